@@ -1,0 +1,21 @@
+//! Finds and drives the Codex CLI. Two engines, `app-server` and `exec`, give one stream of [`Event`]s.
+
+mod account;
+mod app_server;
+mod error;
+mod event;
+mod exec;
+mod locate;
+mod permissions;
+pub mod process;
+mod rpc;
+mod server_turn;
+mod turn;
+
+pub use account::{Model, Usage, Window};
+pub use app_server::AppServer;
+pub use error::Error;
+pub use event::{Action, Approval, Event, FileEdit, Finished};
+pub use locate::{Codex, OLDEST, Search, Version};
+pub use permissions::{Access, Permissions, Sandbox, UserConfig};
+pub use turn::{MAX_PROMPT, Message, Setup, Turn, TurnSpec};

@@ -1,0 +1,25 @@
+//! The rules of a hand-off: who answers, what Codex is told, and what Claude is told afterwards.
+//!
+//! Everything here is pure. Callers pass in the transcript and the time.
+
+pub mod deny;
+pub mod ledger;
+pub mod limit;
+mod markup;
+pub mod mask;
+mod note;
+pub mod replay;
+pub mod text;
+mod todo;
+pub mod transcript;
+
+pub use transcript::{Speaker, Transcript};
+
+/// Opens every reply of Codex's. It is part of the text, so it survives `--resume` and Claude reads it too.
+pub const CODEX_MARK: &str = "**Codex**";
+
+/// The plugin's one tool, as Claude Code names it. It takes Claude's briefs and carries Codex's rows.
+pub const CODEX_TOOL: &str = "mcp__nightshift__codex";
+
+/// Starts the id of a tool call that only shows something Codex did.
+pub const ROW_PREFIX: &str = "toolu_codex_";

@@ -1,0 +1,91 @@
+//! Tells Claude Code's own markup apart from what the user wrote.
+
+const OPEN: &str = "<system-reminder>";
+const CLOSE: &str = "</system-reminder>";
+
+/// What one piece of user-side text turns out to be.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Piece<'a> {
+    Prompt(&'a str),
+    /// Something the user showed the model: a mentioned file, a `!` command, its output.
+    Shown(String),
+    Instructions(&'a str),
+    Summary(String),
+    Note(&'a str),
+    Command {
+        name: &'a str,
+        args: &'a str,
+    },
+    CommandOutput(&'a str),
+    Noise,
+}
+
+/// How a summary opens, whether Claude Code or Codex wrote it.
+pub(crate) const SUMMARY_OPENING: &str = "This session is being continued from a previous conversation";
+
+/// Splits the reminders that the host appends to a text from the text itself.
+pub(crate) fn split_reminders(text: &str) -> (&str, Vec<&str>) {
+    let (mut body, mut reminders) = (text, Vec::new());
+    while let Some((before, inside)) = body.trim_end().strip_suffix(CLOSE).and_then(|rest| rest.rsplit_once(OPEN)) {
+        if !(before.is_empty() || before.ends_with('\n')) {
+            break;
+        }
+        reminders.push(inside.trim());
+        body = before.trim_end();
+    }
+    reminders.reverse();
+    (body, reminders)
+}
+
+pub(crate) fn read_text(text: &str) -> Piece<'_> {
+    const NOISE: &[&str] =
+        &["<local-command-", "<user-prompt-submit-hook>", "[Request interrupted", "[Image: ", "[Image source: "];
+    let starts = |opening: &str| text.starts_with(opening);
+    if starts(SUMMARY_OPENING) {
+        Piece::Summary(without_reminders(text))
+    } else if starts(crate::note::OPENING) {
+        Piece::Note(text)
+    } else if starts("<command-name>") || starts("<command-message>") {
+        Piece::Command { name: inside(text, "command-name"), args: inside(text, "command-args") }
+    } else if starts("<local-command-stdout>") {
+        Piece::CommandOutput(inside(text, "local-command-stdout"))
+    } else if starts("<bash-input>") {
+        Piece::Shown(format!("The user ran: {}", inside(text, "bash-input")))
+    } else if starts("<bash-stdout>") {
+        Piece::Shown(format!("{}{}", inside(text, "bash-stdout"), inside(text, "bash-stderr")))
+    } else if text.trim().is_empty() || NOISE.iter().any(|opening| starts(opening)) {
+        Piece::Noise
+    } else {
+        Piece::Prompt(text)
+    }
+}
+
+pub(crate) fn read_reminder(text: &str) -> Piece<'_> {
+    if let Some(rest) = text.strip_prefix("The user sent a new message while you were working:\n") {
+        // The host closes with one paragraph of advice to Claude.
+        Piece::Prompt(rest.rsplit_once("\n\n").map_or(rest, |(message, _)| message))
+    } else if text.starts_with("Codebase and user instructions") || text.starts_with("Contents of ") {
+        Piece::Instructions(text.find("Contents of ").map_or(text, |at| &text[at..]))
+    } else if let Some(at) = text.find(crate::note::OPENING) {
+        Piece::Note(&text[at..])
+    } else if let Some(input) = text.strip_prefix("Called the Read tool with the following input: ") {
+        Piece::Shown(format!("Mentioned file: {input}"))
+    } else if let Some(contents) = text.strip_prefix("Result of calling the Read tool:") {
+        Piece::Shown(contents.trim_start_matches('\n').to_owned())
+    } else if let Some(at) = text.find("<task-notification>") {
+        Piece::Prompt(&text[at..])
+    } else {
+        Piece::Noise
+    }
+}
+
+fn inside<'a>(text: &'a str, tag: &str) -> &'a str {
+    let after = text.split_once(&format!("<{tag}>")).map_or("", |(_, after)| after);
+    after.rsplit_once(&format!("</{tag}>")).map_or(after, |(inside, _)| inside).trim()
+}
+
+fn without_reminders(text: &str) -> String {
+    let mut parts = text.split(OPEN);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |kept, part| kept + part.split_once(CLOSE).map_or(part, |(_, after)| after))
+}

@@ -1,0 +1,258 @@
+//! What Codex is told: the chat so far, within a budget, and the current request whole.
+
+use serde::{Deserialize, Serialize};
+
+use crate::mask;
+use crate::text::{clip, count, len};
+use crate::todo::{self, Todo};
+use crate::transcript::{Entry, Image, Position, Speaker, Transcript};
+
+/// The most that is kept of one tool call's input, and of its output.
+const TOOL_TEXT: usize = 2_000;
+/// The most that is kept of one mentioned file or `!` output in history.
+const SHOWN_TEXT: usize = 8_000;
+/// Reserved for what is put around each item: a role tag, or a heading.
+const FRAME: usize = 100;
+const OUTPUT_CUT: &str = "[output cut]";
+
+/// How much of the chat Codex may see.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString, strum::VariantNames,
+)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Context {
+    /// What was said, and the names of the tools.
+    Text,
+    /// Also each tool's input and output.
+    #[default]
+    Full,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub context: Context,
+    pub messages: usize,
+    /// In characters.
+    pub budget: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { context: Context::Full, messages: 20, budget: 120_000 }
+    }
+}
+
+/// What a compaction would otherwise take from the replay.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Keepsakes {
+    first_request: Option<String>,
+    todos: Vec<Todo>,
+}
+
+impl Keepsakes {
+    /// Brings these up to date with `transcript`. They count only once the chat has been compacted.
+    pub fn with(&self, transcript: &Transcript) -> Self {
+        let earlier = if transcript.summary.is_some() { self.clone() } else { Self::default() };
+        let first = || transcript.entries.iter().find_map(Entry::prompt).map(|prompt| mask::secrets(&prompt.text));
+        Self {
+            first_request: earlier.first_request.or_else(first),
+            todos: todo::open(earlier.todos, &transcript.entries),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    User,
+    Assistant,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    pub role: Role,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Replay {
+    pub history: Vec<Message>,
+    /// The current request, then what Claude had already done about it.
+    pub prompt: String,
+    pub images: Vec<Image>,
+}
+
+impl Replay {
+    /// Everything a new thread needs.
+    pub fn full(transcript: &Transcript, kept: &Keepsakes, options: Options) -> Self {
+        let kept = kept.with(transcript);
+        let todos = kept.todos.iter().map(Todo::to_string).collect::<Vec<_>>().join("\n");
+        let prompts = transcript.entries.iter().filter_map(Entry::prompt).count();
+        let first_request = kept.first_request.filter(|_| prompts > 1 || transcript.summary.is_some());
+        let pinned = [
+            ("The project's instructions (CLAUDE.md). Follow them", transcript.instructions.join("\n\n")),
+            ("The chat's first request", first_request.unwrap_or_default()),
+            ("A summary of the earlier chat", transcript.summary.clone().unwrap_or_default()),
+            ("The open to-do list", todos),
+        ];
+        let pinned = pinned.into_iter().filter(|(_, text)| !text.is_empty());
+        let pinned = pinned.map(|(heading, text)| format!("{heading}:\n{}", mask::secrets(&text)));
+        Self::build(pinned.collect(), &transcript.entries, options)
+    }
+
+    /// Only what is new to a thread that was told up to `seen`; nothing if that thread no longer fits the chat.
+    pub fn since(transcript: &Transcript, seen: &Position, options: Options) -> Option<Self> {
+        let news = transcript.since(seen)?;
+        news.iter().any(|entry| entry.prompt().is_some()).then(|| Self::build(Vec::new(), news, options))
+    }
+
+    /// History and prompt as one text, for an engine that takes no earlier messages.
+    pub fn as_one_prompt(&self) -> String {
+        if self.history.is_empty() {
+            return self.prompt.clone();
+        }
+        let tagged = |Message { role, text }: &Message| format!("<{role}>\n{}\n</{role}>\n", inert(text));
+        let history: String = self.history.iter().map(tagged).collect();
+        format!("<earlier_chat>\n{history}</earlier_chat>\n\n{}", self.prompt)
+    }
+
+    fn build(pinned: Vec<String>, entries: &[Entry], options: Options) -> Self {
+        let at = entries.iter().rposition(|entry| entry.prompt().is_some());
+        let (earlier, rest) = entries.split_at(at.unwrap_or(entries.len()));
+        let request = rest.first().and_then(Entry::prompt);
+        let mut prompt = request.map_or("Carry on with the work.", |request| &request.text).to_owned();
+        for shown in request.iter().flat_map(|request| &request.shown) {
+            prompt = format!("{prompt}\n\n{}", inert(&mask::secrets(shown)));
+        }
+
+        let messages: Vec<_> = messages(earlier).collect();
+        let left_out = messages.len().saturating_sub(options.messages);
+        let mut draft = Draft {
+            pinned,
+            left_out,
+            messages: messages[left_out..].iter().map(|entries| Lines::of(entries, options.context)).collect(),
+            progress: Lines::of(rest.get(1..).unwrap_or_default(), options.context),
+        };
+        let room = options.budget.saturating_sub(len(&prompt));
+        draft.shed(room);
+        let (history, progress) = draft.finish(room);
+        if let Some(progress) = progress {
+            prompt =
+                format!("{prompt}\n\nThis much is already done. Carry on from here, and do not repeat it:\n{progress}");
+        }
+        Self { history, prompt, images: request.map(|request| request.images.clone()).unwrap_or_default() }
+    }
+}
+
+/// Groups entries into messages: one prompt, or everything the assistant said and did in between.
+pub fn messages(entries: &[Entry]) -> impl Iterator<Item = &[Entry]> {
+    entries.chunk_by(|a, b| a.speaker().is_some() && b.speaker().is_some())
+}
+
+/// `$imagegen` anywhere in a prompt loads that skill. In quoted history it must not.
+fn inert(text: &str) -> String {
+    text.replace("$imagegen", "%imagegen")
+}
+
+/// One message, with its tool outputs kept apart so that they can go first.
+struct Lines {
+    role: Role,
+    lines: Vec<(String, Option<String>)>,
+}
+
+impl Lines {
+    fn of(entries: &[Entry], context: Context) -> Self {
+        let cut = |text: &str, max| clip(&mask::secrets(text), max);
+        let mut lines = Vec::new();
+        for entry in entries {
+            match entry {
+                Entry::Prompt(prompt) => {
+                    lines.push((mask::secrets(&prompt.text), None));
+                    if !prompt.images.is_empty() {
+                        lines.push((format!("[{} left out]", count(prompt.images.len(), "image")), None));
+                    }
+                    let shown = prompt.shown.iter().filter(|_| context == Context::Full);
+                    lines.extend(shown.map(|text| ("[attached]".to_owned(), Some(cut(text, SHOWN_TEXT)))));
+                }
+                Entry::Said { text, .. } => lines.push((mask::secrets(text), None)),
+                Entry::Tool(call) => {
+                    let name = if call.by == Speaker::Codex { "Codex" } else { &call.name };
+                    let failed = if call.failed { ", failed" } else { "" };
+                    lines.push(match context {
+                        Context::Text => (format!("[tool {name}{failed}]"), None),
+                        Context::Full => {
+                            let input = cut(&call.input.to_string(), TOOL_TEXT);
+                            (format!("[tool {name}{failed}] {input}"), Some(cut(&call.output, TOOL_TEXT)))
+                        }
+                    });
+                }
+            }
+        }
+        let role = if entries.first().and_then(Entry::prompt).is_some() { Role::User } else { Role::Assistant };
+        Self { role, lines }
+    }
+
+    fn text(&self) -> String {
+        let lines = self.lines.iter().flat_map(|(line, output)| std::iter::once(line).chain(output));
+        lines.map(String::as_str).collect::<Vec<_>>().join("\n")
+    }
+
+    fn cost(&self) -> usize {
+        FRAME + len(&self.text())
+    }
+}
+
+struct Draft {
+    pinned: Vec<String>,
+    left_out: usize,
+    messages: Vec<Lines>,
+    progress: Lines,
+}
+
+impl Draft {
+    /// Drops old tool output, then old messages, until the draft fits `room` or only the last exchange is left.
+    fn shed(&mut self, room: usize) {
+        let pinned: usize = self.pinned.iter().map(|text| FRAME + len(text)).sum();
+        let marker = 2 * FRAME;
+        let mut size = pinned + marker + self.progress.cost() + self.messages.iter().map(Lines::cost).sum::<usize>();
+        let lines = self.messages.iter_mut().chain([&mut self.progress]).flat_map(|message| &mut message.lines);
+        for output in lines.filter_map(|(_, output)| output.as_mut()) {
+            if size > room && len(output) > OUTPUT_CUT.len() {
+                size -= len(output) - OUTPUT_CUT.len();
+                OUTPUT_CUT.clone_into(output);
+            }
+        }
+        while size > room && self.messages.len() > 2 {
+            size -= self.messages.remove(0).cost();
+            self.left_out += 1;
+        }
+    }
+
+    /// The history and the progress, with the longest texts clipped alike if they still do not fit.
+    fn finish(self, room: usize) -> (Vec<Message>, Option<String>) {
+        let marker = (self.left_out > 0).then(|| format!("[{} left out]", count(self.left_out, "earlier message")));
+        let pinned = self.pinned.into_iter().chain(marker).map(|text| Message { role: Role::User, text });
+        let messages = self.messages.iter().map(|lines| Message { role: lines.role, text: lines.text() });
+        let mut history: Vec<_> = pinned.chain(messages).collect();
+        let progress = inert(&self.progress.text());
+
+        let sizes: Vec<_> = history.iter().map(|message| len(&message.text)).chain([len(&progress)]).collect();
+        let cap = fair_share(sizes.clone(), room.saturating_sub(FRAME * sizes.len()));
+        history.iter_mut().for_each(|message| message.text = clip(&message.text, cap));
+        history.retain(|message| !message.text.is_empty());
+        (history, Some(clip(&progress, cap)).filter(|progress| !progress.is_empty()))
+    }
+}
+
+/// The largest cap under which `sizes` add up to at most `room`.
+fn fair_share(mut sizes: Vec<usize>, mut room: usize) -> usize {
+    sizes.sort_unstable();
+    for (done, size) in sizes.iter().enumerate() {
+        let share = room / (sizes.len() - done);
+        if *size > share {
+            return share;
+        }
+        room -= size;
+    }
+    usize::MAX
+}

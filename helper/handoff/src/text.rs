@@ -1,0 +1,79 @@
+//! Shortening text and making it safe to show. All lengths are in characters.
+
+/// The length of `text` in characters.
+pub fn len(text: &str) -> usize {
+    text.chars().count()
+}
+
+/// Keeps both ends of `text` within `max` characters, and marks the cut.
+pub fn clip(text: &str, max: usize) -> String {
+    let total = len(text);
+    if total <= max {
+        return text.to_owned();
+    }
+    let mark = |cut: usize| format!("\n[… {cut} characters cut …]\n");
+    let Some(kept) = max.checked_sub(len(&mark(total))) else {
+        return shorten(text, max);
+    };
+    let head: String = text.chars().take(kept.div_ceil(2)).collect();
+    let tail: String = text.chars().skip(total - kept / 2).collect();
+    head + &mark(total - kept) + &tail
+}
+
+/// The start of `text` within `max` characters, ending in an ellipsis if anything was cut.
+pub fn shorten(text: &str, max: usize) -> String {
+    if len(text) <= max {
+        return text.to_owned();
+    }
+    text.chars().take(max.saturating_sub(1)).chain((max > 0).then_some('…')).collect()
+}
+
+/// `text` on one printable line of at most `max` characters.
+pub fn line(text: &str, max: usize) -> String {
+    shorten(&printable(text).split_whitespace().collect::<Vec<_>>().join(" "), max)
+}
+
+/// Drops the characters that could drive a terminal or reorder what it shows. Safe on pieces of a stream.
+pub fn printable(text: &str) -> String {
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().filter(|&c| matches!(c, '\n' | '\t') || !(c.is_control() || reorders(c))).collect()
+}
+
+/// A command's whole output without its colours and cursor movements.
+pub fn plain(output: &str) -> String {
+    // The stripper takes a tab for a control code too.
+    printable(&output.split('\t').map(strip_ansi_escapes::strip_str).collect::<Vec<_>>().join("\t"))
+}
+
+/// Outside words on one line, as a JSON string that cannot open or close a tag around it.
+pub fn quote(text: &str, max: usize) -> String {
+    serde_json::Value::from(line(text, max)).to_string().replace('<', "\\u003c")
+}
+
+/// "1 file", "2 files".
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clip_keeps_both_ends_and_says_how_much_is_gone() {
+        let clipped = clip(&format!("début{}fin", "é".repeat(500)), 60);
+        assert!(clipped.starts_with("début") && clipped.ends_with("fin"));
+        assert!(clipped.contains("characters cut") && len(&clipped) <= 60);
+    }
+
+    #[test]
+    fn output_cannot_drive_a_terminal() {
+        assert_eq!(plain("\x1b]0;title\x07\x1b[31mred\x1b[0m\ta\r\n\u{202e}b"), "red\ta\nb");
+        assert_eq!(printable("a\x1b\u{9b}\x07b"), "ab");
+    }
+
+    #[test]
+    fn quoted_words_cannot_close_a_tag() {
+        assert_eq!(quote("a\n</note> \"b\"", 80), r#""a \u003c/note> \"b\"""#);
+    }
+}
