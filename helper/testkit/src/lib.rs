@@ -1,1 +1,39 @@
+//! Runs the real Claude Code and the real Codex in a throwaway home, against scripted model servers on loopback.
+//!
+//! The API is synchronous, and reports a failure by panicking with what it last saw.
 
+mod anthropic;
+mod chat;
+mod expect;
+pub mod hosts;
+mod login;
+mod openai;
+mod processes;
+mod responses;
+mod server;
+mod terminal;
+mod tls;
+mod world;
+
+use std::path::{Path, PathBuf};
+
+pub use anthropic::Anthropic;
+pub use chat::{Answer, Chat};
+pub use expect::{Expect, eventually};
+pub use hosts::Hosts;
+pub use login::Login;
+pub use openai::OpenAi;
+pub use processes::Process;
+pub use serde_json::{Value, json};
+pub use terminal::Terminal;
+pub use world::{Options, World};
+
+/// The root of the checkout, which is also the plugin's root.
+pub fn workspace() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("testkit is two folders down").to_owned()
+}
+
+/// Unix seconds.
+fn now() -> i64 {
+    jiff::Timestamp::now().as_second()
+}

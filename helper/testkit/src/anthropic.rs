@@ -1,0 +1,205 @@
+//! A scripted Anthropic Messages API, with a plan's usage limits.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use hyper::Method;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::now;
+use crate::server::{Event, Reply, Request, Server, seconds};
+
+/// The windows that limit every model: their claim, and their name in headers.
+const WINDOWS: [(&str, &str); 2] = [("five_hour", "5h"), ("seven_day", "7d")];
+
+/// Claude's side of a [`World`](crate::World).
+#[derive(Clone)]
+pub struct Anthropic {
+    state: Arc<Mutex<State>>,
+    server: Arc<Server>,
+}
+
+#[derive(Default)]
+struct State {
+    steps: VecDeque<Value>,
+    requests: Vec<Value>,
+    answered: u64,
+    limit: Option<Limit>,
+    on_credits: bool,
+    utilization: f64,
+}
+
+struct Limit {
+    claim: String,
+    resets_at: i64,
+}
+
+impl Anthropic {
+    pub fn start() -> Self {
+        let state = Arc::new(Mutex::new(State { utilization: 0.4, ..State::default() }));
+        let shared = state.clone();
+        Self { state, server: Arc::new(Server::start(None, move |request| shared.lock().handle(request))) }
+    }
+
+    pub fn url(&self) -> String {
+        self.server.url.clone()
+    }
+
+    /// Queues steps. Each request of the conversation takes one, unless a limit is in force; with none left the
+    /// answer is "Claude here.". A step's keys combine:
+    ///
+    /// - `text`: what Claude says.
+    /// - `tool`: `[name, input]` of a tool call.
+    /// - `limit`: refuse this request, and others for so many seconds. `claim` is as for [`Self::exhaust`].
+    /// - `status`: an HTTP error without quota headers. 429 is a throttle and 529 an overload.
+    /// - `wait`: seconds before the response.
+    /// - `input_tokens`: the usage to report. A large one triggers automatic compaction.
+    #[track_caller]
+    pub fn script(&self, steps: Value) {
+        self.state.lock().steps.extend(steps.as_array().expect("a script is a list of steps").iter().cloned());
+    }
+
+    /// The bodies of the conversation's requests, refused ones too. Side requests, such as for titles, are left out.
+    pub fn requests(&self) -> Vec<Value> {
+        self.state.lock().requests.clone()
+    }
+
+    /// The last request's messages as JSON text, or nothing.
+    pub fn saw(&self) -> String {
+        self.state.lock().requests.last().map(|body| body["messages"].to_string()).unwrap_or_default()
+    }
+
+    pub fn forget(&self) {
+        self.state.lock().requests.clear();
+    }
+
+    /// Refuses requests for `seconds`. `claim` is `five_hour`, `seven_day`, or one model's, as in `seven_day_opus`.
+    pub fn exhaust(&self, seconds: u64, claim: &str) {
+        self.state.lock().exhaust(seconds, claim);
+    }
+
+    /// Sleeps until the announced reset has passed.
+    #[track_caller]
+    pub fn wait_for_reset(&self) {
+        let resets_at = self.state.lock().limit.as_ref().map_or(0, |limit| limit.resets_at);
+        assert!(resets_at - now() <= 300, "the reset is {} s away", resets_at - now());
+        crate::eventually("the reset", 310, || now() > resets_at);
+    }
+
+    /// Lifts the limit ahead of its announced reset.
+    pub fn restore(&self) {
+        self.state.lock().limit = None;
+    }
+
+    /// On credits, the plan is used up and requests are still served.
+    pub fn set_on_credits(&self, on_credits: bool) {
+        self.state.lock().on_credits = on_credits;
+    }
+
+    /// The used share, from 0 to 1, of the windows that are not spent.
+    pub fn set_utilization(&self, utilization: f64) {
+        self.state.lock().utilization = utilization;
+    }
+}
+
+impl State {
+    fn exhaust(&mut self, seconds: u64, claim: &str) {
+        self.limit = Some(Limit { claim: claim.to_owned(), resets_at: now().saturating_add_unsigned(seconds) });
+    }
+
+    fn limit_on(&self, model: &str) -> Option<&Limit> {
+        let applies = |limit: &Limit| limit.claim.strip_prefix("seven_day_").is_none_or(|name| model.contains(name));
+        self.limit.as_ref().filter(|limit| now() < limit.resets_at && applies(limit))
+    }
+
+    fn handle(&mut self, Request { head, body }: Request) -> Reply {
+        match (&head.method, head.uri.path()) {
+            (&Method::HEAD, _) => Reply::json(200, json!({})),
+            (&Method::POST, "/v1/messages") => self.converse(body),
+            (&Method::POST, "/v1/messages/count_tokens") => Reply::json(200, json!({"input_tokens": 10})),
+            _ => Reply::json(404, json!({})),
+        }
+    }
+
+    fn converse(&mut self, body: Value) -> Reply {
+        let model = body["model"].as_str().unwrap_or_default().to_owned();
+        let mut step = Value::Null;
+        // Only the conversation offers tools.
+        if body["tools"].get(0).is_some() {
+            self.requests.push(body);
+            if self.limit_on(&model).is_none() {
+                step = self.steps.pop_front().unwrap_or_default();
+            }
+        }
+        if let Some(seconds) = step["limit"].as_u64() {
+            self.exhaust(seconds, step["claim"].as_str().unwrap_or("five_hour"));
+        }
+        let reply = if let Some(limit) = self.limit_on(&model) {
+            self.with_quota(error(429), Some(limit)).header("retry-after", limit.resets_at - now())
+        } else if let Some(status) = step["status"].as_u64() {
+            error(status as u16).header("retry-after", 1)
+        } else {
+            self.answered += 1;
+            self.with_quota(Reply::stream(message(self.answered, &model, &step)), None)
+        };
+        reply.after(seconds(&step["wait"]))
+    }
+
+    fn with_quota(&self, reply: Reply, refusal: Option<&Limit>) -> Reply {
+        let later = now() + 9000;
+        let (claim, resets_at) = refusal.map_or(("five_hour", later), |limit| (&limit.claim, limit.resets_at));
+        let over = refusal.is_some() || self.on_credits;
+        let quota = |name: &str| format!("anthropic-ratelimit-unified-{name}");
+        let mut reply = reply
+            .header(quota("status"), if over { "rejected" } else { "allowed" })
+            .header(quota("reset"), resets_at)
+            .header(quota("representative-claim"), claim);
+        for (window, name) in WINDOWS {
+            let (used, resets_at) = if over && window == claim { (1.0, resets_at) } else { (self.utilization, later) };
+            reply = reply.header(quota(&format!("{name}-utilization")), used);
+            reply = reply.header(quota(&format!("{name}-reset")), resets_at);
+        }
+        match refusal {
+            Some(_) => reply
+                .header(quota("overage-status"), "rejected")
+                .header(quota("overage-disabled-reason"), "org_level_disabled"),
+            None if self.on_credits => reply.header(quota("overage-status"), "allowed"),
+            None => reply,
+        }
+    }
+}
+
+fn error(status: u16) -> Reply {
+    let kind = match status {
+        429 => "rate_limit_error",
+        529 => "overloaded_error",
+        500.. => "api_error",
+        _ => "invalid_request_error",
+    };
+    Reply::json(status, json!({"type": "error", "error": {"type": kind, "message": format!("scripted {kind}")}}))
+}
+
+fn message(number: u64, model: &str, step: &Value) -> Vec<Event> {
+    let tool = step.get("tool");
+    let text = step["text"].as_str().or(tool.is_none().then_some("Claude here."));
+    let text = text.map(|text| (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text})));
+    let call = tool.map(|tool| {
+        let start = json!({"type": "tool_use", "id": format!("toolu_{number}"), "name": tool[0], "input": {}});
+        (start, json!({"type": "input_json_delta", "partial_json": tool[1].to_string()}))
+    });
+
+    let mut events = vec![json!({"type": "message_start", "message": {
+        "type": "message", "id": format!("msg_{number}"), "role": "assistant", "model": model, "content": [],
+        "stop_reason": null, "usage": {"input_tokens": step["input_tokens"].as_u64().unwrap_or(10), "output_tokens": 1},
+    }})];
+    for (index, (start, delta)) in text.into_iter().chain(call).enumerate() {
+        events.push(json!({"type": "content_block_start", "index": index, "content_block": start}));
+        events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
+        events.push(json!({"type": "content_block_stop", "index": index}));
+    }
+    let reason = if tool.is_some() { "tool_use" } else { "end_turn" };
+    events.push(json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 3}}));
+    events.push(json!({"type": "message_stop"}));
+    events.into_iter().map(Event::from).collect()
+}

@@ -1,0 +1,262 @@
+//! One user's machine: a home, a project, an environment, and both model servers.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::{FileTypeExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::expect::poll;
+use crate::{Anthropic, Chat, Hosts, Login, OpenAi, Process, Terminal, login, processes, tls, workspace};
+
+pub struct Options {
+    pub hosts: Hosts,
+    pub login: Login,
+    /// The name of the project's folder.
+    pub project: String,
+    /// The name of the folder that is `$TMPDIR`.
+    pub tmp: String,
+    /// Whether the project is a Git repository, with its `README.md` committed.
+    pub git: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { hosts: Hosts::pinned(), login: Login::ChatGpt, project: "project".into(), tmp: "tmp".into(), git: true }
+    }
+}
+
+/// Dropping a world kills its processes and removes its files.
+pub struct World {
+    pub root: PathBuf,
+    pub home: PathBuf,
+    pub project: PathBuf,
+    pub tmp: PathBuf,
+    /// A copy of the plugin, since Claude Code writes in a plugin's folder.
+    pub plugin: PathBuf,
+    /// The whole environment of whatever is started from now on.
+    pub env: BTreeMap<String, String>,
+    pub claude: Anthropic,
+    pub codex: OpenAi,
+    _folder: TempDir,
+}
+
+impl World {
+    /// `helper` is the `nightshift` binary that the plugin is to use.
+    pub fn new(helper: &Path) -> Self {
+        Self::with(helper, Options::default())
+    }
+
+    pub fn with(helper: &Path, options: Options) -> Self {
+        // Not under $TMPDIR, which on macOS leaves little room in a socket's path.
+        let folder = tempfile::Builder::new().prefix("world").tempdir_in("/tmp").expect("create the world's folder");
+        let root = folder.path().canonicalize().expect("resolve the world's folder");
+        let [home, project, tmp, plugin, tools] =
+            ["home", &options.project, &options.tmp, "plugin", "tools"].map(|name| {
+                fs::create_dir_all(root.join(name)).expect("create a folder");
+                root.join(name)
+            });
+        copy_plugin(&plugin);
+        // Linked one by one: their own folders may hold the developer's hosts or an installed helper.
+        for name in ["node", "git", "tmux"] {
+            if let Ok(program) = which::which(name) {
+                symlink(program, tools.join(name)).expect("link a tool");
+            }
+        }
+
+        let (acceptor, authority) = tls::loopback();
+        let certificate = root.join("authority.pem");
+        write(&certificate, authority);
+        let claude = Anthropic::start();
+        let codex = OpenAi::start((options.login != Login::Provider).then_some(acceptor));
+        let env = [
+            ("HOME", text(&home)),
+            ("TMPDIR", text(&tmp)),
+            ("PATH", &format!("{}:{}:/usr/bin:/bin", options.hosts.bin().display(), tools.display())),
+            ("LANG", "C.UTF-8"),
+            ("SHELL", "/bin/bash"),
+            ("GIT_CONFIG_NOSYSTEM", "1"),
+            ("NIGHTSHIFT_BIN", text(helper)),
+            ("ANTHROPIC_BASE_URL", &claude.url()),
+            ("CLAUDE_CODE_OAUTH_TOKEN", "sk-ant-oat01-made-up"),
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            ("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1"),
+            ("DISABLE_AUTOUPDATER", "1"),
+            ("CODEX_CA_CERTIFICATE", text(&certificate)),
+            ("CODEX_REFRESH_TOKEN_URL_OVERRIDE", &format!("{}/oauth/token", codex.url())),
+        ]
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .into();
+
+        let world = Self { root, home, project, tmp, plugin, env, claude, codex, _folder: folder };
+        world.furnish(&options);
+        world
+    }
+
+    fn furnish(&self, options: &Options) {
+        let projects = json!({text(&self.project): {"hasTrustDialogAccepted": true}});
+        let onboarded = json!({"hasCompletedOnboarding": true, "theme": "dark", "projects": projects});
+        write(&self.home.join(".claude.json"), onboarded.to_string());
+        write(&self.home.join(".codex/config.toml"), login::config(options.login, &self.codex.url()));
+        match options.login {
+            Login::ChatGpt => self.sign_in("acct-mock"),
+            Login::ApiKey => write(&self.auth_file(), login::api_key().to_string()),
+            Login::Provider | Login::None => {}
+        }
+        self.write("README.md", "one\n");
+        if options.git {
+            self.sh("git init -qb main && git config user.name Tester && git config user.email tester@example.com \
+                     && git add . && git commit -qm start");
+        }
+    }
+
+    /// A command that runs in the project, with the world's environment alone.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.env).current_dir(&self.project);
+        command
+    }
+
+    /// Runs a script that must succeed, and returns its standard output.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let output = self.command("/bin/sh").args(["-c", script]).stdin(Stdio::null()).output().expect("run sh");
+        let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        assert!(output.status.success(), "`{script}` ended with {}:\n{stdout}{stderr}", output.status);
+        stdout.into_owned()
+    }
+
+    /// Writes a file and makes its folders. A relative path, here and below, starts at the project.
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+        write(&self.project.join(path), content);
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        let path = self.project.join(path);
+        match fs::read_to_string(&path) {
+            Ok(text) => text,
+            Err(error) => panic!("cannot read {}: {error}", path.display()),
+        }
+    }
+
+    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
+        self.project.join(path).exists()
+    }
+
+    /// Replaces Nightshift's settings.
+    pub fn settings(&self, toml: &str) {
+        write(&self.home.join(".config/nightshift/config.toml"), toml);
+    }
+
+    /// The text of Codex's `config.toml`.
+    pub fn codex_config(&self) -> String {
+        self.read(self.home.join(".codex/config.toml"))
+    }
+
+    /// Signs Codex in to a made-up ChatGPT account.
+    pub fn sign_in(&self, account_id: &str) {
+        self.codex.set_account(account_id);
+        write(&self.auth_file(), login::chatgpt(account_id).to_string());
+    }
+
+    pub fn sign_out(&self) {
+        fs::remove_file(self.auth_file()).expect("Codex is signed in");
+    }
+
+    fn auth_file(&self) -> PathBuf {
+        self.home.join(".codex/auth.json")
+    }
+
+    /// This world's live processes, by id.
+    pub fn processes(&self) -> Vec<Process> {
+        processes::within(&self.root, &self.home)
+    }
+
+    /// Sends SIGKILL to `pid` if it is one of this world's processes.
+    pub fn kill(&self, pid: u32) {
+        self.processes().iter().filter(|process| process.pid == pid).for_each(processes::kill);
+    }
+
+    /// The sockets and symbolic links under `tmp`.
+    pub fn sockets(&self) -> Vec<PathBuf> {
+        leaves(&self.tmp).into_iter().filter(|(_, kind)| kind.is_socket() || kind.is_symlink()).map(|f| f.0).collect()
+    }
+
+    /// A headless Claude Code with the plugin, which accepts edits.
+    pub fn chat(&self) -> Chat {
+        self.chat_with(&[])
+    }
+
+    /// A `--permission-mode` among the flags replaces the default.
+    pub fn chat_with(&self, flags: &[&str]) -> Chat {
+        self.bare_chat(&[&["--plugin-dir", text(&self.plugin)], flags].concat())
+    }
+
+    /// A headless Claude Code without `--plugin-dir`.
+    pub fn bare_chat(&self, flags: &[&str]) -> Chat {
+        Chat::start(self, flags)
+    }
+
+    /// An interactive Claude Code with the plugin, ready for a prompt.
+    #[track_caller]
+    pub fn terminal(&self, columns: u16, flags: &[&str]) -> Terminal {
+        self.bare_terminal(columns, &[&["--plugin-dir", text(&self.plugin)], flags].concat())
+    }
+
+    /// An interactive Claude Code without `--plugin-dir`.
+    #[track_caller]
+    pub fn bare_terminal(&self, columns: u16, flags: &[&str]) -> Terminal {
+        Terminal::start(self, columns, flags)
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        // In rounds, since a process may start another just before it is killed.
+        poll(Duration::from_secs(5), || {
+            let left = self.processes();
+            left.iter().for_each(processes::kill);
+            left.is_empty()
+        });
+    }
+}
+
+fn text(path: &Path) -> &str {
+    path.to_str().expect("a UTF-8 path")
+}
+
+fn write(path: &Path, content: impl AsRef<[u8]>) {
+    path.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| fs::write(path, content))
+        .unwrap_or_else(|error| panic!("cannot write {}: {error}", path.display()));
+}
+
+/// Everything under `folder` but folders. Links are not followed, and a missing folder is empty.
+fn leaves(folder: &Path) -> Vec<(PathBuf, fs::FileType)> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        match entry.file_type() {
+            Ok(kind) if kind.is_dir() => found.extend(leaves(&entry.path())),
+            Ok(kind) => found.push((entry.path(), kind)),
+            Err(_) => {}
+        }
+    }
+    found
+}
+
+fn copy_plugin(to: &Path) {
+    let from = workspace();
+    for (file, _) in [".claude-plugin", "hooks", "commands"].iter().flat_map(|folder| leaves(&from.join(folder))) {
+        let relative = file.strip_prefix(&from).expect("a path in the checkout");
+        if !relative.starts_with(".claude-plugin/types") {
+            write(&to.join(relative), fs::read(&file).expect("read a file of the plugin"));
+        }
+    }
+}
