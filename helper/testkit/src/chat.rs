@@ -47,9 +47,6 @@ impl Chat {
         let mut command = world.command("claude");
         command.args(["-p", "--verbose", "--include-partial-messages"]);
         command.args(["--input-format", "stream-json", "--output-format", "stream-json"]);
-        if !flags.iter().any(|flag| flag.starts_with("--permission-mode")) {
-            command.args(["--permission-mode", "acceptEdits"]);
-        }
         command.args(flags).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().expect("start claude from the world's PATH");
 

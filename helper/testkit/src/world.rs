@@ -183,9 +183,15 @@ impl World {
         self.processes().iter().filter(|process| process.pid == pid).for_each(processes::kill);
     }
 
-    /// The sockets and symbolic links under `tmp`.
+    /// The sockets and symbolic links under `tmp`, apart from Claude Code's own sockets.
     pub fn sockets(&self) -> Vec<PathBuf> {
-        leaves(&self.tmp).into_iter().filter(|(_, kind)| kind.is_socket() || kind.is_symlink()).map(|f| f.0).collect()
+        leaves(&self.tmp)
+            .into_iter()
+            .filter(|(path, kind)| {
+                (kind.is_socket() || kind.is_symlink()) && !path.starts_with(self.tmp.join("cc-socks"))
+            })
+            .map(|(path, _)| path)
+            .collect()
     }
 
     /// A headless Claude Code with the plugin, which accepts edits.
@@ -193,14 +199,14 @@ impl World {
         self.chat_with(&[])
     }
 
-    /// A `--permission-mode` among the flags replaces the default.
+    /// Here and below, a `--permission-mode` among the flags replaces `acceptEdits`.
     pub fn chat_with(&self, flags: &[&str]) -> Chat {
         self.bare_chat(&[&["--plugin-dir", text(&self.plugin)], flags].concat())
     }
 
     /// A headless Claude Code without `--plugin-dir`.
     pub fn bare_chat(&self, flags: &[&str]) -> Chat {
-        Chat::start(self, flags)
+        Chat::start(self, &with_mode(flags))
     }
 
     /// An interactive Claude Code with the plugin, ready for a prompt.
@@ -212,7 +218,7 @@ impl World {
     /// An interactive Claude Code without `--plugin-dir`.
     #[track_caller]
     pub fn bare_terminal(&self, columns: u16, flags: &[&str]) -> Terminal {
-        Terminal::start(self, columns, flags)
+        Terminal::start(self, columns, &with_mode(flags))
     }
 }
 
@@ -225,6 +231,12 @@ impl Drop for World {
             left.is_empty()
         });
     }
+}
+
+/// Claude Code's own default, auto mode, asks a model about tool calls, and that model is not scripted.
+fn with_mode<'a>(flags: &[&'a str]) -> Vec<&'a str> {
+    let chosen = flags.iter().any(|flag| flag.starts_with("--permission-mode"));
+    if chosen { flags.to_vec() } else { [&["--permission-mode", "acceptEdits"], flags].concat() }
 }
 
 fn text(path: &Path) -> &str {
@@ -253,6 +265,8 @@ fn leaves(folder: &Path) -> Vec<(PathBuf, fs::FileType)> {
 
 fn copy_plugin(to: &Path) {
     let from = workspace();
+    // Only `claude plugin validate` looks for it.
+    let _ = fs::copy(from.join("README.md"), to.join("README.md"));
     for (file, _) in [".claude-plugin", "hooks", "commands"].iter().flat_map(|folder| leaves(&from.join(folder))) {
         let relative = file.strip_prefix(&from).expect("a path in the checkout");
         if !relative.starts_with(".claude-plugin/types") {
