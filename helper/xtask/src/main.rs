@@ -1,1 +1,50 @@
-fn main() {}
+//! The project's development commands: `cargo xtask <command>`.
+
+mod checks;
+mod demo;
+mod dist;
+mod plugin;
+mod shell;
+mod tools;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about)]
+enum Task {
+    /// Install what the checks need, then run all of them
+    Test {
+        /// Run the ignored, slower tests too
+        #[arg(long)]
+        full: bool,
+    },
+    /// Check the formatting and lints of the Rust and the TypeScript
+    Lint,
+    /// Type-check, validate and test the mod in hooks/
+    Mod,
+    /// Show a takeover and a hand-back, with real hosts and scripted models
+    Demo {
+        /// Type the prompts yourself, in Claude Code
+        #[arg(long)]
+        interactive: bool,
+    },
+    /// Pack the plugin with this platform's helper
+    Dist,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Test { full } => checks::test(full),
+        Task::Lint => checks::lint(),
+        Task::Mod => plugin::check(),
+        Task::Demo { interactive } => demo::run(interactive),
+        Task::Dist => dist::run(),
+    };
+    if let Err(error) = outcome {
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,24 @@
+//! The test command, with the quickest checks first.
+
+use anyhow::Result;
+
+use crate::shell::{cargo, run};
+use crate::{plugin, tools};
+
+pub fn test(full: bool) -> Result<()> {
+    tools::prepare_worlds()?;
+    lint()?;
+    plugin::check()?;
+    let mut tests = cargo(&["test", "--workspace", "--no-fail-fast"]);
+    if full {
+        testkit::Hosts::oldest();
+        tests.args(["--", "--include-ignored"]);
+    }
+    run(&mut tests)
+}
+
+pub fn lint() -> Result<()> {
+    run(&mut cargo(&["fmt", "--all", "--check"]))?;
+    run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+    run(tools::biome()?.args(["check", "--error-on-warnings", "hooks"]))
+}
