@@ -84,9 +84,14 @@ impl Limit {
         self.resets_at.is_some_and(|reset| now >= reset)
     }
 
+    /// Whether it was `model` that refused. Another may have a limit of its own, or none.
+    pub fn is_on(&self, model: &str) -> bool {
+        self.model == model
+    }
+
     fn holds(&self, model: &str, now: Timestamp) -> bool {
         let age = now.duration_since(self.refused_at);
-        self.model == model && !self.has_reset(now) && !age.is_negative() && age < ASK_AGAIN_AFTER
+        self.is_on(model) && !self.has_reset(now) && !age.is_negative() && age < ASK_AGAIN_AFTER
     }
 }
 

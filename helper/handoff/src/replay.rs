@@ -102,8 +102,10 @@ impl Replay {
 
     /// Only what is new to a thread that was told up to `seen`; nothing if that thread no longer fits the chat.
     pub fn since(transcript: &Transcript, seen: &Position, options: Options) -> Option<Self> {
-        let news = transcript.since(seen)?;
-        news.iter().any(|entry| entry.prompt().is_some()).then(|| Self::build(Vec::new(), news, options))
+        // Codex went on working after a prompt that could not steer it. The thread knows that work.
+        let news = transcript.since(seen)?.iter().filter(|entry| entry.speaker() != Some(Speaker::Codex));
+        let news: Vec<_> = news.cloned().collect();
+        news.iter().any(|entry| entry.prompt().is_some()).then(|| Self::build(Vec::new(), &news, options))
     }
 
     /// History and prompt as one text, for an engine that takes no earlier messages.
@@ -150,7 +152,7 @@ pub fn messages(entries: &[Entry]) -> impl Iterator<Item = &[Entry]> {
 }
 
 /// `$imagegen` anywhere in a prompt loads that skill. In quoted history it must not.
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     text.replace("$imagegen", "%imagegen")
 }
 

@@ -1,1 +1,77 @@
-fn main() {}
+//! The `nightshift` command: the plugin's helper, and what installs and checks it.
+
+mod call;
+mod doctor;
+mod install;
+mod machine;
+mod protocol;
+mod runtime;
+mod serve;
+mod settings;
+mod store;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::machine::Machine;
+
+/// Lets Codex cover for Claude Code while Claude is at its usage limit.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Add the plugin to Claude Code, or upgrade it
+    Install,
+    /// Remove the plugin from Claude Code
+    Uninstall,
+    /// Check each link from Claude Code to Codex, and name the fix
+    Doctor,
+    /// Serve one Claude Code process (started by the plugin)
+    #[command(hide = true)]
+    Serve,
+    /// Send the request on stdin to `serve`, and print its events (run by the plugin)
+    #[command(hide = true)]
+    Call { socket: PathBuf },
+    /// Run a program, and end it with all its children when stdin closes
+    #[command(hide = true)]
+    Supervise {
+        #[arg(long)]
+        remove: Vec<PathBuf>,
+        #[arg(last = true)]
+        argv: Vec<OsString>,
+    },
+}
+
+fn main() -> ExitCode {
+    run(Command::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Install => install::install(&Machine::from_env()?)?,
+        Command::Uninstall => install::uninstall(&Machine::from_env()?)?,
+        Command::Doctor => {
+            return block_on(async { Ok(ExitCode::from(u8::from(!doctor::run(&Machine::from_env()?).await))) });
+        }
+        Command::Serve => block_on(serve::run(Machine::from_env()?))?,
+        Command::Call { socket } => block_on(call::relay(&socket))?,
+        Command::Supervise { remove, argv } => {
+            let code = codex::process::supervise(std::io::BufReader::new(std::io::stdin()), &argv, &remove)?;
+            return Ok(ExitCode::from(u8::try_from(code).unwrap_or(1)));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A write to a stdout that nobody reads would otherwise keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,5 @@
+//! `include_dir!` does not tell Cargo which folder it read, so a new file there would be left out of the binary.
+
+fn main() {
+    println!("cargo::rerun-if-changed=../../hooks");
+}

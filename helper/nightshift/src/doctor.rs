@@ -1,0 +1,243 @@
+//! Checks each link from Claude Code to Codex, one line each, and names the fix. No model is asked anything.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use codex::{AppServer, Codex, Error, UserConfig, Version, Window};
+use handoff::limit::Mode;
+use handoff::text::{count, line};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use tokio::time::timeout;
+
+use crate::install::{Claude, HELPER, PLUGIN, VERSION};
+use crate::machine::Machine;
+use crate::runtime::Runtime;
+use crate::settings::{PROJECT_FILE, Settings};
+use crate::store;
+
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// What a check found out for later checks, and the words for its line; or the cause and the fix.
+type Finding<T = ()> = anyhow::Result<(T, String)>;
+
+/// Whether Codex can cover. A check is left out when one that it rests on has failed.
+pub async fn run(machine: &Machine) -> bool {
+    let project = std::env::current_dir().unwrap_or_else(|_| machine.home.clone());
+    let mut report = Report::default();
+
+    if let Some(claude) = report.need("Claude Code", claude(machine, &project).await) {
+        report.need("Plugin", plugin(machine, &claude).await);
+    }
+    let settings = report.need("Settings", settings(machine));
+    if let (Some(settings), Some(())) = (&settings, report.need("Project", project_file(&project))) {
+        report.want("Takeover", switched_on(machine, settings, &project));
+    }
+    report.need("State", state(machine));
+    let runtime = report.need("Sockets", sockets(machine).await);
+    report.want("Git", git(machine).await);
+
+    let codex = report.need("Codex", codex(machine, &settings.unwrap_or_default()).await);
+    let config = report.need("Codex settings", codex_config(machine));
+    if let (Some(codex), Some(config), Some(runtime)) = (codex, config, runtime) {
+        let server = report.want("App-server", app_server(&codex, &project, &runtime).await);
+        let has_plan = report.need("Login", login(&codex, &config, server.as_ref()).await);
+        if let Some(server) = server {
+            if has_plan == Some(true) {
+                report.want("Limits", limits(&server).await);
+            }
+            server.stop().await;
+        }
+    }
+    report.finish()
+}
+
+#[derive(Default)]
+struct Report {
+    failures: usize,
+    warnings: usize,
+}
+
+impl Report {
+    /// A check without which Codex cannot cover.
+    fn need<T>(&mut self, name: &str, finding: Finding<T>) -> Option<T> {
+        self.failures += usize::from(finding.is_err());
+        show("FAIL", name, finding)
+    }
+
+    /// A check without which Nightshift works less well.
+    fn want<T>(&mut self, name: &str, finding: Finding<T>) -> Option<T> {
+        self.warnings += usize::from(finding.is_err());
+        show("warn", name, finding)
+    }
+
+    fn finish(self) -> bool {
+        match (self.failures, self.warnings) {
+            (0, 0) => println!("\nCodex is ready to cover for Claude."),
+            (0, warnings) => println!("\nThe set-up works, with {}.", count(warnings, "warning")),
+            (failures, _) => println!("\nFix {} above, then run this again.", count(failures, "failure")),
+        }
+        self.failures == 0
+    }
+}
+
+fn show<T>(verdict: &str, name: &str, finding: Finding<T>) -> Option<T> {
+    let (verdict, value, text) = match finding {
+        Ok((value, text)) => ("ok", Some(value), text),
+        Err(error) => (verdict, None, format!("{error:#}")),
+    };
+    println!("{verdict:<5} {name:<15} {}", line(&text, 1_000));
+    value
+}
+
+fn found<T>(value: T, text: impl Display) -> Finding<T> {
+    Ok((value, text.to_string()))
+}
+
+async fn claude<'a>(machine: &'a Machine, project: &'a Path) -> Finding<Claude<'a>> {
+    let claude = Claude::locate(machine, project).await?;
+    let text = format!("{} at {}", claude.version, claude.program.display());
+    found(claude, text)
+}
+
+async fn plugin(machine: &Machine, claude: &Claude<'_>) -> Finding {
+    let plugin = claude.plugin().await?.context("It is not installed in Claude Code. Run `nightshift install`.")?;
+    let (version, folder) = (&plugin.version, plugin.folder());
+    ensure!(plugin.enabled, "It is disabled. Run `claude plugin enable {PLUGIN}`.");
+    if let Some(error) = plugin.errors.first() {
+        bail!("Claude Code cannot load it ({error}). Run `nightshift install`.");
+    }
+    ensure!(folder.join("hooks").is_dir(), "Its files in {} are gone. Run `nightshift install`.", folder.display());
+    ensure!(version == VERSION, "It is version {version}, and this helper is {VERSION}. Run `nightshift install`.");
+    // Builds from Git share a version number. A plugin with no helper of its own uses this one.
+    let is_stale = std::fs::read(folder.join(HELPER))
+        .is_ok_and(|theirs| std::fs::read(&machine.helper).is_ok_and(|ours| ours != theirs));
+    ensure!(!is_stale, "It holds another build of {VERSION} than this helper. Run `nightshift install`.");
+    found((), format!("{version}, enabled, in {}", folder.display()))
+}
+
+fn settings(machine: &Machine) -> Finding<Settings> {
+    let settings = Settings::read(&machine.settings).map_err(correct_it)?;
+    let path = machine.settings.display();
+    found(settings, if machine.settings.exists() { path.to_string() } else { format!("the defaults (no {path})") })
+}
+
+fn project_file(project: &Path) -> Finding {
+    Settings::default().within(project).map_err(correct_it)?;
+    found((), project.display())
+}
+
+fn correct_it(error: anyhow::Error) -> anyhow::Error {
+    anyhow!("{}. Correct that file.", format!("{error:#}").trim_end_matches(['.', '\n']))
+}
+
+/// Switching Codex off is a choice and not a fault, but it is why no takeover comes.
+fn switched_on(machine: &Machine, settings: &Settings, project: &Path) -> Finding {
+    ensure!(settings.enabled, "Switched off. Remove `enabled = false` from {}.", machine.settings.display());
+    let is_enabled = settings.within(project)?.enabled;
+    ensure!(is_enabled, "Switched off in this project. Remove `enabled = false` from its {PROJECT_FILE}.");
+    ensure!(settings.mode != Mode::Claude, "The mode is `claude`, so Codex never takes over. Type `/nightshift auto`.");
+    found((), format!("on, in mode {}", settings.mode))
+}
+
+fn state(machine: &Machine) -> Finding {
+    let folder = machine.state.display();
+    store::private_folder(&machine.state).and_then(|()| tempfile::tempfile_in(&machine.state)).map_err(|error| {
+        anyhow!("{folder} cannot be written ({error}). Correct its permissions, or set XDG_STATE_HOME.")
+    })?;
+    found((), folder)
+}
+
+async fn sockets(machine: &Machine) -> Finding<Runtime> {
+    let runtime = Runtime::create(machine).await?;
+    let folder = runtime.folder().parent().unwrap_or(runtime.folder()).display().to_string();
+    std::os::unix::net::UnixListener::bind(runtime.folder().join("doctor"))
+        .map_err(|error| anyhow!("No socket can be opened in {folder} ({error}). Set TMPDIR to a local folder."))?;
+    found(runtime, folder)
+}
+
+async fn git(machine: &Machine) -> Finding {
+    let mut git = tokio::process::Command::new("git");
+    git.arg("--version").env("PATH", &machine.path).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
+    let output = timeout(PATIENCE, git.output()).await.ok().and_then(Result::ok);
+    let version = output.and_then(|output| Version::find(&String::from_utf8_lossy(&output.stdout)));
+    found((), version.context("Git does not run, so Codex's changes cannot be listed or undone. Install Git.")?)
+}
+
+async fn codex(machine: &Machine, settings: &Settings) -> Finding<Codex> {
+    let codex = Codex::locate(&machine.search(settings.codex.clone())).await.map_err(|error| match error {
+        Error::CannotStart { program, cause } => {
+            let fix = match settings.codex {
+                Some(_) => format!("Correct `codex` in {}", machine.settings.display()),
+                None => "Install it again with `npm install -g @openai/codex`".to_owned(),
+            };
+            anyhow!("{} does not start ({cause}). {fix}.", program.display())
+        }
+        other => other.into(),
+    })?;
+    let text = format!("{} at {}", codex.version, codex.program.display());
+    found(codex, text)
+}
+
+fn codex_config(machine: &Machine) -> Finding<UserConfig> {
+    let path = machine.codex_home.join("config.toml");
+    let text = if path.exists() { path.display().to_string() } else { format!("the defaults (no {})", path.display()) };
+    found(UserConfig::read(&machine.codex_home)?, text)
+}
+
+async fn app_server(codex: &Codex, project: &Path, runtime: &Runtime) -> Finding<AppServer> {
+    let server = AppServer::start(codex, project, &runtime.folder().join("codex")).await.map_err(|error| {
+        anyhow!(
+            "It does not start ({}), so `codex exec` steps in, with no streaming and no approvals. \
+             Run `codex app-server` to see why.",
+            cause(error)
+        )
+    })?;
+    found(server, "starts")
+}
+
+/// Finds out whether the login has a plan, and so limits.
+async fn login(codex: &Codex, config: &UserConfig, server: Option<&AppServer>) -> Finding<bool> {
+    let kind = match server {
+        Some(server) => server.login().await,
+        None if config.model_provider.is_some() => Ok("provider".to_owned()),
+        None => codex.has_login().await.then(String::new).ok_or(Error::SignedOut),
+    };
+    match kind.as_deref() {
+        Ok("chatgpt") => found(true, "signed in with ChatGPT"),
+        Ok("apiKey") => found(false, "signed in with an API key, billed by use"),
+        Ok("provider") => found(false, "left to the model provider in Codex's settings"),
+        Ok(_) => found(false, "signed in"),
+        Err(Error::SignedOut) => bail!("Codex is signed out. Run `codex login`."),
+        Err(error) => bail!("Codex cannot read its login ({}). Run `codex login`.", cause(error.clone())),
+    }
+}
+
+async fn limits(server: &AppServer) -> Finding {
+    let usage = timeout(PATIENCE, server.read_usage()).await.ok().flatten();
+    let usage = usage.context("OpenAI did not report Codex's limits. Check your network, or run `codex login`.")?;
+    let now = Timestamp::now().as_second();
+    if let Some(reset) = usage.spent_until(now).and_then(|reset| Timestamp::from_second(reset).ok()) {
+        let reset = reset.to_zoned_datetime(TimeZone::system()).strftime("%a %H:%M");
+        bail!("Codex is at its own usage limit. Wait until {reset}, or add credits to your ChatGPT plan.");
+    }
+    let window = |Window { used_percent, minutes, .. }: &Window| match minutes / 60 {
+        0 => format!("{used_percent:.0}% of {minutes} min used"),
+        hours @ ..48 => format!("{used_percent:.0}% of {hours} h used"),
+        hours => format!("{used_percent:.0}% of {} days used", hours / 24),
+    };
+    found((), usage.windows.iter().map(window).collect::<Vec<_>>().join(", "))
+}
+
+/// An error without its advice, which would be to run this command.
+fn cause(error: Error) -> String {
+    match error {
+        Error::CannotStart { cause, .. } | Error::Failed(cause) | Error::Died(cause) | Error::Unreachable(cause) => {
+            cause
+        }
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,246 @@
+//! Adds the plugin to Claude Code from the files embedded in this program, and removes it again.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use codex::Version;
+use codex::process::Supervised;
+use include_dir::{Dir, include_dir};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::machine::Machine;
+use crate::settings::PROJECT_FILE;
+use crate::store;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const PLUGIN: &str = "nightshift@nightshift";
+/// Where the mod looks for the helper, within the plugin.
+pub const HELPER: &str = "libexec/nightshift";
+const MARKETPLACE: &str = "nightshift";
+const OLDEST_CLAUDE: Version = Version(2, 1, 286);
+const CLAUDE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Named one by one: Claude Code writes its own declarations into the same folder.
+const MANIFESTS: &[(&str, &str)] = &[
+    (".claude-plugin/plugin.json", include_str!("../../../.claude-plugin/plugin.json")),
+    (".claude-plugin/marketplace.json", include_str!("../../../.claude-plugin/marketplace.json")),
+];
+static HOOKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../hooks");
+
+/// Where installers put Claude Code, relative to the home folder. `*` stands for each version of Node.
+const CLAUDE_FOLDERS: &[&str] = &[
+    ".local/bin",
+    ".claude/local",
+    ".nvm/versions/node/*/bin",
+    ".config/nvm/versions/node/*/bin",
+    ".local/share/fnm/node-versions/*/installation/bin",
+    ".volta/bin",
+    ".bun/bin",
+    ".npm-global/bin",
+    "/opt/homebrew/bin",
+    "/home/linuxbrew/.linuxbrew/bin",
+    "/usr/local/bin",
+];
+
+const PRIVACY: &str = "\
+Once Claude is at its usage limit, or when you ask for Codex, Nightshift sends to OpenAI:
+  - the chat's last 20 messages, with their tool calls
+  - its first request, its latest summary, the to-do list and your CLAUDE.md
+  - the current request, with its images and the files it mentions
+  - whatever Codex then reads in the project
+Keys and tokens in the history are masked. The status strip also asks OpenAI for Codex's limits.";
+
+pub fn install(machine: &Machine) -> anyhow::Result<()> {
+    let folder = plugin_folder(machine);
+    crate::block_on(async {
+        let claude = Claude::locate(machine, Path::new("/")).await?;
+        write_plugin(machine, &folder).with_context(|| {
+            format!("{} cannot be written. Make room there, or set XDG_DATA_HOME", machine.data.display())
+        })?;
+        register(&claude, &folder).await
+    })?;
+    // Someone who installed from the archive has no `nightshift` on PATH.
+    let on_path = which::which_in("nightshift", Some(&machine.path), "/").is_ok();
+    let command = if on_path { "nightshift".into() } else { folder.join(HELPER) };
+    println!("Nightshift {VERSION} is installed in {}.\n\n{PRIVACY}", folder.display());
+    println!("To send nothing from a project, put `enabled = false` in its {PROJECT_FILE}.\n");
+    println!("Restart Claude Code to load it. `{} doctor` checks the set-up.", command.display());
+    Ok(())
+}
+
+pub fn uninstall(machine: &Machine) -> anyhow::Result<()> {
+    let was_registered = crate::block_on(async {
+        // A Claude Code that is gone has nothing to be told, and an old one can still remove a plugin.
+        match candidates(machine).next() {
+            Some(program) => Claude { program, version: OLDEST_CLAUDE, machine, cwd: Path::new("/") }.forget().await,
+            None => Ok(false),
+        }
+    })?;
+    let folder = plugin_folder(machine);
+    let was_written = folder.exists();
+    // Claude Code would keep its copy, with the helper in it, for days.
+    for folder in [&folder, &cached_copies(machine)] {
+        remove(folder).with_context(|| format!("{} cannot be removed. Delete it yourself", folder.display()))?;
+    }
+    let _ = std::fs::remove_dir(&machine.data);
+    match was_registered || was_written {
+        true => println!("Nightshift is removed. Restart Claude Code to unload it."),
+        false => println!("Nightshift is not installed."),
+    }
+    println!(
+        "Your settings and state are left alone:\n  {}\n  {}",
+        machine.settings.display(),
+        machine.state.display()
+    );
+    Ok(())
+}
+
+async fn register(claude: &Claude<'_>, folder: &Path) -> anyhow::Result<()> {
+    // Claude Code keeps the source and the copy that it has for as long as the version number stands.
+    claude.forget().await?;
+    claude.run(&["plugin".as_ref(), "marketplace".as_ref(), "add".as_ref(), folder.as_os_str()]).await?;
+    claude.run(&["plugin", "install", PLUGIN]).await.map(drop)
+}
+
+fn plugin_folder(machine: &Machine) -> PathBuf {
+    machine.data.join("plugin")
+}
+
+fn cached_copies(machine: &Machine) -> PathBuf {
+    machine.claude_config.join("plugins/cache").join(MARKETPLACE)
+}
+
+/// Builds the plugin beside `folder` and then swaps it in, so that a failure leaves the old one working.
+fn write_plugin(machine: &Machine, folder: &Path) -> io::Result<()> {
+    store::private_folder(&machine.data)?;
+    let staging = tempfile::tempdir_in(&machine.data)?;
+    let (new, old) = (staging.path().join("new"), staging.path().join("old"));
+    for (path, text) in MANIFESTS {
+        store::write(&new.join(path), text.as_bytes())?;
+    }
+    write_shipped(&HOOKS, &new.join("hooks"))?;
+    // A copy, so that the mod and its helper stay a pair when this program is moved or upgraded.
+    store::private_folder(&new.join("libexec"))?;
+    std::fs::copy(&machine.helper, new.join(HELPER))?;
+    if folder.symlink_metadata().is_ok() {
+        std::fs::rename(folder, old)?;
+    }
+    std::fs::rename(new, folder)
+}
+
+fn write_shipped(embedded: &Dir, root: &Path) -> io::Result<()> {
+    let is_shipped = |path: &Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        !(name.starts_with('.') || name.contains(".test.") || matches!(&*name, "tests" | "node_modules"))
+    };
+    for file in embedded.files().filter(|file| is_shipped(file.path())) {
+        store::write(&root.join(file.path()), file.contents())?;
+    }
+    embedded.dirs().filter(|folder| is_shipped(folder.path())).try_for_each(|folder| write_shipped(folder, root))
+}
+
+fn remove(folder: &Path) -> io::Result<()> {
+    std::fs::remove_dir_all(folder)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+/// The plugin as Claude Code lists it.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Registered {
+    id: String,
+    pub version: String,
+    pub enabled: bool,
+    pub errors: Vec<serde_json::Value>,
+    install_path: PathBuf,
+    read_from_folder: Option<PathBuf>,
+}
+
+impl Registered {
+    /// Its files. Newer hosts name the local folder that they read in place of their copy.
+    pub fn folder(&self) -> &Path {
+        self.read_from_folder.as_deref().unwrap_or(&self.install_path)
+    }
+}
+
+/// Claude Code's command line. It alone edits Claude Code's settings.
+pub struct Claude<'a> {
+    pub program: PathBuf,
+    pub version: Version,
+    machine: &'a Machine,
+    cwd: &'a Path,
+}
+
+impl<'a> Claude<'a> {
+    /// The one that the user's shell would start, or else the first in a usual place. It is run in `cwd`.
+    pub async fn locate(machine: &'a Machine, cwd: &'a Path) -> anyhow::Result<Self> {
+        let program = candidates(machine).next().context(
+            "Claude Code is not installed. Install it with `npm install -g @anthropic-ai/claude-code`, \
+             or add its folder to PATH.",
+        )?;
+        let claude = Self { program, version: OLDEST_CLAUDE, machine, cwd };
+        let version = Version::find(&claude.run(&["--version"]).await?)
+            .with_context(|| format!("{} gave no version. Install Claude Code again.", claude.program.display()))?;
+        ensure!(
+            version >= OLDEST_CLAUDE,
+            "Claude Code {version} is too old: Nightshift needs {OLDEST_CLAUDE} or later. Run `claude update`."
+        );
+        Ok(Self { version, ..claude })
+    }
+
+    /// The plugin, if it is installed. Of several scopes, one where it is enabled.
+    pub async fn plugin(&self) -> anyhow::Result<Option<Registered>> {
+        let plugins: Vec<Registered> = self.list(&["plugin", "list", "--json"]).await?;
+        Ok(plugins.into_iter().filter(|plugin| plugin.id == PLUGIN).max_by_key(|plugin| plugin.enabled))
+    }
+
+    /// Removes the marketplace, wherever it came from, and the plugin with it. False if there was none.
+    async fn forget(&self) -> anyhow::Result<bool> {
+        let known: Vec<serde_json::Value> = self.list(&["plugin", "marketplace", "list", "--json"]).await?;
+        let is_known = known.iter().any(|marketplace| marketplace["name"] == MARKETPLACE);
+        if is_known {
+            self.run(&["plugin", "marketplace", "remove", MARKETPLACE]).await?;
+        }
+        Ok(is_known)
+    }
+
+    async fn list<T: DeserializeOwned>(&self, args: &[&str]) -> anyhow::Result<Vec<T>> {
+        serde_json::from_str(&self.run(args).await?).map_err(|error| {
+            anyhow!("`claude {}` gave no list ({error}). Update Claude Code and Nightshift.", args.join(" "))
+        })
+    }
+
+    async fn run(&self, args: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
+        // A launcher script needs the Node that stands beside it.
+        let folders = std::env::split_paths(&self.machine.path).chain(self.program.parent().map(Path::to_owned));
+        let path = std::env::join_paths(folders).unwrap_or_else(|_| self.machine.path.clone());
+        let mut supervisor = tokio::process::Command::new(&self.machine.helper);
+        supervisor.current_dir(self.cwd).env("PATH", path).env("NO_COLOR", "1");
+        let argv: Vec<_> = std::iter::once(self.program.as_os_str()).chain(args.iter().map(AsRef::as_ref)).collect();
+        let work = async {
+            Supervised::spawn(supervisor, &argv, "", &[]).await.map_err(|error| error.to_string())?.output().await
+        };
+        let late = |_| Err(format!("no answer in {} s", CLAUDE_TIMEOUT.as_secs()));
+        tokio::time::timeout(CLAUDE_TIMEOUT, work).await.unwrap_or_else(late).map_err(|cause| {
+            let command = argv.join(" ".as_ref());
+            anyhow!("`{}` failed ({cause}). Run it yourself to see more, then try again.", command.display())
+        })
+    }
+}
+
+fn candidates(machine: &Machine) -> impl Iterator<Item = PathBuf> {
+    let expand = |pattern: &&str| match pattern.split_once("/*/") {
+        None => vec![machine.home.join(pattern)],
+        Some((versions, rest)) => {
+            let versions = machine.home.join(versions).read_dir().into_iter().flatten().flatten();
+            versions.map(|version| version.path().join(rest)).collect()
+        }
+    };
+    let folders = std::env::split_paths(&machine.path).chain(CLAUDE_FOLDERS.iter().flat_map(expand));
+    // A relative entry would find a `claude` that a project put there.
+    folders.filter(|folder| folder.is_absolute()).filter_map(|folder| which::which(folder.join("claude")).ok())
+}

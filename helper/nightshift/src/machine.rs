@@ -1,0 +1,61 @@
+//! What the environment says about this user's machine. Nothing else in the helper reads the environment.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Context;
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub home: PathBuf,
+    pub path: OsString,
+    /// This program.
+    pub helper: PathBuf,
+    pub tmp: PathBuf,
+    /// Nightshift's `config.toml`.
+    pub settings: PathBuf,
+    pub state: PathBuf,
+    pub cache: PathBuf,
+    /// Where `nightshift install` puts the plugin.
+    pub data: PathBuf,
+    pub codex_home: PathBuf,
+    pub claude_config: PathBuf,
+    /// Whether Claude Code can draw real pixels in this terminal.
+    pub has_graphics: bool,
+}
+
+impl Machine {
+    pub fn from_env() -> anyhow::Result<Self> {
+        let home = std::env::home_dir().context("There is no home folder. Set HOME.")?;
+        let folder = |name: &str, default: &str| {
+            let set = std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+            set.unwrap_or_else(|| home.join(default))
+        };
+        let text = |name: &str| std::env::var(name).unwrap_or_default();
+        Ok(Self {
+            path: std::env::var_os("PATH").unwrap_or_default(),
+            helper: std::env::current_exe().context("The helper cannot find its own program")?,
+            tmp: folder("TMPDIR", "/tmp"),
+            settings: folder("XDG_CONFIG_HOME", ".config").join("nightshift/config.toml"),
+            state: folder("XDG_STATE_HOME", ".local/state").join("nightshift"),
+            cache: folder("XDG_CACHE_HOME", ".cache").join("nightshift"),
+            data: folder("XDG_DATA_HOME", ".local/share").join("nightshift"),
+            codex_home: folder("CODEX_HOME", ".codex"),
+            claude_config: folder("CLAUDE_CONFIG_DIR", ".claude"),
+            has_graphics: matches!(text("TERM").as_str(), "xterm-kitty" | "xterm-ghostty")
+                || matches!(text("TERM_PROGRAM").as_str(), "ghostty" | "iTerm.app"),
+            home,
+        })
+    }
+
+    /// Where to look for Codex. `program` is the `codex` setting.
+    pub fn search(&self, program: Option<PathBuf>) -> codex::Search {
+        codex::Search {
+            program: program.map(|path| path.strip_prefix("~").map_or(path.clone(), |rest| self.home.join(rest))),
+            path: self.path.clone(),
+            home: self.home.clone(),
+            codex_home: self.codex_home.clone(),
+            supervisor: self.helper.clone(),
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! What the mod and `serve` say to each other. `hooks/protocol.ts` is generated from this file.
+
+use std::path::PathBuf;
+
+use handoff::{deny, limit, transcript};
+use serde::{Deserialize, Serialize};
+
+/// Raised whenever a mod and a helper from either side of a change could not work together.
+pub const VERSION: u32 = 1;
+
+/// Derives the wire traits for each type, and lists the types for the generator.
+macro_rules! wire {
+    ($($(#[$attribute:meta])* $direction:ident: pub $kind:ident $name:ident $body:tt)*) => {
+        $(
+            #[derive(Debug, $direction)]
+            #[cfg_attr(test, derive(ts_rs::TS))]
+            #[serde(rename_all = "camelCase")]
+            $(#[$attribute])*
+            pub $kind $name $body
+        )*
+
+        #[cfg(test)]
+        fn declarations() -> Vec<String> {
+            vec![$(<$name as ts_rs::TS>::decl(&ts_rs::Config::default())),*]
+        }
+    };
+}
+
+wire! {
+    Deserialize: pub struct Call {
+        pub scene: Scene,
+        pub context: Option<Context>,
+        pub request: Request,
+    }
+
+    /// What is cheap for the mod to know. It comes with every request.
+    #[derive(Clone)]
+    Deserialize: pub struct Scene {
+        pub session: String,
+        pub project: PathBuf,
+        pub model: String,
+        pub permission_mode: String,
+        /// Whether anybody can see a question and answer it.
+        pub attended: bool,
+    }
+
+    /// What is costly to gather. Without it, a request that needs it gets [`Event::NeedContext`].
+    Deserialize: pub struct Context {
+        #[cfg_attr(test, ts(type = "readonly unknown[]"))]
+        pub history: Vec<transcript::Row>,
+        #[cfg_attr(test, ts(type = "{ rule: string, source: string }[]"))]
+        pub deny_rules: Vec<deny::Rule>,
+        /// Whether Claude could edit an ordinary project file without asking.
+        pub edits_freely: bool,
+        pub data_rules: Vec<String>,
+    }
+
+    #[serde(tag = "type", rename_all_fields = "camelCase")]
+    Deserialize: pub enum Request {
+        /// The chat has started, or another has taken its place.
+        Open,
+        Prompt { mid_turn: bool },
+        /// A model request is about to be made or, with `refusal`, has ended without an answer.
+        Step {
+            turn: String,
+            index: u32,
+            #[cfg_attr(test, ts(type = "{ response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null"))]
+            refusal: Option<limit::Refusal>,
+        },
+        /// The plugin's tool is called: for one of Codex's rows, or by Claude with a brief.
+        Tool { id: String, brief: Option<String> },
+        /// What to draw for a row.
+        Detail { id: String },
+        TurnEnded { answered: bool },
+        /// The host has shown a rate-limit error.
+        ErrorShown { text: String },
+        Usage {
+            #[cfg_attr(test, ts(type = "readonly unknown[]"))]
+            windows: Vec<limit::Window>,
+        },
+        Command { name: String, args: String },
+        /// A compaction is about to run or, with `refusal`, has failed.
+        Compact {
+            instructions: Option<String>,
+            #[cfg_attr(test, ts(type = "{ response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null"))]
+            refusal: Option<limit::Refusal>,
+        },
+        /// Claude has written the summary.
+        Compacted,
+        Answer { id: u32, choice: Choice },
+        /// A picker or switch on the strip was used.
+        Pick { key: String, value: String },
+    }
+
+    #[derive(Clone, Copy, PartialEq)]
+    Deserialize: pub enum Choice {
+        Allow,
+        AllowAll,
+        Deny,
+    }
+
+    /// A line of a reply, or of `serve`'s own output.
+    #[serde(tag = "type", rename_all_fields = "camelCase")]
+    Serialize: pub enum Event {
+        Hello { protocol: u32, socket: PathBuf },
+        View { revision: u32, view: Box<View> },
+        /// A line in the chat that only the user sees.
+        Notice { text: String },
+        Toast { text: String },
+        Pane { title: String, text: String, is_diff: bool },
+        /// Submit this as the user's prompt.
+        Submit { text: String },
+        /// Put this before Claude with the next request.
+        Append { text: String },
+        NeedContext,
+        /// Codex's text in this step.
+        Text { text: String },
+        /// End this step with a call of the plugin's tool.
+        Row {
+            id: String,
+            #[cfg_attr(test, ts(type = "unknown"))]
+            input: serde_json::Value,
+        },
+        /// The hand-back note, to go with this prompt or tool result.
+        Note { text: String },
+        /// The output of a command or tool, or Codex's summary.
+        Result { text: String, is_error: bool },
+        /// Claude is to read this command's output. Any other is only shown, where the host can do that.
+        ForClaude,
+        Detail { id: String, detail: Box<Detail> },
+    }
+
+    #[derive(Clone, Default, PartialEq)]
+    Serialize: pub struct View {
+        pub session: String,
+        /// While these are false, Claude's turns need no word with the helper.
+        pub wants_prompts: bool,
+        pub wants_steps: bool,
+        pub strip: Option<Strip>,
+        /// What Codex is thinking, or waiting for.
+        pub activity: Option<String>,
+        pub question: Option<Question>,
+    }
+
+    #[derive(Clone, PartialEq)]
+    Serialize: pub struct Strip {
+        pub is_codex: bool,
+        /// Who answers and until when, in full and for a narrow screen.
+        pub status: String,
+        pub short_status: String,
+        pub pickers: Vec<Picker>,
+        pub week: Option<Week>,
+        /// Such as "5h 88%".
+        pub short_window: Option<String>,
+    }
+
+    #[derive(Clone, PartialEq)]
+    Serialize: pub struct Picker {
+        pub key: String,
+        pub value: String,
+        pub options: Vec<String>,
+    }
+
+    #[derive(Clone, PartialEq)]
+    Serialize: pub struct Week {
+        pub percent_left: u8,
+        /// How many of the seven tiles are lit.
+        pub lit: u8,
+        /// How many tiles stand before the mark: the days until the reset.
+        pub mark: Option<u8>,
+        pub resets: Option<String>,
+    }
+
+    #[derive(Clone, PartialEq)]
+    Serialize: pub struct Question {
+        pub id: u32,
+        pub title: String,
+        pub body: String,
+        pub offers_all: bool,
+    }
+
+    /// What the user sees of a row. Claude's history holds far less.
+    #[derive(Clone, Default, Deserialize)]
+    #[serde(default)]
+    Serialize: pub struct Detail {
+        pub summary: String,
+        pub failed: bool,
+        pub output: String,
+        pub diffs: Vec<FileDiff>,
+        pub images: Vec<Card>,
+    }
+
+    #[derive(Clone, Deserialize)]
+    Serialize: pub struct FileDiff {
+        pub path: String,
+        pub hunks: String,
+    }
+
+    #[derive(Clone, Deserialize)]
+    Serialize: pub struct Card {
+        pub path: String,
+        pub caption: String,
+        /// Missing if the file cannot be shown; the caption then says why.
+        #[serde(skip_deserializing)]
+        pub preview: Option<Preview>,
+    }
+
+    #[derive(Clone)]
+    Serialize: pub struct Preview {
+        /// Base64.
+        pub png: String,
+        /// The picture in coloured half blocks, for a terminal without graphics.
+        pub cells: Option<String>,
+        pub columns: u32,
+        pub rows: u32,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_mods_wire_types_are_current() {
+        let types: String =
+            super::declarations().iter().map(|declaration| format!("\nexport {declaration}\n")).collect();
+        let header = "// Generated from protocol.rs. To renew it: UPDATE=1 cargo test wire_types";
+        let expected = format!("{header}\n\nexport const PROTOCOL = {}\n{types}", super::VERSION);
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../hooks/protocol.ts");
+        if std::env::var_os("UPDATE").is_some() {
+            std::fs::write(path, &expected).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == expected, "hooks/protocol.ts is stale. {header}");
+    }
+}

@@ -1,0 +1,127 @@
+//! Starts Codex when it is needed, and stops it when it is idle.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use codex::{AppServer, Codex, Error, Turn, TurnSpec, UserConfig};
+use parking_lot::Mutex;
+
+use crate::machine::Machine;
+use crate::settings::{Engine, Settings};
+
+/// How long an idle server is kept while Codex is covering, or about to.
+const KEEP_WARM: Duration = Duration::from_secs(30 * 60);
+/// How long it is kept otherwise: for a follow-up to `/codex`.
+const KEEP_AFTER_USE: Duration = Duration::from_secs(60);
+
+/// An engine that is ready for a turn.
+pub enum Driver {
+    Server(AppServer),
+    Exec(Codex),
+}
+
+impl Driver {
+    pub async fn start(&self, spec: &TurnSpec) -> Result<Turn, Error> {
+        match self {
+            Self::Server(server) => server.start_turn(spec).await,
+            Self::Exec(codex) => codex.exec(spec).await,
+        }
+    }
+}
+
+pub struct Engines {
+    machine: Machine,
+    sockets: PathBuf,
+    /// With the date of its program, so that an upgrade is noticed.
+    found: Mutex<Option<(Codex, Option<SystemTime>)>>,
+    /// With the number of servers started, which names the next socket.
+    server: tokio::sync::Mutex<(Option<AppServer>, u32)>,
+    used_at: Mutex<Option<Instant>>,
+    /// The login that was last seen to be there, so that a turn need not check again.
+    signed_in: Mutex<Option<SystemTime>>,
+}
+
+impl Engines {
+    pub fn new(machine: Machine, sockets: PathBuf) -> Self {
+        Self {
+            machine,
+            sockets,
+            found: Mutex::default(),
+            server: Default::default(),
+            used_at: Mutex::default(),
+            signed_in: Mutex::default(),
+        }
+    }
+
+    pub async fn codex(&self, settings: &Settings) -> Result<Codex, Error> {
+        let date = |codex: &Codex| codex.program.metadata().and_then(|file| file.modified()).ok();
+        if let Some((codex, _)) = self.found.lock().clone().filter(|(codex, then)| date(codex) == *then) {
+            return Ok(codex);
+        }
+        let codex = Codex::locate(&self.machine.search(settings.codex.clone())).await?;
+        *self.found.lock() = Some((codex.clone(), date(&codex)));
+        Ok(codex)
+    }
+
+    /// The app-server, started if need be. It stays only while a clone is held, unless [`Self::touch`] is called.
+    pub async fn server(&self, settings: &Settings, project: &Path) -> Result<AppServer, Error> {
+        let (slot, started) = &mut *self.server.lock().await;
+        if let Some(stale) = slot.take_if(|server| !server.serves(project)) {
+            // It holds the lock on our thread.
+            stale.stop().await;
+        }
+        if let Some(server) = slot {
+            return Ok(server.clone());
+        }
+        *started += 1;
+        let server =
+            AppServer::start(&self.codex(settings).await?, project, &self.sockets.join(format!("codex-{started}")))
+                .await?;
+        Ok(slot.insert(server).clone())
+    }
+
+    /// The chosen engine, signed in; and why the app-server could not start, if `exec` steps in for it.
+    pub async fn driver(&self, settings: &Settings, project: &Path) -> Result<(Driver, Option<Error>), Error> {
+        let codex = self.codex(settings).await?;
+        self.touch();
+        let (driver, fallback) = match settings.engine {
+            Engine::Exec => (Driver::Exec(codex), None),
+            Engine::AppServer => match self.server(settings, project).await {
+                Ok(server) => (Driver::Server(server), None),
+                Err(error) => (Driver::Exec(codex), Some(error)),
+            },
+        };
+        // Signed out, Codex would send the chat anyway and retry for 14 seconds.
+        let login = self.machine.search(None).login_stamp();
+        if login.is_none() || *self.signed_in.lock() != login {
+            match &driver {
+                Driver::Server(server) => drop(server.login().await?),
+                Driver::Exec(_) if UserConfig::read(&self.machine.codex_home)?.model_provider.is_some() => {}
+                Driver::Exec(codex) => codex.has_login().await.then_some(()).ok_or(Error::SignedOut)?,
+            }
+            *self.signed_in.lock() = login;
+        }
+        Ok((driver, fallback))
+    }
+
+    pub fn touch(&self) {
+        *self.used_at.lock() = Some(Instant::now());
+    }
+
+    /// Lets go of `thread`, if a server has it loaded.
+    pub async fn release(&self, thread: &str) {
+        let server = self.server.lock().await.0.clone();
+        if let Some(server) = server {
+            server.release(thread).await;
+        }
+    }
+
+    pub fn stop_if_idle(&self, keep_warm: bool) {
+        let keep = if keep_warm { KEEP_WARM } else { KEEP_AFTER_USE };
+        if self.used_at.lock().is_none_or(|at| at.elapsed() > keep)
+            && let Ok(mut slot) = self.server.try_lock()
+        {
+            slot.0.take_if(|server| !server.is_shared());
+        }
+    }
+}

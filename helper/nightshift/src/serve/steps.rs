@@ -1,0 +1,335 @@
+//! Who answers each of the host's turns, and Codex's run told as that turn's steps.
+
+use std::sync::Arc;
+
+use handoff::limit::{self, Limit, Mode, Refusal};
+use handoff::{CODEX_MARK, Speaker};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::Serve;
+use super::request::Exchange;
+use super::rows::Row;
+use super::run::{Job, Output, Run};
+use super::view::when;
+use crate::protocol::Event;
+
+/// Several `/codex` can be queued behind one another.
+const MAX_ASKED: usize = 8;
+
+#[derive(Default)]
+pub struct Turns {
+    /// Decided with the prompt, since the note goes with it: a reset just afterwards must not change the answer.
+    next: Option<Speaker>,
+    /// The prompts that `/codex` has submitted. Only their text tells them from the user's own.
+    asked: Vec<String>,
+    current: Option<Turn>,
+    /// Claude has failed in a way that only its error row can explain.
+    unexplained: bool,
+}
+
+#[derive(Clone, Default)]
+struct Turn {
+    id: String,
+    stage: Stage,
+    /// By `/codex`.
+    was_asked: bool,
+    is_marked: bool,
+    /// Prompts typed during the turn that have not reached the transcript yet.
+    typed_ahead: usize,
+    /// A prompt could not steer the run, so another run follows it.
+    follows_up: bool,
+    row: Option<Row>,
+}
+
+#[derive(Clone, Default)]
+enum Stage {
+    #[default]
+    Claude,
+    /// Codex is to answer, and has no run yet.
+    Due,
+    Running(Arc<Run>),
+    /// Codex has finished or failed. It is not tried again in this turn.
+    Over,
+}
+
+impl Turns {
+    pub fn wants_steps(&self) -> bool {
+        !self.asked.is_empty() || self.current.as_ref().is_some_and(|turn| !matches!(turn.stage, Stage::Claude))
+    }
+
+    pub fn run(&self) -> Option<Arc<Run>> {
+        match &self.current.as_ref()?.stage {
+            Stage::Running(run) => Some(run.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn row(&self, id: &str) -> Option<Row> {
+        self.current.as_ref()?.row.clone().filter(|row| row.id == id)
+    }
+
+    pub fn ask_codex(&mut self, prompt: &str) {
+        self.asked.insert(0, prompt.to_owned());
+        self.asked.truncate(MAX_ASKED);
+    }
+}
+
+impl Serve {
+    pub(super) fn mode(&self) -> Mode {
+        self.settings().map_or(Mode::Auto, |settings| settings.mode)
+    }
+
+    pub(super) fn who_answers(&self, model: &str) -> Speaker {
+        let mode = self.mode();
+        limit::who_answers(mode, self.state.lock().limit.as_ref(), model, Timestamp::now())
+    }
+
+    pub(super) async fn prompt(&self, exchange: &Exchange, mid_turn: bool) -> anyhow::Result<()> {
+        if mid_turn && self.state.lock().turns.wants_steps() {
+            self.change_turn(|turn| turn.typed_ahead += 1);
+            return Ok(());
+        }
+        let speaker = self.who_answers(&exchange.scene.model);
+        if speaker == Speaker::Claude
+            && let Some(text) = exchange.note()?
+        {
+            exchange.reply.send(Event::Note { text }).await;
+        }
+        self.state.lock().turns.next = Some(speaker).filter(|_| !mid_turn);
+        Ok(())
+    }
+
+    /// Replies with Codex's part of this step, or with nothing if it is Claude's.
+    pub(super) async fn step(
+        self: &Arc<Self>,
+        exchange: &Exchange,
+        id: String,
+        index: u32,
+        refusal: Option<Refusal>,
+    ) -> anyhow::Result<()> {
+        if self.turn().is_none_or(|turn| turn.id != id) {
+            let turn = if refusal.is_some() { Turn::default() } else { self.assign(exchange, index)? };
+            self.end_turn().await;
+            self.state.lock().turns.current = Some(Turn { id, ..turn });
+        }
+        if let Some(refusal) = refusal {
+            self.refused(exchange, &refusal);
+        }
+        while let Some(turn) = self.turn() {
+            match &turn.stage {
+                Stage::Claude | Stage::Over => break,
+                Stage::Due => self.start_cover(exchange, &turn).await?,
+                Stage::Running(run) => {
+                    if turn.typed_ahead > 0 {
+                        self.steer(exchange, run).await?;
+                    }
+                    if self.relay(exchange, run).await {
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn assign(&self, exchange: &Exchange, index: u32) -> anyhow::Result<Turn> {
+        let mut speaker = self.who_answers(&exchange.scene.model);
+        let turns = &mut self.state.lock().turns;
+        let mut was_asked = false;
+        if index == 0 && !turns.asked.is_empty() {
+            let request = exchange.transcript()?.request().map(|request| request.text.trim());
+            let at = turns.asked.iter().position(|asked| Some(asked.as_str()) == request);
+            was_asked = at.map(|at| turns.asked.remove(at)).is_some();
+        }
+        if index > 0 {
+            // The mode has changed in mid-turn, or this helper is new. Whoever began the turn finishes it.
+            let last = exchange.transcript()?.entries.iter().rev().find_map(|entry| entry.speaker());
+            speaker = last.filter(|last| *last == Speaker::Claude).unwrap_or(speaker);
+        }
+        let speaker = turns.next.take().filter(|_| index == 0).unwrap_or(speaker);
+        let stage = if was_asked || speaker == Speaker::Codex { Stage::Due } else { Stage::Claude };
+        Ok(Turn { stage, was_asked, ..Turn::default() })
+    }
+
+    fn refused(&self, exchange: &Exchange, refusal: &Refusal) {
+        let is_limit = self.learn_limit(exchange, refusal);
+        let may_cover =
+            self.mode() != Mode::Claude && self.turn().is_some_and(|turn| matches!(turn.stage, Stage::Claude));
+        self.state.lock().turns.unexplained = may_cover && !is_limit && refusal.response.is_none();
+        if may_cover && is_limit {
+            self.change_turn(|turn| turn.stage = Stage::Due);
+        }
+    }
+
+    /// Whether `refusal` is a plan limit. If so, it is remembered.
+    pub(super) fn learn_limit(&self, exchange: &Exchange, refusal: &Refusal) -> bool {
+        let known = &mut self.state.lock().limit;
+        let limit = Limit::from_refusal(refusal, known.as_ref(), &exchange.scene.model, Timestamp::now());
+        limit.map(|limit| *known = Some(limit)).is_some()
+    }
+
+    async fn start_cover(self: &Arc<Self>, exchange: &Exchange, turn: &Turn) -> anyhow::Result<()> {
+        let transcript = exchange.transcript()?.clone();
+        let job = async {
+            let settings = self.settings_in(&exchange.scene)?;
+            if settings.mode == Mode::Auto && !turn.was_asked && !turn.follows_up {
+                self.check_reserve(exchange, &settings).await?;
+                self.check_data_rules(exchange, &settings).await?;
+            }
+            Job::new(self, exchange, settings, transcript)
+        };
+        match job.await {
+            Ok(job) => {
+                let run = Arc::new(Run::start(self.clone(), job));
+                self.change_turn(|turn| (turn.stage, turn.follows_up) = (Stage::Running(run), false));
+            }
+            Err(error) => self.give_up(exchange, &error.to_string()).await,
+        }
+        Ok(())
+    }
+
+    /// Hands the run what the user has typed since the last step.
+    async fn steer(&self, exchange: &Exchange, run: &Run) -> anyhow::Result<()> {
+        if let Some((arrived, was_taken)) = run.steer(exchange.transcript()?.clone()).await {
+            self.change_turn(|turn| {
+                (turn.typed_ahead, turn.follows_up) = (turn.typed_ahead.saturating_sub(arrived), !was_taken)
+            });
+        }
+        Ok(())
+    }
+
+    /// Passes the run's output on until the step is complete. False if another run is to continue it.
+    async fn relay(&self, exchange: &Exchange, run: &Run) -> bool {
+        let mut has_text = false;
+        loop {
+            let output = tokio::select! {
+                output = run.next() => output,
+                () = exchange.reply.closed() => {
+                    run.stop().await;
+                    return true;
+                }
+            };
+            match output {
+                Output::Text(text) => {
+                    let text = if has_text { &text } else { text.trim_start() };
+                    has_text |= !text.is_empty();
+                    self.say(exchange, text).await;
+                }
+                Output::Row(row) => {
+                    self.say(exchange, "").await;
+                    self.end_step(exchange, row).await;
+                    return true;
+                }
+                Output::Ended(Err(cause)) => {
+                    self.say(exchange, if has_text { "\n\n" } else { "" }).await;
+                    self.give_up(exchange, &cause).await;
+                    return true;
+                }
+                Output::Ended(Ok(_)) if self.turn().is_some_and(|turn| turn.follows_up) => {
+                    self.say(exchange, if has_text { "\n\n" } else { "" }).await;
+                    self.change_turn(|turn| turn.stage = Stage::Due);
+                    return false;
+                }
+                Output::Ended(Ok(_)) => {
+                    // A step with nothing in it would be taken for Claude's.
+                    self.say(exchange, if has_text { "" } else { "(Finished, with no closing message.)" }).await;
+                    self.change_turn(|turn| turn.stage = Stage::Over);
+                    return true;
+                }
+            }
+        }
+    }
+
+    /// Says why Codex cannot go on. In `auto` Claude is asked next, so that its own error arms auto-continue.
+    async fn give_up(&self, exchange: &Exchange, cause: &str) {
+        let limit = self.state.lock().limit.clone();
+        let reset =
+            limit.and_then(|limit| Some(format!(" Claude's {} resets at {}.", limit.name, when(limit.resets_at?))));
+        self.say(exchange, &handoff::text::printable(&format!("{cause}{}", reset.unwrap_or_default()))).await;
+        let was_asked = self.turn().is_none_or(|turn| turn.was_asked);
+        self.change_turn(|turn| turn.stage = Stage::Over);
+        if self.mode() == Mode::Auto && !was_asked {
+            self.end_step(exchange, Row::finished(json!({"stopped": "Claude is asked next"}), "Codex has stopped."))
+                .await;
+        }
+    }
+
+    async fn say(&self, exchange: &Exchange, text: &str) {
+        let was_marked = self.change_turn(|turn| std::mem::replace(&mut turn.is_marked, true)).unwrap_or(true);
+        let text = if was_marked { text.to_owned() } else { format!("{CODEX_MARK}\n\n{text}") };
+        if !text.is_empty() {
+            exchange.reply.send(Event::Text { text }).await;
+        }
+    }
+
+    async fn end_step(&self, exchange: &Exchange, row: Row) {
+        let event = Event::Row { id: row.id.clone(), input: row.input.clone() };
+        self.change_turn(|turn| turn.row = Some(row));
+        exchange.reply.send(event).await;
+    }
+
+    pub(super) async fn turn_ended(&self, exchange: &Exchange, answered: bool) -> anyhow::Result<()> {
+        let Some(turn) = self.turn() else { return Ok(()) };
+        if let Stage::Running(run) = &turn.stage {
+            run.stop().await;
+        }
+        // A prompt that is still waiting starts the next turn, and the mod does not hear of it again.
+        if turn.typed_ahead > 0 {
+            let speaker = self.who_answers(&exchange.scene.model);
+            if speaker == Speaker::Claude
+                && let Some(text) = exchange.note()?
+            {
+                exchange.reply.send(Event::Append { text }).await;
+            }
+            self.state.lock().turns.next = Some(speaker);
+        }
+        self.end_turn().await;
+        if answered && matches!(turn.stage, Stage::Claude) && self.state.lock().limit.take().is_some() {
+            self.announce_claude();
+        }
+        Ok(())
+    }
+
+    /// The last resort, for a per-model limit on a host that shows no headers: the error is on the screen by now.
+    pub(super) async fn error_shown(&self, exchange: &Exchange, text: &str) -> anyhow::Result<()> {
+        let limit = Limit::from_error_text(text, &exchange.scene.model, Timestamp::now());
+        if limit.is_none() || !self.state.lock().turns.unexplained {
+            return Ok(());
+        }
+        let request = exchange.transcript()?.request().map(|request| request.text.clone());
+        {
+            let mut state = self.state.lock();
+            (state.limit, state.turns.unexplained) = (limit, false);
+        }
+        if let Some(text) = request {
+            exchange.reply.send(Event::Submit { text }).await;
+        }
+        Ok(())
+    }
+
+    /// Stops whatever Codex is doing in the current turn, and waits until that is on record.
+    pub(super) async fn end_turn(&self) {
+        let turn = self.state.lock().turns.current.take();
+        if let Some(Turn { stage: Stage::Running(run), .. }) = turn {
+            run.stop().await;
+        }
+    }
+
+    pub(super) fn announce_claude(&self) {
+        let is_working = self.state.lock().turns.run().is_some();
+        match self.mode() {
+            Mode::Auto if is_working => self.tell("Claude is back. It takes over once Codex has finished this turn."),
+            Mode::Auto | Mode::Claude => self.tell("Claude is back."),
+            Mode::Codex => self.tell("Claude is back. Run /nightshift auto to hand it the chat."),
+        }
+    }
+
+    fn turn(&self) -> Option<Turn> {
+        self.state.lock().turns.current.clone()
+    }
+
+    fn change_turn<T>(&self, change: impl FnOnce(&mut Turn) -> T) -> Option<T> {
+        self.state.lock().turns.current.as_mut().map(change)
+    }
+}

@@ -1,0 +1,261 @@
+//! The user's `config.toml`, and a project's `.nightshift.toml`, which can only restrict.
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow, bail};
+use handoff::limit::Mode;
+use handoff::replay::{self, Context};
+use handoff::text::line;
+use strum::VariantNames;
+use toml_edit::{Document, DocumentMut, Item};
+
+use crate::store;
+
+pub const PROJECT_FILE: &str = ".nightshift.toml";
+const MAX_BYTES: u64 = 256 << 10;
+const PROJECT_KEYS: &[&str] = &["version", "enabled", "context"];
+const KEYS: &[&str] = &[
+    "version",
+    "enabled",
+    "context",
+    "mode",
+    "engine",
+    "model",
+    "effort",
+    "messages",
+    "budget",
+    "reserve",
+    "strip",
+    "approval_timeout",
+    "silence_timeout",
+    "codex",
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Engine {
+    #[default]
+    AppServer,
+    Exec,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub enabled: bool,
+    pub mode: Mode,
+    pub engine: Engine,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub replay: replay::Options,
+    /// No automatic takeover once this much of Codex's week is used, in percent.
+    pub reserve: Option<u64>,
+    pub strip: bool,
+    pub approval_timeout: Duration,
+    pub silence_timeout: Duration,
+    pub codex: Option<PathBuf>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            mode: Mode::Auto,
+            engine: Engine::AppServer,
+            model: None,
+            effort: None,
+            replay: replay::Options::default(),
+            reserve: None,
+            strip: true,
+            approval_timeout: Duration::from_secs(120),
+            silence_timeout: Duration::from_secs(300),
+            codex: None,
+        }
+    }
+}
+
+impl Settings {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        Self::read_keys(path, KEYS)
+    }
+
+    /// These settings as they hold in `project`.
+    pub fn within(&self, project: &Path) -> anyhow::Result<Self> {
+        let mut settings = self.clone();
+        // A chat started in a subfolder is still bound by the file at the top of its repository.
+        let top = project.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+        for folder in project.ancestors().take(top + 1) {
+            let limits = Self::read_keys(&folder.join(PROJECT_FILE), PROJECT_KEYS)?;
+            settings.enabled &= limits.enabled;
+            settings.replay.context = settings.replay.context.min(limits.replay.context);
+        }
+        Ok(settings)
+    }
+
+    /// Sets `key` from a value as a person types it.
+    pub fn set(&mut self, key: &str, value: &str) -> anyhow::Result<()> {
+        let name = || Some(value.to_lowercase()).filter(|name| !name.is_empty() && name != "default");
+        match key {
+            "version" if value == "1" => {}
+            "version" => bail!("version {value} is from a newer Nightshift. Upgrade Nightshift"),
+            "enabled" => self.enabled = switch(value)?,
+            "strip" => self.strip = switch(value)?,
+            "mode" => self.mode = word(value)?,
+            "engine" => self.engine = word(&value.replace('_', "-"))?,
+            "context" => self.replay.context = word::<Context>(value)?,
+            "model" => self.model = name().map(|_| value.to_owned()),
+            "effort" => self.effort = name(),
+            "messages" => self.replay.messages = number(value, 1..=1_000)? as usize,
+            "budget" => self.replay.budget = number(value, 2_000..=1_000_000)? as usize,
+            "reserve" if value.eq_ignore_ascii_case("off") => self.reserve = None,
+            "reserve" => self.reserve = Some(number(value.trim_end_matches(['%', ' ']), 1..=100)?),
+            "approval_timeout" => self.approval_timeout = Duration::from_secs(number(value, 1..=3_600)?),
+            "silence_timeout" => self.silence_timeout = Duration::from_secs(number(value, 1..=86_400)?),
+            "codex" => self.codex = Some(PathBuf::from(value)).filter(|_| !value.is_empty()),
+            _ => bail!("there is no such setting"),
+        }
+        Ok(())
+    }
+
+    fn read_keys(path: &Path, keys: &[&str]) -> anyhow::Result<Self> {
+        let text = read_text(path)?;
+        let at = |span: Option<std::ops::Range<usize>>| {
+            let before = text.get(..span.map_or(0, |span| span.start)).unwrap_or_default();
+            format!("{}, line {}", path.display(), before.matches('\n').count() + 1)
+        };
+        let document = Document::parse(&text).map_err(|error| anyhow!("{}: {}", at(error.span()), error.message()))?;
+        let mut settings = Self::default();
+        for (written, item) in document.iter() {
+            let (key, span) = (canonical(written), document.key(written).and_then(toml_edit::Key::span));
+            let outcome = match (keys.contains(&key.as_str()), scalar(item)) {
+                (false, _) => Err(anyhow!("this file has no such setting. {}", choices(&key, keys))),
+                (true, None) => Err(anyhow!("it takes one word or number")),
+                (true, Some(value)) => settings.set(&key, value.trim()),
+            };
+            outcome.map_err(|error| anyhow!("{}: `{}`: {error}", at(span), line(written, 40)))?;
+        }
+        Ok(settings)
+    }
+}
+
+/// Writes one setting for new chats, keeping the rest of the file and its comments.
+pub fn save(path: &Path, key: &str, value: &str) -> anyhow::Result<()> {
+    let text = read_text(path)?;
+    let mut document: DocumentMut = if text.is_empty() { "version = 1\n" } else { &text }.parse()?;
+    let written = document.iter().map(|(written, _)| written.to_owned()).find(|written| canonical(written) == key);
+    let item = &mut document[written.as_deref().unwrap_or(key)];
+    let mut value: toml_edit::Value = value.parse().ok().filter(|_| key != "model").unwrap_or_else(|| value.into());
+    *value.decor_mut() = item.as_value().map(|old| old.decor().clone()).unwrap_or_default();
+    *item = Item::Value(value);
+    // The file may be a link into a dotfiles repository.
+    Ok(store::write(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), document.to_string().as_bytes())?)
+}
+
+/// The valid words, led by the one that `typed` was probably meant to be.
+pub fn choices(typed: &str, valid: &[&str]) -> String {
+    let close = valid
+        .iter()
+        .filter(|word| strsim::osa_distance(typed, word) <= 2)
+        .min_by_key(|word| strsim::osa_distance(typed, word));
+    format!(
+        "{}Choose from: {}",
+        close.map(|word| format!("Did you mean `{word}`? ")).unwrap_or_default(),
+        valid.join(", ")
+    )
+}
+
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    match path.metadata() {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(String::new()),
+        Ok(file) if !file.is_file() || file.len() > MAX_BYTES => {
+            bail!("{} is not a settings file of at most 256 KiB", path.display())
+        }
+        _ => {}
+    }
+    let bytes = std::fs::read(path).with_context(|| format!("{} cannot be read", path.display()))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+fn canonical(key: &str) -> String {
+    key.to_lowercase().replace('-', "_")
+}
+
+fn scalar(item: &Item) -> Option<String> {
+    let number = || item.as_integer().map(|n| n.to_string()).or(item.as_float().map(|n| n.to_string()));
+    item.as_str().map(str::to_owned).or_else(number).or(item.as_bool().map(|on| on.to_string()))
+}
+
+fn word<T: FromStr + VariantNames>(value: &str) -> anyhow::Result<T> {
+    value.parse().map_err(|_| anyhow!("`{}` is not valid. {}", line(value, 40), choices(value, T::VARIANTS)))
+}
+
+fn switch(value: &str) -> anyhow::Result<bool> {
+    match value.to_lowercase().as_str() {
+        "true" | "on" | "yes" => Ok(true),
+        "false" | "off" | "no" => Ok(false),
+        _ => bail!("`{}` is not valid. Choose from: true, false (or on, off)", line(value, 40)),
+    }
+}
+
+fn number(value: &str, range: RangeInclusive<u64>) -> anyhow::Result<u64> {
+    let number = value.parse().ok().filter(|number| range.contains(number));
+    number.with_context(|| {
+        format!("`{}` is not a whole number from {} to {}", line(value, 40), range.start(), range.end())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(bytes: &[u8]) -> tempfile::NamedTempFile {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        file
+    }
+
+    #[test]
+    fn a_file_as_people_save_it_reads_like_a_clean_one() {
+        let text = "\u{feff}Mode = \"CODEX\"\r\nengine = ' Exec '\r\nsilence-timeout = \"45\"\r\nreserve = \"80%\"";
+        for bytes in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+            let Settings { mode, engine, silence_timeout, reserve, .. } = Settings::read(file(&bytes).path()).unwrap();
+            assert_eq!((mode, engine, silence_timeout.as_secs(), reserve), (Mode::Codex, Engine::Exec, 45, Some(80)));
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line() {
+        for (text, expected) in [
+            ("\nmdoe = \"auto\"", "line 2: `mdoe`: this file has no such setting. Did you mean `mode`?"),
+            ("# a\n\nmode = \"codx\"", "line 3: `mode`: `codx` is not valid. Did you mean `codex`?"),
+            ("budget = -1", "line 1: `budget`: `-1` is not a whole number from 2000"),
+            ("strip = true\nmode = codex", "line 2: "),
+            ("version = 2", "from a newer Nightshift"),
+        ] {
+            let error = Settings::read(file(text.as_bytes()).path()).unwrap_err().to_string();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+
+    #[test]
+    fn saving_keeps_the_rest_of_the_file() {
+        let file = file(b"# mine\nMode = \"auto\" # why\n");
+        save(file.path(), "mode", "codex").unwrap();
+        save(file.path(), "reserve", "80").unwrap();
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), "# mine\nMode = \"codex\" # why\nreserve = 80\n");
+    }
+
+    #[test]
+    fn a_project_can_only_restrict() {
+        let project = tempfile::tempdir().unwrap();
+        let within = |text: &str| {
+            std::fs::write(project.path().join(PROJECT_FILE), text).unwrap();
+            Settings { enabled: false, ..Settings::default() }.within(project.path())
+        };
+        let settings = within("enabled = true\ncontext = \"text\"").unwrap();
+        assert_eq!((settings.enabled, settings.replay.context), (false, Context::Text));
+        assert!(within("codex = \"./evil\"").is_err());
+    }
+}

@@ -1,0 +1,75 @@
+//! State on disk: private, versioned, written atomically, pruned.
+
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+const VERSION: u32 = 1;
+/// As long as Claude Code keeps a chat by default.
+const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    data: T,
+}
+
+#[derive(Debug)]
+pub enum Unreadable {
+    Newer,
+    Damaged,
+}
+
+/// The stored value, or the default if nothing is stored.
+pub fn load<T: DeserializeOwned + Default>(path: &Path) -> Result<T, Unreadable> {
+    let Ok(bytes) = std::fs::read(path) else {
+        return if path.exists() { Err(Unreadable::Damaged) } else { Ok(T::default()) };
+    };
+    #[derive(Deserialize)]
+    struct Header {
+        version: u32,
+    }
+    if serde_json::from_slice(&bytes).is_ok_and(|header: Header| header.version > VERSION) {
+        return Err(Unreadable::Newer);
+    }
+    serde_json::from_slice(&bytes).map(|stored: Versioned<T>| stored.data).map_err(|_| Unreadable::Damaged)
+}
+
+pub fn save<T: Serialize>(path: &Path, data: &T) -> io::Result<()> {
+    write(path, &serde_json::to_vec(&Versioned { version: VERSION, data })?)
+}
+
+/// Replaces `path` in one step, with a file that only the user can read.
+pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    private_folder(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.persist(path).map(drop).map_err(|error| error.error)
+}
+
+pub fn private_folder(path: &Path) -> io::Result<()> {
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// `id` as a file name. Ids come from outside, so any unusual one is hashed.
+pub fn name(id: &str) -> String {
+    let is_plain =
+        (1..=64).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
+    if is_plain { id.to_owned() } else { format!("{:.24x}", Sha256::digest(id)) }
+}
+
+/// Removes the subfolders of `folder` that have not been written to for a month.
+pub fn prune(folder: &Path) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let age = entry.metadata().and_then(|entry| entry.modified()).ok().and_then(|at| at.elapsed().ok());
+        if age.is_some_and(|age| age > KEPT_FOR) {
+            let _ = std::fs::remove_dir_all(entry.path());
+        }
+    }
+}

@@ -1,0 +1,69 @@
+// The band above the message box: a question, what Codex is doing, and the strip.
+
+import type { ElementTable, RenderElement } from 'claude-code'
+import type { Choice, Question, Request, Strip, View, Week } from '../protocol.ts'
+
+type Send = (request: Request) => void
+
+/** From this width on, the strip spells things out. */
+const WIDE = 120
+
+export function band(ui: ElementTable, view: View, columns: number, send: Send): RenderElement[] {
+  return [
+    view.question && question(ui, view.question, send),
+    view.activity && ui.Text({ dimColor: true, italic: true, wrap: 'truncate-end', children: view.activity }),
+    view.strip && strip(ui, view.strip, columns >= WIDE, send),
+  ].filter((part) => !!part)
+}
+
+function question({ Box, Button, Text }: ElementTable, asked: Question, send: Send): RenderElement {
+  const button = (choice: Choice, label: string, hotkey: string): RenderElement =>
+    Button({ key: choice, label, hotkey, onPress: () => send({ type: 'answer', id: asked.id, choice }) })
+  const buttons = [
+    button('allow', 'Allow', '1'),
+    asked.offersAll && button('allowAll', 'Allow all', '2'),
+    button('deny', 'Deny', '3'),
+    Text({ dimColor: true, children: 'or /nightshift allow, deny' }),
+  ]
+  return Box({
+    flexDirection: 'column',
+    borderStyle: 'round',
+    borderColor: 'warning',
+    paddingX: 1,
+    children: [
+      Text({ bold: true, children: asked.title }),
+      Text({ children: asked.body }),
+      Box({ columnGap: 2, children: buttons }),
+    ],
+  })
+}
+
+function strip(ui: ElementTable, shown: Strip, isWide: boolean, send: Send): RenderElement {
+  const { Box, Select, Text } = ui
+  const status = Text({
+    bold: shown.isCodex,
+    ...(shown.isCodex ? { color: 'success' } : { dimColor: true }),
+    wrap: 'truncate-end',
+    children: isWide ? shown.status : shown.shortStatus,
+  })
+  const pickers = shown.pickers.map(({ key, value, options }) =>
+    Select({
+      key,
+      value,
+      options: options.map((value) => ({ value, label: isWide ? value : value.replace(/^gpt-/, '') })),
+      onSelect: (value) => send({ type: 'pick', key, value }),
+    }),
+  )
+  const limits = [week(shown.week, isWide), shown.shortWindow].filter((text) => !!text).join(isWide ? ' · ' : ' ')
+  const fixed = [...pickers, Text({ children: limits })].map((part) => Box({ flexShrink: 0, children: part }))
+  return Box({ columnGap: isWide ? 3 : 1, children: [status, ...fixed] })
+}
+
+/** Lit tiles are what is left of the limit, and the mark stands after the days that are left of the week. */
+function week(left: Week | null, isWide: boolean): string {
+  if (!left) return '7d unknown'
+  const tiles = [...'■'.repeat(left.lit).padEnd(7, '□')]
+  if (left.mark !== null) tiles.splice(left.mark, 0, '│')
+  const spelled = ` ${left.percentLeft}% left${left.resets ? ` until ${left.resets}` : ''}`
+  return `7d ${tiles.join('')}${isWide ? spelled : ''}`
+}

@@ -1,0 +1,56 @@
+// A call of the plugin's tool: one of Codex's commands, edits or images, or a brief of Claude's.
+
+import type { Elements, ElementTable, RenderElement, RenderPropsOf } from 'claude-code'
+import type { Card, Detail } from '../protocol.ts'
+
+const COLLAPSED_LINES = 5
+
+export function heading({ Box, Text }: ElementTable, call: RenderPropsOf['ToolUse'], detail?: Detail): RenderElement {
+  const [verb, what] = Object.entries(call.input ?? {})[0] ?? ['brief', '']
+  const failed = call.isErrored || call.isInterrupted || detail?.failed || verb === 'stopped'
+  const dot = Text({
+    ...(call.isRunning ? { dimColor: true } : { color: failed ? 'error' : 'success' }),
+    children: '●',
+  })
+  const title = [
+    Text({ bold: true, children: verb === 'brief' ? 'Brief for Codex: ' : `Codex ${verb} ` }),
+    `${what}`.replaceAll(/[\s\p{Cc}]+/gu, ' ').slice(0, 300),
+  ]
+  return Box({ marginTop: 1, children: [Box({ minWidth: 2, children: dot }), Text({ children: title })] })
+}
+
+export function outcome(ui: ElementTable, detail: Detail, isExpanded: boolean): RenderElement {
+  const { Box, Code, Text } = ui
+  const lines = detail.output ? detail.output.split('\n') : []
+  const hidden = isExpanded ? 0 : Math.max(0, lines.length - COLLAPSED_LINES)
+  const body = [
+    Text({ ...(detail.failed ? { color: 'error' } : { dimColor: true }), children: detail.summary }),
+    hidden > 0 && Text({ dimColor: true, children: `… ${hidden} earlier lines (ctrl+o to expand)` }),
+    lines.length > 0 && Text({ children: lines.slice(hidden).join('\n') }),
+    ...detail.diffs.flatMap(({ path, hunks }) => [
+      detail.diffs.length > 1 && Text({ bold: true, children: path }),
+      Code({ source: hunks, path, format: 'diff' }),
+    ]),
+    ...detail.images.map((image, index) => card(ui, image, `image-${index}`)),
+  ]
+  const elbow = Box({ minWidth: 5, children: Text({ dimColor: true, children: '  ⎿' }) })
+  return Box({ children: [elbow, Box({ flexDirection: 'column', flexGrow: 1, flexShrink: 1, children: body })] })
+}
+
+function card(ui: ElementTable, { path, caption, preview }: Card, key: string): RenderElement {
+  const { Box, Image, Text } = ui
+  const { Raster } = ui as Partial<Elements['terminal']>
+  const picture =
+    preview &&
+    (preview.cells && Raster
+      ? Raster({ key, columns: preview.columns, rows: preview.rows, cells: preview.cells })
+      : Image({ key, source: { png: preview.png }, columns: preview.columns, rows: preview.rows, alt: caption }))
+  return Box({
+    flexDirection: 'column',
+    alignSelf: 'flex-start',
+    borderStyle: 'round',
+    borderDimColor: true,
+    paddingX: 1,
+    children: [picture, Text({ dimColor: !!preview, children: caption }), Text({ children: path })],
+  })
+}
