@@ -12,7 +12,8 @@ use anyhow::{Context, ensure};
 const PLUGIN: &[&str] = &[".claude-plugin/plugin.json", ".claude-plugin/marketplace.json", "hooks"];
 const PAPERS: &[&str] = &["LICENSE", "NOTICE", "README.md"];
 
-/// `NIGHTSHIFT_BIN` names a helper that is already built, in place of a release build.
+/// `NIGHTSHIFT_BIN` names a helper that is already built, in place of a release build. `NIGHTSHIFT_DIST` names
+/// another folder for the archive, so that a test never replaces a real one.
 pub fn run() -> anyhow::Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).context("xtask is not in a checkout")?;
     let helper = match std::env::var_os("NIGHTSHIFT_BIN").filter(|path| !path.is_empty()) {
@@ -22,7 +23,7 @@ pub fn run() -> anyhow::Result<()> {
     ensure!(helper.is_file(), "There is no helper at {}. Build it, or unset NIGHTSHIFT_BIN.", helper.display());
 
     let name = format!("nightshift-{}-{OS}-{ARCH}", env!("CARGO_PKG_VERSION"));
-    let out = root.join("target/dist");
+    let out = std::env::var_os("NIGHTSHIFT_DIST").map_or_else(|| root.join("target/dist"), PathBuf::from);
     let archive = pack(root, &helper, &out, &name)
         .with_context(|| format!("No archive could be written in {}. Correct this and try again", out.display()))?;
     println!("Packed the plugin and {} into\n{}\n", helper.display(), archive.display());

@@ -1,0 +1,250 @@
+//! Each way to install, in a throwaway home outside the checkout, and what `nightshift doctor` says there.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use testkit::{Expect, Hosts, Options, World, eventually, json, workspace};
+
+use crate::HELPER;
+
+const PLUGIN: &str = ".local/share/nightshift/plugin";
+
+#[test]
+fn install_upgrade_and_uninstall() {
+    for hosts in [Hosts::pinned(), Hosts::oldest()] {
+        let world = user(World::with(HELPER.as_ref(), Options { hosts, ..Options::default() }));
+        let plugin = world.home.join(PLUGIN);
+        failing(&world, HELPER, "doctor").has("not installed in Claude Code. Run `nightshift install`");
+        passing(&world, HELPER, "install").has("sends to OpenAI").has("last 20 messages").has("enabled = false");
+        files(&world, &plugin).has("hooks/register.ts").lacks(".test.").lacks(".claude-plugin/types");
+        sees_a_takeover(&world);
+
+        // Another build with the same version number, which the user has also disabled.
+        let older = world.root.join("older");
+        fs::copy(HELPER, &older).unwrap();
+        world.sh("echo >> ../older");
+        passing(&world, &older, "install");
+        failing(&world, HELPER, "doctor").has("another build").has("Run `nightshift install`");
+        world.write(plugin.join("hooks/dropped.ts"), "");
+        passing(&world, "claude", "plugin disable nightshift@nightshift");
+        failing(&world, HELPER, "doctor").has("claude plugin enable nightshift@nightshift");
+        passing(&world, HELPER, "install");
+        files(&world, &plugin).lacks("dropped.ts");
+
+        world.codex.forget();
+        passing(&world, HELPER, "doctor").has("Codex is ready").has("signed in with ChatGPT").has("% of ");
+        assert!(world.codex.requests().is_empty(), "doctor asked a model");
+        sees_a_takeover(&world);
+
+        world.settings("strip = false\n");
+        passing(&world, plugin.join("libexec/nightshift"), "uninstall").has("is removed").has("config.toml");
+        passing(&world, HELPER, "uninstall").has("not installed");
+        passing(&world, "claude", "plugin list --json").lacks("nightshift");
+        assert!(!plugin.exists());
+        assert!(world.home.join(".config/nightshift/config.toml").exists());
+        assert!(world.home.join(".local/state/nightshift").exists());
+    }
+}
+
+#[test]
+fn the_archive_installs_without_rust() {
+    let world = user(crate::world());
+    let (succeeded, printed) =
+        run(cargo().args(["xtask", "dist"]).env("NIGHTSHIFT_BIN", HELPER).env("NIGHTSHIFT_DIST", &world.root), 900);
+    assert!(succeeded, "{printed}");
+    let archive = printed.lines().find(|line| line.starts_with('/') && line.ends_with(".tar.gz")).unwrap();
+    let name = Path::new(archive).file_name().unwrap().to_str().unwrap().trim_end_matches(".tar.gz");
+    assert!(run(world.command("tar").args(["-xzf", archive]).current_dir(&world.root), 60).0);
+
+    let (unpacked, plugin) = (world.root.join(name), world.home.join(PLUGIN));
+    passing(&world, unpacked.join("libexec/nightshift"), "install").has(format!("{PLUGIN}/libexec/nightshift doctor"));
+    world.sh(&format!("cd ../{name} && rm LICENSE NOTICE && rm -f README.md"));
+    assert_eq!(files(&world, &unpacked), files(&world, &plugin));
+    fs::remove_dir_all(unpacked).unwrap();
+    sees_a_takeover(&world);
+}
+
+#[test]
+#[ignore = "slow: runs under --full"]
+fn cargo_installs_from_a_git_url() {
+    let world = user(crate::world());
+    // The same URL and, for the same files, the same commit: Cargo then reuses what it built last time.
+    let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install-from-git");
+    let repository = kept.join("nightshift");
+    let _ = fs::remove_dir_all(&repository);
+    copy_checkout(&repository);
+    let mut commit = world.command("sh");
+    commit.args([
+        "-c",
+        "git init -qb main && git add . && git -c user.name=T -c user.email=t@example.com commit -qm all",
+    ]);
+    commit.envs(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2020-01-01T00:00:00Z")));
+    assert!(run(commit.current_dir(&repository), 60).0);
+
+    let mut install = cargo();
+    // Not `--offline`, under which Cargo refuses even a `file://` URL.
+    install.args(["install", "--debug", "--locked", "nightshift", "--git"]);
+    install.arg(format!("file://{}", repository.display()));
+    install.arg("--root").arg(world.home.join(".cargo")).arg("--target-dir").arg(kept.join("target"));
+    let (succeeded, printed) = run(&mut install, 1_800);
+    assert!(succeeded, "{printed}");
+    passing(&world, world.home.join(".cargo/bin/nightshift"), "install");
+    sees_a_takeover(&world);
+}
+
+#[test]
+fn from_the_marketplace_with_no_helper_the_user_is_told_once() {
+    let world = user(crate::world());
+    copy_checkout(&world.root.join("clone"));
+    passing(&world, "claude", "plugin marketplace add ../clone");
+    passing(&world, "claude", "plugin install nightshift@nightshift");
+
+    let mut chat = world.bare_chat(&[]);
+    for reply in ["Claude works.", "Claude still works."] {
+        world.claude.script(json!([{"text": reply}]));
+        chat.say("Hello").has(reply);
+    }
+    let notices = chat.notices();
+    assert_eq!(notices.iter().filter(|notice| notice.contains("cargo install")).count(), 1, "{notices:?}");
+    chat.close();
+
+    // The helper, once it is there, replaces the marketplace of the same name.
+    passing(&world, HELPER, "install");
+    passing(&world, "claude", "plugin marketplace list --json").has(PLUGIN).lacks("/clone");
+    sees_a_takeover(&world);
+}
+
+#[test]
+fn doctor_names_each_fix() {
+    let mut world = user(crate::world());
+    passing(&world, HELPER, "install");
+
+    world.write(".nightshift.toml", "enabled = false\n");
+    passing(&world, HELPER, "doctor").has("Switched off in this project").has("1 warning");
+
+    world.write(".nightshift.toml", "mode = \"codex\"\n");
+    world.settings("# mine\nmode = \"codx\"\n");
+    world.sign_out();
+    failing(&world, HELPER, "doctor")
+        .has("config.toml, line 2")
+        .has("Did you mean `codex`?")
+        .has(".nightshift.toml, line 1")
+        .has("Codex is signed out. Run `codex login`.")
+        .has("3 failures");
+
+    world.settings("codex = \"~/moved/codex\"\n");
+    world.write(world.home.join(".codex/config.toml"), "model =\n");
+    failing(&world, HELPER, "doctor")
+        .has("moved/codex does not start")
+        .has("Correct `codex` in")
+        .has("Codex's settings in");
+
+    world.settings("");
+    keep_on_path(&mut world, &["claude"]);
+    let report = failing(&world, HELPER, "doctor");
+    report.has("Install Git");
+    // A developer's own Codex in one of these would be found, rightly.
+    let system = ["/usr/local", "/opt/homebrew", "/home/linuxbrew/.linuxbrew"];
+    if !system.iter().any(|prefix| Path::new(prefix).join("bin/codex").exists()) {
+        report.has("Codex is not installed. Install it with `npm install -g @openai/codex`");
+    }
+}
+
+#[test]
+fn hosts_off_the_path_are_found_without_node() {
+    for folder in [".nvm/versions/node/v22.0.0/bin", ".local/bin"] {
+        let mut world = user(crate::world());
+        let (folder, hosts) = (world.home.join(folder), Hosts::pinned());
+        fs::create_dir_all(&folder).unwrap();
+        symlink(hosts.codex(), folder.join("codex")).unwrap();
+        symlink(hosts.claude(), folder.join("claude")).unwrap();
+        let path = keep_on_path(&mut world, &["sh", "bash", "env", "git"]);
+
+        passing(&world, HELPER, "install");
+        passing(&world, HELPER, "doctor").has("Codex is ready");
+        symlink(hosts.claude(), path.join("claude")).unwrap();
+        sees_a_takeover(&world);
+    }
+}
+
+/// A world in which the plugin has to find its helper as a user's would.
+fn user(mut world: World) -> World {
+    world.env.remove("NIGHTSHIFT_BIN");
+    world
+}
+
+#[track_caller]
+fn sees_a_takeover(world: &World) {
+    world.claude.exhaust(3_600, "five_hour");
+    world.codex.script(json!([{"text": "Codex has the shift."}]));
+    let mut chat = world.bare_chat(&[]);
+    assert!(!chat.say("Carry on with the parser").has("Codex has the shift.").is_error);
+    world.codex.saw().has("Carry on with the parser");
+    chat.close();
+}
+
+/// Makes `PATH` one folder with only these programs, and returns it.
+fn keep_on_path(world: &mut World, programs: &[&str]) -> PathBuf {
+    let folder = world.root.join("path");
+    fs::create_dir(&folder).unwrap();
+    for name in programs {
+        symlink(which::which_in(name, world.env.get("PATH"), "/").unwrap(), folder.join(name)).unwrap();
+    }
+    world.env.insert("PATH".into(), folder.display().to_string());
+    folder
+}
+
+/// What a clone would hold if everything were committed now.
+fn copy_checkout(to: &Path) {
+    let list = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
+    let (succeeded, listed) = run(Command::new("git").args(list).current_dir(workspace()), 60);
+    assert!(succeeded, "{listed}");
+    for file in listed.split('\0').filter(|file| workspace().join(file).is_file()) {
+        fs::create_dir_all(to.join(file).parent().unwrap()).unwrap();
+        fs::copy(workspace().join(file), to.join(file)).unwrap();
+    }
+}
+
+fn files(world: &World, folder: &Path) -> String {
+    world.sh(&format!("cd '{}' && find . -type f | sort", folder.display()))
+}
+
+/// Cargo alone keeps the developer's environment, for its toolchain and its downloaded crates.
+fn cargo() -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(workspace());
+    // Set for this test by Cargo. Build scripts that watch them would run again, and their crates be rebuilt.
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|ours| name.to_string_lossy().starts_with(ours)) {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
+}
+
+#[track_caller]
+fn passing(world: &World, program: impl AsRef<OsStr>, args: &str) -> String {
+    let (succeeded, printed) = run(world.command(program).args(args.split(' ')), 120);
+    assert!(succeeded, "`{args}` failed:\n{printed}");
+    printed
+}
+
+#[track_caller]
+fn failing(world: &World, program: impl AsRef<OsStr>, args: &str) -> String {
+    let (succeeded, printed) = run(world.command(program).args(args.split(' ')), 120);
+    assert!(!succeeded, "`{args}` succeeded:\n{printed}");
+    printed
+}
+
+/// Whether the command succeeded, and all that it printed.
+#[track_caller]
+fn run(command: &mut Command, seconds: u64) -> (bool, String) {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let handle = || log.as_file().try_clone().unwrap();
+    let mut child = command.stdin(Stdio::null()).stdout(handle()).stderr(handle()).spawn().unwrap();
+    eventually(&format!("{:?} to end", command.get_program()), seconds, || child.try_wait().unwrap().is_some());
+    (child.wait().unwrap().success(), fs::read_to_string(&log).unwrap())
+}
