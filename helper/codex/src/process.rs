@@ -151,8 +151,9 @@ fn watch(
     std::thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(&input)));
     std::thread::spawn(move || {
         let status = child.wait().ok();
-        ended
-            .send(Ending::Exited(status.and_then(|status| status.code().or(Some(128 + status.signal()?))).unwrap_or(1)))
+        ended.send(Ending::Exited(
+            status.and_then(|status| status.code().or(status.signal().map(|n| 128 + n))).unwrap_or(1),
+        ))
     });
 
     let mut family = Family::default();

@@ -80,6 +80,8 @@ pub struct Replay {
     /// The current request, then what Claude had already done about it.
     pub prompt: String,
     pub images: Vec<Image>,
+    /// How many earlier messages are not in `history`.
+    pub left_out: usize,
 }
 
 impl Replay {
@@ -87,17 +89,22 @@ impl Replay {
     pub fn full(transcript: &Transcript, kept: &Keepsakes, options: Options) -> Self {
         let kept = kept.with(transcript);
         let todos = kept.todos.iter().map(Todo::to_string).collect::<Vec<_>>().join("\n");
-        let prompts = transcript.entries.iter().filter_map(Entry::prompt).count();
-        let first_request = kept.first_request.filter(|_| prompts > 1 || transcript.summary.is_some());
-        let pinned = [
-            ("The project's instructions (CLAUDE.md). Follow them", transcript.instructions.join("\n\n")),
-            ("The chat's first request", first_request.unwrap_or_default()),
-            ("A summary of the earlier chat", transcript.summary.clone().unwrap_or_default()),
-            ("The open to-do list", todos),
-        ];
-        let pinned = pinned.into_iter().filter(|(_, text)| !text.is_empty());
-        let pinned = pinned.map(|(heading, text)| format!("{heading}:\n{}", mask::secrets(&text)));
-        Self::build(pinned.collect(), &transcript.entries, options)
+        let build = |first_request: Option<String>| {
+            let pinned = [
+                ("The project's instructions (CLAUDE.md). Follow them", transcript.instructions.join("\n\n")),
+                ("The chat's first request", first_request.unwrap_or_default()),
+                ("A summary of the earlier chat", transcript.summary.clone().unwrap_or_default()),
+                ("The open to-do list", todos.clone()),
+            ];
+            let pinned = pinned.into_iter().filter(|(_, text)| !text.is_empty());
+            let pinned = pinned.map(|(heading, text)| format!("{heading}:\n{}", mask::secrets(&text)));
+            Self::build(pinned.collect(), &transcript.entries, options)
+        };
+        // The first request is repeated only where it is not among the messages.
+        match transcript.summary.is_none().then(|| build(None)) {
+            Some(replay) if replay.left_out == 0 => replay,
+            _ => build(kept.first_request),
+        }
     }
 
     /// Only what is new to a thread that was told up to `seen`; nothing if that thread no longer fits the chat.
@@ -137,12 +144,13 @@ impl Replay {
         };
         let room = options.budget.saturating_sub(len(&prompt));
         draft.shed(room);
+        let left_out = draft.left_out;
         let (history, progress) = draft.finish(room);
         if let Some(progress) = progress {
             prompt =
                 format!("{prompt}\n\nThis much is already done. Carry on from here, and do not repeat it:\n{progress}");
         }
-        Self { history, prompt, images: request.map(|request| request.images.clone()).unwrap_or_default() }
+        Self { history, prompt, left_out, images: request.map(|request| request.images.clone()).unwrap_or_default() }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the environment says about this user's machine. Nothing else in the helper reads the environment.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
@@ -20,6 +20,7 @@ pub struct Machine {
     pub data: PathBuf,
     pub codex_home: PathBuf,
     pub claude_config: PathBuf,
+    claude_tmp: PathBuf,
     /// Whether Claude Code can draw real pixels in this terminal.
     pub has_graphics: bool,
 }
@@ -42,10 +43,21 @@ impl Machine {
             data: folder("XDG_DATA_HOME", ".local/share").join("nightshift"),
             codex_home: folder("CODEX_HOME", ".codex"),
             claude_config: folder("CLAUDE_CONFIG_DIR", ".claude"),
+            claude_tmp: folder("CLAUDE_CODE_TMPDIR", &folder("TMPDIR", "/tmp").to_string_lossy()),
             has_graphics: matches!(text("TERM").as_str(), "xterm-kitty" | "xterm-ghostty")
                 || matches!(text("TERM_PROGRAM").as_str(), "ghostty" | "iTerm.app"),
             home,
         })
+    }
+
+    /// The file in which Claude Code keeps the image that a chat's prompts call `[Image #number]`.
+    pub fn pasted_image(&self, session: &str, number: u32) -> Option<PathBuf> {
+        let own = format!("claude-{}", rustix::process::getuid().as_raw());
+        let projects = [&self.claude_tmp, Path::new("/tmp")].map(|tmp| tmp.join(&own).read_dir());
+        let folders = projects.into_iter().flatten().flatten().flatten().map(|project| project.path().join(session).join("images"));
+        let folders = folders.chain([self.claude_config.join("image-cache").join(session)]);
+        let mut files = folders.filter_map(|folder| folder.read_dir().ok()).flatten().flatten().map(|file| file.path());
+        files.find(|file| file.file_stem().is_some_and(|stem| *stem == *number.to_string()))
     }
 
     /// Where to look for Codex. `program` is the `codex` setting.

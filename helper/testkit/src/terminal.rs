@@ -23,6 +23,13 @@ pub struct Terminal {
 impl Terminal {
     #[track_caller]
     pub(crate) fn start(world: &World, columns: u16, flags: &[&str]) -> Self {
+        let terminal = Self::run(world, columns, &[&["claude"], flags].concat());
+        terminal.wait("the prompt box", |screen| prompt_box(screen).is_some());
+        terminal
+    }
+
+    #[track_caller]
+    pub(crate) fn run(world: &World, columns: u16, command: &[&str]) -> Self {
         static STARTED: AtomicU32 = AtomicU32::new(0);
         let terminal = Self {
             tmux: which::which("tmux").expect("tmux is installed; `cargo xtask test` installs it"),
@@ -34,9 +41,8 @@ impl Terminal {
         let options = ["set", "-g", "remain-on-exit", "on", ";", "set", "-g", "status", "off", ";"];
         let options = [&options[..], &["set", "-s", "escape-time", "0", ";"]].concat();
         // tmux hands a command of one word to a shell, which may change the environment.
-        let session = ["new-session", "-d", "-x", &columns.to_string(), "-y", ROWS, "/usr/bin/env", "claude"];
-        terminal.tmux(&[&options, &session[..], flags].concat());
-        terminal.wait("the prompt box", |screen| prompt_box(screen).is_some());
+        let session = ["new-session", "-d", "-x", &columns.to_string(), "-y", ROWS, "/usr/bin/env"];
+        terminal.tmux(&[&options, &session[..], command].concat());
         terminal
     }
 

@@ -220,6 +220,12 @@ impl World {
     pub fn bare_terminal(&self, columns: u16, flags: &[&str]) -> Terminal {
         Terminal::start(self, columns, &with_mode(flags))
     }
+
+    /// A terminal in which `script` runs.
+    #[track_caller]
+    pub fn shell(&self, columns: u16, script: &str) -> Terminal {
+        Terminal::run(self, columns, &["/bin/sh", "-c", script])
+    }
 }
 
 impl Drop for World {

@@ -53,9 +53,9 @@ impl Briefing {
         };
         // The host expands mentions only in what is typed at its own prompt.
         let unexpanded =
-            job.transcript.request().filter(|request| request.shown.is_empty() && request.images.is_empty());
-        let mentioned_images =
-            unexpanded.map(|request| attach(job, &request.text, &mut replay.prompt)).unwrap_or_default();
+            job.transcript.request().filter(|request| request.shown.is_empty());
+        let mentioned = unexpanded.map(|request| attach(job, &request.text, &mut replay.prompt));
+        let mentioned_images = mentioned.filter(|_| replay.images.is_empty()).unwrap_or_default();
         Self { introduction: thread.is_none().then_some(introduction), thread, replay, mentioned_images }
     }
 
@@ -71,7 +71,7 @@ impl Briefing {
             setup,
             history,
             prompt,
-            images: [pasted, self.mentioned_images.clone()].concat(),
+            images: [pasted, job.pasted.clone(), self.mentioned_images.clone()].concat(),
         })
     }
 

@@ -95,9 +95,10 @@ impl<'a> Follower<'a> {
     }
 
     /// Codex's last message, and whether it has said or done anything.
-    pub fn finish(self, succeeded: bool) -> (String, bool) {
+    pub fn finish(self, outcome: Option<&Result<(), Error>>) -> (String, bool) {
         let Runner { serve, job, .. } = self.runner;
-        let status = if succeeded { "still running" } else { "stopped" };
+        let succeeded = matches!(outcome, Some(Ok(())));
+        let status = outcome.map_or("interrupted", |_| if succeeded { "still running" } else { "stopped" });
         self.runner.note(|turn| {
             turn.answered(self.speech.last_message());
             self.rows.values().filter_map(OpenRow::command).for_each(|command| turn.ran(command, status));

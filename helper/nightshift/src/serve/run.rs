@@ -1,5 +1,6 @@
 //! A run of Codex as its owner sees it: what it is to do, and its output. It goes on between the mod's requests.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use crate::protocol::Scene;
 use crate::settings::Settings;
 
 const QUEUE: usize = 256;
+const MAX_PASTED: usize = 20;
 /// Longer than an interrupt and a checkpoint take, but not as long as Git may.
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -37,6 +39,8 @@ pub struct Job {
     pub settings: Settings,
     pub permit: Permit,
     pub transcript: Arc<Transcript>,
+    /// Images pasted into the request that the host has not attached to it, as with `/codex`.
+    pub pasted: Vec<PathBuf>,
 }
 
 impl Job {
@@ -47,14 +51,14 @@ impl Job {
         transcript: Arc<Transcript>,
     ) -> anyhow::Result<Self> {
         let permit = serve.permit(exchange, &settings)?;
+        let request = transcript.request().filter(|request| request.images.is_empty()).map_or("", |request| &request.text);
+        let numbers = request.split("[Image #").skip(1).filter_map(|rest| rest.split_once(']')?.0.parse().ok());
+        let pasted = numbers.take(MAX_PASTED).filter_map(|number| serve.machine.pasted_image(&exchange.scene.session, number)).collect();
         Ok(Self {
             purpose: Purpose::Cover,
             scene: exchange.scene.clone(),
             chat: exchange.chat.clone(),
-            settings,
-            permit,
-            transcript,
-        })
+            settings, permit, transcript, pasted })
     }
 
     pub fn request(&self) -> &str {

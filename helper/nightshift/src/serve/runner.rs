@@ -99,7 +99,7 @@ impl Runner {
                 }
                 Err(error) => Some(Err(error)),
             };
-            let (answer, has_output) = follower.finish(matches!(outcome, Some(Ok(()))));
+            let (answer, has_output) = follower.finish(outcome.as_ref());
             self.update_limits(&driver);
             match outcome {
                 None => break,

@@ -1,0 +1,69 @@
+//! `/nightshift` and `/codex`.
+
+use testkit::{Expect, json};
+
+use crate::{add, limited, note, oldest, world};
+
+#[test]
+fn codex_answers_one_message_with_the_chats_context_in_any_mode() {
+    for world in [world(), oldest()] {
+        world.settings("mode = \"claude\"");
+        let mut chat = world.chat();
+        chat.say("The release is called HERON-7.");
+        world.codex.script(json!([add("name.txt", "HERON-7"), {"text": "Written."}]));
+        chat.ask_codex("Write its name down").has("**Codex**").has("Written.");
+        world.codex.saw().has("HERON-7.");
+        assert_eq!(world.claude.requests().len(), 1);
+
+        chat.say("Write its name down").has("Claude here.");
+        note(&world).has("name.txt");
+        chat.say("/codex").has("/codex <prompt>");
+    }
+}
+
+#[test]
+fn commands_work_during_a_limit_and_a_wrong_word_gets_the_valid_ones() {
+    let world = limited("");
+    let mut chat = world.chat();
+    chat.say("/nightshift").has("Codex on standby").has("engine app-server").has("7d 66% left");
+    chat.say("/nightshift modle").has("Did you mean `model`?").has("preview");
+    chat.say("/nightshift model gpt-9").has("no model `gpt-9`").has("gpt-5.5");
+    chat.say("/nightshift effort huge").has("low, medium, high");
+    chat.say("/nightshift engine steam").has("app-server, exec");
+    chat.say("/nightshift Model GPT-5.5").has("gpt-5.5");
+    chat.say("/nightshift effort high");
+    chat.say("/nightshift engine exec");
+    chat.say("/nightshift codex");
+    chat.say("Hello").has("Codex here.");
+    assert!(world.claude.requests().is_empty());
+    let request = &world.codex.requests()[0];
+    assert_eq!((&request["model"], &request["reasoning"]["effort"]), (&json!("gpt-5.5"), &json!("high")));
+
+    chat.say("/nightshift claude");
+    assert!(chat.say("Hello").has("limit").is_error);
+    chat.say("/nightshift auto");
+    chat.say("Hello").has("Codex here.");
+    chat.say("/nightshift").has("Codex until").has("5-hour limit");
+}
+
+#[test]
+fn the_engine_can_change_under_one_thread() {
+    let world = limited("");
+    let mut chat = world.chat();
+    for engine in ["app-server", "exec", "app-server"] {
+        chat.say(&format!("/nightshift engine {engine}"));
+        chat.say("Hello").has("Codex here.");
+    }
+    let threads = crate::threads(&world);
+    assert!(threads.iter().all(|thread| *thread == threads[0]), "{threads:?}");
+}
+
+#[test]
+fn a_change_reaches_new_chats_but_not_running_ones() {
+    let world = world();
+    let (mut first, mut second) = (world.chat(), world.chat());
+    second.say("Hello");
+    first.say("/nightshift codex");
+    second.say("Hello").has("Claude here.");
+    world.chat().say("Hello").has("Codex here.");
+}

@@ -1,0 +1,76 @@
+//! End-to-end tests: the real Claude Code and the real Codex, with only the two models scripted.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod approvals;
+mod at_home;
+mod cannot_cover;
+mod commands;
+mod history;
+mod images;
+mod install;
+mod permissions;
+mod strip;
+mod takeover;
+mod undo;
+
+use testkit::{Hosts, Options, Process, Value, World, json};
+
+const HELPER: &str = env!("CARGO_BIN_EXE_nightshift");
+const ENGINES: [&str; 2] = ["app-server", "exec"];
+const NOTE: &str = "<nightshift-note id=";
+
+fn world() -> World {
+    World::new(HELPER.as_ref())
+}
+
+fn world_with(options: Options) -> World {
+    World::with(HELPER.as_ref(), options)
+}
+
+fn oldest() -> World {
+    world_with(Options { hosts: Hosts::oldest(), ..Options::default() })
+}
+
+/// A world in which Claude is at its limit for an hour.
+fn limited(settings: &str) -> World {
+    let world = world();
+    world.settings(settings);
+    world.claude.exhaust(3_600, "five_hour");
+    world
+}
+
+fn engine(name: &str) -> String {
+    format!("engine = \"{name}\"\n")
+}
+
+/// The step in which Codex adds a file with a patch.
+fn add(path: &str, line: &str) -> Value {
+    json!({"patch": format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch")})
+}
+
+/// The last hand-back note that Claude has read.
+#[track_caller]
+fn note(world: &World) -> String {
+    let saw = world.claude.saw();
+    let (_, note) = saw.rsplit_once(NOTE).unwrap_or_else(|| panic!("Claude has read no note: {saw}"));
+    note.split("</nightshift-note>").next().unwrap().replace("\\\"", "\"").replace("\\n", "\n")
+}
+
+/// The world's processes whose command line ends in `ending`, supervisors aside.
+fn running(world: &World, ending: &str) -> Vec<Process> {
+    let wanted = |process: &Process| process.command.ends_with(ending) && !process.command.contains(" supervise ");
+    world.processes().into_iter().filter(wanted).collect()
+}
+
+/// The thread of each of Codex's model requests.
+fn threads(world: &World) -> Vec<String> {
+    world.codex.requests().iter().map(|body| body["prompt_cache_key"].as_str().unwrap().to_owned()).collect()
+}
+
+/// Writes another mod, whose `register(on)` has `body`, and returns its folder.
+fn other_mod(world: &World, body: &str) -> String {
+    world.write("../other/.claude-plugin/plugin.json", r#"{"name": "other"}"#);
+    world.write("../other/hooks/hooks.json", r#"{"modules": ["./register.ts"]}"#);
+    world.write("../other/hooks/register.ts", format!("export function register(on) {{ {body} }}"));
+    world.root.join("other").display().to_string()
+}
