@@ -100,10 +100,7 @@ function keep(id: string, detail: Detail): void {
 /** Sends a request, and acts on what its reply says to show. */
 async function ask($: EngineInterface, request: Request, withContext = false): Promise<Event[]> {
   const reply = await helper.ask(host($), request, withContext)
-  for (const event of reply) {
-    if (event.type !== 'append') show($, event)
-    else await $.session.append({ message: { type: 'user', content: [{ type: 'text', text: event.text }] } })
-  }
+  for (const event of reply) show($, event)
   return reply
 }
 
@@ -153,8 +150,9 @@ export function register(on: On): void {
   })
 
   on('prompt.submit', async ($, e, next) => {
-    if (!helper.wants('wantsPrompts', await $.session.id())) return next(e)
-    const note = find(await ask($, { type: 'prompt', midTurn: e.turnId !== undefined }), 'note')
+    const midTurn = e.turnId !== undefined
+    if (!midTurn && !helper.wants('wantsPrompts', await $.session.id())) return next(e)
+    const note = find(await ask($, { type: 'prompt', midTurn }), 'note')
     return next(note ? { ...e, context: [...(e.context ?? []), note.text] } : e)
   })
 
@@ -182,7 +180,9 @@ export function register(on: On): void {
       const request: Request = { type: 'step', turn: e.turnId, index: e.index, refusal: refused }
       const withContext = !!refused || (e.index === 0 && !!helper.view?.wantsSteps)
       const result = yield* fromCodex(e, helper.call(host($), request, withContext), codexTurn === e.turnId)
-      const goesOn = result?.toolUses.some(({ input }) => !Object.hasOwn(input ?? {}, 'stopped'))
+      const goesOn = result?.toolUses.some(
+        ({ input }) => !['stopped', 'left'].some((verb) => Object.hasOwn(input ?? {}, verb)),
+      )
       codexTurn = goesOn ? e.turnId : undefined
       return result
     }
@@ -195,7 +195,8 @@ export function register(on: On): void {
   })
 
   on('turn.complete', async ($, e, next) => {
-    if (!e.agentId && helper.view?.wantsSteps) await ask($, { type: 'turnEnded', answered: e.reason === 'answer' })
+    if (!e.agentId && helper.view?.wantsSteps)
+      await ask($, { type: 'turnEnded', turn: e.turnId, answered: e.reason === 'answer' })
     return next(e)
   })
 
@@ -257,7 +258,7 @@ export function register(on: On): void {
 
   on('ui.render', { component: 'ToolResult', props: { tool: TOOL } }, async ($, e, next) => {
     const detail = await detailOf($, e.props.tool_use_id)
-    return detail?.summary ? outcome($.ui.resolve(e), detail, !!e.props.isExpanded) : next(e)
+    return detail?.summary ? outcome($.ui.resolve(e), detail, !!e.props.isExpanded, e.surface === 'terminal') : next(e)
   })
 
   on('ui.render', { component: 'Pane', requestId: 'nightshift' }, ($, e) =>

@@ -19,7 +19,7 @@ export function heading({ Box, Text }: ElementTable, call: RenderPropsOf['ToolUs
   return Box({ marginTop: 1, children: [Box({ minWidth: 2, children: dot }), Text({ children: title })] })
 }
 
-export function outcome(ui: ElementTable, detail: Detail, isExpanded: boolean): RenderElement {
+export function outcome(ui: ElementTable, detail: Detail, isExpanded: boolean, isTerminal: boolean): RenderElement {
   const { Box, Code, Text } = ui
   const lines = detail.output ? detail.output.split('\n') : []
   const hidden = isExpanded ? 0 : Math.max(0, lines.length - COLLAPSED_LINES)
@@ -31,18 +31,17 @@ export function outcome(ui: ElementTable, detail: Detail, isExpanded: boolean): 
       detail.diffs.length > 1 && Text({ bold: true, children: path }),
       Code({ source: hunks, path, format: 'diff' }),
     ]),
-    ...detail.images.map((image, index) => card(ui, image, `image-${index}`)),
+    ...detail.images.map((image, index) => card(ui, image, `image-${index}`, isTerminal)),
   ]
   const elbow = Box({ minWidth: 5, children: Text({ dimColor: true, children: '  ⎿' }) })
   return Box({ children: [elbow, Box({ flexDirection: 'column', flexGrow: 1, flexShrink: 1, children: body })] })
 }
 
-function card(ui: ElementTable, { path, caption, preview }: Card, key: string): RenderElement {
-  const { Box, Image, Text } = ui
-  const { Raster } = ui as Partial<Elements['terminal']>
+function card(ui: ElementTable, { path, caption, preview }: Card, key: string, isTerminal: boolean): RenderElement {
+  const { Box, Image, Raster, Text } = ui as Elements['terminal']
   const picture =
     preview &&
-    (preview.cells && Raster
+    (preview.cells && isTerminal
       ? Raster({ key, columns: preview.columns, rows: preview.rows, cells: preview.cells })
       : Image({ key, source: { png: preview.png }, columns: preview.columns, rows: preview.rows, alt: caption }))
   return Box({

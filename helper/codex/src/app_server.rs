@@ -145,6 +145,9 @@ impl AppServer {
         });
         let mut params = wanted.clone();
         params["model"] = json!(setup.model);
+        if let Some(effort) = &setup.effort {
+            params["config"]["model_reasoning_effort"] = json!(effort);
+        }
         let opened = match thread {
             Some(thread) if self.0.loaded.lock().get(thread) == Some(&wanted) => return Ok(thread.to_owned()),
             Some(thread) => {

@@ -189,8 +189,9 @@ impl Reader {
             match block.kind.as_str() {
                 "text" => entries.push(Entry::Said { by, text: unmarked.unwrap_or(&block.text).trim().to_owned() }),
                 "tool_use" => {
-                    // This row ends Codex's part of the turn, and Claude is asked next.
-                    self.codex_has_turn &= !(block.id.starts_with(ROW_PREFIX) && block.input.get("stopped").is_some());
+                    // After such a row, Claude is asked.
+                    let hands_back = ["stopped", "left"].iter().any(|verb| block.input.get(verb).is_some());
+                    self.codex_has_turn &= !(block.id.starts_with(ROW_PREFIX) && hands_back);
                     self.calls.insert(block.id, entries.len());
                     let (name, input) = (block.name, block.input);
                     entries.push(Entry::Tool(ToolCall { by, name, input, output: String::new(), failed: false }));

@@ -54,7 +54,12 @@ impl Machine {
     pub fn pasted_image(&self, session: &str, number: u32) -> Option<PathBuf> {
         let own = format!("claude-{}", rustix::process::getuid().as_raw());
         let projects = [&self.claude_tmp, Path::new("/tmp")].map(|tmp| tmp.join(&own).read_dir());
-        let folders = projects.into_iter().flatten().flatten().flatten().map(|project| project.path().join(session).join("images"));
+        let folders = projects
+            .into_iter()
+            .flatten()
+            .flatten()
+            .flatten()
+            .map(|project| project.path().join(session).join("images"));
         let folders = folders.chain([self.claude_config.join("image-cache").join(session)]);
         let mut files = folders.filter_map(|folder| folder.read_dir().ok()).flatten().flatten().map(|file| file.path());
         files.find(|file| file.file_stem().is_some_and(|stem| *stem == *number.to_string()))

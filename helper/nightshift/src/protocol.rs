@@ -71,7 +71,7 @@ wire! {
         Tool { id: String, brief: Option<String> },
         /// What to draw for a row.
         Detail { id: String },
-        TurnEnded { answered: bool },
+        TurnEnded { turn: String, answered: bool },
         /// The host has shown a rate-limit error.
         ErrorShown { text: String },
         Usage {
@@ -110,8 +110,6 @@ wire! {
         Pane { title: String, text: String, is_diff: bool },
         /// Submit this as the user's prompt.
         Submit { text: String },
-        /// Put this before Claude with the next request.
-        Append { text: String },
         NeedContext,
         /// Codex's text in this step.
         Text { text: String },

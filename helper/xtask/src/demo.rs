@@ -8,7 +8,7 @@ use testkit::{Chat, World};
 
 use crate::{shell, tools};
 
-const PROMPTS: [&str; 3] =
+pub const PROMPTS: [&str; 3] =
     ["What does greet.sh do?", "Make it greet whoever I name.", "What happened while you were out?"];
 const PATCH: &str = r#"*** Begin Patch
 *** Update File: greet.sh
@@ -19,18 +19,23 @@ const PATCH: &str = r#"*** Begin Patch
 
 pub fn run(interactive: bool) -> Result<()> {
     ensure!(!interactive || stdin().is_terminal(), "--interactive needs a terminal.");
-    tools::prepare_worlds()?;
-    shell::run(&mut shell::cargo(&["build", "--package", "nightshift"]))?;
-    let world = World::new(&std::env::current_exe()?.with_file_name("nightshift"));
-    world.write("greet.sh", "echo \"Hello, world\"\n");
-    world.sh("git add . && git commit -qm greet");
+    let world = world()?;
 
     println!("\nClaude Code, Codex and Nightshift are the real programs. Both models are scripted, and so is the");
     println!("usage limit. Everything runs in a throwaway home, with made-up logins.");
     if interactive { hand_over(&world) } else { narrate(&world) }
 }
 
-fn script(world: &World, limit_seconds: u64) {
+pub fn world() -> Result<World> {
+    tools::prepare_worlds()?;
+    shell::run(&mut shell::cargo(&["build", "--package", "nightshift"]))?;
+    let world = World::new(&std::env::current_exe()?.with_file_name("nightshift"));
+    world.write("greet.sh", "echo \"Hello, world\"\n");
+    world.sh("git add . && git commit -qm greet");
+    Ok(world)
+}
+
+pub fn script(world: &World, limit_seconds: u64) {
     let read = json!(["Read", {"file_path": world.project.join("greet.sh")}]);
     world.claude.script(json!([
         {"text": "It prints \"Hello, world\"."},

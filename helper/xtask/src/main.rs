@@ -3,6 +3,7 @@
 mod checks;
 mod demo;
 mod dist;
+mod picture;
 mod plugin;
 mod shell;
 mod tools;
@@ -30,6 +31,8 @@ enum Task {
         #[arg(long)]
         interactive: bool,
     },
+    /// Take the README's picture of the terminal again
+    Picture,
     /// Pack the plugin with this platform's helper
     Dist,
 }
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
         Task::Lint => checks::lint(),
         Task::Mod => plugin::check(),
         Task::Demo { interactive } => demo::run(interactive),
+        Task::Picture => picture::run(),
         Task::Dist => dist::run(),
     };
     if let Err(error) = outcome {

@@ -52,8 +52,7 @@ impl Briefing {
             None => (Replay::full(&job.transcript, &keepsakes, options), None),
         };
         // The host expands mentions only in what is typed at its own prompt.
-        let unexpanded =
-            job.transcript.request().filter(|request| request.shown.is_empty());
+        let unexpanded = job.transcript.request().filter(|request| request.shown.is_empty());
         let mentioned = unexpanded.map(|request| attach(job, &request.text, &mut replay.prompt));
         let mentioned_images = mentioned.filter(|_| replay.images.is_empty()).unwrap_or_default();
         Self { introduction: thread.is_none().then_some(introduction), thread, replay, mentioned_images }

@@ -124,7 +124,7 @@ impl Serve {
             Request::Tool { id, .. } if id.starts_with(handoff::ROW_PREFIX) => self.row(exchange, &id).await?,
             Request::Tool { id, brief } => self.delegate(exchange, &id, brief.unwrap_or_default()).await?,
             Request::Detail { id } => exchange.reply.send(rows::detail(&self.machine, &exchange.chat, id).await).await,
-            Request::TurnEnded { answered } => self.turn_ended(exchange, answered).await?,
+            Request::TurnEnded { turn, answered } => self.turn_ended(&turn, answered).await,
             Request::ErrorShown { text } => self.error_shown(exchange, &text).await?,
             Request::Usage { windows } => self.watch_windows(exchange, &windows),
             Request::Command { name, args } => self.command(exchange, &name, args.trim()).await?,

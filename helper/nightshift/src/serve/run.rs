@@ -51,14 +51,22 @@ impl Job {
         transcript: Arc<Transcript>,
     ) -> anyhow::Result<Self> {
         let permit = serve.permit(exchange, &settings)?;
-        let request = transcript.request().filter(|request| request.images.is_empty()).map_or("", |request| &request.text);
+        let request =
+            transcript.request().filter(|request| request.images.is_empty()).map_or("", |request| &request.text);
         let numbers = request.split("[Image #").skip(1).filter_map(|rest| rest.split_once(']')?.0.parse().ok());
-        let pasted = numbers.take(MAX_PASTED).filter_map(|number| serve.machine.pasted_image(&exchange.scene.session, number)).collect();
+        let pasted = numbers
+            .take(MAX_PASTED)
+            .filter_map(|number| serve.machine.pasted_image(&exchange.scene.session, number))
+            .collect();
         Ok(Self {
             purpose: Purpose::Cover,
             scene: exchange.scene.clone(),
             chat: exchange.chat.clone(),
-            settings, permit, transcript, pasted })
+            settings,
+            permit,
+            transcript,
+            pasted,
+        })
     }
 
     pub fn request(&self) -> &str {
@@ -129,14 +137,14 @@ impl Run {
         self.record.get().copied()
     }
 
-    /// Passes on the new prompts in `transcript`, if it has any. Returns how many, and whether Codex has taken them.
-    pub async fn steer(&self, transcript: Arc<Transcript>) -> Option<(usize, bool)> {
+    /// Passes on the new prompts in `transcript`, if it has any. Returns whether Codex has taken them.
+    pub async fn steer(&self, transcript: Arc<Transcript>) -> Option<bool> {
         let now = prompts_in(&transcript);
-        let arrived = now.checked_sub(std::mem::replace(&mut *self.prompts.lock(), now)).filter(|new| *new > 0)?;
+        now.checked_sub(std::mem::replace(&mut *self.prompts.lock(), now)).filter(|new| *new > 0)?;
         let (sender, was_taken) = oneshot::channel();
         let was_taken =
             async { self.steers.send((transcript, sender)).await.is_ok() && was_taken.await.unwrap_or(false) };
-        Some((arrived, tokio::time::timeout(STOP_TIMEOUT, was_taken).await.unwrap_or(false)))
+        Some(tokio::time::timeout(STOP_TIMEOUT, was_taken).await.unwrap_or(false))
     }
 
     pub async fn stop(&self) {

@@ -23,6 +23,8 @@ pub struct Turns {
     next: Option<Speaker>,
     /// The prompts that `/codex` has submitted. Only their text tells them from the user's own.
     asked: Vec<String>,
+    /// A prompt is in the host's queue. It enters at a later step or starts the next turn, unannounced either way.
+    is_queued: bool,
     current: Option<Turn>,
     /// Claude has failed in a way that only its error row can explain.
     unexplained: bool,
@@ -35,8 +37,8 @@ struct Turn {
     /// By `/codex`.
     was_asked: bool,
     is_marked: bool,
-    /// Prompts typed during the turn that have not reached the transcript yet.
-    typed_ahead: usize,
+    /// It began with prompts in the host's queue, and more of them may follow.
+    has_queue: bool,
     /// A prompt could not steer the run, so another run follows it.
     follows_up: bool,
     row: Option<Row>,
@@ -55,7 +57,9 @@ enum Stage {
 
 impl Turns {
     pub fn wants_steps(&self) -> bool {
-        !self.asked.is_empty() || self.current.as_ref().is_some_and(|turn| !matches!(turn.stage, Stage::Claude))
+        self.is_queued
+            || !self.asked.is_empty()
+            || self.current.as_ref().is_some_and(|turn| !matches!(turn.stage, Stage::Claude))
     }
 
     pub fn run(&self) -> Option<Arc<Run>> {
@@ -67,6 +71,11 @@ impl Turns {
 
     pub fn row(&self, id: &str) -> Option<Row> {
         self.current.as_ref()?.row.clone().filter(|row| row.id == id)
+    }
+
+    /// A prompt has been typed ahead, or the mod is about to submit one.
+    pub fn expect_prompt(&mut self) {
+        self.is_queued = true;
     }
 
     pub fn ask_codex(&mut self, prompt: &str) {
@@ -86,8 +95,8 @@ impl Serve {
     }
 
     pub(super) async fn prompt(&self, exchange: &Exchange, mid_turn: bool) -> anyhow::Result<()> {
-        if mid_turn && self.state.lock().turns.wants_steps() {
-            self.change_turn(|turn| turn.typed_ahead += 1);
+        if mid_turn {
+            self.state.lock().turns.expect_prompt();
             return Ok(());
         }
         let speaker = self.who_answers(&exchange.scene.model);
@@ -96,7 +105,7 @@ impl Serve {
         {
             exchange.reply.send(Event::Note { text }).await;
         }
-        self.state.lock().turns.next = Some(speaker).filter(|_| !mid_turn);
+        self.state.lock().turns.next = Some(speaker);
         Ok(())
     }
 
@@ -109,9 +118,15 @@ impl Serve {
         refusal: Option<Refusal>,
     ) -> anyhow::Result<()> {
         if self.turn().is_none_or(|turn| turn.id != id) {
-            let turn = if refusal.is_some() { Turn::default() } else { self.assign(exchange, index)? };
             self.end_turn().await;
+            let turn = if refusal.is_some() { Turn::default() } else { self.assign(exchange, index)? };
+            let needs_note = turn.has_queue && matches!(turn.stage, Stage::Claude) && exchange.note()?.is_some();
             self.state.lock().turns.current = Some(Turn { id, ..turn });
+            if needs_note {
+                // It is too late to add the note to a queued prompt, but a row's result can carry it.
+                self.end_step(exchange, Row::finished(json!({"left": "Claude a note"}), "Claude has the chat back."))
+                    .await;
+            }
         }
         if let Some(refusal) = refusal {
             self.refused(exchange, &refusal);
@@ -121,8 +136,9 @@ impl Serve {
                 Stage::Claude | Stage::Over => break,
                 Stage::Due => self.start_cover(exchange, &turn).await?,
                 Stage::Running(run) => {
-                    if turn.typed_ahead > 0 {
-                        self.steer(exchange, run).await?;
+                    let may_have_news = turn.has_queue || self.state.lock().turns.is_queued;
+                    if may_have_news && let Some(was_taken) = run.steer(exchange.transcript()?.clone()).await {
+                        self.change_turn(|turn| turn.follows_up = !was_taken);
                     }
                     if self.relay(exchange, run).await {
                         break;
@@ -136,6 +152,9 @@ impl Serve {
     fn assign(&self, exchange: &Exchange, index: u32) -> anyhow::Result<Turn> {
         let mut speaker = self.who_answers(&exchange.scene.model);
         let turns = &mut self.state.lock().turns;
+        if turns.is_queued {
+            exchange.known()?;
+        }
         let mut was_asked = false;
         if index == 0 && !turns.asked.is_empty() {
             let request = exchange.transcript()?.request().map(|request| request.text.trim());
@@ -149,7 +168,8 @@ impl Serve {
         }
         let speaker = turns.next.take().filter(|_| index == 0).unwrap_or(speaker);
         let stage = if was_asked || speaker == Speaker::Codex { Stage::Due } else { Stage::Claude };
-        Ok(Turn { stage, was_asked, ..Turn::default() })
+        let has_queue = index == 0 && std::mem::take(&mut turns.is_queued);
+        Ok(Turn { stage, was_asked, has_queue, ..Turn::default() })
     }
 
     fn refused(&self, exchange: &Exchange, refusal: &Refusal) {
@@ -185,16 +205,6 @@ impl Serve {
                 self.change_turn(|turn| (turn.stage, turn.follows_up) = (Stage::Running(run), false));
             }
             Err(error) => self.give_up(exchange, &error.to_string()).await,
-        }
-        Ok(())
-    }
-
-    /// Hands the run what the user has typed since the last step.
-    async fn steer(&self, exchange: &Exchange, run: &Run) -> anyhow::Result<()> {
-        if let Some((arrived, was_taken)) = run.steer(exchange.transcript()?.clone()).await {
-            self.change_turn(|turn| {
-                (turn.typed_ahead, turn.follows_up) = (turn.typed_ahead.saturating_sub(arrived), !was_taken)
-            });
         }
         Ok(())
     }
@@ -269,26 +279,13 @@ impl Serve {
         exchange.reply.send(event).await;
     }
 
-    pub(super) async fn turn_ended(&self, exchange: &Exchange, answered: bool) -> anyhow::Result<()> {
-        let Some(turn) = self.turn() else { return Ok(()) };
-        if let Stage::Running(run) = &turn.stage {
-            run.stop().await;
-        }
-        // A prompt that is still waiting starts the next turn, and the mod does not hear of it again.
-        if turn.typed_ahead > 0 {
-            let speaker = self.who_answers(&exchange.scene.model);
-            if speaker == Speaker::Claude
-                && let Some(text) = exchange.note()?
-            {
-                exchange.reply.send(Event::Append { text }).await;
-            }
-            self.state.lock().turns.next = Some(speaker);
-        }
+    /// The next turn may have begun by now: the host does not wait for this.
+    pub(super) async fn turn_ended(&self, id: &str, answered: bool) {
+        let Some(turn) = self.turn().filter(|turn| turn.id == id) else { return };
         self.end_turn().await;
         if answered && matches!(turn.stage, Stage::Claude) && self.state.lock().limit.take().is_some() {
             self.announce_claude();
         }
-        Ok(())
     }
 
     /// The last resort, for a per-model limit on a host that shows no headers: the error is on the screen by now.
@@ -310,10 +307,11 @@ impl Serve {
 
     /// Stops whatever Codex is doing in the current turn, and waits until that is on record.
     pub(super) async fn end_turn(&self) {
-        let turn = self.state.lock().turns.current.take();
-        if let Some(Turn { stage: Stage::Running(run), .. }) = turn {
+        let Some(turn) = self.turn() else { return };
+        if let Stage::Running(run) = &turn.stage {
             run.stop().await;
         }
+        self.state.lock().turns.current.take_if(|current| current.id == turn.id);
     }
 
     pub(super) fn announce_claude(&self) {

@@ -22,7 +22,10 @@ fn a_request_is_allowed_denied_or_allowed_for_the_rest_of_the_turn() {
         terminal.keys(&[key]);
     }
     terminal.wait_for("Codex here.").has("declined");
-    assert_eq!(["one", "two", "three", "four"].map(|name| world.exists(format!("../{name}"))), [true, false, true, true]);
+    assert_eq!(
+        ["one", "two", "three", "four"].map(|name| world.exists(format!("../{name}"))),
+        [true, false, true, true]
+    );
 
     world.codex.script(json!([escalate("touch ../five"), {"text": "Second turn done."}]));
     terminal.type_line("More");
@@ -52,7 +55,9 @@ fn unanswered_or_headless_it_is_declined_and_the_turn_goes_on() {
 #[test]
 fn where_claude_must_ask_codex_is_read_only_until_it_is_allowed_edits_once() {
     let world = limited("");
-    world.codex.script(json!([{"shell": "touch early"}, add("a.txt", "a"), add("b.txt", "b"), {"text": "Both added."}]));
+    world
+        .codex
+        .script(json!([{"shell": "touch early"}, add("a.txt", "a"), add("b.txt", "b"), {"text": "Both added."}]));
     let terminal = world.terminal(80, &["--permission-mode", "default"]);
     terminal.type_line("Work");
     terminal.wait_for("Let Codex edit the project's files in this chat?").has("add a.txt");

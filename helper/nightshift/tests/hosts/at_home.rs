@@ -19,7 +19,13 @@ fn work_shows_as_it_happens_and_again_after_a_resume() {
     terminal.wait_for("● Codex ran seq 5000").lacks("⎿");
     world.write("go", "");
     let shows_the_work = |screen: String| {
-        screen.has("● Codex\n").has("⎿  exit 3").has("5000").has("● Codex edited README.md").has("1 -one").has("1 +two");
+        screen
+            .has("● Codex\n")
+            .has("⎿  exit 3")
+            .has("5000")
+            .has("● Codex edited README.md")
+            .has("1 -one")
+            .has("1 +two");
     };
     shows_the_work(terminal.wait_for("All done."));
     terminal.wait_until_gone("esc to interrupt");
@@ -33,14 +39,17 @@ fn work_shows_as_it_happens_and_again_after_a_resume() {
     terminal.wait_for("Claude here.");
     let rows = world.claude.requests().pop().unwrap()["messages"].as_array().unwrap().clone();
     let blocks = rows.iter().filter_map(|row| row["content"].as_array()).flatten();
-    let size: usize = blocks.filter(|block| block.to_string().contains("toolu_codex_")).map(|block| block.to_string().len()).sum();
+    let size: usize =
+        blocks.filter(|block| block.to_string().contains("toolu_codex_")).map(|block| block.to_string().len()).sum();
     assert!((1..1_200).contains(&size), "two rows take {size} bytes of Claude's history");
 }
 
 #[test]
 fn reasoning_shows_while_codex_thinks() {
     let world = limited("");
-    world.codex.script(json!([{"reasoning": "**Weighing** the options", "js": "await new Promise(done => setTimeout(done, 3000))"}]));
+    world.codex.script(
+        json!([{"reasoning": "**Weighing** the options", "js": "await new Promise(done => setTimeout(done, 3000))"}]),
+    );
     let terminal = world.terminal(80, &[]);
     terminal.type_line("Think");
     terminal.wait_for("Codex is thinking: Weighing the options");
@@ -52,7 +61,9 @@ fn reasoning_shows_while_codex_thinks() {
 fn typing_ahead_reaches_codex_once_and_in_order() {
     for engine_name in ENGINES {
         let world = limited(&engine(engine_name));
-        world.codex.script(json!([{"shell": "until [ -e go ]; do sleep 0.1; done"}, {"wait": 1, "text": "First done."}]));
+        world
+            .codex
+            .script(json!([{"shell": "until [ -e go ]; do sleep 0.1; done"}, {"wait": 1, "text": "First done."}]));
         let terminal = world.terminal(80, &[]);
         terminal.type_line("Work");
         terminal.wait_for("Codex ran until");
@@ -167,14 +178,20 @@ fn open_continues_the_thread_in_codexs_own_terminal_with_the_same_permissions() 
     chat.say("About OTTER");
     let output = chat.say("/nightshift open").text;
     let terminal = world.shell(100, output.lines().last().unwrap());
-    if terminal.wait_for("›").contains("trust") {
-        terminal.keys(&["Enter"]);
-    }
-    terminal.wait_for("Codex here.");
-    world.codex.script(json!([{"shell": "echo x > .mcp.json; touch ../outside inside"}, {"text": "Tried."}]));
-    terminal.type_line("Try");
-    terminal.wait_for("Tried.");
-    assert_eq!(threads(&world)[0], threads(&world)[1]);
+    eventually("the thread", 30, || {
+        let screen = terminal.screen();
+        // Codex's own question, for a folder that it has not been told to trust.
+        if screen.contains("Trust and continue") {
+            terminal.keys(&["Enter"]);
+        }
+        screen.contains("Codex here.")
+    });
+    // The steps go with the message, since this Codex also asks its model for a title.
+    terminal.type_line(r#"MOCK:[{"shell": "echo x > .mcp.json; touch ../outside inside"}]"#);
+    eventually("the command's result", 30, || {
+        world.codex.saw().contains("Read-only") || world.codex.saw().contains("not permitted")
+    });
+    assert_eq!(threads(&world).first(), threads(&world).last());
     assert!(world.exists("inside") && !world.exists("../outside") && world.read(".mcp.json") == "{}");
 
     // That Codex now holds the thread, so the chat goes on in a new one.

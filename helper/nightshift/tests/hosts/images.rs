@@ -93,7 +93,7 @@ fn pasted_images_and_mentions_reach_codex_in_a_takeover_and_through_the_command(
             terminal.type_line(" please");
             terminal.wait_for(&format!("Seen {n}."));
             assert_eq!(world.codex.saw().matches(word).count(), 1);
-            assert_eq!(world.codex.saw().matches("\"input_image\"").count(), n + 1);
+            assert_eq!(world.codex.saw().matches("data:image/png;base64,i").count(), n + 1);
         }
     }
 }

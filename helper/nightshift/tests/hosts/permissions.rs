@@ -86,8 +86,11 @@ fn claudes_deny_rules_close_paths_to_codex_and_to_checkpoints() {
         world.codex.saw().lacks("WALRUS").lacks("NARWHAL").has("ORCA");
         assert_eq!(world.read("locked.txt"), "ORCA");
 
-        let objects = world.sh("dirname $(find ~/.local/state/nightshift -name alternates)/../.. | head -1");
-        let kept = world.sh(&format!("GIT_OBJECT_DIRECTORY={} git cat-file --batch-all-objects --batch | tr -cd '[:print:]'", objects.trim()));
+        let objects = world.sh("find ~/.local/state/nightshift -name objects");
+        let kept = world.sh(&format!(
+            "GIT_OBJECT_DIRECTORY={} git cat-file --batch-all-objects --batch | tr -cd '[:print:]'",
+            objects.trim()
+        ));
         kept.has("permissions").lacks("WALRUS").lacks("NARWHAL").lacks("ORCA");
 
         chat.ask_codex("Again");

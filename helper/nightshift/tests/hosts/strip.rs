@@ -37,7 +37,9 @@ fn the_pickers_work_by_keyboard_and_other_mods_keep_their_place() {
     })";
     let terminal = world.terminal(80, &["--plugin-dir", &other_mod(&world, draw)]);
     terminal.wait_for("low ▾").has("another mod");
-    terminal.keys(&["C-x", "Tab", "Tab", "Enter"]);
+    terminal.keys(&["C-x", "Tab"]);
+    terminal.wait_for("▴");
+    terminal.keys(&["Tab"]);
     terminal.wait_for("xhigh");
     terminal.keys(&["Down", "Enter"]);
     terminal.wait_for("medium ▾");

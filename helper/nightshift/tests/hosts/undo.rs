@@ -7,7 +7,9 @@ use crate::{add, limited, world_with};
 #[test]
 fn undo_goes_turn_by_turn_and_keeps_what_is_the_users() {
     let world = limited("");
-    world.sh("seq 20 > list; echo build > .gitignore; git add .; git commit -qm list; echo s >> README.md; git stash -q");
+    world.sh(
+        "seq 20 > list; echo build > .gitignore; git add .; git commit -qm list; echo s >> README.md; git stash -q",
+    );
     world.sh("echo staged > staged; git add staged; sed -i.old 's/^1$/before/' list; rm list.old");
     let git = || world.sh("git ls-files -s; git stash list; git for-each-ref; git count-objects");
     let before = git();
@@ -22,7 +24,12 @@ fn undo_goes_turn_by_turn_and_keeps_what_is_the_users() {
     world.sh("echo since >> list");
 
     let shown = chat.say("/nightshift diff 2").has("2 files").lacks("+codex").text.clone();
-    world.read(shown.rsplit_once("is in ").unwrap().1.trim()).has("+codex").has("-one").lacks("before").lacks("since");
+    world
+        .read(shown.rsplit_once("is in ").unwrap().1.trim())
+        .has("+codex")
+        .has("-one")
+        .lacks("+before")
+        .lacks("+since");
     chat.say("/nightshift undo").has("second.txt");
     assert!(!world.exists("second.txt"));
     chat.say("/nightshift undo").has("README.md, list");

@@ -1,0 +1,27 @@
+//! The README's picture: the real terminal during the demo's takeover.
+
+use anyhow::Result;
+
+use crate::demo::{self, PROMPTS};
+
+pub fn run() -> Result<()> {
+    let world = demo::world()?;
+    demo::script(&world, 2 * 60 * 60);
+    let terminal = world.terminal(90, &[]);
+    for (prompt, answer) in PROMPTS.iter().zip(["It prints", "if there is none"]) {
+        terminal.type_line(prompt);
+        terminal.wait_for(answer);
+        terminal.wait_until_gone("esc to interrupt");
+    }
+    // From the first prompt down, with the empty middle of the window closed up.
+    let (plain, coloured) = (terminal.screen(), terminal.screen_with_colours());
+    let mut rows: Vec<_> =
+        plain.lines().zip(coloured.lines()).skip_while(|(row, _)| !row.contains(PROMPTS[0])).collect();
+    rows.dedup_by(|a, b| a.0.is_empty() && b.0.is_empty());
+    let screen: String = rows.iter().map(|(_, row)| format!("{row}\n")).collect();
+
+    let picture = testkit::workspace().join("docs/takeover.svg");
+    std::fs::write(&picture, anstyle_svg::Term::new().render_svg(&screen))?;
+    println!("{}", picture.display());
+    Ok(())
+}

@@ -1,0 +1,112 @@
+// Mounts each drawing in the real engine, on the surfaces that no terminal test can reach.
+
+import { expect, mock, test } from 'claude-code/testing'
+import { PROTOCOL } from './protocol.ts'
+
+const SURFACES = ['terminal', 'desktop']
+const TOOL = 'mcp__nightshift__codex'
+const PNG = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=='
+
+const strip = {
+  isCodex: true,
+  status: 'Codex until 18:40',
+  shortStatus: 'Codex→18:40',
+  pickers: [{ key: 'effort', value: 'low', options: ['low', 'high'] }],
+  week: { percentLeft: 66, lit: 5, mark: 4, resets: 'Tue 09:00' },
+  shortWindow: '5h 88%',
+}
+
+/** Starts the mod against a stand-in for the helper, and returns the requests that it gets. */
+async function start($, on, shown, replies = {}) {
+  const requests = []
+  const view = { session: 's', strip: null, activity: null, question: null, ...shown }
+  const line = (event) => ({ stream: 'stdout', text: `${JSON.stringify(event)}\n` })
+  const clock = mock.clock(on)
+  mock.env(on, { HOME: '/home/user' })
+  on('session.start', (_, e) => ({ cwd: e.cwd }))
+  on('session.id', () => ({ value: 's' }))
+  on('session.root', () => ({ value: '/project' }))
+  on('session.cwd', () => ({ value: '/project' }))
+  on('session.model', () => ({ value: 'opus' }))
+  on('session.surfaces', () => ({ value: SURFACES }))
+  on('tool.register', () => ({ value: { tool: TOOL } }))
+  on('command.register', (_, e) => ({ value: { command: e.name } }))
+  on('ui.open', () => ({ value: {} }))
+  on('ui.render', { component: 'AbovePrompt' }, ($, e) => $.ui.resolve(e).Text({ children: 'beneath' }))
+  on('process.spawn', async function* (_, e) {
+    if (e.argv[1] === 'serve') {
+      yield line({ type: 'hello', protocol: PROTOCOL, socket: '/socket' })
+      await clock.sleep(60_000)
+    } else {
+      const { request } = JSON.parse(e.input)
+      requests.push(request)
+      for (const event of replies[request.type] ?? []) yield line(event)
+      yield line({ type: 'view', revision: 1, view })
+    }
+    return { value: { code: 0, signal: null } }
+  })
+  await $.session.start({ cwd: '/project', surface: 'terminal', isInteractive: true })
+  await clock.advance(1)
+  return requests
+}
+
+function mount($, surface, component, props, requestId) {
+  return $.ui.mount({ plugin: 'nightshift', surface, component, props, ...(requestId && { requestId }) })
+}
+
+function band($, surface, bodyColumns) {
+  const flags = { hasSurvey: false, isCollapsed: false, isWorking: false }
+  return mount($, surface, 'AbovePrompt', { ...flags, maxRows: 20, bodyColumns, scroll: {}, view: {} })
+}
+
+test('the strip shows who answers and the week, and its pickers ask the helper', async ($, on) => {
+  const requests = await start($, on, { strip, activity: 'Codex is thinking' })
+  for (const surface of SURFACES) {
+    const ui = await band($, surface, 155)
+    for (const text of [/Codex until 18:40/, /7d ■■■■│■□□ 66% left until Tue 09:00 · 5h 88%/, /thinking/, /beneath/]) {
+      expect(await ui.find({ type: 'Text', text })).toBeDefined()
+    }
+    await ui.select({ key: 'effort', value: 'high' })
+    expect(requests.pop()).toEqual({ type: 'pick', key: 'effort', value: 'high' })
+  }
+})
+
+test('a question has three answers', async ($, on) => {
+  const requests = await start($, on, { question: { id: 7, title: 'Run this?', body: 'make', offersAll: true } })
+  for (const surface of SURFACES) {
+    const ui = await band($, surface, 75)
+    for (const choice of ['allow', 'allowAll', 'deny']) {
+      await ui.press({ key: choice })
+      expect(requests.pop()).toEqual({ type: 'answer', id: 7, choice })
+    }
+  }
+})
+
+test('a row shows its output, its diff and its image', async ($, on) => {
+  const preview = { png: PNG, cells: 'gCUAAAAAAAAAAAAA', columns: 1, rows: 1 }
+  const diffs = [{ path: 'a.txt', hunks: '@@ -1 +1 @@\n-one\n+two\n' }]
+  const images = [{ path: '/a.png', caption: '1 × 1', preview }]
+  const detail = { summary: 'exit 0', failed: false, output: 'built', diffs, images }
+  await start($, on, {}, { detail: [{ type: 'detail', id: 'row', detail }] })
+  for (const surface of SURFACES) {
+    const call = { tool_use_id: 'row', tool: TOOL, isErrored: false }
+    const running = { ...call, input: { ran: 'make' }, isRunning: true, isInterrupted: false }
+    expect(await (await mount($, surface, 'ToolUse', running)).find({ text: /Codex ran make/ })).toBeDefined()
+    const ui = await mount($, surface, 'ToolResult', { ...call, output: 'exit 0' })
+    expect(await ui.find({ type: 'Text', text: 'built' })).toBeDefined()
+    expect(await ui.find({ type: 'Code' })).toBeDefined()
+    expect(await ui.find({ type: surface === 'terminal' ? 'Raster' : 'Image' }), surface).toBeDefined()
+  }
+})
+
+test('a diff goes to the pane, file by file', async ($, on) => {
+  const text = 'diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1 +1 @@\n-1\n+2\ndiff --git a/b b/b\nBinary files differ\n'
+  await start($, on, {}, { command: [{ type: 'pane', title: 'Changes', text, isDiff: true }] })
+  await $.command.run({ command: 'nightshift', args: 'diff' })
+  for (const surface of SURFACES) {
+    const props = { title: 'Changes', isFocused: true, bodyColumns: 80, placement: 'inline', scroll: {}, view: {} }
+    const ui = await mount($, surface, 'Pane', props, 'nightshift')
+    expect(await ui.findAll({ type: 'Code' })).toHaveLength(1)
+    expect(await ui.find({ type: 'Text', text: /Binary files differ/ })).toBeDefined()
+  }
+})
