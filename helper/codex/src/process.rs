@@ -7,6 +7,7 @@
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, Read, Write};
+use std::os::unix::fs::FileTypeExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -214,9 +215,13 @@ impl Family {
 
 /// An app-server's socket path is a link to the real socket, which has a lock file beside it.
 fn remove(path: &Path) {
-    if let Ok(socket) = path.read_link() {
-        let _ = std::fs::remove_file(socket.with_extension("lock"));
-        let _ = std::fs::remove_file(socket);
+    // The folder may go before the server's own supervisor has followed the link in it.
+    let inside = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    for socket in inside.chain([path.to_owned()]).filter_map(|link| link.read_link().ok()) {
+        if socket.metadata().map_or(true, |file| file.file_type().is_socket()) {
+            let _ = std::fs::remove_file(socket.with_extension("lock"));
+            let _ = std::fs::remove_file(socket);
+        }
     }
     let _ = std::fs::remove_file(path).or_else(|_| std::fs::remove_dir_all(path));
 }

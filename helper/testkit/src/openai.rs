@@ -32,6 +32,7 @@ struct State {
     windows: Vec<(u32, u32, i64)>,
     image: Option<Vec<u8>>,
     account: String,
+    last_account: String,
 }
 
 impl OpenAi {
@@ -83,6 +84,11 @@ impl OpenAi {
         self.state.lock().bodies("/responses").last().map(|body| body["input"].to_string()).unwrap_or_default()
     }
 
+    /// The ChatGPT account of the last model request.
+    pub fn last_account(&self) -> String {
+        self.state.lock().last_account.clone()
+    }
+
     pub fn forget(&self) {
         self.state.lock().seen.clear();
     }
@@ -124,7 +130,11 @@ impl State {
             Some((_, status, body)) => Reply::json(*status, body.clone()),
             // Codex tries a WebSocket first. This status makes it fall back without retrying.
             None if upgrade => Reply::json(426, json!({})),
-            None if path.ends_with("/responses") => self.respond(&body),
+            None if path.ends_with("/responses") => {
+                let account = head.headers.get("chatgpt-account-id").and_then(|id| id.to_str().ok());
+                self.last_account = account.unwrap_or_default().to_owned();
+                self.respond(&body)
+            }
             None => match self.resource(path) {
                 Some(body) => Reply::json(200, body),
                 None => Reply::json(404, json!({"error": {"message": "not scripted"}})),

@@ -1,5 +1,6 @@
 //! The project's development commands: `cargo xtask <command>`.
 
+mod bench;
 mod checks;
 mod demo;
 mod dist;
@@ -31,6 +32,11 @@ enum Task {
         #[arg(long)]
         interactive: bool,
     },
+    /// Measure speed and memory, each against its baseline
+    Bench {
+        /// The groups to run, or else all
+        names: Vec<String>,
+    },
     /// Take the README's picture of the terminal again
     Picture,
     /// Pack the plugin with this platform's helper
@@ -43,6 +49,7 @@ fn main() -> ExitCode {
         Task::Lint => checks::lint(),
         Task::Mod => plugin::check(),
         Task::Demo { interactive } => demo::run(interactive),
+        Task::Bench { names } => bench::run(&names),
         Task::Picture => picture::run(),
         Task::Dist => dist::run(),
     };

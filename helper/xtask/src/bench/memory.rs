@@ -1,0 +1,55 @@
+//! What the helper holds on to.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use testkit::{Process, World};
+
+use super::report;
+
+pub fn run(helper: &Path) -> Result<()> {
+    let world = World::new(helper);
+    let terminal = world.terminal(100, &[]);
+    terminal.wait_for("5h 88%");
+    for n in 0..10 {
+        world.claude.script(serde_json::json!([{"text": format!("Answer {n}.")}]));
+        terminal.type_line("Hello");
+        terminal.wait_for(&format!("Answer {n}."));
+    }
+    std::thread::sleep(Duration::from_secs(3));
+    let processes = world.processes();
+    ensure!(!processes.iter().any(|process| process.command.contains("bin/codex")), "Codex runs between readings");
+    let own = processes.iter().filter(|process| process.command.starts_with(&*helper.to_string_lossy()));
+    let resident = own.map(|process| megabytes(&world, process)).sum::<Result<f64>>()?;
+    report(
+        "The helper's processes while Claude answers, against 10 MB. No Codex runs",
+        "MB",
+        resident,
+        10.0,
+        Some(1.0),
+    );
+
+    let world = World::new(helper);
+    world.settings("mode = \"codex\"");
+    let mut chat = world.chat();
+    let mut after = |turns: usize| {
+        for _ in 0..turns {
+            chat.say("Hello").has("Codex here.");
+            world.codex.forget();
+        }
+        std::thread::sleep(Duration::from_secs(1));
+        let serve = world.processes().into_iter().find(|process| process.command.ends_with("nightshift serve"));
+        let serve = serve.context("the helper is not running")?;
+        let files = world.sh(&format!("ls /proc/{0}/fd 2>/dev/null || lsof -p {0}", serve.pid)).lines().count();
+        anyhow::Ok((megabytes(&world, &serve)?, files as f64))
+    };
+    let (early, late) = (after(100)?, after(400)?);
+    report("`serve`'s memory after 500 covered turns, against 100", "MB", late.0, early.0, Some(1.25));
+    report("Its open files", "files", late.1, early.1, Some(1.0));
+    Ok(())
+}
+
+fn megabytes(world: &World, process: &Process) -> Result<f64> {
+    Ok(world.sh(&format!("ps -o rss= -p {}", process.pid)).trim().parse::<f64>()? * 1024.0 / 1e6)
+}
