@@ -27,6 +27,8 @@ const MISSING =
 
 export class Helper {
   view: View | undefined
+  /** The chat that is on the screen. */
+  session: string | undefined
   private revision = 0
   private link: Promise<Link | undefined> | undefined
   private starts: number[] = []
@@ -40,15 +42,20 @@ export class Helper {
   }
 
   /** Whether the helper must hear of this. Until it has seen the chat, nobody knows. */
-  wants(what: 'wantsPrompts' | 'wantsSteps', session: string): boolean {
-    return this.view?.session !== session || this.view[what]
+  wants(what: 'wantsPrompts' | 'wantsSteps'): boolean {
+    return !this.view || this.view.session !== this.session || this.view[what]
   }
 
   /** The reply's events. Throws if the helper is missing, or dies before the end. */
   async *call(host: Host, request: Request, withContext = false): AsyncGenerator<Event> {
-    const [link, scene] = await Promise.all([this.connect(host), host.scene()])
+    const [link, scene, context] = await Promise.all([
+      this.connect(host),
+      host.scene(),
+      withContext ? host.context() : null,
+    ])
+    this.session = scene.session
     if (!link) throw new Error('its helper is not running')
-    const call: Call = { scene, request, context: withContext ? await host.context() : null }
+    const call: Call = { scene, request, context }
     let needsContext = false
     let isWhole = false
     for await (const event of events(host.spawn([link.program, 'call', link.socket], JSON.stringify(call)))) {

@@ -14,13 +14,17 @@ export type Context = { history: readonly unknown[], denyRules: { rule: string, 
 /**
  * Whether Claude could edit an ordinary project file without asking.
  */
-editsFreely: boolean, dataRules: Array<string>, };
+editsFreely: boolean, dataRules: Array<string>, 
+/**
+ * The names of Claude's MCP tools.
+ */
+tools: Array<string>, };
 
-export type Request = { "type": "open" } | { "type": "prompt", midTurn: boolean, } | { "type": "step", turn: string, index: number, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "tool", id: string, brief: string | null, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, answered: boolean, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "pick", key: string, value: string, };
+export type Request = { "type": "open" } | { "type": "prompt", midTurn: boolean, } | { "type": "step", turn: string, index: number, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "tool", id: string, brief: string | null, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, answered: boolean, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
 
 export type Choice = "allow" | "allowAll" | "deny";
 
-export type Event = { "type": "hello", protocol: number, socket: string, } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "submit", text: string, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
+export type Event = { "type": "hello", protocol: number, socket: string, } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "submit", text: string, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
 
 export type View = { session: string, 
 /**
@@ -30,7 +34,17 @@ wantsPrompts: boolean, wantsSteps: boolean, strip: Strip | null,
 /**
  * What Codex is thinking, or waiting for.
  */
-activity: string | null, question: Question | null, };
+activity: string | null, question: Question | null, handover: Handover | null, };
+
+export type Handover = { 
+/**
+ * Said of each tool that is off, and when it is called.
+ */
+refusal: string, 
+/**
+ * Added to the description of the `codex` tool.
+ */
+offer: string, };
 
 export type Strip = { isCodex: boolean, 
 /**
@@ -42,7 +56,11 @@ status: string, shortStatus: string, pickers: Array<Picker>, week: Week | null,
  */
 shortWindow: string | null, };
 
-export type Picker = { key: string, value: string, options: Array<string>, };
+export type Picker = { key: string, 
+/**
+ * Shown before the value, where that does not explain itself.
+ */
+label: string | null, value: string, options: Array<string>, };
 
 export type Week = { percentLeft: number, 
 /**

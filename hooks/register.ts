@@ -14,6 +14,7 @@ const DESCRIPTION =
   "Hands a task to Codex, OpenAI's coding agent, in this project, and returns its answer and the files it changed. " +
   'Use it when the user asks for Codex, and to make or edit an image: then start the brief with $imagegen. ' +
   'Codex sees only the brief. Earlier calls without a brief show what Codex did while it covered for you.'
+const BROWSER_AND_DESKTOP = /^mcp__(Claude_Browser|claude-in-chrome|computer-use)__/
 const SOURCES: SettingsSource[] = ['user', 'project', 'local', 'flag', 'policy']
 const DETAILS_KEPT = 500
 const NO_HELPER = "Nightshift's helper is not running. Run `nightshift doctor` in a terminal."
@@ -21,9 +22,13 @@ const NO_HELPER = "Nightshift's helper is not running. Run `nightshift doctor` i
 const helper = new Helper()
 const details = new Map<string, Detail>()
 let shownInPane = { text: '', isDiff: false }
+let isHandedOver = false
+/** The prompt came while Codex had the chat. If the limit resets before its first step, the note is still due. */
+let mustAsk = false
 let permissionMode = 'default'
 let failedResponse: unknown = null
-let windowsBefore: SessionRateLimit[] = []
+let windows: SessionRateLimit[] = []
+let windowsBefore = windows
 /** The turn in which Codex spoke last, until it stops. */
 let codexTurn: string | undefined
 
@@ -61,18 +66,21 @@ async function context($: EngineInterface): Promise<Context> {
     return Array.isArray(permissions?.deny) ? permissions.deny.map((rule) => ({ rule: `${rule}`, source })) : []
   }
   const editsFreely = async (): Promise<boolean> => {
+    if (permissionMode === 'acceptEdits') return true
     const input = { file_path: `${await $.session.root()}/any-new-file`, content: '' }
     return (await $.tool.check({ tool: 'Write', input })).decision === 'allow'
   }
   // The oldest hosts cannot say.
   const dataRules = async (): Promise<string[]> => [...((await $.session.info()).dataRules ?? [])]
-  const [history, rules, mayEdit, organization] = await Promise.all([
+  const [history, rules, mayEdit, organization, offered] = await Promise.all([
     $.session.messages({ as: 'api' }),
     Promise.all(SOURCES.map(rulesIn)),
     editsFreely().catch(() => false),
     dataRules().catch(() => []),
+    $.tool.list(),
   ])
-  return { history, denyRules: rules.flat(), editsFreely: mayEdit, dataRules: organization }
+  const tools = offered.filter((tool) => tool.mcp).map((tool) => tool.name)
+  return { history, denyRules: rules.flat(), editsFreely: mayEdit, dataRules: organization, tools }
 }
 
 async function refusal($: EngineInterface): Promise<Refusal> {
@@ -88,8 +96,25 @@ function show($: EngineInterface, event: Event): void {
     shownInPane = event
     $.ui.open({ id: 'nightshift', title: event.title, focus: true, closeOnEscape: true }).catch(ignore)
   }
+  if (event.type === 'errand') void runErrand($, event)
+  if (event.type === 'view' && isHandedOver !== !!event.view.handover) {
+    isHandedOver = !isHandedOver
+    $.ui.invalidate('tool.describe')
+  }
   if (event.type === 'detail') keep(event.id, event.detail)
   if (['view', 'detail', 'pane'].includes(event.type)) $.ui.invalidate('ui.render')
+}
+
+async function runErrand($: EngineInterface, errand: Extract<Event, { type: 'errand' }>): Promise<void> {
+  const { id, server, tool, input } = errand
+  const outcome = errand.onlyCheck
+    ? $.tool.check({ tool: `mcp__${server}__${tool}`, input })
+    : $.mcp.call(server, tool, input)
+  const done = await outcome.then(
+    (result) => ({ result, error: null }),
+    (error: unknown) => ({ result: null, error: `${error}` }),
+  )
+  await ask($, { type: 'errandDone', id, ...done })
 }
 
 function keep(id: string, detail: Detail): void {
@@ -135,6 +160,7 @@ export function register(on: On): void {
 
   // `/clear` and `/resume` change the chat without a `session.start`.
   on('classic.SessionStart', ($, e, next) => {
+    helper.session = e.session_id
     if (helper.view) $.clock.after(0, () => void ask($, { type: 'open' }))
     return next(e)
   })
@@ -151,7 +177,8 @@ export function register(on: On): void {
 
   on('prompt.submit', async ($, e, next) => {
     const midTurn = e.turnId !== undefined
-    if (!midTurn && !helper.wants('wantsPrompts', await $.session.id())) return next(e)
+    mustAsk = helper.wants('wantsSteps')
+    if (!midTurn && !helper.wants('wantsPrompts')) return next(e)
     const note = find(await ask($, { type: 'prompt', midTurn }), 'note')
     return next(note ? { ...e, context: [...(e.context ?? []), note.text] } : e)
   })
@@ -170,7 +197,9 @@ export function register(on: On): void {
   })
 
   on('session.measure', ($, e, next) => {
-    if (e.changed.includes('rateLimits')) void ask($, { type: 'usage', windows: e.rateLimits })
+    const hasMoved = e.rateLimits.some((window, at) => window.percentUsed !== windows[at]?.percentUsed)
+    windows = e.rateLimits
+    if (hasMoved) void ask($, { type: 'usage', windows })
     return next(e)
   })
 
@@ -186,9 +215,10 @@ export function register(on: On): void {
       codexTurn = goesOn ? e.turnId : undefined
       return result
     }
-    const covered = helper.wants('wantsSteps', await $.session.id()) ? yield* cover(null) : undefined
+    const covered = mustAsk || helper.wants('wantsSteps') ? yield* cover(null) : undefined
+    mustAsk = false
     if (covered) return covered
-    ;[failedResponse, windowsBefore] = [null, (await $.session.usage()).rateLimits]
+    ;[failedResponse, windowsBefore] = [null, windows]
     return yield* fromClaude(next(e), async function* () {
       return next.signal.aborted ? undefined : yield* cover(await refusal($))
     })
@@ -214,7 +244,21 @@ export function register(on: On): void {
     return { result: result?.text ?? 'stopped', ...(note && { context: [note.text] }) }
   })
 
-  on('tool.describe', { tool: TOOL }, () => ({ description: DESCRIPTION, isDeferred: false }))
+  on('tool.describe', { tool: TOOL }, () => ({
+    description: DESCRIPTION + (helper.view?.handover?.offer ?? ''),
+    isDeferred: false,
+    breakPromptCache: true,
+  }))
+
+  on('tool.describe', { tool: BROWSER_AND_DESKTOP }, async (_, e, next) => {
+    const off = helper.view?.handover
+    return { ...(off ? { description: off.refusal, isDeferred: true } : await next(e)), breakPromptCache: true }
+  })
+
+  on('tool.call', { tool: BROWSER_AND_DESKTOP }, ($, e, next) => {
+    const off = helper.view?.handover
+    return off && next.origin.plugin !== $.plugin.name ? { deny: off.refusal } : next(e)
+  })
 
   on('command.run', { command: ['nightshift', 'codex'] }, async ($, e) => {
     const reply = await ask($, { type: 'command', name: e.command, args: e.args })
@@ -237,7 +281,7 @@ export function register(on: On): void {
     }
     const covered = await byCodex(null)
     if (covered) return covered
-    ;[failedResponse, windowsBefore] = [null, (await $.session.usage()).rateLimits]
+    ;[failedResponse, windowsBefore] = [null, windows]
     const attempt = next(e)
     const result = await attempt.catch(ignore)
     if (result?.messages) await ask($, { type: 'compacted' })

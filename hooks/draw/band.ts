@@ -46,9 +46,10 @@ function strip(ui: ElementTable, shown: Strip, isWide: boolean, send: Send): Ren
     wrap: 'truncate-end',
     children: isWide ? shown.status : shown.shortStatus,
   })
-  const pickers = shown.pickers.map(({ key, value, options }) =>
+  const pickers = shown.pickers.map(({ key, label, value, options }) =>
     Select({
       key,
+      ...(label && { label }),
       value,
       options: options.map((value) => ({ value, label: isWide ? value : value.replace(/^gpt-/, '') })),
       onSelect: (value) => send({ type: 'pick', key, value }),

@@ -35,6 +35,8 @@ struct Inner {
     login: Option<SystemTime>,
     /// The parameters that each loaded thread was opened with.
     loaded: Mutex<HashMap<String, Value>>,
+    /// A thread that was started ahead of need.
+    spare: tokio::sync::Mutex<Option<String>>,
 }
 
 impl AppServer {
@@ -65,7 +67,15 @@ impl AppServer {
         rpc.send(json!({"method": "initialized"})).await;
 
         let (codex, project) = (codex.clone(), project.to_owned());
-        Ok(Self(Arc::new(Inner { rpc, process: process.into(), codex, project, login, loaded: Mutex::default() })))
+        Ok(Self(Arc::new(Inner {
+            rpc,
+            process: process.into(),
+            codex,
+            project,
+            login,
+            loaded: Mutex::default(),
+            spare: Default::default(),
+        })))
     }
 
     /// False once the server has died, or the user has signed in anew: a server keeps the login it started with.
@@ -109,7 +119,7 @@ impl AppServer {
 
     pub async fn start_turn(&self, spec: &TurnSpec) -> Result<Turn, Error> {
         spec.check_size()?;
-        let thread = self.open(spec.thread.as_deref(), &spec.setup).await?;
+        let thread = self.take_thread(spec.thread.as_deref(), &spec.setup).await?;
         if !spec.history.is_empty() {
             let items: Vec<_> = spec.history.iter().map(history_item).collect();
             self.0.rpc.call("thread/inject_items", json!({"threadId": thread, "items": items})).await?;
@@ -120,6 +130,31 @@ impl AppServer {
         let params = json!({"threadId": thread, "cwd": project.to_string_lossy(), "model": model, "effort": effort, "summary": "auto", "input": input});
         let id = string(&self.0.rpc.call("turn/start", params).await?["turn"]["id"]);
         Ok(Turn { engine: Engine::Server(ServerTurn::new(self.clone(), thread.clone(), id, messages)), thread })
+    }
+
+    /// Loads `thread`, or starts a spare one, so that a later turn need not wait for that.
+    pub async fn prepare(&self, thread: Option<&str>, setup: &Setup) -> Result<(), Error> {
+        let mut spare = self.0.spare.lock().await;
+        match thread {
+            Some(thread) => drop(self.open(Some(thread), setup).await?),
+            None if spare.is_none() => *spare = Some(self.open(None, setup).await?),
+            None => {}
+        }
+        Ok(())
+    }
+
+    async fn take_thread(&self, thread: Option<&str>, setup: &Setup) -> Result<String, Error> {
+        let spare = self.0.spare.lock().await.take_if(|_| thread.is_none() && !setup.ephemeral);
+        match spare {
+            Some(spare) if self.is_loaded(&spare, setup) => return Ok(spare),
+            Some(spare) => self.release(&spare).await,
+            None => {}
+        }
+        self.open(thread, setup).await
+    }
+
+    fn is_loaded(&self, thread: &str, setup: &Setup) -> bool {
+        self.0.loaded.lock().get(thread) == Some(&opening(setup))
     }
 
     /// Unloads `thread`, which frees its memory and lets another Codex write to it.
@@ -137,19 +172,13 @@ impl AppServer {
 
     /// Loads or starts a thread. A loaded one ignores new settings, so it is reloaded when they differ.
     async fn open(&self, thread: Option<&str>, setup: &Setup) -> Result<String, Error> {
-        // With `cwd` here, Codex would mark the project as trusted in the user's config.toml.
-        let wanted = json!({
-            "permissions": setup.permissions.profile(),
-            "config": setup.overrides(),
-            "approvalPolicy": if setup.asks { "on-request" } else { "never" },
-        });
-        let mut params = wanted.clone();
+        let mut params = opening(setup);
         params["model"] = json!(setup.model);
         if let Some(effort) = &setup.effort {
             params["config"]["model_reasoning_effort"] = json!(effort);
         }
         let opened = match thread {
-            Some(thread) if self.0.loaded.lock().get(thread) == Some(&wanted) => return Ok(thread.to_owned()),
+            Some(thread) if self.is_loaded(thread, setup) => return Ok(thread.to_owned()),
             Some(thread) => {
                 self.release(thread).await;
                 (params["threadId"], params["excludeTurns"]) = (thread.into(), true.into());
@@ -164,7 +193,7 @@ impl AppServer {
             }
         };
         let thread = string(&opened["thread"]["id"]);
-        self.0.loaded.lock().insert(thread.clone(), wanted);
+        self.0.loaded.lock().insert(thread.clone(), opening(setup));
         Ok(thread)
     }
 
@@ -175,6 +204,15 @@ impl AppServer {
     pub(crate) async fn death(&self) -> Error {
         Error::Died(self.0.process.lock().await.cause_of_death().await)
     }
+}
+
+/// With `cwd` here, Codex would mark the project as trusted in the user's config.toml.
+fn opening(setup: &Setup) -> Value {
+    json!({
+        "permissions": setup.permissions.profile(),
+        "config": setup.overrides(),
+        "approvalPolicy": if setup.asks { "on-request" } else { "never" },
+    })
 }
 
 fn history_item(Message { role, text }: &Message) -> Value {

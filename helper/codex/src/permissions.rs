@@ -22,6 +22,13 @@ pub struct UserConfig {
     default_permissions: Option<String>,
     sandbox_workspace_write: WorkspaceWrite,
     projects: BTreeMap<PathBuf, Project>,
+    mcp_servers: BTreeMap<String, Extension>,
+    plugins: BTreeMap<String, Extension>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Extension {
+    enabled: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -58,6 +65,15 @@ impl UserConfig {
                 Sandbox::Project { also: named.writable_roots, network: named.network_access }
             }
         }
+    }
+
+    /// Whether Codex can use desktop apps. That comes as a plugin or an MCP server called computer-use.
+    pub fn has_desktop_tool(&self) -> bool {
+        let is_desktop = |name: &str| name.replace('_', "-").contains("computer-use");
+        self.mcp_servers
+            .iter()
+            .chain(&self.plugins)
+            .any(|(name, extension)| is_desktop(name) && extension.enabled != Some(false))
     }
 
     pub fn never_asks(&self) -> bool {

@@ -7,7 +7,6 @@
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, Read, Write};
-use std::os::unix::fs::FileTypeExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -35,7 +34,7 @@ pub struct Supervised {
 }
 
 impl Supervised {
-    /// Runs `argv` with `input` on its stdin. With an empty `argv`, the supervisor only waits to remove `litter`.
+    /// Runs `argv` with `input` on its stdin. `litter` is the sockets that it would leave.
     pub async fn spawn(mut supervisor: Command, argv: &[&OsStr], input: &str, litter: &[&Path]) -> io::Result<Self> {
         supervisor.arg("supervise");
         for path in litter {
@@ -214,14 +213,12 @@ impl Family {
 }
 
 /// An app-server's socket path is a link to the real socket, which has a lock file beside it.
-fn remove(path: &Path) {
-    // The folder may go before the server's own supervisor has followed the link in it.
-    let inside = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    for socket in inside.chain([path.to_owned()]).filter_map(|link| link.read_link().ok()) {
-        if socket.metadata().map_or(true, |file| file.file_type().is_socket()) {
-            let _ = std::fs::remove_file(socket.with_extension("lock"));
-            let _ = std::fs::remove_file(socket);
-        }
+/// The link's folder goes too if that leaves it empty, as it does once the owner is gone.
+fn remove(link: &Path) {
+    if let Ok(socket) = link.read_link() {
+        let _ = std::fs::remove_file(socket.with_extension("lock"));
+        let _ = std::fs::remove_file(socket);
     }
-    let _ = std::fs::remove_file(path).or_else(|_| std::fs::remove_dir_all(path));
+    let _ = std::fs::remove_file(link);
+    let _ = link.parent().map(std::fs::remove_dir);
 }

@@ -3,6 +3,7 @@
 //! Everything here is pure. Callers pass in the transcript and the time.
 
 pub mod deny;
+pub mod history;
 pub mod ledger;
 pub mod limit;
 mod markup;

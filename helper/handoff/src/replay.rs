@@ -159,6 +159,12 @@ pub fn messages(entries: &[Entry]) -> impl Iterator<Item = &[Entry]> {
     entries.chunk_by(|a, b| a.speaker().is_some() && b.speaker().is_some())
 }
 
+/// One message as the replay would give it, after its role.
+pub(crate) fn rendered(entries: &[Entry], context: Context) -> String {
+    let lines = Lines::of(entries, context);
+    format!("{}: {}", lines.role, lines.text())
+}
+
 /// `$imagegen` anywhere in a prompt loads that skill. In quoted history it must not.
 pub fn inert(text: &str) -> String {
     text.replace("$imagegen", "%imagegen")

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 const HUNG_AFTER: Duration = Duration::from_secs(8);
 
 /// Posts `body`, and copies the reply to `output` as it comes. A hung `serve` is killed, so that the mod starts another.
-pub async fn post(socket: &Path, route: &str, body: Vec<u8>, output: &mut impl Write) -> anyhow::Result<()> {
+pub async fn post(socket: &Path, route: &str, body: Vec<u8>, output: &mut (impl Write + Send)) -> anyhow::Result<()> {
     let stream = tokio::net::UnixStream::connect(socket).await.context("the helper is not running")?;
     let serve = stream.peer_cred()?.pid().and_then(Pid::from_raw);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;

@@ -37,7 +37,7 @@ pub async fn run(machine: &Machine) -> bool {
         report.want("Takeover", switched_on(machine, settings, &project));
     }
     report.need("State", state(machine));
-    let runtime = report.need("Sockets", sockets(machine).await);
+    let runtime = report.need("Sockets", sockets(machine));
     report.want("Git", git(machine).await);
 
     let codex = report.need("Codex", codex(machine, &settings.unwrap_or_default()).await);
@@ -151,10 +151,10 @@ fn state(machine: &Machine) -> Finding {
     found((), folder)
 }
 
-async fn sockets(machine: &Machine) -> Finding<Runtime> {
-    let runtime = Runtime::create(machine).await?;
+fn sockets(machine: &Machine) -> Finding<Runtime> {
+    let runtime = Runtime::create(machine)?;
     let folder = runtime.folder().parent().unwrap_or(runtime.folder()).display().to_string();
-    std::os::unix::net::UnixListener::bind(runtime.folder().join("doctor"))
+    std::os::unix::net::UnixListener::bind(runtime.socket())
         .map_err(|error| anyhow!("No socket can be opened in {folder} ({error}). Set TMPDIR to a local folder."))?;
     found(runtime, folder)
 }

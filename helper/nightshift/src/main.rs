@@ -1,9 +1,11 @@
 //! The `nightshift` command: the plugin's helper, and what installs and checks it.
 
+mod bridge;
 mod call;
 mod doctor;
 mod install;
 mod machine;
+mod mcp;
 mod protocol;
 mod runtime;
 mod serve;
@@ -34,6 +36,9 @@ enum Command {
     /// Send the request on stdin to `serve`, and print its events (run by the plugin)
     #[command(hide = true)]
     Call { socket: PathBuf },
+    /// Give Codex the chat's history and Claude's browser, over MCP (started by Codex)
+    #[command(hide = true)]
+    Bridge(bridge::Bridge),
     /// Run a program, and end it with all its children when stdin closes
     #[command(hide = true)]
     Supervise {
@@ -60,6 +65,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Serve => block_on(serve::run(Machine::from_env()?))?,
         Command::Call { socket } => block_on(call::relay(&socket))?,
+        Command::Bridge(bridge) => block_on(mcp::serve(bridge))?,
         Command::Supervise { remove, argv } => {
             let code = codex::process::supervise(std::io::BufReader::new(std::io::stdin()), &argv, &remove)?;
             return Ok(ExitCode::from(u8::try_from(code).unwrap_or(1)));

@@ -53,6 +53,8 @@ wire! {
         /// Whether Claude could edit an ordinary project file without asking.
         pub edits_freely: bool,
         pub data_rules: Vec<String>,
+        /// The names of Claude's MCP tools.
+        pub tools: Vec<String>,
     }
 
     #[serde(tag = "type", rename_all_fields = "camelCase")]
@@ -88,6 +90,13 @@ wire! {
         /// Claude has written the summary.
         Compacted,
         Answer { id: u32, choice: Choice },
+        /// The outcome of an [`Event::Errand`].
+        ErrandDone {
+            id: u32,
+            #[cfg_attr(test, ts(type = "unknown"))]
+            result: serde_json::Value,
+            error: Option<String>,
+        },
         /// A picker or switch on the strip was used.
         Pick { key: String, value: String },
     }
@@ -110,6 +119,15 @@ wire! {
         Pane { title: String, text: String, is_diff: bool },
         /// Submit this as the user's prompt.
         Submit { text: String },
+        /// Call a tool of one of Claude's MCP servers, or only check it against the permission rules.
+        Errand {
+            id: u32,
+            server: String,
+            tool: String,
+            #[cfg_attr(test, ts(type = "Record<string, unknown>"))]
+            input: serde_json::Value,
+            only_check: bool,
+        },
         NeedContext,
         /// Codex's text in this step.
         Text { text: String },
@@ -138,6 +156,16 @@ wire! {
         /// What Codex is thinking, or waiting for.
         pub activity: Option<String>,
         pub question: Option<Question>,
+        pub handover: Option<Handover>,
+    }
+
+    /// How Claude's tools are described while the Tools switch gives their work to Codex.
+    #[derive(Clone, PartialEq)]
+    Serialize: pub struct Handover {
+        /// Said of each tool that is off, and when it is called.
+        pub refusal: String,
+        /// Added to the description of the `codex` tool.
+        pub offer: String,
     }
 
     #[derive(Clone, PartialEq)]
@@ -155,6 +183,8 @@ wire! {
     #[derive(Clone, PartialEq)]
     Serialize: pub struct Picker {
         pub key: String,
+        /// Shown before the value, where that does not explain itself.
+        pub label: Option<String>,
         pub value: String,
         pub options: Vec<String>,
     }

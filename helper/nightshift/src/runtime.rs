@@ -1,10 +1,11 @@
 //! The private folder that holds one process's sockets.
 
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, ensure};
-use codex::process::Supervised;
 
 use crate::machine::Machine;
 use crate::store;
@@ -12,27 +13,41 @@ use crate::store;
 /// A socket's path may have 104 bytes on macOS. This leaves room for the names under it.
 const MAX_TMP: usize = 58;
 
-/// The folder is removed when this is dropped, and also when the process is killed.
+/// Waits for its owner to end. A shell, since it stays for the whole chat and takes a fifth of a supervisor's memory.
+/// Where an app-server's socket is still in the folder, that server's supervisor removes both.
+const JANITOR: &str = r#"read -r _; rm -f -- "$1/serve"; rmdir -- "$1""#;
+
+/// The folder is removed once this is dropped or the process is killed.
 #[derive(Debug)]
 pub struct Runtime {
-    folder: tempfile::TempDir,
-    _janitor: Supervised,
+    folder: PathBuf,
+    _janitor: Child,
 }
 
 impl Runtime {
-    pub async fn create(machine: &Machine) -> anyhow::Result<Self> {
+    pub fn create(machine: &Machine) -> anyhow::Result<Self> {
         let tmp = if machine.tmp.as_os_str().len() <= MAX_TMP { &machine.tmp } else { Path::new("/tmp") };
         let parent = users_folder(tmp).or_else(|_| users_folder(Path::new("/tmp")))?;
         let private = std::fs::Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("").permissions(private).tempdir_in(&parent)?;
-        let mut janitor = tokio::process::Command::new(&machine.helper);
-        janitor.current_dir("/");
-        let janitor = Supervised::spawn(janitor, &[], "", &[folder.path()]).await?;
+        let folder = tempfile::Builder::new().prefix("").permissions(private).tempdir_in(&parent)?.keep();
+        let mut janitor = Command::new("/bin/sh");
+        janitor.args(["-c", JANITOR, "nightshift-janitor"]).arg(&folder).current_dir("/").process_group(0);
+        let janitor = janitor
+            .env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
         Ok(Self { folder, _janitor: janitor })
     }
 
+    /// Where `serve` listens.
+    pub fn socket(&self) -> PathBuf {
+        self.folder().join("serve")
+    }
+
     pub fn folder(&self) -> &Path {
-        self.folder.path()
+        &self.folder
     }
 }
 

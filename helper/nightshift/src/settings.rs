@@ -29,6 +29,7 @@ const KEYS: &[&str] = &[
     "budget",
     "reserve",
     "strip",
+    "tools",
     "approval_timeout",
     "silence_timeout",
     "codex",
@@ -42,6 +43,16 @@ pub enum Engine {
     Exec,
 }
 
+/// Whose work the browser and desktop apps are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Tools {
+    Claude,
+    Codex,
+    /// Codex's, with no asking.
+    Auto,
+}
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub enabled: bool,
@@ -53,6 +64,7 @@ pub struct Settings {
     /// No automatic takeover once this much of Codex's week is used, in percent.
     pub reserve: Option<u64>,
     pub strip: bool,
+    pub tools: Tools,
     pub approval_timeout: Duration,
     pub silence_timeout: Duration,
     pub codex: Option<PathBuf>,
@@ -69,6 +81,7 @@ impl Default for Settings {
             replay: replay::Options::default(),
             reserve: None,
             strip: true,
+            tools: Tools::Claude,
             approval_timeout: Duration::from_secs(120),
             silence_timeout: Duration::from_secs(300),
             codex: None,
@@ -102,6 +115,7 @@ impl Settings {
             "version" => bail!("version {value} is from a newer Nightshift. Upgrade Nightshift"),
             "enabled" => self.enabled = switch(value)?,
             "strip" => self.strip = switch(value)?,
+            "tools" => self.tools = word(value)?,
             "mode" => self.mode = word(value)?,
             "engine" => self.engine = word(&value.replace('_', "-"))?,
             "context" => self.replay.context = word::<Context>(value)?,

@@ -1,7 +1,7 @@
 //! One headless Claude Code conversation, over stream-json.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, Stdio};
+use std::process::{Child, ChildStdin, Stdio};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -10,13 +10,14 @@ use parking_lot::{Condvar, Mutex};
 use serde_json::{Value, json};
 
 use crate::expect::{poll, shorten};
-use crate::{Expect, World};
+use crate::{Expect, Pane, World};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Dropping a chat kills Claude Code; [`Chat::close`] lets it end by itself.
 pub struct Chat {
     child: Child,
+    input: Arc<Mutex<Option<ChildStdin>>>,
     output: Arc<(Mutex<Output>, Condvar)>,
     /// How many events belong to answers already returned.
     consumed: usize,
@@ -43,7 +44,7 @@ pub struct Answer {
 }
 
 impl Chat {
-    pub(crate) fn start(world: &World, flags: &[&str]) -> Self {
+    pub(crate) fn start(world: &World, flags: &[&str], pane: Option<Pane>) -> Self {
         let mut command = world.command("claude");
         command.args(["-p", "--verbose", "--include-partial-messages"]);
         command.args(["--input-format", "stream-json", "--output-format", "stream-json"]);
@@ -51,10 +52,15 @@ impl Chat {
         let mut child = command.spawn().expect("start claude from the world's PATH");
 
         let output = Arc::new((Mutex::new(Output::default()), Condvar::new()));
-        let (stdout, shared) = (child.stdout.take().expect("piped"), output.clone());
+        let input = Arc::new(Mutex::new(child.stdin.take()));
+        let (stdout, shared, replies) = (child.stdout.take().expect("piped"), output.clone(), input.clone());
+        let greeting = pane.as_ref().map(|_| Pane::greeting());
         thread::spawn(move || {
             for line in BufReader::new(stdout).lines().map_while(Result::ok) {
                 let event = (Instant::now(), serde_json::from_str(&line).unwrap_or(Value::String(line)));
+                if let Some(reply) = pane.as_ref().and_then(|pane| pane.reply(&event.1)) {
+                    let _ = replies.lock().as_mut().map(|stdin| writeln!(stdin, "{reply}"));
+                }
                 shared.0.lock().events.push(event);
                 shared.1.notify_all();
             }
@@ -68,7 +74,9 @@ impl Chat {
                 shared.0.lock().stderr.extend(&buffer[..length]);
             }
         });
-        Self { child, output, consumed: 0, sent: Instant::now() }
+        let mut chat = Self { child, input, output, consumed: 0, sent: Instant::now() };
+        greeting.into_iter().for_each(|greeting| chat.write(greeting));
+        chat
     }
 
     #[track_caller]
@@ -149,14 +157,15 @@ impl Chat {
     /// Ends the input, and waits for Claude Code to exit.
     #[track_caller]
     pub fn close(&mut self) {
-        self.child.stdin = None;
+        *self.input.lock() = None;
         let exited = poll(PATIENCE, || !matches!(self.child.try_wait(), Ok(None)));
         assert!(exited, "Claude Code did not exit at the end of its input\n{}", self.output.0.lock().report());
     }
 
     #[track_caller]
     fn write(&mut self, message: Value) {
-        let stdin = self.child.stdin.as_mut().expect("the chat is open");
+        let mut input = self.input.lock();
+        let stdin = input.as_mut().expect("the chat is open");
         if let Err(error) = stdin.write_all(format!("{message}\n").as_bytes()) {
             panic!("cannot write to Claude Code: {error}\n{}", self.output.0.lock().report());
         }

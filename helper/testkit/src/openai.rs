@@ -53,6 +53,7 @@ impl OpenAi {
     /// - `text`: what Codex says, word by word, with `delay` seconds after each and an optional `phase`.
     /// - `reasoning`: a reasoning summary, sent first.
     /// - `shell`, `patch`, `js`: a command, a patch, or any code for the `exec` tool.
+    /// - `mcp`: `[server, tool, arguments]` of a direct call of an MCP tool.
     /// - `item`, `events`: a raw output item, and raw stream events.
     /// - `wait`: seconds before the response.
     /// - `drop: true`: end the stream before the response is complete.

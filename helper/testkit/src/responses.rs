@@ -54,6 +54,10 @@ pub fn events(number: u64, step: &Value) -> Vec<Event> {
     if let Some(code) = code(step) {
         events.push(done(json!({"type": "custom_tool_call", "call_id": id("call"), "name": "exec", "input": code})));
     }
+    if let Some([server, tool, arguments]) = step["mcp"].as_array().map(Vec::as_slice) {
+        let namespace = format!("mcp__{}", server.as_str().unwrap_or_default());
+        events.push(done(json!({"type": "function_call", "call_id": id("mcp"), "namespace": namespace, "name": tool, "arguments": arguments.to_string()})));
+    }
     if let Some(mut item) = step["item"].as_object().cloned() {
         item.entry("call_id").or_insert(id("item").into());
         events.push(done(item.into()));

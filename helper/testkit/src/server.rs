@@ -39,6 +39,7 @@ pub struct Reply {
 
 enum Content {
     Json(Value),
+    Text(&'static str, String),
     Stream(Vec<Event>),
 }
 
@@ -64,6 +65,10 @@ impl Reply {
         Self { status, headers: Vec::new(), wait: Duration::ZERO, content: Content::Json(body) }
     }
 
+    pub fn text(status: u16, kind: &'static str, body: impl Into<String>) -> Self {
+        Self { content: Content::Text(kind, body.into()), ..Self::json(status, Value::Null) }
+    }
+
     pub fn stream(events: Vec<Event>) -> Self {
         Self { status: 200, headers: Vec::new(), wait: Duration::ZERO, content: Content::Stream(events) }
     }
@@ -82,6 +87,7 @@ impl Reply {
         pause(self.wait).await;
         let (kind, body) = match self.content {
             Content::Json(body) => ("application/json", Full::from(body.to_string()).boxed()),
+            Content::Text(kind, body) => (kind, Full::from(body).boxed()),
             Content::Stream(events) => ("text/event-stream", stream(events).boxed()),
         };
         let response = hyper::Response::builder().status(self.status).header("content-type", kind);

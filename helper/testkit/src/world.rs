@@ -12,7 +12,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::expect::poll;
-use crate::{Anthropic, Chat, Hosts, Login, OpenAi, Process, Terminal, login, processes, tls, workspace};
+use crate::{Anthropic, Chat, Hosts, Login, OpenAi, Pane, Process, Terminal, login, processes, tls, workspace};
 
 pub struct Options {
     pub hosts: Hosts,
@@ -206,7 +206,12 @@ impl World {
 
     /// A headless Claude Code without `--plugin-dir`.
     pub fn bare_chat(&self, flags: &[&str]) -> Chat {
-        Chat::start(self, &with_mode(flags))
+        Chat::start(self, &with_mode(flags), None)
+    }
+
+    /// A headless Claude Code with the plugin, to which we are the desktop app with its browser pane.
+    pub fn desktop_chat(&self, pane: &Pane, flags: &[&str]) -> Chat {
+        Chat::start(self, &with_mode(&[&["--plugin-dir", text(&self.plugin)], flags].concat()), Some(pane.clone()))
     }
 
     /// An interactive Claude Code with the plugin, ready for a prompt.

@@ -7,7 +7,8 @@ use anyhow::{Result, bail, ensure};
 use crate::shell::{command, run};
 
 /// Each system package, by its name in both apt and Homebrew, and a command that succeeds once it is installed.
-const PACKAGES: &[(&str, &[&str])] = &[("git", &["git", "--version"]), ("tmux", &["tmux", "-V"])];
+const PACKAGES: &[(&str, &[&str])] =
+    &[("git", &["git", "--version"]), ("tmux", &["tmux", "-V"]), ("chromium", &["chromium", "--version"])];
 
 pub fn tsc() -> Result<Command> {
     from_npm("tsc", "typescript@7.1.2")

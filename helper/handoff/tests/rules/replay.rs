@@ -153,3 +153,14 @@ proptest! {
         prop_assert!(len(&replay.as_one_prompt()) <= budget.max(len(&request)));
     }
 }
+
+#[test]
+fn paging_gives_a_long_message_whole_and_keeps_to_the_context_setting() {
+    let mut chat = Chat::default();
+    chat.user(&"é".repeat(4_500)).tool("Bash", json!({"command": "ls"}), "WALRUS");
+    let options = Options { budget: 2_000, context: Context::Text, ..Options::default() };
+    let pages = [0, 2_000, 4_000].map(|offset| handoff::history::page(&chat.read(), options, 1, offset));
+    assert!(pages[0].ends_with("message = 1, offset = 2000]") && pages[2].ends_with("[tool Bash]"));
+    assert_eq!(pages.concat().matches('é').count(), 4_500);
+    assert_eq!(handoff::history::search(&chat.read(), options, "walrus", 1), "No message matches.");
+}

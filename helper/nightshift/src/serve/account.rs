@@ -5,12 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use codex::{Error, Model, Usage, UserConfig};
-use handoff::limit::{self, Mode};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Serve;
-use super::request::Exchange;
 use crate::protocol::Scene;
 use crate::settings::Settings;
 use crate::store;
@@ -101,26 +99,6 @@ impl Serve {
     pub(super) fn record_usage(&self, usage: Usage) {
         let account = self.state.lock().account.clone();
         self.keep_account(Account { usage: Some(usage), ..self.cached_account().unwrap_or(account) });
-    }
-
-    /// Starts Codex ahead of a limit, so that the turn that hits it does not wait.
-    pub(super) fn watch_windows(self: &Arc<Self>, exchange: &Exchange, windows: &[limit::Window]) {
-        let is_near = limit::is_near(windows);
-        self.state.lock().near_limit = is_near;
-        let (serve, scene) = (self.clone(), exchange.scene.clone());
-        if is_near && let Some(settings) = self.settings_in(&scene).ok().filter(|settings| settings.mode == Mode::Auto)
-        {
-            tokio::spawn(async move { serve.engines.driver(&settings, &scene.project).await.map(drop) });
-        }
-    }
-
-    pub(super) fn wants_codex_warm(&self) -> bool {
-        let state = self.state.lock();
-        match state.settings.as_ref().map(|settings| settings.mode) {
-            Some(Mode::Codex) => true,
-            Some(Mode::Auto) => state.near_limit || state.limit.is_some(),
-            Some(Mode::Claude) | None => false,
-        }
     }
 
     async fn read_account(&self, scene: &Scene, settings: &Settings, _lock: Option<std::fs::File>) -> Account {

@@ -16,7 +16,8 @@ use crate::store;
 
 const COVER: &str = "You are Codex, standing in for Claude in the user's Claude Code chat. The chat so far follows. \
     Claude wrote the assistant's messages, and lines that start with [tool …] record its tool calls. Carry on as the \
-    same assistant, with your own tools, and do not write such lines yourself. Claude will be told what you did.";
+    same assistant, with your own tools, and do not write such lines yourself. Claude will be told what you did. \
+    Where something is marked as left out, the chat_history tool can search and read the whole chat.";
 const BRIEF: &str = "You are Codex. Claude, working in the user's Claude Code chat, hands you the task below. \
     Your last message goes back to Claude.";
 const SUMMARY: &str = "You are Codex. A chat between the user and a coding assistant follows. Use no tools.";

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use codex::UserConfig;
 use handoff::Transcript;
 use handoff::limit::Mode;
 use handoff::text::{clip, count, len, line, printable};
@@ -14,12 +15,12 @@ use super::request::Exchange;
 use super::run::Job;
 use super::view::{length, percent_left, when};
 use crate::protocol::{Choice, Event};
-use crate::settings::{self, Engine, choices};
+use crate::settings::{self, Engine, Tools, choices};
 use crate::store;
 
 const WORDS: &[&str] = &[
-    "status", "auto", "codex", "claude", "model", "effort", "engine", "context", "reserve", "strip", "preview",
-    "notes", "diff", "undo", "open", "allow", "deny",
+    "status", "auto", "codex", "claude", "model", "effort", "engine", "context", "reserve", "strip", "tools",
+    "preview", "notes", "diff", "undo", "open", "allow", "deny",
 ];
 /// The host draws at most 100,000 characters at once.
 const PANE: usize = 90_000;
@@ -33,7 +34,7 @@ impl Serve {
         let output = match word.as_str() {
             "" | "status" => self.status(exchange).await,
             "auto" | "codex" | "claude" => self.choose(exchange, "mode", &word).await?,
-            "mode" | "model" | "effort" | "engine" | "context" | "reserve" | "strip" => {
+            "mode" | "model" | "effort" | "engine" | "context" | "reserve" | "strip" | "tools" => {
                 self.choose(exchange, &word, rest).await?
             }
             "preview" => self.preview(exchange, rest).await?,
@@ -71,6 +72,7 @@ impl Serve {
             ("mode", Mode::Auto) => "Claude answers, and Codex covers at its limit.".to_owned(),
             ("mode", Mode::Codex) => "Codex answers from now on.".to_owned(),
             ("mode", Mode::Claude) => "Claude answers from now on, and Codex does not cover.".to_owned(),
+            ("tools", _) => self.tools_moved(settings.tools),
             _ => format!("The {key} is now {value}."),
         };
         Ok(match settings::save(&self.machine.settings, key, &value) {
@@ -80,6 +82,21 @@ impl Serve {
                 self.machine.settings.display()
             ),
         })
+    }
+
+    fn tools_moved(&self, tools: Tools) -> String {
+        let asking = match tools {
+            Tools::Claude => return "Claude has its own browser and desktop tools.".into(),
+            Tools::Codex => "You are asked before a step changes anything.",
+            Tools::Auto => "You are not asked before its steps.",
+        };
+        let has_desktop = UserConfig::read(&self.machine.codex_home).is_ok_and(|config| config.has_desktop_tool());
+        let desktop = if has_desktop {
+            ""
+        } else {
+            " This Codex has no tool for desktop apps, so neither agent can use them now."
+        };
+        format!("Codex takes browser work, desktop apps, images and documents. {asking}{desktop}")
     }
 
     /// The model or effort that `typed` names, as Codex spells it.

@@ -15,12 +15,13 @@ use tokio::sync::mpsc;
 use super::Serve;
 use super::request::{Exchange, NeedContext, Reply};
 use crate::protocol::{Call, Event};
+use crate::{bridge, mcp};
 
 /// A chat with its pasted images. Claude's own API takes 32 MB.
 const MAX_REQUEST: usize = 256 << 20;
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
-pub fn line(event: &Event) -> Vec<u8> {
+pub fn line(event: &impl serde::Serialize) -> Vec<u8> {
     let mut line = serde_json::to_vec(event).unwrap_or_default();
     line.push(b'\n');
     line
@@ -39,8 +40,7 @@ pub async fn accept(listener: UnixListener, serve: Arc<Serve>) {
             tokio::spawn(respond(serve.clone(), request, Reply(sender)));
             let frames = stream::unfold(events, async |mut events| {
                 // An empty line tells the caller that we are waiting, not hung.
-                let event = tokio::time::timeout(HEARTBEAT, events.recv()).await;
-                let bytes = event.map_or(Some(b"\n".into()), |event| event.as_ref().map(line))?;
+                let bytes = tokio::time::timeout(HEARTBEAT, events.recv()).await.unwrap_or(Some(b"\n".into()))?;
                 Some((Ok::<_, Infallible>(Frame::data(Bytes::from(bytes))), events))
             });
             async move { Ok::<_, Infallible>(hyper::Response::new(StreamBody::new(frames))) }
@@ -50,9 +50,19 @@ pub async fn accept(listener: UnixListener, serve: Arc<Serve>) {
 }
 
 async fn respond(serve: Arc<Serve>, request: hyper::Request<Incoming>, reply: Reply) {
+    if request.uri() == bridge::ROUTE {
+        // Dropping the work withdraws its question, so a step that Codex has given up on never runs.
+        tokio::select! {
+            outcome = async { serve.bridge(read(request).await?).await } => {
+                let result = outcome.unwrap_or_else(|error| serde_json::json!(mcp::failure(error)));
+                let _ = reply.0.send(line(&result)).await;
+            }
+            () = reply.closed() => {}
+        }
+        return;
+    }
     let outcome = async {
-        let body = Limited::new(request.into_body(), MAX_REQUEST).collect().await.map_err(anyhow::Error::from_boxed)?;
-        let Call { scene, context, request } = serde_json::from_slice(&body.to_bytes())?;
+        let Call { scene, context, request } = read(request).await?;
         let chat = serve.enter(&scene).await;
         serve.handle(request, &Exchange::new(scene, context, chat, reply.clone())).await
     };
@@ -65,4 +75,9 @@ async fn respond(serve: Arc<Serve>, request: hyper::Request<Incoming>, reply: Re
     }
     // The mod acts on the view as soon as this reply ends, so it cannot wait for the pushed copy.
     reply.send(serve.publish()).await;
+}
+
+async fn read<T: serde::de::DeserializeOwned>(request: hyper::Request<Incoming>) -> anyhow::Result<T> {
+    let body = Limited::new(request.into_body(), MAX_REQUEST).collect().await.map_err(anyhow::Error::from_boxed)?;
+    Ok(serde_json::from_slice(&body.to_bytes())?)
 }

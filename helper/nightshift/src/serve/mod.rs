@@ -7,8 +7,10 @@ mod chat;
 mod commands;
 mod compact;
 mod delegate;
+mod desk;
 mod edits;
 mod engines;
+mod errands;
 mod follow;
 mod gates;
 mod http;
@@ -22,9 +24,10 @@ mod runner;
 mod speech;
 mod steps;
 mod view;
+mod warmth;
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::bail;
@@ -68,6 +71,8 @@ struct State {
     near_limit: bool,
     turns: steps::Turns,
     account: account::Account,
+    desks: HashMap<&'static str, Weak<desk::Desk>>,
+    errands: errands::Errands,
     activity: Option<String>,
     told: HashSet<String>,
     shown: (u32, View),
@@ -75,8 +80,8 @@ struct State {
 
 pub async fn run(machine: Machine) -> anyhow::Result<()> {
     let host = rustix::process::getppid();
-    let runtime = Runtime::create(&machine).await?;
-    let socket = runtime.folder().join("serve");
+    let runtime = Runtime::create(&machine)?;
+    let socket = runtime.socket();
     let listener = tokio::net::UnixListener::bind(&socket)?;
     let (outbox, events) = mpsc::channel(OUTBOX);
     let engines = engines::Engines::new(machine.clone(), runtime.folder().to_owned());
@@ -126,14 +131,20 @@ impl Serve {
             Request::Detail { id } => exchange.reply.send(rows::detail(&self.machine, &exchange.chat, id).await).await,
             Request::TurnEnded { turn, answered } => self.turn_ended(&turn, answered).await,
             Request::ErrorShown { text } => self.error_shown(exchange, &text).await?,
-            Request::Usage { windows } => self.watch_windows(exchange, &windows),
+            Request::Usage { windows } => self.watch_windows(exchange, &windows)?,
             Request::Command { name, args } => self.command(exchange, &name, args.trim()).await?,
             Request::Compact { instructions, refusal } => self.compact(exchange, instructions, refusal).await?,
             Request::Compacted => exchange.chat.compacted(handoff::Speaker::Claude),
             Request::Answer { id, choice } => drop(self.questions.answer(Some(id), choice)),
+            Request::ErrandDone { id, result, error } => {
+                self.state.lock().errands.done(id, error.map_or(Ok(result), Err))
+            }
             Request::Pick { key, value } => {
-                if let Err(error) = self.choose(exchange, &key, &value).await {
-                    self.push(Event::Toast { text: error.to_string() });
+                match self.choose(exchange, &key, &value).await {
+                    // A model or an effort speaks for itself on the strip.
+                    Ok(_) if key != "tools" => {}
+                    Ok(text) => self.tell(text),
+                    Err(error) => self.tell(error.to_string()),
                 }
             }
         }

@@ -31,6 +31,8 @@ pub struct Permit {
     pub edits: Edits,
     pub scope: Scope,
     pub deny_rules: Vec<Rule>,
+    /// What the user must know before Codex works, once in a chat.
+    pub notices: Vec<String>,
     /// Matches what Codex may not read.
     unreadable: GlobSet,
 }
@@ -95,7 +97,7 @@ impl Serve {
             limit(closed.base.join(&closed.pattern), if closed.readable { Access::Read } else { Access::Deny });
         }
 
-        let mut not_carried = denials.not_carried;
+        let (mut not_carried, mut notices) = (denials.not_carried, Vec::new());
         for closed in &denials.closed {
             // Codex expands a glob by walking its base, which must therefore be no larger than the project.
             let carried = !closed.is_glob() || (!closed.readable && closed.base == *project);
@@ -107,14 +109,14 @@ impl Serve {
             }
         }
         if !not_carried.is_empty() {
-            chat.tell_once(format!(
+            notices.push(format!(
                 "Codex's sandbox cannot enforce these deny rules of Claude's: {}.",
                 line(&not_carried.join(", "), 1_500)
             ));
         }
 
         if edits == Edits::AskFirst {
-            chat.tell_once("Claude must ask before each edit here, so Codex is read-only until you allow it edits: when it asks, or with /nightshift allow edits.".into());
+            notices.push("Claude must ask before each edit here, so Codex is read-only until you allow it edits: when it asks, or with /nightshift allow edits.".into());
         }
 
         let (model, effort) = self.model_and_effort(settings, &config);
@@ -130,7 +132,7 @@ impl Serve {
         };
         let unreadable = glob_set(denials.closed.iter().filter(|closed| !closed.readable));
         let scope = scope(&self.machine, project, &known.deny_rules);
-        Ok(Permit { setup, edits, scope, deny_rules: known.deny_rules.clone(), unreadable })
+        Ok(Permit { setup, edits, scope, deny_rules: known.deny_rules.clone(), notices, unreadable })
     }
 }
 
@@ -143,7 +145,10 @@ pub fn scope(machine: &Machine, project: &Path, rules: &[Rule]) -> Scope {
         .map(|closed| project.join(&closed.pattern));
     // What exists is protected by the sandbox. What does not could be created.
     let guarded = HOST_FILES.iter().map(|name| project.join(name)).chain(in_project.filter(|path| !path.exists()));
-    Scope { guarded: guarded.collect(), excluded: glob_set(closed.iter()) }
+    // Playwright's MCP server keeps its screenshots in the project. They are not Codex's changes.
+    let litter =
+        Closed { rule: String::new(), base: project.to_owned(), pattern: ".playwright-mcp".into(), readable: true };
+    Scope { guarded: guarded.collect(), excluded: glob_set(closed.iter().chain([&litter])) }
 }
 
 fn denials(machine: &Machine, project: &Path, rules: &[Rule]) -> Denials {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use browser::Browser;
 use handoff::{Transcript, deny};
 use tokio::sync::mpsc;
 
@@ -14,11 +15,11 @@ use crate::protocol::{Context, Event, Scene};
 pub struct NeedContext;
 
 #[derive(Clone)]
-pub struct Reply(pub mpsc::Sender<Event>);
+pub struct Reply(pub mpsc::Sender<Vec<u8>>);
 
 impl Reply {
     pub async fn send(&self, event: Event) {
-        let _ = self.0.send(event).await;
+        let _ = self.0.send(super::http::line(&event)).await;
     }
 
     pub async fn result(&self, text: impl Into<String>) {
@@ -43,6 +44,7 @@ pub struct Known {
     pub deny_rules: Vec<deny::Rule>,
     pub edits_freely: bool,
     pub data_rules: Vec<String>,
+    pub browser: Option<Browser>,
 }
 
 pub struct Exchange {
@@ -54,7 +56,8 @@ pub struct Exchange {
 
 impl Exchange {
     pub fn new(scene: Scene, context: Option<Context>, chat: Arc<Chat>, reply: Reply) -> Self {
-        let known = context.map(|Context { history, deny_rules, edits_freely, data_rules }| Known {
+        let known = context.map(|Context { history, deny_rules, edits_freely, data_rules, tools }| Known {
+            browser: Browser::among(&tools),
             transcript: Arc::new(Transcript::read(history)),
             deny_rules,
             edits_freely,

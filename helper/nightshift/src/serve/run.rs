@@ -22,7 +22,8 @@ const MAX_PASTED: usize = 20;
 /// Longer than an interrupt and a checkpoint take, but not as long as Git may.
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Purpose {
     /// Answers in the chat, on the chat's thread.
     Cover,
@@ -32,12 +33,19 @@ pub enum Purpose {
     Summary,
 }
 
+impl Purpose {
+    pub fn knows_chat(self) -> bool {
+        self != Self::Brief
+    }
+}
+
 pub struct Job {
     pub purpose: Purpose,
     pub scene: Scene,
     pub chat: Arc<Chat>,
     pub settings: Settings,
     pub permit: Permit,
+    pub browser: Option<browser::Browser>,
     pub transcript: Arc<Transcript>,
     /// Images pasted into the request that the host has not attached to it, as with `/codex`.
     pub pasted: Vec<PathBuf>,
@@ -64,6 +72,7 @@ impl Job {
             chat: exchange.chat.clone(),
             settings,
             permit,
+            browser: exchange.known()?.browser.clone(),
             transcript,
             pasted,
         })

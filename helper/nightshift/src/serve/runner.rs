@@ -84,6 +84,8 @@ impl Runner {
         }
         serve.check_imagegen(job).await?;
 
+        job.permit.notices.iter().for_each(|notice| job.chat.tell_once(notice.clone()));
+        let _desk = serve.open_desk(job);
         let mut is_fresh = false;
         while !interrupt.is_cancelled() {
             let mut follower = Follower::new(self);
@@ -151,7 +153,9 @@ impl Runner {
                 serve.engines.release(&old.id).await;
             }
         }
-        let turn = driver.start(&briefing.spec(job, is_exec)?).await?;
+        let mut spec = briefing.spec(job, is_exec)?;
+        spec.setup.config.extend(serve.bridge_setting(job));
+        let turn = driver.start(&spec).await?;
         job.told(&turn.thread, &job.transcript);
         Ok(turn)
     }

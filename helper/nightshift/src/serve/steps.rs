@@ -19,8 +19,6 @@ const MAX_ASKED: usize = 8;
 
 #[derive(Default)]
 pub struct Turns {
-    /// Decided with the prompt, since the note goes with it: a reset just afterwards must not change the answer.
-    next: Option<Speaker>,
     /// The prompts that `/codex` has submitted. Only their text tells them from the user's own.
     asked: Vec<String>,
     /// A prompt is in the host's queue. It enters at a later step or starts the next turn, unannounced either way.
@@ -99,13 +97,11 @@ impl Serve {
             self.state.lock().turns.expect_prompt();
             return Ok(());
         }
-        let speaker = self.who_answers(&exchange.scene.model);
-        if speaker == Speaker::Claude
+        if self.who_answers(&exchange.scene.model) == Speaker::Claude
             && let Some(text) = exchange.note()?
         {
             exchange.reply.send(Event::Note { text }).await;
         }
-        self.state.lock().turns.next = Some(speaker);
         Ok(())
     }
 
@@ -120,10 +116,11 @@ impl Serve {
         if self.turn().is_none_or(|turn| turn.id != id) {
             self.end_turn().await;
             let turn = if refusal.is_some() { Turn::default() } else { self.assign(exchange, index)? };
-            let needs_note = turn.has_queue && matches!(turn.stage, Stage::Claude) && exchange.note()?.is_some();
+            let needs_note =
+                index == 0 && refusal.is_none() && matches!(turn.stage, Stage::Claude) && exchange.note()?.is_some();
             self.state.lock().turns.current = Some(Turn { id, ..turn });
             if needs_note {
-                // It is too late to add the note to a queued prompt, but a row's result can carry it.
+                // The prompt was queued, or sent while Codex had the chat. Now only a row's result can carry the note.
                 self.end_step(exchange, Row::finished(json!({"left": "Claude a note"}), "Claude has the chat back."))
                     .await;
             }
@@ -166,7 +163,6 @@ impl Serve {
             let last = exchange.transcript()?.entries.iter().rev().find_map(|entry| entry.speaker());
             speaker = last.filter(|last| *last == Speaker::Claude).unwrap_or(speaker);
         }
-        let speaker = turns.next.take().filter(|_| index == 0).unwrap_or(speaker);
         let stage = if was_asked || speaker == Speaker::Codex { Stage::Due } else { Stage::Claude };
         let has_queue = index == 0 && std::mem::take(&mut turns.is_queued);
         Ok(Turn { stage, was_asked, has_queue, ..Turn::default() })

@@ -5,10 +5,11 @@ use handoff::Speaker;
 use handoff::limit::{self, Mode};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use strum::VariantNames;
 
 use super::{Serve, State};
-use crate::protocol::{Event, Picker, Strip, View, Week};
-use crate::settings::Settings;
+use crate::protocol::{Event, Handover, Picker, Strip, View, Week};
+use crate::settings::{Settings, Tools};
 
 const DAY: i64 = 24 * 60 * 60;
 
@@ -19,14 +20,22 @@ impl Serve {
         let wants_steps = state.limit.is_some()
             || state.turns.wants_steps()
             || state.settings.as_ref().is_some_and(|settings| settings.mode == Mode::Codex);
+        let mode = state.settings.as_ref().map_or(Mode::Auto, |settings| settings.mode);
+        let model = state.scene.as_ref().map_or("", |scene| &scene.model);
+        let speaker = limit::who_answers(mode, state.limit.as_ref(), model, Timestamp::now());
         let view = View {
             session: state.chat.as_ref().map(|chat| chat.session.clone()).unwrap_or_default(),
-            wants_prompts: wants_steps
-                || state.chat.as_ref().is_some_and(|chat| chat.read(|stored| stored.ledger.is_open())),
+            wants_prompts: speaker == Speaker::Claude
+                && state.chat.as_ref().is_some_and(|chat| chat.read(|stored| stored.ledger.is_open())),
             wants_steps,
             strip: state.settings.as_ref().filter(|settings| settings.strip).map(|settings| state.strip(settings)),
             activity: state.activity.clone(),
             question: self.questions.current(),
+            handover: state
+                .settings
+                .as_ref()
+                .filter(|settings| settings.tools != Tools::Claude && state.off.is_none())
+                .map(|_| handover()),
         };
         if view != state.shown.1 {
             state.shown = (state.shown.0.wrapping_add(1), view.clone());
@@ -67,7 +76,13 @@ impl State {
         let (name, effort) = self.account.resolve(settings);
         let models = self.account.models.iter().filter(|model| !model.hidden).map(|model| model.id.clone()).collect();
         let efforts = self.account.model(name.as_deref()).map(|model| model.efforts.clone()).unwrap_or_default();
-        let pickers = [picker("model", name, models), picker("effort", effort, efforts)];
+        let tools = picker(
+            "tools",
+            Some(settings.tools.to_string()),
+            Tools::VARIANTS.iter().map(|word| word.to_string()).collect(),
+        );
+        let tools = tools.map(|picker| Picker { label: Some("Tools".into()), ..picker });
+        let pickers = [picker("model", name, models), picker("effort", effort, efforts), tools];
         let usage = self.account.usage.clone().unwrap_or_default();
         Strip {
             is_codex,
@@ -82,12 +97,19 @@ impl State {
     }
 }
 
+fn handover() -> Handover {
+    Handover {
+        refusal: "Off: the user has given browser and desktop work to Codex. Use the mcp__nightshift__codex tool.".into(),
+        offer: " Codex also takes all browser work, desktop apps, images and documents. Code, files and the shell stay yours.".into(),
+    }
+}
+
 fn picker(key: &str, value: Option<String>, mut options: Vec<String>) -> Option<Picker> {
     let value = handoff::text::line(&value?, 40);
     if !options.contains(&value) {
         options.insert(0, value.clone());
     }
-    Some(Picker { key: key.into(), value, options })
+    Some(Picker { key: key.into(), label: None, value, options })
 }
 
 fn week(window: &Window, now: Timestamp) -> Week {

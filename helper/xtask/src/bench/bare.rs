@@ -26,13 +26,16 @@ impl Bare {
         Ok(Self { child, lines, thread: Value::Null })
     }
 
-    pub fn app_server(world: &World) -> Result<Self> {
-        let mut bare = Self::start(world, &["app-server"], Stdio::piped())?;
+    /// An app-server with a loaded thread, whose sandbox has the rules in `filesystem`.
+    pub fn app_server(world: &World, filesystem: &str) -> Result<Self> {
+        let profile = format!(r#"permissions.bench={{extends=":workspace",filesystem={{{filesystem}}}}}"#);
+        let mut bare =
+            Self::start(world, &["-c", &profile, "-c", "default_permissions=bench", "app-server"], Stdio::piped())?;
         bare.send(
             json!({"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "bench", "version": "0"}}}),
         )?;
         bare.until(|line| line["id"] == 1)?;
-        bare.send(json!({"id": 2, "method": "thread/start", "params": {"sandbox": "read-only"}}))?;
+        bare.send(json!({"id": 2, "method": "thread/start", "params": {}}))?;
         bare.thread = bare.until(|line| line["id"] == 2)?["result"]["thread"]["id"].take();
         Ok(bare)
     }

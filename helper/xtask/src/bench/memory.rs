@@ -20,7 +20,9 @@ pub fn run(helper: &Path) -> Result<()> {
     std::thread::sleep(Duration::from_secs(3));
     let processes = world.processes();
     ensure!(!processes.iter().any(|process| process.command.contains("bin/codex")), "Codex runs between readings");
-    let own = processes.iter().filter(|process| process.command.starts_with(&*helper.to_string_lossy()));
+    let own = processes.iter().filter(|process| {
+        process.command.ends_with("nightshift serve") || process.command.contains("nightshift-janitor")
+    });
     let resident = own.map(|process| megabytes(&world, process)).sum::<Result<f64>>()?;
     report(
         "The helper's processes while Claude answers, against 10 MB. No Codex runs",

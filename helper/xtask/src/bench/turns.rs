@@ -31,14 +31,16 @@ pub fn ordinary(helper: &Path) -> Result<()> {
     let (mut without, mut with, mut covered) = (free.bare_chat(&[]), free.chat(), limited.chat());
     let mut after_codex = free.chat();
     after_codex.ask_codex("Hello");
-    let (mut app_server, mut thread) = (Bare::app_server(&free)?, None);
+    let (mut app_server, mut thread) = (Bare::app_server(&free, "")?, None);
+    let mut guarded = Bare::app_server(&free, &format!(r#"{:?}="deny""#, free.plugin))?;
     nearly.claude.set_utilization(0.95);
-    let [without, with, after_codex, app_server, covered, exec, hit] = medians(ROUNDS, || {
+    let [without, with, after_codex, app_server, guarded, covered, exec, hit] = medians(ROUNDS, || {
         Ok([
             claude_turn(&mut without),
             claude_turn(&mut with),
             claude_turn(&mut after_codex),
             settled(app_server.turn()?),
+            settled(guarded.turn()?),
             first_text(&mut covered)?,
             settled(Bare::exec(&free, &mut thread)?),
             hits_the_limit(&nearly)?,
@@ -48,6 +50,7 @@ pub fn ordinary(helper: &Path) -> Result<()> {
     report("A Claude turn, against one without the plugin", "ms", with, without, Some(1.25));
     report("The same, in a chat where Codex has answered", "ms", after_codex, without, None);
     report("First text of a covered turn, against the floor", "ms", covered, floor, Some(1.25));
+    report("The same, against a floor whose sandbox closes one folder", "ms", covered, without + guarded, None);
     report("First text of bare `codex exec resume`, against the floor", "ms", exec, floor, None);
     report("First text of the turn that hits the limit, against the floor", "ms", hit, floor, Some(3.0));
     Ok(())

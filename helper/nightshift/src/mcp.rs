@@ -1,0 +1,79 @@
+//! What each of the helper's MCP servers needs: stdio, tool schemas and cancellation.
+
+use std::sync::Arc;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use schemars::JsonSchema;
+use serde_json::Value;
+
+pub struct Call {
+    pub tool: String,
+    pub arguments: Value,
+}
+
+pub trait Server: Send + Sync + 'static {
+    const NAME: &str;
+
+    fn tools(&self) -> Vec<Tool>;
+
+    /// Gets only the tools that are listed. An error goes to the caller as the tool's. A cancelled call is dropped.
+    fn call(&self, call: Call) -> impl Future<Output = anyhow::Result<CallToolResult>> + Send;
+}
+
+/// Serves until the client closes stdin.
+pub async fn serve(server: impl Server) -> anyhow::Result<()> {
+    Handler(server).serve((tokio::io::stdin(), tokio::io::stdout())).await?.waiting().await?;
+    Ok(())
+}
+
+/// A tool whose arguments are `T`'s fields.
+pub fn tool<T: JsonSchema>(name: &'static str, description: &'static str) -> Tool {
+    tool_with(name, description, schemars::schema_for!(T).to_value())
+}
+
+pub fn tool_with(name: &'static str, description: &'static str, schema: Value) -> Tool {
+    let mut schema = schema.as_object().cloned().unwrap_or_default();
+    schema.retain(|key, _| !matches!(key.as_str(), "$schema" | "title"));
+    schema.entry("properties").or_insert(Value::Object(Default::default()));
+    Tool::new(name, description, Arc::new(schema))
+}
+
+pub fn failure(text: impl ToString) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(text.to_string())])
+}
+
+struct Handler<S>(S);
+
+impl<S: Server> ServerHandler for Handler<S> {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new(S::NAME, env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.0.tools()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if !self.0.tools().iter().any(|tool| tool.name == request.name) {
+            return Err(ErrorData::invalid_params(format!("There is no tool {}", request.name), None));
+        }
+        let call = Call { tool: request.name.into(), arguments: request.arguments.unwrap_or_default().into() };
+        let outcome =
+            context.ct.run_until_cancelled(self.0.call(call)).await.unwrap_or_else(|| Ok(failure("Cancelled.")));
+        Ok(outcome.unwrap_or_else(|error| failure(format!("{error:#}"))).into())
+    }
+}
