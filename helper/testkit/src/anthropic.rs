@@ -113,7 +113,7 @@ impl State {
         self.limit.as_ref().filter(|limit| now() < limit.resets_at && applies(limit))
     }
 
-    fn handle(&mut self, Request { head, body }: Request) -> Reply {
+    fn handle(&mut self, Request { head, body, .. }: Request) -> Reply {
         match (&head.method, head.uri.path()) {
             (&Method::HEAD, _) => Reply::json(200, json!({})),
             (&Method::POST, "/v1/messages") => self.converse(body),

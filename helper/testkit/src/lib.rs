@@ -3,33 +3,41 @@
 //! The API is synchronous, and reports a failure by panicking with what it last saw.
 
 mod anthropic;
+pub mod audio;
 mod chat;
+mod devices;
 mod expect;
 pub mod hosts;
 mod login;
 mod openai;
 mod pane;
+mod peer;
 mod processes;
 mod responses;
 mod server;
 mod site;
+mod tape;
 mod terminal;
 mod tls;
+mod voice;
 mod world;
 
 use std::path::{Path, PathBuf};
 
 pub use anthropic::Anthropic;
 pub use chat::{Answer, Chat};
+pub use devices::Devices;
 pub use expect::{Expect, eventually};
 pub use hosts::Hosts;
 pub use login::Login;
 pub use openai::OpenAi;
 pub use pane::Pane;
+pub use peer::{Network, Peer};
 pub use processes::Process;
 pub use serde_json::{Value, json};
 pub use site::Site;
 pub use terminal::Terminal;
+pub use voice::Voice;
 pub use world::{Options, World};
 
 /// The root of the checkout, which is also the plugin's root.

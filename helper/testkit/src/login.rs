@@ -26,6 +26,7 @@ pub fn config(login: Login, url: &str) -> String {
     format!(
         r#"{models}
 chatgpt_base_url = "{url}/backend-api"
+experimental_realtime_ws_base_url = "{url}/v1"
 cli_auth_credentials_store = "file"
 check_for_update_on_startup = false
 analytics.enabled = false

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio_rustls::TlsAcceptor;
 
 use crate::server::{Reply, Request, Server, seconds};
-use crate::{now, responses};
+use crate::{Voice, now, responses};
 
 const WINDOW_NAMES: [&str; 2] = ["primary", "secondary"];
 
@@ -20,6 +20,7 @@ const WINDOW_NAMES: [&str; 2] = ["primary", "secondary"];
 pub struct OpenAi {
     state: Arc<Mutex<State>>,
     server: Arc<Server>,
+    voice: Voice,
 }
 
 #[derive(Default)]
@@ -39,8 +40,15 @@ impl OpenAi {
     pub(crate) fn start(tls: Option<TlsAcceptor>) -> Self {
         let windows = vec![(12, 5 * 60, now() + 3 * 3600), (34, 7 * 24 * 60, now() + 4 * 86_400)];
         let state = Arc::new(Mutex::new(State { windows, ..State::default() }));
-        let shared = state.clone();
-        Self { state, server: Arc::new(Server::start(tls, move |request| shared.lock().handle(request))) }
+        let voice = Voice::default();
+        let (shared, calls) = (state.clone(), voice.clone());
+        let handle = move |mut request| calls.handle(&mut request).unwrap_or_else(|| shared.lock().handle(request));
+        Self { state, server: Arc::new(Server::start(tls, handle)), voice }
+    }
+
+    /// The realtime backend, on the same port.
+    pub fn voice(&self) -> Voice {
+        self.voice.clone()
     }
 
     pub fn url(&self) -> String {
@@ -124,7 +132,7 @@ impl State {
         self.seen.iter().filter(move |(path, _)| path.ends_with(suffix)).map(|(_, body)| body)
     }
 
-    fn handle(&mut self, Request { head, body }: Request) -> Reply {
+    fn handle(&mut self, Request { head, body, .. }: Request) -> Reply {
         let path = head.uri.path();
         let upgrade = head.headers.contains_key("upgrade");
         let reply = match self.routes.iter().find(|(suffix, ..)| path.ends_with(suffix)) {

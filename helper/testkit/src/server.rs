@@ -28,6 +28,7 @@ pub struct Request {
     pub head: hyper::http::request::Parts,
     /// Null unless the body is JSON.
     pub body: Value,
+    pub bytes: Bytes,
 }
 
 pub struct Reply {
@@ -184,14 +185,15 @@ async fn connect(socket: TcpStream, tls: Option<TlsAcceptor>, handler: impl Hand
     }
 }
 
-async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, handler: impl Handler) {
+async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, handler: impl Handler) {
     let service = service_fn(move |request: hyper::Request<Incoming>| {
         let handler = handler.clone();
         async move {
             let (head, body) = request.into_parts();
-            let body = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
-            Ok::<_, hyper::Error>(handler(Request { head, body }).send().await)
+            let bytes = body.collect().await?.to_bytes();
+            let body = serde_json::from_slice(&bytes).unwrap_or_default();
+            Ok::<_, hyper::Error>(handler(Request { head, body, bytes }).send().await)
         }
     });
-    let _ = http1::Builder::new().serve_connection(TokioIo::new(socket), service).await;
+    let _ = http1::Builder::new().serve_connection(TokioIo::new(socket), service).with_upgrades().await;
 }

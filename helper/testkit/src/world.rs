@@ -12,7 +12,9 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::expect::poll;
-use crate::{Anthropic, Chat, Hosts, Login, OpenAi, Pane, Process, Terminal, login, processes, tls, workspace};
+use crate::{
+    Anthropic, Chat, Devices, Hosts, Login, OpenAi, Pane, Process, Terminal, login, processes, tls, workspace,
+};
 
 pub struct Options {
     pub hosts: Hosts,
@@ -72,6 +74,9 @@ impl World {
         let (acceptor, authority) = tls::loopback();
         let certificate = root.join("authority.pem");
         write(&certificate, authority);
+        // With no devices, so that no test opens a real microphone.
+        let alsa = root.join("alsa.conf");
+        write(&alsa, "");
         let claude = Anthropic::start();
         let codex = OpenAi::start((options.login != Login::Provider).then_some(acceptor));
         let env = [
@@ -81,6 +86,7 @@ impl World {
             ("LANG", "C.UTF-8"),
             ("SHELL", "/bin/bash"),
             ("GIT_CONFIG_NOSYSTEM", "1"),
+            ("ALSA_CONFIG_PATH", text(&alsa)),
             ("NIGHTSHIFT_BIN", text(helper)),
             ("ANTHROPIC_BASE_URL", &claude.url()),
             ("CLAUDE_CODE_OAUTH_TOKEN", "sk-ant-oat01-made-up"),
@@ -152,6 +158,13 @@ impl World {
     /// Replaces Nightshift's settings.
     pub fn settings(&self, toml: &str) {
         write(&self.home.join(".config/nightshift/config.toml"), toml);
+    }
+
+    /// Gives a microphone and a speaker to whatever is started from now on.
+    pub fn audio(&mut self) -> Devices {
+        let devices = Devices::new(tempfile::tempdir_in(&self.root).expect("create the devices' folder").keep());
+        self.env.insert("ALSA_CONFIG_PATH".into(), text(&devices.config()).into());
+        devices
     }
 
     /// The text of Codex's `config.toml`.
