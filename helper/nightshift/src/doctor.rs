@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tokio::time::timeout;
 
-use crate::install::{Claude, HELPER, PLUGIN, VERSION};
+use crate::install::{Claude, HELPER, PLUGIN, VERSION, plugin_folder};
 use crate::machine::Machine;
 use crate::runtime::Runtime;
 use crate::settings::{PROJECT_FILE, Settings};
@@ -39,8 +39,10 @@ pub async fn run(machine: &Machine) -> bool {
     report.need("State", state(machine));
     let runtime = report.need("Sockets", sockets(machine));
     report.want("Git", git(machine).await);
+    let settings = settings.unwrap_or_default();
+    report.want("Audio", audio(machine, &settings).await);
 
-    let codex = report.need("Codex", codex(machine, &settings.unwrap_or_default()).await);
+    let codex = report.need("Codex", codex(machine, &settings).await);
     let config = report.need("Codex settings", codex_config(machine));
     if let (Some(codex), Some(config), Some(runtime)) = (codex, config, runtime) {
         let server = report.want("App-server", app_server(&codex, &project, &runtime).await);
@@ -165,6 +167,16 @@ async fn git(machine: &Machine) -> Finding {
     let output = timeout(PATIENCE, git.output()).await.ok().and_then(Result::ok);
     let version = output.and_then(|output| Version::find(&String::from_utf8_lossy(&output.stdout)));
     found((), version.context("Git does not run, so Codex's changes cannot be listed or undone. Install Git.")?)
+}
+
+/// As the plugin's helper sees it, since a voice program that `install` built is only there.
+async fn audio(machine: &Machine, settings: &Settings) -> Finding {
+    let installed = plugin_folder(machine).join(HELPER);
+    let mut machine = machine.clone();
+    if installed.exists() {
+        machine.helper = installed;
+    }
+    found((), crate::voice::check(&machine, settings).await?)
 }
 
 async fn codex(machine: &Machine, settings: &Settings) -> Finding<Codex> {

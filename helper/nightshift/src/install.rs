@@ -1,5 +1,7 @@
 //! Adds the plugin to Claude Code from the files embedded in this program, and removes it again.
 
+mod voice;
+
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -52,21 +54,24 @@ Once Claude is at its usage limit, or when you ask for Codex, Nightshift sends t
   - its first request, its latest summary, the to-do list and your CLAUDE.md
   - the current request, with its images and the files it mentions
   - whatever Codex then reads in the project
-Keys and tokens in the history are masked. The status strip also asks OpenAI for Codex's limits.";
+Keys and tokens in the history are masked. The status strip also asks OpenAI for Codex's limits.
+During a Talk call, and only then, your microphone goes to OpenAI too.";
 
-pub fn install(machine: &Machine) -> anyhow::Result<()> {
+pub fn install(machine: &Machine, may_build_voice: bool) -> anyhow::Result<()> {
     let folder = plugin_folder(machine);
-    crate::block_on(async {
+    let talk = crate::block_on(async {
         let claude = Claude::locate(machine, Path::new("/")).await?;
-        write_plugin(machine, &folder).with_context(|| {
+        let voice = voice::obtain(machine, &folder, may_build_voice).await;
+        write_plugin(machine, &folder, voice.as_ref().ok().map(|voice| &*voice.program)).with_context(|| {
             format!("{} cannot be written. Make room there, or set XDG_DATA_HOME", machine.data.display())
         })?;
-        register(&claude, &folder).await
+        register(&claude, &folder).await?;
+        Ok(voice.map_or_else(|how_to_add| how_to_add, |voice| voice.note.to_owned()))
     })?;
     // Someone who installed from the archive has no `nightshift` on PATH.
     let on_path = which::which_in("nightshift", Some(&machine.path), "/").is_ok();
     let command = if on_path { "nightshift".into() } else { folder.join(HELPER) };
-    println!("Nightshift {VERSION} is installed in {}.\n\n{PRIVACY}", folder.display());
+    println!("Nightshift {VERSION} is installed in {}.\n{talk}\n\n{PRIVACY}", folder.display());
     println!("To send nothing from a project, put `enabled = false` in its {PROJECT_FILE}.\n");
     println!("Restart Claude Code to load it. `{} doctor` checks the set-up.", command.display());
     Ok(())
@@ -106,7 +111,7 @@ async fn register(claude: &Claude<'_>, folder: &Path) -> anyhow::Result<()> {
     claude.run(&["plugin", "install", PLUGIN]).await.map(drop)
 }
 
-fn plugin_folder(machine: &Machine) -> PathBuf {
+pub fn plugin_folder(machine: &Machine) -> PathBuf {
     machine.data.join("plugin")
 }
 
@@ -115,7 +120,7 @@ fn cached_copies(machine: &Machine) -> PathBuf {
 }
 
 /// Builds the plugin beside `folder` and then swaps it in, so that a failure leaves the old one working.
-fn write_plugin(machine: &Machine, folder: &Path) -> io::Result<()> {
+fn write_plugin(machine: &Machine, folder: &Path, voice: Option<&Path>) -> io::Result<()> {
     store::private_folder(&machine.data)?;
     let staging = tempfile::tempdir_in(&machine.data)?;
     let (new, old) = (staging.path().join("new"), staging.path().join("old"));
@@ -126,6 +131,9 @@ fn write_plugin(machine: &Machine, folder: &Path) -> io::Result<()> {
     // A copy, so that the mod and its helper stay a pair when this program is moved or upgraded.
     store::private_folder(&new.join("libexec"))?;
     std::fs::copy(&machine.helper, new.join(HELPER))?;
+    if let Some(program) = voice {
+        std::fs::copy(program, new.join(voice::PROGRAM))?;
+    }
     if folder.symlink_metadata().is_ok() {
         std::fs::rename(folder, old)?;
     }

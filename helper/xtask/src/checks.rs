@@ -9,6 +9,7 @@ pub fn test(full: bool) -> Result<()> {
     tools::prepare_worlds()?;
     lint()?;
     plugin::check()?;
+    // This builds nightshift-voice too, before any test runs, because its package has integration tests.
     let mut tests = cargo(&["test", "--workspace", "--no-fail-fast"]);
     if full {
         testkit::Hosts::oldest();
@@ -18,6 +19,7 @@ pub fn test(full: bool) -> Result<()> {
 }
 
 pub fn lint() -> Result<()> {
+    tools::prepare_build()?;
     run(&mut cargo(&["fmt", "--all", "--check"]))?;
     run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
     run(tools::biome()?.args(["check", "--error-on-warnings", "hooks"]))

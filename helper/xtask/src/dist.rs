@@ -1,4 +1,4 @@
-//! Packs the plugin with this platform's helper, for users without Rust.
+//! Packs the plugin with this platform's helper and voice program, for users without Rust.
 
 use std::env::consts::{ARCH, OS};
 use std::fs;
@@ -11,37 +11,45 @@ use anyhow::{Context, ensure};
 /// Named one by one where their folder also holds files that are not ours to ship.
 const PLUGIN: &[&str] = &[".claude-plugin/plugin.json", ".claude-plugin/marketplace.json", "hooks"];
 const PAPERS: &[&str] = &["LICENSE", "NOTICE", "README.md"];
+const VOICE: &str = "nightshift-voice";
 
-/// `NIGHTSHIFT_BIN` names a helper that is already built, in place of a release build. `NIGHTSHIFT_DIST` names
-/// another folder for the archive, so that a test never replaces a real one.
+/// `NIGHTSHIFT_BIN` names a helper that is already built, with the voice program beside it, in place of a release
+/// build. `NIGHTSHIFT_DIST` names another folder for the archive, so that a test never replaces a real one.
 pub fn run() -> anyhow::Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).context("xtask is not in a checkout")?;
     let helper = match std::env::var_os("NIGHTSHIFT_BIN").filter(|path| !path.is_empty()) {
         Some(path) => PathBuf::from(path),
-        None => build(root)?,
+        None => {
+            crate::tools::prepare_build()?;
+            // One by one, or the helper would be built with the features that only the voice program asks for.
+            build(root, VOICE)?;
+            build(root, "nightshift")?
+        }
     };
-    ensure!(helper.is_file(), "There is no helper at {}. Build it, or unset NIGHTSHIFT_BIN.", helper.display());
+    for program in [&helper, &helper.with_file_name(VOICE)] {
+        ensure!(program.is_file(), "There is no program at {}. Build it, or unset NIGHTSHIFT_BIN.", program.display());
+    }
 
     let name = format!("nightshift-{}-{OS}-{ARCH}", env!("CARGO_PKG_VERSION"));
     let out = std::env::var_os("NIGHTSHIFT_DIST").map_or_else(|| root.join("target/dist"), PathBuf::from);
     let archive = pack(root, &helper, &out, &name)
         .with_context(|| format!("No archive could be written in {}. Correct this and try again", out.display()))?;
-    println!("Packed the plugin and {} into\n{}\n", helper.display(), archive.display());
+    println!("Packed the plugin, {} and {VOICE} into\n{}\n", helper.display(), archive.display());
     println!("To install from it:\n  tar -xzf {name}.tar.gz\n  ./{name}/libexec/nightshift install");
     Ok(())
 }
 
 /// Cargo is asked where the program is, since its target folder can be moved.
-fn build(root: &Path) -> anyhow::Result<PathBuf> {
+fn build(root: &Path, package: &str) -> anyhow::Result<PathBuf> {
     let output = Command::new(env!("CARGO"))
-        .args(["build", "--release", "--locked", "-p", "nightshift", "--message-format=json-render-diagnostics"])
+        .args(["build", "--release", "--locked", "-p", package, "--message-format=json-render-diagnostics"])
         .current_dir(root)
         .stderr(Stdio::inherit())
         .output()
         .context("Cargo does not start. Install Rust")?;
     ensure!(output.status.success(), "The release build failed. Correct the errors above.");
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>();
-    let mut ours = messages.map_while(Result::ok).filter(|message| message["target"]["name"] == "nightshift");
+    let mut ours = messages.map_while(Result::ok).filter(|message| message["target"]["name"] == package);
     ours.find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .context("Cargo named no program. Build the helper, and set NIGHTSHIFT_BIN to it.")
 }
@@ -54,6 +62,7 @@ fn pack(root: &Path, helper: &Path, out: &Path, name: &str) -> anyhow::Result<Pa
         copy(&root.join(path), &plugin.join(path), 0o644)?;
     }
     copy(helper, &plugin.join("libexec/nightshift"), 0o755)?;
+    copy(&helper.with_file_name(VOICE), &plugin.join("libexec").join(VOICE), 0o755)?;
 
     let status = Command::new("tar")
         .args(["--numeric-owner", "-czf", "archive", name])

@@ -6,8 +6,14 @@ use anyhow::{Result, bail, ensure};
 
 use crate::shell::{command, run};
 
-/// Each system package, by its name in both apt and Homebrew, and a command that succeeds once it is installed.
-const PACKAGES: &[(&str, &[&str])] =
+/// A system package, by its name in apt, and a command that succeeds once it is installed.
+type Package = (&'static str, &'static [&'static str]);
+
+/// For the voice program, on Linux. On macOS, CoreAudio comes with the system.
+const ALSA: &[Package] =
+    &[("pkg-config", &["pkg-config", "--version"]), ("libasound2-dev", &["pkg-config", "--exists", "alsa"])];
+/// Homebrew has the same names for these.
+const WORLDS: &[Package] =
     &[("git", &["git", "--version"]), ("tmux", &["tmux", "-V"]), ("chromium", &["chromium", "--version"])];
 
 pub fn tsc() -> Result<Command> {
@@ -23,10 +29,16 @@ fn from_npm(program: &str, package: &str) -> Result<Command> {
     Ok(command(testkit::hosts::npm(program, &[package]).join("node_modules/.bin").join(program)))
 }
 
+/// Installs what compiling the whole workspace needs.
+pub fn prepare_build() -> Result<()> {
+    if cfg!(target_os = "linux") { install_packages(ALSA) } else { Ok(()) }
+}
+
 /// Installs everything that a `testkit::World` runs.
 pub fn prepare_worlds() -> Result<()> {
     require_npm()?;
-    install_packages()?;
+    prepare_build()?;
+    install_packages(WORLDS)?;
     eprintln!("Claude Code and Codex come from npm, and are downloaded to target/hosts on first use.");
     testkit::Hosts::pinned();
     Ok(())
@@ -37,17 +49,19 @@ fn require_npm() -> Result<()> {
     Ok(())
 }
 
-fn install_packages() -> Result<()> {
-    let missing: Vec<_> = PACKAGES.iter().filter(|(_, probe)| !succeeds(probe)).map(|(name, _)| *name).collect();
+fn install_packages(packages: &[Package]) -> Result<()> {
+    let missing: Vec<_> = packages.iter().filter(|(_, probe)| !succeeds(probe)).map(|(name, _)| *name).collect();
     if missing.is_empty() {
         return Ok(());
     }
     if cfg!(target_os = "macos") && which::which("brew").is_ok() {
-        return run(command("brew").arg("install").args(&missing));
+        let kind = |name| if name == "chromium" { "--cask" } else { "--formula" };
+        return missing.into_iter().try_for_each(|name| run(command("brew").args(["install", kind(name), name])));
     }
     let root = rustix::process::geteuid().is_root();
     if which::which("apt-get").is_err() || !(root || succeeds(&["sudo", "-n", "true"])) {
-        bail!("Install these with your package manager, then run this again: {}", missing.join(" "));
+        let names = missing.join(" ").replace("libasound2-dev", "libasound2-dev (on Fedora, alsa-lib-devel)");
+        bail!("Install these with your package manager, then run this again: {names}");
     }
     let apt = || {
         let mut apt = command(if root { "env" } else { "sudo" });

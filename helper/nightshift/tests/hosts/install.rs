@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -11,15 +11,17 @@ use testkit::{Expect, Hosts, Options, World, eventually, json, workspace};
 use crate::HELPER;
 
 const PLUGIN: &str = ".local/share/nightshift/plugin";
+const VOICE: &str = "libexec/nightshift-voice";
 
 #[test]
 fn install_upgrade_and_uninstall() {
     for hosts in [Hosts::pinned(), Hosts::oldest()] {
-        let world = user(World::with(HELPER.as_ref(), Options { hosts, ..Options::default() }));
+        let mut world = user(World::with(HELPER.as_ref(), Options { hosts, ..Options::default() }));
+        let _devices = world.audio();
         let plugin = world.home.join(PLUGIN);
         failing(&world, HELPER, "doctor").has("not installed in Claude Code. Run `nightshift install`");
         passing(&world, HELPER, "install").has("sends to OpenAI").has("last 20 messages").has("enabled = false");
-        files(&world, &plugin).has("hooks/register.ts").lacks(".test.").lacks(".claude-plugin/types");
+        files(&world, &plugin).has("hooks/register.ts").has(VOICE).lacks(".test.").lacks(".claude-plugin/types");
         sees_a_takeover(&world);
 
         // Another build with the same version number, which the user has also disabled.
@@ -50,6 +52,34 @@ fn install_upgrade_and_uninstall() {
 }
 
 #[test]
+fn the_voice_program_is_built_or_explained() {
+    let world = user(crate::world());
+    let (alone, voice) = (world.root.join("alone"), world.home.join(PLUGIN).join(VOICE));
+    fs::copy(HELPER, &alone).unwrap();
+    tool(&world, "pkg-config", "true");
+    tool(&world, "nightshift-voice", "echo nightshift-voice 0.0.1");
+    passing(&world, &alone, "install --no-voice").has("Talk needs").lacks("Building");
+    let printed = passing(&world, &alone, "install");
+    printed.has("Building nightshift-voice");
+    printed.lines().find(|line| line.contains("no linker")).unwrap().has("cargo install").has("libasound2-dev");
+    assert!(!voice.exists());
+
+    let script = format!("#!/bin/sh\necho \"stand-in {}\"\n", env!("CARGO_PKG_VERSION"));
+    world.write("built", script);
+    let deliver =
+        format!("mkdir \"$6/bin\" && install '{}/built' \"$6/bin/nightshift-voice\"", world.project.display());
+    tool(&world, "cargo", &format!("[ $2 = --locked ] && [ -f \"$4/Cargo.toml\" ] && {deliver}"));
+    passing(&world, &alone, "install").has("Building").has("is included");
+    world.sh("ls ~/.cache/nightshift").lacks("voice-build");
+    passing(&world, &alone, "install --no-voice").has("is included");
+    passing(&world, &alone, "doctor").has("ok    Audio           stand-in");
+
+    tool(&world, "nightshift-voice", "echo 'libasound.so.2: cannot open shared object file' >&2; exit 127");
+    passing(&world, &alone, "install").has("needs the ALSA library").lacks("Building");
+    passing(&world, &alone, "doctor").has("warn  Audio").has("Install libasound2");
+}
+
+#[test]
 fn the_archive_installs_without_rust() {
     let world = user(crate::world());
     let (succeeded, printed) =
@@ -63,6 +93,7 @@ fn the_archive_installs_without_rust() {
     passing(&world, unpacked.join("libexec/nightshift"), "install").has(format!("{PLUGIN}/libexec/nightshift doctor"));
     world.sh(&format!("cd ../{name} && rm LICENSE NOTICE && rm -f README.md"));
     assert_eq!(files(&world, &unpacked), files(&world, &plugin));
+    files(&world, &plugin).has(VOICE);
     fs::remove_dir_all(unpacked).unwrap();
     sees_a_takeover(&world);
 }
@@ -121,6 +152,10 @@ fn from_the_marketplace_with_no_helper_the_user_is_told_once() {
 fn doctor_names_each_fix() {
     let mut world = user(crate::world());
     passing(&world, HELPER, "install");
+    if cfg!(target_os = "linux") {
+        passing(&world, HELPER, "doctor").has("warn  Audio").has("microphone").has("1 warning");
+    }
+    let _devices = world.audio();
 
     world.write(".nightshift.toml", "enabled = false\n");
     passing(&world, HELPER, "doctor").has("Switched off in this project").has("1 warning");
@@ -157,6 +192,7 @@ fn doctor_names_each_fix() {
 fn hosts_off_the_path_are_found_without_node() {
     for folder in [".nvm/versions/node/v22.0.0/bin", ".local/bin"] {
         let mut world = user(crate::world());
+        let _devices = world.audio();
         let (folder, hosts) = (world.home.join(folder), Hosts::pinned());
         fs::create_dir_all(&folder).unwrap();
         symlink(hosts.codex(), folder.join("codex")).unwrap();
@@ -173,7 +209,16 @@ fn hosts_off_the_path_are_found_without_node() {
 /// A world in which the plugin has to find its helper as a user's would.
 fn user(mut world: World) -> World {
     world.env.remove("NIGHTSHIFT_BIN");
+    // A Cargo in /usr/bin would really build the voice program.
+    tool(&world, "cargo", "echo 'error: no linker' >&2; exit 101");
     world
+}
+
+/// Puts a script on the world's `PATH`.
+fn tool(world: &World, name: &str, script: &str) {
+    let path = world.root.join("tools").join(name);
+    world.write(&path, format!("#!/bin/sh\n{script}\n"));
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
 }
 
 #[track_caller]
