@@ -110,3 +110,16 @@ test('a diff goes to the pane, file by file', async ($, on) => {
     expect(await ui.find({ type: 'Text', text: /Binary files differ/ })).toBeDefined()
   }
 })
+
+test('a call has its level, its transcript and its controls', async ($, on) => {
+  const call = { isConnected: true, isMuted: false, level: 3, transcript: 'Hi', isUserSpeaking: true, work: 'codex' }
+  const requests = await start($, on, { call })
+  for (const surface of SURFACES) {
+    const ui = await band($, surface, 75)
+    for (const text of ['Live', '▮▮▮·····', 'Hi']) expect(await ui.find({ type: 'Text', text })).toBeDefined()
+    await ui.press({ key: 'mute' })
+    await ui.press({ key: 'end' })
+    await ui.select({ key: 'work', value: 'claude' })
+    expect(requests.slice(-3).map(({ value }) => value)).toEqual(['mute', 'end', 'claude'])
+  }
+})

@@ -20,7 +20,7 @@ editsFreely: boolean, dataRules: Array<string>,
  */
 tools: Array<string>, };
 
-export type Request = { "type": "open" } | { "type": "prompt", midTurn: boolean, } | { "type": "step", turn: string, index: number, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "tool", id: string, brief: string | null, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, answered: boolean, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
+export type Request = { "type": "open" } | { "type": "prompt", midTurn: boolean, } | { "type": "step", turn: string, index: number, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "tool", id: string, brief: string | null, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, answer: string | null, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
 
 export type Choice = "allow" | "allowAll" | "deny";
 
@@ -34,7 +34,17 @@ wantsPrompts: boolean, wantsSteps: boolean, strip: Strip | null,
 /**
  * What Codex is thinking, or waiting for.
  */
-activity: string | null, question: Question | null, handover: Handover | null, };
+activity: string | null, question: Question | null, handover: Handover | null, call: CallView | null, };
+
+export type CallView = { isConnected: boolean, isMuted: boolean, 
+/**
+ * The microphone's, from 0 to 8.
+ */
+level: number, 
+/**
+ * The end of the sentence that is being said, or was said last.
+ */
+transcript: string, isUserSpeaking: boolean, work: string, };
 
 export type Handover = { 
 /**

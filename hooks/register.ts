@@ -129,6 +129,12 @@ async function ask($: EngineInterface, request: Request, withContext = false): P
   return reply
 }
 
+/** A button has no output of its own, so its failure is logged. */
+async function press($: EngineInterface, request: Request): Promise<void> {
+  const result = find(await ask($, request), 'result')
+  if (result?.isError) $.ui.log(result.text)
+}
+
 async function detailOf($: EngineInterface, id: string): Promise<Detail | undefined> {
   if (!details.has(id)) {
     const found = find(await helper.ask(host($), { type: 'detail', id }), 'detail')
@@ -226,7 +232,7 @@ export function register(on: On): void {
 
   on('turn.complete', async ($, e, next) => {
     if (!e.agentId && helper.view?.wantsSteps)
-      await ask($, { type: 'turnEnded', turn: e.turnId, answered: e.reason === 'answer' })
+      await ask($, { type: 'turnEnded', turn: e.turnId, answer: e.reason === 'answer' ? e.answer : null })
     return next(e)
   })
 
@@ -292,7 +298,7 @@ export function register(on: On): void {
     const others = await next(e)
     if (!helper.view) return others
     const ui = $.ui.resolve(e)
-    const own = band(ui, helper.view, e.props.bodyColumns, (request) => void ask($, request))
+    const own = band(ui, helper.view, e.props.bodyColumns, (request) => void press($, request))
     return own.length > 0 ? ui.Box({ flexDirection: 'column', children: [others, ...own] }) : others
   })
 

@@ -1,18 +1,19 @@
 // The band above the message box: a question, what Codex is doing, and the strip.
 
 import type { ElementTable, RenderElement } from 'claude-code'
-import type { Choice, Question, Request, Strip, View, Week } from '../protocol.ts'
+import type { CallView, Choice, Question, Request, Strip, View, Week } from '../protocol.ts'
 
 type Send = (request: Request) => void
 
 /** From this width on, the strip spells things out. */
-const WIDE = 120
+const WIDE = 135
 
 export function band(ui: ElementTable, view: View, columns: number, send: Send): RenderElement[] {
   return [
     view.question && question(ui, view.question, send),
     view.activity && ui.Text({ dimColor: true, italic: true, wrap: 'truncate-end', children: view.activity }),
-    view.strip && strip(ui, view.strip, columns >= WIDE, send),
+    view.call && call(ui, view.call, send),
+    view.strip && strip(ui, view.strip, columns >= WIDE, !view.call, send),
   ].filter((part) => !!part)
 }
 
@@ -38,8 +39,35 @@ function question({ Box, Button, Text }: ElementTable, asked: Question, send: Se
   })
 }
 
-function strip(ui: ElementTable, shown: Strip, isWide: boolean, send: Send): RenderElement {
-  const { Box, Select, Text } = ui
+function call({ Box, Button, Select, Text }: ElementTable, shown: CallView, send: Send): RenderElement {
+  const button = (value: string, label: string): RenderElement =>
+    Button({ key: value.replace('unmute', 'mute'), label, onPress: () => send({ type: 'pick', key: 'talk', value }) })
+  const state = shown.isMuted ? 'Muted' : shown.isConnected ? 'Live' : 'Calling'
+  const controls = [
+    Text({ bold: true, color: state === 'Live' ? 'error' : 'warning', children: state }),
+    Text({ children: '▮'.repeat(shown.level).padEnd(8, '·') }),
+    shown.isMuted ? button('unmute', 'Unmute') : button('mute', 'Mute'),
+    button('end', 'End'),
+    Select({
+      key: 'work',
+      label: 'Work',
+      value: shown.work,
+      options: [{ value: 'codex' }, { value: 'claude' }],
+      onSelect: (value) => send({ type: 'pick', key: 'work', value }),
+    }),
+  ]
+  const said = [
+    Box({ flexShrink: 0, children: Text({ dimColor: true, children: shown.isUserSpeaking ? 'You: ' : 'Codex: ' }) }),
+    Text({ wrap: 'truncate-start', children: shown.transcript }),
+  ]
+  return Box({
+    flexDirection: 'column',
+    children: [!!shown.transcript && Box({ children: said }), Box({ columnGap: 2, children: controls })],
+  })
+}
+
+function strip(ui: ElementTable, shown: Strip, isWide: boolean, offersTalk: boolean, send: Send): RenderElement {
+  const { Box, Button, Select, Text } = ui
   const status = Text({
     bold: shown.isCodex,
     ...(shown.isCodex ? { color: 'success' } : { dimColor: true }),
@@ -56,7 +84,10 @@ function strip(ui: ElementTable, shown: Strip, isWide: boolean, send: Send): Ren
     }),
   )
   const limits = [week(shown.week, isWide), shown.shortWindow].filter((text) => !!text).join(isWide ? ' · ' : ' ')
-  const fixed = [...pickers, Text({ children: limits })].map((part) => Box({ flexShrink: 0, children: part }))
+  const talk = Button({ key: 'talk', label: 'Talk', onPress: () => send({ type: 'pick', key: 'talk', value: '' }) })
+  const fixed = [...pickers, Text({ children: limits }), ...(offersTalk ? [talk] : [])].map((part) =>
+    Box({ flexShrink: 0, children: part }),
+  )
   return Box({ columnGap: isWide ? 3 : 1, children: [status, ...fixed] })
 }
 

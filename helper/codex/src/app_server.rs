@@ -41,9 +41,14 @@ struct Inner {
 
 impl AppServer {
     pub async fn start(codex: &Codex, project: &Path, socket: &Path) -> Result<Self, Error> {
+        Self::start_with(codex, project, socket, &[]).await
+    }
+
+    /// With more `key=value` settings.
+    pub(crate) async fn start_with(codex: &Codex, project: &Path, socket: &Path, more: &[&str]) -> Result<Self, Error> {
         let login = codex.search.login_stamp();
         let listen = format!("unix://{}", socket.display());
-        let settings = SETTINGS.iter().flat_map(|setting| ["-c", setting]);
+        let settings = SETTINGS.iter().chain(more).flat_map(|setting| ["-c", setting]);
         let args: Vec<_> = settings.chain(["app-server", "--listen", &listen]).collect();
         let mut process = codex.spawn(&args, project, "", &[socket]).await?;
         process.stdout = None;

@@ -94,7 +94,7 @@ impl Supervised {
 }
 
 /// Drains stderr, so that the child never blocks on it, and keeps the end.
-async fn tail(mut stderr: ChildStderr) -> Vec<u8> {
+pub async fn tail(mut stderr: ChildStderr) -> Vec<u8> {
     let (mut kept, mut buffer) = (Vec::new(), [0; 4096]);
     while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
         kept.extend_from_slice(&buffer[..read]);

@@ -10,6 +10,7 @@ mod markup;
 pub mod mask;
 mod note;
 pub mod replay;
+pub mod spoken;
 pub mod text;
 mod todo;
 pub mod transcript;
@@ -18,6 +19,9 @@ pub use transcript::{Speaker, Transcript};
 
 /// Opens every reply of Codex's. It is part of the text, so it survives `--resume` and Claude reads it too.
 pub const CODEX_MARK: &str = "**Codex**";
+
+/// Follows the mark where the reply was spoken in a call. No thread has heard such a reply.
+pub const VOICE_MARK: &str = "*By voice:*";
 
 /// The plugin's one tool, as Claude Code names it. It takes Claude's briefs and carries Codex's rows.
 pub const CODEX_TOOL: &str = "mcp__nightshift__codex";

@@ -110,7 +110,10 @@ impl Replay {
     /// Only what is new to a thread that was told up to `seen`; nothing if that thread no longer fits the chat.
     pub fn since(transcript: &Transcript, seen: &Position, options: Options) -> Option<Self> {
         // Codex went on working after a prompt that could not steer it. The thread knows that work.
-        let news = transcript.since(seen)?.iter().filter(|entry| entry.speaker() != Some(Speaker::Codex));
+        let is_spoken =
+            |entry: &Entry| matches!(entry, Entry::Said { text, .. } if text.starts_with(crate::VOICE_MARK));
+        let news =
+            transcript.since(seen)?.iter().filter(|entry| entry.speaker() != Some(Speaker::Codex) || is_spoken(entry));
         let news: Vec<_> = news.cloned().collect();
         news.iter().any(|entry| entry.prompt().is_some()).then(|| Self::build(Vec::new(), &news, options))
     }

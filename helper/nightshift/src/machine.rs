@@ -65,6 +65,13 @@ impl Machine {
         files.find(|file| file.file_stem().is_some_and(|stem| *stem == *number.to_string()))
     }
 
+    /// The `nightshift-voice` program.
+    pub fn voice(&self) -> Option<PathBuf> {
+        let folders = self.helper.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&self.path));
+        let mut folders = folders.chain([self.home.join(".cargo/bin")]).filter(|folder| folder.is_absolute());
+        folders.find_map(|folder| which::which(folder.join("nightshift-voice")).ok())
+    }
+
     /// Where to look for Codex. `program` is the `codex` setting.
     pub fn search(&self, program: Option<PathBuf>) -> codex::Search {
         codex::Search {

@@ -11,6 +11,7 @@ mod runtime;
 mod serve;
 mod settings;
 mod store;
+mod voice;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -25,7 +26,11 @@ use crate::machine::Machine;
 #[command(version)]
 enum Command {
     /// Add the plugin to Claude Code, or upgrade it
-    Install,
+    Install {
+        /// Do not build the voice program for Talk where none is found
+        #[arg(long)]
+        no_voice: bool,
+    },
     /// Remove the plugin from Claude Code
     Uninstall,
     /// Check each link from Claude Code to Codex, and name the fix
@@ -58,7 +63,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Install => install::install(&Machine::from_env()?)?,
+        Command::Install { no_voice } => install::install(&Machine::from_env()?, !no_voice)?,
         Command::Uninstall => install::uninstall(&Machine::from_env()?)?,
         Command::Doctor => {
             return block_on(async { Ok(ExitCode::from(u8::from(!doctor::run(&Machine::from_env()?).await))) });

@@ -73,7 +73,8 @@ wire! {
         Tool { id: String, brief: Option<String> },
         /// What to draw for a row.
         Detail { id: String },
-        TurnEnded { turn: String, answered: bool },
+        /// With its last text, unless it failed or was interrupted.
+        TurnEnded { turn: String, answer: Option<String> },
         /// The host has shown a rate-limit error.
         ErrorShown { text: String },
         Usage {
@@ -157,6 +158,19 @@ wire! {
         pub activity: Option<String>,
         pub question: Option<Question>,
         pub handover: Option<Handover>,
+        pub call: Option<CallView>,
+    }
+
+    #[derive(Clone, Default, PartialEq)]
+    Serialize: pub struct CallView {
+        pub is_connected: bool,
+        pub is_muted: bool,
+        /// The microphone's, from 0 to 8.
+        pub level: u8,
+        /// The end of the sentence that is being said, or was said last.
+        pub transcript: String,
+        pub is_user_speaking: bool,
+        pub work: String,
     }
 
     /// How Claude's tools are described while the Tools switch gives their work to Codex.

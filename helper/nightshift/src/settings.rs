@@ -33,6 +33,9 @@ const KEYS: &[&str] = &[
     "approval_timeout",
     "silence_timeout",
     "codex",
+    "microphone",
+    "speaker",
+    "voice_model",
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
@@ -68,6 +71,9 @@ pub struct Settings {
     pub approval_timeout: Duration,
     pub silence_timeout: Duration,
     pub codex: Option<PathBuf>,
+    pub microphone: Option<String>,
+    pub speaker: Option<String>,
+    pub voice_model: Option<String>,
 }
 
 impl Default for Settings {
@@ -85,6 +91,9 @@ impl Default for Settings {
             approval_timeout: Duration::from_secs(120),
             silence_timeout: Duration::from_secs(300),
             codex: None,
+            microphone: None,
+            speaker: None,
+            voice_model: None,
         }
     }
 }
@@ -120,6 +129,9 @@ impl Settings {
             "engine" => self.engine = word(&value.replace('_', "-"))?,
             "context" => self.replay.context = word::<Context>(value)?,
             "model" => self.model = name().map(|_| value.to_owned()),
+            "microphone" => self.microphone = name(),
+            "speaker" => self.speaker = name(),
+            "voice_model" => self.voice_model = name(),
             "effort" => self.effort = name(),
             "messages" => self.replay.messages = number(value, 1..=1_000)? as usize,
             "budget" => self.replay.budget = number(value, 2_000..=1_000_000)? as usize,

@@ -20,7 +20,7 @@ use crate::store;
 
 const WORDS: &[&str] = &[
     "status", "auto", "codex", "claude", "model", "effort", "engine", "context", "reserve", "strip", "tools",
-    "preview", "notes", "diff", "undo", "open", "allow", "deny",
+    "preview", "notes", "diff", "undo", "open", "allow", "deny", "talk", "mute", "unmute", "end", "work",
 ];
 /// The host draws at most 100,000 characters at once.
 const PANE: usize = 90_000;
@@ -38,6 +38,7 @@ impl Serve {
                 self.choose(exchange, &word, rest).await?
             }
             "preview" => self.preview(exchange, rest).await?,
+            "talk" | "mute" | "unmute" | "end" | "work" => self.talk(exchange, &word, rest)?,
             "notes" => notes(exchange)?,
             "diff" => self.diff(exchange, rest).await?,
             "undo" => return self.undo(exchange).await,

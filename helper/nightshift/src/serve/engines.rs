@@ -1,6 +1,7 @@
 //! Starts Codex when it is needed, and stops it when it is idle.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use codex::{AppServer, Codex, Error, Turn, TurnSpec, UserConfig};
@@ -34,8 +35,8 @@ pub struct Engines {
     sockets: PathBuf,
     /// With the date of its program, so that an upgrade is noticed.
     found: Mutex<Option<(Codex, Option<SystemTime>)>>,
-    /// With the number of servers started, which names the next socket.
-    server: tokio::sync::Mutex<(Option<AppServer>, u32)>,
+    server: tokio::sync::Mutex<Option<AppServer>>,
+    sockets_named: AtomicU32,
     used_at: Mutex<Option<Instant>>,
     /// The login that was last seen to be there, so that a turn need not check again.
     signed_in: Mutex<Option<SystemTime>>,
@@ -48,6 +49,7 @@ impl Engines {
             sockets,
             found: Mutex::default(),
             server: Default::default(),
+            sockets_named: AtomicU32::new(0),
             used_at: Mutex::default(),
             signed_in: Mutex::default(),
         }
@@ -65,7 +67,7 @@ impl Engines {
 
     /// The app-server, started if need be. It stays only while a clone is held, unless [`Self::touch`] is called.
     pub async fn server(&self, settings: &Settings, project: &Path) -> Result<AppServer, Error> {
-        let (slot, started) = &mut *self.server.lock().await;
+        let slot = &mut *self.server.lock().await;
         if let Some(stale) = slot.take_if(|server| !server.serves(project)) {
             // It holds the lock on our thread.
             stale.stop().await;
@@ -73,10 +75,7 @@ impl Engines {
         if let Some(server) = slot {
             return Ok(server.clone());
         }
-        *started += 1;
-        let server =
-            AppServer::start(&self.codex(settings).await?, project, &self.sockets.join(format!("codex-{started}")))
-                .await?;
+        let server = AppServer::start(&self.codex(settings).await?, project, &self.new_socket()).await?;
         Ok(slot.insert(server).clone())
     }
 
@@ -104,13 +103,17 @@ impl Engines {
         Ok((driver, fallback))
     }
 
+    pub fn new_socket(&self) -> PathBuf {
+        self.sockets.join(format!("codex-{}", self.sockets_named.fetch_add(1, Ordering::Relaxed) + 1))
+    }
+
     pub fn touch(&self) {
         *self.used_at.lock() = Some(Instant::now());
     }
 
     /// Lets go of `thread`, if a server has it loaded.
     pub async fn release(&self, thread: &str) {
-        let server = self.server.lock().await.0.clone();
+        let server = self.server.lock().await.clone();
         if let Some(server) = server {
             server.release(thread).await;
         }
@@ -121,7 +124,7 @@ impl Engines {
         if self.used_at.lock().is_none_or(|at| at.elapsed() > keep)
             && let Ok(mut slot) = self.server.try_lock()
         {
-            slot.0.take_if(|server| !server.is_shared());
+            slot.take_if(|server| !server.is_shared());
         }
     }
 }

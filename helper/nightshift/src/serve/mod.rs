@@ -1,6 +1,7 @@
 //! `nightshift serve`: one per Claude Code process. It makes every decision for the mod and owns Codex's turns.
 
 mod account;
+mod agenda;
 mod approvals;
 mod briefing;
 mod chat;
@@ -23,6 +24,7 @@ mod run;
 mod runner;
 mod speech;
 mod steps;
+mod talk;
 mod view;
 mod warmth;
 
@@ -70,6 +72,7 @@ struct State {
     /// Whether one of Claude's windows is nearly full.
     near_limit: bool,
     turns: steps::Turns,
+    talk: talk::Talk,
     account: account::Account,
     desks: HashMap<&'static str, Weak<desk::Desk>>,
     errands: errands::Errands,
@@ -129,7 +132,7 @@ impl Serve {
             Request::Tool { id, .. } if id.starts_with(handoff::ROW_PREFIX) => self.row(exchange, &id).await?,
             Request::Tool { id, brief } => self.delegate(exchange, &id, brief.unwrap_or_default()).await?,
             Request::Detail { id } => exchange.reply.send(rows::detail(&self.machine, &exchange.chat, id).await).await,
-            Request::TurnEnded { turn, answered } => self.turn_ended(&turn, answered).await,
+            Request::TurnEnded { turn, answer } => self.turn_ended(&turn, answer).await,
             Request::ErrorShown { text } => self.error_shown(exchange, &text).await?,
             Request::Usage { windows } => self.watch_windows(exchange, &windows)?,
             Request::Command { name, args } => self.command(exchange, &name, args.trim()).await?,
@@ -139,12 +142,14 @@ impl Serve {
             Request::ErrandDone { id, result, error } => {
                 self.state.lock().errands.done(id, error.map_or(Ok(result), Err))
             }
+            Request::Pick { key, value } if key == "talk" || key == "work" => {
+                self.talk(exchange, &key, &value)?;
+            }
             Request::Pick { key, value } => {
-                match self.choose(exchange, &key, &value).await {
-                    // A model or an effort speaks for itself on the strip.
-                    Ok(_) if key != "tools" => {}
-                    Ok(text) => self.tell(text),
-                    Err(error) => self.tell(error.to_string()),
+                let said = self.choose(exchange, &key, &value).await?;
+                // A model or an effort speaks for itself on the strip.
+                if key == "tools" {
+                    self.tell(said);
                 }
             }
         }
@@ -163,7 +168,9 @@ impl Serve {
             previous => {
                 let chat = Arc::new(Chat::open(&self.machine, &scene.session, self.outbox.clone()));
                 self.state.lock().chat = Some(chat.clone());
+                self.state.lock().talk.hang_up();
                 self.end_turn().await;
+                self.state.lock().turns = Default::default();
                 if let Some(thread) = previous.and_then(|chat| chat.read(|stored| stored.thread.clone())) {
                     self.engines.release(&thread.id).await;
                 }
@@ -213,6 +220,7 @@ impl Serve {
         if reset.is_some() {
             self.announce_claude();
         }
+        self.submit_next();
         self.engines.stop_if_idle(self.wants_codex_warm());
         self.publish();
     }

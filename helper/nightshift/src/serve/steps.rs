@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use handoff::limit::{self, Limit, Mode, Refusal};
-use handoff::{CODEX_MARK, Speaker};
+use handoff::spoken::Spoken;
+use handoff::{CODEX_MARK, Speaker, VOICE_MARK};
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::Serve;
+use super::agenda::{Agenda, Item};
 use super::request::Exchange;
 use super::rows::Row;
 use super::run::{Job, Output, Run};
@@ -23,6 +25,7 @@ pub struct Turns {
     asked: Vec<String>,
     /// A prompt is in the host's queue. It enters at a later step or starts the next turn, unannounced either way.
     is_queued: bool,
+    pub agenda: Agenda,
     current: Option<Turn>,
     /// Claude has failed in a way that only its error row can explain.
     unexplained: bool,
@@ -32,8 +35,10 @@ pub struct Turns {
 struct Turn {
     id: String,
     stage: Stage,
-    /// By `/codex`.
+    /// The user has asked for Codex, so Claude does not step in.
     was_asked: bool,
+    /// It began as a spoken task, and its answer is read out.
+    is_spoken: bool,
     is_marked: bool,
     /// It began with prompts in the host's queue, and more of them may follow.
     has_queue: bool,
@@ -49,15 +54,20 @@ enum Stage {
     /// Codex is to answer, and has no run yet.
     Due,
     Running(Arc<Run>),
+    /// The voice has given this reply already.
+    Landed(String),
     /// Codex has finished or failed. It is not tried again in this turn.
     Over,
 }
 
 impl Turns {
     pub fn wants_steps(&self) -> bool {
-        self.is_queued
-            || !self.asked.is_empty()
-            || self.current.as_ref().is_some_and(|turn| !matches!(turn.stage, Stage::Claude))
+        self.is_queued || !self.asked.is_empty() || !self.agenda.is_empty() || self.is_busy()
+    }
+
+    /// Whether a turn that the helper has heard of is still going.
+    pub fn is_busy(&self) -> bool {
+        self.current.is_some()
     }
 
     pub fn run(&self) -> Option<Arc<Run>> {
@@ -131,6 +141,14 @@ impl Serve {
         while let Some(turn) = self.turn() {
             match &turn.stage {
                 Stage::Claude | Stage::Over => break,
+                Stage::Landed(reply) => {
+                    self.say(
+                        exchange,
+                        &format!("{VOICE_MARK} {}", if reply.is_empty() { "(no reply)" } else { reply }),
+                    )
+                    .await;
+                    self.change_turn(|turn| turn.stage = Stage::Over);
+                }
                 Stage::Due => self.start_cover(exchange, &turn).await?,
                 Stage::Running(run) => {
                     let may_have_news = turn.has_queue || self.state.lock().turns.is_queued;
@@ -163,9 +181,19 @@ impl Serve {
             let last = exchange.transcript()?.entries.iter().rev().find_map(|entry| entry.speaker());
             speaker = last.filter(|last| *last == Speaker::Claude).unwrap_or(speaker);
         }
-        let stage = if was_asked || speaker == Speaker::Codex { Stage::Due } else { Stage::Claude };
+        let item =
+            if index == 0 && !turns.agenda.is_empty() { turns.agenda.recognise(exchange.transcript()?) } else { None };
+        let is_spoken = matches!(item, Some(Item::Spoken(Spoken::Task { .. })));
+        if let Some(Item::Spoken(Spoken::Task { by, .. })) = item {
+            (speaker, was_asked) = (by, by == Speaker::Codex);
+        }
+        let stage = match item {
+            Some(Item::Spoken(Spoken::Exchange { reply, .. })) => Stage::Landed(reply),
+            _ if was_asked || speaker == Speaker::Codex => Stage::Due,
+            _ => Stage::Claude,
+        };
         let has_queue = index == 0 && std::mem::take(&mut turns.is_queued);
-        Ok(Turn { stage, was_asked, has_queue, ..Turn::default() })
+        Ok(Turn { stage, was_asked, is_spoken, has_queue, ..Turn::default() })
     }
 
     fn refused(&self, exchange: &Exchange, refusal: &Refusal) {
@@ -276,10 +304,17 @@ impl Serve {
     }
 
     /// The next turn may have begun by now: the host does not wait for this.
-    pub(super) async fn turn_ended(&self, id: &str, answered: bool) {
+    pub(super) async fn turn_ended(&self, id: &str, answer: Option<String>) {
         let Some(turn) = self.turn().filter(|turn| turn.id == id) else { return };
         self.end_turn().await;
-        if answered && matches!(turn.stage, Stage::Claude) && self.state.lock().limit.take().is_some() {
+        let by = if matches!(turn.stage, Stage::Claude) { Speaker::Claude } else { Speaker::Codex };
+        if turn.is_spoken {
+            self.state
+                .lock()
+                .talk
+                .read_out(by, answer.as_deref().unwrap_or("(Nothing. Its turn failed, or was interrupted.)"));
+        }
+        if answer.is_some() && by == Speaker::Claude && self.state.lock().limit.take().is_some() {
             self.announce_claude();
         }
     }

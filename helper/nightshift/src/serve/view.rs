@@ -29,6 +29,7 @@ impl Serve {
                 && state.chat.as_ref().is_some_and(|chat| chat.read(|stored| stored.ledger.is_open())),
             wants_steps,
             strip: state.settings.as_ref().filter(|settings| settings.strip).map(|settings| state.strip(settings)),
+            call: state.talk.view(),
             activity: state.activity.clone(),
             question: self.questions.current(),
             handover: state

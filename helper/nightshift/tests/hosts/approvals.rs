@@ -1,13 +1,8 @@
 //! Codex's requests for approval.
 
-use testkit::{Expect, Value, json};
+use testkit::{Expect, json};
 
-use crate::{add, limited};
-
-fn escalate(command: &str) -> Value {
-    let call = json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "It is outside."});
-    json!({"js": format!("text(await tools.exec_command({call}))")})
-}
+use crate::{add, escalate, limited};
 
 #[test]
 fn a_request_is_allowed_denied_or_allowed_for_the_rest_of_the_turn() {

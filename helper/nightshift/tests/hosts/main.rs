@@ -15,6 +15,9 @@ mod permissions;
 mod places;
 mod strip;
 mod takeover;
+// Elsewhere there are no file devices, and a call would open the real microphone.
+#[cfg(target_os = "linux")]
+mod talk;
 mod undo;
 
 use testkit::{Hosts, Options, Process, Value, World, json};
@@ -77,4 +80,10 @@ fn other_mod(world: &World, body: &str) -> String {
     world.write("../other/hooks/hooks.json", r#"{"modules": ["./register.ts"]}"#);
     world.write("../other/hooks/register.ts", format!("export function register(on) {{ {body} }}"));
     world.root.join("other").display().to_string()
+}
+
+/// The step in which Codex asks to run a command outside its sandbox.
+fn escalate(command: &str) -> Value {
+    let call = json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "It is outside."});
+    json!({"js": format!("text(await tools.exec_command({call}))")})
 }

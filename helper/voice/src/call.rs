@@ -1,0 +1,60 @@
+//! One call, from opening the devices to hanging up.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use crate::capture::Capture;
+use crate::devices::{self, Names, Side};
+use crate::owner::{Owner, PROTOCOL, Report};
+use crate::peer::Peer;
+use crate::playback;
+
+/// The longest that recorded sound, a request or one of WebRTC's timers waits to be noticed.
+const TICK: Duration = Duration::from_millis(5);
+/// A longer turn means that the whole process was held up, which is no fault of a device.
+const LONGEST_TURN: Duration = Duration::from_millis(250);
+const LEVEL_EVERY: Duration = Duration::from_millis(200);
+
+pub fn run(names: Names, owner: &Owner) -> Result<()> {
+    let (mut capture, mut speaker, packets) = devices::promptly(move || {
+        let (microphone, speaker) = (names.find(Side::Microphone)?, names.find(Side::Speaker)?);
+        let (speaker, packets, played) = playback::start(&speaker)?;
+        Ok((Box::new(Capture::start(&microphone, played)?), speaker, packets))
+    })?;
+    let (mut peer, sdp) = Peer::offer(packets)?;
+    Report::Offer { protocol: PROTOCOL, sdp }.send();
+
+    let (mut last_turn, mut last_reading) = (Instant::now(), Instant::now());
+    let (mut connected, mut shown) = (false, None);
+    while !owner.gone() {
+        if let Some(sdp) = owner.answer()? {
+            peer.accept(&sdp)?;
+        }
+        peer.turn(TICK)?;
+        let now = Instant::now();
+        let elapsed = (now - std::mem::replace(&mut last_turn, now)).min(LONGEST_TURN);
+        capture.stream.watch(elapsed)?;
+        speaker.watch(elapsed)?;
+        capture.collect(elapsed);
+        loop {
+            if owner.muted() || !connected {
+                capture.withhold()?;
+            }
+            let Some(packet) = capture.packet()? else { break };
+            peer.send(packet)?;
+        }
+        if !connected && peer.connected() {
+            (connected, last_reading) = (true, now);
+            Report::Connected.send();
+        }
+        if connected && now - last_reading >= LEVEL_EVERY {
+            last_reading = now;
+            let level = capture.level();
+            if shown.replace(level) != Some(level) {
+                Report::Level { level }.send();
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! The audio half of Talk. It is a program of its own so that a missing audio library costs only Talk.
+
+mod call;
+mod capture;
+mod devices;
+mod echo;
+mod jitter;
+mod owner;
+mod peer;
+mod playback;
+mod resample;
+mod sockets;
+mod streams;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use devices::{Names, Side};
+use owner::{Owner, Report};
+
+/// Between the devices, all audio is mono at this rate.
+const RATE: u32 = 48_000;
+/// The samples in one packet: 20 ms.
+const FRAME: usize = 960;
+
+#[derive(Parser)]
+#[command(name = "nightshift-voice", version, about)]
+enum Command {
+    /// Check that the microphone and the speaker can be used, without recording
+    Check(Names),
+    /// Carry a call's audio, speaking JSON lines on stdin and stdout until stdin ends
+    Call(Names),
+}
+
+fn main() -> ExitCode {
+    match Command::parse() {
+        Command::Check(names) => match devices::promptly(move || check(&names)) {
+            Ok(found) => {
+                let _ = writeln!(std::io::stdout(), "{found}");
+                return ExitCode::SUCCESS;
+            }
+            Err(error) => eprintln!("{error}"),
+        },
+        Command::Call(names) => match call::run(names, &Owner::listen()) {
+            Ok(()) => return ExitCode::SUCCESS,
+            Err(error) => Report::Error { message: error.to_string() }.send(),
+        },
+    }
+    ExitCode::FAILURE
+}
+
+fn check(names: &Names) -> anyhow::Result<String> {
+    let (microphone, speaker) = (names.find(Side::Microphone)?, names.find(Side::Speaker)?);
+    Ok(format!("microphone {}, speaker {}", microphone.name, speaker.name))
+}
