@@ -24,7 +24,7 @@ export type Request = { "type": "open" } | { "type": "prompt", midTurn: boolean,
 
 export type Choice = "allow" | "allowAll" | "deny";
 
-export type Event = { "type": "hello", protocol: number, socket: string, } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "submit", text: string, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
+export type Event = { "type": "hello", protocol: number, socket: string, } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
 
 export type View = { session: string, 
 /**

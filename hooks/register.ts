@@ -91,7 +91,8 @@ function show($: EngineInterface, event: Event): void {
   if (event.type === 'notice') $.ui.log(event.text)
   if (event.type === 'toast') $.ui.toast(event.text)
   // The host refuses a prompt from inside the hook that is running.
-  if (event.type === 'submit') $.clock.after(0, () => void $.prompt.submit({ text: event.text, asUser: true }))
+  if (event.type === 'submit')
+    $.clock.after(0, () => void $.prompt.submit({ text: event.text, ...(event.asUser && { asUser: true }) }))
   if (event.type === 'pane') {
     shownInPane = event
     $.ui.open({ id: 'nightshift', title: event.title, focus: true, closeOnEscape: true }).catch(ignore)
@@ -153,7 +154,11 @@ export function register(on: On): void {
         description: DESCRIPTION,
         inputSchema: { type: 'object', properties: { brief } },
       }),
-      $.command.register({ name: 'codex', description: 'Have Codex answer one message', argumentHint: '<prompt>' }),
+      $.command.register({
+        name: 'codex',
+        description: 'Have Codex answer one message',
+        argumentHint: '[--background] <prompt>',
+      }),
       $.command.register({
         name: 'nightshift',
         description: 'Show or change how Codex covers for Claude',

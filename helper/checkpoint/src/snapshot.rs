@@ -153,15 +153,24 @@ impl Checkpoints {
 
     /// The changes as a unified diff, with paths from the repository's top level.
     pub async fn diff(&mut self, before: &str, after: &str) -> Result<String, Error> {
+        Ok(String::from_utf8_lossy(&self.diff_as("--patch", before, after).await?).into_owned())
+    }
+
+    /// The changes for `git apply`, binary files too.
+    pub async fn patch(&mut self, before: &str, after: &str) -> Result<Vec<u8>, Error> {
+        self.diff_as("--binary", before, after).await
+    }
+
+    async fn diff_as(&mut self, form: &str, before: &str, after: &str) -> Result<Vec<u8>, Error> {
         let (before, after) = (self.load(before)?, self.load(after)?);
         let paths: Vec<_> = self.kept_changes(&before, &after).await?.into_keys().collect();
         let mut diff = Vec::new();
         for paths in paths.chunks(200) {
-            let mut args = vec!["diff-tree", "-r", "-p", "--no-ext-diff", before.tree()?, after.tree()?, "--"];
+            let mut args = vec!["diff-tree", "-r", form, "--no-ext-diff", before.tree()?, after.tree()?, "--"];
             args.extend(paths.iter().filter_map(|path| path.to_str()));
             diff.extend(self.git().await?.run(&args, &[]).await?);
         }
-        Ok(String::from_utf8_lossy(&diff).into_owned())
+        Ok(diff)
     }
 
     pub(crate) async fn snapshot(&mut self, scope: &Scope) -> Result<Snapshot, Error> {

@@ -29,14 +29,28 @@ pub(crate) struct ExecTurn {
     ready: VecDeque<Event>,
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct ExecOptions {
+    /// Leaves out whatever the user has set up to run outside the sandbox. The model provider is kept.
+    pub is_isolated: bool,
+    /// A file with the JSON schema of the last message.
+    pub schema: Option<PathBuf>,
+}
+
 impl Codex {
     pub async fn exec(&self, spec: &TurnSpec) -> Result<Turn, Error> {
+        self.exec_with(spec, &ExecOptions::default()).await
+    }
+
+    pub async fn exec_with(&self, spec: &TurnSpec, options: &ExecOptions) -> Result<Turn, Error> {
         spec.check_size()?;
         let mut setup = Setup { asks: false, ..spec.setup.clone() };
         let mut prompt = spec.prompt.clone();
         setup.config.insert("features.unbounded_connection_retries".into(), false.into());
-        if self.version < LEAVES_TRUST_ALONE && !UserConfig::read(&self.search.codex_home)?.has_judged(&setup.project) {
-            // Any verdict keeps Codex from writing its own. This one also hides AGENTS.md from it.
+        let config = UserConfig::read(&self.search.codex_home)?;
+        setup.config.extend(config.isolation().into_iter().filter(|_| options.is_isolated));
+        if options.is_isolated || (self.version < LEAVES_TRUST_ALONE && !config.has_judged(&setup.project)) {
+            // Any verdict keeps Codex from writing its own. This one hides the project's settings, and AGENTS.md too.
             let untrusted = json!({"trust_level": "untrusted"});
             let folders =
                 setup.project.ancestors().map(|folder| (folder.to_string_lossy().into_owned(), untrusted.clone()));
@@ -48,6 +62,8 @@ impl Codex {
 
         let mut args = ["exec", "--json", "--skip-git-repo-check"].map(String::from).to_vec();
         args.extend(setup.flags());
+        args.extend(options.is_isolated.then(|| "--ignore-rules".to_owned()));
+        args.extend(options.schema.iter().map(|schema| format!("--output-schema={}", schema.display())));
         args.extend(setup.ephemeral.then(|| "--ephemeral".to_owned()));
         args.extend(spec.thread.iter().flat_map(|thread| ["resume".to_owned(), thread.clone()]));
         args.extend(spec.images.iter().map(|image| format!("--image={}", image.display())));

@@ -17,6 +17,7 @@ pub use account::{Model, Usage, Window};
 pub use app_server::AppServer;
 pub use error::Error;
 pub use event::{Action, Approval, Event, FileEdit, Finished};
+pub use exec::ExecOptions;
 pub use locate::{Codex, OLDEST, Search, Version};
 pub use permissions::{Access, Permissions, Sandbox, UserConfig};
 pub use realtime::{Call, CallEvent, CallSpec, MAX_SPEECH};

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use tokio::process::Command;
 
 use crate::process::Supervised;
-use crate::{Error, Model};
+use crate::{Error, Model, UserConfig};
 
 pub const OLDEST: Version = Version(0, 159, 0);
 
@@ -88,9 +88,16 @@ pub struct Codex {
     pub version: Version,
     pub(crate) search: Search,
     path: OsString,
+    /// The whole environment, where ours is not to be inherited.
+    only: Option<Vec<(OsString, OsString)>>,
 }
 
 impl Codex {
+    /// From now on Codex gets no other variables than these and `PATH`.
+    pub fn keep_only(&mut self, variables: Vec<(OsString, OsString)>) {
+        self.only = Some(variables);
+    }
+
     /// The first Codex that works, or what is wrong with the first one found.
     pub async fn locate(search: &Search) -> Result<Self, Error> {
         let mut first_error = None;
@@ -108,7 +115,7 @@ impl Codex {
         let folders = std::env::split_paths(&search.path).chain(found.parent().map(Path::to_owned));
         let path = std::env::join_paths(folders).unwrap_or_else(|_| search.path.clone());
         let program = native_program(found).unwrap_or_else(|| found.to_owned());
-        let mut codex = Self { program, version: OLDEST, search: search.clone(), path };
+        let mut codex = Self { program, version: OLDEST, search: search.clone(), path, only: None };
         let answer = codex.ask(&["--version"]).await?;
         codex.version = Version::find(&answer).ok_or_else(|| codex.cannot_start("it gave no version"))?;
         if codex.version < OLDEST { Err(Error::TooOld(codex.version)) } else { Ok(codex) }
@@ -123,6 +130,12 @@ impl Codex {
     /// Whether a login is stored. A custom provider needs none, so this means nothing there.
     pub async fn has_login(&self) -> bool {
         self.ask(&["login", "status"]).await.is_ok()
+    }
+
+    /// Signed out, `codex exec` would send its prompt anyway, and retry for 14 seconds.
+    pub async fn check_login(&self) -> Result<(), Error> {
+        let needs_none = UserConfig::read(&self.search.codex_home)?.model_provider.is_some();
+        if needs_none || self.has_login().await { Ok(()) } else { Err(Error::SignedOut) }
     }
 
     /// Runs a short command to its end and returns what it printed.
@@ -141,6 +154,9 @@ impl Codex {
         litter: &[&Path],
     ) -> Result<Supervised, Error> {
         let mut command = Command::new(&self.search.supervisor);
+        if let Some(variables) = &self.only {
+            command.env_clear().envs(variables.clone());
+        }
         command.current_dir(cwd).env("PATH", &self.path).env("NO_COLOR", "1");
         for name in CLAUDE_LOGINS {
             command.env_remove(name);

@@ -24,6 +24,12 @@ pub struct UserConfig {
     projects: BTreeMap<PathBuf, Project>,
     mcp_servers: BTreeMap<String, Extension>,
     plugins: BTreeMap<String, Extension>,
+    model_providers: BTreeMap<String, Provider>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Provider {
+    env_key: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -76,6 +82,24 @@ impl UserConfig {
             .any(|(name, extension)| is_desktop(name) && extension.enabled != Some(false))
     }
 
+    /// The name of the variable in which the user's model provider expects its key.
+    pub fn key_variable(&self) -> Option<&str> {
+        self.model_providers.get(self.model_provider.as_ref()?)?.env_key.as_deref()
+    }
+
+    /// Overrides that turn off all that reaches past the sandbox. `--ignore-user-config` would hide the provider too.
+    pub(crate) fn isolation(&self) -> Map<String, Value> {
+        let servers = self.mcp_servers.keys().map(|name| (name.clone(), json!({"enabled": false}))).collect();
+        let features = ["apps", "hooks", "plugins"].map(|name| (format!("features.{name}"), false.into()));
+        let rest = [
+            ("mcp_servers", servers),
+            ("notify", json!([])),
+            ("web_search", "disabled".into()),
+            ("shell_environment_policy.inherit", "core".into()),
+        ];
+        features.into_iter().chain(rest.map(|(key, value)| (key.to_owned(), value))).collect()
+    }
+
     pub fn never_asks(&self) -> bool {
         self.approval_policy.as_ref().is_some_and(|policy| policy == "never")
     }
@@ -125,6 +149,17 @@ impl Permissions {
     /// Sets the access to `path`. Of two rules for one path, the stricter holds.
     pub fn limit(&mut self, path: PathBuf, access: Access) {
         self.rules.entry(path).and_modify(|known| *known = access.max(*known)).or_insert(access);
+    }
+
+    /// Makes the rules for `project` hold both there and in `copy`, where Codex is to work.
+    pub fn follow(&mut self, project: &Path, copy: &Path) {
+        for (path, access) in self.rules.clone().into_iter().filter(|(path, _)| path.is_relative()) {
+            self.limit(project.join(&path), access);
+            // Naming a path that does not exist would leave a placeholder there.
+            if project.join(&path).exists() && !copy.join(&path).exists() {
+                self.rules.remove(&path);
+            }
+        }
     }
 
     /// Gives commands a `TMPDIR` of their own, since the shared ones are read-only.

@@ -17,7 +17,6 @@ use crate::install::{Claude, HELPER, PLUGIN, VERSION, plugin_folder};
 use crate::machine::Machine;
 use crate::runtime::Runtime;
 use crate::settings::{PROJECT_FILE, Settings};
-use crate::store;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 

@@ -16,7 +16,6 @@ use serde::de::DeserializeOwned;
 
 use crate::machine::Machine;
 use crate::settings::PROJECT_FILE;
-use crate::store;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const PLUGIN: &str = "nightshift@nightshift";

@@ -65,6 +65,17 @@ impl Machine {
         files.find(|file| file.file_stem().is_some_and(|stem| *stem == *number.to_string()))
     }
 
+    pub fn jobs(&self) -> jobs::Jobs {
+        jobs::Jobs::new(self.state.clone(), self.cache.join("worktrees"))
+    }
+
+    /// The few variables that a Codex kept apart from the user's set-up still gets, with its provider's `key`.
+    pub fn variables_for_codex(key: Option<&str>) -> Vec<(OsString, OsString)> {
+        let names = "HOME CODEX_HOME TMPDIR LANG LC_ALL USER LOGNAME HTTPS_PROXY HTTP_PROXY ALL_PROXY NO_PROXY https_proxy \
+            http_proxy all_proxy no_proxy SSL_CERT_FILE CODEX_CA_CERTIFICATE CODEX_REFRESH_TOKEN_URL_OVERRIDE";
+        names.split(' ').chain(key).filter_map(|name| Some((name.into(), std::env::var_os(name)?))).collect()
+    }
+
     /// The `nightshift-voice` program.
     pub fn voice(&self) -> Option<PathBuf> {
         let folders = self.helper.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&self.path));

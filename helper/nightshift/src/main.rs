@@ -10,8 +10,8 @@ mod protocol;
 mod runtime;
 mod serve;
 mod settings;
-mod store;
 mod voice;
+mod workspaces;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -35,6 +35,11 @@ enum Command {
     Uninstall,
     /// Check each link from Claude Code to Codex, and name the fix
     Doctor,
+    /// Serve Codex tasks and controlled patches to an MCP client, on stdio
+    Mcp {
+        /// A JSON list of {id, root, allow_write}
+        workspaces: PathBuf,
+    },
     /// Serve one Claude Code process (started by the plugin)
     #[command(hide = true)]
     Serve,
@@ -70,6 +75,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Serve => block_on(serve::run(Machine::from_env()?))?,
         Command::Call { socket } => block_on(call::relay(&socket))?,
+        Command::Mcp { workspaces } => {
+            block_on(mcp::serve(workspaces::Workspaces::open(Machine::from_env()?, &workspaces)?))?
+        }
         Command::Bridge(bridge) => block_on(mcp::serve(bridge))?,
         Command::Supervise { remove, argv } => {
             let code = codex::process::supervise(std::io::BufReader::new(std::io::stdin()), &argv, &remove)?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anyhow::Context;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
@@ -9,12 +10,24 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub struct Call {
     pub tool: String,
     pub arguments: Value,
 }
+
+impl Call {
+    pub fn read<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
+        serde_json::from_value(self.arguments.clone()).context("The arguments are wrong")
+    }
+}
+
+/// The arguments of a tool that takes none.
+#[derive(serde::Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
 
 pub trait Server: Send + Sync + 'static {
     const NAME: &str;
@@ -38,9 +51,18 @@ pub fn tool<T: JsonSchema>(name: &'static str, description: &'static str) -> Too
 
 pub fn tool_with(name: &'static str, description: &'static str, schema: Value) -> Tool {
     let mut schema = schema.as_object().cloned().unwrap_or_default();
-    schema.retain(|key, _| !matches!(key.as_str(), "$schema" | "title"));
+    schema.retain(|key, _| !matches!(key.as_str(), "$schema" | "title" | "description"));
     schema.entry("properties").or_insert(Value::Object(Default::default()));
     Tool::new(name, description, Arc::new(schema))
+}
+
+/// Marks a tool that changes nothing, which clients may then run without asking.
+pub fn reading(tool: Tool) -> Tool {
+    tool.annotate(rmcp::model::ToolAnnotations::new().read_only(true))
+}
+
+pub fn success(text: impl ToString) -> CallToolResult {
+    CallToolResult::success(vec![ContentBlock::text(text.to_string())])
 }
 
 pub fn failure(text: impl ToString) -> CallToolResult {

@@ -118,8 +118,8 @@ wire! {
         Notice { text: String },
         Toast { text: String },
         Pane { title: String, text: String, is_diff: bool },
-        /// Submit this as the user's prompt.
-        Submit { text: String },
+        /// Submit this as a prompt: the user's, or else one that the host marks as the plugin's.
+        Submit { text: String, as_user: bool },
         /// Call a tool of one of Claude's MCP servers, or only check it against the permission rules.
         Errand {
             id: u32,

@@ -8,7 +8,6 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, ensure};
 
 use crate::machine::Machine;
-use crate::store;
 
 /// A socket's path may have 104 bytes on macOS. This leaves room for the names under it.
 const MAX_TMP: usize = 58;

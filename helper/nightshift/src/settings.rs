@@ -12,10 +12,7 @@ use handoff::text::line;
 use strum::VariantNames;
 use toml_edit::{Document, DocumentMut, Item};
 
-use crate::store;
-
 pub const PROJECT_FILE: &str = ".nightshift.toml";
-const MAX_BYTES: u64 = 256 << 10;
 const PROJECT_KEYS: &[&str] = &["version", "enabled", "context"];
 const KEYS: &[&str] = &[
     "version",
@@ -36,6 +33,9 @@ const KEYS: &[&str] = &[
     "microphone",
     "speaker",
     "voice_model",
+    "jobs",
+    "job_timeout",
+    "gate",
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
@@ -74,6 +74,9 @@ pub struct Settings {
     pub microphone: Option<String>,
     pub speaker: Option<String>,
     pub voice_model: Option<String>,
+    pub jobs: jobs::Limits,
+    /// Whether Codex reviews each of Claude's turns.
+    pub gate: bool,
 }
 
 impl Default for Settings {
@@ -94,6 +97,8 @@ impl Default for Settings {
             microphone: None,
             speaker: None,
             voice_model: None,
+            jobs: jobs::Limits { at_once: 3, timeout: Duration::from_secs(3_600) },
+            gate: false,
         }
     }
 }
@@ -123,6 +128,9 @@ impl Settings {
             "version" if value == "1" => {}
             "version" => bail!("version {value} is from a newer Nightshift. Upgrade Nightshift"),
             "enabled" => self.enabled = switch(value)?,
+            "gate" => self.gate = switch(value)?,
+            "jobs" => self.jobs.at_once = number(value, 1..=32)? as usize,
+            "job_timeout" => self.jobs.timeout = Duration::from_secs(number(value, 1..=86_400)?),
             "strip" => self.strip = switch(value)?,
             "tools" => self.tools = word(value)?,
             "mode" => self.mode = word(value)?,
@@ -193,15 +201,10 @@ pub fn choices(typed: &str, valid: &[&str]) -> String {
 }
 
 fn read_text(path: &Path) -> anyhow::Result<String> {
-    match path.metadata() {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(String::new()),
-        Ok(file) if !file.is_file() || file.len() > MAX_BYTES => {
-            bail!("{} is not a settings file of at most 256 KiB", path.display())
-        }
-        _ => {}
+    match store::read_text(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
+        text => text.map_err(|error| anyhow!("{} cannot be read: {error}", path.display())),
     }
-    let bytes = std::fs::read(path).with_context(|| format!("{} cannot be read", path.display()))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 fn canonical(key: &str) -> String {

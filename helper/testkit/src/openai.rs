@@ -73,6 +73,11 @@ impl OpenAi {
         self.state.lock().steps.extend(steps.as_array().expect("a script is a list of steps").iter().cloned());
     }
 
+    /// Drops the steps that are left.
+    pub fn drop_script(&self) {
+        self.state.lock().steps.clear();
+    }
+
     /// The bodies of the model requests, refused ones too.
     pub fn requests(&self) -> Vec<Value> {
         self.bodies("/responses")

@@ -22,5 +22,5 @@ pub fn lint() -> Result<()> {
     tools::prepare_build()?;
     run(&mut cargo(&["fmt", "--all", "--check"]))?;
     run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
-    run(tools::biome()?.args(["check", "--error-on-warnings", "hooks"]))
+    run(tools::biome()?.args(["check", "--error-on-warnings", "hooks", "helper"]))
 }

@@ -14,7 +14,6 @@ use tokio::time::timeout;
 
 use super::VERSION;
 use crate::machine::Machine;
-use crate::store;
 use crate::voice::HOW_TO_ADD;
 
 /// Its place in the plugin, beside the helper.

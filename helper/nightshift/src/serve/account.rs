@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::Serve;
 use crate::protocol::Scene;
 use crate::settings::Settings;
-use crate::store;
 
 const FRESH_FOR: i64 = 5 * 60;
 /// How soon a reading by another chat shows in this one.

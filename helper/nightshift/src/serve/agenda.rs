@@ -7,6 +7,7 @@ use handoff::Transcript;
 use handoff::spoken::Spoken;
 
 use super::Serve;
+use super::reviews::Gate;
 use crate::protocol::Event;
 
 const MAX_WAITING: usize = 200;
@@ -16,12 +17,18 @@ const LOST_AFTER: Duration = Duration::from_secs(15);
 #[derive(Clone)]
 pub enum Item {
     Spoken(Spoken),
+    /// The review gate's, for Claude.
+    Findings {
+        prompt: String,
+        gate: Gate,
+    },
 }
 
 impl Item {
     fn prompt(&self) -> &str {
         match self {
             Self::Spoken(spoken) => spoken.prompt(),
+            Self::Findings { prompt, .. } => prompt,
         }
     }
 }
@@ -40,7 +47,12 @@ impl Agenda {
     /// The item that the newest prompt is. Only its text tells it from the user's own.
     pub fn recognise(&mut self, transcript: &Transcript) -> Option<Item> {
         let request = transcript.request()?.text.trim();
-        self.submitted.take_if(|(item, _)| item.prompt().trim() == request).map(|(item, _)| item)
+        // The host puts a frame around what is not the user's.
+        let is_it = |item: &Item| {
+            item.prompt().trim() == request
+                || (matches!(item, Item::Findings { .. }) && request.contains(item.prompt().trim()))
+        };
+        self.submitted.take_if(|(item, _)| is_it(item)).map(|(item, _)| item)
     }
 }
 
@@ -65,12 +77,12 @@ impl Serve {
                 submitted => drop(submitted.take_if(|(_, at)| at.elapsed() > LOST_AFTER)),
             }
             let next = if agenda.submitted.is_none() && !is_busy { agenda.waiting.pop_front() } else { None };
-            next.map(|item| agenda.submitted.insert((item, Instant::now())).0.prompt().to_owned())
+            next.map(|item| agenda.submitted.insert((item, Instant::now())).0.clone())
         };
-        if let Some(text) = next {
+        if let Some(item) = next {
             // The mod must know that we want this turn's steps before the turn starts.
             self.publish();
-            self.push(Event::Submit { text });
+            self.push(Event::Submit { text: item.prompt().to_owned(), as_user: matches!(item, Item::Spoken(_)) });
         }
     }
 }

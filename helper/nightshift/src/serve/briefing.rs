@@ -12,7 +12,6 @@ use handoff::{Transcript, mask};
 use sha2::{Digest, Sha256};
 
 use super::run::{Job, Purpose};
-use crate::store;
 
 const COVER: &str = "You are Codex, standing in for Claude in the user's Claude Code chat. The chat so far follows. \
     Claude wrote the assistant's messages, and lines that start with [tool …] record its tool calls. Carry on as the \
@@ -108,7 +107,7 @@ pub fn typed_ahead(job: &Job, transcript: &Transcript) -> Option<(String, Vec<Pa
 }
 
 /// Adds the text files that `request` mentions to `prompt`, and returns the images that it mentions.
-fn attach(job: &Job, request: &str, prompt: &mut String) -> Vec<PathBuf> {
+pub fn attach(job: &Job, request: &str, prompt: &mut String) -> Vec<PathBuf> {
     let mut images = Vec::new();
     for name in mentions(request).take(MAX_MENTIONS) {
         let path = job.scene.project.join(name);

@@ -19,7 +19,7 @@ use tokio::sync::{MappedMutexGuard, MutexGuard, mpsc};
 use super::permit;
 use crate::machine::Machine;
 use crate::protocol::Event;
-use crate::store::{self, Unreadable};
+use store::Unreadable;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Thread {

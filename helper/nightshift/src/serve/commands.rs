@@ -16,11 +16,11 @@ use super::run::Job;
 use super::view::{length, percent_left, when};
 use crate::protocol::{Choice, Event};
 use crate::settings::{self, Engine, Tools, choices};
-use crate::store;
 
 const WORDS: &[&str] = &[
     "status", "auto", "codex", "claude", "model", "effort", "engine", "context", "reserve", "strip", "tools",
-    "preview", "notes", "diff", "undo", "open", "allow", "deny", "talk", "mute", "unmute", "end", "work",
+    "preview", "notes", "diff", "undo", "open", "allow", "deny", "talk", "mute", "unmute", "end", "work", "review",
+    "gate", "jobs", "result", "apply", "cancel",
 ];
 /// The host draws at most 100,000 characters at once.
 const PANE: usize = 90_000;
@@ -34,11 +34,13 @@ impl Serve {
         let output = match word.as_str() {
             "" | "status" => self.status(exchange).await,
             "auto" | "codex" | "claude" => self.choose(exchange, "mode", &word).await?,
-            "mode" | "model" | "effort" | "engine" | "context" | "reserve" | "strip" | "tools" => {
+            "mode" | "model" | "effort" | "engine" | "context" | "reserve" | "strip" | "tools" | "gate" => {
                 self.choose(exchange, &word, rest).await?
             }
             "preview" => self.preview(exchange, rest).await?,
             "talk" | "mute" | "unmute" | "end" | "work" => self.talk(exchange, &word, rest)?,
+            "review" => return self.review(exchange, rest).await,
+            "jobs" | "result" | "apply" | "cancel" => return self.job_command(exchange, &word, rest).await,
             "notes" => notes(exchange)?,
             "diff" => self.diff(exchange, rest).await?,
             "undo" => return self.undo(exchange).await,
@@ -52,11 +54,15 @@ impl Serve {
         Ok(())
     }
 
-    async fn ask_codex(&self, exchange: &Exchange, prompt: &str) -> anyhow::Result<()> {
+    async fn ask_codex(self: &Arc<Self>, exchange: &Exchange, prompt: &str) -> anyhow::Result<()> {
         ensure!(!prompt.is_empty(), "Say what Codex is to answer: /codex <prompt>");
         ensure!(len(prompt) <= codex::MAX_PROMPT, codex::Error::TooLarge(len(prompt)));
+        if let ("--background" | "—background", task) = (&*first_word(prompt).0, first_word(prompt).1) {
+            exchange.reply.result(self.start_in_background(exchange, task).await?).await;
+            return Ok(());
+        }
         self.state.lock().turns.ask_codex(prompt);
-        exchange.reply.send(Event::Submit { text: prompt.to_owned() }).await;
+        exchange.reply.send(Event::Submit { text: prompt.to_owned(), as_user: true }).await;
         Ok(())
     }
 

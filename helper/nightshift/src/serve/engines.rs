@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use codex::{AppServer, Codex, Error, Turn, TurnSpec, UserConfig};
+use codex::{AppServer, Codex, Error, Turn, TurnSpec};
 use parking_lot::Mutex;
 
 use crate::machine::Machine;
@@ -95,8 +95,7 @@ impl Engines {
         if login.is_none() || *self.signed_in.lock() != login {
             match &driver {
                 Driver::Server(server) => drop(server.login().await?),
-                Driver::Exec(_) if UserConfig::read(&self.machine.codex_home)?.model_provider.is_some() => {}
-                Driver::Exec(codex) => codex.has_login().await.then_some(()).ok_or(Error::SignedOut)?,
+                Driver::Exec(codex) => codex.check_login().await?,
             }
             *self.signed_in.lock() = login;
         }

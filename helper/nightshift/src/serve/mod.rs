@@ -3,6 +3,7 @@
 mod account;
 mod agenda;
 mod approvals;
+mod background;
 mod briefing;
 mod chat;
 mod commands;
@@ -19,6 +20,7 @@ mod images;
 mod permit;
 mod questions;
 mod request;
+mod reviews;
 mod rows;
 mod run;
 mod runner;
@@ -46,7 +48,6 @@ use crate::machine::Machine;
 use crate::protocol::{self, Event, Request, Scene, View};
 use crate::runtime::Runtime;
 use crate::settings::Settings;
-use crate::store;
 
 const TICK: Duration = Duration::from_millis(250);
 const OUTBOX: usize = 256;
@@ -55,6 +56,7 @@ pub struct Serve {
     machine: Machine,
     runtime: Runtime,
     engines: engines::Engines,
+    jobs: jobs::Jobs,
     questions: questions::Questions,
     outbox: mpsc::Sender<Event>,
     state: Mutex<State>,
@@ -88,12 +90,23 @@ pub async fn run(machine: Machine) -> anyhow::Result<()> {
     let listener = tokio::net::UnixListener::bind(&socket)?;
     let (outbox, events) = mpsc::channel(OUTBOX);
     let engines = engines::Engines::new(machine.clone(), runtime.folder().to_owned());
-    let serve =
-        Arc::new(Serve { machine, runtime, engines, questions: Default::default(), outbox, state: Mutex::default() });
+    let serve = Arc::new(Serve {
+        jobs: machine.jobs(),
+        machine,
+        runtime,
+        engines,
+        questions: Default::default(),
+        outbox,
+        state: Mutex::default(),
+    });
     serve.push(Event::Hello { protocol: protocol::VERSION, socket });
     tokio::spawn(serve.clone().keep_account_fresh());
     let old_chats = [serve.machine.state.join("chats"), serve.machine.cache.join("scratch")];
-    tokio::task::spawn_blocking(move || old_chats.iter().for_each(|folder| store::prune(folder)));
+    let jobs = serve.jobs.clone();
+    tokio::task::spawn_blocking(move || {
+        old_chats.iter().for_each(|folder| store::prune(folder));
+        jobs.prune();
+    });
 
     let keep_time = async {
         // Our stdin is closed from the start, so a new parent is the only sign that Claude Code was killed.
@@ -132,7 +145,7 @@ impl Serve {
             Request::Tool { id, .. } if id.starts_with(handoff::ROW_PREFIX) => self.row(exchange, &id).await?,
             Request::Tool { id, brief } => self.delegate(exchange, &id, brief.unwrap_or_default()).await?,
             Request::Detail { id } => exchange.reply.send(rows::detail(&self.machine, &exchange.chat, id).await).await,
-            Request::TurnEnded { turn, answer } => self.turn_ended(&turn, answer).await,
+            Request::TurnEnded { turn, answer } => self.turn_ended(exchange, &turn, answer).await?,
             Request::ErrorShown { text } => self.error_shown(exchange, &text).await?,
             Request::Usage { windows } => self.watch_windows(exchange, &windows)?,
             Request::Command { name, args } => self.command(exchange, &name, args.trim()).await?,

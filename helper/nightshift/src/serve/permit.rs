@@ -12,7 +12,6 @@ use super::Serve;
 use super::request::Exchange;
 use crate::machine::Machine;
 use crate::settings::{PROJECT_FILE, Settings};
-use crate::store;
 
 /// A hook or server planted in one of these would run outside any sandbox.
 const HOST_FILES: &[&str] = &[".claude", ".mcp.json", PROJECT_FILE];

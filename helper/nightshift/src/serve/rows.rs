@@ -16,7 +16,6 @@ use super::run::Job;
 use super::{Serve, images};
 use crate::machine::Machine;
 use crate::protocol::{Card, Detail, Event, FileDiff};
-use crate::store;
 
 /// How long a row may hold up what Codex has done since.
 const PATIENCE: Duration = Duration::from_secs(2);

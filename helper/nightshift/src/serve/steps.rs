@@ -11,6 +11,7 @@ use serde_json::json;
 use super::Serve;
 use super::agenda::{Agenda, Item};
 use super::request::Exchange;
+use super::reviews::Gate;
 use super::rows::Row;
 use super::run::{Job, Output, Run};
 use super::view::when;
@@ -45,6 +46,7 @@ struct Turn {
     /// A prompt could not steer the run, so another run follows it.
     follows_up: bool,
     row: Option<Row>,
+    gate: Option<Gate>,
 }
 
 #[derive(Clone, Default)]
@@ -125,7 +127,10 @@ impl Serve {
     ) -> anyhow::Result<()> {
         if self.turn().is_none_or(|turn| turn.id != id) {
             self.end_turn().await;
-            let turn = if refusal.is_some() { Turn::default() } else { self.assign(exchange, index)? };
+            let mut turn = if refusal.is_some() { Turn::default() } else { self.assign(exchange, index)? };
+            if index == 0 && refusal.is_none() && turn.gate.is_none() && matches!(turn.stage, Stage::Claude) {
+                turn.gate = self.open_gate(exchange).await?;
+            }
             let needs_note =
                 index == 0 && refusal.is_none() && matches!(turn.stage, Stage::Claude) && exchange.note()?.is_some();
             self.state.lock().turns.current = Some(Turn { id, ..turn });
@@ -187,13 +192,14 @@ impl Serve {
         if let Some(Item::Spoken(Spoken::Task { by, .. })) = item {
             (speaker, was_asked) = (by, by == Speaker::Codex);
         }
+        let gate = if let Some(Item::Findings { gate, .. }) = &item { Some(gate.clone()) } else { None };
         let stage = match item {
             Some(Item::Spoken(Spoken::Exchange { reply, .. })) => Stage::Landed(reply),
             _ if was_asked || speaker == Speaker::Codex => Stage::Due,
             _ => Stage::Claude,
         };
         let has_queue = index == 0 && std::mem::take(&mut turns.is_queued);
-        Ok(Turn { stage, was_asked, is_spoken, has_queue, ..Turn::default() })
+        Ok(Turn { stage, was_asked, is_spoken, has_queue, gate, ..Turn::default() })
     }
 
     fn refused(&self, exchange: &Exchange, refusal: &Refusal) {
@@ -304,19 +310,35 @@ impl Serve {
     }
 
     /// The next turn may have begun by now: the host does not wait for this.
-    pub(super) async fn turn_ended(&self, id: &str, answer: Option<String>) {
-        let Some(turn) = self.turn().filter(|turn| turn.id == id) else { return };
-        self.end_turn().await;
+    pub(super) async fn turn_ended(
+        self: &Arc<Self>,
+        exchange: &Exchange,
+        id: &str,
+        answer: Option<String>,
+    ) -> anyhow::Result<()> {
+        let Some(turn) = self.turn().filter(|turn| turn.id == id) else { return Ok(()) };
         let by = if matches!(turn.stage, Stage::Claude) { Speaker::Claude } else { Speaker::Codex };
+        let has_claude_answered = answer.is_some() && by == Speaker::Claude;
+        let gate = turn.gate.filter(|_| has_claude_answered);
+        if gate.is_some() {
+            exchange.known()?;
+        }
+        self.end_turn().await;
         if turn.is_spoken {
             self.state
                 .lock()
                 .talk
                 .read_out(by, answer.as_deref().unwrap_or("(Nothing. Its turn failed, or was interrupted.)"));
         }
-        if answer.is_some() && by == Speaker::Claude && self.state.lock().limit.take().is_some() {
+        if has_claude_answered && self.state.lock().limit.take().is_some() {
             self.announce_claude();
         }
+        if let Some(gate) = gate
+            && let Err(error) = self.close_gate(exchange, gate).await
+        {
+            self.tell_once(format!("The review gate could not review this turn: {error}"));
+        }
+        Ok(())
     }
 
     /// The last resort, for a per-model limit on a host that shows no headers: the error is on the screen by now.
@@ -331,7 +353,7 @@ impl Serve {
             (state.limit, state.turns.unexplained) = (limit, false);
         }
         if let Some(text) = request {
-            exchange.reply.send(Event::Submit { text }).await;
+            exchange.reply.send(Event::Submit { text, as_user: true }).await;
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ impl Serve {
         let mut state = self.state.lock();
         let wants_steps = state.limit.is_some()
             || state.turns.wants_steps()
-            || state.settings.as_ref().is_some_and(|settings| settings.mode == Mode::Codex);
+            || state.settings.as_ref().is_some_and(|settings| settings.mode == Mode::Codex || settings.gate);
         let mode = state.settings.as_ref().map_or(Mode::Auto, |settings| settings.mode);
         let model = state.scene.as_ref().map_or("", |scene| &scene.model);
         let speaker = limit::who_answers(mode, state.limit.as_ref(), model, Timestamp::now());

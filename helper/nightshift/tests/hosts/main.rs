@@ -10,6 +10,7 @@ mod faults;
 mod history;
 mod images;
 mod install;
+mod jobs;
 mod kills;
 mod permissions;
 mod places;
@@ -19,6 +20,7 @@ mod takeover;
 #[cfg(target_os = "linux")]
 mod talk;
 mod undo;
+mod workspaces;
 
 use testkit::{Hosts, Options, Process, Value, World, json};
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 const VERSION: u32 = 1;
+const MAX_TEXT: u64 = 256 << 10;
 /// As long as Claude Code keeps a chat by default.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
@@ -72,4 +73,13 @@ pub fn prune(folder: &Path) {
             let _ = std::fs::remove_dir_all(entry.path());
         }
     }
+}
+
+/// A small file that a person has written, in UTF-8 or with a byte-order mark.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    let file = path.metadata()?;
+    if !file.is_file() || file.len() > MAX_TEXT {
+        return Err(io::Error::other("it is not a text file of at most 256 KiB"));
+    }
+    Ok(encoding_rs::UTF_8.decode(&std::fs::read(path)?).0.into_owned())
 }

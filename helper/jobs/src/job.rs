@@ -1,0 +1,117 @@
+//! What is stored of a job.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    /// A random UUID.
+    pub id: String,
+    /// Whose it is, in its front end's terms. Nobody else finds it.
+    pub owner: String,
+    pub kind: Kind,
+    pub title: String,
+    pub project: PathBuf,
+    /// Unix milliseconds.
+    pub created_at: i64,
+    pub state: State,
+    /// Codex's messages so far.
+    pub messages: Vec<String>,
+    pub worktree: Option<crate::worktree::Worktree>,
+    /// What it changed in its worktree, from the top of the repository.
+    pub changed: Vec<String>,
+    pub is_applied: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Kind {
+    Task,
+    Review,
+    /// Codex only reads, and answers with a patch against `base_head`.
+    Proposal {
+        workspace: String,
+        base_head: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum State {
+    Queued,
+    Running,
+    Completed,
+    Failed {
+        cause: Cause,
+        message: String,
+    },
+    Cancelled,
+    TimedOut,
+    /// Its process ended first.
+    Interrupted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    UnknownWorkspace,
+    CodexUnavailable,
+    CodexFailed,
+    NoAnswer,
+    Internal,
+}
+
+impl Job {
+    pub fn new(owner: &str, kind: Kind, title: String, project: &Path) -> Self {
+        Self {
+            id: uuid::Uuid::new_v4().to_string(),
+            owner: owner.to_owned(),
+            kind,
+            title,
+            project: project.to_owned(),
+            created_at: jiff::Timestamp::now().as_millisecond(),
+            state: State::Queued,
+            messages: Vec::new(),
+            worktree: None,
+            changed: Vec::new(),
+            is_applied: false,
+        }
+    }
+}
+
+impl State {
+    pub fn has_ended(&self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Completed => "completed",
+            Self::Failed { .. } => "failed",
+            Self::Cancelled => "cancelled",
+            Self::TimedOut => "timed out",
+            Self::Interrupted => "interrupted",
+        }
+    }
+}
+
+impl From<codex::Error> for State {
+    fn from(error: codex::Error) -> Self {
+        use codex::Error::{CannotStart, NotInstalled, TooOld};
+        let cause = if matches!(error, NotInstalled | TooOld(_) | CannotStart { .. }) {
+            Cause::CodexUnavailable
+        } else {
+            Cause::CodexFailed
+        };
+        Self::Failed { cause, message: error.to_string() }
+    }
+}
+
+impl From<crate::Error> for State {
+    fn from(error: crate::Error) -> Self {
+        Self::Failed { cause: Cause::Internal, message: error.to_string() }
+    }
+}

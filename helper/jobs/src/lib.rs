@@ -1,0 +1,160 @@
+//! Codex tasks that are stored on disk, can be cancelled and time out, with a bound on how many run at once.
+//!
+//! Any process can read or cancel any job. Its owner holds a file lock for as long as it lives, so a job that looks
+//! unfinished and is not locked has lost its owner.
+
+mod apply;
+mod job;
+pub mod patch;
+pub mod review;
+mod runner;
+mod worktree;
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use apply::clean_head;
+pub use job::{Cause, Job, Kind, State};
+pub use runner::Work;
+use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
+pub use worktree::can_branch;
+
+/// How many jobs one process may have queued or running.
+const MAX_OPEN: usize = 64;
+const POLL: Duration = Duration::from_millis(100);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("There is no such job.")]
+    Unknown,
+    #[error("That job's record is damaged, or from a newer Nightshift.")]
+    Unreadable,
+    #[error("{MAX_OPEN} jobs are open already. Wait for one, or cancel one.")]
+    TooMany,
+    /// A sentence with the cause and the next step.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Git(#[from] checkpoint::Error),
+    #[error("The job cannot be saved ({0}). Make Nightshift's state folder writable.")]
+    Io(#[from] std::io::Error),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Across all of the user's processes.
+    pub at_once: usize,
+    /// Counted from when the job starts to run.
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Jobs {
+    state: PathBuf,
+    /// Apart from the state, which is closed to Codex.
+    worktrees: PathBuf,
+    open: Arc<Semaphore>,
+}
+
+impl Jobs {
+    pub fn new(state: PathBuf, worktrees: PathBuf) -> Self {
+        Self { state, worktrees, open: Arc::new(Semaphore::new(MAX_OPEN)) }
+    }
+
+    /// Queues `job`. The handle gives it back as it has ended; dropping the handle leaves it running.
+    pub fn start(&self, job: Job, work: Work, limits: Limits) -> Result<JoinHandle<Job>, Error> {
+        let place = self.open.clone().try_acquire_owned().map_err(|_| Error::TooMany)?;
+        let owned = try_lock(&self.file(&job.id, "lock"))?;
+        self.save(&job)?;
+        let jobs = self.clone();
+        Ok(tokio::spawn(async move {
+            let _held = (place, owned);
+            jobs.run(job, work, limits).await
+        }))
+    }
+
+    pub fn save(&self, job: &Job) -> Result<(), Error> {
+        Ok(store::save(&self.file(&job.id, "job.json"), job)?)
+    }
+
+    /// The job `id` of `owner`. One that has lost its process is wound up first.
+    pub async fn get(&self, owner: &str, id: &str) -> Result<Job, Error> {
+        let job = Some(self.load(id)?).filter(|job| job.owner == owner).ok_or(Error::Unknown)?;
+        if job.state.has_ended() {
+            return Ok(job);
+        }
+        let Some(_orphan) = try_lock(&self.file(id, "lock"))? else { return Ok(job) };
+        // It may have ended between the reading and the lock.
+        let mut job = self.load(id)?;
+        if !job.state.has_ended() {
+            self.end(&mut job, State::Interrupted).await;
+        }
+        Ok(job)
+    }
+
+    /// The jobs of `owner`, newest first.
+    pub async fn list(&self, owner: &str) -> Vec<Job> {
+        let mut jobs = Vec::new();
+        for entry in self.state.join("jobs").read_dir().into_iter().flatten().flatten() {
+            jobs.extend(self.get(owner, &entry.file_name().to_string_lossy()).await);
+        }
+        jobs.sort_by_key(|job| std::cmp::Reverse(job.created_at));
+        jobs
+    }
+
+    /// Asks the job's process to stop it, and returns the job once that is done, or after ten seconds.
+    pub async fn cancel(&self, owner: &str, id: &str) -> Result<Job, Error> {
+        for _ in 0..100 {
+            if self.get(owner, id).await?.state.has_ended() {
+                break;
+            }
+            store::write(&self.file(id, "cancel"), &[])?;
+            tokio::time::sleep(POLL).await;
+        }
+        self.get(owner, id).await
+    }
+
+    /// Where the changes of a job that wrote in a worktree are.
+    pub fn patch_file(&self, id: &str) -> PathBuf {
+        self.file(id, "changes.patch")
+    }
+
+    /// Forgets the jobs of more than a month ago.
+    pub fn prune(&self) {
+        store::prune(&self.state.join("jobs"));
+        store::prune(&self.worktrees);
+    }
+
+    fn load(&self, id: &str) -> Result<Job, Error> {
+        store::load::<Option<Job>>(&self.file(id, "job.json")).map_err(|_| Error::Unreadable)?.ok_or(Error::Unknown)
+    }
+
+    fn file(&self, id: &str, name: &str) -> PathBuf {
+        self.state.join("jobs").join(store::name(id)).join(name)
+    }
+
+    /// Waits for the first of the locks `names` that is free.
+    async fn lock_one(&self, names: &[String]) -> Result<File, Error> {
+        loop {
+            for name in names {
+                if let Some(lock) = try_lock(&self.state.join("locks").join(name))? {
+                    return Ok(lock);
+                }
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}
+
+fn try_lock(path: &Path) -> std::io::Result<Option<File>> {
+    path.parent().map_or(Ok(()), store::private_folder)?;
+    let file = File::create(path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}

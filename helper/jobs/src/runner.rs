@@ -1,0 +1,106 @@
+//! A job's life, from its place in the queue to its record.
+
+use std::path::PathBuf;
+
+use checkpoint::Scope;
+use codex::{Codex, Event, ExecOptions, Setup, Turn, TurnSpec};
+use serde_json::Value;
+
+use crate::{Cause, Error, Job, Jobs, Limits, POLL, State};
+
+/// In bytes. Past this, Codex's oldest messages are dropped.
+const MAX_TEXT: usize = 8 << 20;
+
+/// What Codex is to do. None of it is stored.
+pub struct Work {
+    pub codex: Codex,
+    pub setup: Setup,
+    pub prompt: String,
+    pub images: Vec<PathBuf>,
+    /// The JSON schema of its last message.
+    pub schema: Option<Value>,
+    /// Leaves out the user's MCP servers, plugins, hooks and rules.
+    pub is_isolated: bool,
+    /// Has it work in a worktree of its own, which gets the uncommitted changes within this scope.
+    pub worktree: Option<Scope>,
+}
+
+impl Work {
+    pub fn new(codex: Codex, setup: Setup, prompt: String) -> Self {
+        Self { codex, setup, prompt, images: Vec::new(), schema: None, is_isolated: false, worktree: None }
+    }
+}
+
+impl Jobs {
+    pub(crate) async fn run(&self, mut job: Job, work: Work, limits: Limits) -> Job {
+        let (cancel, mut turn) = (self.file(&job.id, "cancel"), None);
+        let is_cancelled = async {
+            while !cancel.exists() {
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        let mut slot = None;
+        let state = tokio::select! {
+            () = is_cancelled => State::Cancelled,
+            state = async {
+                slot = Some(self.lock_one(&(0..limits.at_once).map(|n| format!("job-{n}")).collect::<Vec<_>>()).await?);
+                tokio::time::timeout(limits.timeout, self.work(&mut job, work, &mut turn)).await.unwrap_or(Err(State::TimedOut))
+            } => state.err().unwrap_or(State::Completed),
+        };
+        // Commands that Codex has left running must not write while the patch is made.
+        if let Some(turn) = &mut turn {
+            turn.interrupt().await;
+        }
+        self.end(&mut job, state).await;
+        job
+    }
+
+    async fn work(&self, job: &mut Job, work: Work, turn: &mut Option<Turn>) -> Result<(), State> {
+        job.state = State::Running;
+        self.save(job)?;
+        let mut setup = Setup { ephemeral: true, asks: false, ..work.setup };
+        if let Some(scope) = &work.worktree {
+            setup.project = self.branch(job, scope).await?;
+            setup.permissions.follow(&job.project, &setup.project);
+        }
+        let mut options = ExecOptions { is_isolated: work.is_isolated, schema: None };
+        if let Some(schema) = work.schema {
+            store::write(options.schema.insert(self.file(&job.id, "schema.json")), schema.to_string().as_bytes())
+                .map_err(Error::Io)?;
+        }
+        work.codex.check_login().await?;
+        let spec = TurnSpec { thread: None, setup, history: Vec::new(), prompt: work.prompt, images: work.images };
+        let turn = turn.insert(work.codex.exec_with(&spec, &options).await?);
+        let mut is_retry = false;
+        loop {
+            match turn.next().await {
+                Event::Text { text, .. } => {
+                    // A retried request answers again from its start.
+                    job.messages.pop_if(|last| std::mem::take(&mut is_retry) && *last == text);
+                    job.messages.push(text);
+                    while job.messages.len() > 1 && job.messages.iter().map(String::len).sum::<usize>() > MAX_TEXT {
+                        job.messages.remove(0);
+                    }
+                    self.save(job)?;
+                }
+                Event::Retrying(_) => is_retry = true,
+                Event::Done(Ok(())) if job.messages.is_empty() && job.worktree.is_none() => {
+                    return Err(State::Failed {
+                        cause: Cause::NoAnswer,
+                        message: "Codex ended without an answer. Try again.".into(),
+                    });
+                }
+                Event::Done(outcome) => return Ok(outcome?),
+                _ => {}
+            }
+        }
+    }
+
+    /// Records the end. Whatever the job has written by then is kept as its patch.
+    pub(crate) async fn end(&self, job: &mut Job, state: State) {
+        job.state = self.harvest(job).await.map_or_else(State::from, |()| state);
+        if let Err(error) = self.save(job) {
+            job.state = error.into();
+        }
+    }
+}

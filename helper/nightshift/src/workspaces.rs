@@ -1,0 +1,282 @@
+//! `nightshift mcp`: Codex tasks and controlled patches for any MCP client, in registered workspaces.
+//!
+//! The tools, their results and their error codes are those of Engineering Bridge 0.2.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, ensure};
+use codex::{Access, Codex, Permissions, Sandbox, Setup, UserConfig};
+use handoff::text::len;
+use jobs::{Cause, Job, Jobs, Kind, State, Work};
+use rmcp::model::{CallToolResult, Tool};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::machine::Machine;
+use crate::mcp::{self, Call};
+use crate::settings::Settings;
+
+const UNKNOWN_WORKSPACE: &str = "The requested workspace is not registered.";
+const PROPOSE: &str = "You cannot write. Answer with one patch in the format of `git diff` that makes the change below. \
+    Start each file with its `diff --git a/PATH b/PATH` line, and give three lines of context. Edit only text files that \
+    Git tracks: create, delete and rename nothing, and change no mode.";
+/// Leaves room for our own words in Codex's prompt.
+const MAX_INSTRUCTION: usize = 1_000_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Workspace {
+    id: String,
+    root: PathBuf,
+    #[serde(default)]
+    allow_write: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RunTask {
+    workspace_id: String,
+    instruction: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Task {
+    task_id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Generate {
+    workspace_id: String,
+    change_request: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Apply {
+    patch_task_id: String,
+    /// Exactly APPLY.
+    confirmation: String,
+}
+
+pub struct Workspaces {
+    machine: Machine,
+    registered: Vec<Workspace>,
+    jobs: Jobs,
+    /// The tasks of one workspaces file are not seen through another.
+    owner: String,
+}
+
+impl Workspaces {
+    pub fn open(machine: Machine, file: &Path) -> anyhow::Result<Self> {
+        let registered =
+            read(file).with_context(|| format!("{} is not a list of {{id, root, allow_write}}", file.display()))?;
+        let jobs = machine.jobs();
+        jobs.prune();
+        Ok(Self { owner: format!("mcp:{}", file.canonicalize()?.display()), machine, registered, jobs })
+    }
+
+    fn workspace(&self, id: &str) -> Option<&Workspace> {
+        self.registered.iter().find(|workspace| workspace.id == id)
+    }
+
+    fn writable(&self, id: &str) -> anyhow::Result<&Workspace> {
+        let workspace = self.workspace(id).context(UNKNOWN_WORKSPACE)?;
+        ensure!(workspace.allow_write, "The workspace does not allow writing. Set allow_write in the workspaces file.");
+        Ok(workspace)
+    }
+
+    /// A task that cannot start is still a task, which has failed.
+    async fn start(&self, workspace: &str, kind: Kind, prompt: String) -> anyhow::Result<String> {
+        let root = self.workspace(workspace).map(|workspace| workspace.root.as_path());
+        let mut job = Job::new(&self.owner, kind, workspace.to_owned(), root.unwrap_or(Path::new("")));
+        let id = job.id.clone();
+        let failed = |cause, message: String| State::Failed { cause, message };
+        let work = async {
+            let root = root.ok_or(failed(Cause::UnknownWorkspace, UNKNOWN_WORKSPACE.into()))?;
+            let settings = self.settings(root).map_err(|error| failed(Cause::CodexUnavailable, error.to_string()))?;
+            Ok((self.work(root, &settings, prompt).await?, settings.jobs))
+        };
+        match work.await {
+            Ok((work, limits)) => drop(self.jobs.start(job, work, limits)?),
+            Err(state) => {
+                job.state = state;
+                self.jobs.save(&job)?;
+            }
+        }
+        Ok(id)
+    }
+
+    fn settings(&self, root: &Path) -> anyhow::Result<Settings> {
+        ensure!(root.is_dir(), "The workspace's folder does not exist. Correct the workspaces file.");
+        let settings = Settings::read(&self.machine.settings)?.within(root)?;
+        ensure!(settings.enabled, "Codex is switched off for this workspace by `enabled = false`.");
+        Ok(settings)
+    }
+
+    async fn work(&self, root: &Path, settings: &Settings, prompt: String) -> Result<Work, codex::Error> {
+        let mut codex = Codex::locate(&self.machine.search(settings.codex.clone())).await?;
+        codex.keep_only(Machine::variables_for_codex(UserConfig::read(&self.machine.codex_home)?.key_variable()));
+        let mut permissions = Permissions::new(Sandbox::ReadOnly);
+        if store::private_folder(&self.machine.state).is_ok() {
+            permissions.limit(self.machine.state.clone(), Access::Deny);
+        }
+        let (model, effort) = (settings.model.clone(), settings.effort.clone());
+        let setup = Setup {
+            project: root.to_owned(),
+            model,
+            effort,
+            permissions,
+            asks: false,
+            config: Default::default(),
+            ephemeral: true,
+        };
+        Ok(Work { is_isolated: true, ..Work::new(codex, setup, prompt) })
+    }
+
+    async fn apply(&self, Apply { patch_task_id, confirmation }: Apply) -> anyhow::Result<Value> {
+        ensure!(confirmation == "APPLY", "The confirmation must be exactly APPLY.");
+        let job =
+            self.jobs.get(&self.owner, &patch_task_id).await.map_err(|_| anyhow!("There is no such patch task."))?;
+        let Kind::Proposal { workspace, .. } = &job.kind else {
+            anyhow::bail!("That task proposes no patch. Use generate_controlled_patch.")
+        };
+        ensure!(
+            self.writable(workspace)?.root == job.project,
+            "The workspace has moved since the patch was proposed. Generate it again."
+        );
+        let changed = self.jobs.apply(&self.owner, &job.id).await?;
+        Ok(json!({"patch_task_id": job.id, "applied": true, "changed_paths": changed}))
+    }
+}
+
+impl mcp::Server for Workspaces {
+    const NAME: &str = "nightshift";
+
+    fn tools(&self) -> Vec<Tool> {
+        vec![
+            mcp::reading(mcp::tool::<mcp::Nothing>("list_workspaces", "Lists the registered workspaces.")),
+            mcp::tool::<RunTask>(
+                "run_task",
+                "Starts a read-only Codex task in a registered workspace, and returns its task_id.",
+            ),
+            mcp::reading(mcp::tool::<Task>(
+                "task_status",
+                "Says whether a task is queued, running, completed or failed.",
+            )),
+            mcp::reading(mcp::tool::<Task>("task_result", "Returns a task's output or error, or ready: false.")),
+            mcp::tool::<Task>("cancel_task", "Stops a queued or running task."),
+            mcp::tool::<Generate>(
+                "generate_controlled_patch",
+                "Has Codex propose a patch, and changes nothing. Read it with task_result.",
+            ),
+            mcp::tool::<Apply>(
+                "apply_controlled_patch",
+                "Applies a proposed patch to the work tree, once. Nothing is staged or committed.",
+            ),
+        ]
+    }
+
+    async fn call(&self, call: Call) -> anyhow::Result<CallToolResult> {
+        let answer = match call.tool.as_str() {
+            "list_workspaces" => {
+                let listed = self
+                    .registered
+                    .iter()
+                    .map(|workspace| json!({"workspace_id": workspace.id, "allow_write": workspace.allow_write}));
+                json!({"workspaces": listed.collect::<Vec<_>>()})
+            }
+            "run_task" => {
+                let RunTask { workspace_id, instruction } = call.read()?;
+                json!({"task_id": self.start(&workspace_id, Kind::Task, checked(instruction)?).await?})
+            }
+            "generate_controlled_patch" => {
+                let Generate { workspace_id, change_request } = call.read()?;
+                let prompt = format!("{PROPOSE}\n\n{}", checked(change_request)?);
+                let base_head = jobs::clean_head(&self.writable(&workspace_id)?.root).await?;
+                let kind = Kind::Proposal { workspace: workspace_id.clone(), base_head: base_head.clone() };
+                json!({"task_id": self.start(&workspace_id, kind, prompt).await?, "base_head": base_head})
+            }
+            "apply_controlled_patch" => self.apply(call.read()?).await?,
+            tool => {
+                let Task { task_id } = call.read()?;
+                let job = if tool == "cancel_task" {
+                    self.jobs.cancel(&self.owner, &task_id).await
+                } else {
+                    self.jobs.get(&self.owner, &task_id).await
+                };
+                match job {
+                    Err(jobs::Error::Unknown) => return Ok(mcp::failure(json!({"error": "UNKNOWN_TASK"}))),
+                    job if tool == "task_result" => result(&job?),
+                    job => status(&job?),
+                }
+            }
+        };
+        Ok(mcp::success(answer))
+    }
+}
+
+fn read(file: &Path) -> anyhow::Result<Vec<Workspace>> {
+    let workspaces: Vec<Workspace> = serde_json::from_str(&store::read_text(file)?)?;
+    for (at, Workspace { id, root, .. }) in workspaces.iter().enumerate() {
+        ensure!(
+            !id.is_empty() && workspaces[..at].iter().all(|other| other.id != *id),
+            "the id {id:?} is empty or used twice"
+        );
+        let text = root.to_string_lossy();
+        let is_plain = !text.contains("//") && !text.split('/').any(|part| part == "." || part == "..");
+        ensure!(
+            root.is_absolute() && is_plain,
+            "the root of {id:?} must be an absolute path with no `.`, `..` or `//`"
+        );
+    }
+    Ok(workspaces)
+}
+
+fn checked(instruction: String) -> anyhow::Result<String> {
+    ensure!(!instruction.trim().is_empty(), "The instruction is empty. Say what Codex is to do.");
+    ensure!(
+        len(&instruction) <= MAX_INSTRUCTION,
+        "The instruction is longer than {MAX_INSTRUCTION} characters. Shorten it."
+    );
+    Ok(instruction)
+}
+
+/// Existing clients wait for `completed` or `failed`. So every other end is `failed`, with its reason beside that.
+fn status(job: &Job) -> Value {
+    match job.state {
+        State::Cancelled | State::TimedOut | State::Interrupted => {
+            json!({"task_id": job.id, "state": "failed", "reason": job.state.name().replace(' ', "_")})
+        }
+        _ => json!({"task_id": job.id, "state": job.state.name()}),
+    }
+}
+
+fn result(job: &Job) -> Value {
+    let (mut result, said) = (status(job), job.messages.join("\n"));
+    let (code, message) = match &job.state {
+        State::Queued | State::Running => {
+            result["ready"] = false.into();
+            return result;
+        }
+        State::Completed => {
+            // What the caller reads is what would be applied.
+            let patch = (job.kind != Kind::Task).then(|| jobs::patch::extract(&job.messages)).flatten();
+            result["output"] = patch.unwrap_or(said).into();
+            return result;
+        }
+        State::Failed { cause: Cause::UnknownWorkspace, message } => ("UNKNOWN_WORKSPACE", message.as_str()),
+        State::Failed { cause: Cause::CodexUnavailable, message } => ("CODEX_UNAVAILABLE", message.as_str()),
+        State::Failed { cause: Cause::CodexFailed, message } => ("CODEX_EXECUTION_FAILED", message.as_str()),
+        State::Failed { cause: Cause::NoAnswer, message } => ("CODEX_PROTOCOL_ERROR", message.as_str()),
+        State::Failed { cause: Cause::Internal, message } => ("INTERNAL_ERROR", message.as_str()),
+        State::Cancelled => ("CODEX_EXECUTION_FAILED", "The task was cancelled."),
+        State::TimedOut => ("CODEX_EXECUTION_FAILED", "The task timed out. Raise `job_timeout` to give it longer."),
+        State::Interrupted => {
+            ("CODEX_EXECUTION_FAILED", "The task was interrupted, since its server ended. Run it again.")
+        }
+    };
+    result["error"] = json!({"code": code, "message": message, "retryable": false});
+    if !said.is_empty() {
+        result["partial_output"] = said.into();
+    }
+    result
+}
