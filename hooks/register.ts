@@ -91,8 +91,7 @@ function show($: EngineInterface, event: Event): void {
   if (event.type === 'notice') $.ui.log(event.text)
   if (event.type === 'toast') $.ui.toast(event.text)
   // The host refuses a prompt from inside the hook that is running.
-  if (event.type === 'submit')
-    $.clock.after(0, () => void $.prompt.submit({ text: event.text, ...(event.asUser && { asUser: true }) }))
+  if (event.type === 'submit') $.clock.after(0, () => void submit($, event.text, event.asUser))
   if (event.type === 'pane') {
     shownInPane = event
     $.ui.open({ id: 'nightshift', title: event.title, focus: true, closeOnEscape: true }).catch(ignore)
@@ -104,6 +103,12 @@ function show($: EngineInterface, event: Event): void {
   }
   if (event.type === 'detail') keep(event.id, event.detail)
   if (['view', 'detail', 'pane'].includes(event.type)) $.ui.invalidate('ui.render')
+}
+
+async function submit($: EngineInterface, text: string, asUser: boolean): Promise<void> {
+  await $.prompt
+    .submit(asUser ? { text, asUser } : { text })
+    .catch((error: unknown) => $.ui.log(`Not sent (${error}): ${text}`))
 }
 
 async function runErrand($: EngineInterface, errand: Extract<Event, { type: 'errand' }>): Promise<void> {

@@ -19,7 +19,12 @@ export function band(ui: ElementTable, view: View, columns: number, send: Send):
 
 function question({ Box, Button, Text }: ElementTable, asked: Question, send: Send): RenderElement {
   const button = (choice: Choice, label: string, hotkey: string): RenderElement =>
-    Button({ key: choice, label, hotkey, onPress: () => send({ type: 'answer', id: asked.id, choice }) })
+    Button({
+      key: choice,
+      label: `${hotkey} ${label}`,
+      hotkey,
+      onPress: () => send({ type: 'answer', id: asked.id, choice }),
+    })
   const buttons = [
     button('allow', 'Allow', '1'),
     asked.offersAll && button('allowAll', 'Allow all', '2'),

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::Speaker;
-use crate::text::{clip, printable};
+use crate::text::{as_prompt, clip, printable};
 
 const MAX_WORDS: usize = 20_000;
 
@@ -83,12 +83,12 @@ impl Listener {
             () if words.is_empty() => task,
             () => format!("{words}\n\nThe task, as the voice put it: {task}"),
         };
-        (!prompt.is_empty()).then(|| Spoken::Task { prompt: as_text(prompt), by })
+        (!prompt.is_empty()).then(|| Spoken::Task { prompt: as_prompt(prompt), by })
     }
 
     /// Closes an exchange for which no task has come. A request for Claude is one even if the voice did not say so.
     pub fn exchange(&mut self) -> Option<Spoken> {
-        let (words, reply) = (as_text(std::mem::take(&mut self.words)), std::mem::take(&mut self.reply));
+        let (words, reply) = (as_prompt(std::mem::take(&mut self.words)), std::mem::take(&mut self.reply));
         match words.is_empty() {
             true => None,
             false if names_claude(&words) => Some(Spoken::Task { prompt: words, by: Speaker::Claude }),
@@ -118,11 +118,6 @@ pub fn for_speech(answer: &str, max: usize) -> String {
 fn names_claude(text: &str) -> bool {
     let asks = |found: regex::Captures| found.name("not").is_none() && found.name("own").is_none();
     FOR_CLAUDE.as_ref().is_some_and(|pattern| pattern.captures_iter(text).any(asks))
-}
-
-/// What is heard must not be taken for a slash command or a shell command.
-fn as_text(words: String) -> String {
-    if words.starts_with(['/', '!', '<']) { format!("“{words}”") } else { words }
 }
 
 fn append(said: &mut String, more: &str) {

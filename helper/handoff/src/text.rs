@@ -50,6 +50,11 @@ pub fn quote(text: &str, max: usize) -> String {
     serde_json::Value::from(line(text, max)).to_string().replace('<', "\\u003c")
 }
 
+/// `text`, in quotation marks if the host would take it for a command or for its own markup.
+pub fn as_prompt(text: String) -> String {
+    if text.starts_with(['/', '!', '<']) { format!("“{text}”") } else { text }
+}
+
 /// "1 file", "2 files".
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

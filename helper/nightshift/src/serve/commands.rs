@@ -61,8 +61,9 @@ impl Serve {
             exchange.reply.result(self.start_in_background(exchange, task).await?).await;
             return Ok(());
         }
-        self.state.lock().turns.ask_codex(prompt);
-        exchange.reply.send(Event::Submit { text: prompt.to_owned(), as_user: true }).await;
+        let text = handoff::text::as_prompt(prompt.to_owned());
+        self.state.lock().turns.ask_codex(&text);
+        exchange.reply.send(Event::Submit { text, as_user: true }).await;
         Ok(())
     }
 

@@ -347,7 +347,7 @@ impl Serve {
         if limit.is_none() || !self.state.lock().turns.unexplained {
             return Ok(());
         }
-        let request = exchange.transcript()?.request().map(|request| request.text.clone());
+        let request = exchange.transcript()?.request().map(|request| handoff::text::as_prompt(request.text.clone()));
         {
             let mut state = self.state.lock();
             (state.limit, state.turns.unexplained) = (limit, false);

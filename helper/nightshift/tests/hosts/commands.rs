@@ -18,6 +18,7 @@ fn codex_answers_one_message_with_the_chats_context_in_any_mode() {
         chat.say("Write its name down").has("Claude here.");
         note(&world).has("name.txt");
         chat.say("/codex").has("/codex <prompt>");
+        chat.ask_codex("/etc/hosts looks wrong").has("Codex here.");
     }
 }
 
