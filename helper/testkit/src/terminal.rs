@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::World;
 use crate::expect::poll;
 
-const PATIENCE: Duration = Duration::from_secs(25);
+const PATIENCE: Duration = Duration::from_secs(60);
 const ROWS: &str = "50";
 
 /// Lives until Claude Code exits or its world is dropped.

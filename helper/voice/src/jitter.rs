@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// How early the latest packets should be.
-const SPARE: u64 = 2;
+const SPARE: u64 = 1;
+/// A packet that is later than this is a stray, and not worth more delay.
+const STRAY: u64 = 4;
 /// The most that is held: half a second.
 const CAP: u64 = 25;
 /// How long packets must have been early for the delay to shrink.
@@ -57,7 +59,7 @@ impl JitterBuffer {
         self.least_lead = Some(self.least_lead.map_or(lead, |least| least.min(lead)));
         if self.last_played.is_some_and(|played| number <= played) {
             // Overtaken, and too late to play. Leave more room for the next like it.
-            if self.next - number <= SPARE && self.last_played != Some(number) {
+            if self.next - number <= STRAY && self.last_played != Some(number) {
                 self.hold = 1;
             }
             return;

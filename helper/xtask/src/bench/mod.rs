@@ -4,6 +4,7 @@ mod bare;
 mod checkpoint;
 mod memory;
 mod turns;
+mod voice;
 
 use std::path::Path;
 use std::time::Duration;
@@ -19,6 +20,7 @@ const BENCHES: &[(&str, Bench)] = &[
     ("history", turns::long_history),
     ("checkpoint", checkpoint::run),
     ("memory", memory::run),
+    ("voice", voice::run),
 ];
 
 pub fn run(names: &[String]) -> Result<()> {
