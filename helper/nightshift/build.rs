@@ -1,5 +1,7 @@
 //! `include_dir!` does not tell Cargo which folder it read, so a new file there would be left out of the binary.
 
 fn main() {
-    println!("cargo::rerun-if-changed=../../hooks");
+    for folder in ["commands", "hooks", "skills"] {
+        println!("cargo::rerun-if-changed=../../{folder}");
+    }
 }

@@ -40,6 +40,9 @@ pub async fn run(machine: &Machine) -> bool {
     report.want("Git", git(machine).await);
     let settings = settings.unwrap_or_default();
     report.want("Audio", audio(machine, &settings).await);
+    if machine.openclaw_config.exists() {
+        report.want("OpenClaw", crate::openclaw::check(machine).await.and_then(|text| found((), text)));
+    }
 
     let codex = report.need("Codex", codex(machine, &settings).await);
     let config = report.need("Codex settings", codex_config(machine));

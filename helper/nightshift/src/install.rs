@@ -1,5 +1,6 @@
-//! Adds the plugin to Claude Code from the files embedded in this program, and removes it again.
+//! Adds the plugin to Claude Code and Codex from the files embedded in this program, and removes it again.
 
+mod codex_plugin;
 mod voice;
 
 use std::ffi::OsStr;
@@ -14,6 +15,7 @@ use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use self::codex_plugin::CodexCli;
 use crate::machine::Machine;
 use crate::settings::PROJECT_FILE;
 
@@ -23,14 +25,23 @@ pub const PLUGIN: &str = "nightshift@nightshift";
 pub const HELPER: &str = "libexec/nightshift";
 const MARKETPLACE: &str = "nightshift";
 const OLDEST_CLAUDE: Version = Version(2, 1, 286);
-const CLAUDE_TIMEOUT: Duration = Duration::from_secs(60);
+const HOST_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Named one by one: Claude Code writes its own declarations into the same folder.
-const MANIFESTS: &[(&str, &str)] = &[
+/// Named one by one, since their folders hold other files too.
+const FILES: &[(&str, &str)] = &[
     (".claude-plugin/plugin.json", include_str!("../../../.claude-plugin/plugin.json")),
     (".claude-plugin/marketplace.json", include_str!("../../../.claude-plugin/marketplace.json")),
+    ("plugin.json", include_str!("../../../plugin.json")),
+    ("mcp.json", include_str!("../../../mcp.json")),
+    // Names the variables that Codex passes to the server, for which `mcp.json` has no field.
+    (".codex-plugin/plugin.json", include_str!("../../../.codex-plugin/plugin.json")),
+    ("libexec/launch", include_str!("../../../libexec/launch")),
 ];
-static HOOKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../hooks");
+static FOLDERS: [(&str, Dir); 3] = [
+    ("commands", include_dir!("$CARGO_MANIFEST_DIR/../../commands")),
+    ("hooks", include_dir!("$CARGO_MANIFEST_DIR/../../hooks")),
+    ("skills", include_dir!("$CARGO_MANIFEST_DIR/../../skills")),
+];
 
 /// Where installers put Claude Code, relative to the home folder. `*` stands for each version of Node.
 const CLAUDE_FOLDERS: &[&str] = &[
@@ -56,28 +67,64 @@ Once Claude is at its usage limit, or when you ask for Codex, Nightshift sends t
 Keys and tokens in the history are masked. The status strip also asks OpenAI for Codex's limits.
 During a Talk call, and only then, your microphone goes to OpenAI too.";
 
-pub fn install(machine: &Machine, may_build_voice: bool) -> anyhow::Result<()> {
+pub fn install(machine: &Machine, may_build_voice: bool, for_codex: bool) -> anyhow::Result<()> {
     let folder = plugin_folder(machine);
-    let talk = crate::block_on(async {
-        let claude = Claude::locate(machine, Path::new("/")).await?;
-        let voice = voice::obtain(machine, &folder, may_build_voice).await;
+    // Codex runs a copy, which an upgrade must not leave behind.
+    let with_codex = for_codex || codex_plugin::has_plugin(machine);
+    let with_claude = !with_codex || candidates(machine).next().is_some();
+    let (talk, in_codex) = crate::block_on(async {
+        let claude = if with_claude { Some(Claude::locate(machine, Path::new("/")).await?) } else { None };
+        let codex = match with_codex {
+            true => match CodexCli::taking_plugins(machine).await {
+                Ok(codex) => Some(codex),
+                Err(error) if for_codex || !with_claude => return Err(error),
+                Err(error) => {
+                    println!("Codex's copy of the plugin is not upgraded. {error}");
+                    None
+                }
+            },
+            false => None,
+        };
+        let voice = voice::obtain(machine, &folder, may_build_voice && with_claude).await;
         write_plugin(machine, &folder, voice.as_ref().ok().map(|voice| &*voice.program)).with_context(|| {
             format!("{} cannot be written. Make room there, or set XDG_DATA_HOME", machine.data.display())
         })?;
-        register(&claude, &folder).await?;
-        Ok(voice.map_or_else(|how_to_add| how_to_add, |voice| voice.note.to_owned()))
+        if let Some(claude) = &claude {
+            register(claude, &folder).await?;
+        }
+        if let Some(codex) = &codex {
+            codex.register(&folder).await?;
+        }
+        Ok((voice.map_or_else(|how_to_add| how_to_add, |voice| voice.note.to_owned()), codex.is_some()))
     })?;
+    println!("Nightshift {VERSION} is installed in {}.", folder.display());
+    if in_codex {
+        println!("Codex has the OpenClaw tools and the talkto.md skill from its next start.");
+    }
+    if !with_claude {
+        println!("Claude Code was not found. Install again once it is there.");
+        return Ok(());
+    }
+    crate::openclaw::offer_to_claude(machine);
     // Someone who installed from the archive has no `nightshift` on PATH.
     let on_path = which::which_in("nightshift", Some(&machine.path), "/").is_ok();
     let command = if on_path { "nightshift".into() } else { folder.join(HELPER) };
-    println!("Nightshift {VERSION} is installed in {}.\n{talk}\n\n{PRIVACY}", folder.display());
+    println!("{talk}\n\n{PRIVACY}");
     println!("To send nothing from a project, put `enabled = false` in its {PROJECT_FILE}.\n");
     println!("Restart Claude Code to load it. `{} doctor` checks the set-up.", command.display());
     Ok(())
 }
 
 pub fn uninstall(machine: &Machine) -> anyhow::Result<()> {
-    let was_registered = crate::block_on(async {
+    crate::openclaw::withdraw_from_claude(machine);
+    let in_codex = codex_plugin::has_plugin(machine) || codex_plugin::has_marketplace(machine);
+    let in_claude = crate::block_on(async {
+        if in_codex {
+            match CodexCli::locate(machine).await {
+                Ok(codex) => codex.forget().await?,
+                Err(error) => println!("Codex's config.toml still names the plugin. {error} Then uninstall again."),
+            }
+        }
         // A Claude Code that is gone has nothing to be told, and an old one can still remove a plugin.
         match candidates(machine).next() {
             Some(program) => Claude { program, version: OLDEST_CLAUDE, machine, cwd: Path::new("/") }.forget().await,
@@ -87,11 +134,12 @@ pub fn uninstall(machine: &Machine) -> anyhow::Result<()> {
     let folder = plugin_folder(machine);
     let was_written = folder.exists();
     // Claude Code would keep its copy, with the helper in it, for days.
-    for folder in [&folder, &cached_copies(machine)] {
+    for folder in [&folder, &cached_copies(machine), &codex_plugin::cached_copies(machine)] {
         remove(folder).with_context(|| format!("{} cannot be removed. Delete it yourself", folder.display()))?;
     }
     let _ = std::fs::remove_dir(&machine.data);
-    match was_registered || was_written {
+    match in_claude || in_codex || was_written {
+        true if in_codex => println!("Nightshift is removed. Restart Claude Code and Codex to unload it."),
         true => println!("Nightshift is removed. Restart Claude Code to unload it."),
         false => println!("Nightshift is not installed."),
     }
@@ -123,12 +171,13 @@ fn write_plugin(machine: &Machine, folder: &Path, voice: Option<&Path>) -> io::R
     store::private_folder(&machine.data)?;
     let staging = tempfile::tempdir_in(&machine.data)?;
     let (new, old) = (staging.path().join("new"), staging.path().join("old"));
-    for (path, text) in MANIFESTS {
+    for (path, text) in FILES {
         store::write(&new.join(path), text.as_bytes())?;
     }
-    write_shipped(&HOOKS, &new.join("hooks"))?;
+    for (name, embedded) in &FOLDERS {
+        write_shipped(embedded, &new.join(name))?;
+    }
     // A copy, so that the mod and its helper stay a pair when this program is moved or upgraded.
-    store::private_folder(&new.join("libexec"))?;
     std::fs::copy(&machine.helper, new.join(HELPER))?;
     if let Some(program) = voice {
         std::fs::copy(program, new.join(voice::PROGRAM))?;
@@ -221,22 +270,26 @@ impl<'a> Claude<'a> {
         })
     }
 
-    async fn run(&self, args: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
-        // A launcher script needs the Node that stands beside it.
-        let folders = std::env::split_paths(&self.machine.path).chain(self.program.parent().map(Path::to_owned));
-        let path = std::env::join_paths(folders).unwrap_or_else(|_| self.machine.path.clone());
-        let mut supervisor = tokio::process::Command::new(&self.machine.helper);
-        supervisor.current_dir(self.cwd).env("PATH", path).env("NO_COLOR", "1");
-        let argv: Vec<_> = std::iter::once(self.program.as_os_str()).chain(args.iter().map(AsRef::as_ref)).collect();
-        let work = async {
-            Supervised::spawn(supervisor, &argv, "", &[]).await.map_err(|error| error.to_string())?.output().await
-        };
-        let late = |_| Err(format!("no answer in {} s", CLAUDE_TIMEOUT.as_secs()));
-        tokio::time::timeout(CLAUDE_TIMEOUT, work).await.unwrap_or_else(late).map_err(|cause| {
-            let command = argv.join(" ".as_ref());
-            anyhow!("`{}` failed ({cause}). Run it yourself to see more, then try again.", command.display())
-        })
+    pub async fn run(&self, args: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
+        run_host(self.machine, &self.program, self.cwd, args).await
     }
+}
+
+async fn run_host(machine: &Machine, program: &Path, cwd: &Path, args: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
+    // A launcher script needs the Node that stands beside it.
+    let folders = std::env::split_paths(&machine.path).chain(program.parent().map(Path::to_owned));
+    let path = std::env::join_paths(folders).unwrap_or_else(|_| machine.path.clone());
+    let mut supervisor = tokio::process::Command::new(&machine.helper);
+    supervisor.current_dir(cwd).env("PATH", path).env("NO_COLOR", "1");
+    let argv: Vec<_> = std::iter::once(program.as_os_str()).chain(args.iter().map(AsRef::as_ref)).collect();
+    let work = async {
+        Supervised::spawn(supervisor, &argv, "", &[]).await.map_err(|error| error.to_string())?.output().await
+    };
+    let late = |_| Err(format!("no answer in {} s", HOST_TIMEOUT.as_secs()));
+    tokio::time::timeout(HOST_TIMEOUT, work).await.unwrap_or_else(late).map_err(|cause| {
+        let command = argv.join(" ".as_ref());
+        anyhow!("`{}` failed ({cause}). Run it yourself to see more, then try again.", command.display())
+    })
 }
 
 fn candidates(machine: &Machine) -> impl Iterator<Item = PathBuf> {

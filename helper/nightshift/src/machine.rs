@@ -20,6 +20,9 @@ pub struct Machine {
     pub data: PathBuf,
     pub codex_home: PathBuf,
     pub claude_config: PathBuf,
+    /// Both are where codex-openclaw has them.
+    pub openclaw_config: PathBuf,
+    pub openclaw_state: PathBuf,
     claude_tmp: PathBuf,
     /// Whether Claude Code can draw real pixels in this terminal.
     pub has_graphics: bool,
@@ -33,6 +36,10 @@ impl Machine {
             set.unwrap_or_else(|| home.join(default))
         };
         let text = |name: &str| std::env::var(name).unwrap_or_default();
+        let chosen = |name: &str| {
+            let path = PathBuf::from(std::env::var_os(name)?);
+            std::path::absolute(path.strip_prefix("~").map_or(path.clone(), |rest| home.join(rest))).ok()
+        };
         Ok(Self {
             path: std::env::var_os("PATH").unwrap_or_default(),
             helper: std::env::current_exe().context("The helper cannot find its own program")?,
@@ -43,6 +50,10 @@ impl Machine {
             data: folder("XDG_DATA_HOME", ".local/share").join("nightshift"),
             codex_home: folder("CODEX_HOME", ".codex"),
             claude_config: folder("CLAUDE_CONFIG_DIR", ".claude"),
+            openclaw_config: chosen("OPENCLAW_BRIDGE_CONFIG")
+                .unwrap_or_else(|| folder("XDG_CONFIG_HOME", ".config").join("codex-openclaw/config.json")),
+            openclaw_state: chosen("OPENCLAW_BRIDGE_DATA")
+                .unwrap_or_else(|| folder("XDG_STATE_HOME", ".local/state").join("codex-openclaw")),
             claude_tmp: folder("CLAUDE_CODE_TMPDIR", &folder("TMPDIR", "/tmp").to_string_lossy()),
             has_graphics: matches!(text("TERM").as_str(), "xterm-kitty" | "xterm-ghostty")
                 || matches!(text("TERM_PROGRAM").as_str(), "ghostty" | "iTerm.app"),

@@ -6,6 +6,7 @@ mod doctor;
 mod install;
 mod machine;
 mod mcp;
+mod openclaw;
 mod protocol;
 mod runtime;
 mod serve;
@@ -30,8 +31,11 @@ enum Command {
         /// Do not build the voice program for Talk where none is found
         #[arg(long)]
         no_voice: bool,
+        /// Add it to Codex too, for the OpenClaw tools and the talkto.md skill
+        #[arg(long)]
+        codex: bool,
     },
-    /// Remove the plugin from Claude Code
+    /// Remove the plugin from Claude Code and Codex
     Uninstall,
     /// Check each link from Claude Code to Codex, and name the fix
     Doctor,
@@ -39,6 +43,11 @@ enum Command {
     Mcp {
         /// A JSON list of {id, root, allow_write}
         workspaces: PathBuf,
+    },
+    /// Consult your OpenClaw agent
+    Openclaw {
+        #[command(subcommand)]
+        command: Option<openclaw::Command>,
     },
     /// Serve one Claude Code process (started by the plugin)
     #[command(hide = true)]
@@ -68,7 +77,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Install { no_voice } => install::install(&Machine::from_env()?, !no_voice)?,
+        Command::Install { no_voice, codex } => install::install(&Machine::from_env()?, !no_voice, codex)?,
         Command::Uninstall => install::uninstall(&Machine::from_env()?)?,
         Command::Doctor => {
             return block_on(async { Ok(ExitCode::from(u8::from(!doctor::run(&Machine::from_env()?).await))) });
@@ -78,6 +87,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Mcp { workspaces } => {
             block_on(mcp::serve(workspaces::Workspaces::open(Machine::from_env()?, &workspaces)?))?
         }
+        Command::Openclaw { command } => return openclaw::run(Machine::from_env()?, command),
         Command::Bridge(bridge) => block_on(mcp::serve(bridge))?,
         Command::Supervise { remove, argv } => {
             let code = codex::process::supervise(std::io::BufReader::new(std::io::stdin()), &argv, &remove)?;

@@ -172,6 +172,17 @@ impl World {
         self.read(self.home.join(".codex/config.toml"))
     }
 
+    /// Switches Codex's plugins on. Codex then fetches OpenAI's catalog from a fixed address, so all that is not for
+    /// loopback is sent to one of the world's servers as its proxy, which refuses it.
+    pub fn enable_codex_plugins(&mut self) {
+        let config = self.codex_config().replace("features.plugins = false", "features.plugins = true");
+        self.write(self.home.join(".codex/config.toml"), config);
+        let proxy = self.claude.url();
+        for (name, value) in [("https_proxy", &*proxy), ("http_proxy", &proxy), ("no_proxy", "127.0.0.1,localhost")] {
+            self.env.extend([name.to_owned(), name.to_uppercase()].map(|name| (name, value.to_owned())));
+        }
+    }
+
     /// Signs Codex in to a made-up ChatGPT account.
     pub fn sign_in(&self, account_id: &str) {
         self.codex.set_account(account_id);
@@ -291,7 +302,8 @@ fn copy_plugin(to: &Path) {
     let from = workspace();
     // Only `claude plugin validate` looks for it.
     let _ = fs::copy(from.join("README.md"), to.join("README.md"));
-    for (file, _) in [".claude-plugin", "hooks", "commands"].iter().flat_map(|folder| leaves(&from.join(folder))) {
+    let folders = [".claude-plugin", "hooks", "commands", "libexec", "skills"];
+    for (file, _) in folders.iter().flat_map(|folder| leaves(&from.join(folder))) {
         let relative = file.strip_prefix(&from).expect("a path in the checkout");
         if !relative.starts_with(".claude-plugin/types") {
             write(&to.join(relative), fs::read(&file).expect("read a file of the plugin"));

@@ -9,7 +9,17 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, ensure};
 
 /// Named one by one where their folder also holds files that are not ours to ship.
-const PLUGIN: &[&str] = &[".claude-plugin/plugin.json", ".claude-plugin/marketplace.json", "hooks"];
+const PLUGIN: &[&str] = &[
+    ".claude-plugin/plugin.json",
+    ".claude-plugin/marketplace.json",
+    ".codex-plugin/plugin.json",
+    "commands",
+    "hooks",
+    "libexec/launch",
+    "mcp.json",
+    "plugin.json",
+    "skills",
+];
 const PAPERS: &[&str] = &["LICENSE", "NOTICE", "README.md"];
 const VOICE: &str = "nightshift-voice";
 

@@ -52,6 +52,71 @@ fn install_upgrade_and_uninstall() {
 }
 
 #[test]
+fn codex_gets_the_plugin_and_loses_it_again() {
+    for hosts in [Hosts::pinned(), Hosts::oldest()] {
+        let mut world = user(World::with(HELPER.as_ref(), Options { hosts, ..Options::default() }));
+        failing(&world, HELPER, "install --codex").has("codex features enable plugins");
+        assert!(!world.home.join(PLUGIN).exists());
+        world.enable_codex_plugins();
+        passing(&world, HELPER, "install --codex").has("Codex has the OpenClaw tools");
+        passing(&world, "claude", "plugin list --json").has("nightshift@nightshift");
+        passing(&world, "codex", "exec Hello");
+        world.codex.saw().has("nightshift:talkto");
+
+        // An upgrade reaches Codex's copy without the flag.
+        let copy = world.home.join(".codex/plugins/cache/nightshift/nightshift").join(env!("CARGO_PKG_VERSION"));
+        stand_in(&world, &copy.join("libexec/nightshift"));
+        starts_the_server(&mut world);
+        passing(&world, HELPER, "install");
+        passing(&world, "sh", &format!("{}/libexec/launch --version", copy.display())).has(env!("CARGO_PKG_VERSION"));
+
+        passing(&world, HELPER, "uninstall").has("and Codex");
+        world.codex_config().lacks("nightshift");
+        assert!(!copy.exists());
+    }
+}
+
+#[test]
+fn a_clone_is_a_codex_plugin() {
+    let mut world = user(crate::world());
+    world.enable_codex_plugins();
+    copy_checkout(&world.root.join("clone"));
+    passing(&world, "codex", "plugin marketplace add ../clone");
+    passing(&world, "codex", "plugin add nightshift@nightshift");
+    failing(&world, "sh", "../clone/libexec/launch").has("cargo install");
+    for helper in [world.home.join(".cargo/bin/nightshift"), world.root.join("tools/nightshift")] {
+        stand_in(&world, &helper);
+        starts_the_server(&mut world);
+        fs::remove_file(helper).unwrap();
+    }
+
+    // The helper replaces that marketplace, though its folder is gone.
+    fs::remove_dir_all(world.root.join("clone")).unwrap();
+    passing(&world, HELPER, "install --codex");
+    world.codex_config().has(PLUGIN).lacks("/clone");
+}
+
+/// A helper that records how it was started.
+fn stand_in(world: &World, path: &Path) {
+    world.write(path, "#!/bin/sh\n{ env; echo \"arguments: $*\"; } > ~/starting && mv ~/starting ~/started\n");
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+#[track_caller]
+fn starts_the_server(world: &mut World) {
+    let names = ["OPENCLAW_BRIDGE_CONFIG", "OPENCLAW_BRIDGE_DATA", "XDG_STATE_HOME", "SSH_AUTH_SOCK"];
+    let values = names.map(|name| (name.to_owned(), world.root.join(name).display().to_string()));
+    world.env.extend(values.clone());
+    world.codex.script(json!([{"wait": 1, "text": "Hello."}]));
+    passing(world, "codex", "exec Hello");
+    let started = world.sh("cat ~/started && rm ~/started");
+    started.has("arguments: openclaw serve");
+    for (name, value) in values {
+        started.has(format!("{name}={value}"));
+    }
+}
+
+#[test]
 fn the_voice_program_is_built_or_explained() {
     let world = user(crate::world());
     let (alone, voice) = (world.root.join("alone"), world.home.join(PLUGIN).join(VOICE));
