@@ -2,12 +2,10 @@
 
 use std::ffi::OsStr;
 use std::io::{Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use codex::process::Supervised;
 use handoff::text::{line, printable};
 use openclaw::{Agent, Config, Gateway};
 use rmcp::model::{CallToolResult, Tool, ToolAnnotations};
@@ -72,7 +70,8 @@ pub struct Flags {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Ask {
-    /// This chat's id, or a unique name that you choose for it. Keep it for follow-ups.
+    /// This chat's id: $CODEX_THREAD_ID or $CLAUDE_CODE_SESSION_ID in your shell, or else a new random UUID.
+    /// Keep it for follow-ups. Chats that give the same one share a conversation.
     #[schemars(length(min = 1, max = 256))]
     thread_id: String,
     /// A new UUID for each question.
@@ -195,22 +194,21 @@ pub fn offer_to_claude(machine: &Machine) {
 }
 
 pub fn withdraw_from_claude(machine: &Machine) {
-    // This fails when there is nothing to remove.
-    let _ = claude_mcp(machine, "remove", &[]);
+    // Claude Code's file is in the home folder unless CLAUDE_CONFIG_DIR is set.
+    let names_the_server = |folder: &PathBuf| {
+        let file = std::fs::read(folder.join(".claude.json")).unwrap_or_default();
+        serde_json::from_slice::<Value>(&file).is_ok_and(|settings| settings["mcpServers"][SERVER].is_object())
+    };
+    if [&machine.home, &machine.claude_config].into_iter().any(names_the_server)
+        && let Err(error) = claude_mcp(machine, "remove", &[])
+    {
+        eprintln!("Claude Code may still list the MCP server {SERVER}. {}", line(&format!("{error:#}"), 1_000));
+    }
 }
 
 fn claude_mcp(machine: &Machine, verb: &str, rest: &[&OsStr]) -> anyhow::Result<()> {
     let args = [&["mcp", verb, "--scope", "user", SERVER].map(OsStr::new), rest].concat();
-    block_on(async {
-        let program = Claude::locate(machine, Path::new("/")).await?.program;
-        let mut supervisor = tokio::process::Command::new(&machine.helper);
-        supervisor.current_dir("/");
-        let mut claude = Supervised::spawn(supervisor, &[&[program.as_os_str()], &*args].concat(), "", &[]).await?;
-        let output = tokio::time::timeout(Duration::from_secs(60), claude.output()).await;
-        output.unwrap_or_else(|_| Err("no answer".into())).map(drop).map_err(|cause| {
-            anyhow!("`claude {}` failed ({cause}). Run it yourself.", args.join(" ".as_ref()).display())
-        })
-    })
+    block_on(async { Claude::locate(machine, Path::new("/")).await?.run(&args).await.map(drop) })
 }
 
 /// The words for doctor's line.

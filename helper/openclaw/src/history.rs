@@ -11,7 +11,7 @@ pub fn marker(id: &str) -> String {
 pub fn turn<'a>(messages: &'a [Value], id: &str) -> Option<&'a [Value]> {
     let (marker, key) = (marker(id), format!("{id}:user"));
     let is_ours = |message: &Value| {
-        message["role"] == "user" && (message["idempotencyKey"] == *key || text(message).contains(&marker))
+        message["role"] == "user" && (message["idempotencyKey"] == *key || text(message).starts_with(&marker))
     };
     // A Gateway that has crashed resumes the turn with a message of its own.
     let is_question = |message: &Value| {
@@ -20,10 +20,18 @@ pub fn turn<'a>(messages: &'a [Value], id: &str) -> Option<&'a [Value]> {
     messages[messages.iter().position(is_ours)? + 1..].split(is_question).next()
 }
 
-/// The turn's last word, if it has ended well. What the agent said between tool calls is not part of the answer.
-pub fn answer(turn: &[Value]) -> Option<&Value> {
-    let last = turn.iter().rfind(|message| message["role"] == "assistant")?;
-    (matches!(last["stopReason"].as_str(), Some("stop" | "length")) && !text(last).is_empty()).then_some(last)
+/// What the agent said between tool calls is not part of the answer.
+pub fn last_word(turn: &[Value]) -> Option<&Value> {
+    turn.iter().rfind(|message| message["role"] == "assistant")
+}
+
+/// Whether the message ends a turn well.
+pub fn is_answer(message: &Value) -> bool {
+    matches!(message["stopReason"].as_str(), Some("stop" | "length")) && !text(message).is_empty()
+}
+
+pub fn is_truncated(message: &Value) -> bool {
+    message["__openclaw"]["truncated"] == true
 }
 
 pub fn text(message: &Value) -> String {

@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 pub use crate::config::Config;
 pub use crate::error::Error;
 pub use crate::gateway::Gateway;
-use crate::gateway::{Failure, MAX_PARAMS};
+use crate::gateway::{Failure, Kind, MAX_PARAMS};
 pub use crate::record::Status;
 use crate::record::{Record, Request};
 
@@ -116,7 +116,7 @@ impl Agent {
                 Some(run) => (request.status, request.run) = (Status::Pending, run.to_owned()),
                 None => trouble = Some("The Gateway named no run.".to_owned()),
             },
-            Err(Failure { cause, is_definite: true }) => {
+            Err(Failure { cause, kind: Kind::NotSent | Kind::Refused }) => {
                 request.fail(&format!("The question was not accepted ({cause}). Put that right"));
             }
             Err(Failure { cause, .. }) => {
@@ -148,11 +148,15 @@ impl Agent {
         let turn = history::turn(list(&session["messages"]), &request.id);
         let is_idle = session["sessionInfo"]["hasActiveRun"] != true && session["inFlightRun"].is_null();
         let (has_succeeded, reply) = (run["status"] == "ok", &run["terminalReply"]);
+        let last = match turn.and_then(history::last_word).filter(|_| is_idle || has_succeeded) {
+            Some(message) => self.whole(&request.session, message).await?,
+            None => Value::Null,
+        };
 
-        if let Some(message) = turn.and_then(history::answer).filter(|_| is_idle || has_succeeded) {
-            let is_cut = message["__openclaw"]["truncated"] == true || message["stopReason"] == "length";
-            (request.status, request.answer) = (Status::Completed, Some(history::text(message)));
-            request.note = is_cut.then(|| "OpenClaw cut it short. Ask for the rest in a new question.".into());
+        if history::is_answer(&last) {
+            request.complete(history::text(&last), history::is_truncated(&last) || last["stopReason"] == "length");
+        } else if let Some(text) = reply["text"].as_str().filter(|_| has_succeeded) {
+            request.complete(text.to_owned(), text.ends_with('…'));
         } else if has_succeeded && reply["disposition"] != "visible" && reply.is_object() {
             request.status = Status::Completed;
             request.note = Some("The agent chose not to reply. The conversation is free for a new question.".into());
@@ -165,6 +169,21 @@ impl Agent {
             request.status = Status::Pending;
         }
         Ok(())
+    }
+
+    /// The history has only a placeholder for a message of more than 128 KiB.
+    async fn whole(&self, session: &str, message: &Value) -> Result<Value, Failure> {
+        if history::is_truncated(message) {
+            let params =
+                json!({"sessionKey": session, "messageId": message["__openclaw"]["id"], "maxChars": 2_000_000});
+            match self.gateway.call("chat.message.get", &params, PROMPTLY).await {
+                Ok(mut reply) if reply["message"].is_object() => return Ok(reply["message"].take()),
+                // Only a Gateway that has answered will not do better next time.
+                Err(failure) if failure.kind != Kind::Refused => return Err(failure),
+                _ => {}
+            }
+        }
+        Ok(message.clone())
     }
 
     /// `trouble` says why a request that is still open got no further.
@@ -187,6 +206,11 @@ impl Agent {
 impl Request {
     fn is_open(&self) -> bool {
         matches!(self.status, Status::Unknown | Status::Pending)
+    }
+
+    fn complete(&mut self, answer: String, is_cut: bool) {
+        (self.status, self.answer) = (Status::Completed, Some(answer));
+        self.note = is_cut.then(|| "OpenClaw cut it short. Ask for the rest in a new question.".into());
     }
 
     fn fail(&mut self, why: &str) {

@@ -100,12 +100,12 @@ impl Record {
         Ok(true)
     }
 
-    /// Stores a request's progress, unless another caller has closed it meanwhile. Returns what now stands.
+    /// Stores a request's progress, unless another caller has got further meanwhile. Returns what now stands.
     pub fn update(&mut self, request: &Request) -> Result<Request, Error> {
         let Request { id, target, run, status, answer, note, .. } = request;
         let db = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let update = format!("UPDATE requests SET run = ?, status = ?, answer = ? WHERE id = ? AND {IS_OPEN}");
-        if db.execute(&update, params![run, status.name(), answer, id])? > 0 {
+        if *status != Status::Unknown && db.execute(&update, params![run, status.name(), answer, id])? > 0 {
             db.execute(
                 "INSERT INTO details VALUES (?1, 0, ?2) ON CONFLICT DO UPDATE SET note = ?2",
                 params![id, note],

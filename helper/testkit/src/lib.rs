@@ -7,6 +7,7 @@ pub mod audio;
 mod chat;
 mod devices;
 mod expect;
+mod gateway;
 pub mod hosts;
 mod login;
 mod mcp_client;
@@ -17,18 +18,21 @@ mod processes;
 mod responses;
 mod server;
 mod site;
+mod sshd;
 mod tape;
 mod terminal;
 mod tls;
 mod voice;
 mod world;
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 pub use anthropic::Anthropic;
 pub use chat::{Answer, Chat};
 pub use devices::Devices;
 pub use expect::{Expect, eventually};
+pub use gateway::Gateway;
 pub use hosts::Hosts;
 pub use login::Login;
 pub use mcp_client::McpClient;
@@ -38,6 +42,7 @@ pub use peer::{Network, Peer};
 pub use processes::Process;
 pub use serde_json::{Value, json};
 pub use site::Site;
+pub use sshd::Sshd;
 pub use terminal::Terminal;
 pub use voice::Voice;
 pub use world::{Options, World};
@@ -45,6 +50,18 @@ pub use world::{Options, World};
 /// The root of the checkout, which is also the plugin's root.
 pub fn workspace() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("testkit is two folders down").to_owned()
+}
+
+/// Puts a shell script on the world's `PATH`.
+pub fn tool(world: &World, name: &str, script: &str) {
+    let path = world.root.join("tools").join(name);
+    world.write(&path, format!("#!/bin/sh\n{script}\n"));
+    std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).expect("make a script executable");
+}
+
+/// A loopback port for a program that cannot pick its own.
+fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr()).expect("a free port").port()
 }
 
 /// Unix seconds.

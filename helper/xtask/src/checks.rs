@@ -12,7 +12,7 @@ pub fn test(full: bool) -> Result<()> {
     // This builds nightshift-voice too, before any test runs, because its package has integration tests.
     let mut tests = cargo(&["test", "--workspace", "--no-fail-fast"]);
     if full {
-        testkit::Hosts::oldest();
+        tools::prepare_slow_tests()?;
         tests.args(["--", "--include-ignored"]);
     }
     run(&mut tests)

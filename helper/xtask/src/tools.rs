@@ -15,6 +15,12 @@ const ALSA: &[Package] =
 /// Homebrew has the same names for these.
 const WORLDS: &[Package] =
     &[("git", &["git", "--version"]), ("tmux", &["tmux", "-V"]), ("chromium", &["chromium", "--version"])];
+/// For reaching OpenClaw over SSH, on Linux. macOS has all three.
+const SSH: &[Package] = &[
+    ("openssh-client", &["ssh", "-V"]),
+    ("openssh-server", &["test", "-x", testkit::Sshd::PROGRAM]),
+    ("sudo", &["sudo", "-V"]),
+];
 
 pub fn tsc() -> Result<Command> {
     from_npm("tsc", "typescript@7.1.2")
@@ -41,6 +47,14 @@ pub fn prepare_worlds() -> Result<()> {
     install_packages(WORLDS)?;
     eprintln!("Claude Code and Codex come from npm, and are downloaded to target/hosts on first use.");
     testkit::Hosts::pinned();
+    Ok(())
+}
+
+/// Installs what only the ignored tests run.
+pub fn prepare_slow_tests() -> Result<()> {
+    install_packages(SSH)?;
+    testkit::Hosts::oldest();
+    testkit::hosts::openclaw();
     Ok(())
 }
 
