@@ -11,6 +11,7 @@ mod protocol;
 mod runtime;
 mod serve;
 mod settings;
+mod talkto;
 mod voice;
 mod workspaces;
 
@@ -43,6 +44,11 @@ enum Command {
     Mcp {
         /// A JSON list of {id, root, allow_write}
         workspaces: PathBuf,
+    },
+    /// Discuss with another agent through the project's talkto.md
+    Talkto {
+        #[command(subcommand)]
+        command: talkto::Command,
     },
     /// Consult your OpenClaw agent
     Openclaw {
@@ -88,6 +94,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             block_on(mcp::serve(workspaces::Workspaces::open(Machine::from_env()?, &workspaces)?))?
         }
         Command::Openclaw { command } => return openclaw::run(Machine::from_env()?, command),
+        Command::Talkto { command } => return talkto::run(&Machine::from_env()?, command),
         Command::Bridge(bridge) => block_on(mcp::serve(bridge))?,
         Command::Supervise { remove, argv } => {
             let code = codex::process::supervise(std::io::BufReader::new(std::io::stdin()), &argv, &remove)?;

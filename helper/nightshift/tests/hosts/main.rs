@@ -12,6 +12,7 @@ mod images;
 mod install;
 mod jobs;
 mod kills;
+mod openclaw;
 mod permissions;
 mod places;
 mod strip;
@@ -19,6 +20,7 @@ mod takeover;
 // Elsewhere there are no file devices, and a call would open the real microphone.
 #[cfg(target_os = "linux")]
 mod talk;
+mod talkto;
 mod undo;
 mod workspaces;
 

@@ -3,6 +3,7 @@
 mod bare;
 mod checkpoint;
 mod memory;
+mod talkto;
 mod turns;
 mod voice;
 
@@ -21,6 +22,7 @@ const BENCHES: &[(&str, Bench)] = &[
     ("checkpoint", checkpoint::run),
     ("memory", memory::run),
     ("voice", voice::run),
+    ("talkto", talkto::run),
 ];
 
 pub fn run(names: &[String]) -> Result<()> {

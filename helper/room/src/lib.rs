@@ -1,0 +1,1 @@
+//! Tells agents of each other's edits and claims.
