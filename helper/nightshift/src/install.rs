@@ -1,5 +1,6 @@
 //! Adds the plugin to Claude Code and Codex from the files embedded in this program, and removes it again.
 
+mod claude;
 mod codex_plugin;
 mod voice;
 
@@ -8,13 +9,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
-use codex::Version;
+use anyhow::{Context, anyhow};
 use codex::process::Supervised;
 use include_dir::{Dir, include_dir};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
+pub use self::claude::Claude;
 use self::codex_plugin::CodexCli;
 use crate::machine::Machine;
 use crate::settings::PROJECT_FILE;
@@ -24,7 +23,6 @@ pub const PLUGIN: &str = "nightshift@nightshift";
 /// Where the mod looks for the helper, within the plugin.
 pub const HELPER: &str = "libexec/nightshift";
 const MARKETPLACE: &str = "nightshift";
-const OLDEST_CLAUDE: Version = Version(2, 1, 286);
 const HOST_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Named one by one, since their folders hold other files too.
@@ -43,21 +41,6 @@ static FOLDERS: [(&str, Dir); 3] = [
     ("skills", include_dir!("$CARGO_MANIFEST_DIR/../../skills")),
 ];
 
-/// Where installers put Claude Code, relative to the home folder. `*` stands for each version of Node.
-const CLAUDE_FOLDERS: &[&str] = &[
-    ".local/bin",
-    ".claude/local",
-    ".nvm/versions/node/*/bin",
-    ".config/nvm/versions/node/*/bin",
-    ".local/share/fnm/node-versions/*/installation/bin",
-    ".volta/bin",
-    ".bun/bin",
-    ".npm-global/bin",
-    "/opt/homebrew/bin",
-    "/home/linuxbrew/.linuxbrew/bin",
-    "/usr/local/bin",
-];
-
 const PRIVACY: &str = "\
 Once Claude is at its usage limit, or when you ask for Codex, Nightshift sends to OpenAI:
   - the chat's last 20 messages, with their tool calls
@@ -69,39 +52,20 @@ During a Talk call, and only then, your microphone goes to OpenAI too.";
 
 pub fn install(machine: &Machine, may_build_voice: bool, for_codex: bool) -> anyhow::Result<()> {
     let folder = plugin_folder(machine);
-    // Codex runs a copy, which an upgrade must not leave behind.
-    let with_codex = for_codex || codex_plugin::has_plugin(machine);
-    let with_claude = !with_codex || candidates(machine).next().is_some();
-    let (talk, in_codex) = crate::block_on(async {
-        let claude = if with_claude { Some(Claude::locate(machine, Path::new("/")).await?) } else { None };
-        let codex = match with_codex {
-            true => match CodexCli::taking_plugins(machine).await {
-                Ok(codex) => Some(codex),
-                Err(error) if for_codex || !with_claude => return Err(error),
-                Err(error) => {
-                    println!("Codex's copy of the plugin is not upgraded. {error}");
-                    None
-                }
-            },
-            false => None,
-        };
-        let voice = voice::obtain(machine, &folder, may_build_voice && with_claude).await;
+    let hosts = crate::block_on(Hosts::locate(machine, for_codex))?;
+    let talk = crate::block_on(async {
+        let voice = voice::obtain(machine, &folder, may_build_voice && hosts.claude.is_some()).await;
         write_plugin(machine, &folder, voice.as_ref().ok().map(|voice| &*voice.program)).with_context(|| {
             format!("{} cannot be written. Make room there, or set XDG_DATA_HOME", machine.data.display())
         })?;
-        if let Some(claude) = &claude {
-            register(claude, &folder).await?;
-        }
-        if let Some(codex) = &codex {
-            codex.register(&folder).await?;
-        }
-        Ok((voice.map_or_else(|how_to_add| how_to_add, |voice| voice.note.to_owned()), codex.is_some()))
+        hosts.register(&folder).await?;
+        Ok(voice.map_or_else(|how_to_add| how_to_add, |voice| voice.note.to_owned()))
     })?;
     println!("Nightshift {VERSION} is installed in {}.", folder.display());
-    if in_codex {
+    if hosts.codex.is_some() {
         println!("Codex has the OpenClaw tools and the talkto.md skill from its next start.");
     }
-    if !with_claude {
+    if hosts.claude.is_none() {
         println!("Claude Code was not found. Install again once it is there.");
         return Ok(());
     }
@@ -125,16 +89,16 @@ pub fn uninstall(machine: &Machine) -> anyhow::Result<()> {
                 Err(error) => println!("Codex's config.toml still names the plugin. {error} Then uninstall again."),
             }
         }
-        // A Claude Code that is gone has nothing to be told, and an old one can still remove a plugin.
-        match candidates(machine).next() {
-            Some(program) => Claude { program, version: OLDEST_CLAUDE, machine, cwd: Path::new("/") }.forget().await,
+        // A Claude Code that is gone has nothing to be told.
+        match Claude::any(machine, Path::new("/")) {
+            Some(claude) => claude.forget().await,
             None => Ok(false),
         }
     })?;
     let folder = plugin_folder(machine);
     let was_written = folder.exists();
     // Claude Code would keep its copy, with the helper in it, for days.
-    for folder in [&folder, &cached_copies(machine), &codex_plugin::cached_copies(machine)] {
+    for folder in [&folder, &claude::cached_copies(machine), &codex_plugin::cached_copies(machine)] {
         remove(folder).with_context(|| format!("{} cannot be removed. Delete it yourself", folder.display()))?;
     }
     let _ = std::fs::remove_dir(&machine.data);
@@ -151,19 +115,43 @@ pub fn uninstall(machine: &Machine) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn register(claude: &Claude<'_>, folder: &Path) -> anyhow::Result<()> {
-    // Claude Code keeps the source and the copy that it has for as long as the version number stands.
-    claude.forget().await?;
-    claude.run(&["plugin".as_ref(), "marketplace".as_ref(), "add".as_ref(), folder.as_os_str()]).await?;
-    claude.run(&["plugin", "install", PLUGIN]).await.map(drop)
+/// The hosts that are to get the plugin: one at least.
+struct Hosts<'a> {
+    claude: Option<Claude<'a>>,
+    codex: Option<CodexCli<'a>>,
+}
+
+impl<'a> Hosts<'a> {
+    async fn locate(machine: &'a Machine, for_codex: bool) -> anyhow::Result<Self> {
+        // Codex runs a copy, which an upgrade must not leave behind.
+        let with_codex = for_codex || codex_plugin::has_plugin(machine);
+        if with_codex && Claude::any(machine, Path::new("/")).is_none() {
+            return Ok(Self { claude: None, codex: Some(CodexCli::taking_plugins(machine).await?) });
+        }
+        let mut hosts = Self { claude: Some(Claude::locate(machine, Path::new("/")).await?), codex: None };
+        if with_codex {
+            match CodexCli::taking_plugins(machine).await {
+                Ok(codex) => hosts.codex = Some(codex),
+                Err(error) if for_codex => return Err(error),
+                Err(error) => println!("Codex's copy of the plugin is not upgraded. {error}"),
+            }
+        }
+        Ok(hosts)
+    }
+
+    async fn register(&self, folder: &Path) -> anyhow::Result<()> {
+        if let Some(claude) = &self.claude {
+            claude.register(folder).await?;
+        }
+        if let Some(codex) = &self.codex {
+            codex.register(folder).await?;
+        }
+        Ok(())
+    }
 }
 
 pub fn plugin_folder(machine: &Machine) -> PathBuf {
     machine.data.join("plugin")
-}
-
-fn cached_copies(machine: &Machine) -> PathBuf {
-    machine.claude_config.join("plugins/cache").join(MARKETPLACE)
 }
 
 /// Builds the plugin beside `folder` and then swaps it in, so that a failure leaves the old one working.
@@ -204,77 +192,6 @@ fn remove(folder: &Path) -> io::Result<()> {
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-/// The plugin as Claude Code lists it.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Registered {
-    id: String,
-    pub version: String,
-    pub enabled: bool,
-    pub errors: Vec<serde_json::Value>,
-    install_path: PathBuf,
-    read_from_folder: Option<PathBuf>,
-}
-
-impl Registered {
-    /// Its files. Newer hosts name the local folder that they read in place of their copy.
-    pub fn folder(&self) -> &Path {
-        self.read_from_folder.as_deref().unwrap_or(&self.install_path)
-    }
-}
-
-/// Claude Code's command line. It alone edits Claude Code's settings.
-pub struct Claude<'a> {
-    pub program: PathBuf,
-    pub version: Version,
-    machine: &'a Machine,
-    cwd: &'a Path,
-}
-
-impl<'a> Claude<'a> {
-    /// The one that the user's shell would start, or else the first in a usual place. It is run in `cwd`.
-    pub async fn locate(machine: &'a Machine, cwd: &'a Path) -> anyhow::Result<Self> {
-        let program = candidates(machine).next().context(
-            "Claude Code is not installed. Install it with `npm install -g @anthropic-ai/claude-code`, \
-             or add its folder to PATH.",
-        )?;
-        let claude = Self { program, version: OLDEST_CLAUDE, machine, cwd };
-        let version = Version::find(&claude.run(&["--version"]).await?)
-            .with_context(|| format!("{} gave no version. Install Claude Code again.", claude.program.display()))?;
-        ensure!(
-            version >= OLDEST_CLAUDE,
-            "Claude Code {version} is too old: Nightshift needs {OLDEST_CLAUDE} or later. Run `claude update`."
-        );
-        Ok(Self { version, ..claude })
-    }
-
-    /// The plugin, if it is installed. Of several scopes, one where it is enabled.
-    pub async fn plugin(&self) -> anyhow::Result<Option<Registered>> {
-        let plugins: Vec<Registered> = self.list(&["plugin", "list", "--json"]).await?;
-        Ok(plugins.into_iter().filter(|plugin| plugin.id == PLUGIN).max_by_key(|plugin| plugin.enabled))
-    }
-
-    /// Removes the marketplace, wherever it came from, and the plugin with it. False if there was none.
-    async fn forget(&self) -> anyhow::Result<bool> {
-        let known: Vec<serde_json::Value> = self.list(&["plugin", "marketplace", "list", "--json"]).await?;
-        let is_known = known.iter().any(|marketplace| marketplace["name"] == MARKETPLACE);
-        if is_known {
-            self.run(&["plugin", "marketplace", "remove", MARKETPLACE]).await?;
-        }
-        Ok(is_known)
-    }
-
-    async fn list<T: DeserializeOwned>(&self, args: &[&str]) -> anyhow::Result<Vec<T>> {
-        serde_json::from_str(&self.run(args).await?).map_err(|error| {
-            anyhow!("`claude {}` gave no list ({error}). Update Claude Code and Nightshift.", args.join(" "))
-        })
-    }
-
-    pub async fn run(&self, args: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
-        run_host(self.machine, &self.program, self.cwd, args).await
-    }
-}
-
 async fn run_host(machine: &Machine, program: &Path, cwd: &Path, args: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
     // A launcher script needs the Node that stands beside it.
     let folders = std::env::split_paths(&machine.path).chain(program.parent().map(Path::to_owned));
@@ -290,17 +207,4 @@ async fn run_host(machine: &Machine, program: &Path, cwd: &Path, args: &[impl As
         let command = argv.join(" ".as_ref());
         anyhow!("`{}` failed ({cause}). Run it yourself to see more, then try again.", command.display())
     })
-}
-
-fn candidates(machine: &Machine) -> impl Iterator<Item = PathBuf> {
-    let expand = |pattern: &&str| match pattern.split_once("/*/") {
-        None => vec![machine.home.join(pattern)],
-        Some((versions, rest)) => {
-            let versions = machine.home.join(versions).read_dir().into_iter().flatten().flatten();
-            versions.map(|version| version.path().join(rest)).collect()
-        }
-    };
-    let folders = std::env::split_paths(&machine.path).chain(CLAUDE_FOLDERS.iter().flat_map(expand));
-    // A relative entry would find a `claude` that a project put there.
-    folders.filter(|folder| folder.is_absolute()).filter_map(|folder| which::which(folder.join("claude")).ok())
 }

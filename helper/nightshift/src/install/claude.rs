@@ -1,0 +1,128 @@
+//! Finds Claude Code, and registers the plugin's folder with it.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, ensure};
+use codex::Version;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{MARKETPLACE, PLUGIN, run_host};
+use crate::machine::Machine;
+
+const OLDEST_CLAUDE: Version = Version(2, 1, 286);
+
+/// Where installers put Claude Code, relative to the home folder. `*` stands for each version of Node.
+const CLAUDE_FOLDERS: &[&str] = &[
+    ".local/bin",
+    ".claude/local",
+    ".nvm/versions/node/*/bin",
+    ".config/nvm/versions/node/*/bin",
+    ".local/share/fnm/node-versions/*/installation/bin",
+    ".volta/bin",
+    ".bun/bin",
+    ".npm-global/bin",
+    "/opt/homebrew/bin",
+    "/home/linuxbrew/.linuxbrew/bin",
+    "/usr/local/bin",
+];
+
+/// The plugin as Claude Code lists it.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Registered {
+    id: String,
+    pub version: String,
+    pub enabled: bool,
+    pub errors: Vec<serde_json::Value>,
+    install_path: PathBuf,
+    read_from_folder: Option<PathBuf>,
+}
+
+impl Registered {
+    /// Its files. Newer hosts name the local folder that they read in place of their copy.
+    pub fn folder(&self) -> &Path {
+        self.read_from_folder.as_deref().unwrap_or(&self.install_path)
+    }
+}
+
+/// Claude Code's command line. It alone edits Claude Code's settings.
+pub struct Claude<'a> {
+    pub program: PathBuf,
+    pub version: Version,
+    machine: &'a Machine,
+    cwd: &'a Path,
+}
+
+impl<'a> Claude<'a> {
+    /// The one that the user's shell would start, or else the first in a usual place. It is run in `cwd`.
+    pub async fn locate(machine: &'a Machine, cwd: &'a Path) -> anyhow::Result<Self> {
+        let claude = Self::any(machine, cwd).context(
+            "Claude Code is not installed. Install it with `npm install -g @anthropic-ai/claude-code`, \
+             or add its folder to PATH.",
+        )?;
+        let version = Version::find(&claude.run(&["--version"]).await?)
+            .with_context(|| format!("{} gave no version. Install Claude Code again.", claude.program.display()))?;
+        ensure!(
+            version >= OLDEST_CLAUDE,
+            "Claude Code {version} is too old: Nightshift needs {OLDEST_CLAUDE} or later. Run `claude update`."
+        );
+        Ok(Self { version, ..claude })
+    }
+
+    /// The same, whatever its version: an old one can still remove a plugin.
+    pub(super) fn any(machine: &'a Machine, cwd: &'a Path) -> Option<Self> {
+        candidates(machine).next().map(|program| Self { program, version: OLDEST_CLAUDE, machine, cwd })
+    }
+
+    /// The plugin, if it is installed. Of several scopes, one where it is enabled.
+    pub async fn plugin(&self) -> anyhow::Result<Option<Registered>> {
+        let plugins: Vec<Registered> = self.list(&["plugin", "list", "--json"]).await?;
+        Ok(plugins.into_iter().filter(|plugin| plugin.id == PLUGIN).max_by_key(|plugin| plugin.enabled))
+    }
+
+    pub(super) async fn register(&self, folder: &Path) -> anyhow::Result<()> {
+        // Claude Code keeps the source and the copy that it has for as long as the version number stands.
+        self.forget().await?;
+        self.run(&["plugin".as_ref(), "marketplace".as_ref(), "add".as_ref(), folder.as_os_str()]).await?;
+        self.run(&["plugin", "install", PLUGIN]).await.map(drop)
+    }
+
+    /// Removes the marketplace, wherever it came from, and the plugin with it. False if there was none.
+    pub(super) async fn forget(&self) -> anyhow::Result<bool> {
+        let known: Vec<serde_json::Value> = self.list(&["plugin", "marketplace", "list", "--json"]).await?;
+        let is_known = known.iter().any(|marketplace| marketplace["name"] == MARKETPLACE);
+        if is_known {
+            self.run(&["plugin", "marketplace", "remove", MARKETPLACE]).await?;
+        }
+        Ok(is_known)
+    }
+
+    async fn list<T: DeserializeOwned>(&self, args: &[&str]) -> anyhow::Result<Vec<T>> {
+        serde_json::from_str(&self.run(args).await?).map_err(|error| {
+            anyhow!("`claude {}` gave no list ({error}). Update Claude Code and Nightshift.", args.join(" "))
+        })
+    }
+
+    pub async fn run(&self, args: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
+        run_host(self.machine, &self.program, self.cwd, args).await
+    }
+}
+
+pub fn cached_copies(machine: &Machine) -> PathBuf {
+    machine.claude_config.join("plugins/cache").join(MARKETPLACE)
+}
+
+fn candidates(machine: &Machine) -> impl Iterator<Item = PathBuf> {
+    let expand = |pattern: &&str| match pattern.split_once("/*/") {
+        None => vec![machine.home.join(pattern)],
+        Some((versions, rest)) => {
+            let versions = machine.home.join(versions).read_dir().into_iter().flatten().flatten();
+            versions.map(|version| version.path().join(rest)).collect()
+        }
+    };
+    let folders = std::env::split_paths(&machine.path).chain(CLAUDE_FOLDERS.iter().flat_map(expand));
+    // A relative entry would find a `claude` that a project put there.
+    folders.filter(|folder| folder.is_absolute()).filter_map(|folder| which::which(folder.join("claude")).ok())
+}
