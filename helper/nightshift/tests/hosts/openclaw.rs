@@ -296,3 +296,23 @@ fn claude_has_the_tools_from_configure_until_uninstall() {
     tools().lacks("openclaw_ask");
     world.read("../home/.claude.json").lacks("\"nightshift-openclaw\"");
 }
+
+#[test]
+fn uninstall_removes_no_server_that_claude_does_not_have() {
+    let mut world = stand_in();
+    tool(&world, "claude", "echo \"$@\" >> ~/claude.calls; echo []");
+    world.env.insert("PATH".into(), world.root.join("tools").display().to_string());
+    world.sh(&format!("{HELPER} uninstall"));
+    world.read("../home/claude.calls").lacks("mcp").lacks("--version");
+}
+
+#[test]
+fn codex_sends_no_question_without_approval() {
+    let mut world = stand_in();
+    world.enable_codex_plugins();
+    let js = format!("text(await tools.mcp__openclaw_bridge__openclaw_ask({}))", question(1, "Why?"));
+    world.codex.script(json!([{"js": js}]));
+    world.sh(&format!("{HELPER} install --codex && codex exec Consult"));
+    world.codex.saw().has("approval is unavailable");
+    assert!(sent(&world).is_empty());
+}

@@ -131,6 +131,7 @@ fn an_answer_is_collected_after_a_crash(world: &World, gateway: &mut Gateway) {
     gateway.model.script(json!([{"wait": 600, "text": "Lost."}, {"text": "Resumed."}]));
     assert_eq!(ask(world, 60, "Still there?")["status"], "pending");
     eventually("the turn to start", 120, || !gateway.model.requests().is_empty());
+    gateway.model.requests()[0].to_string().lacks("- message (core)");
     gateway.kill();
     let receipt = collect(world, 60);
     assert_eq!(receipt["status"], "pending");
@@ -140,4 +141,6 @@ fn an_answer_is_collected_after_a_crash(world: &World, gateway: &mut Gateway) {
     let receipt = outcome(world, 60);
     assert_eq!(receipt["answer"], "Resumed.", "{receipt}");
     assert_eq!(gateway.model.saw().matches("Still there?").count(), 1);
+    // The resumed turn has the tool again, so the rules must have outlived the crash.
+    gateway.model.requests()[1].to_string().has("- message (core)").has("message nobody");
 }
