@@ -22,6 +22,21 @@ const START_TIMEOUT: Duration = Duration::from_secs(30);
 const SETTINGS: &[&str] =
     &["thread_unload_delay_secs=0", "features.unbounded_connection_retries=false", "features.instant_interrupt=false"];
 
+#[derive(Debug, Default, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Hook {
+    pub command: Option<String>,
+    pub enabled: bool,
+    trust_status: String,
+}
+
+impl Hook {
+    /// Codex passes over any other in silence.
+    pub fn is_approved(&self) -> bool {
+        matches!(&*self.trust_status, "trusted" | "managed")
+    }
+}
+
 /// A running app-server. It ends when the last clone is dropped.
 #[derive(Clone, Debug)]
 pub struct AppServer(Arc<Inner>);
@@ -109,6 +124,13 @@ impl AppServer {
 
     pub async fn models(&self) -> Result<Vec<Model>, Error> {
         Ok(Model::list(&self.0.rpc.call("model/list", json!({"includeHidden": true})).await?))
+    }
+
+    /// The hooks that apply in the project.
+    pub async fn hooks(&self) -> Result<Vec<Hook>, Error> {
+        let mut answer = self.0.rpc.call("hooks/list", json!({"cwds": [self.0.project.to_string_lossy()]})).await?;
+        let hooks = answer.pointer_mut("/data/0/hooks").map(Value::take).unwrap_or_default();
+        serde_json::from_value(hooks).map_err(|error| Error::Failed(error.to_string()))
     }
 
     /// Asks OpenAI for the plan's limits. A login without a plan has none.

@@ -14,7 +14,7 @@ mod server_turn;
 mod turn;
 
 pub use account::{Model, Usage, Window};
-pub use app_server::AppServer;
+pub use app_server::{AppServer, Hook};
 pub use error::Error;
 pub use event::{Action, Approval, Event, FileEdit, Finished};
 pub use exec::ExecOptions;

@@ -90,12 +90,18 @@ pub struct Codex {
     path: OsString,
     /// The whole environment, where ours is not to be inherited.
     only: Option<Vec<(OsString, OsString)>>,
+    added: Vec<(&'static str, OsString)>,
 }
 
 impl Codex {
     /// From now on Codex gets no other variables than these and `PATH`.
     pub fn keep_only(&mut self, variables: Vec<(OsString, OsString)>) {
         self.only = Some(variables);
+    }
+
+    pub fn with_variable(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.added.push((name, value.into()));
+        self
     }
 
     /// The first Codex that works, or what is wrong with the first one found.
@@ -115,7 +121,7 @@ impl Codex {
         let folders = std::env::split_paths(&search.path).chain(found.parent().map(Path::to_owned));
         let path = std::env::join_paths(folders).unwrap_or_else(|_| search.path.clone());
         let program = native_program(found).unwrap_or_else(|| found.to_owned());
-        let mut codex = Self { program, version: OLDEST, search: search.clone(), path, only: None };
+        let mut codex = Self { program, version: OLDEST, search: search.clone(), path, only: None, added: Vec::new() };
         let answer = codex.ask(&["--version"]).await?;
         codex.version = Version::find(&answer).ok_or_else(|| codex.cannot_start("it gave no version"))?;
         if codex.version < OLDEST { Err(Error::TooOld(codex.version)) } else { Ok(codex) }
@@ -157,7 +163,7 @@ impl Codex {
         if let Some(variables) = &self.only {
             command.env_clear().envs(variables.clone());
         }
-        command.current_dir(cwd).env("PATH", &self.path).env("NO_COLOR", "1");
+        command.current_dir(cwd).env("PATH", &self.path).env("NO_COLOR", "1").envs(self.added.clone());
         for name in CLAUDE_LOGINS {
             command.env_remove(name);
         }

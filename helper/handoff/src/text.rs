@@ -47,7 +47,9 @@ pub fn plain(output: &str) -> String {
 
 /// Outside words on one line, as a JSON string that cannot open or close a tag around it.
 pub fn quote(text: &str, max: usize) -> String {
-    serde_json::Value::from(line(text, max)).to_string().replace('<', "\\u003c")
+    // Zero-width and tag characters would let a model read what a person cannot see.
+    let is_hidden = |c| matches!(c, '\u{200b}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{e0000}'..='\u{e01ef}');
+    serde_json::Value::from(line(&text.replace(is_hidden, ""), max)).to_string().replace('<', "\\u003c")
 }
 
 /// `text`, in quotation marks if the host would take it for a command or for its own markup.

@@ -58,6 +58,7 @@ pub fn install(machine: &Machine, may_build_voice: bool, for_codex: bool) -> any
         write_plugin(machine, &folder, voice.as_ref().ok().map(|voice| &*voice.program)).with_context(|| {
             format!("{} cannot be written. Make room there, or set XDG_DATA_HOME", machine.data.display())
         })?;
+        crate::room::relink(machine).context("The room's hooks are not upgraded. Run `nightshift room join`")?;
         hosts.register(&folder).await?;
         Ok(voice.map_or_else(|how_to_add| how_to_add, |voice| voice.note.to_owned()))
     })?;
@@ -83,6 +84,7 @@ pub fn uninstall(machine: &Machine) -> anyhow::Result<()> {
     crate::openclaw::withdraw_from_claude(machine);
     let in_codex = codex_plugin::has_plugin(machine) || codex_plugin::has_marketplace(machine);
     let in_claude = crate::block_on(async {
+        crate::room::leave_all(machine).await?;
         if in_codex {
             match CodexCli::locate(machine).await {
                 Ok(codex) => codex.forget().await?,

@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+/// Given to a Codex that answers in Claude's chat. It names a file with that chat's id.
+pub const CHAT_VARIABLE: &str = "NIGHTSHIFT_CHAT_FILE";
+
 #[derive(Clone, Debug)]
 pub struct Machine {
     pub home: PathBuf,
@@ -26,6 +29,37 @@ pub struct Machine {
     claude_tmp: PathBuf,
     /// Whether Claude Code can draw real pixels in this terminal.
     pub has_graphics: bool,
+    pub room: RoomOverrides,
+}
+
+/// From `NIGHTSHIFT_ROOM_*`, or else from agentmash's variables.
+#[derive(Clone, Debug)]
+pub struct RoomOverrides {
+    pub developer: Option<String>,
+    pub strict: Option<bool>,
+    pub hints: Option<bool>,
+    pub is_disabled: bool,
+    /// These two are read only by `join`.
+    pub url: Option<String>,
+    pub token: Option<String>,
+}
+
+impl RoomOverrides {
+    fn from_env() -> Self {
+        let set = |name: String| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let either =
+            |ours, theirs| set(format!("NIGHTSHIFT_ROOM_{ours}")).or_else(|| set(format!("AGENTMASH_{theirs}")));
+        let is_off = |value: String| matches!(&*value.trim().to_lowercase(), "0" | "off" | "false" | "no");
+        let switch = |name| either(name, name).map(|value| !is_off(value));
+        Self {
+            developer: either("DEV", "DEV"),
+            strict: switch("STRICT"),
+            hints: switch("HINTS"),
+            is_disabled: switch("DISABLE") == Some(true),
+            url: either("URL", "URL"),
+            token: either("TOKEN", "ROOM"),
+        }
+    }
 }
 
 impl Machine {
@@ -57,6 +91,7 @@ impl Machine {
             claude_tmp: folder("CLAUDE_CODE_TMPDIR", &folder("TMPDIR", "/tmp").to_string_lossy()),
             has_graphics: matches!(text("TERM").as_str(), "xterm-kitty" | "xterm-ghostty")
                 || matches!(text("TERM_PROGRAM").as_str(), "ghostty" | "iTerm.app"),
+            room: RoomOverrides::from_env(),
             home,
         })
     }
@@ -80,6 +115,22 @@ impl Machine {
         jobs::Jobs::new(self.state.clone(), self.cache.join("worktrees"))
     }
 
+    pub fn rooms(&self) -> room::Rooms {
+        room::Rooms(self.state.join("rooms"))
+    }
+
+    /// The Claude chat in which the Codex that started this process is answering.
+    pub fn covered_chat(&self) -> Option<String> {
+        store::read_text(std::env::var_os(CHAT_VARIABLE)?.as_ref()).ok()
+    }
+
+    /// What Codex must pass to the room's MCP server, which otherwise gets almost no environment.
+    pub fn variables_for_room() -> impl Iterator<Item = &'static str> {
+        let names = "XDG_STATE_HOME NIGHTSHIFT_ROOM_DEV NIGHTSHIFT_ROOM_DISABLE AGENTMASH_DEV AGENTMASH_DISABLE \
+            SSL_CERT_FILE HTTPS_PROXY NO_PROXY https_proxy no_proxy";
+        names.split(' ').chain([CHAT_VARIABLE])
+    }
+
     /// The few variables that a Codex kept apart from the user's set-up still gets, with its provider's `key`.
     pub fn variables_for_codex(key: Option<&str>) -> Vec<(OsString, OsString)> {
         let names = "HOME CODEX_HOME TMPDIR LANG LC_ALL USER LOGNAME HTTPS_PROXY HTTP_PROXY ALL_PROXY NO_PROXY https_proxy \
@@ -92,6 +143,11 @@ impl Machine {
         let folders = self.helper.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&self.path));
         let mut folders = folders.chain([self.home.join(".cargo/bin")]).filter(|folder| folder.is_absolute());
         folders.find_map(|folder| which::which(folder.join("nightshift-voice")).ok())
+    }
+
+    /// Where to look for Codex, by the user's settings. A mistake in those is for `doctor` to report.
+    pub fn codex_search(&self) -> codex::Search {
+        self.search(crate::settings::Settings::read(&self.settings).ok().and_then(|settings| settings.codex))
     }
 
     /// Where to look for Codex. `program` is the `codex` setting.

@@ -8,6 +8,7 @@ mod machine;
 mod mcp;
 mod openclaw;
 mod protocol;
+mod room;
 mod runtime;
 mod serve;
 mod settings;
@@ -44,6 +45,11 @@ enum Command {
     Mcp {
         /// A JSON list of {id, root, allow_write}
         workspaces: PathBuf,
+    },
+    /// Warn agents of each other's edits
+    Room {
+        #[command(subcommand)]
+        command: room::Command,
     },
     /// Discuss with another agent through the project's talkto.md
     Talkto {
@@ -95,6 +101,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Openclaw { command } => return openclaw::run(Machine::from_env()?, command),
         Command::Talkto { command } => return talkto::run(&Machine::from_env()?, command),
+        Command::Room { command } => return room::run(Machine::from_env()?, command),
         Command::Bridge(bridge) => block_on(mcp::serve(bridge))?,
         Command::Supervise { remove, argv } => {
             let code = codex::process::supervise(std::io::BufReader::new(std::io::stdin()), &argv, &remove)?;

@@ -16,6 +16,8 @@ use serde_json::Value;
 pub struct Call {
     pub tool: String,
     pub arguments: Value,
+    /// What the client says of the caller.
+    pub meta: Value,
 }
 
 impl Call {
@@ -93,7 +95,11 @@ impl<S: Server> ServerHandler for Handler<S> {
         if !self.0.tools().iter().any(|tool| tool.name == request.name) {
             return Err(ErrorData::invalid_params(format!("There is no tool {}", request.name), None));
         }
-        let call = Call { tool: request.name.into(), arguments: request.arguments.unwrap_or_default().into() };
+        let call = Call {
+            tool: request.name.into(),
+            arguments: request.arguments.unwrap_or_default().into(),
+            meta: serde_json::json!(context.meta),
+        };
         let outcome =
             context.ct.run_until_cancelled(self.0.call(call)).await.unwrap_or_else(|| Ok(failure("Cancelled.")));
         Ok(outcome.unwrap_or_else(|error| failure(format!("{error:#}"))).into())

@@ -90,7 +90,8 @@ struct Collect {
 }
 
 pub fn run(machine: Machine, command: Option<Command>) -> anyhow::Result<ExitCode> {
-    let call = |tool: &str, arguments| block_on(answer(&machine, Call { tool: tool.into(), arguments }));
+    let call =
+        |tool: &str, arguments| block_on(answer(&machine, Call { tool: tool.into(), arguments, meta: Value::Null }));
     let result = match command.unwrap_or(Command::Serve) {
         Command::Serve => return block_on(mcp::serve(Tools(machine))).map(|()| ExitCode::SUCCESS),
         Command::Configure(flags) => configure(&machine, flags),

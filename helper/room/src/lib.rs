@@ -1,1 +1,42 @@
 //! Tells agents of each other's edits and claims.
+//!
+//! A room is one SQLite file that answers the calls in [`api`]. A [`Client`] opens it directly, or reaches it through
+//! a [`server`]. A [`Member`] is one developer in one checkout: it turns the hosts' hooks into reports and advice.
+
+mod advice;
+pub mod api;
+mod checkout;
+mod client;
+mod commit;
+mod db;
+mod edit;
+mod error;
+pub mod hook;
+mod imports;
+mod member;
+mod memory;
+mod names;
+mod news;
+pub mod server;
+mod shell;
+mod tools;
+mod words;
+
+use sha2::{Digest, Sha256};
+
+pub use checkout::Checkout;
+pub use client::{Client, Team};
+pub use db::Db;
+pub use error::Error;
+pub use member::{Member, Membership, Rooms};
+pub use words::ago;
+
+/// A name for `parts` that reveals none of them.
+fn digest(parts: &[&str]) -> String {
+    format!("{:.32x}", Sha256::digest(parts.join("\0")))
+}
+
+/// `prefix` and `length` random hex digits, of which there can be 32.
+fn random(prefix: &str, length: usize) -> String {
+    format!("{prefix}{}", &digest(&[&uuid::Uuid::new_v4().to_string()])[..length])
+}

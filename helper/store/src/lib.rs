@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 const VERSION: u32 = 1;
-const MAX_TEXT: u64 = 256 << 10;
+pub const MAX_TEXT: u64 = 256 << 10;
 /// As long as Claude Code keeps a chat by default.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{FileTypeExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::expect::poll;
@@ -181,6 +182,32 @@ impl World {
         for (name, value) in [("https_proxy", &*proxy), ("http_proxy", &proxy), ("no_proxy", "127.0.0.1,localhost")] {
             self.env.extend([name.to_owned(), name.to_uppercase()].map(|name| (name, value.to_owned())));
         }
+    }
+
+    /// Approves each of Codex's hooks as it now stands, as a user does under `/hooks`.
+    pub fn approve_codex_hooks(&self) {
+        let mut codex = self.command("codex");
+        codex.arg("app-server").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut codex = codex.spawn().expect("start codex");
+        let mut lines = BufReader::new(codex.stdout.take().expect("piped")).lines().map_while(Result::ok);
+        let mut call = |method: &str, params: Value| {
+            let request = json!({"id": method, "method": method, "params": params});
+            writeln!(codex.stdin.as_mut().expect("piped"), "{request}").expect("write to codex");
+            let mut replies = lines.by_ref().filter_map(|line| serde_json::from_str::<Value>(&line).ok());
+            replies.find(|reply| reply["id"] == method).expect("a reply")["result"].take()
+        };
+        call("initialize", json!({"clientInfo": {"name": "test", "version": "1"}}));
+        let listed = call("hooks/list", json!({"cwds": [text(&self.project)]}));
+        let hooks = listed["data"][0]["hooks"].as_array().expect("a list of hooks").iter();
+        let approval = |hook: &Value| {
+            (hook["key"].as_str().expect("a key").to_owned(), json!({"trusted_hash": hook["currentHash"]}))
+        };
+        let value: Value = hooks.map(approval).collect();
+        call(
+            "config/batchWrite",
+            json!({"edits": [{"keyPath": "hooks.state", "mergeStrategy": "upsert", "value": value}]}),
+        );
+        codex.wait().expect("codex ends with its stdin");
     }
 
     /// Signs Codex in to a made-up ChatGPT account.

@@ -8,7 +8,6 @@ use codex::Codex;
 
 use super::{MARKETPLACE, PLUGIN, run_host};
 use crate::machine::Machine;
-use crate::settings::Settings;
 
 pub struct CodexCli<'a> {
     program: PathBuf,
@@ -17,9 +16,7 @@ pub struct CodexCli<'a> {
 
 impl<'a> CodexCli<'a> {
     pub async fn locate(machine: &'a Machine) -> Result<Self, codex::Error> {
-        // A mistake in the settings is for `doctor` to report.
-        let named = Settings::read(&machine.settings).ok().and_then(|settings| settings.codex);
-        Ok(Self { program: Codex::locate(&machine.search(named)).await?.program, machine })
+        Ok(Self { program: Codex::locate(&machine.codex_search()).await?.program, machine })
     }
 
     /// With plugins off, Codex would say only that the plugin is not in its marketplace.

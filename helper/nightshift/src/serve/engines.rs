@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use codex::{AppServer, Codex, Error, Turn, TurnSpec};
 use parking_lot::Mutex;
 
-use crate::machine::Machine;
+use crate::machine::{CHAT_VARIABLE, Machine};
 use crate::settings::{Engine, Settings};
 
 /// How long an idle server is kept while Codex is covering, or about to.
@@ -75,13 +75,13 @@ impl Engines {
         if let Some(server) = slot {
             return Ok(server.clone());
         }
-        let server = AppServer::start(&self.codex(settings).await?, project, &self.new_socket()).await?;
+        let server = AppServer::start(&self.in_chat(self.codex(settings).await?), project, &self.new_socket()).await?;
         Ok(slot.insert(server).clone())
     }
 
     /// The chosen engine, signed in; and why the app-server could not start, if `exec` steps in for it.
     pub async fn driver(&self, settings: &Settings, project: &Path) -> Result<(Driver, Option<Error>), Error> {
-        let codex = self.codex(settings).await?;
+        let codex = self.in_chat(self.codex(settings).await?);
         self.touch();
         let (driver, fallback) = match settings.engine {
             Engine::Exec => (Driver::Exec(codex), None),
@@ -100,6 +100,18 @@ impl Engines {
             *self.signed_in.lock() = login;
         }
         Ok((driver, fallback))
+    }
+
+    /// Lets the room's hooks count this Codex as the chat that it answers in. One server outlasts `/clear`, hence a file.
+    fn in_chat(&self, codex: Codex) -> Codex {
+        codex.with_variable(CHAT_VARIABLE, self.sockets.join("chat"))
+    }
+
+    pub fn name_chat(&self, session: &str) {
+        let file = self.sockets.join("chat");
+        if store::read_text(&file).ok().as_deref() != Some(session) {
+            let _ = store::write(&file, session.as_bytes());
+        }
     }
 
     pub fn new_socket(&self) -> PathBuf {

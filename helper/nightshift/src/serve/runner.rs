@@ -75,6 +75,7 @@ impl Runner {
         if interrupt.is_cancelled() {
             return Ok(None);
         }
+        serve.engines.name_chat(&job.scene.session);
         let (ready, before) = tokio::join!(serve.engines.driver(&job.settings, &job.scene.project), self.checkpoint());
         let (driver, fallback) = ready?;
         if let Some(error) = fallback {

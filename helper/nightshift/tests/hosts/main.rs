@@ -15,6 +15,7 @@ mod kills;
 mod openclaw;
 mod permissions;
 mod places;
+mod room;
 mod strip;
 mod takeover;
 // Elsewhere there are no file devices, and a call would open the real microphone.

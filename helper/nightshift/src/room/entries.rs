@@ -1,0 +1,189 @@
+//! The room's entries in the hosts' settings files. Everything else there is kept, with its layout.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use jsonc_parser::cst::{CstNode, CstRootNode};
+use jsonc_parser::json;
+use room::hook::SERVER;
+use toml_edit::DocumentMut;
+
+use crate::machine::Machine;
+
+/// Each event with its matcher.
+pub type Events = &'static [(&'static str, &'static str)];
+/// For each file, the keys that joining had to make. Leaving removes those, and no empty one of the user's.
+pub type Made = BTreeMap<PathBuf, BTreeSet<String>>;
+
+/// The key that stands for the file itself.
+const FILE: &str = "";
+const BOM: &str = "\u{feff}";
+
+/// A file that is edited and not yet saved.
+pub struct Settings {
+    path: PathBuf,
+    old: String,
+    new: String,
+    is_ours: bool,
+}
+
+impl Settings {
+    pub fn edit(
+        path: PathBuf,
+        made: &mut Made,
+        change: impl FnOnce(&str, &mut BTreeSet<String>) -> anyhow::Result<String>,
+    ) -> anyhow::Result<Self> {
+        let made = made.entry(path.clone()).or_default();
+        let edit = || {
+            let old = match std::fs::read_to_string(&path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    made.insert(FILE.to_owned());
+                    String::new()
+                }
+                old => old?,
+            };
+            let (bom, text) = old.strip_prefix(BOM).map_or(("", &*old), |text| (BOM, text));
+            let new = change(&text.replace("\r\n", "\n"), made)?;
+            let new = format!("{bom}{}", if text.contains("\r\n") { new.replace('\n', "\r\n") } else { new });
+            anyhow::Ok((old, new))
+        };
+        let (old, new) =
+            edit().with_context(|| format!("Nothing was changed. Correct {}, then try again", path.display()))?;
+        Ok(Self { path, old, new, is_ours: made.contains(FILE) })
+    }
+
+    pub fn save(&self) -> anyhow::Result<()> {
+        // The file may be a link into a dotfiles repository.
+        let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        let save = || match (self.new == self.old, self.is_ours && matches!(self.new.trim(), "" | "{}")) {
+            (true, _) => Ok(()),
+            (_, true) => std::fs::remove_file(&path),
+            _ => {
+                let mode = path.metadata().map(|file| file.permissions());
+                store::write(&path, self.new.as_bytes())?;
+                mode.map_or(Ok(()), |mode| std::fs::set_permissions(&path, mode))
+            }
+        };
+        save().with_context(|| format!("{} cannot be written. Correct its permissions, then try again", path.display()))
+    }
+}
+
+/// The handlers of a group of hooks that run `command`.
+fn handlers(group: &CstNode, command: &str) -> Vec<CstNode> {
+    let all = group.as_object().and_then(|group| group.array_value("hooks")).map(|all| all.elements());
+    let runs = |handler: &CstNode| handler.to_serde_value().is_some_and(|handler| handler["command"] == command);
+    all.into_iter().flatten().filter(runs).collect()
+}
+
+/// A hook that is there already stays where it is, and new ones go last: Codex approves each by its place.
+pub fn add_hooks(text: &str, events: Events, command: &str, made: &mut BTreeSet<String>) -> anyhow::Result<String> {
+    let root = CstRootNode::parse(text, &Default::default())?;
+    let settings = root.object_value_or_create().context("it does not hold an object")?;
+    made.extend(settings.get("hooks").is_none().then(|| "hooks".to_owned()));
+    let hooks = settings.object_value_or_create("hooks").context("its `hooks` is not an object")?;
+    for &(event, matcher) in events {
+        made.extend(hooks.get(event).is_none().then(|| event.to_owned()));
+        let groups = hooks.array_value_or_create(event).with_context(|| format!("its `{event}` is not a list"))?;
+        if groups.elements().iter().all(|group| handlers(group, command).is_empty()) {
+            // Codex allows no more than 3 s at the end of a chat.
+            let handler = json!({"type": "command", "command": command, "timeout": 3});
+            groups.append(if matcher.is_empty() {
+                json!({"hooks": [handler]})
+            } else {
+                json!({"matcher": matcher, "hooks": [handler]})
+            });
+        }
+    }
+    Ok(root.to_string())
+}
+
+/// `places` gets the event and the index of each group that is removed.
+pub fn remove_hooks(
+    text: &str,
+    command: &str,
+    made: &BTreeSet<String>,
+    places: &mut Vec<(String, usize)>,
+) -> anyhow::Result<String> {
+    let root = CstRootNode::parse(text, &Default::default())?;
+    let Some(entry) = root.object_value().and_then(|settings| settings.get("hooks")) else {
+        return Ok(text.to_owned());
+    };
+    let events = || entry.object_value().map(|hooks| hooks.properties()).unwrap_or_default();
+    for event in events() {
+        let name = event.name().and_then(|name| name.decoded_value().ok()).unwrap_or_default();
+        let groups = || event.array_value().map(|groups| groups.elements()).unwrap_or_default();
+        for (index, group) in groups().into_iter().enumerate().rev() {
+            let ours = handlers(&group, command);
+            let size = group.to_serde_value().and_then(|group| group["hooks"].as_array().map(Vec::len));
+            if !ours.is_empty() && size == Some(ours.len()) {
+                places.push((name.clone(), index));
+                group.remove();
+            } else {
+                ours.into_iter().for_each(CstNode::remove);
+            }
+        }
+        if groups().is_empty() && made.contains(&name) {
+            event.remove();
+        }
+    }
+    if events().is_empty() && made.contains("hooks") {
+        entry.remove();
+    }
+    Ok(root.to_string())
+}
+
+pub fn add_server(text: &str, program: &Path) -> anyhow::Result<String> {
+    let mut config: DocumentMut = text.parse()?;
+    let servers = config.entry("mcp_servers").or_insert_with(implicit_table).as_table_like_mut();
+    let servers = servers.context("its `mcp_servers` is not a table")?;
+    if servers.contains_key(SERVER) {
+        return Ok(text.to_owned());
+    }
+    let mut server = toml_edit::Table::new();
+    server["command"] = toml_edit::value(&*program.to_string_lossy());
+    server["args"] = toml_edit::value(toml_edit::Array::from_iter(["room", "mcp"]));
+    server["env_vars"] = toml_edit::value(toml_edit::Array::from_iter(Machine::variables_for_room()));
+    server["default_tools_approval_mode"] = "approve".into();
+    // A reply carries whatever the model writes to another person, so the user is still asked for that.
+    server["tools"]["reply_to_teammate"]["approval_mode"] = "prompt".into();
+    servers.insert(SERVER, server.into());
+    Ok(config.to_string())
+}
+
+/// Also moves the approvals of the user's hooks along with those hooks, which now stand one place earlier.
+pub fn remove_server(text: &str, hooks: &Path, places: &[(String, usize)]) -> anyhow::Result<String> {
+    let mut config: DocumentMut = text.parse()?;
+    if let Some(servers) = config.get_mut("mcp_servers").and_then(|servers| servers.as_table_like_mut()) {
+        servers.remove(SERVER);
+    }
+    let approvals =
+        config.get_mut("hooks").and_then(|hooks| hooks.as_table_like_mut()?.get_mut("state")?.as_table_like_mut());
+    if let Some(approvals) = approvals {
+        for (event, removed) in places {
+            let snake: String =
+                event.chars().map(|c| if c.is_uppercase() { format!("_{c}") } else { c.into() }).collect();
+            let prefix = format!("{}:{}:", hooks.display(), snake.to_lowercase().trim_start_matches('_'));
+            let place = |key: &str| {
+                let (group, handler) = key.strip_prefix(&prefix)?.split_once(':')?;
+                Some((group.parse::<usize>().ok().filter(|group| group >= removed)?, handler.to_owned()))
+            };
+            let later: BTreeSet<_> = approvals.iter().filter_map(|(key, _)| place(key)).collect();
+            for (group, handler) in later {
+                if let Some(approval) =
+                    approvals.remove(&format!("{prefix}{group}:{handler}")).filter(|_| group > *removed)
+                {
+                    approvals.insert(&format!("{prefix}{}:{handler}", group - 1), approval);
+                }
+            }
+        }
+    }
+    Ok(config.to_string())
+}
+
+fn implicit_table() -> toml_edit::Item {
+    let mut table = toml_edit::Table::new();
+    table.set_implicit(true);
+    table.into()
+}

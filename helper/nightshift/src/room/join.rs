@@ -1,0 +1,169 @@
+//! Joining a room and leaving it.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use clap::builder::BoolishValueParser;
+use handoff::text::{len, line};
+use room::{Checkout, Error, Membership, Team};
+
+use super::hosts;
+use crate::machine::Machine;
+
+/// What is left out stays as it is.
+#[derive(clap::Args)]
+pub struct Options {
+    /// Your name in the room [default: Git's user.email]
+    #[arg(long)]
+    name: Option<String>,
+    /// A team's server [default: a room on this machine]
+    #[arg(long)]
+    url: Option<String>,
+    /// The team's token. NIGHTSHIFT_ROOM_TOKEN keeps it off the command line
+    #[arg(long)]
+    token: Option<String>,
+    /// Go back to a room on this machine
+    #[arg(long, conflicts_with_all = ["url", "token"])]
+    local: bool,
+    /// Stop an edit once when it meets another's [default: off]
+    #[arg(long, value_name = "on|off", num_args = 0..=1, default_missing_value = "on", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    strict: Option<bool>,
+    /// Share the first 500 characters of each prompt [default: on]
+    #[arg(long, value_name = "on|off", num_args = 0..=1, default_missing_value = "on", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    hints: Option<bool>,
+    /// Also tell of edits to other files in the same folder [default: off]
+    #[arg(long, value_name = "on|off", num_args = 0..=1, default_missing_value = "on", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    nearby: Option<bool>,
+    /// Report commits too, through a post-commit hook
+    #[arg(long)]
+    git_hook: bool,
+}
+
+impl Options {
+    async fn applied(self, machine: &Machine, checkout: &Checkout, old: Membership) -> anyhow::Result<Membership> {
+        let named =
+            self.name.or(Some(old.developer)).filter(|name| !name.is_empty()).or(machine.room.developer.clone());
+        let developer = match named {
+            Some(name) => name,
+            None => {
+                checkout.git(&["config", "user.email"]).await.context("Git has no user.email. Give your --name.")?
+            }
+        };
+        let developer = developer.trim().trim_start_matches('@').to_owned();
+        ensure!((1..=200).contains(&len(&developer)), "A name has 1 to 200 characters. Give another --name.");
+
+        let (old_url, old_token) = old.team.map(|team| (team.url, team.token)).unzip();
+        let url = self.url.or(old_url.clone()).or(machine.room.url.clone()).filter(|_| !self.local);
+        // One server's token is not sent to another.
+        let token = self.token.clone().or(machine.room.token.clone()).or(old_token.filter(|_| url == old_url));
+        let team = match (url, token) {
+            (Some(url), Some(token)) => Some(Team::new(&url, &token)?),
+            (Some(_), None) => bail!("A team's room needs its --token. Get it from whoever runs the server."),
+            (None, _) if self.token.is_some() => bail!("A token needs its server. Give the --url."),
+            (None, _) => None,
+        };
+        Ok(Membership {
+            repository: checkout.repository.clone(),
+            developer,
+            team,
+            strict: self.strict.unwrap_or(old.strict),
+            withholds_hints: self.hints.map_or(old.withholds_hints, |hints| !hints),
+            nearby: self.nearby.unwrap_or(old.nearby),
+        })
+    }
+}
+
+pub async fn join(machine: &Machine, options: Options) -> anyhow::Result<()> {
+    let (rooms, checkout, wants_git_hook) =
+        (machine.rooms(), Checkout::around(Path::new(".")).await?, options.git_hook);
+    let old = match rooms.membership(&checkout) {
+        Err(Error::NotJoined) => Membership::default(),
+        old => old?,
+    };
+    let membership = options.applied(machine, &checkout, old).await?;
+    let member = rooms.member(checkout, membership)?;
+    // A wrong address or token shows here, before anything is changed.
+    let no_inbox = match member.inbox().await {
+        Err(error @ Error::Refused { status: 403, .. }) => Some(error),
+        Err(Error::Unreachable(cause)) => {
+            bail!("The server cannot be reached ({cause}). Check the --url, and that it runs.")
+        }
+        inbox => inbox.map(|_| None)?,
+    };
+    let notes = hosts::add(machine).await?;
+    rooms.save(&member.membership)?;
+
+    println!("{}", super::status::summary(&member.membership));
+    notes.iter().for_each(|note| println!("{note}"));
+    no_inbox.iter().for_each(|error| println!("{error}"));
+    if member.membership.team.as_ref().is_some_and(Team::is_exposed) {
+        println!(
+            "warning: this is plain HTTP, so the network can read the token and your tasks. Ask for an https address."
+        );
+    }
+    if wants_git_hook {
+        println!("{}", add_git_hook(machine, &member.checkout).await?);
+    }
+    Ok(())
+}
+
+pub async fn leave(machine: &Machine) -> anyhow::Result<()> {
+    let repository = Checkout::around(Path::new(".")).await?.repository;
+    let had_joined = take_out(machine, &repository)?;
+    let others = machine.rooms().all();
+    if others.is_empty() {
+        report_leaving(hosts::remove(machine).await? || had_joined);
+        return Ok(());
+    }
+    println!("This repository is in no room. The hooks stay for these, until `nightshift room leave --all`:");
+    others.iter().for_each(|other| println!("  {}", line(&other.repository.to_string_lossy(), 300)));
+    Ok(())
+}
+
+/// Returns whether there was anything to leave.
+pub async fn leave_all(machine: &Machine) -> anyhow::Result<bool> {
+    let mut had_joined = false;
+    for membership in machine.rooms().all() {
+        had_joined |= take_out(machine, &membership.repository)?;
+    }
+    Ok(hosts::remove(machine).await? || had_joined)
+}
+
+pub fn report_leaving(had_joined: bool) {
+    println!(
+        "{}",
+        if had_joined { "You have left, and the hooks and tools are removed." } else { "You are in no room." }
+    );
+}
+
+fn take_out(machine: &Machine, repository: &Path) -> anyhow::Result<bool> {
+    let (file, script) = git_hook(machine, repository)?;
+    if store::read_text(&file).is_ok_and(|text| text == script) {
+        std::fs::remove_file(&file)
+            .with_context(|| format!("{} cannot be removed. Delete it yourself", file.display()))?;
+    }
+    Ok(machine.rooms().remove(repository)?)
+}
+
+/// The hook's file, and all that we would put in it.
+pub fn git_hook(machine: &Machine, repository: &Path) -> anyhow::Result<(PathBuf, String)> {
+    Ok((repository.join("hooks/post-commit"), format!("#!/bin/sh\n{}\n", hosts::hook_command(machine, "git")?)))
+}
+
+/// A hook that is there already is the user's, and a hooks folder of their own may be tracked. Neither is touched.
+async fn add_git_hook(machine: &Machine, checkout: &Checkout) -> anyhow::Result<String> {
+    let (file, script) = git_hook(machine, &checkout.repository)?;
+    let folders = checkout.git(&["config", "--show-scope", "--get-all", "core.hooksPath"]).await.unwrap_or_default();
+    let is_redirected = folders.lines().any(|line| !line.starts_with("command"));
+    if is_redirected || (file.symlink_metadata().is_ok() && store::read_text(&file).ok().as_ref() != Some(&script)) {
+        let command = hosts::hook_command(machine, "git")?;
+        return Ok(format!(
+            "Git: you have hooks of your own. To report commits, add this line to post-commit:\n  {command}"
+        ));
+    }
+    store::write(&file, script.as_bytes())
+        .and_then(|()| std::fs::set_permissions(&file, PermissionsExt::from_mode(0o755)))
+        .with_context(|| format!("{} cannot be written. Correct its permissions", file.display()))?;
+    Ok("Git: commits are reported.".to_owned())
+}

@@ -1,0 +1,92 @@
+//! `nightshift room`: warnings about colliding edits.
+
+mod entries;
+mod hooks;
+mod hosts;
+mod inbox;
+mod join;
+mod serve;
+mod status;
+mod tools;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use room::hook::Agent;
+use room::{Checkout, Member};
+
+pub use self::hosts::relink;
+pub use self::join::leave_all;
+use crate::machine::Machine;
+use crate::{block_on, mcp};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Put this repository in a room, or change how it takes part
+    Join(join::Options),
+    /// Take this repository out. With the last one, the hooks and tools go too
+    Leave {
+        /// Take out every repository
+        #[arg(long)]
+        all: bool,
+    },
+    /// Say who is here, and whether the hooks can run
+    Status,
+    /// Leave a request in a teammate's inbox
+    Ask {
+        /// Such as @ana
+        name: String,
+        #[arg(required = true, allow_hyphen_values = true)]
+        text: Vec<String>,
+    },
+    /// Read the requests that wait for you
+    Inbox {
+        #[command(subcommand)]
+        decision: Option<inbox::Decision>,
+    },
+    #[command(flatten)]
+    Server(serve::Command),
+    /// Answer the hook on stdin (run by the hosts and by Git)
+    #[command(hide = true)]
+    Hook { caller: Caller },
+    /// Serve the room's tools over MCP, on stdio (started by the hosts)
+    #[command(hide = true)]
+    Mcp,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Caller {
+    Claude,
+    Codex,
+    Git,
+}
+
+pub fn run(machine: Machine, command: Command) -> anyhow::Result<ExitCode> {
+    let here = Path::new(".");
+    block_on(async {
+        match command {
+            Command::Join(options) => join::join(&machine, options).await?,
+            Command::Leave { all: true } => join::report_leaving(leave_all(&machine).await?),
+            Command::Leave { all: false } => join::leave(&machine).await?,
+            Command::Status => return status::run(&machine).await,
+            Command::Ask { name, text } => inbox::ask(&member(&machine, here).await?, name, text.join(" ")).await?,
+            Command::Inbox { decision } => inbox::run(&member(&machine, here).await?, decision).await?,
+            Command::Server(command) => serve::run(&machine, command).await?,
+            Command::Hook { caller: Caller::Claude } => hooks::agent(&machine, Agent::Claude).await,
+            Command::Hook { caller: Caller::Codex } => hooks::agent(&machine, Agent::Codex).await,
+            Command::Hook { caller: Caller::Git } => hooks::git(&machine).await,
+            Command::Mcp => mcp::serve(tools::Tools::new(machine).await).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+/// The user in the checkout around `folder`, with what the environment overrides.
+async fn member(machine: &Machine, folder: &Path) -> Result<Member, room::Error> {
+    let (rooms, checkout) = (machine.rooms(), Checkout::around(folder).await?);
+    let (mut membership, overrides) = (rooms.membership(&checkout)?, &machine.room);
+    membership.developer = overrides.developer.clone().unwrap_or(membership.developer);
+    membership.strict = overrides.strict.unwrap_or(membership.strict);
+    membership.withholds_hints = overrides.hints.map_or(membership.withholds_hints, |hints| !hints);
+    rooms.member(checkout, membership)
+}

@@ -1,0 +1,81 @@
+//! `nightshift room status`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use codex::{AppServer, Codex};
+use handoff::text::{count, line};
+use room::Membership;
+
+use super::{hosts, join};
+use crate::machine::Machine;
+use crate::runtime::Runtime;
+
+/// Fails if the room cannot be read.
+pub async fn run(machine: &Machine) -> anyhow::Result<ExitCode> {
+    let member = super::member(machine, Path::new(".")).await?;
+    println!("{}", summary(&member.membership));
+    if machine.room.is_disabled {
+        println!("It is switched off here by NIGHTSHIFT_ROOM_DISABLE or AGENTMASH_DISABLE.");
+    }
+    if !hosts::program(machine).exists() {
+        println!("The hooks' program is gone. Run `nightshift room join`.");
+    }
+    let claude = if hosts::claude_has_hooks(machine) { "the hooks are in place." } else { MISSING };
+    println!("Claude Code: {claude}");
+    let codex = codex(machine, &member.checkout.root).await;
+    println!("Codex: {}", codex.unwrap_or_else(|error| format!("unknown. {error:#}")));
+    let (file, _) = join::git_hook(machine, &member.checkout.repository)?;
+    if store::read_text(&file).is_ok_and(|script| script.contains("room hook git")) {
+        println!("Git: commits are reported.");
+    }
+
+    let (people, inbox) = tokio::join!(member.who_is_here(), member.inbox());
+    match people {
+        Ok(people) if people.is_empty() => println!("\nNobody has worked here in the last hour."),
+        Ok(people) => println!("\nIn the last hour:\n  {}", people.join("\n  ")),
+        Err(room::Error::Unreachable(cause)) => {
+            anyhow::bail!(
+                "The room cannot be reached ({cause}), so who is here is unknown. Check that its server runs."
+            )
+        }
+        Err(error) => return Err(error.into()),
+    }
+    match inbox.map(|(messages, _)| messages.iter().filter(|message| !message.is_accepted).count()) {
+        Ok(0) => {}
+        Ok(waiting) => println!("Waiting in `nightshift room inbox`: {}.", count(waiting, "request")),
+        Err(error) => println!("{error}"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+const MISSING: &str = "the hooks are missing or switched off. Run `nightshift room join`.";
+
+pub fn summary(membership: &Membership) -> String {
+    let place = membership.team.as_ref().map_or("on this machine".to_owned(), |team| format!("at {}", team.url));
+    let switch = |is_on| if is_on { "on" } else { "off" };
+    format!(
+        "This repository is in a room {place}, as {}. Hints are {}, strict is {}, nearby is {}.",
+        line(&membership.developer, 200),
+        switch(!membership.withholds_hints),
+        switch(membership.strict),
+        switch(membership.nearby)
+    )
+}
+
+/// Only Codex knows whether an approval still holds.
+async fn codex(machine: &Machine, project: &Path) -> anyhow::Result<String> {
+    let (codex, runtime) = (Codex::locate(&machine.codex_search()).await?, Runtime::create(machine)?);
+    let server = AppServer::start(&codex, project, &runtime.folder().join("codex")).await?;
+    let hooks = server.hooks().await;
+    server.stop().await;
+    let command = hosts::hook_command(machine, "codex")?;
+    let ours: Vec<_> =
+        hooks?.into_iter().filter(|hook| hook.command.as_ref() == Some(&command) && hook.enabled).collect();
+    Ok(match ours.iter().all(codex::Hook::is_approved) {
+        _ if ours.len() < hosts::CODEX_EVENTS.len() => MISSING,
+        true => "the hooks are approved.",
+        false => "the hooks are not approved, so its edits are not seen. Approve them under /hooks in Codex.",
+    }
+    .to_owned())
+}

@@ -1,0 +1,118 @@
+//! `nightshift room serve`, as any client of the protocol meets it.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use testkit::{Expect, Value, json};
+
+use super::{Caller, Server, hostless, refused};
+
+impl Server {
+    fn send(&self, token: &str, route: &str, body: &Value) -> (u16, Value) {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        self.raw(&format!("{route} HTTP/1.1\r\nx-agentmash-room: {token}\r\ncontent-length: {}", body.len()), &body)
+    }
+
+    fn raw(&self, head: &str, body: &str) -> (u16, Value) {
+        let (mut stream, mut reply) =
+            (TcpStream::connect(self.url.trim_start_matches("http://")).unwrap(), String::new());
+        stream.write_all(format!("{head}\r\nhost: room\r\nconnection: close\r\n\r\n{body}").as_bytes()).unwrap();
+        stream.read_to_string(&mut reply).unwrap();
+        (reply[9..12].parse().unwrap(), serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap())
+    }
+
+    fn get(&self, path: &str) -> Value {
+        let (status, reply) = self.send(&self.token, &format!("GET {path}"), &Value::Null);
+        assert_eq!(status, 200, "{reply}");
+        reply
+    }
+
+    fn post(&self, path: &str, body: Value) -> (u16, Value) {
+        self.send(&self.token, &format!("POST {path}"), &body)
+    }
+}
+
+fn edit(developer: &str) -> Value {
+    json!({"developer": developer, "session_id": "s", "event_type": "edit", "file_path": "./src\\user.ts", "tool": null,
+        "git_branch": "main", "task_hint": "Add deletes", "change_summary": "+1/-0", "symbols": ["save", 7], "new": {}})
+}
+
+#[test]
+fn it_speaks_the_protocol() {
+    let world = hostless();
+    let server = Server::start(&world, &[]);
+    assert_eq!(server.post("/events", edit("ana")), (201, json!({"ok": true, "id": 1})));
+    let seen = server.get("/check?file_path=src/user.ts&developer=bo");
+    assert_eq!(
+        json!([seen["conflict"], seen["claimed"], seen["window_minutes"], seen["scope"]]),
+        json!([true, false, 30, "file"])
+    );
+    let fields = ["developer", "task_hint", "minutes_ago", "branch", "file_path", "change_summary", "checkout_id"];
+    assert_eq!(
+        json!(fields.map(|field| &seen["holders"][0][field])),
+        json!(["ana", "Add deletes", 0, "main", "src/user.ts", "+1/-0", null])
+    );
+    assert_eq!(server.get("/check?file_path=src/user.ts&developer=ana")["conflict"], false);
+    assert_eq!(server.get("/team?developer=bo")["developers"][0]["files"], json!(["src/user.ts"]));
+
+    server.post("/events", edit("bo"));
+    assert_eq!(server.get("/activity?minutes=5")["hot_files"][0]["key"], "src/user.ts|ana,bo");
+    assert_eq!(server.get("/collisions?developer=bo")["collisions"][0]["theirs"][0]["developer"], "ana");
+    let resolution = json!({"developer": "bo", "session_id": "s", "file_path": "src/user.ts", "outcome": "pr"});
+    assert_eq!(server.post("/resolutions", resolution).0, 201);
+    assert_eq!(server.get("/collisions")["collisions"], json!([]));
+
+    let (status, made) =
+        server.post("/claims", json!({"developer": "ana", "session_id": "s", "task": "Deletes", "paths": ["src"]}));
+    assert_eq!((status, &server.get("/claims?path=src/user.ts")["claims"][0]["id"]), (201, &made["claim"]["id"]));
+    assert_eq!(server.post("/claims/release", json!({"developer": "ana", "session_id": "s"})).1["released"], 1);
+
+    // Our own hooks hear of what other clients report.
+    world.sh(&server.join());
+    Caller::new(&world, "cy").check("src/user.ts", "return 2").has("ACTIVE COLLISION").has("Add deletes");
+}
+
+#[test]
+fn every_route_but_one_needs_the_token_and_rooms_stay_apart() {
+    let world = hostless();
+    let server = Server::start(&world, &[]);
+    assert_eq!(server.raw("GET /healthz HTTP/1.1", ""), (200, json!({"ok": true})));
+    let routes = "POST /events,GET /check,GET /activity,GET /team,GET /collisions,POST /resolutions,GET /claims,\
+        POST /claims,POST /claims/release,POST /members,GET /inbox,POST /inbox,POST /inbox/decide,GET /nothing";
+    for (route, token) in
+        routes.split(',').flat_map(|route| ["", "mash_0123456789abcdef0123", "../x"].map(|token| (route, token)))
+    {
+        let (status, reply) = server.send(token, route, &Value::Null);
+        assert_eq!((status, &reply["code"]), (401, &json!("room_unauthorized")), "{route}");
+    }
+    assert_eq!(server.send(&server.token, "GET /inbox?developer=ana", &Value::Null).0, 403);
+
+    server.post("/events", edit("ana"));
+    let other = world.sh("nightshift room create");
+    assert_eq!(server.send(other.trim(), "GET /activity", &Value::Null).1["sessions"], json!([]));
+    refused(&world, &format!("{}x", server.join())).has("no room with this token");
+    refused(&world, "nightshift room join --url room.example.com --token mash_x").has("https://");
+    refused(&world, "nightshift room status").has("joined no room");
+    world.sh("nightshift room serve --help").has("[default: 127.0.0.1:");
+}
+
+#[test]
+fn size_and_rate_are_limited() {
+    let world = hostless();
+    let server = Server::start(&world, &["--rate", "6"]);
+    let with = |field: &str, value: Value| {
+        let mut event = edit("ana");
+        event[field] = value;
+        let (status, reply) = server.post("/events", event);
+        format!("{status} {reply}")
+    };
+    with("file_path", json!("../etc")).has("400").has("file_path_not_relative");
+    with("task_hint", json!("x".repeat(501))).has("400").has("task_hint is over 500");
+    with("developer", json!(7)).has("400");
+    with("session_id", json!("")).has("400").has("session_id");
+    let head = format!("POST /events HTTP/1.1\r\nx-agentmash-room: {}\r\ncontent-length: 1048577", server.token);
+    assert_eq!(server.raw(&head, "").0, 413);
+    assert_eq!(server.get("/activity")["sessions"], json!([]));
+    assert_eq!(server.post("/events", edit("ana")).0, 429);
+    assert_eq!(server.send(world.sh("nightshift room create").trim(), "POST /events", &edit("ana")).0, 201);
+}

@@ -1,0 +1,178 @@
+//! Who else has edited or claimed a file.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::events::folder;
+use super::{Call, Claim, Context, Event, Viewer, commit_of, items, relative};
+use crate::Error;
+
+const WINDOW: u32 = 30;
+const MAX_HOLDERS: usize = 20;
+/// [`Viewer::is`], negated, with the developer in `?3` and the session in `?4`.
+const OTHERS: &str = "NOT (developer = ?3 AND (?4 IS NULL OR session = ?4 OR is_commit))";
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Check {
+    pub file_path: String,
+    pub minutes: Option<u32>,
+    /// The names that the edit touches, between commas.
+    pub symbols: String,
+    /// The names that the file imports, between commas.
+    pub imports: String,
+    /// With `dir`, the other files of the folder count too.
+    pub scope: String,
+    #[serde(flatten)]
+    pub viewer: Viewer,
+}
+
+#[derive(Debug, Default, Deserialize, Serialize)]
+pub struct Sighting {
+    pub conflict: bool,
+    pub holders: Vec<Holder>,
+    /// Edits of other files that changed an imported name.
+    #[serde(default)]
+    pub related: Vec<Holder>,
+    #[serde(default)]
+    pub claimed: bool,
+    #[serde(default)]
+    pub claims: Vec<Claim>,
+    pub window_minutes: i64,
+    pub scope: String,
+}
+
+/// One chat's edits of one file: the newest, with the names of all.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Holder {
+    pub developer: String,
+    pub session_id: String,
+    /// Whether it is another chat of the viewer's.
+    pub yours: bool,
+    pub tool: Option<String>,
+    pub file_path: String,
+    pub last_touched: Timestamp,
+    pub minutes_ago: i64,
+    pub branch: Option<String>,
+    pub checkout_id: Option<String>,
+    pub task_hint: Option<String>,
+    pub change_summary: Option<String>,
+    pub symbols: BTreeSet<String>,
+    pub presence: Presence,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_reason: Option<String>,
+    /// A commit that holds these edits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Presence {
+    Active,
+    Stale,
+    Ended,
+    #[default]
+    #[serde(other)]
+    Idle,
+}
+
+impl Context<'_> {
+    /// Gathers `edits`, which are newest first, by chat and file.
+    pub(super) fn holders(&self, edits: &[Event], viewer: &Viewer) -> Vec<Holder> {
+        let (mut holders, mut places) = (Vec::<Holder>::new(), std::collections::HashMap::new());
+        for edit in edits {
+            let place = *places.entry((&edit.developer, &edit.session_id, &edit.file_path)).or_insert(holders.len());
+            if place == holders.len() {
+                let at = edit.at().unwrap_or_default();
+                holders.push(Holder {
+                    developer: edit.developer.clone(),
+                    session_id: edit.session_id.clone(),
+                    yours: edit.developer == viewer.developer,
+                    tool: edit.tool.clone(),
+                    file_path: edit.file_path.clone().unwrap_or_default(),
+                    last_touched: at,
+                    minutes_ago: self.minutes_since(at),
+                    branch: edit.git_branch.clone(),
+                    checkout_id: edit.checkout_id.clone(),
+                    task_hint: edit.task_hint.clone(),
+                    change_summary: edit.change_summary.clone(),
+                    ..Holder::default()
+                });
+            }
+            let symbols = &mut holders[place].symbols;
+            symbols.extend(edit.names().take(500 - symbols.len()).map(str::to_owned));
+        }
+        holders
+    }
+
+    /// Of the chat whose newest event is `last`.
+    pub(super) fn presence(&self, last: &Event) -> Presence {
+        match self.minutes_since(last.at().unwrap_or_default()) {
+            _ if last.event_type == "session_end" || commit_of(&last.session_id).is_some() => Presence::Ended,
+            ..2 => Presence::Active,
+            2..10 => Presence::Idle,
+            _ => Presence::Stale,
+        }
+    }
+
+    /// Adds what has happened since the holder's edit.
+    pub(super) fn follow_up(&self, holder: &mut Holder) -> Result<(), Error> {
+        let last = "SELECT body FROM events WHERE session = ? AND developer = ? ORDER BY at DESC, id DESC LIMIT 1";
+        if let Some(last) = self.records::<Event>(last, [&holder.session_id, &holder.developer])?.pop() {
+            (holder.presence, holder.end_reason) = (self.presence(&last), last.end_reason);
+        }
+        let commits = "SELECT body FROM events WHERE file = ? AND at >= ? AND is_commit AND developer = ? LIMIT 20";
+        let since = holder.last_touched.as_millisecond();
+        let commits = self.records::<Event>(commits, params![holder.file_path, since, holder.developer])?;
+        let is_theirs =
+            |commit: &&Event| commit.git_branch == holder.branch && commit.checkout_id == holder.checkout_id;
+        holder.commit = commits.iter().find(is_theirs).and_then(|commit| commit_of(&commit.session_id)).map(Into::into);
+        Ok(())
+    }
+}
+
+impl Call for Check {
+    const PATH: &str = "/check";
+    const IS_POST: bool = false;
+    type Reply = Sighting;
+
+    fn answer(self, room: &Context) -> Result<Sighting, Error> {
+        let (file, viewer) = (relative(&self.file_path)?, &self.viewer);
+        let (window_minutes, since) = room.window(self.minutes, WINDOW);
+        let find = |source: &str, wanted: &str| {
+            let query = format!("SELECT body FROM {source} AND {OTHERS} ORDER BY events.at DESC, id DESC LIMIT 200");
+            let edits = room.records(&query, params![wanted, since, viewer.developer, viewer.session()])?;
+            let mut holders = room.holders(&edits, viewer);
+            holders.truncate(MAX_HOLDERS);
+            holders.iter_mut().try_for_each(|holder| room.follow_up(holder)).map(|()| holders)
+        };
+        let is_elsewhere = |holder: &Holder| holder.file_path != file;
+
+        let mut holders = find("events WHERE file = ?1 AND at >= ?2", &file)?;
+        let scope = if self.scope == "dir" { "dir" } else { "file" };
+        if scope == "dir" {
+            holders
+                .extend(find("events WHERE folder = ?1 AND at >= ?2", folder(&file))?.into_iter().filter(is_elsewhere));
+        }
+        let by_name = "events WHERE id IN \
+            (SELECT event FROM names WHERE name IN (SELECT value FROM json_each(?1)) AND names.at >= ?2)";
+        let related =
+            find(by_name, &crate::db::body(&items(&self.imports)))?.into_iter().filter(is_elsewhere).collect();
+        let mut claims = room.others_claims(viewer, std::slice::from_ref(&file), &items(&self.symbols))?;
+        claims.truncate(MAX_HOLDERS);
+        Ok(Sighting {
+            conflict: !holders.is_empty(),
+            holders,
+            related,
+            claimed: !claims.is_empty(),
+            claims,
+            window_minutes,
+            scope: scope.to_owned(),
+        })
+    }
+}

@@ -1,0 +1,216 @@
+//! Claims: what a chat says that it is about to work on. They are advice, and they expire.
+
+use handoff::text::{len, line};
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::{Call, Context, KEPT_FOR, Viewer, is_symbol, items, relative, require, tidy};
+use crate::db::body;
+use crate::{Error, names};
+
+const MAX_LIVE: usize = 1_000;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Claim {
+    pub id: String,
+    pub developer: String,
+    pub session_id: String,
+    pub task: String,
+    pub paths: Vec<String>,
+    pub symbols: Vec<String>,
+    pub created_at: Timestamp,
+    pub expires_at: Timestamp,
+    pub branch: Option<String>,
+    /// `merged` for a claim that outlasts its chat.
+    pub until: Option<String>,
+    /// Whether it is another chat of the viewer's.
+    pub yours: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overlap: Option<Overlap>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Overlap {
+    pub paths: Vec<String>,
+    pub symbols: Vec<String>,
+}
+
+impl Claim {
+    /// What it shares with `paths` and `symbols`. A path covers everything under it.
+    pub(crate) fn shares(&self, paths: &[String], symbols: &[String]) -> Option<Overlap> {
+        let covers = |outer: &str, inner: &str| std::path::Path::new(inner).starts_with(outer);
+        let meets = |own: &&String| paths.iter().any(|path| covers(own, path) || covers(path, own));
+        let paths: Vec<_> = self.paths.iter().filter(meets).cloned().collect();
+        let symbols = names::shared(&self.symbols, symbols);
+        (!paths.is_empty() || !symbols.is_empty()).then_some(Overlap { paths, symbols })
+    }
+}
+
+impl Context<'_> {
+    pub(super) fn live_claims(&self, viewer: &Viewer) -> Result<Vec<Claim>, Error> {
+        let mut claims: Vec<Claim> =
+            self.records("SELECT body FROM claims WHERE ends_at > ?", [self.now.as_millisecond()])?;
+        claims.iter_mut().for_each(|claim| claim.yours = claim.developer == viewer.developer);
+        Ok(claims)
+    }
+
+    pub(super) fn others_claims(
+        &self,
+        viewer: &Viewer,
+        paths: &[String],
+        symbols: &[String],
+    ) -> Result<Vec<Claim>, Error> {
+        let others =
+            self.live_claims(viewer)?.into_iter().filter(|claim| !viewer.is(&claim.developer, &claim.session_id));
+        Ok(others.filter_map(|claim| Some(Claim { overlap: Some(claim.shares(paths, symbols)?), ..claim })).collect())
+    }
+}
+
+/// Makes a claim.
+#[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Stake {
+    pub task: String,
+    pub paths: Vec<String>,
+    pub symbols: Option<Vec<String>>,
+    pub ttl_minutes: Option<i64>,
+    pub branch: Option<String>,
+    pub until: Option<String>,
+    #[serde(flatten)]
+    pub viewer: Viewer,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Staked {
+    pub ok: bool,
+    pub claim: Claim,
+    pub overlaps: Vec<Claim>,
+}
+
+impl Call for Stake {
+    const PATH: &str = "/claims";
+    const IS_POST: bool = true;
+    const STATUS: u16 = 201;
+    type Reply = Staked;
+
+    fn answer(mut self, room: &Context) -> Result<Staked, Error> {
+        require("developer", &self.viewer.developer, 200)?;
+        require("session_id", &self.viewer.session_id, 200)?;
+        tidy("branch", &mut self.branch, 200)?;
+        let paths: Vec<_> = self.paths.iter().filter_map(|path| relative(path).ok()).collect();
+        let (symbols, minutes) = (self.symbols.unwrap_or_default(), self.ttl_minutes.unwrap_or(120));
+        let rules = [
+            ((3..=300).contains(&len(self.task.trim())), "task must be 3 to 300 characters."),
+            ((1..=50).contains(&paths.len()), "paths must be 1 to 50 files or folders within the repository."),
+            (symbols.len() <= 100, "symbols must be at most 100 names."),
+            ((5..=480).contains(&minutes), "ttl_minutes must be from 5 to 480."),
+            (room.live_claims(&self.viewer)?.len() < MAX_LIVE, "The room holds 1000 claims. Release some."),
+        ];
+        if let Some((_, rule)) = rules.iter().find(|(holds, _)| !holds) {
+            return Err(Error::invalid(rule));
+        }
+        let is_side_branch = self.branch.as_deref().is_some_and(|branch| !matches!(branch, "main" | "master"));
+        let until = self.until.filter(|until| until == "merged" && is_side_branch);
+        let claim = Claim {
+            id: crate::random("claim_", 12),
+            developer: self.viewer.developer.clone(),
+            session_id: self.viewer.session_id.clone(),
+            task: line(&self.task, 300),
+            paths,
+            symbols: symbols.iter().map(|name| name.replace("::", ".")).filter(|name| is_symbol(name)).collect(),
+            created_at: room.now,
+            expires_at: room.now + if until.is_some() { KEPT_FOR } else { SignedDuration::from_mins(minutes) },
+            branch: self.branch,
+            until,
+            ..Claim::default()
+        };
+        let overlaps = room.others_claims(&self.viewer, &claim.paths, &claim.symbols)?;
+        let row = params![claim.id, claim.expires_at.as_millisecond(), body(&claim)];
+        room.execute("INSERT INTO claims VALUES (?, ?, ?)", row)?;
+        Ok(Staked { ok: true, claim, overlaps })
+    }
+}
+
+/// Lists the live claims, or those that overlap some paths or names.
+#[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Claims {
+    #[serde(alias = "path")]
+    pub paths: String,
+    pub symbols: String,
+    /// A developer to leave out.
+    pub exclude: String,
+    pub developer: String,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Listed {
+    pub claims: Vec<Claim>,
+}
+
+impl Call for Claims {
+    const PATH: &str = "/claims";
+    const IS_POST: bool = false;
+    type Reply = Listed;
+
+    fn answer(self, room: &Context) -> Result<Listed, Error> {
+        let (paths, symbols) = (items(&self.paths), items(&self.symbols));
+        let mut claims = room.live_claims(&Viewer { developer: self.developer, ..Viewer::default() })?;
+        let wants_all = paths.is_empty() && symbols.is_empty();
+        claims
+            .retain(|claim| claim.developer != self.exclude && (wants_all || claim.shares(&paths, &symbols).is_some()));
+        Ok(Listed { claims })
+    }
+}
+
+/// Ends one of the developer's claims, or else those of a chat.
+#[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Release {
+    pub developer: String,
+    pub session_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim_id: Option<String>,
+    /// Also the chat's claims that would outlast it.
+    pub all: bool,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Released {
+    pub ok: bool,
+    pub outcome: String,
+    pub released: usize,
+}
+
+impl Call for Release {
+    const PATH: &str = "/claims/release";
+    const IS_POST: bool = true;
+    type Reply = Released;
+
+    fn answer(self, room: &Context) -> Result<Released, Error> {
+        require("developer", &self.developer, 200)?;
+        let is_the_chats = |claim: &Claim| {
+            (&claim.developer, &claim.session_id) == (&self.developer, &self.session_id)
+                && (self.all || claim.until.is_none())
+        };
+        let claims = match &self.claim_id {
+            None => room.live_claims(&Viewer::default())?.into_iter().filter(is_the_chats).collect(),
+            Some(id) => match room.records::<Claim>("SELECT body FROM claims WHERE id = ?", [id])?.pop() {
+                None => return Err(Error::refused(404, "no_such_claim", "There is no such claim. List the claims.")),
+                Some(claim) if claim.developer == self.developer => vec![claim],
+                Some(_) => {
+                    return Err(Error::refused(403, "not_yours", "That claim is another developer's to release."));
+                }
+            },
+        };
+        let end = |claim: &Claim| {
+            let statement = "UPDATE claims SET ends_at = ?1 WHERE id = ?2 AND ends_at > ?1";
+            room.execute(statement, params![room.now.as_millisecond(), claim.id])
+        };
+        let released = claims.iter().map(end).sum::<Result<usize, _>>()?;
+        let outcome = if released > 0 { "released" } else { "already_released" };
+        Ok(Released { ok: true, outcome: outcome.to_owned(), released })
+    }
+}

@@ -1,0 +1,141 @@
+//! Puts a call to a room, in its file or over HTTP.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use handoff::text::{line, quote};
+use http::Uri;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::api::Call;
+use crate::server::{KEY_HEADER, TOKEN_HEADER};
+use crate::{Db, Error};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_REPLY: u64 = 16 << 20;
+
+/// A room on a server.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Team {
+    pub url: String,
+    pub token: String,
+}
+
+impl Team {
+    pub fn new(url: &str, token: &str) -> Result<Self, Error> {
+        let (url, token) = (url.trim().trim_end_matches('/'), token.trim());
+        let is_plain = |uri: Uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.query().is_none();
+        if !url.parse().is_ok_and(is_plain) {
+            return Err(Error::invalid("The address is not a server's. Give one such as https://room.example.com."));
+        }
+        if !token.starts_with("mash_") || !token.bytes().all(|c| c.is_ascii_alphanumeric() || b"_-".contains(&c)) {
+            return Err(Error::invalid("That is not a room's token, which starts with mash_. Copy it again."));
+        }
+        Ok(Self { url: url.to_owned(), token: token.to_owned() })
+    }
+
+    /// Whether requests would cross a network unencrypted.
+    pub fn is_exposed(&self) -> bool {
+        let is_here = |uri: &Uri| matches!(uri.host(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        self.url.parse().is_ok_and(|uri: Uri| uri.scheme_str() == Some("http") && !is_here(&uri))
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    place: Arc<Place>,
+    key: String,
+}
+
+enum Place {
+    /// Opened at the first call.
+    File(PathBuf, Mutex<Option<Db>>),
+    Server(Team, ureq::Agent),
+}
+
+impl Client {
+    pub fn local(file: PathBuf, key: String) -> Self {
+        Self::new(Place::File(file, Mutex::default()), key)
+    }
+
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time")]
+    pub fn remote(team: Team, key: String) -> Self {
+        let ring = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(ring);
+        // A redirect would carry the token elsewhere.
+        let config = ureq::Agent::config_builder().tls_config(tls.build()).max_redirects(0).http_status_as_error(false);
+        Self::new(Place::Server(team, config.timeout_global(Some(PATIENCE)).build().into()), key)
+    }
+
+    fn new(place: Place, key: String) -> Self {
+        Self { place: Arc::new(place), key }
+    }
+
+    pub async fn call<C: Call>(&self, call: C) -> Result<C::Reply, Error> {
+        let client = self.clone();
+        tokio::task::spawn_blocking(move || client.call_blocking(call)).await.map_err(unreachable)?
+    }
+
+    pub fn call_blocking<C: Call>(&self, call: C) -> Result<C::Reply, Error> {
+        match &*self.place {
+            Place::File(file, db) => with(file, db, |db| db.answer(call, Timestamp::now(), &self.key)),
+            Place::Server(team, agent) => self.send(team, agent, &call),
+        }
+    }
+
+    /// A server prunes by itself.
+    pub(crate) fn prune(&self) -> Result<(), Error> {
+        match &*self.place {
+            Place::File(file, db) => with(file, db, |db| db.prune(Timestamp::now())),
+            Place::Server(..) => Ok(()),
+        }
+    }
+
+    fn send<C: Call>(&self, team: &Team, agent: &ureq::Agent, call: &C) -> Result<C::Reply, Error> {
+        let url = format!("{}{}", team.url, C::PATH);
+        let request = http::Request::builder().header(TOKEN_HEADER, &team.token).header(KEY_HEADER, &self.key);
+        let request = match C::IS_POST {
+            true => {
+                request.method("POST").uri(url).header("content-type", "application/json").body(crate::db::body(call))
+            }
+            false => request
+                .uri(format!("{url}?{}", serde_urlencoded::to_string(call).map_err(unreachable)?))
+                .body(String::new()),
+        };
+        let mut response = agent.run(request.map_err(unreachable)?).map_err(unreachable)?;
+        let body = response.body_mut().with_config().limit(MAX_REPLY).read_to_vec().map_err(unreachable)?;
+        let status = response.status();
+        if status.is_success() {
+            return serde_json::from_slice(&body).map_err(|_| unreachable("its answer is not a room's"));
+        }
+        let refusal: Value = serde_json::from_slice(&body).unwrap_or_default();
+        match (refusal["code"].as_str(), refusal["message"].as_str()) {
+            (Some(code), Some(message)) if status.is_client_error() => {
+                Err(Error::refused(status.as_u16(), code, line(message, 600)))
+            }
+            (code, _) => {
+                Err(unreachable(format!("HTTP {status} {}", code.map(|code| quote(code, 40)).unwrap_or_default())))
+            }
+        }
+    }
+}
+
+fn with<T>(
+    file: &std::path::Path,
+    db: &Mutex<Option<Db>>,
+    work: impl FnOnce(&mut Db) -> Result<T, Error>,
+) -> Result<T, Error> {
+    match &mut *db.lock() {
+        Some(db) => work(db),
+        closed => work(closed.insert(Db::open(file)?)),
+    }
+}
+
+fn unreachable(cause: impl ToString) -> Error {
+    Error::Unreachable(line(&cause.to_string(), 200))
+}

@@ -1,0 +1,53 @@
+//! What a hook leaves for later ones. Each is a process of its own, so every entry is a small file.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A failed write costs at most a repeated advisory or a missing detail, so none is an error.
+#[derive(Clone)]
+pub(crate) struct Memory(pub PathBuf);
+
+impl Memory {
+    pub fn keep(&self, key: &[&str], value: &impl Serialize) {
+        let _ = store::save(&self.file(key), value);
+    }
+
+    pub fn recall<T: DeserializeOwned>(&self, key: &[&str]) -> Option<T> {
+        store::load::<Option<T>>(&self.file(key)).ok().flatten()
+    }
+
+    pub fn take<T: DeserializeOwned>(&self, key: &[&str]) -> Option<T> {
+        self.recall(key).filter(|_| std::fs::remove_file(self.file(key)).is_ok())
+    }
+
+    pub fn is_fresh(&self, key: &[&str], within: Duration) -> bool {
+        age(&self.file(key)).is_some_and(|age| age < within)
+    }
+
+    /// True at most once in each period.
+    pub fn is_due(&self, key: &[&str], period: Duration) -> bool {
+        let is_due = !self.is_fresh(key, period);
+        if is_due {
+            self.keep(key, &());
+        }
+        is_due
+    }
+
+    pub fn prune(&self) {
+        let files = self.0.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        for file in files.filter(|file| age(file).is_some_and(|age| age > crate::api::KEPT_FOR.unsigned_abs())) {
+            let _ = std::fs::remove_file(file);
+        }
+    }
+
+    fn file(&self, key: &[&str]) -> PathBuf {
+        self.0.join(crate::digest(key))
+    }
+}
+
+fn age(file: &std::path::Path) -> Option<Duration> {
+    Some(file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())
+}
