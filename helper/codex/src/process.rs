@@ -73,7 +73,7 @@ impl Supervised {
         let mut lines = stderr.lines().map(str::trim).filter(|line| !line.is_empty());
         let complaint = lines.clone().rfind(|line| line.to_lowercase().starts_with("error")).or(lines.next_back());
         match (status.ok().and_then(Result::ok).and_then(|status| status.code()), complaint) {
-            (Some(code @ 129..), _) => format!("killed by signal {}", code - 128),
+            (Some(code @ 129..=192), _) => format!("killed by signal {}", code - 128),
             (Some(_), Some(complaint)) => complaint.to_owned(),
             (Some(code), None) => format!("exit status {code}"),
             (None, _) => "it stopped answering".to_owned(),

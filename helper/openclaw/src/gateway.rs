@@ -18,8 +18,6 @@ const MAX_REPLY: u64 = 32 << 20;
 const START_UP: Duration = Duration::from_secs(20);
 const SSH: &str = "-T -o BatchMode=yes -o ConnectTimeout=5 -o StrictHostKeyChecking=yes \
     -o ServerAliveInterval=10 -o ServerAliveCountMax=2 --";
-/// `ssh` fails with status 255, which the supervisor would report as a signal, without the complaint.
-const PLAIN_EXIT: [&str; 4] = ["/bin/sh", "-c", r#""$@" || exit 1"#, "sh"];
 /// Runs its arguments with stdin as one more. A shell does not read what a substitution yields as code.
 const FAR_SIDE: &str =
     r#"command -v "$1" >/dev/null || { echo "not on the far side: $1" >&2; exit 127; }; exec "$@" "$(cat)""#;
@@ -89,8 +87,7 @@ impl Gateway {
         let folders = std::env::split_paths(&self.path).filter(|folder| folder.is_absolute());
         let program = which::which_in(words[0], std::env::join_paths(folders).ok(), "/")
             .map_err(|_| Failure::new(format!("not found: {}", words[0]), Kind::NotSent))?;
-        let mut argv = if self.config.is_remote() { PLAIN_EXIT.map(OsStr::new).to_vec() } else { Vec::new() };
-        argv.extend([program.as_os_str()].into_iter().chain(words[1..].iter().map(OsStr::new)));
+        let argv: Vec<_> = [program.as_os_str()].into_iter().chain(words[1..].iter().map(OsStr::new)).collect();
         let mut supervisor = tokio::process::Command::new(&self.supervisor);
         supervisor.current_dir("/");
         let mut child = Supervised::spawn(supervisor, &argv, input, &[])
