@@ -77,16 +77,17 @@ fn install_packages(packages: &[Package]) -> Result<()> {
         let names = missing.join(" ").replace("libasound2-dev", "libasound2-dev (on Fedora, alsa-lib-devel)");
         bail!("Install these with your package manager, then run this again: {names}");
     }
-    let apt = || {
-        let mut apt = command(if root { "env" } else { "sudo" });
-        if !root {
-            apt.args(["-n", "env"]);
-        }
-        apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);
-        apt
+    let as_root = |words: &[&str]| {
+        let sudo: &[_] = if root { &[] } else { &["sudo", "-n"] };
+        run(command("env").args(sudo).args(["env", "DEBIAN_FRONTEND=noninteractive"]).args(words))
     };
-    run(apt().arg("update"))?;
-    run(apt().args(["install", "--yes", "--no-install-recommends"]).args(&missing))
+    if missing.contains(&"openssh-server") {
+        // The package would start a service that listens on every address. The tests start an sshd of their own.
+        eprintln!("The system's SSH service stays off until you delete /etc/ssh/sshd_not_to_be_run.");
+        as_root(&["install", "-D", "-m", "644", "/dev/null", "/etc/ssh/sshd_not_to_be_run"])?;
+    }
+    as_root(&["apt-get", "-qq", "update"])?;
+    as_root(&[&["apt-get", "-qq", "install", "--yes", "--no-install-recommends"], &*missing].concat())
 }
 
 fn succeeds(words: &[&str]) -> bool {

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use testkit::{Expect, Hosts, Options, World, eventually, json, workspace};
+use testkit::{Expect, Hosts, Options, World, eventually, json, tool, workspace};
 
 use crate::HELPER;
 
@@ -277,13 +277,6 @@ fn user(mut world: World) -> World {
     // A Cargo in /usr/bin would really build the voice program.
     tool(&world, "cargo", "echo 'error: no linker' >&2; exit 101");
     world
-}
-
-/// Puts a script on the world's `PATH`.
-fn tool(world: &World, name: &str, script: &str) {
-    let path = world.root.join("tools").join(name);
-    world.write(&path, format!("#!/bin/sh\n{script}\n"));
-    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
 }
 
 #[track_caller]
