@@ -160,8 +160,8 @@ mod tests {
                 f64::from(seed) / f64::from(u32::MAX)
             };
             let sent = |number: u64| number as f64 * 20.0 * drift;
-            let mut arrivals: Vec<_> =
-                (0..30_000).filter_map(|n| (random() >= 0.05).then(|| (sent(n) + 40.0 * random(), n))).collect();
+            let mut arrivals: Vec<_> = (0..30_000).map(|n| (sent(n) + 40.0 * random(), n)).collect();
+            arrivals.retain(|_| random() >= 0.05);
             arrivals.sort_by(|a, b| a.0.total_cmp(&b.0));
             let (total, mut arrivals) = (arrivals.len(), arrivals.into_iter().peekable());
             let (mut buffer, mut heard) = (JitterBuffer::default(), Vec::new());

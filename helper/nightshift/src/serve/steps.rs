@@ -1,10 +1,12 @@
-//! Who answers each of the host's turns, and Codex's run told as that turn's steps.
+//! Who answers each of the host's turns.
+
+mod cover;
 
 use std::sync::Arc;
 
 use handoff::limit::{self, Limit, Mode, Refusal};
 use handoff::spoken::Spoken;
-use handoff::{CODEX_MARK, Speaker, VOICE_MARK};
+use handoff::{Speaker, VOICE_MARK};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -13,8 +15,7 @@ use super::agenda::{Agenda, Item};
 use super::request::Exchange;
 use super::reviews::Gate;
 use super::rows::Row;
-use super::run::{Job, Output, Run};
-use super::view::when;
+use super::run::Run;
 use crate::protocol::Event;
 
 /// Several `/codex` can be queued behind one another.
@@ -217,96 +218,6 @@ impl Serve {
         let known = &mut self.state.lock().limit;
         let limit = Limit::from_refusal(refusal, known.as_ref(), &exchange.scene.model, Timestamp::now());
         limit.map(|limit| *known = Some(limit)).is_some()
-    }
-
-    async fn start_cover(self: &Arc<Self>, exchange: &Exchange, turn: &Turn) -> anyhow::Result<()> {
-        let transcript = exchange.transcript()?.clone();
-        let job = async {
-            let settings = self.settings_in(&exchange.scene)?;
-            if settings.mode == Mode::Auto && !turn.was_asked && !turn.follows_up {
-                self.check_reserve(exchange, &settings).await?;
-                self.check_data_rules(exchange, &settings).await?;
-            }
-            Job::new(self, exchange, settings, transcript)
-        };
-        match job.await {
-            Ok(job) => {
-                let run = Arc::new(Run::start(self.clone(), job));
-                self.change_turn(|turn| (turn.stage, turn.follows_up) = (Stage::Running(run), false));
-            }
-            Err(error) => self.give_up(exchange, &error.to_string()).await,
-        }
-        Ok(())
-    }
-
-    /// Passes the run's output on until the step is complete. False if another run is to continue it.
-    async fn relay(&self, exchange: &Exchange, run: &Run) -> bool {
-        let mut has_text = false;
-        loop {
-            let output = tokio::select! {
-                output = run.next() => output,
-                () = exchange.reply.closed() => {
-                    run.stop().await;
-                    return true;
-                }
-            };
-            match output {
-                Output::Text(text) => {
-                    let text = if has_text { &text } else { text.trim_start() };
-                    has_text |= !text.is_empty();
-                    self.say(exchange, text).await;
-                }
-                Output::Row(row) => {
-                    self.say(exchange, "").await;
-                    self.end_step(exchange, row).await;
-                    return true;
-                }
-                Output::Ended(Err(cause)) => {
-                    self.say(exchange, if has_text { "\n\n" } else { "" }).await;
-                    self.give_up(exchange, &cause).await;
-                    return true;
-                }
-                Output::Ended(Ok(_)) if self.turn().is_some_and(|turn| turn.follows_up) => {
-                    self.say(exchange, if has_text { "\n\n" } else { "" }).await;
-                    self.change_turn(|turn| turn.stage = Stage::Due);
-                    return false;
-                }
-                Output::Ended(Ok(_)) => {
-                    // A step with nothing in it would be taken for Claude's.
-                    self.say(exchange, if has_text { "" } else { "(Finished, with no closing message.)" }).await;
-                    self.change_turn(|turn| turn.stage = Stage::Over);
-                    return true;
-                }
-            }
-        }
-    }
-
-    /// Says why Codex cannot go on. In `auto` Claude is asked next, so that its own error arms auto-continue.
-    async fn give_up(&self, exchange: &Exchange, cause: &str) {
-        let limit = self.state.lock().limit.clone();
-        let reset =
-            limit.and_then(|limit| Some(format!(" Claude's {} resets at {}.", limit.name, when(limit.resets_at?))));
-        self.say(exchange, &handoff::text::printable(&format!("{cause}{}", reset.unwrap_or_default()))).await;
-        let was_asked = self.turn().is_none_or(|turn| turn.was_asked);
-        self.change_turn(|turn| turn.stage = Stage::Over);
-        if self.mode() == Mode::Auto && !was_asked {
-            self.end_step(exchange, Row::finished(json!({"stopped": "Claude is asked next"}), "Codex has stopped."))
-                .await;
-        }
-    }
-
-    async fn say(&self, exchange: &Exchange, text: &str) {
-        let was_marked = self.change_turn(|turn| std::mem::replace(&mut turn.is_marked, true)).unwrap_or(true);
-        let text = if was_marked { text.to_owned() } else { format!("{CODEX_MARK}\n\n{text}") };
-        if !text.is_empty() {
-            exchange.reply.send(Event::Text { text }).await;
-        }
-    }
-
-    async fn end_step(&self, exchange: &Exchange, row: Row) {
-        let event = Event::Row { id: row.id.clone(), input: row.input.clone() };
-        self.change_turn(|turn| turn.row = Some(row));
-        exchange.reply.send(event).await;
     }
 
     /// The next turn may have begun by now: the host does not wait for this.
