@@ -16,7 +16,6 @@ mod imports;
 mod member;
 mod memory;
 mod names;
-mod news;
 pub mod server;
 mod shell;
 mod tools;

@@ -44,6 +44,7 @@ pub use serde_json::{Value, json};
 pub use site::Site;
 pub use sshd::Sshd;
 pub use terminal::Terminal;
+pub use tls::tls_proxy;
 pub use voice::Voice;
 pub use world::{Options, World};
 

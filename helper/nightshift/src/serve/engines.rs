@@ -18,7 +18,7 @@ const KEEP_AFTER_USE: Duration = Duration::from_secs(60);
 /// An engine that is ready for a turn.
 pub enum Driver {
     Server(AppServer),
-    Exec(Codex),
+    Exec(Box<Codex>),
 }
 
 impl Driver {
@@ -84,10 +84,10 @@ impl Engines {
         let codex = self.in_chat(self.codex(settings).await?);
         self.touch();
         let (driver, fallback) = match settings.engine {
-            Engine::Exec => (Driver::Exec(codex), None),
+            Engine::Exec => (Driver::Exec(codex.into()), None),
             Engine::AppServer => match self.server(settings, project).await {
                 Ok(server) => (Driver::Server(server), None),
-                Err(error) => (Driver::Exec(codex), Some(error)),
+                Err(error) => (Driver::Exec(codex.into()), Some(error)),
             },
         };
         // Signed out, Codex would send the chat anyway and retry for 14 seconds.

@@ -3,6 +3,7 @@
 mod bare;
 mod checkpoint;
 mod memory;
+mod room;
 mod talkto;
 mod turns;
 mod voice;
@@ -23,6 +24,7 @@ const BENCHES: &[(&str, Bench)] = &[
     ("memory", memory::run),
     ("voice", voice::run),
     ("talkto", talkto::run),
+    ("room", room::run),
 ];
 
 pub fn run(names: &[String]) -> Result<()> {

@@ -31,8 +31,7 @@ fn furnished(world: World) -> World {
 fn hostless() -> World {
     let mut world = project();
     world.settings("codex = \"/nonexistent\"");
-    world.write("../tools/claude", "#!/bin/sh\nexit 1\n");
-    world.sh("chmod +x ../tools/claude");
+    testkit::tool(&world, "claude", "exit 1");
     world.env.insert("PATH".into(), format!("{}/tools:/usr/bin:/bin", world.root.display()));
     world
 }

@@ -116,3 +116,18 @@ fn size_and_rate_are_limited() {
     assert_eq!(server.post("/events", edit("ana")).0, 429);
     assert_eq!(server.send(world.sh("nightshift room create").trim(), "POST /events", &edit("ana")).0, 201);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn behind_tls_the_certificate_is_checked() {
+    let mut world = hostless();
+    let mut server = Server::start(&world, &[]);
+    let (url, authority) = testkit::tls_proxy(server.url.trim_start_matches("http://").parse().unwrap());
+    server.url = url;
+    refused(&world, &server.join()).has("certificate");
+    world.write("../room.pem", authority);
+    world.env.insert("SSL_CERT_FILE".into(), world.root.join("room.pem").display().to_string());
+    world.sh(&server.join());
+    Caller::new(&world, "ana").edit("src/user.ts", "1", "11");
+    Caller::new(&world, "bo").check("src/user.ts", "2").has("ACTIVE COLLISION");
+}

@@ -2,8 +2,8 @@
 
 use handoff::text::quote;
 
+use super::{Chat, QUIET};
 use crate::api::{Activity, Presence, Viewer};
-use crate::hook::{Chat, QUIET};
 use crate::{Error, words};
 
 /// As long as a room keeps anything, so that a fact is told once.
@@ -12,7 +12,7 @@ const MAX_LINES: usize = 5;
 
 impl Chat {
     /// The others' work that this chat has not heard of, at most once in ten minutes.
-    pub(crate) async fn heads_up(&self) -> Result<Option<String>, Error> {
+    pub(super) async fn heads_up(&self) -> Result<Option<String>, Error> {
         let last = ["heads-up", &self.id, self.agent.name()];
         if self.member.memory.is_fresh(&last, QUIET) {
             return Ok(None);
@@ -37,7 +37,7 @@ impl Chat {
     }
 
     /// A line about the requests that wait. At a prompt also those that the user has accepted, each in one chat only.
-    pub(crate) async fn post(&self, is_prompt: bool) -> Result<Vec<String>, Error> {
+    pub(super) async fn post(&self, is_prompt: bool) -> Result<Vec<String>, Error> {
         let messages = match self.member.inbox().await {
             // Another machine has this name's inbox, which `status` explains.
             Err(Error::Refused { status: 403, .. }) => return Ok(Vec::new()),
@@ -49,8 +49,7 @@ impl Chat {
             let senders: Vec<_> = waiting.iter().map(|message| &*message.from).collect();
             notes.push(format!("{} {}", words::heading("INBOX"), words::waiting(&senders)));
         }
-        let due =
-            accepted.iter().filter(|message| is_prompt && self.member.memory.is_due(&["delivered", &message.id], ONCE));
+        let due = accepted.iter().filter(|message| is_prompt && self.takes(&message.id));
         // The hosts cut a long note short.
         notes.extend(due.take(1).map(|message| {
             format!(
@@ -62,5 +61,15 @@ impl Chat {
             )
         }));
         Ok(notes)
+    }
+
+    /// The first chat to ask gets a request, once for each agent that answers in it.
+    fn takes(&self, message: &str) -> bool {
+        let (memory, key) = (&self.member.memory, ["delivered", message]);
+        if memory.recall::<String>(&key).is_some_and(|chat| chat != self.id) {
+            return false;
+        }
+        memory.keep(&key, &self.id);
+        self.is_new(&key, ONCE)
     }
 }

@@ -1,0 +1,151 @@
+//! Checks an edit or a command before it runs, and reports what it changed.
+
+use futures_util::future::join_all;
+use handoff::text::line;
+use jiff::Timestamp;
+
+use super::{Agent, Chat, Payload, QUIET, Reply};
+use crate::advice::{Advisory, Intent, Moment};
+use crate::api::{Check, Viewer};
+use crate::edit::{Change, Edit, on_disk};
+use crate::imports::Imports;
+use crate::shell::{Snapshot, Stamp, stamp, visibly_written};
+use crate::{Checkout, Error, Member, words};
+
+const MAX_CHECKED: usize = 16;
+const MAX_REPORTED: usize = 50;
+
+/// A file in a worktree of the room's repository.
+struct Target {
+    checkout: Checkout,
+    path: String,
+    change: Change,
+    imports: Imports,
+}
+
+impl Chat {
+    async fn targets(&self, edits: Vec<Edit>) -> Vec<Target> {
+        let mut targets = Vec::new();
+        for edit in edits.into_iter().take(MAX_REPORTED) {
+            if let Some((checkout, path)) = self.member.checkout.place(&edit.file).await {
+                let (before, after) = edit.texts();
+                let change = Change::between(&path, before.as_deref(), after.as_deref());
+                let imports = Imports::read(&path, &after.unwrap_or_default());
+                targets.push(Target { checkout, path, change, imports });
+            }
+        }
+        targets
+    }
+
+    pub(super) async fn before_edit(&self, payload: &Payload) -> Result<Reply, Error> {
+        let targets = self.targets(Edit::read(&payload.tool_name, &payload.tool_input, &payload.cwd)).await;
+        // Afterwards the old text is gone.
+        let changes: Vec<_> = targets.iter().map(|target| (&target.path, &target.change)).collect();
+        self.member.memory.keep(&["edit", &self.id, &payload.tool_use_id], &changes);
+        self.advise(targets, true).await
+    }
+
+    pub(super) async fn after_edit(&self, payload: &Payload) -> Result<Reply, Error> {
+        let known: Vec<(String, Change)> =
+            self.member.memory.take(&["edit", &self.id, &payload.tool_use_id]).unwrap_or_default();
+        let mut targets = self.targets(Edit::read(&payload.tool_name, &payload.tool_input, &payload.cwd)).await;
+        for target in &mut targets {
+            if let Some((_, change)) = known.iter().find(|(path, _)| *path == target.path) {
+                target.change = change.clone();
+            }
+        }
+        self.report(payload, &targets).await.map(|()| Reply::default())
+    }
+
+    pub(super) async fn before_command(&self, payload: &Payload) -> Result<Reply, Error> {
+        let snapshot = Snapshot::take(&self.member.checkout).await;
+        self.member.memory.keep(&["command", &self.id, &payload.tool_use_id], &snapshot);
+        let files = visibly_written(payload.tool_input["command"].as_str().unwrap_or_default());
+        self.advise(self.targets(files.iter().map(|file| Edit::unknown(payload.cwd.join(file))).collect()).await, true)
+            .await
+    }
+
+    pub(super) async fn after_command(&self, payload: &Payload) -> Result<Reply, Error> {
+        let Member { checkout, memory, .. } = &self.member;
+        let Some(before) = memory.take::<Snapshot>(&["command", &self.id, &payload.tool_use_id]) else {
+            return Ok(Reply::default());
+        };
+        // Another agent may have reported a file of its own while the command ran.
+        let is_unreported = |path: &String| {
+            let file = checkout.root.join(path);
+            memory
+                .recall::<(Stamp, Timestamp)>(&["reported", &file.to_string_lossy()])
+                .is_none_or(|(then, at)| then != stamp(&file) || at < before.at)
+        };
+        let mut targets = Vec::new();
+        for path in before.written(checkout).await.into_iter().flatten().filter(is_unreported).take(MAX_REPORTED) {
+            let change = before.change(checkout, &path).await;
+            let imports = Imports::read(&path, &on_disk(&checkout.root.join(&path)).unwrap_or_default());
+            targets.push(Target { checkout: checkout.clone(), path, change, imports });
+        }
+        self.report(payload, &targets).await?;
+        self.advise(targets, false).await
+    }
+
+    async fn report(&self, payload: &Payload, targets: &[Target]) -> Result<(), Error> {
+        let prefix = if self.agent == Agent::Codex { "codex:" } else { "" };
+        let event = self.member.event(&self.id, "edit", &line(&format!("{prefix}{}", payload.tool_name), 100));
+        for file in targets.iter().map(|target| target.checkout.root.join(&target.path)) {
+            self.member.memory.keep(&["reported", &file.to_string_lossy()], &(stamp(&file), Timestamp::now()));
+        }
+        for targets in targets.chunk_by(|a, b| a.checkout == b.checkout) {
+            let changes = targets.iter().map(|target| (target.path.clone(), target.change.clone())).collect();
+            self.member.report(event.clone(), &targets[0].checkout, changes).await?;
+        }
+        Ok(())
+    }
+
+    async fn advise(&self, targets: Vec<Target>, is_pending: bool) -> Result<Reply, Error> {
+        let advisories = join_all(targets.into_iter().take(MAX_CHECKED).map(|target| self.check(target))).await;
+        let advisories = advisories.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let news: Vec<_> =
+            advisories.into_iter().filter_map(|advisory| advisory.if_news(|fact| self.is_new(fact, QUIET))).collect();
+        // Once for a file, whatever else turns up, so that a busy teammate cannot keep the agent out of it.
+        let stops = |advisory: &&Advisory| advisory.is_serious() && self.is_new(&["stopped", advisory.path()], QUIET);
+        let stops = is_pending && self.member.membership.strict && news.iter().filter(stops).count() > 0;
+        let moment = match self.agent {
+            _ if stops => Moment::Stopped,
+            Agent::Claude if is_pending => Moment::Before,
+            _ => Moment::After,
+        };
+        let mut notes: Vec<_> = news.iter().take(4).map(|advisory| advisory.text(moment)).collect();
+        notes.extend(
+            (news.len() > 4)
+                .then(|| format!("Others are also in: {}.", words::list(news[4..].iter().map(Advisory::path)))),
+        );
+        notes.extend(
+            stops.then(|| {
+                "This edit was stopped once, and was not made. Make it again when you have looked.".to_owned()
+            }),
+        );
+        Ok(Reply { notes, stops })
+    }
+
+    async fn check(&self, Target { checkout, path, change, imports }: Target) -> Result<Advisory, Error> {
+        let check = Check {
+            file_path: path.clone(),
+            minutes: None,
+            symbols: Vec::from_iter(change.names.iter().take(40).cloned()).join(","),
+            imports: imports.list(),
+            scope: if self.member.membership.nearby { "dir" } else { "file" }.to_owned(),
+            viewer: Viewer::chat(&self.member.membership.developer, &self.id),
+        };
+        let mut seen = self.member.client.call(check).await?;
+        for holders in [&mut seen.holders, &mut seen.related] {
+            for holder in std::mem::take(holders) {
+                match &holder.commit {
+                    Some(commit) if checkout.contains("HEAD", commit).await => {}
+                    _ => holders.push(holder),
+                }
+            }
+        }
+        let needs_branch = seen.holders.iter().chain(&seen.related).any(|holder| holder.checkout_id.is_none());
+        let branch = if needs_branch { checkout.branch().await } else { None };
+        Ok(Advisory::new(Intent { path, names: change.names, imports, checkout: checkout.id(), branch }, seen))
+    }
+}

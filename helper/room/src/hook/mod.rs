@@ -1,0 +1,171 @@
+//! Turns the hooks of Claude Code and Codex into reports and advice.
+
+mod edits;
+mod news;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures_util::future::try_join;
+use handoff::text::{line, quote};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::api::Event;
+use crate::{Error, Member, words};
+
+/// The name of the room's MCP server in both hosts.
+pub const SERVER: &str = "nightshift-room";
+/// How long something that was said is not said again.
+const QUIET: Duration = Duration::from_secs(600);
+/// How long a room that has let a hook wait in vain is left alone.
+const RESPITE: Duration = Duration::from_secs(30);
+const CHECK_BUDGET: Duration = Duration::from_millis(1_500);
+pub const REPORT_BUDGET: Duration = Duration::from_millis(2_500);
+/// What a budget keeps for the process to start and end, and again for saying that the room did not answer.
+const MARGIN: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Agent {
+    Claude,
+    Codex,
+}
+
+impl Agent {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+        }
+    }
+}
+
+/// What both hosts give a hook.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Payload {
+    pub session_id: String,
+    pub cwd: PathBuf,
+    hook_event_name: String,
+    prompt: String,
+    reason: Option<String>,
+    tool_name: String,
+    tool_input: Value,
+    tool_use_id: String,
+}
+
+impl Payload {
+    /// How long the host may be kept waiting.
+    pub fn budget(&self) -> Duration {
+        let is_report = self.hook_event_name.starts_with("PostToolUse") || self.hook_event_name == "SessionEnd";
+        (if is_report { REPORT_BUDGET } else { CHECK_BUDGET }) - MARGIN
+    }
+}
+
+/// One chat of a member.
+pub struct Chat {
+    pub member: Member,
+    pub id: String,
+    pub agent: Agent,
+    /// Whether Codex is answering in Claude's chat. That chat's own hooks see its prompts and its end.
+    pub is_covering: bool,
+}
+
+#[derive(Default)]
+struct Reply {
+    notes: Vec<String>,
+    stops: bool,
+}
+
+impl Chat {
+    /// What to print for the host, if anything. `left` is what remains of the payload's budget.
+    pub async fn answer(&self, payload: &Payload, left: Duration) -> Option<Value> {
+        let (event, memory) = (&payload.hook_event_name, &self.member.memory);
+        if let Some(tool) = payload.tool_name.strip_prefix(&format!("mcp__{SERVER}__")) {
+            return self.introduce(payload, tool);
+        }
+        let outcome = match memory.is_fresh(&["slow"], RESPITE) {
+            true => Err(Error::Unreachable("it was too slow a moment ago".into())),
+            false => {
+                tokio::time::timeout(left.saturating_sub(MARGIN), self.handle(payload)).await.unwrap_or_else(|_| {
+                    // Git in a large repository is no reason to leave the room alone.
+                    if payload.tool_name != "Bash" {
+                        memory.keep(&["slow"], &());
+                    }
+                    Err(Error::Unreachable("the check took too long".into()))
+                })
+            }
+        };
+        let (text, stops) = match outcome {
+            Ok(reply) if reply.notes.is_empty() => return None,
+            Ok(Reply { notes, stops }) => (format!("{}\n{}", notes.join("\n"), words::DATA), stops),
+            Err(_) if event == "SessionEnd" || !self.is_new(&["unreachable"], QUIET) => return None,
+            Err(error) => {
+                let heading = words::heading("NOT CHECKED");
+                (
+                    format!(
+                        "{heading} Edits go ahead unchecked for now. The cause: {}",
+                        quote(&error.to_string(), 400)
+                    ),
+                    false,
+                )
+            }
+        };
+        let output = match stops {
+            true => json!({"hookEventName": event, "permissionDecision": "deny", "permissionDecisionReason": text}),
+            false => json!({"hookEventName": event, "additionalContext": text}),
+        };
+        Some(json!({"hookSpecificOutput": output}))
+    }
+
+    async fn handle(&self, payload: &Payload) -> Result<Reply, Error> {
+        match (&*payload.hook_event_name, &*payload.tool_name) {
+            ("SessionStart", _) => self.greet(false).await,
+            ("UserPromptSubmit", _) if self.is_covering => self.greet(true).await,
+            ("UserPromptSubmit", _) => Ok(try_join(self.prompted(&payload.prompt), self.greet(true)).await?.1),
+            ("SessionEnd", _) if !self.is_covering => {
+                let end = self.member.event(&self.id, "session_end", self.agent.name());
+                let end_reason = payload.reason.as_ref().map(|reason| line(reason, 50));
+                self.member.client.call(Event { end_reason, ..end }).await.map(|_| Reply::default())
+            }
+            ("PreToolUse", "Bash") => self.before_command(payload).await,
+            ("PreToolUse", _) => self.before_edit(payload).await,
+            ("PostToolUse" | "PostToolUseFailure", "Bash") => self.after_command(payload).await,
+            ("PostToolUse", _) => self.after_edit(payload).await,
+            _ => Ok(Reply::default()),
+        }
+    }
+
+    /// True once in each period for a fact, and for each agent, since a replay leaves out what hooks have said.
+    fn is_new(&self, fact: &[&str], period: Duration) -> bool {
+        self.member.memory.is_due(&[&["told", &self.id, self.agent.name()], fact].concat(), period)
+    }
+
+    /// Tells the MCP server which chat a call is from, which Claude Code does not.
+    fn introduce(&self, payload: &Payload, tool: &str) -> Option<Value> {
+        self.member.memory.keep(&["caller", &payload.tool_use_id], &(&self.id, &payload.cwd));
+        // A reply carries whatever the model writes to another person, so the user is still asked for that.
+        let allow = json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}});
+        (self.agent == Agent::Claude && tool != "reply_to_teammate").then_some(allow)
+    }
+
+    async fn greet(&self, is_prompt: bool) -> Result<Reply, Error> {
+        let Member { memory, client, .. } = &self.member;
+        if memory.is_due(&["pruned"], 6 * QUIET) {
+            memory.prune();
+            client.prune()?;
+        }
+        self.member.release_merged().await?;
+        let (heads_up, post) = try_join(self.heads_up(), self.post(is_prompt)).await?;
+        Ok(Reply { notes: heads_up.into_iter().chain(post).collect(), stops: false })
+    }
+
+    async fn prompted(&self, prompt: &str) -> Result<(), Error> {
+        // What starts with a tag was sent by the host, and a person's last prompt still names the task.
+        if !prompt.trim_start().starts_with('<') {
+            self.member.remember_hint(&self.id, prompt);
+        }
+        let event = self.member.event(&self.id, "prompt", self.agent.name());
+        self.member.client.call(Event { git_branch: self.member.checkout.branch().await, ..event }).await.map(drop)
+    }
+}
