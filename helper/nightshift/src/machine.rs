@@ -115,6 +115,13 @@ impl Machine {
         jobs::Jobs::new(self.state.clone(), self.cache.join("worktrees"))
     }
 
+    /// The `TMPDIR` of every Codex that works in `project`. On Linux its sandbox puts placeholders in the project, and
+    /// counts their users in `TMPDIR`. With one for each chat, a chat would pull them from under another's command.
+    pub fn codex_tmp(&self, project: &Path) -> Option<PathBuf> {
+        let folder = self.cache.join("tmp").join(store::name(&project.to_string_lossy()));
+        (store::private_folder(&folder).is_ok() && !folder.is_symlink()).then_some(folder)
+    }
+
     pub fn rooms(&self) -> room::Rooms {
         room::Rooms(self.state.join("rooms"))
     }

@@ -65,12 +65,12 @@ pub fn name(id: &str) -> String {
     if is_plain { id.to_owned() } else { format!("{:.24x}", Sha256::digest(id)) }
 }
 
-/// Removes the subfolders of `folder` that have not been written to for a month.
+/// Removes whatever in `folder` has not been written to for a month.
 pub fn prune(folder: &Path) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         let age = entry.metadata().and_then(|entry| entry.modified()).ok().and_then(|at| at.elapsed().ok());
         if age.is_some_and(|age| age > KEPT_FOR) {
-            let _ = std::fs::remove_dir_all(entry.path());
+            let _ = std::fs::remove_dir_all(entry.path()).or_else(|_| std::fs::remove_file(entry.path()));
         }
     }
 }

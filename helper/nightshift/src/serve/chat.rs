@@ -49,7 +49,7 @@ pub struct Chat {
     pub session: String,
     /// Closed to Codex.
     pub folder: PathBuf,
-    /// Codex's `TMPDIR`.
+    /// Open to Codex, for pasted images.
     pub scratch: PathBuf,
     /// Held for the length of a run, so that two never edit side by side.
     pub working: tokio::sync::Mutex<()>,

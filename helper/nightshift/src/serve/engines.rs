@@ -75,13 +75,14 @@ impl Engines {
         if let Some(server) = slot {
             return Ok(server.clone());
         }
-        let server = AppServer::start(&self.in_chat(self.codex(settings).await?), project, &self.new_socket()).await?;
+        let server =
+            AppServer::start(&self.in_chat(self.codex(settings).await?, project), project, &self.new_socket()).await?;
         Ok(slot.insert(server).clone())
     }
 
     /// The chosen engine, signed in; and why the app-server could not start, if `exec` steps in for it.
     pub async fn driver(&self, settings: &Settings, project: &Path) -> Result<(Driver, Option<Error>), Error> {
-        let codex = self.in_chat(self.codex(settings).await?);
+        let codex = self.in_chat(self.codex(settings).await?, project);
         self.touch();
         let (driver, fallback) = match settings.engine {
             Engine::Exec => (Driver::Exec(codex.into()), None),
@@ -103,8 +104,10 @@ impl Engines {
     }
 
     /// Lets the room's hooks count this Codex as the chat that it answers in. One server outlasts `/clear`, hence a file.
-    fn in_chat(&self, codex: Codex) -> Codex {
-        codex.with_variable(CHAT_VARIABLE, self.sockets.join("chat"))
+    fn in_chat(&self, codex: Codex, project: &Path) -> Codex {
+        let codex = codex.with_variable(CHAT_VARIABLE, self.sockets.join("chat"));
+        // Codex's own patches and reads run in the sandbox too.
+        self.machine.codex_tmp(project).into_iter().fold(codex, |codex, tmp| codex.with_variable("TMPDIR", tmp))
     }
 
     pub fn name_chat(&self, session: &str) {

@@ -102,9 +102,15 @@ pub async fn run(machine: Machine) -> anyhow::Result<()> {
     serve.push(Event::Hello { protocol: protocol::VERSION, socket });
     tokio::spawn(serve.clone().keep_account_fresh());
     let old_chats = [serve.machine.state.join("chats"), serve.machine.cache.join("scratch")];
-    let jobs = serve.jobs.clone();
+    let (tmp, jobs) = (serve.machine.cache.join("tmp"), serve.jobs.clone());
     tokio::task::spawn_blocking(move || {
-        old_chats.iter().for_each(|folder| store::prune(folder));
+        // Codex may write there, so a link is not followed.
+        let projects = tmp.read_dir().into_iter().flatten().flatten().map(|project| project.path());
+        projects
+            .filter(|project| !project.is_symlink())
+            .chain(old_chats)
+            .chain([tmp])
+            .for_each(|folder| store::prune(&folder));
         jobs.prune();
     });
 

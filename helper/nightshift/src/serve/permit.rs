@@ -73,9 +73,7 @@ impl Serve {
         };
         let mut permissions =
             Permissions::new(if edits == Edits::Allowed { config.sandbox() } else { Sandbox::ReadOnly });
-        if store::private_folder(&chat.scratch).is_ok() {
-            permissions.use_scratch(chat.scratch.clone());
-        }
+        self.machine.codex_tmp(project).into_iter().for_each(|folder| permissions.use_scratch(folder));
 
         // Naming a path that does not exist would leave a placeholder there. The checkpoint watches those.
         let mut limit = |path: PathBuf, access| {

@@ -75,6 +75,26 @@ fn clearing_or_quitting_one_chat_leaves_the_other_working() {
 }
 
 #[test]
+fn chats_in_one_folder_share_a_sandboxs_tmpdir_and_quit_cleanly() {
+    for name in ENGINES {
+        let world = limited(&engine(name));
+        let mut chats: Vec<_> = (0..3).map(|_| world.chat()).collect();
+        for (n, chat) in chats.iter_mut().enumerate() {
+            let work = |step| [json!({"shell": format!("mktemp >> {n}.txt")}), crate::add(&format!("{n}-{step}"), "x")];
+            chat.send(&format!("MOCK:{}", json!((0..4).flat_map(work).collect::<Vec<_>>())));
+        }
+        chats.iter_mut().for_each(|chat| drop(chat.answer()));
+        assert_eq!(
+            world.sh("cat ?.txt | grep -c /tmp.; ls ?-? | wc -l").split_whitespace().collect::<Vec<_>>(),
+            ["12", "12"]
+        );
+        assert_eq!(world.sh("cat ?.txt | xargs -n1 dirname | uniq").lines().count(), 1);
+        chats.iter_mut().for_each(testkit::Chat::close);
+        eventually("every process and socket to go", 15, || world.processes().is_empty() && world.sockets().is_empty());
+    }
+}
+
+#[test]
 #[ignore = "slow: twenty Claude Codes and twenty Codexes"]
 fn twenty_chats_at_once() {
     let world = limited("");
