@@ -27,7 +27,8 @@ pub async fn agent(machine: &Machine, agent: Agent) {
         let member = member(machine, &payload.cwd).await.ok()?;
         let covered = machine.covered_chat().filter(|_| agent == Agent::Codex);
         let (is_covering, id) = (covered.is_some(), covered.unwrap_or_else(|| payload.session_id.clone()));
-        Chat { member, id, agent, is_covering }.answer(&payload, deadline - Instant::now()).await
+        let subagent = payload.agent_id.clone().unwrap_or_default();
+        Chat { member, id, agent, is_covering, subagent }.answer(&payload, deadline - Instant::now()).await
     };
     if !machine.room.is_disabled
         && let Ok(Some(output)) = timeout_at(deadline, answer).await

@@ -121,7 +121,7 @@ impl Tools {
                 }
                 (None, None) => (self.own_chat.clone(), Agent::Claude),
             };
-        Ok(Chat { member, id, agent, is_covering: false })
+        Ok(Chat { member, id, agent, is_covering: false, subagent: String::new() })
     }
 }
 

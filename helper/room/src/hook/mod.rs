@@ -46,6 +46,8 @@ impl Agent {
 pub struct Payload {
     pub session_id: String,
     pub cwd: PathBuf,
+    /// Set within a subagent.
+    pub agent_id: Option<String>,
     hook_event_name: String,
     prompt: String,
     reason: Option<String>,
@@ -69,6 +71,8 @@ pub struct Chat {
     pub agent: Agent,
     /// Whether Codex is answering in Claude's chat. That chat's own hooks see its prompts and its end.
     pub is_covering: bool,
+    /// A subagent edits as its chat, but has not read what the chat was told.
+    pub subagent: String,
 }
 
 #[derive(Default)]
@@ -138,7 +142,7 @@ impl Chat {
 
     /// True once in each period for a fact, and for each agent, since a replay leaves out what hooks have said.
     fn is_new(&self, fact: &[&str], period: Duration) -> bool {
-        self.member.memory.is_due(&[&["told", &self.id, self.agent.name()], fact].concat(), period)
+        self.member.memory.is_due(&[&["told", &self.id, self.agent.name(), &self.subagent], fact].concat(), period)
     }
 
     /// Tells the MCP server which chat a call is from, which Claude Code does not.

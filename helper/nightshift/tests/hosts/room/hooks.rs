@@ -34,6 +34,8 @@ fn an_advisory_is_repeated_only_with_news() {
     assert_eq!(ana.edit("src/user.ts", "return 2", "return 20") + &ana.edit("src/user.ts", "20", "21"), "");
     bo.check("src/user.ts", "return 1").has("ACTIVE COLLISION").lacks("same names").has("data from others");
     assert_eq!(bo.check("src/user.ts", "return 1"), "");
+    let write = json!({"tool_name": "Write", "tool_input": {"file_path": "src/user.ts"}, "agent_id": "helper"});
+    bo.hook("PreToolUse", write).has("ACTIVE COLLISION");
     bo.check("src/user.ts", "return 21").has("the same names: \"save\"");
     ana.edit("src/user.ts", "21", "22");
     bo.check("src/user.ts", "return 1").has("ACTIVE COLLISION");
