@@ -16,6 +16,12 @@ pub struct Checkout {
 
 impl Checkout {
     pub async fn around(folder: &Path) -> Result<Self, Error> {
+        // Every hook comes here, in every project, and starting Git would be a fifth of its time.
+        let folder = &folder.canonicalize().map_err(|_| Error::NoRepository)?;
+        let root = folder.ancestors().find(|folder| folder.join(".git").exists()).ok_or(Error::NoRepository)?;
+        if let Ok(repository) = root.join(".git/HEAD").metadata().and_then(|_| root.join(".git").canonicalize()) {
+            return Ok(Self { root: root.to_owned(), repository });
+        }
         let found = Git::new(folder).text(&["rev-parse", "--show-toplevel", "--git-common-dir"]).await;
         let checkout = |found: String| {
             let (root, repository) = found.split_once('\n')?;

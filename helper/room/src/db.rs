@@ -29,6 +29,7 @@ const TABLES: &str = "
     CREATE INDEX IF NOT EXISTS names_by_time ON names (at);
     CREATE TABLE IF NOT EXISTS claims (id TEXT PRIMARY KEY, ends_at INTEGER, body TEXT);
     CREATE INDEX IF NOT EXISTS by_end ON claims (ends_at);
+    CREATE TABLE IF NOT EXISTS claimed (term TEXT, claim TEXT, PRIMARY KEY (term, claim)) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS resolutions (file TEXT, at INTEGER, body TEXT);
     CREATE TABLE IF NOT EXISTS members (name TEXT PRIMARY KEY, key TEXT);
     CREATE TABLE IF NOT EXISTS messages (id TEXT PRIMARY KEY, recipient TEXT, at INTEGER, body TEXT);
@@ -43,6 +44,8 @@ impl Db {
         let db = Connection::open(path)?;
         db.busy_timeout(BUSY)?;
         db.pragma_update(None, "synchronous", "NORMAL")?;
+        // A checkpoint holds up every request while the disk syncs, so they are rare.
+        db.pragma_update(None, "wal_autocheckpoint", 10_000)?;
         db.pragma_update(None, "max_page_count", MAX_PAGES)?;
         match db.pragma_query_value(None, "user_version", |row| row.get(0))? {
             0 => {
@@ -76,7 +79,7 @@ impl Db {
         for (table, time) in ages {
             self.0.execute(&format!("DELETE FROM {table} WHERE {time} < ?"), [horizon])?;
         }
-        Ok(())
+        Ok(self.0.execute("DELETE FROM claimed WHERE claim NOT IN (SELECT id FROM claims)", []).map(drop)?)
     }
 
     pub fn allow_asking(&self, is_allowed: bool) -> Result<(), Error> {
@@ -110,5 +113,5 @@ impl Context<'_> {
 }
 
 pub(crate) fn body(record: &impl Serialize) -> String {
-    serde_json::json!(record).to_string()
+    serde_json::to_string(record).unwrap_or_default()
 }

@@ -178,15 +178,12 @@ impl Change {
             return change;
         }
         let [old, new] = [&old, &new].map(|text| text.lines().collect::<Vec<_>>());
-        let [old_names, new_names] = [&old, &new].map(|lines| names::outline(Language::of(path), lines));
-        let (mut added, mut removed) = (0, 0);
         let diff = TextDiff::configure().timeout(Duration::from_millis(200)).diff_slices(&old, &new);
-        for step in diff.ops().iter().filter(|step| step.tag() != DiffTag::Equal) {
-            (added, removed) = (added + step.new_range().len(), removed + step.old_range().len());
-            change
-                .names
-                .extend(old_names[step.old_range()].iter().chain(&new_names[step.new_range()]).flatten().cloned());
-        }
+        let steps = diff.ops().iter().filter(|step| step.tag() != DiffTag::Equal);
+        let (gone, come): (Vec<_>, Vec<_>) = steps.map(|step| (step.old_range(), step.new_range())).unzip();
+        let [gone, come] = [gone, come].map(|ranges| ranges.into_iter().flatten().collect::<Vec<_>>());
+        let (added, removed, language) = (come.len(), gone.len(), Language::of(path));
+        change.names = &names::of_lines(language, &old, &gone) | &names::of_lines(language, &new, &come);
         change.names = change.names.into_iter().take(100).collect();
         if added + removed > 0 {
             change.summary = format!("{verb}, +{added}/-{removed} lines");

@@ -97,7 +97,8 @@ fn statements(language: Language, text: &str) -> Vec<String> {
 /// Each `a.b` and `a::b`.
 fn accesses(text: &str) -> BTreeSet<(String, &str)> {
     let mut accesses = BTreeSet::new();
-    for chain in text.split(|c| !is_letter(c) && !matches!(c, '.' | ':')) {
+    let chains = text.split(|c| !is_letter(c) && !matches!(c, '.' | ':'));
+    for chain in chains.filter(|chain| chain.contains(['.', ':'])) {
         let parts: Vec<_> = chain.split(['.', ':']).filter(|part| !part.is_empty()).collect();
         accesses.extend(parts.windows(2).map(|pair| (pair[0].to_owned(), pair[1])));
     }

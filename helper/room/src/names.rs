@@ -3,6 +3,7 @@
 //! It goes by keywords and indentation, since it must read a patch's fragments and files that do not yet parse.
 //! A name is that of a top-level declaration, or `Owner.member` for what stands directly within a type.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,8 +63,19 @@ pub(crate) fn shared<'a>(
     theirs.into_iter().filter(|name| ours.into_iter().any(|own| meets(name, own))).cloned().collect()
 }
 
+/// The names that the lines at `places`, which are in order, belong to.
+pub(crate) fn of_lines(language: Option<Language>, lines: &[&str], places: &[usize]) -> BTreeSet<String> {
+    let (Some(&first), Some(&last)) = (places.first(), places.last()) else {
+        return BTreeSet::new();
+    };
+    let starts_afresh = |line: &&str| line.starts_with(is_letter) && word(line).0 != "where";
+    let start = lines[..=first].iter().rposition(starts_afresh).unwrap_or(0);
+    let mut names = outline(language, &lines[start..=last]);
+    places.iter().filter_map(|place| names[place - start].take()).collect()
+}
+
 /// The name that each line belongs to.
-pub(crate) fn outline(language: Option<Language>, lines: &[&str]) -> Vec<Option<String>> {
+fn outline(language: Option<Language>, lines: &[&str]) -> Vec<Option<String>> {
     let Some(language) = language else {
         return vec![None; lines.len()];
     };

@@ -50,7 +50,8 @@ impl Chat {
 
     pub async fn who_is_working(&self, minutes: u32, include_self: bool) -> Result<String, Error> {
         let viewer = self.viewer();
-        let mut board = self.member.client.call(Activity { minutes: Some(minutes), viewer: viewer.clone() }).await?;
+        let mut board =
+            self.member.client.call(Activity { minutes: Some(minutes), limit: None, viewer: viewer.clone() }).await?;
         let is_wanted = |developer: &str, session: &str| include_self || !viewer.is(developer, session);
         board.sessions.retain(|session| is_wanted(&session.developer, &session.session_id));
         board.claims.retain(|claim| is_wanted(&claim.developer, &claim.session_id));
@@ -78,7 +79,8 @@ impl Chat {
     }
 
     pub async fn contested_files(&self, minutes: u32) -> Result<String, Error> {
-        let board = self.member.client.call(Activity { minutes: Some(minutes), viewer: self.viewer() }).await?;
+        let board =
+            self.member.client.call(Activity { minutes: Some(minutes), limit: None, viewer: self.viewer() }).await?;
         let none = format!("No file has had two editors in the last {} min.", board.window_minutes);
         Ok(listing(board.hot_files.iter().map(words::collision), board.is_partial, none))
     }

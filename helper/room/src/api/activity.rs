@@ -17,8 +17,17 @@ const MAX_FILES: usize = 20;
 #[serde(default)]
 pub struct Activity {
     pub minutes: Option<u32>,
+    /// How many of the newest events to read.
+    pub limit: Option<usize>,
     #[serde(flatten)]
     pub viewer: Viewer,
+}
+
+impl Activity {
+    /// Enough for a heads-up, which every chat asks for.
+    pub fn glance(viewer: Viewer) -> Self {
+        Self { minutes: None, limit: Some(200), viewer }
+    }
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -50,10 +59,11 @@ pub struct Session {
 
 impl Context<'_> {
     /// The window's events, newest first, and whether older ones were left out.
-    pub(super) fn recent(&self, since: i64) -> Result<(Vec<Event>, bool), Error> {
-        let query = format!("SELECT body FROM events WHERE at >= ? ORDER BY at DESC, id DESC LIMIT {MAX_EVENTS}");
-        let mut events: Vec<Event> = self.records(&query, [since])?;
-        let is_partial = events.len() == MAX_EVENTS;
+    pub(super) fn recent(&self, since: i64, limit: Option<usize>) -> Result<(Vec<Event>, bool), Error> {
+        let limit = limit.unwrap_or(MAX_EVENTS).min(MAX_EVENTS);
+        let query = "SELECT body FROM events WHERE at >= ? ORDER BY at DESC, id DESC LIMIT ?";
+        let mut events: Vec<Event> = self.records(query, [since, limit as i64])?;
+        let is_partial = events.len() == limit;
         events.retain(|event| matches!(&*event.event_type, "edit" | "prompt" | "session_end"));
         Ok((events, is_partial))
     }
@@ -102,7 +112,7 @@ impl Call for Activity {
 
     fn answer(self, room: &Context) -> Result<Board, Error> {
         let (window_minutes, since) = room.window(self.minutes, WINDOW);
-        let (events, is_partial) = room.recent(since)?;
+        let (events, is_partial) = room.recent(since, self.limit)?;
         let edited = room.edited(events.clone(), &self.viewer);
         let sessions = room.sessions(&events, &edited, &self.viewer);
         let (hot_files, claims) = (Collision::among(edited, &self.viewer), room.live_claims(&self.viewer)?);
@@ -124,7 +134,7 @@ impl Call for Roster {
 
     fn answer(self, room: &Context) -> Result<Value, Error> {
         let mut seen = HashSet::from([self.viewer.developer.clone()]);
-        let sessions = Activity { minutes: None, viewer: self.viewer }.answer(room)?.sessions;
+        let sessions = Activity { minutes: None, limit: None, viewer: self.viewer }.answer(room)?.sessions;
         let developers = sessions.iter().filter(|session| seen.insert(session.developer.clone())).map(|session| {
             let files = || session.files.iter().take(5);
             let edit = |edit: &Holder| {

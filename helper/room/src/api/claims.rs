@@ -1,5 +1,7 @@
 //! Claims: what a chat says that it is about to work on. They are advice, and they expire.
 
+use std::path::Path;
+
 use handoff::text::{len, line};
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::params;
@@ -9,7 +11,7 @@ use super::{Call, Context, KEPT_FOR, Viewer, is_symbol, items, relative, require
 use crate::db::body;
 use crate::{Error, names};
 
-const MAX_LIVE: usize = 1_000;
+const MAX_LIVE: u32 = 1_000;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -40,7 +42,7 @@ pub struct Overlap {
 impl Claim {
     /// What it shares with `paths` and `symbols`. A path covers everything under it.
     pub(crate) fn shares(&self, paths: &[String], symbols: &[String]) -> Option<Overlap> {
-        let covers = |outer: &str, inner: &str| std::path::Path::new(inner).starts_with(outer);
+        let covers = |outer: &str, inner: &str| Path::new(inner).starts_with(outer);
         let meets = |own: &&String| paths.iter().any(|path| covers(own, path) || covers(path, own));
         let paths: Vec<_> = self.paths.iter().filter(meets).cloned().collect();
         let symbols = names::shared(&self.symbols, symbols);
@@ -62,9 +64,19 @@ impl Context<'_> {
         paths: &[String],
         symbols: &[String],
     ) -> Result<Vec<Claim>, Error> {
-        let others =
-            self.live_claims(viewer)?.into_iter().filter(|claim| !viewer.is(&claim.developer, &claim.session_id));
-        Ok(others.filter_map(|claim| Some(Claim { overlap: Some(claim.shares(paths, symbols)?), ..claim })).collect())
+        // Every check comes here, so SQLite passes over the claims that cannot match.
+        let query = "SELECT body FROM claims WHERE ends_at > ?1 AND id IN (\
+            SELECT claim FROM claimed WHERE term IN (SELECT value FROM json_each(?2)) UNION \
+            SELECT claim FROM json_each(?3) CROSS JOIN claimed WHERE term BETWEEN value || '/' AND value || '0')";
+        let around = paths.iter().flat_map(|path| Path::new(path).ancestors().filter_map(Path::to_str));
+        let terms: Vec<_> = around.chain(symbols.iter().flat_map(|name| name.split('.'))).collect();
+        let claims: Vec<Claim> = self.records(query, params![self.now.as_millisecond(), body(&terms), body(&paths)])?;
+        let others = claims.into_iter().filter(|claim| !viewer.is(&claim.developer, &claim.session_id));
+        let mark = |claim: Claim| {
+            let (overlap, yours) = (Some(claim.shares(paths, symbols)?), claim.developer == viewer.developer);
+            Some(Claim { overlap, yours, ..claim })
+        };
+        Ok(others.filter_map(mark).collect())
     }
 }
 
@@ -101,12 +113,14 @@ impl Call for Stake {
         tidy("branch", &mut self.branch, 200)?;
         let paths: Vec<_> = self.paths.iter().filter_map(|path| relative(path).ok()).collect();
         let (symbols, minutes) = (self.symbols.unwrap_or_default(), self.ttl_minutes.unwrap_or(120));
+        let live = "SELECT count(*) FROM claims WHERE ends_at > ?";
+        let live: u32 = room.db.query_row(live, [room.now.as_millisecond()], |row| row.get(0))?;
         let rules = [
             ((3..=300).contains(&len(self.task.trim())), "task must be 3 to 300 characters."),
             ((1..=50).contains(&paths.len()), "paths must be 1 to 50 files or folders within the repository."),
             (symbols.len() <= 100, "symbols must be at most 100 names."),
             ((5..=480).contains(&minutes), "ttl_minutes must be from 5 to 480."),
-            (room.live_claims(&self.viewer)?.len() < MAX_LIVE, "The room holds 1000 claims. Release some."),
+            (live < MAX_LIVE, "The room holds 1000 claims. Release some."),
         ];
         if let Some((_, rule)) = rules.iter().find(|(holds, _)| !holds) {
             return Err(Error::invalid(rule));
@@ -129,6 +143,10 @@ impl Call for Stake {
         let overlaps = room.others_claims(&self.viewer, &claim.paths, &claim.symbols)?;
         let row = params![claim.id, claim.expires_at.as_millisecond(), body(&claim)];
         room.execute("INSERT INTO claims VALUES (?, ?, ?)", row)?;
+        for term in claim.paths.iter().map(String::as_str).chain(claim.symbols.iter().flat_map(|name| name.split('.')))
+        {
+            room.execute("REPLACE INTO claimed VALUES (?, ?)", [term, &claim.id])?;
+        }
         Ok(Staked { ok: true, claim, overlaps })
     }
 }

@@ -85,7 +85,7 @@ impl Call for Collisions {
 
     fn answer(self, room: &Context) -> Result<Open, Error> {
         let (viewer, (window_minutes, since)) = (&self.viewer, room.window(self.minutes, WINDOW));
-        let (events, is_partial) = room.recent(since)?;
+        let (events, is_partial) = room.recent(since, None)?;
         let mut collisions = Vec::new();
         for collision in Collision::among(room.edited(events, viewer), viewer) {
             let last_edit = collision.parties.iter().map(|party| party.last_touched).max().unwrap_or_default();

@@ -18,7 +18,7 @@ impl Chat {
             return Ok(None);
         }
         let viewer = Viewer::chat(&self.member.membership.developer, &self.id);
-        let board = self.member.client.call(Activity { minutes: None, viewer: viewer.clone() }).await?;
+        let board = self.member.client.call(Activity::glance(viewer.clone())).await?;
         let claims = board.claims.iter().filter(|claim| !viewer.is(&claim.developer, &claim.session_id));
         let claims = claims.filter(|claim| self.is_new(&[&claim.id], ONCE)).map(words::claim);
         let sessions = board.sessions.iter().filter(|session| {

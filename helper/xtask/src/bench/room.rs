@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use room::api::{Check, Event, Stake, Viewer};
+use room::api::{Activity, Check, Event, Stake, Viewer};
 use room::{Client, Team};
 use serde_json::{Value, json};
 use testkit::World;
@@ -111,7 +111,7 @@ fn served(helper: &Path) -> Result<()> {
     Ok(server.wait().map(drop)?)
 }
 
-/// Holds a claim, and times each request. A hook is a new process, so each has a new connection.
+/// Holds a claim, gets one heads-up, and times each request. A hook is a new process, so each has a new connection.
 fn agent(number: u64, team: &Team) -> Result<Vec<Duration>> {
     let client = || Client::remote(team.clone(), String::new());
     let viewer = Viewer::chat(&format!("developer{number}"), &format!("chat{number}"));
@@ -121,6 +121,11 @@ fn agent(number: u64, team: &Team) -> Result<Vec<Duration>> {
     let (mut times, mut dice) = (Vec::new(), fastrand::Rng::with_seed(number));
     for round in 0..EDITS_EACH {
         std::thread::sleep(Duration::from_millis(dice.u64(500..1_500)));
+        if round == number % EDITS_EACH {
+            let start = Instant::now();
+            client().call_blocking(Activity::glance(viewer.clone()))?;
+            times.push(start.elapsed());
+        }
         let file = (number * EDITS_EACH + round) % FILES;
         let (file_path, imports) = (format!("src/file{file}.ts"), format!("name{},name{}", file + 1, file + 2));
         let start = Instant::now();

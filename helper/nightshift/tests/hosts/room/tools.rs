@@ -92,6 +92,10 @@ fn a_claim_warns_and_never_stops() {
         .has("overlaps these")
         .has("\"ana\"");
 
+    bo.call("claim_work", json!({"task": "Tidy one", "paths": ["docs/a/b.md"]})).unwrap();
+    ana.call("has_anyone_touched", json!({"path": "docs"})).unwrap().has("Tidy one");
+    ana.call("has_anyone_touched", json!({"path": "doc"})).unwrap().has("Nobody else");
+
     let cy = Caller::new(&world, "cy");
     cy.check("src/user.ts", "1").has("CLAIMED").has("Rework users").lacks("stopped");
     assert_eq!(cy.check("src/user.ts", "1") + &cy.check("src2/user.ts", "1"), "");
