@@ -64,7 +64,9 @@ fn a_background_job_writes_in_a_worktree_and_comes_back_as_a_patch() {
         format!("echo job >> README.md; printf '\\0\\1' > blob; touch {project}/beside; cat secret {project}/secret");
     world.codex.script(json!([{"shell": shell}, {"text": "The job is done."}]));
     terminal.type_line("/codex --background Extend the readme");
-    let id = terminal.wait_for("completed: Extend the readme").split_once("Job ").unwrap().1[..8].to_owned();
+    let screen = terminal.wait_for(" has started");
+    let id = screen.split_once(" has started").unwrap().0.rsplit(' ').next().unwrap();
+    terminal.wait_for("completed: Extend the readme");
     world.codex.saw().has("OTTER").lacks("WALRUS");
     assert_eq!(
         world.sh("ls; git worktree list | wc -l | tr -d ' '; cat README.md"),
