@@ -28,7 +28,8 @@ let mustAsk = false
 let permissionMode = 'default'
 let failedResponse: unknown = null
 let windows: SessionRateLimit[] = []
-let windowsBefore = windows
+/** As of Claude's last answer, or else the first prompt. Later, a refused title or subagent may have filled them. */
+let windowsBefore: SessionRateLimit[] | undefined
 /** The turn in which Codex spoke last, until it stops. */
 let codexTurn: string | undefined
 
@@ -84,7 +85,12 @@ async function context($: EngineInterface): Promise<Context> {
 }
 
 async function refusal($: EngineInterface): Promise<Refusal> {
-  return { response: failedResponse, windows: (await $.session.usage()).rateLimits, windowsBefore }
+  const { rateLimits } = await $.session.usage()
+  return { response: failedResponse, windows: rateLimits, windowsBefore: windowsBefore ?? windows }
+}
+
+async function noteWindows($: EngineInterface): Promise<void> {
+  windowsBefore = (await $.session.usage()).rateLimits
 }
 
 function show($: EngineInterface, event: Event): void {
@@ -193,6 +199,7 @@ export function register(on: On): void {
 
   on('prompt.submit', async ($, e, next) => {
     const midTurn = e.turnId !== undefined
+    windowsBefore ??= windows
     mustAsk = helper.wants('wantsSteps')
     if (!midTurn && !helper.wants('wantsPrompts')) return next(e)
     const note = find(await ask($, { type: 'prompt', midTurn }), 'note')
@@ -234,10 +241,14 @@ export function register(on: On): void {
     const covered = mustAsk || helper.wants('wantsSteps') ? yield* cover(null) : undefined
     mustAsk = false
     if (covered) return covered
-    ;[failedResponse, windowsBefore] = [null, windows]
-    return yield* fromClaude(next(e), async function* () {
+    failedResponse = null
+    let isRefused = false
+    const result = yield* fromClaude(next(e), async function* () {
+      isRefused = true
       return next.signal.aborted ? undefined : yield* cover(await refusal($))
     })
+    if (!isRefused) noteWindows($).catch(ignore)
+    return result
   })
 
   on('turn.complete', async ($, e, next) => {
@@ -297,7 +308,7 @@ export function register(on: On): void {
     }
     const covered = await byCodex(null)
     if (covered) return covered
-    ;[failedResponse, windowsBefore] = [null, windows]
+    failedResponse = null
     const attempt = next(e)
     const result = await attempt.catch(ignore)
     if (result?.messages) await ask($, { type: 'compacted' })

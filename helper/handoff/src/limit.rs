@@ -43,6 +43,7 @@ pub struct Refusal {
     /// The last failed response, on hosts that show it.
     pub response: Option<Response>,
     pub windows: Vec<Window>,
+    /// When Claude last answered.
     pub windows_before: Vec<Window>,
 }
 

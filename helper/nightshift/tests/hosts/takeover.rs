@@ -89,6 +89,14 @@ fn the_oldest_host_shows_a_per_model_limit_and_the_message_is_sent_again() {
 }
 
 #[test]
+fn a_limit_that_another_request_met_first_is_not_taken_for_credits() {
+    let world = oldest();
+    let agent = json!({"description": "Look", "prompt": "Look around", "run_in_background": false});
+    world.claude.script(json!([{"tool": ["Agent", agent]}, {"limit": 3_600, "wait": 2}]));
+    assert!(!world.chat().say("Send a scout").has("Codex here.").is_error);
+}
+
+#[test]
 fn a_throttle_an_overload_and_credits_are_not_limits() {
     for mut world in [world(), oldest()] {
         world.env.insert("CLAUDE_CODE_MAX_RETRIES".into(), "0".into());
