@@ -1,6 +1,6 @@
 // Generated from protocol.rs. To renew it: UPDATE=1 cargo test wire_types
 
-export const PROTOCOL = 1
+export const PROTOCOL = 2
 
 export type Call = { scene: Scene, context: Context | null, request: Request, };
 
@@ -10,7 +10,7 @@ export type Scene = { session: string, project: string, model: string, permissio
  */
 attended: boolean, };
 
-export type Context = { history: readonly unknown[], denyRules: { rule: string, source: string }[], 
+export type Context = { history: readonly unknown[], authorship: { typed: string[], isPartial: boolean, outputs: Record<string, string> }, denyRules: { rule: string, source: string }[], 
 /**
  * Whether Claude could edit an ordinary project file without asking.
  */
@@ -20,7 +20,7 @@ editsFreely: boolean, dataRules: Array<string>,
  */
 tools: Array<string>, };
 
-export type Request = { "type": "open" } | { "type": "prompt", midTurn: boolean, } | { "type": "step", turn: string, index: number, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "tool", id: string, brief: string | null, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, answer: string | null, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
+export type Request = { "type": "open" } | { "type": "modeChanged" } | { "type": "prompt", midTurn: boolean, } | { "type": "step", turn: string, index: number, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "tool", id: string, brief: string | null, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, answer: string | null, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
 
 export type Choice = "allow" | "allowAll" | "deny";
 

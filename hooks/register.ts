@@ -16,6 +16,8 @@ const DESCRIPTION =
   'Codex sees only the brief. Earlier calls without a brief show what Codex did while it covered for you.'
 const BROWSER_AND_DESKTOP = /^mcp__(Claude_Browser|claude-in-chrome|computer-use)__/
 const SOURCES: SettingsSource[] = ['user', 'project', 'local', 'flag', 'policy']
+/** The most rows of the chat that the host hands over. */
+const MAX_ROWS = 4096
 const DETAILS_KEPT = 500
 const NO_HELPER = "Nightshift's helper is not running. Run `nightshift doctor` in a terminal."
 
@@ -42,12 +44,14 @@ function host($: EngineInterface): Host {
     context: () => context($),
     show: (event) => show($, event),
     scene: async () => {
-      const [session, project, model, surfaces] = await Promise.all([
+      const [session, project, model, surfaces, mode] = await Promise.all([
         $.session.id(),
         $.session.root(),
         $.session.model(),
         $.session.surfaces(),
+        $.state.get({ plugin: 'engine', key: 'mode' }).catch(ignore),
       ])
+      permissionMode = mode?.value ?? permissionMode
       return { session, project, model, permissionMode, attended: surfaces.length > 0 }
     },
   }
@@ -73,15 +77,26 @@ async function context($: EngineInterface): Promise<Context> {
   }
   // The oldest hosts cannot say.
   const dataRules = async (): Promise<string[]> => [...((await $.session.info()).dataRules ?? [])]
-  const [history, rules, mayEdit, organization, offered] = await Promise.all([
+  const [history, rows, inForce, rules, mayEdit, organization, offered] = await Promise.all([
     $.session.messages({ as: 'api' }),
+    $.session.messages(),
+    $.state.get({ plugin: 'engine', key: 'rules' }).catch(ignore),
     Promise.all(SOURCES.map(rulesIn)),
     editsFreely().catch(() => false),
     dataRules().catch(() => []),
     $.tool.list(),
   ])
   const tools = offered.filter((tool) => tool.mcp).map((tool) => tool.name)
-  return { history, denyRules: rules.flat(), editsFreely: mayEdit, dataRules: organization, tools }
+  const unsaved = (inForce?.value?.rules ?? []).filter(
+    ({ behavior, source }) => behavior === 'deny' && ['cli', 'command', 'session'].includes(source),
+  )
+  const results = rows.flatMap((row) => row.toolResults ?? []).filter(({ text }) => text.includes('<system-reminder>'))
+  const authorship = {
+    typed: rows.filter((row) => row.role === 'user' && row.text).map((row) => row.text),
+    isPartial: rows.length >= MAX_ROWS,
+    outputs: Object.fromEntries(results.map(({ tool_use_id, text }) => [tool_use_id, text])),
+  }
+  return { history, authorship, denyRules: [...rules.flat(), ...unsaved], editsFreely: mayEdit, dataRules: organization, tools }
 }
 
 async function refusal($: EngineInterface): Promise<Refusal> {
@@ -194,6 +209,11 @@ export function register(on: On): void {
 
   on('classic.PostToolUse', (_, e, next) => {
     if (!e.agent_id) permissionMode = e.permission_mode ?? permissionMode
+    return next(e)
+  })
+
+  on('state.set', { plugin: 'engine', key: 'mode' }, ($, e, next) => {
+    if (helper.view?.wantsSteps) $.clock.after(0, () => void ask($, { type: 'modeChanged' }))
     return next(e)
   })
 

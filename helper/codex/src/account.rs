@@ -1,9 +1,8 @@
 //! Codex's models and usage limits.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::event::string;
+use crate::wire::{ListedModel, RateLimits, RateWindow};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Model {
@@ -14,23 +13,43 @@ pub struct Model {
     pub efforts: Vec<String>,
 }
 
-impl Model {
-    /// Reads the app-server's `model/list`, or the catalog that `codex debug models` prints.
-    pub(crate) fn list(answer: &Value) -> Vec<Self> {
-        let either = |value: &Value, a: &str, b: &str| value.get(a).or(value.get(b)).cloned().unwrap_or_default();
-        let model = |model: &Value| Self {
-            id: string(&either(model, "slug", "id")),
-            is_default: model["isDefault"] == true,
-            hidden: model["hidden"] == true || model["visibility"].as_str().is_some_and(|shown| shown != "list"),
-            default_effort: string(&either(model, "defaultReasoningEffort", "default_reasoning_level")),
-            efforts: (either(model, "supportedReasoningEfforts", "supported_reasoning_levels")
-                .as_array()
-                .into_iter()
-                .flatten())
-            .map(|effort| string(&either(effort, "reasoningEffort", "effort")))
-            .collect(),
+impl From<ListedModel> for Model {
+    fn from(listed: ListedModel) -> Self {
+        let ListedModel { id, is_default, hidden, default_reasoning_effort, supported_reasoning_efforts } = listed;
+        let efforts = supported_reasoning_efforts.into_iter().map(|option| option.reasoning_effort).collect();
+        Self { id, is_default, hidden, default_effort: default_reasoning_effort, efforts }
+    }
+}
+
+/// What `codex debug models` prints.
+#[derive(Deserialize)]
+pub(crate) struct Catalog {
+    models: Vec<CatalogModel>,
+}
+
+#[derive(Deserialize)]
+struct CatalogModel {
+    slug: String,
+    visibility: String,
+    default_reasoning_level: Option<String>,
+    supported_reasoning_levels: Vec<CatalogEffort>,
+}
+
+#[derive(Deserialize)]
+struct CatalogEffort {
+    effort: String,
+}
+
+impl Catalog {
+    pub fn models(self) -> Vec<Model> {
+        let model = |model: CatalogModel| Model {
+            id: model.slug,
+            is_default: false,
+            hidden: model.visibility != "list",
+            default_effort: model.default_reasoning_level.unwrap_or_default(),
+            efforts: model.supported_reasoning_levels.into_iter().map(|level| level.effort).collect(),
         };
-        either(answer, "data", "models").as_array().into_iter().flatten().map(model).collect()
+        self.models.into_iter().map(model).collect()
     }
 }
 
@@ -51,17 +70,13 @@ pub struct Usage {
 impl Usage {
     const WEEK: i64 = 7 * 24 * 60;
 
-    /// Reads a `rateLimits` object. Other families of limits than Codex's own are passed over.
-    pub(crate) fn read(limits: &Value) -> Option<Self> {
-        let window = |slot: &Value| {
-            Some(Window {
-                used_percent: slot["usedPercent"].as_f64()?,
-                minutes: slot["windowDurationMins"].as_i64().filter(|minutes| *minutes > 0)?,
-                resets_at: slot["resetsAt"].as_i64(),
-            })
+    /// Other families of limits than Codex's own are passed over.
+    pub(crate) fn read(limits: &RateLimits) -> Option<Self> {
+        let window = |&RateWindow { used_percent, window_duration_mins, resets_at }| {
+            Some(Window { used_percent, minutes: window_duration_mins.filter(|minutes| *minutes > 0)?, resets_at })
         };
-        let windows: Vec<_> = [&limits["primary"], &limits["secondary"]].into_iter().filter_map(window).collect();
-        (limits["limitId"].as_str().is_none_or(|id| id == "codex") && !windows.is_empty()).then_some(Self { windows })
+        let windows: Vec<_> = limits.primary.iter().chain(&limits.secondary).filter_map(window).collect();
+        (limits.limit_id.as_deref().is_none_or(|id| id == "codex") && !windows.is_empty()).then_some(Self { windows })
     }
 
     /// The windows that have not reset since they were read.
@@ -91,13 +106,14 @@ mod tests {
 
     #[test]
     fn windows_are_known_by_length_and_other_families_are_passed_over() {
-        let mut limits =
+        let limits =
             json!({"limitId": "codex", "primary": {"usedPercent": 100, "windowDurationMins": 10080, "resetsAt": 9}});
+        let mut limits = RateLimits::deserialize(limits).unwrap();
         let usage = Usage::read(&limits).unwrap();
         assert_eq!((usage.week(0).is_some(), usage.short(0), usage.spent_until(0)), (true, None, Some(9)));
         assert_eq!(usage.week(9), None);
 
-        limits["limitId"] = "codex_other".into();
+        limits.limit_id = Some("codex_other".into());
         assert_eq!(Usage::read(&limits), None);
     }
 }

@@ -3,39 +3,33 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::UnixStream;
 
-use crate::event::string;
 use crate::process::Supervised;
-use crate::rpc::Rpc;
+use crate::rpc::{Body, Rpc};
 use crate::server_turn::{ServerTurn, input};
 use crate::turn::Engine;
-use crate::{Codex, Error, Message, Model, Setup, Turn, TurnSpec, Usage};
+use crate::wire::{self, Hook, Notification};
+use crate::{Codex, Error, Message, Model, Setup, Turn, TurnSpec, Usage, UserConfig};
 
+/// A login in the keychain has no date to go by. A server that has one is trusted for this long, or for one turn.
+const UNDATED_LOGIN_HOLDS: Duration = Duration::from_secs(3);
+/// How long a server may take over a question that needs no network, before it counts as frozen.
+const FROZEN_AFTER: Duration = Duration::from_secs(10);
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A released thread is unlocked at once, a lost network ends the turn, and steering lets a message finish.
 const SETTINGS: &[&str] =
     &["thread_unload_delay_secs=0", "features.unbounded_connection_retries=false", "features.instant_interrupt=false"];
 
-#[derive(Debug, Default, serde::Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Hook {
-    pub command: Option<String>,
-    pub enabled: bool,
-    trust_status: String,
-}
-
-impl Hook {
-    /// Codex passes over any other in silence.
-    pub fn is_approved(&self) -> bool {
-        matches!(&*self.trust_status, "trusted" | "managed")
-    }
-}
+/// Held for the length of a turn, so that its server is not retired.
+pub(crate) type Working = Arc<()>;
 
 /// A running app-server. It ends when the last clone is dropped.
 #[derive(Clone, Debug)]
@@ -48,6 +42,11 @@ struct Inner {
     codex: Codex,
     project: PathBuf,
     login: Option<SystemTime>,
+    started_at: Instant,
+    /// Its model provider needs no login.
+    needs_no_login: AtomicBool,
+    has_run_a_turn: AtomicBool,
+    working: Working,
     /// The parameters that each loaded thread was opened with.
     loaded: Mutex<HashMap<String, Value>>,
     /// A thread that was started ahead of need.
@@ -83,7 +82,9 @@ impl AppServer {
         let rpc = rpc.map_err(|cause| codex.cannot_start(cause))?;
         let client = json!({"name": "nightshift", "title": "Nightshift", "version": env!("CARGO_PKG_VERSION")});
         let hello = json!({"clientInfo": client, "capabilities": {"experimentalApi": true}});
-        rpc.call("initialize", hello).await.map_err(|_| codex.cannot_start("its app-server refused the connection"))?;
+        rpc.command("initialize", hello)
+            .await
+            .map_err(|_| codex.cannot_start("its app-server refused the connection"))?;
         rpc.send(json!({"method": "initialized"})).await;
 
         let (codex, project) = (codex.clone(), project.to_owned());
@@ -93,14 +94,31 @@ impl AppServer {
             codex,
             project,
             login,
+            started_at: Instant::now(),
+            needs_no_login: AtomicBool::new(false),
+            has_run_a_turn: AtomicBool::new(false),
+            working: Working::default(),
             loaded: Mutex::default(),
             spare: Default::default(),
         })))
     }
 
-    /// False once the server has died, or the user has signed in anew: a server keeps the login it started with.
+    /// False once the server has died, or the user may have signed in anew: a server keeps the login it started with.
+    /// Codex's own renewal of its token looks the same, so see [`Self::is_working`] before stopping it.
     pub fn serves(&self, project: &Path) -> bool {
-        self.0.rpc.is_open() && self.0.project == project && self.0.login == self.0.codex.search.login_stamp()
+        let Inner { rpc, login, needs_no_login, has_run_a_turn, started_at, .. } = &*self.0;
+        let is_new = started_at.elapsed() < UNDATED_LOGIN_HOLDS && !has_run_a_turn.load(Ordering::Relaxed);
+        let knows_login = login.is_some() || needs_no_login.load(Ordering::Relaxed) || is_new;
+        rpc.is_open() && self.0.project == project && knows_login && *login == self.0.codex.search.login_stamp()
+    }
+
+    /// Whether a turn is under way.
+    pub fn is_working(&self) -> bool {
+        self.0.rpc.is_open() && Arc::strong_count(&self.0.working) > 1
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.0.process.try_lock().is_ok_and(|mut process| process.has_ended())
     }
 
     /// Whether a turn, or anything else, holds another clone.
@@ -109,34 +127,64 @@ impl AppServer {
     }
 
     pub async fn stop(&self) {
+        self.0.rpc.close();
         self.0.process.lock().await.stop().await;
     }
 
     /// The kind of login: "chatgpt", "apiKey", or "provider" for one that needs none.
     pub async fn login(&self) -> Result<String, Error> {
-        let answer = self.0.rpc.call("account/read", json!({})).await?;
-        match answer["account"]["type"].as_str() {
-            Some(kind) => Ok(kind.to_owned()),
-            None if answer["requiresOpenaiAuth"] == false => Ok("provider".to_owned()),
-            None => Err(Error::SignedOut),
+        let answer: wire::GetAccountResponse = self.0.rpc.call("account/read", json!({})).await?;
+        self.0.needs_no_login.store(!answer.requires_openai_auth, Ordering::Relaxed);
+        match answer.account {
+            Some(account) => Ok(account.kind),
+            None if answer.requires_openai_auth => Err(Error::SignedOut),
+            None => Ok("provider".to_owned()),
         }
     }
 
+    /// The settings in force in the project, from all of Codex's layers. A server that does not answer is stopped.
+    pub async fn settings(&self) -> Result<UserConfig, Error> {
+        #[derive(Deserialize)]
+        struct Effective {
+            config: UserConfig,
+        }
+        let rpc = &self.0.rpc;
+        let ask = async {
+            tokio::try_join!(
+                rpc.call::<Effective>("config/read", json!({"cwd": self.0.project.to_string_lossy()})),
+                rpc.call::<wire::ConfigRequirementsReadResponse>("configRequirements/read", Value::Null),
+            )
+        };
+        let Ok(answers) = tokio::time::timeout(FROZEN_AFTER, ask).await else {
+            self.stop().await;
+            return Err(Error::Died(format!("no answer in {} s", FROZEN_AFTER.as_secs())));
+        };
+        let (Effective { mut config }, managed) = answers.map_err(|error| match error {
+            Error::Failed(cause) => Error::BadConfig { path: self.0.codex.search.codex_home.clone(), cause },
+            other => other,
+        })?;
+        config.allowed_profiles = managed.requirements.and_then(|required| required.allowed_permission_profiles);
+        Ok(config)
+    }
+
     pub async fn models(&self) -> Result<Vec<Model>, Error> {
-        Ok(Model::list(&self.0.rpc.call("model/list", json!({"includeHidden": true})).await?))
+        let listed: wire::ModelListResponse = self.0.rpc.call("model/list", json!({"includeHidden": true})).await?;
+        Ok(listed.data.into_iter().map(Model::from).collect())
     }
 
     /// The hooks that apply in the project.
     pub async fn hooks(&self) -> Result<Vec<Hook>, Error> {
-        let mut answer = self.0.rpc.call("hooks/list", json!({"cwds": [self.0.project.to_string_lossy()]})).await?;
-        let hooks = answer.pointer_mut("/data/0/hooks").map(Value::take).unwrap_or_default();
-        serde_json::from_value(hooks).map_err(|error| Error::Failed(error.to_string()))
+        let params = json!({"cwds": [self.0.project.to_string_lossy()]});
+        let listed: wire::HooksListResponse = self.0.rpc.call("hooks/list", params).await?;
+        Ok(listed.data.into_iter().flat_map(|list| list.hooks).collect())
     }
 
     /// Asks OpenAI for the plan's limits. A login without a plan has none.
     pub async fn read_usage(&self) -> Option<Usage> {
-        let answer = self.0.rpc.call("account/rateLimits/read", json!({})).await.ok()?;
-        Usage::read(&answer["rateLimitsByLimitId"]["codex"]).or_else(|| Usage::read(&answer["rateLimits"]))
+        let answer = self.0.rpc.call::<wire::GetAccountRateLimitsResponse>("account/rateLimits/read", json!({})).await;
+        let answer = answer.inspect_err(|error| tracing::info!(%error, "Codex's limits are unknown")).ok()?;
+        let own = answer.rate_limits_by_limit_id.and_then(|families| Usage::read(families.get("codex")?));
+        own.or_else(|| Usage::read(&answer.rate_limits))
     }
 
     /// The limits that came with a turn, if any did since the last call.
@@ -146,17 +194,20 @@ impl AppServer {
 
     pub async fn start_turn(&self, spec: &TurnSpec) -> Result<Turn, Error> {
         spec.check_size()?;
+        let working = self.0.working.clone();
+        self.0.has_run_a_turn.store(true, Ordering::Relaxed);
         let thread = self.take_thread(spec.thread.as_deref(), &spec.setup).await?;
         if !spec.history.is_empty() {
             let items: Vec<_> = spec.history.iter().map(history_item).collect();
-            self.0.rpc.call("thread/inject_items", json!({"threadId": thread, "items": items})).await?;
+            self.0.rpc.command("thread/inject_items", json!({"threadId": thread, "items": items})).await?;
         }
         let messages = self.0.rpc.listen(&thread);
         let Setup { project, model, effort, .. } = &spec.setup;
         let input = input(&spec.prompt, &spec.images);
         let params = json!({"threadId": thread, "cwd": project.to_string_lossy(), "model": model, "effort": effort, "summary": "auto", "input": input});
-        let id = string(&self.0.rpc.call("turn/start", params).await?["turn"]["id"]);
-        Ok(Turn { engine: Engine::Server(ServerTurn::new(self.clone(), thread.clone(), id, messages)), thread })
+        let id = self.0.rpc.call::<wire::TurnStartResponse>("turn/start", params).await?.turn.id;
+        let engine = Engine::Server(ServerTurn::new(self.clone(), working, thread.clone(), id, messages));
+        Ok(Turn { engine, thread, codex_home: self.0.codex.search.codex_home.clone() })
     }
 
     /// Loads `thread`, or starts a spare one, so that a later turn need not wait for that.
@@ -190,21 +241,26 @@ impl AppServer {
             return;
         }
         let mut messages = self.0.rpc.listen(thread);
-        if self.0.rpc.call("thread/unsubscribe", json!({"threadId": thread})).await.is_ok() {
-            let closed =
-                async { while messages.recv().await.is_some_and(|message| message["method"] != "thread/closed") {} };
-            let _ = tokio::time::timeout(Duration::from_secs(5), closed).await;
+        let unload = async {
+            self.0.rpc.command("thread/unsubscribe", json!({"threadId": thread})).await?;
+            let is_last = |body| matches!(body, Body::Notification(Notification::ThreadClosed {}));
+            while messages.recv().await.is_some_and(|message| !is_last(message.body)) {}
+            Ok::<_, Error>(())
+        };
+        if !matches!(tokio::time::timeout(Duration::from_secs(5), unload).await, Ok(Ok(()))) {
+            tracing::warn!(thread, "the app-server did not let go of a thread");
         }
     }
 
     /// Loads or starts a thread. A loaded one ignores new settings, so it is reloaded when they differ.
     async fn open(&self, thread: Option<&str>, setup: &Setup) -> Result<String, Error> {
+        setup.permissions.check(self.0.codex.version)?;
         let mut params = opening(setup);
         params["model"] = json!(setup.model);
         if let Some(effort) = &setup.effort {
             params["config"]["model_reasoning_effort"] = json!(effort);
         }
-        let opened = match thread {
+        let opened: wire::ThreadStartResponse = match thread {
             Some(thread) if self.is_loaded(thread, setup) => return Ok(thread.to_owned()),
             Some(thread) => {
                 self.release(thread).await;
@@ -219,8 +275,14 @@ impl AppServer {
                 self.0.rpc.call("thread/start", params).await?
             }
         };
-        let thread = string(&opened["thread"]["id"]);
+        let thread = opened.thread.id;
         self.0.loaded.lock().insert(thread.clone(), opening(setup));
+        // An organization's requirements can replace the profile, and Codex reports no error.
+        let in_force = opened.active_permission_profile.map_or(opened.sandbox.kind.clone(), |profile| profile.id);
+        if let Err(error) = setup.permissions.accept(&in_force, opened.sandbox.kind == "readOnly") {
+            self.release(&thread).await;
+            return Err(error);
+        }
         Ok(thread)
     }
 
@@ -237,7 +299,7 @@ impl AppServer {
 fn opening(setup: &Setup) -> Value {
     json!({
         "permissions": setup.permissions.profile(),
-        "config": setup.overrides(),
+        "config": setup.supervised(|_| true),
         "approvalPolicy": if setup.asks { "on-request" } else { "never" },
     })
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::wire::TurnError;
 use crate::{MAX_PROMPT, OLDEST, Version};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -20,6 +21,25 @@ pub enum Error {
     SignedOut,
     #[error("Codex is at its own usage limit.")]
     AtLimit,
+    /// No reset ends this: credits are spent, or a spending cap is reached.
+    #[error("OpenAI refuses Codex's requests: {0} No reset will change that.")]
+    OutOfCredits(String),
+    #[error("Codex's sandbox cannot start ({0}). Run `nightshift doctor`, which names the fix.")]
+    NoSandbox(String),
+    #[error(
+        "Codex is held back: your organization's requirements for Codex replace Nightshift's permissions with {0}, which would let it do more than this chat allows. Ask your administrator to allow the permission profile `nightshift`."
+    )]
+    Overruled(String),
+    #[error(
+        "Codex started a subagent of its own, which Nightshift cannot supervise, so it was stopped. Ask your administrator whether a requirement forces that feature on."
+    )]
+    Unsupervised,
+    #[error(
+        "Codex is held back: {link} is a link, which Codex {version} cannot guard. Update it with `npm install -g @openai/codex@latest`."
+    )]
+    CannotGuard { link: String, version: Version },
+    #[error("Codex's message {0} has a shape that this Nightshift does not know. Upgrade Nightshift.")]
+    NotUnderstood(String),
     #[error("Codex cannot reach OpenAI ({0}). Check your network, then send your message again.")]
     Unreachable(String),
     #[error(
@@ -36,6 +56,16 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn from_turn(TurnError { message, codex_error_info, .. }: &TurnError) -> Self {
+        match (codex_error_info.as_str().unwrap_or_default(), Self::from_message(message)) {
+            ("unauthorized", _) => Self::SignedOut,
+            // Codex gives a plan's limit and spent credits the same code.
+            ("usageLimitExceeded", Self::Failed(message)) => Self::OutOfCredits(message),
+            (code, Self::Failed(message)) if code.ends_with("SpendLimitExceeded") => Self::OutOfCredits(message),
+            (_, error) => error,
+        }
+    }
+
     /// Sorts one of Codex's own messages. `exec` gives nothing but prose, so the words decide on both engines.
     pub(crate) fn from_message(message: &str) -> Self {
         let lower = message.to_lowercase();
@@ -43,6 +73,10 @@ impl Error {
         let message: String = message.trim().chars().take(500).collect();
         if says(&["hit your usage limit"]) {
             Self::AtLimit
+        } else if says(&["out of credits", "spend cap", "spend limit", "quota exceeded", "upgrade to plus:"]) {
+            Self::OutOfCredits(message)
+        } else if says(&["bwrap:", "bubblewrap", "sandbox-exec:"]) {
+            Self::NoSandbox(message)
         } else if says(&["401 unauthorized", "token could not be refreshed", "not logged in"]) {
             Self::SignedOut
         } else if says(&[

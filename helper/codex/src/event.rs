@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use crate::Error;
+use crate::wire::{Change, ChangeKind, Item};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -24,6 +25,8 @@ pub enum Event {
     Approval(Approval),
     /// The request to the model failed and is being sent again. Its answer starts over.
     Retrying(String),
+    /// Something that the user should know, and that is no action.
+    Notice(String),
     /// A sign of life with nothing to show.
     Alive,
     Done(Result<(), Error>),
@@ -34,7 +37,7 @@ pub enum Action {
     Command(String),
     Edit(Vec<FileEdit>),
     Image,
-    /// An MCP tool or a web search.
+    /// An MCP tool, a web search, a look at an image, a pause, or a compaction of the thread.
     Tool {
         name: String,
         input: Value,
@@ -59,6 +62,16 @@ pub struct Finished {
     pub exit_code: Option<i64>,
     pub output: String,
     pub image: Option<PathBuf>,
+    /// The image in Base64, where Codex could not save it.
+    pub unsaved_image: Option<String>,
+}
+
+impl Finished {
+    /// An action that has no outcome but that it happened.
+    pub(crate) fn plain(item: String, action: Action) -> Self {
+        let status = "completed".to_owned();
+        Self { item, action, status, exit_code: None, output: String::new(), image: None, unsaved_image: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,61 +81,64 @@ pub struct Approval {
     pub reason: Option<String>,
 }
 
-pub(crate) fn string(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
+pub(crate) fn started(item: Item) -> Option<Event> {
+    match completed(item)? {
+        Event::Finished(Finished { item, action, .. }) => Some(Event::Started { item, action }),
+        done @ Event::Done(_) => Some(done),
+        _ => None,
+    }
 }
 
-/// Reads an item that acts on the world. The engines spell the same things in two cases.
-pub(crate) fn action(item: &Value) -> Option<Action> {
-    Some(match item["type"].as_str()? {
-        "commandExecution" | "command_execution" => Action::Command(without_shell(item["command"].as_str()?)),
-        "fileChange" | "file_change" => Action::Edit(item["changes"].as_array()?.iter().flat_map(file_edits).collect()),
-        "imageGeneration" => Action::Image,
-        "mcpToolCall" | "mcp_tool_call" => {
-            Action::Tool { name: string(&item["tool"]), input: item["arguments"].clone() }
+pub(crate) fn completed(item: Item) -> Option<Event> {
+    let tool = |id, name: &str, input: Value| Finished::plain(id, Action::Tool { name: name.to_owned(), input });
+    Some(Event::Finished(match item {
+        Item::AgentMessage { id, text } => return Some(Event::Text { item: id, text }),
+        Item::CollabAgentToolCall {} | Item::SubAgentActivity {} => return Some(Event::Done(Err(Error::Unsupervised))),
+        Item::Other => return None,
+        Item::CommandExecution { id, command, status, aggregated_output, exit_code } => {
+            let output = aggregated_output.unwrap_or_default();
+            Finished { status, exit_code, output, ..Finished::plain(id, Action::Command(without_shell(&command))) }
         }
-        "webSearch" | "web_search" => Action::Tool { name: "web search".into(), input: item["query"].clone() },
-        _ => return None,
-    })
-}
-
-pub(crate) fn started(item: &Value) -> Option<Event> {
-    Some(Event::Started { item: string(&item["id"]), action: action(item)? })
-}
-
-pub(crate) fn finished(item: &Value) -> Option<Event> {
-    let tool_text = &item["result"]["content"][0]["text"];
-    let outputs = [
-        &item["aggregatedOutput"],
-        &item["aggregated_output"],
-        &item["error"]["message"],
-        tool_text,
-        &item["failure"]["type"],
-    ];
-    Some(Event::Finished(Finished {
-        item: string(&item["id"]),
-        action: action(item)?,
-        status: item["status"].as_str().unwrap_or("completed").to_owned(),
-        exit_code: item["exitCode"].as_i64().or(item["exit_code"].as_i64()),
-        output: outputs.into_iter().find_map(Value::as_str).unwrap_or_default().to_owned(),
-        image: item["savedPath"].as_str().map(PathBuf::from),
+        Item::FileChange { id, changes, status } => {
+            Finished { status, ..Finished::plain(id, Action::Edit(changes.into_iter().flat_map(file_edits).collect())) }
+        }
+        Item::McpToolCall { id, tool: name, arguments, status, result, error } => {
+            let text = || Some(result?.content.first()?["text"].as_str()?.to_owned());
+            let output = error.map(|error| error.message).or_else(text).unwrap_or_default();
+            Finished { status, output, ..tool(id, &name, arguments) }
+        }
+        Item::ImageGeneration { id, status, saved_path, result, failure } => Finished {
+            status,
+            output: failure.map(|failure| failure.kind).unwrap_or_default(),
+            unsaved_image: Some(result).filter(|data| saved_path.is_none() && !data.is_empty()),
+            image: saved_path,
+            ..Finished::plain(id, Action::Image)
+        },
+        Item::WebSearch { id, query } => tool(id, "web search", query.into()),
+        Item::ImageView { id, path } => tool(id, "image viewer", path.into()),
+        Item::Sleep { id, duration_ms } => tool(id, "a pause of", format!("{} s", duration_ms.div_ceil(1_000)).into()),
+        Item::ContextCompaction { id } => tool(id, "compaction of", "its thread".into()),
     }))
 }
 
 /// A rename is two edits, so that both of its paths are seen.
-fn file_edits(change: &Value) -> Vec<FileEdit> {
-    let kind = change["kind"].as_str().or(change["kind"]["type"].as_str()).unwrap_or("update");
-    let text = change["diff"].as_str().unwrap_or_default();
+fn file_edits(Change { path, kind, diff: text }: Change) -> Vec<FileEdit> {
+    let (kind, moved_to) = match kind {
+        ChangeKind::Named(name) => (name, None),
+        ChangeKind::Detailed { name, move_path } => (name, move_path),
+    };
     let marked = |mark: char| text.lines().map(|line| format!("{mark}{line}\n")).collect::<String>();
-    let diff = match (kind, text.lines().count()) {
+    let diff = match (&*kind, text.lines().count()) {
         ("add", lines @ 1..) => format!("@@ -0,0 +1,{lines} @@\n{}", marked('+')),
         ("delete", lines @ 1..) => format!("@@ -1,{lines} +0,0 @@\n{}", marked('-')),
-        _ => text.to_owned(),
+        _ => text,
     };
-    let edit = |path: &Value, kind: &str, diff| FileEdit { path: string(path).into(), kind: kind.to_owned(), diff };
-    match &change["kind"]["move_path"] {
-        Value::Null => vec![edit(&change["path"], kind, diff)],
-        moved => vec![edit(&change["path"], "delete", String::new()), edit(moved, "add", diff)],
+    match moved_to {
+        None => vec![FileEdit { path, kind, diff }],
+        Some(moved_to) => vec![
+            FileEdit { path, kind: "delete".into(), diff: String::new() },
+            FileEdit { path: moved_to, kind: "add".into(), diff },
+        ],
     }
 }
 

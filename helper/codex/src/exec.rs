@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::process::ChildStdout;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-use crate::event::{self, string};
 use crate::process::Supervised;
 use crate::turn::Engine;
-use crate::{Action, Codex, Error, Event, Finished, Setup, Turn, TurnSpec, UserConfig, Version};
+use crate::wire::{ExecItem, ExecLine};
+use crate::{Action, Codex, Error, Event, Finished, Permissions, Setup, Turn, TurnSpec, Version, event};
 
 const MAX_LINE: usize = 64 << 20;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -27,6 +27,7 @@ pub(crate) struct ExecTurn {
     image_folder: PathBuf,
     images: BTreeSet<PathBuf>,
     ready: VecDeque<Event>,
+    permissions: Permissions,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -47,7 +48,13 @@ impl Codex {
         let mut setup = Setup { asks: false, ..spec.setup.clone() };
         let mut prompt = spec.prompt.clone();
         setup.config.insert("features.unbounded_connection_retries".into(), false.into());
-        let config = UserConfig::read(&self.search.codex_home)?;
+        let config = self.settings(&setup.project).await?;
+        // `exec` refuses a key that it does not know.
+        setup.config = setup.supervised(|feature| config.sets_feature(feature));
+        // `exec` does not report a pause.
+        setup.config.insert("features.sleep_tool".into(), false.into());
+        setup.permissions.check(self.version)?;
+        config.admit(&setup.permissions)?;
         setup.config.extend(config.isolation().into_iter().filter(|_| options.is_isolated));
         if options.is_isolated || (self.version < LEAVES_TRUST_ALONE && !config.has_judged(&setup.project)) {
             // Any verdict keeps Codex from writing its own. This one hides the project's settings, and AGENTS.md too.
@@ -72,8 +79,8 @@ impl Codex {
         let mut process = self.spawn(&args, &setup.project, &prompt, &[]).await?;
         let stdout = process.stdout.take().ok_or_else(|| self.cannot_start("it has no output"))?;
         let lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_LINE));
-        let mut turn =
-            ExecTurn { process, lines, image_folder: PathBuf::new(), images: BTreeSet::new(), ready: VecDeque::new() };
+        let (image_folder, images, ready) = Default::default();
+        let mut turn = ExecTurn { process, lines, image_folder, images, ready, permissions: setup.permissions };
         let thread = tokio::time::timeout(START_TIMEOUT, turn.thread()).await;
         let thread = thread.map_err(|_| self.cannot_start("it opened no thread in a minute"))??;
         // Given an id that is no UUID, Codex quietly starts an empty thread.
@@ -83,7 +90,7 @@ impl Codex {
         }
         turn.image_folder = self.search.codex_home.join("generated_images").join(&thread);
         turn.images = turn.list_images();
-        Ok(Turn { thread, engine: Engine::Exec(Box::new(turn)) })
+        Ok(Turn { thread, codex_home: self.search.codex_home.clone(), engine: Engine::Exec(Box::new(turn)) })
     }
 }
 
@@ -91,7 +98,7 @@ impl ExecTurn {
     pub async fn next(&mut self) -> Event {
         if self.ready.is_empty() {
             let event = match self.line().await {
-                Some(line) => read(&line).unwrap_or(Event::Alive),
+                Some(line) => self.read(line).unwrap_or(Event::Alive),
                 None => Event::Done(Err(Error::Died(self.process.cause_of_death().await))),
             };
             let images = self.list_images();
@@ -107,21 +114,47 @@ impl ExecTurn {
 
     /// Gives Codex a moment to finish writing its thread.
     pub async fn close(mut self) {
-        let _ = tokio::time::timeout(Duration::from_secs(5), async { while self.line().await.is_some() {} }).await;
+        let drain = async { while self.line().await.is_some() {} };
+        if tokio::time::timeout(Duration::from_secs(5), drain).await.is_err() {
+            tracing::info!("codex exec did not exit after its turn");
+        }
         self.stop().await;
     }
 
     async fn thread(&mut self) -> Result<String, Error> {
         while let Some(line) = self.line().await {
-            if line["type"] == "thread.started" {
-                return Ok(string(&line["thread_id"]));
+            if let ExecLine::ThreadStarted { thread_id } = line {
+                return Ok(thread_id);
             }
         }
         Err(Error::from_message(&self.process.cause_of_death().await))
     }
 
-    async fn line(&mut self) -> Option<Value> {
-        Some(serde_json::from_str(&self.lines.next().await?.ok()?).unwrap_or_default())
+    async fn line(&mut self) -> Option<ExecLine> {
+        let line = self.lines.next().await?.inspect_err(|error| tracing::warn!(%error, "codex exec cannot be read"));
+        Some(serde_json::from_str(&line.ok()?).unwrap_or_else(|_| {
+            tracing::warn!("a line of codex exec has an unknown shape");
+            ExecLine::Other
+        }))
+    }
+
+    fn read(&self, line: ExecLine) -> Option<Event> {
+        match line {
+            ExecLine::ItemStarted { item } => event::started(item),
+            ExecLine::ItemCompleted { item: ExecItem::Shared(item) } => event::completed(item),
+            ExecLine::ItemCompleted { item: ExecItem::Reasoning { text } } => Some(Event::Reasoning(text + "\n\n")),
+            // This comes before the first request to the model. It is all there is to go by without an app-server.
+            ExecLine::ItemCompleted { item: ExecItem::Error { message } } => {
+                tracing::warn!("Codex warns: {message}");
+                let (_, required) = message.split_once("`permission_profile` is disallowed by requirements")?;
+                let in_force = required.rsplit('`').nth(1).unwrap_or("another profile");
+                self.permissions.accept(in_force, in_force == ":read-only").err().map(|error| Event::Done(Err(error)))
+            }
+            ExecLine::Error { message } => message.starts_with("Reconnecting").then_some(Event::Retrying(message)),
+            ExecLine::TurnCompleted {} => Some(Event::Done(Ok(()))),
+            ExecLine::TurnFailed { error } => Some(Event::Done(Err(Error::from_message(&error.message)))),
+            ExecLine::ThreadStarted { .. } | ExecLine::Other => None,
+        }
     }
 
     fn list_images(&self) -> BTreeSet<PathBuf> {
@@ -130,32 +163,6 @@ impl ExecTurn {
 }
 
 fn image_made(path: PathBuf) -> Event {
-    let (item, status) = (path.to_string_lossy().into_owned(), "completed".to_owned());
-    Event::Finished(Finished {
-        item,
-        action: Action::Image,
-        status,
-        exit_code: None,
-        output: String::new(),
-        image: Some(path),
-    })
-}
-
-fn read(line: &Value) -> Option<Event> {
-    let item = &line["item"];
-    match (line["type"].as_str()?, item["type"].as_str()) {
-        ("item.completed", Some("agent_message")) => {
-            Some(Event::Text { item: string(&item["id"]), text: string(&item["text"]) })
-        }
-        ("item.completed", Some("reasoning")) => Some(Event::Reasoning(string(&item["text"]) + "\n\n")),
-        ("item.completed", _) => event::finished(item),
-        ("item.started", _) => event::started(item),
-        ("error", _) => line["message"]
-            .as_str()
-            .filter(|text| text.starts_with("Reconnecting"))
-            .map(|text| Event::Retrying(text.into())),
-        ("turn.completed", _) => Some(Event::Done(Ok(()))),
-        ("turn.failed", _) => Some(Event::Done(Err(Error::from_message(line["error"]["message"].as_str()?)))),
-        _ => None,
-    }
+    let item = path.to_string_lossy().into_owned();
+    Event::Finished(Finished { image: Some(path), ..Finished::plain(item, Action::Image) })
 }

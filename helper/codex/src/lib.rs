@@ -2,6 +2,7 @@
 
 mod account;
 mod app_server;
+mod config;
 mod error;
 mod event;
 mod exec;
@@ -9,16 +10,20 @@ mod locate;
 mod permissions;
 pub mod process;
 mod realtime;
+mod rollout;
 mod rpc;
 mod server_turn;
 mod turn;
+pub mod wire;
 
 pub use account::{Model, Usage, Window};
-pub use app_server::{AppServer, Hook};
+pub use app_server::AppServer;
+pub use config::UserConfig;
 pub use error::Error;
 pub use event::{Action, Approval, Event, FileEdit, Finished};
 pub use exec::ExecOptions;
 pub use locate::{Codex, OLDEST, Search, Version};
-pub use permissions::{Access, Permissions, Sandbox, UserConfig};
+pub use permissions::{Access, Permissions, Sandbox};
 pub use realtime::{Call, CallEvent, CallSpec, MAX_SPEECH};
 pub use turn::{MAX_PROMPT, Message, Setup, Turn, TurnSpec};
+pub use wire::Hook;

@@ -6,10 +6,22 @@ use std::time::{Duration, SystemTime};
 
 use tokio::process::Command;
 
+use crate::account::Catalog;
 use crate::process::Supervised;
-use crate::{Error, Model, UserConfig};
+use crate::turn::as_flags;
+use crate::{Error, Model, Permissions, UserConfig};
 
 pub const OLDEST: Version = Version(0, 159, 0);
+
+/// Where version managers keep the user's default Node, relative to the home folder. nvm names its own in a file.
+const DEFAULT_FOLDERS: &[&str] = &[
+    ".local/share/fnm/aliases/default/bin",
+    "Library/Application Support/fnm/aliases/default/bin",
+    ".volta/bin",
+    ".local/share/mise/shims",
+    ".asdf/shims",
+];
+const NVM_FOLDERS: &[&str] = &[".nvm", ".config/nvm"];
 
 /// Where installers put Codex, relative to the home folder.
 const INSTALL_FOLDERS: &[&str] = &[
@@ -17,7 +29,7 @@ const INSTALL_FOLDERS: &[&str] = &[
     ".nvm/versions/node/*/bin",
     ".config/nvm/versions/node/*/bin",
     ".local/share/fnm/node-versions/*/installation/bin",
-    ".volta/bin",
+    "Library/Application Support/fnm/node-versions/*/installation/bin",
     ".bun/bin",
     ".npm-global/bin",
     ".linuxbrew/bin",
@@ -66,19 +78,38 @@ impl Search {
         self.codex_home.join("auth.json").metadata().and_then(|file| file.modified()).ok()
     }
 
-    fn candidates(&self) -> Vec<PathBuf> {
+    /// The programs that the user has chosen, best first: by a setting, on `PATH`, or as a version manager's default.
+    fn chosen(&self) -> Vec<PathBuf> {
         if let Some(program) = &self.program {
             return vec![program.clone()];
         }
-        let home = PathBuf::from(glob::Pattern::escape(&self.home.to_string_lossy()));
-        let installed = INSTALL_FOLDERS.iter().filter_map(|folder| glob::glob(home.join(folder).to_str()?).ok());
-        let folders = std::env::split_paths(&self.path).chain(installed.flatten().flatten());
-        // A relative entry would find a `codex` that the project, or Codex itself, put there.
-        folders
-            .filter(|folder| folder.is_absolute())
-            .filter_map(|folder| which::which(folder.join("codex")).ok())
-            .collect()
+        let nvm = NVM_FOLDERS.iter().filter_map(|folder| nvm_default(&self.home.join(folder)));
+        let defaults = nvm.chain(DEFAULT_FOLDERS.iter().map(|folder| self.home.join(folder)));
+        programs_in(std::env::split_paths(&self.path).chain(defaults))
     }
+
+    fn installed(&self) -> Vec<PathBuf> {
+        let home = PathBuf::from(glob::Pattern::escape(&self.home.to_string_lossy()));
+        let folders = INSTALL_FOLDERS.iter().filter(|_| self.program.is_none());
+        programs_in(folders.filter_map(|folder| glob::glob(home.join(folder).to_str()?).ok()).flatten().flatten())
+    }
+}
+
+fn programs_in(folders: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    // A relative entry would find a `codex` that the project, or Codex itself, put there.
+    folders.filter(|folder| folder.is_absolute()).filter_map(|folder| which::which(folder.join("codex")).ok()).collect()
+}
+
+/// The `bin` folder of nvm's default Node. An alias names a version, the start of one, or another alias.
+fn nvm_default(nvm: &Path) -> Option<PathBuf> {
+    let follow = |alias: &String| Some(std::fs::read_to_string(nvm.join("alias").join(alias)).ok()?.trim().to_owned());
+    let wanted = std::iter::successors(Some("default".to_owned()), follow).take(5).last()?;
+    let start = format!("{}.", wanted.trim_start_matches('v'));
+    let version = |folder: &PathBuf| Version::find(folder.file_name()?.to_str()?.trim_start_matches('v'));
+    let is_wanted =
+        |version: Version| matches!(&*wanted, "node" | "stable") || format!("{version}.").starts_with(&start);
+    let folders = nvm.join("versions/node").read_dir().ok()?.flatten().map(|entry| entry.path());
+    Some(folders.filter(|folder| version(folder).is_some_and(is_wanted)).max_by_key(version)?.join("bin"))
 }
 
 /// An installed Codex that is new enough.
@@ -104,16 +135,23 @@ impl Codex {
         self
     }
 
-    /// The first Codex that works, or what is wrong with the first one found.
+    /// The user's default Codex if it works, or else the newest that does; or what is wrong with the first one found.
     pub async fn locate(search: &Search) -> Result<Self, Error> {
-        let mut first_error = None;
-        for found in search.candidates() {
+        let (mut working, mut errors) = (Vec::new(), Vec::new());
+        for found in search.chosen() {
             match Self::probe(&found, search).await {
                 Ok(codex) => return Ok(codex),
-                Err(error) => first_error = first_error.or(Some(error)),
+                Err(error) => errors.push(error),
             }
         }
-        Err(first_error.unwrap_or(Error::NotInstalled))
+        for found in search.installed() {
+            match Self::probe(&found, search).await {
+                Ok(codex) => working.push(codex),
+                Err(error) => errors.push(error),
+            }
+        }
+        let newest = working.into_iter().max_by_key(|codex| codex.version);
+        newest.ok_or_else(|| errors.into_iter().next().unwrap_or(Error::NotInstalled))
     }
 
     async fn probe(found: &Path, search: &Search) -> Result<Self, Error> {
@@ -130,7 +168,21 @@ impl Codex {
     /// The model catalog, for when there is no app-server to ask.
     pub async fn models(&self) -> Result<Vec<Model>, Error> {
         let catalog = serde_json::from_str(&self.ask(&["debug", "models"]).await?);
-        Ok(Model::list(&catalog.map_err(|error| Error::Failed(error.to_string()))?))
+        catalog.map(Catalog::models).map_err(|_| Error::NotUnderstood("debug models".into()))
+    }
+
+    /// Runs `argv` in `folder`, in Codex's sandbox, with no model involved. Dropping the result ends it.
+    pub async fn sandboxed(
+        &self,
+        folder: &Path,
+        permissions: &Permissions,
+        argv: &[&str],
+    ) -> Result<Supervised, Error> {
+        permissions.check(self.version)?;
+        let mut args = ["sandbox", "--include-managed-config", "-P", permissions.profile()].map(String::from).to_vec();
+        args.extend(as_flags(folder, &permissions.config()));
+        args.extend(["--"].iter().chain(argv).map(|word| (*word).to_owned()));
+        self.spawn(&args, folder, "", &[]).await
     }
 
     /// Whether a login is stored. A custom provider needs none, so this means nothing there.

@@ -3,113 +3,23 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::Error;
+use crate::{Error, Version};
 
 const PROFILE: &str = "nightshift";
+/// The oldest version known to let a denial of a link's target outweigh the right to write the link.
+const CLOSES_LINKS: Version = Version(0, 177, 3);
 
-/// The few keys of the user's `config.toml` that bear on a run.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct UserConfig {
-    pub model: Option<String>,
-    pub model_reasoning_effort: Option<String>,
-    pub model_provider: Option<String>,
-    approval_policy: Option<Value>,
-    sandbox_mode: Option<String>,
-    default_permissions: Option<String>,
-    sandbox_workspace_write: WorkspaceWrite,
-    projects: BTreeMap<PathBuf, Project>,
-    mcp_servers: BTreeMap<String, Extension>,
-    plugins: BTreeMap<String, Extension>,
-    model_providers: BTreeMap<String, Provider>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-struct Provider {
-    env_key: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-struct Extension {
-    enabled: Option<bool>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct WorkspaceWrite {
-    writable_roots: Vec<PathBuf>,
-    network_access: bool,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-struct Project {
-    trust_level: Option<String>,
-}
-
-impl UserConfig {
-    pub fn read(codex_home: &Path) -> Result<Self, Error> {
-        let path = codex_home.join("config.toml");
-        let parsed = match std::fs::read_to_string(&path) {
-            Ok(text) => toml_edit::de::from_str(&text).map_err(|error| error.message().to_owned()),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Self::default()),
-            Err(error) => Err(error.to_string()),
-        };
-        parsed.map_err(|cause| Error::BadConfig { path, cause })
-    }
-
-    /// The sandbox that the user's settings name, or else the project alone.
-    pub fn sandbox(&self) -> Sandbox {
-        match (self.default_permissions.as_deref(), self.sandbox_mode.as_deref()) {
-            (Some(":danger-full-access"), _) | (None, Some("danger-full-access")) => Sandbox::Lifted,
-            (Some(":read-only"), _) | (None, Some("read-only")) => Sandbox::ReadOnly,
-            (Some(profile), _) => Sandbox::Profile(profile.to_owned()),
-            (None, mode) => {
-                let named = mode.map(|_| self.sandbox_workspace_write.clone()).unwrap_or_default();
-                Sandbox::Project { also: named.writable_roots, network: named.network_access }
-            }
-        }
-    }
-
-    /// Whether Codex can use desktop apps. That comes as a plugin or an MCP server called computer-use.
-    pub fn has_desktop_tool(&self) -> bool {
-        let is_desktop = |name: &str| name.replace('_', "-").contains("computer-use");
-        self.mcp_servers
-            .iter()
-            .chain(&self.plugins)
-            .any(|(name, extension)| is_desktop(name) && extension.enabled != Some(false))
-    }
-
-    /// The name of the variable in which the user's model provider expects its key.
-    pub fn key_variable(&self) -> Option<&str> {
-        self.model_providers.get(self.model_provider.as_ref()?)?.env_key.as_deref()
-    }
-
-    /// Overrides that turn off all that reaches past the sandbox. `--ignore-user-config` would hide the provider too.
-    pub(crate) fn isolation(&self) -> Map<String, Value> {
-        let servers = self.mcp_servers.keys().map(|name| (name.clone(), json!({"enabled": false}))).collect();
-        let features = ["apps", "hooks", "plugins"].map(|name| (format!("features.{name}"), false.into()));
-        let rest = [
-            ("mcp_servers", servers),
-            ("notify", json!([])),
-            ("web_search", "disabled".into()),
-            ("shell_environment_policy.inherit", "core".into()),
-        ];
-        features.into_iter().chain(rest.map(|(key, value)| (key.to_owned(), value))).collect()
-    }
-
-    pub fn never_asks(&self) -> bool {
-        self.approval_policy.as_ref().is_some_and(|policy| policy == "never")
-    }
-
-    /// Whether the user has told Codex how far to trust `project`.
-    pub(crate) fn has_judged(&self, project: &Path) -> bool {
-        let root = project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(project);
-        [project, root].iter().any(|folder| self.projects.get(*folder).is_some_and(|entry| entry.trust_level.is_some()))
-    }
-}
+/// Where tools that insist on writing outside the project are sent instead, under the scratch folder.
+const SCRATCH_VARIABLES: &[(&str, &str)] = &[
+    // zsh keeps here-documents under this, and not under TMPDIR.
+    ("TMPPREFIX", "zsh"),
+    ("GOCACHE", "go-build"),
+    ("npm_config_cache", "npm"),
+    ("UV_CACHE_DIR", "uv"),
+    ("CCACHE_DIR", "ccache"),
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sandbox {
@@ -121,7 +31,7 @@ pub enum Sandbox {
     },
     /// A profile of the user's own.
     Profile(String),
-    /// No sandbox at all: no rule can be enforced.
+    /// No sandbox, unless one is needed for the user's own rules.
     Lifted,
 }
 
@@ -138,17 +48,40 @@ pub struct Permissions {
     pub sandbox: Sandbox,
     /// Absolute paths, and paths relative to the project. Only a denied one may be a glob.
     rules: BTreeMap<PathBuf, Access>,
+    /// The strictest of the rules that are the user's own, and so must not be given up.
+    users_strictest: Option<Access>,
     scratch: Option<PathBuf>,
+    closed_link: Option<String>,
 }
 
 impl Permissions {
     pub fn new(sandbox: Sandbox) -> Self {
-        Self { sandbox, rules: BTreeMap::new(), scratch: None }
+        Self { sandbox, rules: BTreeMap::new(), users_strictest: None, scratch: None, closed_link: None }
     }
 
     /// Sets the access to `path`. Of two rules for one path, the stricter holds.
     pub fn limit(&mut self, path: PathBuf, access: Access) {
         self.rules.entry(path).and_modify(|known| *known = access.max(*known)).or_insert(access);
+    }
+
+    /// As [`Self::limit`], for a rule of the user's own. Codex does not run where it cannot be enforced.
+    pub fn enforce(&mut self, path: PathBuf, access: Access) {
+        self.users_strictest = self.users_strictest.max(Some(access));
+        self.limit(path, access);
+    }
+
+    /// Closes `target`, to which the project's `.codex`, `.agents` or `.git` is a link. The sandbox starts only once
+    /// its own guard on such a link is lifted. That makes the target writable, and only a denial outweighs it.
+    pub fn close_link(&mut self, name: &str, target: PathBuf) {
+        self.limit(name.into(), Access::Write);
+        self.limit(target, Access::Deny);
+        self.closed_link = Some(name.to_owned());
+    }
+
+    /// Fails if a Codex of this `version` would start, and not enforce these permissions.
+    pub(crate) fn check(&self, version: Version) -> Result<(), Error> {
+        let link = self.closed_link.clone().filter(|_| version < CLOSES_LINKS && self.sandbox != Sandbox::ReadOnly);
+        link.map_or(Ok(()), |link| Err(Error::CannotGuard { link, version }))
     }
 
     /// Makes the rules for `project` hold both there and in `copy`, where Codex is to work.
@@ -167,31 +100,51 @@ impl Permissions {
         self.scratch = Some(folder);
     }
 
+    fn is_unconfined(&self) -> bool {
+        self.sandbox == Sandbox::Lifted && self.users_strictest.is_none()
+    }
+
     /// The profile's name.
     pub(crate) fn profile(&self) -> &'static str {
-        if self.sandbox == Sandbox::Lifted { ":danger-full-access" } else { PROFILE }
+        if self.is_unconfined() { ":danger-full-access" } else { PROFILE }
+    }
+
+    /// Fails if the profile `in_force` allows more than these permissions do.
+    pub(crate) fn accept(&self, in_force: &str, only_reads: bool) -> Result<(), Error> {
+        let is_narrower = self.is_unconfined() || (only_reads && self.users_strictest != Some(Access::Deny));
+        if in_force == self.profile() || is_narrower { Ok(()) } else { Err(Error::Overruled(format!("`{in_force}`"))) }
+    }
+
+    /// The variables that commands get, so that everyday tools find somewhere to write.
+    pub fn variables(&self) -> Vec<(&'static str, PathBuf)> {
+        let Some(scratch) = self.scratch.as_ref().filter(|_| self.sandbox != Sandbox::Lifted) else {
+            return Vec::new();
+        };
+        let others = SCRATCH_VARIABLES.iter().map(|(name, place)| (*name, scratch.join(place)));
+        others.chain([("TMPDIR", scratch.clone())]).collect()
     }
 
     /// Settings overrides, by dotted key. Without `default_permissions` among them, every turn fails.
     pub(crate) fn config(&self) -> Map<String, Value> {
         let mut config = Map::from_iter([("default_permissions".to_owned(), self.profile().into())]);
-        let mut profile =
-            match &self.sandbox {
-                Sandbox::Lifted => return config,
-                Sandbox::ReadOnly => json!({"extends": ":read-only", "filesystem": {}}),
-                Sandbox::Profile(name) => json!({"extends": name, "filesystem": {}}),
-                Sandbox::Project { also, network } => {
-                    let mut profile = json!({"extends": ":workspace", "network": {"enabled": network}});
-                    profile["filesystem"] = json!({":slash_tmp": "read", ":tmpdir": "read"});
-                    for folder in also.iter().chain(&self.scratch) {
-                        profile["filesystem"][&*folder.to_string_lossy()] = "write".into();
-                    }
-                    config.extend(self.scratch.iter().map(|folder| {
-                        ("shell_environment_policy.set.TMPDIR".to_owned(), folder.to_string_lossy().into())
-                    }));
-                    profile
-                }
-            };
+        if self.is_unconfined() {
+            return config;
+        }
+        let (mut profile, also): (_, &[PathBuf]) = match &self.sandbox {
+            Sandbox::Lifted => (json!({"filesystem": {":root": "write"}, "network": {"enabled": true}}), &[]),
+            Sandbox::ReadOnly => (json!({"extends": ":read-only", "filesystem": {}}), &[]),
+            Sandbox::Profile(name) => (json!({"extends": name, "filesystem": {}}), &[]),
+            Sandbox::Project { also, network } => {
+                let filesystem = json!({":slash_tmp": "read", ":tmpdir": "read"});
+                (json!({"extends": ":workspace", "filesystem": filesystem, "network": {"enabled": network}}), also)
+            }
+        };
+        for folder in also.iter().chain(&self.scratch) {
+            profile["filesystem"][&*folder.to_string_lossy()] = "write".into();
+        }
+        for (name, value) in self.variables() {
+            config.insert(format!("shell_environment_policy.set.{name}"), value.to_string_lossy().into());
+        }
         for (path, access) in &self.rules {
             let table = &mut profile["filesystem"];
             let table = if path.is_absolute() { table } else { &mut table[":workspace_roots"] };

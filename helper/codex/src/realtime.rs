@@ -5,7 +5,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use crate::event::string;
+use crate::rpc::{Body, Incoming};
+use crate::wire::{Notification, ThreadStartResponse};
 use crate::{AppServer, Codex, Error, Message};
 
 /// Codex starts a turn for every task that the voice hands over. This hook ends it before any model request.
@@ -39,7 +40,7 @@ pub enum CallEvent {
 pub struct Call {
     server: AppServer,
     thread: String,
-    messages: mpsc::Receiver<Value>,
+    messages: mpsc::Receiver<Incoming>,
 }
 
 impl Call {
@@ -49,12 +50,10 @@ impl Call {
         server.login().await?;
         let rpc = server.rpc();
         // Codex skips a hook that is not trusted. This trusts ours alone, and for this thread alone.
-        let listed = rpc.call("hooks/list", json!({"cwds": [project.to_string_lossy()]})).await?;
-        let ours = listed["data"][0]["hooks"].as_array().into_iter().flatten().filter(|hook| hook["command"] == REFUSE);
-        let trust: Value =
-            ours.map(|hook| (string(&hook["key"]), json!({"trusted_hash": hook["currentHash"]}))).collect();
+        let ours = server.hooks().await?.into_iter().filter(|hook| hook.command.as_deref() == Some(REFUSE));
+        let trust: Value = ours.map(|hook| (hook.key, json!({"trusted_hash": hook.current_hash}))).collect();
         let thread = json!({"ephemeral": true, "sandbox": "read-only", "approvalPolicy": "never", "config": {"hooks.state": trust}});
-        let thread = string(&rpc.call("thread/start", thread).await?["thread"]["id"]);
+        let thread = rpc.call::<ThreadStartResponse>("thread/start", thread).await?.thread.id;
 
         let messages = rpc.listen(&thread);
         let history: Vec<_> =
@@ -65,36 +64,33 @@ impl Call {
             // It would send OpenAI a map of the machine.
             "includeStartupContext": false,
         });
-        rpc.call("thread/realtime/start", call).await?;
+        rpc.command("thread/realtime/start", call).await?;
         Ok(Self { server, thread, messages })
     }
 
     /// The next event. Nothing is lost if this is cancelled.
     pub async fn next(&mut self) -> CallEvent {
-        while let Some(message) = self.messages.recv().await {
-            let params = &message["params"];
-            let is_user = params["role"] == "user";
-            match message["method"].as_str().unwrap_or_default() {
-                "thread/realtime/sdp" => return CallEvent::Answer(string(&params["sdp"])),
-                "thread/realtime/transcript/delta" => {
-                    return CallEvent::Hearing { is_user, text: string(&params["delta"]) };
+        while let Some(Incoming { body, .. }) = self.messages.recv().await {
+            let Body::Notification(notification) = body else { continue };
+            return match notification {
+                Notification::CallAnswered { sdp } => CallEvent::Answer(sdp),
+                Notification::CallHearing { role, delta } => {
+                    CallEvent::Hearing { is_user: role == "user", text: delta }
                 }
-                "thread/realtime/transcript/done" => {
-                    return CallEvent::Heard { is_user, text: string(&params["text"]) };
+                Notification::CallHeard { role, text } => CallEvent::Heard { is_user: role == "user", text },
+                Notification::CallItem { item } if item["type"] == "handoff_request" => {
+                    CallEvent::Task(item["input_transcript"].as_str().unwrap_or_default().to_owned())
                 }
-                "thread/realtime/itemAdded" if params["item"]["type"] == "handoff_request" => {
-                    return CallEvent::Task(string(&params["item"]["input_transcript"]));
+                Notification::CallFailed { message } => CallEvent::Ended(Some(message)),
+                Notification::CallClosed {} => CallEvent::Ended(None),
+                // The hook has not ended this turn if the user has turned hooks off.
+                Notification::TurnStarted { turn } => {
+                    let (server, turn) = (self.server.clone(), json!({"threadId": self.thread, "turnId": turn.id}));
+                    tokio::spawn(async move { server.rpc().command("turn/interrupt", turn).await });
+                    continue;
                 }
-                "thread/realtime/error" => return CallEvent::Ended(Some(string(&params["message"]))),
-                "thread/realtime/closed" => return CallEvent::Ended(None),
-                // In case the user has turned hooks off.
-                "turn/started" => {
-                    let (server, turn) =
-                        (self.server.clone(), json!({"threadId": self.thread, "turnId": params["turn"]["id"]}));
-                    tokio::spawn(async move { server.rpc().call("turn/interrupt", turn).await });
-                }
-                _ => {}
-            }
+                _ => continue,
+            };
         }
         CallEvent::Ended(Some("Codex stopped unexpectedly".into()))
     }
@@ -111,7 +107,9 @@ impl Call {
 
     pub async fn hang_up(self) {
         drop(self.messages);
-        let _ = self.server.rpc().call("thread/realtime/stop", json!({"threadId": self.thread})).await;
+        if let Err(error) = self.server.rpc().command("thread/realtime/stop", json!({"threadId": self.thread})).await {
+            tracing::info!(%error, "the call could not be ended in good order");
+        }
         self.server.stop().await;
     }
 }

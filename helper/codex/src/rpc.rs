@@ -8,6 +8,8 @@ use std::time::Duration;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use parking_lot::Mutex;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot};
@@ -15,6 +17,7 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, Message};
 
+use crate::wire::{Notification, Request};
 use crate::{Error, Usage};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -24,19 +27,40 @@ const QUEUE: usize = 1_024;
 
 type Socket = WebSocketStream<UnixStream>;
 
-/// Who waits for what. None once the connection has closed.
-type Routes = Option<Waiting>;
+/// A message about one thread.
+#[derive(Debug)]
+pub(crate) struct Incoming {
+    /// The turn that it belongs to, if it names one.
+    pub turn: Option<String>,
+    pub body: Body,
+}
+
+#[derive(Debug)]
+pub(crate) enum Body {
+    Notification(Notification),
+    Request {
+        id: Value,
+        request: Request,
+    },
+    /// A notification that Nightshift has no use for. It is still a sign of life.
+    Ignored,
+    /// A notification that Nightshift needs, in a shape that it does not know.
+    Unreadable {
+        method: String,
+    },
+}
 
 #[derive(Debug, Default)]
 struct Waiting {
     calls: HashMap<u64, oneshot::Sender<Value>>,
-    threads: HashMap<String, mpsc::Sender<Value>>,
+    threads: HashMap<String, mpsc::Sender<Incoming>>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Rpc {
     sink: tokio::sync::Mutex<SplitSink<Socket, Message>>,
-    routes: Mutex<Routes>,
+    /// Who waits for what. None once the connection has closed, or the server has left a call unanswered.
+    waiting: Mutex<Option<Waiting>>,
     next_id: AtomicU64,
     /// The limits that came with the newest response from OpenAI.
     pub usage: Mutex<Option<Usage>>,
@@ -47,51 +71,63 @@ impl Rpc {
         let config = WebSocketConfig::default().max_message_size(Some(MAX_MESSAGE)).max_frame_size(Some(MAX_MESSAGE));
         let (socket, _) = tokio_tungstenite::client_async_with_config("ws://localhost/", stream, Some(config)).await?;
         let (sink, source) = socket.split();
-        let routes = Mutex::new(Some(Waiting::default()));
-        let rpc = Arc::new(Self { sink: sink.into(), routes, next_id: AtomicU64::new(1), usage: Mutex::default() });
+        let waiting = Mutex::new(Some(Waiting::default()));
+        let rpc = Arc::new(Self { sink: sink.into(), waiting, next_id: AtomicU64::new(1), usage: Mutex::default() });
         tokio::spawn(rpc.clone().read(source));
         Ok(rpc)
     }
 
     pub fn is_open(&self) -> bool {
-        self.routes.lock().is_some()
+        self.waiting.lock().is_some()
     }
 
-    pub async fn call(&self, method: &str, params: Value) -> Result<Value, Error> {
+    /// Gives the server up, and wakes all who wait for it.
+    pub fn close(&self) {
+        *self.waiting.lock() = None;
+    }
+
+    pub async fn call<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T, Error> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (sender, reply) = oneshot::channel();
-        self.routes.lock().as_mut().map(|routes| routes.calls.insert(id, sender));
+        self.waiting.lock().as_mut().map(|waiting| waiting.calls.insert(id, sender));
         self.send(json!({"id": id, "method": method, "params": params})).await;
         let reply = tokio::time::timeout(TIMEOUT, reply).await;
-        self.routes.lock().as_mut().map(|routes| routes.calls.remove(&id));
+        self.waiting.lock().as_mut().map(|waiting| waiting.calls.remove(&id));
         let reply = reply.map_err(|_| Error::Died(format!("no answer to {method} in {} s", TIMEOUT.as_secs())))?;
-        let mut reply = reply.map_err(|_| Error::Died("its connection closed".into()))?;
+        let reply = reply.map_err(|_| Error::Died("its connection closed".into()))?;
         match reply["error"]["message"].as_str() {
             Some(message) => Err(Error::from_message(message)),
-            None => Ok(reply["result"].take()),
+            None => T::deserialize(&reply["result"]).map_err(|_| Error::NotUnderstood(method.to_owned())),
         }
     }
 
-    /// A failed send is not reported here: the reader sees the same broken connection and wakes all who wait.
+    /// A call whose result says nothing.
+    pub async fn command(&self, method: &str, params: Value) -> Result<(), Error> {
+        self.call::<IgnoredAny>(method, params).await.map(drop)
+    }
+
+    /// A failed send is only logged: the reader sees the same broken connection, and wakes all who wait.
     pub async fn send(&self, message: Value) {
         let send = async { self.sink.lock().await.send(Message::text(message.to_string())).await };
-        let _ = tokio::time::timeout(TIMEOUT, send).await;
+        if !matches!(tokio::time::timeout(TIMEOUT, send).await, Ok(Ok(()))) {
+            tracing::warn!(method = message["method"].as_str(), "a message did not reach the app-server");
+        }
     }
 
     /// The notifications and requests about `thread` from now on. They end when the connection does.
-    pub fn listen(&self, thread: &str) -> mpsc::Receiver<Value> {
+    pub fn listen(&self, thread: &str) -> mpsc::Receiver<Incoming> {
         let (sender, messages) = mpsc::channel(QUEUE);
-        if let Some(routes) = self.routes.lock().as_mut() {
-            routes.threads.retain(|_, listener| !listener.is_closed());
-            routes.threads.insert(thread.to_owned(), sender);
+        if let Some(waiting) = self.waiting.lock().as_mut() {
+            waiting.threads.retain(|_, listener| !listener.is_closed());
+            waiting.threads.insert(thread.to_owned(), sender);
         }
         messages
     }
 
     /// Turns down a request of the server's that nobody here can serve, so that it does not wait for ever.
-    pub async fn refuse(&self, request: &Value) {
-        let id = &request["id"];
-        self.send(match request["method"].as_str().unwrap_or_default() {
+    pub async fn refuse(&self, id: &Value, method: &str) {
+        tracing::info!(method, "refused a request of Codex's");
+        self.send(match method {
             "item/permissions/requestApproval" => json!({"id": id, "result": {"permissions": {}, "scope": "turn"}}),
             "item/tool/requestUserInput" => json!({"id": id, "result": {"answers": {}}}),
             "mcpServer/elicitation/request" => json!({"id": id, "result": {"action": "decline"}}),
@@ -103,32 +139,57 @@ impl Rpc {
 
     async fn read(self: Arc<Self>, mut source: SplitStream<Socket>) {
         while let Some(Ok(frame)) = source.next().await {
-            if let Ok(message) = serde_json::from_slice(&frame.into_data()) {
-                self.route(message).await;
+            match serde_json::from_slice(&frame.into_data()) {
+                Ok(message) => self.route(message).await,
+                Err(error) => tracing::debug!(%error, "the app-server sent a frame that is not JSON"),
             }
         }
-        *self.routes.lock() = None;
+        self.close();
     }
 
     async fn route(&self, message: Value) {
         let Some(method) = message["method"].as_str() else {
-            let caller = message["id"].as_u64().and_then(|id| self.routes.lock().as_mut()?.calls.remove(&id));
+            let caller = message["id"].as_u64().and_then(|id| self.waiting.lock().as_mut()?.calls.remove(&id));
             caller.map(|caller| caller.send(message));
             return;
         };
-        if let Some(usage) =
-            Usage::read(&message["params"]["rateLimits"]).filter(|_| method == "account/rateLimits/updated")
-        {
-            *self.usage.lock() = Some(usage);
+        let Some(body) = body(method, &message) else { return self.refuse(&message["id"], method).await };
+        match &body {
+            Body::Notification(Notification::LimitsUpdated { rate_limits }) => {
+                Usage::read(rate_limits).into_iter().for_each(|usage| *self.usage.lock() = Some(usage));
+            }
+            Body::Notification(Notification::Warning { message }) => tracing::warn!("Codex warns: {message}"),
+            _ => {}
         }
-        let thread = message["params"]["threadId"].as_str();
-        let listener = thread.and_then(|thread| self.routes.lock().as_ref()?.threads.get(thread).cloned());
-        let unheard = match listener {
-            Some(listener) => listener.send(message).await.err().map(|error| error.0),
-            None => Some(message),
-        };
-        if let Some(request) = unheard.filter(|message| message.get("id").is_some()) {
-            self.refuse(&request).await;
+        let params = &message["params"];
+        let (thread, turn) = (params["threadId"].as_str(), params["turnId"].as_str().or(params["turn"]["id"].as_str()));
+        let listener = thread.and_then(|thread| self.waiting.lock().as_ref()?.threads.get(thread).cloned());
+        if let Some(listener) = listener
+            && listener.send(Incoming { turn: turn.map(str::to_owned), body }).await.is_ok()
+        {
+            return;
+        }
+        if let Some(id) = message.get("id") {
+            self.refuse(id, method).await;
+        } else if method == "turn/started" {
+            tracing::warn!(thread, "Codex began a turn that nobody follows, so it is interrupted");
+            let params = json!({"threadId": thread, "turnId": turn});
+            self.send(json!({"id": "unfollowed", "method": "turn/interrupt", "params": params})).await;
         }
     }
+}
+
+/// Nothing for a request that is not served.
+fn body(method: &str, message: &Value) -> Option<Body> {
+    if let Some(id) = message.get("id") {
+        return Request::deserialize(message).ok().map(|request| Body::Request { id: id.clone(), request });
+    }
+    if !Notification::METHODS.contains(&method) {
+        return Some(Body::Ignored);
+    }
+    Some(Notification::deserialize(message).map(Body::Notification).unwrap_or_else(|_| {
+        // The cause is left out, since serde quotes the text that it could not read.
+        tracing::warn!(method, "a notification of Codex's has an unknown shape");
+        Body::Unreadable { method: method.to_owned() }
+    }))
 }

@@ -7,17 +7,20 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use crate::event::{self, string};
-use crate::{Action, AppServer, Approval, Error, Event};
+use crate::app_server::Working;
+use crate::rpc::{Body, Incoming};
+use crate::wire::{EndedTurn, Item, Notification, Request};
+use crate::{Action, AppServer, Approval, Error, Event, Finished, event};
 
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub(crate) struct ServerTurn {
     server: AppServer,
+    _working: Working,
     thread: String,
     id: String,
-    messages: mpsc::Receiver<Value>,
+    messages: mpsc::Receiver<Incoming>,
     /// Messages that came as deltas, and so are not given again whole.
     streamed: HashSet<String>,
     /// Actions under way. A request to change files names only its item.
@@ -30,76 +33,95 @@ pub(crate) fn input(text: &str, images: &[PathBuf]) -> Vec<Value> {
 }
 
 impl ServerTurn {
-    pub fn new(server: AppServer, thread: String, id: String, messages: mpsc::Receiver<Value>) -> Self {
-        Self { server, thread, id, messages, streamed: HashSet::new(), running: HashMap::new() }
+    pub fn new(
+        server: AppServer,
+        working: Working,
+        thread: String,
+        id: String,
+        messages: mpsc::Receiver<Incoming>,
+    ) -> Self {
+        Self { server, _working: working, thread, id, messages, streamed: HashSet::new(), running: HashMap::new() }
     }
 
     pub async fn next(&mut self) -> Event {
-        let Some(message) = self.messages.recv().await else {
+        let Some(Incoming { turn, body }) = self.messages.recv().await else {
             return Event::Done(Err(self.server.death().await));
         };
-        if message.get("id").is_none() {
-            return self.notification(&message).unwrap_or(Event::Alive);
-        }
-        self.approval(&message).map(Event::Approval).unwrap_or_else(|| {
-            let server = self.server.clone();
-            tokio::spawn(async move { server.rpc().refuse(&message).await });
-            Event::Alive
-        })
+        // A command that an earlier turn left running still reports here.
+        let is_ours = turn.is_none_or(|turn| turn == self.id);
+        let event = match body {
+            Body::Request { id, request } => self.request(id, request),
+            Body::Notification(notification) if is_ours => self.notification(notification),
+            Body::Unreadable { method } if is_ours && method == "turn/completed" => {
+                Some(Event::Done(Err(Error::NotUnderstood(method))))
+            }
+            _ => None,
+        };
+        event.unwrap_or(Event::Alive)
     }
 
-    fn notification(&mut self, message: &Value) -> Option<Event> {
-        let params = &message["params"];
-        // A command that an earlier turn left running still reports here.
-        if params["turnId"].as_str().or(params["turn"]["id"].as_str()).is_some_and(|turn| turn != self.id) {
-            return None;
-        }
-        let (item, id) = (&params["item"], string(&params["item"]["id"]));
-        match message["method"].as_str()? {
-            "item/agentMessage/delta" => {
-                self.streamed.insert(string(&params["itemId"]));
-                Some(Event::Text { item: string(&params["itemId"]), text: string(&params["delta"]) })
+    fn notification(&mut self, notification: Notification) -> Option<Event> {
+        match notification {
+            Notification::MessageDelta { item_id, delta } => {
+                self.streamed.insert(item_id.clone());
+                Some(Event::Text { item: item_id, text: delta })
             }
-            "item/reasoning/summaryTextDelta" => Some(Event::Reasoning(string(&params["delta"]))),
-            "item/reasoning/summaryPartAdded" => Some(Event::Reasoning("\n\n".into())),
-            "item/started" => {
-                self.running.insert(id, event::action(item)?);
-                event::started(item)
+            Notification::ReasoningDelta { delta } => Some(Event::Reasoning(delta)),
+            Notification::ReasoningBreak {} => Some(Event::Reasoning("\n\n".into())),
+            Notification::ItemStarted { item } => {
+                let event = event::started(item)?;
+                if let Event::Started { item, action } = &event {
+                    self.running.insert(item.clone(), action.clone());
+                }
+                Some(event)
             }
-            "item/completed" if item["type"] == "agentMessage" => {
-                (!self.streamed.remove(&id)).then(|| Event::Text { item: id, text: string(&item["text"]) })
+            Notification::ItemCompleted { item: Item::AgentMessage { id, .. } } if self.streamed.remove(&id) => None,
+            Notification::ItemCompleted { item } => {
+                let event = event::completed(item)?;
+                if let Event::Finished(finished) = &event {
+                    self.running.remove(&finished.item);
+                }
+                Some(event)
             }
-            "item/completed" => {
-                self.running.remove(&id);
-                event::finished(item)
+            // Input to a running shell is a command like any other. Without input, Codex only looks at the output.
+            Notification::TerminalInput { item_id, stdin } if !stdin.is_empty() => {
+                let action = Action::Command(format!("(as input) {}", stdin.trim_end()));
+                Some(Event::Finished(Finished::plain(format!("{item_id}-input"), action)))
             }
-            "error" if params["willRetry"] == true => {
-                let error = &params["error"];
-                Some(Event::Retrying(string(
-                    error.get("additionalDetails").filter(|text| text.is_string()).unwrap_or(&error["message"]),
-                )))
+            Notification::ModelRerouted { to_model } => {
+                Some(Event::Notice(format!("OpenAI gave this request to another model, {to_model}.")))
             }
-            "turn/completed" => Some(Event::Done(outcome(&params["turn"]))),
+            Notification::Error { error, will_retry: true } => {
+                Some(Event::Retrying(error.additional_details.unwrap_or(error.message)))
+            }
+            Notification::TurnCompleted { turn } => Some(Event::Done(outcome(turn))),
             _ => None,
         }
     }
 
-    fn approval(&self, request: &Value) -> Option<Approval> {
-        let params = &request["params"];
-        let running = || self.running.get(params["itemId"].as_str()?).cloned();
-        let (action, reason) = match request["method"].as_str()? {
-            "item/commandExecution/requestApproval" => {
-                let command = params["command"].as_str().map(|command| Action::Command(event::without_shell(command)));
-                (command.or_else(running)?, &params["reason"])
+    fn request(&self, id: Value, request: Request) -> Option<Event> {
+        let running = |item: &str| self.running.get(item).cloned();
+        let (method, action, reason) = match request {
+            Request::ApproveCommand { item_id, command, reason } => {
+                let command = command.map(|command| Action::Command(event::without_shell(&command)));
+                ("item/commandExecution/requestApproval", command.or_else(|| running(&item_id)), reason)
             }
-            "item/fileChange/requestApproval" => (running()?, &params["reason"]),
-            "mcpServer/elicitation/request" if params["_meta"]["codex_approval_kind"] == "mcp_tool_call" => (
-                Action::Tool { name: string(&params["serverName"]), input: params["_meta"]["tool_params"].clone() },
-                &params["message"],
-            ),
-            _ => return None,
+            Request::ApproveEdit { item_id, reason } => ("item/fileChange/requestApproval", running(&item_id), reason),
+            Request::Elicit { server_name, message, meta } => {
+                let action = (meta["codex_approval_kind"] == "mcp_tool_call")
+                    .then(|| Action::Tool { name: server_name, input: meta["tool_params"].clone() });
+                ("mcpServer/elicitation/request", action, Some(message))
+            }
         };
-        Some(Approval { request: request["id"].clone(), action, reason: reason.as_str().map(str::to_owned) })
+        let Some(action) = action else {
+            let server = self.server.clone();
+            tokio::spawn(async move { server.rpc().refuse(&id, method).await });
+            return Some(Event::Notice(
+                "Codex or one of its MCP servers asked a question that Nightshift cannot show, so it was declined."
+                    .into(),
+            ));
+        };
+        Some(Event::Approval(Approval { request: id, action, reason }))
     }
 
     pub async fn answer(&self, approval: &Approval, allow: bool) {
@@ -113,30 +135,37 @@ impl ServerTurn {
 
     pub async fn steer(&self, text: &str, images: &[PathBuf]) -> bool {
         let params = json!({"threadId": self.thread, "expectedTurnId": self.id, "input": input(text, images)});
-        self.server.rpc().call("turn/steer", params).await.is_ok()
+        let outcome = self.server.rpc().command("turn/steer", params).await;
+        outcome.inspect_err(|error| tracing::info!(%error, "the turn could not be steered")).is_ok()
     }
 
     pub async fn interrupt(&mut self) {
-        // Closed first, so that a full queue cannot hold up the replies below.
+        // The queue is closed first, so that a full one cannot hold up the replies below.
         self.messages.close();
-        let rpc = self.server.rpc();
-        let stop = async {
-            let _ = rpc.call("turn/interrupt", json!({"threadId": self.thread, "turnId": self.id})).await;
-            // An interrupt leaves shell commands running.
-            rpc.call("thread/backgroundTerminals/clean", json!({"threadId": self.thread})).await
-        };
-        if !matches!(tokio::time::timeout(INTERRUPT_TIMEOUT, stop).await, Ok(Ok(_))) {
+        let params = json!({"threadId": self.thread, "turnId": self.id});
+        let interrupt = tokio::time::timeout(INTERRUPT_TIMEOUT, self.server.rpc().command("turn/interrupt", params));
+        match interrupt.await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::debug!(%error, "the turn had ended before its interrupt"),
+            Err(_) => tracing::warn!("the app-server did not confirm an interrupt"),
+        }
+        self.end_commands().await;
+    }
+
+    /// Neither an interrupt nor the turn's end stops shell commands. A server that cannot stop them is stopped itself.
+    pub async fn end_commands(&self) {
+        let clean = self.server.rpc().command("thread/backgroundTerminals/clean", json!({"threadId": self.thread}));
+        if !matches!(tokio::time::timeout(INTERRUPT_TIMEOUT, clean).await, Ok(Ok(()))) {
+            tracing::warn!("the app-server did not end its commands, so it is stopped");
             self.server.stop().await;
         }
     }
 }
 
-fn outcome(turn: &Value) -> Result<(), Error> {
-    let (message, code) = (turn["error"]["message"].as_str(), turn["error"]["codexErrorInfo"].as_str());
-    match (turn["status"].as_str(), code) {
-        (Some("completed"), _) => Ok(()),
-        (_, Some("usageLimitExceeded")) => Err(Error::AtLimit),
-        (_, Some("unauthorized")) => Err(Error::SignedOut),
-        _ => Err(Error::from_message(message.unwrap_or("its turn was cut off"))),
+fn outcome(turn: EndedTurn) -> Result<(), Error> {
+    match turn.error {
+        _ if turn.status == "completed" => Ok(()),
+        Some(error) => Err(Error::from_turn(&error)),
+        None => Err(Error::Failed("its turn was cut off".into())),
     }
 }

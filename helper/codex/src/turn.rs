@@ -1,15 +1,37 @@
 //! One turn of Codex's, on either engine.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
 use crate::exec::ExecTurn;
 use crate::server_turn::ServerTurn;
-use crate::{Approval, Error, Event, Permissions};
+use crate::{Approval, Error, Event, Permissions, rollout};
 
 /// The most characters that Codex takes in one prompt.
 pub const MAX_PROMPT: usize = 1 << 20;
+
+/// What Codex could do without its client seeing it or being asked: work on after the turn, start agents, grant
+/// itself more, and put questions that have no place on our screen.
+const UNSUPERVISED: &[&str] = &[
+    "agents.enabled",
+    "features.goals",
+    "features.multi_agent",
+    "features.skill_mcp_dependency_install",
+    "features.tool_suggest",
+    "tools.experimental_request_user_input.enabled",
+    "tools.update_plan.enabled",
+];
+/// More of the same: features that are off unless the user switches them on, and that not every Codex knows.
+const UNSUPERVISED_EXTRAS: &[&str] = &[
+    "agent_message_board",
+    "artifact",
+    "config_tools",
+    "exec_permission_approvals",
+    "memories",
+    "multi_agent_v2",
+    "request_permissions_tool",
+];
 
 /// How a thread is set up. Codex forgets most of this on a resume, so it is given every time.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,8 +49,19 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub(crate) fn overrides(&self) -> Map<String, Value> {
+    fn overrides(&self) -> Map<String, Value> {
         self.permissions.config().into_iter().chain(self.config.clone()).collect()
+    }
+
+    /// The overrides for a thread that Nightshift drives. `may_be_on` tells which extra features to switch off.
+    pub(crate) fn supervised(&self, may_be_on: impl Fn(&str) -> bool) -> Map<String, Value> {
+        let mut overrides = self.overrides();
+        overrides.extend(UNSUPERVISED.iter().map(|key| ((*key).to_owned(), false.into())));
+        let extras = UNSUPERVISED_EXTRAS.iter().filter(|name| may_be_on(name));
+        overrides.extend(extras.map(|name| (format!("features.{name}"), false.into())));
+        // Another reviewer would grant approvals that the user never sees.
+        overrides.insert("approvals_reviewer".into(), "user".into());
+        overrides
     }
 
     /// The setup as command-line flags, for `codex exec` and `codex resume`.
@@ -37,9 +70,13 @@ impl Setup {
         overrides.insert("approval_policy".into(), if self.asks { "on-request" } else { "never" }.into());
         overrides.extend(self.model.clone().map(|model| ("model".into(), model.into())));
         overrides.extend(self.effort.clone().map(|effort| ("model_reasoning_effort".into(), effort.into())));
-        let settings = overrides.iter().flat_map(|(key, value)| ["-c".to_owned(), format!("{key}={}", toml(value))]);
-        ["-C".to_owned(), self.project.to_string_lossy().into_owned()].into_iter().chain(settings).collect()
+        as_flags(&self.project, &overrides)
     }
+}
+
+pub(crate) fn as_flags(folder: &Path, overrides: &Map<String, Value>) -> Vec<String> {
+    let settings = overrides.iter().flat_map(|(key, value)| ["-c".to_owned(), format!("{key}={}", toml(value))]);
+    ["-C".to_owned(), folder.to_string_lossy().into_owned()].into_iter().chain(settings).collect()
 }
 
 fn toml(value: &Value) -> String {
@@ -85,6 +122,7 @@ pub(crate) enum Engine {
 pub struct Turn {
     pub thread: String,
     pub(crate) engine: Engine,
+    pub(crate) codex_home: PathBuf,
 }
 
 impl Turn {
@@ -115,6 +153,22 @@ impl Turn {
         match &mut self.engine {
             Engine::Server(turn) => turn.interrupt().await,
             Engine::Exec(turn) => turn.stop().await,
+        }
+    }
+
+    /// Stops the commands that a finished turn has left running.
+    pub async fn end_commands(&mut self) {
+        match &mut self.engine {
+            Engine::Server(turn) => turn.end_commands().await,
+            Engine::Exec(turn) => turn.stop().await,
+        }
+    }
+
+    /// Whether Codex waits for a tool of its own, and not for its model. It reports nothing while a script runs.
+    pub async fn is_in_a_tool(&self) -> bool {
+        match rollout::find(&self.codex_home, &self.thread) {
+            Some(file) => rollout::ends_in_a_call(&file).await,
+            None => false,
         }
     }
 

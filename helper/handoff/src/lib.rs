@@ -9,6 +9,7 @@ pub mod limit;
 mod markup;
 pub mod mask;
 mod note;
+mod reader;
 pub mod replay;
 pub mod spoken;
 pub mod text;

@@ -1,12 +1,15 @@
-//! Tells Claude Code's own markup apart from what the user wrote.
+//! Reads Claude Code's own markup. Whether a text is the user's is decided in [`crate::transcript`].
 
 const OPEN: &str = "<system-reminder>";
 const CLOSE: &str = "</system-reminder>";
+const NOTIFICATION: &str = "<task-notification>";
 
 /// What one piece of user-side text turns out to be.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Piece<'a> {
     Prompt(&'a str),
+    /// Words of the host's own: a skill's body, a hook's feedback, a task's notification.
+    Host(&'a str),
     /// Something the user showed the model: a mentioned file, a `!` command, its output.
     Shown(String),
     Instructions(&'a str),
@@ -37,9 +40,10 @@ pub(crate) fn split_reminders(text: &str) -> (&str, Vec<&str>) {
     (body, reminders)
 }
 
-pub(crate) fn read_text(text: &str) -> Piece<'_> {
-    const NOISE: &[&str] =
-        &["<local-command-", "<user-prompt-submit-hook>", "[Request interrupted", "[Image: ", "[Image source: "];
+/// `is_typed` is whether the host lists `text` among the rows that the user can see.
+pub(crate) fn read_text(text: &str, is_typed: bool) -> Piece<'_> {
+    // The host's marks on the user's behalf, which it lists as the user's rows too.
+    const MARKS: &[&str] = &["<local-command-", "<user-prompt-submit-hook>", "[Request interrupted"];
     let starts = |opening: &str| text.starts_with(opening);
     if starts(SUMMARY_OPENING) {
         Piece::Summary(without_reminders(text))
@@ -53,10 +57,12 @@ pub(crate) fn read_text(text: &str) -> Piece<'_> {
         Piece::Shown(format!("The user ran: {}", inside(text, "bash-input")))
     } else if starts("<bash-stdout>") {
         Piece::Shown(format!("{}{}", inside(text, "bash-stdout"), inside(text, "bash-stderr")))
-    } else if text.trim().is_empty() || NOISE.iter().any(|opening| starts(opening)) {
+    } else if text.trim().is_empty() || MARKS.iter().any(|opening| starts(opening)) || is_image_label(text) {
         Piece::Noise
-    } else {
+    } else if is_typed && !starts(NOTIFICATION) {
         Piece::Prompt(text)
+    } else {
+        Piece::Host(text)
     }
 }
 
@@ -72,11 +78,17 @@ pub(crate) fn read_reminder(text: &str) -> Piece<'_> {
         Piece::Shown(format!("Mentioned file: {input}"))
     } else if let Some(contents) = text.strip_prefix("Result of calling the Read tool:") {
         Piece::Shown(contents.trim_start_matches('\n').to_owned())
-    } else if let Some(at) = text.find("<task-notification>") {
-        Piece::Prompt(&text[at..])
+    } else if let Some(at) = text.find(NOTIFICATION) {
+        Piece::Host(&text[at..])
     } else {
         Piece::Noise
     }
+}
+
+/// The host puts a pasted image's file or size in a block of its own.
+fn is_image_label(text: &str) -> bool {
+    let text = text.trim();
+    (text.starts_with("[Image: ") || text.starts_with("[Image source: ")) && text.ends_with(']') && !text.contains('\n')
 }
 
 fn inside<'a>(text: &'a str, tag: &str) -> &'a str {

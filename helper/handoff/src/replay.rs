@@ -13,6 +13,9 @@ const TOOL_TEXT: usize = 2_000;
 const SHOWN_TEXT: usize = 8_000;
 /// Reserved for what is put around each item: a role tag, or a heading.
 const FRAME: usize = 100;
+/// The most that is kept of one of the host's own texts, such as a skill's body.
+const HOST_TEXT: usize = 30_000;
+const FROM_HOST: &str = "Claude Code itself, and not the user, now says:";
 const OUTPUT_CUT: &str = "[output cut]";
 
 /// How much of the chat Codex may see.
@@ -115,7 +118,7 @@ impl Replay {
         let news =
             transcript.since(seen)?.iter().filter(|entry| entry.speaker() != Some(Speaker::Codex) || is_spoken(entry));
         let news: Vec<_> = news.cloned().collect();
-        news.iter().any(|entry| entry.prompt().is_some()).then(|| Self::build(Vec::new(), &news, options))
+        (!news.is_empty()).then(|| Self::build(Vec::new(), &news, options))
     }
 
     /// History and prompt as one text, for an engine that takes no earlier messages.
@@ -130,8 +133,21 @@ impl Replay {
 
     fn build(pinned: Vec<String>, entries: &[Entry], options: Options) -> Self {
         let at = entries.iter().rposition(|entry| entry.prompt().is_some());
-        let (earlier, rest) = entries.split_at(at.unwrap_or(entries.len()));
+        let (earlier, rest) = entries.split_at(at.unwrap_or(0));
         let request = rest.first().and_then(Entry::prompt);
+        let rest = &rest[usize::from(request.is_some())..];
+        // What the host has said after the assistant's last word is not work done, but what is wanted now.
+        let is_host = |entry: &&Entry| matches!(entry, Entry::Host(_));
+        let (done, wanted) = rest.split_at(rest.len() - rest.iter().rev().take_while(is_host).count());
+        let (done, wanted) = if matches!(done.last(), Some(Entry::Tool(_))) { (rest, &[][..]) } else { (done, wanted) };
+        let wanted = wanted.iter().filter_map(|entry| match entry {
+            Entry::Host(text) => Some(format!(
+                "\n\n{FROM_HOST}\n{}",
+                inert(&clip(&mask::secrets(text), HOST_TEXT.min(options.budget / 4)))
+            )),
+            _ => None,
+        });
+        let wanted: String = wanted.collect();
         let mut prompt = request.map_or("Carry on with the work.", |request| &request.text).to_owned();
         for shown in request.iter().flat_map(|request| &request.shown) {
             prompt = format!("{prompt}\n\n{}", inert(&mask::secrets(shown)));
@@ -143,9 +159,9 @@ impl Replay {
             pinned,
             left_out,
             messages: messages[left_out..].iter().map(|entries| Lines::of(entries, options.context)).collect(),
-            progress: Lines::of(rest.get(1..).unwrap_or_default(), options.context),
+            progress: Lines::of(done, options.context),
         };
-        let room = options.budget.saturating_sub(len(&prompt));
+        let room = options.budget.saturating_sub(len(&prompt) + len(&wanted));
         draft.shed(room);
         let left_out = draft.left_out;
         let (history, progress) = draft.finish(room);
@@ -153,13 +169,14 @@ impl Replay {
             prompt =
                 format!("{prompt}\n\nThis much is already done. Carry on from here, and do not repeat it:\n{progress}");
         }
+        prompt += &wanted;
         Self { history, prompt, left_out, images: request.map(|request| request.images.clone()).unwrap_or_default() }
     }
 }
 
 /// Groups entries into messages: one prompt, or everything the assistant said and did in between.
 pub fn messages(entries: &[Entry]) -> impl Iterator<Item = &[Entry]> {
-    entries.chunk_by(|a, b| a.speaker().is_some() && b.speaker().is_some())
+    entries.chunk_by(|a, b| a.prompt().is_none() && b.prompt().is_none())
 }
 
 /// One message as the replay would give it, after its role.
@@ -192,6 +209,12 @@ impl Lines {
                     }
                     let shown = prompt.shown.iter().filter(|_| context == Context::Full);
                     lines.extend(shown.map(|text| ("[attached]".to_owned(), Some(cut(text, SHOWN_TEXT)))));
+                }
+                Entry::Host(text) => {
+                    lines.push((
+                        "[from Claude Code]".to_owned(),
+                        (context == Context::Full).then(|| cut(text, HOST_TEXT)),
+                    ));
                 }
                 Entry::Said { text, .. } => lines.push((mask::secrets(text), None)),
                 Entry::Tool(call) => {

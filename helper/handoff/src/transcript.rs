@@ -1,39 +1,11 @@
 //! The chat, read out of Claude Code's rows.
 
-use std::collections::HashMap;
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::markup::{self, Piece};
-use crate::{CODEX_MARK, ROW_PREFIX};
-
-/// `/nightshift` commands whose output is news to Codex too.
-const NEWSWORTHY: &[&str] = &["undo"];
-
-/// One message in the form of the Messages API, as the host hands it to a mod.
-#[derive(Debug, Deserialize)]
-pub struct Row {
-    role: String,
-    content: Vec<Block>,
-}
-
-/// Flat rather than a tagged enum, so that unknown kinds parse and large rows are not buffered twice.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Block {
-    #[serde(rename = "type")]
-    kind: String,
-    text: String,
-    id: String,
-    name: String,
-    input: Value,
-    tool_use_id: String,
-    content: Value,
-    is_error: Option<bool>,
-    source: Option<Image>,
-}
+use crate::markup;
+pub use crate::reader::{Authorship, Row};
 
 /// A pasted image.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
@@ -70,15 +42,20 @@ pub struct ToolCall {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Entry {
     Prompt(Prompt),
-    Said { by: Speaker, text: String },
+    Said {
+        by: Speaker,
+        text: String,
+    },
     Tool(ToolCall),
+    /// What Claude Code itself has told the model, such as a skill's body or a Stop hook's feedback.
+    Host(String),
 }
 
 impl Entry {
-    /// Who said or did this; nobody for the user's entries.
+    /// Who said or did this; nobody for the user's entries and the host's.
     pub fn speaker(&self) -> Option<Speaker> {
         match self {
-            Self::Prompt(_) => None,
+            Self::Prompt(_) | Self::Host(_) => None,
             Self::Said { by, .. } | Self::Tool(ToolCall { by, .. }) => Some(*by),
         }
     }
@@ -116,15 +93,18 @@ pub struct Transcript {
     /// What the user has shown since the last prompt. It goes with the next one.
     pub shown: Vec<String>,
     pub(crate) notes: Vec<NoteSeen>,
+    /// How many messages or parts of them had a shape that is not known, and were left out.
+    pub unreadable: usize,
 }
 
 impl Transcript {
+    /// With no word from the host on who wrote what. Any text beside a tool's result then counts as the host's.
     pub fn read(rows: Vec<Row>) -> Self {
-        let mut reader = Reader::default();
-        for row in rows {
-            if row.role == "assistant" { reader.assistant(row.content) } else { reader.user(row.content) }
-        }
-        reader.transcript
+        crate::reader::read(rows, None)
+    }
+
+    pub fn read_by(rows: Vec<Row>, authorship: &Authorship) -> Self {
+        crate::reader::read(rows, Some(authorship))
     }
 
     /// Adds a prompt that has not reached the host's transcript.
@@ -156,6 +136,7 @@ impl Transcript {
         for entry in entries {
             let (Entry::Prompt(Prompt { text, .. })
             | Entry::Said { text, .. }
+            | Entry::Host(text)
             | Entry::Tool(ToolCall { name: text, .. })) = entry;
             hash.update([0]);
             hash.update(text.trim());
@@ -167,109 +148,4 @@ impl Transcript {
 /// Codex's summary, worded so that it is later read back as one.
 pub fn summary_message(summary: &str) -> String {
     format!("{}. Codex wrote this summary of it:\n\n{summary}", markup::SUMMARY_OPENING)
-}
-
-#[derive(Default)]
-struct Reader {
-    transcript: Transcript,
-    /// Where each tool call stands in the entries, until its result comes.
-    calls: HashMap<String, usize>,
-    /// Whether Codex has spoken since the last prompt. A turn that Codex began, Codex finishes.
-    codex_has_turn: bool,
-    newsworthy_command: bool,
-}
-
-impl Reader {
-    fn assistant(&mut self, blocks: Vec<Block>) {
-        for block in blocks {
-            let entries = &mut self.transcript.entries;
-            let unmarked = block.text.strip_prefix(CODEX_MARK);
-            self.codex_has_turn |= unmarked.is_some() || block.id.starts_with(ROW_PREFIX);
-            let by = if self.codex_has_turn { Speaker::Codex } else { Speaker::Claude };
-            match block.kind.as_str() {
-                "text" => entries.push(Entry::Said { by, text: unmarked.unwrap_or(&block.text).trim().to_owned() }),
-                "tool_use" => {
-                    // After such a row, Claude is asked.
-                    let hands_back = ["stopped", "left"].iter().any(|verb| block.input.get(verb).is_some());
-                    self.codex_has_turn &= !(block.id.starts_with(ROW_PREFIX) && hands_back);
-                    self.calls.insert(block.id, entries.len());
-                    let (name, input) = (block.name, block.input);
-                    entries.push(Entry::Tool(ToolCall { by, name, input, output: String::new(), failed: false }));
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn user(&mut self, blocks: Vec<Block>) {
-        let before = self.transcript.entries.len();
-        let mut images = Vec::new();
-        for block in blocks {
-            match block.kind.as_str() {
-                "text" => {
-                    let (body, reminders) = markup::split_reminders(&block.text);
-                    let piece = markup::read_text(body);
-                    self.codex_has_turn &= !matches!(piece, Piece::Prompt(_));
-                    self.take(piece);
-                    self.take_reminders(reminders);
-                }
-                "image" => images.extend(block.source.filter(|image| !image.data.is_empty())),
-                "tool_result" => self.tool_result(block),
-                _ => {}
-            }
-        }
-        if !images.is_empty() && self.transcript.entries.len() == before {
-            self.transcript.push_prompt("(an image, with no text)");
-            self.codex_has_turn = false;
-        }
-        if let Some(Entry::Prompt(prompt)) = self.transcript.entries[before..].last_mut() {
-            prompt.images = images;
-            prompt.shown.append(&mut self.transcript.shown);
-        }
-    }
-
-    fn tool_result(&mut self, block: Block) {
-        let text = match block.content {
-            Value::String(text) => text,
-            Value::Array(parts) => {
-                parts.iter().map(|part| part["text"].as_str().unwrap_or("[not text]")).collect::<Vec<_>>().join("\n")
-            }
-            _ => String::new(),
-        };
-        let (output, reminders) = markup::split_reminders(&text);
-        let call = self.calls.remove(&block.tool_use_id).and_then(|at| self.transcript.entries.get_mut(at));
-        if let Some(Entry::Tool(call)) = call {
-            call.output = output.to_owned();
-            call.failed = block.is_error.unwrap_or(false);
-        }
-        self.take_reminders(reminders);
-    }
-
-    fn take_reminders(&mut self, reminders: Vec<&str>) {
-        for reminder in reminders {
-            self.take(markup::read_reminder(reminder));
-        }
-    }
-
-    fn take(&mut self, piece: Piece) {
-        let transcript = &mut self.transcript;
-        match piece {
-            Piece::Prompt(text) => transcript.push_prompt(text),
-            Piece::Shown(text) => transcript.shown.push(text),
-            Piece::Summary(text) => transcript.summary = Some(text),
-            Piece::Instructions(text) if !transcript.instructions.iter().any(|known| known == text) => {
-                transcript.instructions.push(text.to_owned());
-            }
-            Piece::Note(text) => {
-                let at = transcript.entries.len();
-                transcript.notes.extend(crate::note::turns_in(text).map(|turns| NoteSeen { turns, at }));
-            }
-            Piece::Command { name, args } => {
-                let word = args.split_whitespace().next().unwrap_or_default().to_lowercase();
-                self.newsworthy_command = name == "/nightshift" && NEWSWORTHY.contains(&word.as_str());
-            }
-            Piece::CommandOutput(text) if self.newsworthy_command => transcript.shown.push(text.to_owned()),
-            Piece::Instructions(_) | Piece::CommandOutput(_) | Piece::Noise => {}
-        }
-    }
 }

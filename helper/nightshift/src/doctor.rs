@@ -1,5 +1,8 @@
 //! Checks each link from Claude Code to Codex, one line each, and names the fix. No model is asked anything.
 
+mod claude_settings;
+mod takeover;
+
 use std::fmt::Display;
 use std::path::Path;
 use std::process::Stdio;
@@ -31,6 +34,8 @@ pub async fn run(machine: &Machine) -> bool {
     if let Some(claude) = report.need("Claude Code", claude(machine, &project).await) {
         report.need("Plugin", plugin(machine, &claude).await);
     }
+    let claude_settings = claude_settings::ClaudeSettings::read(machine, &project);
+    report.need("Hooks", claude_settings.allow_hooks());
     let settings = report.need("Settings", settings(machine));
     if let (Some(settings), Some(())) = (&settings, report.need("Project", project_file(&project))) {
         report.want("Takeover", switched_on(machine, settings, &project));
@@ -45,15 +50,24 @@ pub async fn run(machine: &Machine) -> bool {
     }
 
     let codex = report.need("Codex", codex(machine, &settings).await);
-    let config = report.need("Codex settings", codex_config(machine));
-    if let (Some(codex), Some(config), Some(runtime)) = (codex, config, runtime) {
-        let server = report.want("App-server", app_server(&codex, &project, &runtime).await);
-        let has_plan = report.need("Login", login(&codex, &config, server.as_ref()).await);
-        if let Some(server) = server {
-            if has_plan == Some(true) {
-                report.want("Limits", limits(&server).await);
+    if let (Some(codex), Some(runtime)) = (codex, runtime) {
+        let codex =
+            machine.codex_tmp(&project).into_iter().fold(codex, |codex, tmp| codex.with_variable("TMPDIR", tmp));
+        if let Some(config) = report.need("Codex settings", codex_config(machine, &codex, &project).await) {
+            let server = report.want("App-server", app_server(&codex, &project, &runtime).await);
+            let has_plan = report.need("Login", login(&codex, &config, server.as_ref()).await);
+            let trial =
+                takeover::Trial { machine, project: &project, runtime: &runtime, codex: &codex, config: &config };
+            let setup = report.need("Sandbox", trial.run_command(&claude_settings).await);
+            if let Some(server) = server {
+                if let (Some(setup), Some(_)) = (setup, has_plan) {
+                    report.need("Thread", takeover::start_thread(&server, &setup).await);
+                }
+                if has_plan == Some(true) {
+                    report.want("Limits", limits(&server).await);
+                }
+                server.stop().await;
             }
-            server.stop().await;
         }
     }
     report.finish()
@@ -196,10 +210,10 @@ async fn codex(machine: &Machine, settings: &Settings) -> Finding<Codex> {
     found(codex, text)
 }
 
-fn codex_config(machine: &Machine) -> Finding<UserConfig> {
+async fn codex_config(machine: &Machine, codex: &Codex, project: &Path) -> Finding<UserConfig> {
     let path = machine.codex_home.join("config.toml");
     let text = if path.exists() { path.display().to_string() } else { format!("the defaults (no {})", path.display()) };
-    found(UserConfig::read(&machine.codex_home)?, text)
+    found(codex.settings(project).await?, text)
 }
 
 async fn app_server(codex: &Codex, project: &Path, runtime: &Runtime) -> Finding<AppServer> {
@@ -249,9 +263,11 @@ async fn limits(server: &AppServer) -> Finding {
 /// An error without its advice, which would be to run this command.
 fn cause(error: Error) -> String {
     match error {
-        Error::CannotStart { cause, .. } | Error::Failed(cause) | Error::Died(cause) | Error::Unreachable(cause) => {
-            cause
-        }
+        Error::CannotStart { cause, .. }
+        | Error::NoSandbox(cause)
+        | Error::Failed(cause)
+        | Error::Died(cause)
+        | Error::Unreachable(cause) => cause,
         other => other.to_string(),
     }
 }

@@ -4,6 +4,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use handoff::deny::{Anchors, Rule};
+
+use crate::runtime::Runtime;
 
 /// Given to a Codex that answers in Claude's chat. It names a file with that chat's id.
 pub const CHAT_VARIABLE: &str = "NIGHTSHIFT_CHAT_FILE";
@@ -120,6 +123,23 @@ impl Machine {
     pub fn codex_tmp(&self, project: &Path) -> Option<PathBuf> {
         let folder = self.cache.join("tmp").join(store::name(&project.to_string_lossy()));
         (store::private_folder(&folder).is_ok() && !folder.is_symlink()).then_some(folder)
+    }
+
+    /// Claude's deny rules, as they hold in `project`.
+    pub fn rules(&self, project: &Path, rules: &[Rule]) -> sandbox::Rules {
+        sandbox::Rules::new(rules, Anchors { project, home: &self.home, claude_config: &self.claude_config })
+    }
+
+    pub fn own_places(&self, project: &Path, runtime: &Runtime) -> sandbox::OwnPlaces {
+        if let Err(error) = store::private_folder(&self.state) {
+            tracing::warn!(%error, "the state folder cannot be created");
+        }
+        let others = [self.claude_config.clone(), self.home.join(".claude.json"), self.codex_home.join("config.toml")];
+        sandbox::OwnPlaces {
+            scratch: self.codex_tmp(project),
+            private: [&*self.state].into_iter().chain(runtime.folder().parent()).map(Path::to_owned).collect(),
+            settings: self.settings.parent().map(Path::to_owned).into_iter().chain(others).collect(),
+        }
     }
 
     pub fn rooms(&self) -> room::Rooms {

@@ -6,7 +6,7 @@ use handoff::{deny, limit, transcript};
 use serde::{Deserialize, Serialize};
 
 /// Raised whenever a mod and a helper from either side of a change could not work together.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Derives the wire traits for each type, and lists the types for the generator.
 macro_rules! wire {
@@ -48,6 +48,8 @@ wire! {
     Deserialize: pub struct Context {
         #[cfg_attr(test, ts(type = "readonly unknown[]"))]
         pub history: Vec<transcript::Row>,
+        #[cfg_attr(test, ts(type = "{ typed: string[], isPartial: boolean, outputs: Record<string, string> }"))]
+        pub authorship: transcript::Authorship,
         #[cfg_attr(test, ts(type = "{ rule: string, source: string }[]"))]
         pub deny_rules: Vec<deny::Rule>,
         /// Whether Claude could edit an ordinary project file without asking.
@@ -61,6 +63,8 @@ wire! {
     Deserialize: pub enum Request {
         /// The chat has started, or another has taken its place.
         Open,
+        /// The permission mode has changed.
+        ModeChanged,
         Prompt { mid_turn: bool },
         /// A model request is about to be made or, with `refusal`, has ended without an answer.
         Step {

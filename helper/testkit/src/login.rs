@@ -41,12 +41,12 @@ pub fn api_key() -> Value {
     json!({"auth_mode": "apikey", "OPENAI_API_KEY": "sk-made-up"})
 }
 
-pub fn chatgpt(account: &str) -> Value {
+pub fn chatgpt(account: &str, plan: &str) -> Value {
     let claims = json!({
         "email": "user@example.com",
         "exp": crate::now() + 30 * 86_400,
         "https://api.openai.com/auth": {
-            "chatgpt_account_id": account, "chatgpt_user_id": format!("user-{account}"), "chatgpt_plan_type": "plus",
+            "chatgpt_account_id": account, "chatgpt_user_id": format!("user-{account}"), "chatgpt_plan_type": plan,
         },
     });
     let token = [r#"{"alg":"none"}"#, &claims.to_string(), "unsigned"].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part));

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio_rustls::TlsAcceptor;
 
 use crate::server::{Reply, Request, Server, seconds};
-use crate::{Voice, now, responses};
+use crate::{Voice, login, now, responses};
 
 const WINDOW_NAMES: [&str; 2] = ["primary", "secondary"];
 
@@ -62,6 +62,7 @@ impl OpenAi {
     /// - `reasoning`: a reasoning summary, sent first.
     /// - `shell`, `patch`, `js`: a command, a patch, or any code for the `exec` tool.
     /// - `mcp`: `[server, tool, arguments]` of a direct call of an MCP tool.
+    /// - `call`: `[name, arguments]` of a direct call, in whichever namespace offers that tool.
     /// - `item`, `events`: a raw output item, and raw stream events.
     /// - `wait`: seconds before the response.
     /// - `drop: true`: end the stream before the response is complete.
@@ -96,6 +97,12 @@ impl OpenAi {
     /// The last model request's input as JSON text, or nothing.
     pub fn saw(&self) -> String {
         self.state.lock().bodies("/responses").last().map(|body| body["input"].to_string()).unwrap_or_default()
+    }
+
+    /// The names of the tools that the last model request offers for direct calls.
+    pub fn tools(&self) -> Vec<String> {
+        let requests = self.requests();
+        requests.last().map(responses::offered).unwrap_or_default().into_iter().map(|(_, name)| name).collect()
     }
 
     /// The ChatGPT account of the last model request.
@@ -168,6 +175,8 @@ impl State {
                 "id": self.account, "plan_type": "plus",
                 "workspace_backend_origin": "NO_CONSTRAINT", "account_routing_override": "NO_CONSTRAINT",
             }]}))
+        } else if path.ends_with("/oauth/token") {
+            Some(login::chatgpt(&self.account, "plus")["tokens"].take())
         } else if path.ends_with("/usage") {
             Some(self.usage())
         } else if path.ends_with("/images/generations") || path.ends_with("/images/edits") {
@@ -203,7 +212,7 @@ impl State {
             Reply::json(status as u16, body)
         } else {
             self.answered += 1;
-            Reply::stream(responses::events(self.answered, &step))
+            Reply::stream(responses::events(self.answered, &step, body))
         };
         for (name, &(percent, minutes, resets_at)) in WINDOW_NAMES.into_iter().zip(&self.windows) {
             reply = reply

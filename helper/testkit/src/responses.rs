@@ -23,7 +23,19 @@ pub fn inline_step(input: &Value) -> Option<Value> {
     None
 }
 
-pub fn events(number: u64, step: &Value) -> Vec<Event> {
+/// The namespace and name of each tool that `request` offers for direct calls.
+pub fn offered(request: &Value) -> Vec<(Value, String)> {
+    let added = request["input"].as_array().into_iter().flatten().filter(|item| item["type"] == "additional_tools");
+    let listed = added.chain([request]).flat_map(|holder| holder["tools"].as_array().into_iter().flatten());
+    let name = |tool: &Value| tool["name"].as_str().or(tool["type"].as_str()).unwrap_or_default().to_owned();
+    let flatten = |entry: &Value| match entry["tools"].as_array() {
+        Some(tools) => tools.iter().map(|tool| (entry["name"].clone(), name(tool))).collect(),
+        None => vec![(Value::Null, name(entry))],
+    };
+    listed.flat_map(flatten).collect()
+}
+
+pub fn events(number: u64, step: &Value, request: &Value) -> Vec<Event> {
     let id = |prefix: &str| format!("{prefix}_{number}");
     let added = |item: &Value| Event::from(json!({"type": "response.output_item.added", "item": item}));
     let done = |item: Value| Event::from(json!({"type": "response.output_item.done", "item": item}));
@@ -57,6 +69,11 @@ pub fn events(number: u64, step: &Value) -> Vec<Event> {
     if let Some([server, tool, arguments]) = step["mcp"].as_array().map(Vec::as_slice) {
         let namespace = format!("mcp__{}", server.as_str().unwrap_or_default());
         events.push(done(json!({"type": "function_call", "call_id": id("mcp"), "namespace": namespace, "name": tool, "arguments": arguments.to_string()})));
+    }
+    if let Some([name, arguments]) = step["call"].as_array().map(Vec::as_slice) {
+        let namespace =
+            offered(request).into_iter().find(|(_, offered)| name == offered).map(|(namespace, _)| namespace);
+        events.push(done(json!({"type": "function_call", "call_id": id("direct"), "namespace": namespace, "name": name, "arguments": arguments.to_string()})));
     }
     if let Some(mut item) = step["item"].as_object().cloned() {
         item.entry("call_id").or_insert(id("item").into());

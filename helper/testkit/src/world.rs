@@ -213,7 +213,24 @@ impl World {
     /// Signs Codex in to a made-up ChatGPT account.
     pub fn sign_in(&self, account_id: &str) {
         self.codex.set_account(account_id);
-        write(&self.auth_file(), login::chatgpt(account_id).to_string());
+        write(&self.auth_file(), login::chatgpt(account_id, "plus").to_string());
+    }
+
+    /// Signs Codex in to an organization that has these `requirements`, in TOML.
+    pub fn join_organization(&self, requirements: &str) {
+        let managed = json!([{"id": "1", "name": "Policy", "contents": requirements}]);
+        self.codex.route("/config/bundle", 200, json!({"requirements_toml": {"enterprise_managed": managed}}));
+        write(&self.auth_file(), login::chatgpt("acct-mock", "enterprise").to_string());
+    }
+
+    /// Adds to Codex's `config.toml`.
+    pub fn configure_codex(&self, toml: &str) {
+        write(&self.home.join(".codex/config.toml"), format!("{}{toml}\n", self.codex_config()));
+    }
+
+    /// Replaces Claude Code's settings for the project.
+    pub fn claude_settings(&self, settings: Value) {
+        self.write(".claude/settings.json", settings.to_string());
     }
 
     pub fn sign_out(&self) {

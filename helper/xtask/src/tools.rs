@@ -13,10 +13,18 @@ type Package = (&'static str, &'static [&'static str]);
 const ALSA: &[Package] =
     &[("pkg-config", &["pkg-config", "--version"]), ("libasound2-dev", &["pkg-config", "--exists", "alsa"])];
 /// Homebrew has the same names for these.
-const WORLDS: &[Package] =
-    &[("git", &["git", "--version"]), ("tmux", &["tmux", "-V"]), ("chromium", &["chromium", "--version"])];
-/// For reaching OpenClaw over SSH, on Linux. macOS has all three.
-const SSH: &[Package] = &[
+const WORLDS: &[Package] = &[
+    ("git", &["git", "--version"]),
+    ("tmux", &["tmux", "-V"]),
+    ("zsh", &["zsh", "--version"]),
+    ("chromium", &["chromium", "--version"]),
+];
+/// For the slow tests, on Linux: OpenClaw over SSH, a keychain, and everyday tools in the sandbox.
+const SLOW: &[Package] = &[
+    ("dbus", &["dbus-daemon", "--version"]),
+    ("gnome-keyring", &["gnome-keyring-daemon", "--version"]),
+    ("golang-go", &["go", "version"]),
+    ("python3-venv", &["/usr/bin/python3", "-c", "import ensurepip"]),
     ("openssh-client", &["ssh", "-V"]),
     ("openssh-server", &["test", "-x", testkit::Sshd::PROGRAM]),
     ("sudo", &["sudo", "-V"]),
@@ -52,7 +60,9 @@ pub fn prepare_worlds() -> Result<()> {
 
 /// Installs what only the ignored tests run.
 pub fn prepare_slow_tests() -> Result<()> {
-    install_packages(SSH)?;
+    if cfg!(target_os = "linux") {
+        install_packages(SLOW)?;
+    }
     testkit::Hosts::oldest();
     testkit::hosts::openclaw();
     Ok(())

@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow, ensure};
 use codex::Version;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use super::{MARKETPLACE, PLUGIN, run_host};
 use crate::machine::Machine;
@@ -83,10 +84,30 @@ impl<'a> Claude<'a> {
     }
 
     pub(super) async fn register(&self, folder: &Path) -> anyhow::Result<()> {
+        let settings = self.machine.claude_config.join("settings.json");
+        if is_read_only(&settings) {
+            return self.register_by_hand(&settings, folder).await;
+        }
         // Claude Code keeps the source and the copy that it has for as long as the version number stands.
         self.forget().await?;
         self.run(&["plugin".as_ref(), "marketplace".as_ref(), "add".as_ref(), folder.as_os_str()]).await?;
         self.run(&["plugin", "install", PLUGIN]).await.map(drop)
+    }
+
+    /// Settings that Nix or a dotfile manager keeps read-only must be changed where they are made.
+    async fn register_by_hand(&self, settings: &Path, folder: &Path) -> anyhow::Result<()> {
+        let source = json!({"source": {"source": "directory", "path": folder.to_string_lossy()}});
+        let entries = json!({"enabledPlugins": {PLUGIN: true}, "extraKnownMarketplaces": {MARKETPLACE: source}});
+        let written: Value = serde_json::from_str(&store::read_text(settings)?).unwrap_or_default();
+        let has_entries =
+            written["enabledPlugins"][PLUGIN] == true && written["extraKnownMarketplaces"][MARKETPLACE] == source;
+        ensure!(
+            has_entries,
+            "{} is read-only, so Claude Code cannot add the plugin to it. Add these entries where you make that file, \
+             then run `nightshift install` again:\n{entries:#}",
+            settings.display()
+        );
+        Ok(())
     }
 
     /// Removes the marketplace, wherever it came from, and the plugin with it. False if there was none.
@@ -108,6 +129,11 @@ impl<'a> Claude<'a> {
     pub async fn run(&self, args: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
         run_host(self.machine, &self.program, self.cwd, args).await
     }
+}
+
+fn is_read_only(file: &Path) -> bool {
+    file.metadata()
+        .is_ok_and(|found| found.permissions().readonly() || std::fs::File::options().append(true).open(file).is_err())
 }
 
 pub fn cached_copies(machine: &Machine) -> PathBuf {

@@ -13,6 +13,7 @@ use crate::protocol::Scene;
 use crate::settings::Settings;
 
 const FRESH_FOR: i64 = 5 * 60;
+const SIGNED_OUT_FOR: i64 = 60;
 /// How soon a reading by another chat shows in this one.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 const WAIT_FOR_READER: Duration = Duration::from_secs(20);
@@ -31,6 +32,8 @@ pub struct Account {
     pub problem: Option<String>,
     /// The model and effort in the user's Codex settings.
     configured: (Option<String>, Option<String>),
+    /// The models come from a provider of the user's own, and `models` does not list them.
+    pub has_custom_provider: bool,
 }
 
 impl Account {
@@ -101,11 +104,17 @@ impl Serve {
     }
 
     async fn read_account(&self, scene: &Scene, settings: &Settings, _lock: Option<std::fs::File>) -> Account {
-        let config = UserConfig::read(&self.machine.codex_home).unwrap_or_default();
-        let mut account = Account { configured: (config.model, config.model_reasoning_effort), ..Account::default() };
+        let mut account = Account::default();
         let outcome = async {
             let codex = self.engines.codex(settings).await?;
-            match self.engines.server(settings, &scene.project).await {
+            let server = self.engines.server(settings, &scene.project).await;
+            let config = match &server {
+                Ok(server) => server.settings().await?,
+                Err(_) => UserConfig::from_files(&self.machine.codex_home, &scene.project)?,
+            };
+            account.has_custom_provider = config.has_custom_provider();
+            account.configured = (config.model, config.model_reasoning_effort);
+            match server {
                 Ok(server) => {
                     account.models = server.models().await?;
                     account.kind = Some(server.login().await?);
@@ -123,12 +132,15 @@ impl Serve {
 
     fn cached_account(&self) -> Option<Account> {
         let (now, login) = (Timestamp::now().as_second(), self.machine.search(None).login_stamp());
-        let is_fresh =
-            |account: &Account| (0..FRESH_FOR).contains(&now.saturating_sub(account.read_at)) && account.login == login;
+        let is_fresh = |account: &Account| {
+            // Signing in to the keychain changes no file, so only asking again can show it.
+            let fresh_for = if login.is_none() && account.kind.is_none() { SIGNED_OUT_FOR } else { FRESH_FOR };
+            (0..fresh_for).contains(&now.saturating_sub(account.read_at)) && account.login == login
+        };
+        let file = self.account_file();
         let mut state = self.state.lock();
         // Our own reading serves where the cache cannot be written.
-        state.account =
-            store::load(&self.account_file()).ok().filter(is_fresh).or(Some(state.account.clone()).filter(is_fresh))?;
+        state.account = store::load(&file).ok().filter(is_fresh).or(Some(state.account.clone()).filter(is_fresh))?;
         Some(state.account.clone())
     }
 
@@ -150,6 +162,11 @@ impl Serve {
     }
 
     fn account_file(&self) -> PathBuf {
-        self.machine.cache.join(format!("codex-{}.json", store::name(&self.machine.codex_home.to_string_lossy())))
+        // A project with Codex settings of its own may have another model, or another provider.
+        let (home, project) =
+            (&self.machine.codex_home, self.state.lock().scene.as_ref().map(|scene| scene.project.clone()));
+        let own = project.and_then(|project| UserConfig::project_folders(home, &project).into_iter().next());
+        let key = home.to_string_lossy() + own.as_ref().map(|folder| folder.to_string_lossy()).unwrap_or_default();
+        self.machine.cache.join(format!("codex-{}.json", store::name(&key)))
     }
 }

@@ -51,10 +51,12 @@ impl<'a> Approvals<'a> {
     fn decided(&self, action: &Action) -> Option<bool> {
         let Job { permit, chat, .. } = self.job;
         match action {
-            Action::Edit(edits) if edits.iter().any(|edit| permit.is_denied(&edit.path)) => Some(false),
+            // An organization can make Codex ask, also in plan mode.
+            _ if permit.edits == Edits::Never => Some(false),
+            Action::Edit(edits) if edits.iter().any(|edit| permit.rules.is_denied(&edit.path)) => Some(false),
             Action::Edit(_) if self.is_first_edit(action) && chat.read(|stored| stored.edits_allowed) => Some(true),
             // "Allow all" was said of ordinary work, and does not reach the host's own files.
-            Action::Edit(edits) if edits.iter().any(|edit| permit.is_protected(&edit.path)) => None,
+            Action::Edit(edits) if edits.iter().any(|edit| permit.rules.is_protected(&edit.path)) => None,
             _ => self.allows_all.then_some(true),
         }
     }
@@ -63,7 +65,7 @@ impl<'a> Approvals<'a> {
     fn is_first_edit(&self, action: &Action) -> bool {
         let permit = &self.job.permit;
         permit.edits == Edits::AskFirst
-            && matches!(action, Action::Edit(edits) if edits.iter().all(|edit| permit.is_ordinary(&edit.path)))
+            && matches!(action, Action::Edit(edits) if edits.iter().all(|edit| permit.rules.is_ordinary(&edit.path)))
     }
 
     async fn ask(&mut self, approval: &Approval) -> bool {

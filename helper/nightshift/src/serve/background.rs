@@ -32,13 +32,13 @@ impl Serve {
         ensure!(!task.is_empty(), "Say what Codex is to do: /codex --background <task>");
         let mut transcript = Transcript::clone(exchange.transcript()?);
         transcript.push_prompt(task);
-        let mut run = run::Job::new(self, exchange, self.settings_in(&exchange.scene)?, transcript.into())?;
+        let mut run = run::Job::new(self, exchange, self.settings_in(&exchange.scene)?, transcript.into()).await?;
         let mut replay =
             Replay::full(&run.transcript, &exchange.chat.read(|stored| stored.keepsakes.clone()), run.settings.replay);
         let images = [briefing::attach(&run, task, &mut replay.prompt), run.pasted.clone()].concat();
 
         // A worktree is nobody else's, so Codex may write there even where Claude must ask.
-        let sandbox = codex::UserConfig::read(&self.machine.codex_home)?.sandbox();
+        let sandbox = run.permit.configured_sandbox.clone();
         let (sandbox, how) = match sandbox {
             _ if run.permit.edits == Edits::Never || sandbox == Sandbox::ReadOnly => {
                 (Sandbox::ReadOnly, "It can only read, as in this chat.")
@@ -154,10 +154,12 @@ impl Serve {
     }
 
     async fn apply(&self, exchange: &Exchange, job: &Job) -> anyhow::Result<String> {
-        let permit = self.permit(exchange, &self.settings_in(&exchange.scene)?)?;
+        let permit = self.permit(exchange, &self.settings_in(&exchange.scene)?).await?;
         let top = job.project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&job.project);
-        if let Some(path) =
-            job.changed.iter().find(|path| permit.is_protected(&top.join(path)) || permit.is_denied(&top.join(path)))
+        if let Some(path) = job
+            .changed
+            .iter()
+            .find(|path| permit.rules.is_protected(&top.join(path)) || permit.rules.is_denied(&top.join(path)))
         {
             let patch = self.jobs.patch_file(&job.id);
             bail!(

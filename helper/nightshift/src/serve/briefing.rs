@@ -41,7 +41,9 @@ impl Briefing {
         let thread = thread.filter(|thread| {
             job.purpose == Purpose::Cover && !is_fresh && (options.context == Context::Full || !thread.saw_tools)
         });
-        let news = thread.and_then(|thread| Some((Replay::since(&job.transcript, &thread.seen, options)?, thread.id)));
+        let mut transcript = std::borrow::Cow::Borrowed(&*job.transcript);
+        job.news.iter().for_each(|news| transcript.to_mut().entries.push(Entry::Host(news.clone())));
+        let news = thread.and_then(|thread| Some((Replay::since(&transcript, &thread.seen, options)?, thread.id)));
         let (introduction, keepsakes) = match job.purpose {
             Purpose::Cover => (COVER, keepsakes),
             Purpose::Brief => (BRIEF, Keepsakes::default()),
@@ -49,7 +51,7 @@ impl Briefing {
         };
         let (mut replay, thread) = match news {
             Some((replay, thread)) => (replay, Some(thread)),
-            None => (Replay::full(&job.transcript, &keepsakes, options), None),
+            None => (Replay::full(&transcript, &keepsakes, options), None),
         };
         // The host expands mentions only in what is typed at its own prompt.
         let unexpanded = job.transcript.request().filter(|request| request.shown.is_empty());
@@ -111,7 +113,7 @@ pub fn attach(job: &Job, request: &str, prompt: &mut String) -> Vec<PathBuf> {
     let mut images = Vec::new();
     for name in mentions(request).take(MAX_MENTIONS) {
         let path = job.scene.project.join(name);
-        let Some(file) = path.metadata().ok().filter(|file| file.is_file() && job.permit.may_read(&path)) else {
+        let Some(file) = path.metadata().ok().filter(|file| file.is_file() && job.permit.rules.may_read(&path)) else {
             continue;
         };
         if image::ImageFormat::from_path(&path).is_ok() {
@@ -149,7 +151,7 @@ fn mentions(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Codex takes images only as files.
-fn save_images(job: &Job, images: &[Image]) -> std::io::Result<Vec<PathBuf>> {
+pub fn save_images(job: &Job, images: &[Image]) -> std::io::Result<Vec<PathBuf>> {
     let save = |image: &Image| {
         let extension =
             image::ImageFormat::from_mime_type(&image.media_type).and_then(|format| format.extensions_str().first());

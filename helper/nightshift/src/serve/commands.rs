@@ -111,6 +111,9 @@ impl Serve {
     async fn offered(&self, exchange: &Exchange, key: &str, typed: &str) -> anyhow::Result<String> {
         let settings = self.settings_in(&exchange.scene)?;
         let account = self.account(&exchange.scene).await;
+        if key == "model" && account.has_custom_provider && !typed.is_empty() {
+            return Ok(typed.to_owned());
+        }
         ensure!(
             !account.models.is_empty(),
             account.problem.unwrap_or("Codex lists no models. Run `nightshift doctor`.".into())
@@ -176,7 +179,7 @@ impl Serve {
     async fn preview(&self, exchange: &Exchange, prompt: &str) -> anyhow::Result<String> {
         let mut transcript = Transcript::clone(exchange.transcript()?);
         transcript.push_prompt(if prompt.is_empty() { "(your next message)" } else { prompt });
-        let job = Job::new(self, exchange, self.settings_in(&exchange.scene)?, transcript.into())?;
+        let job = Job::new(self, exchange, self.settings_in(&exchange.scene)?, transcript.into()).await?;
         let briefing = Briefing::new(&job, false);
         let (history, prompt) = briefing.messages(job.settings.engine == Engine::Exec);
         let size = len(&prompt) + history.iter().map(|message| len(&message.text)).sum::<usize>();
@@ -203,7 +206,7 @@ impl Serve {
     /// The command has the whole permission profile in it, which is too long to copy from a screen.
     async fn open(&self, exchange: &Exchange) -> anyhow::Result<String> {
         let settings = self.settings_in(&exchange.scene)?;
-        let permit = self.permit(exchange, &settings)?;
+        let permit = self.permit(exchange, &settings).await?;
         let thread = exchange.chat.read(|stored| stored.thread.clone());
         let thread =
             thread.context("Codex has no thread for this chat yet. Send it a message first, with /codex <prompt>.")?.id;

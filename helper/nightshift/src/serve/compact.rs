@@ -42,7 +42,7 @@ impl Serve {
         settings.replay.messages = usize::MAX;
         let mut transcript = Transcript::clone(exchange.transcript()?);
         transcript.push_prompt(format!("{REQUEST} {}", instructions.unwrap_or_default()).trim());
-        let mut job = Job { purpose: Purpose::Summary, ..Job::new(self, exchange, settings, transcript.into())? };
+        let mut job = Job { purpose: Purpose::Summary, ..Job::new(self, exchange, settings, transcript.into()).await? };
         (job.permit.setup.permissions.sandbox, job.permit.setup.asks) = (Sandbox::ReadOnly, false);
 
         let run = Run::start(self.clone(), job);

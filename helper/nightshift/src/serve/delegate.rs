@@ -27,7 +27,7 @@ impl Serve {
         self.check_data_rules(exchange, &settings).await?;
         let run = Run::start(
             self.clone(),
-            Job { purpose: Purpose::Brief, ..Job::new(self, exchange, settings, transcript.into())? },
+            Job { purpose: Purpose::Brief, ..Job::new(self, exchange, settings, transcript.into()).await? },
         );
 
         let mut drawings = Vec::new();

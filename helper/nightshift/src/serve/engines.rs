@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use codex::{AppServer, Codex, Error, Turn, TurnSpec};
+use codex::{AppServer, Codex, Error, Turn, TurnSpec, UserConfig};
 use parking_lot::Mutex;
 
 use crate::machine::{CHAT_VARIABLE, Machine};
@@ -36,6 +36,8 @@ pub struct Engines {
     /// With the date of its program, so that an upgrade is noticed.
     found: Mutex<Option<(Codex, Option<SystemTime>)>>,
     server: tokio::sync::Mutex<Option<AppServer>>,
+    /// Servers with an outdated login, each finishing its turn.
+    retiring: Mutex<Vec<AppServer>>,
     sockets_named: AtomicU32,
     used_at: Mutex<Option<Instant>>,
     /// The login that was last seen to be there, so that a turn need not check again.
@@ -49,6 +51,7 @@ impl Engines {
             sockets,
             found: Mutex::default(),
             server: Default::default(),
+            retiring: Mutex::default(),
             sockets_named: AtomicU32::new(0),
             used_at: Mutex::default(),
             signed_in: Mutex::default(),
@@ -68,9 +71,11 @@ impl Engines {
     /// The app-server, started if need be. It stays only while a clone is held, unless [`Self::touch`] is called.
     pub async fn server(&self, settings: &Settings, project: &Path) -> Result<AppServer, Error> {
         let slot = &mut *self.server.lock().await;
-        if let Some(stale) = slot.take_if(|server| !server.serves(project)) {
+        self.retiring.lock().extend(slot.take_if(|server| !server.serves(project)));
+        let idle: Vec<_> = self.retiring.lock().extract_if(.., |server| !server.is_working()).collect();
+        for server in idle {
             // It holds the lock on our thread.
-            stale.stop().await;
+            server.stop().await;
         }
         if let Some(server) = slot {
             return Ok(server.clone());
@@ -78,6 +83,18 @@ impl Engines {
         let server =
             AppServer::start(&self.in_chat(self.codex(settings).await?, project), project, &self.new_socket()).await?;
         Ok(slot.insert(server).clone())
+    }
+
+    /// Codex's own settings, as they are in force in `project`.
+    pub async fn codex_settings(&self, settings: &Settings, project: &Path) -> Result<UserConfig, Error> {
+        let codex = self.codex(settings).await?;
+        if settings.engine == Engine::AppServer {
+            self.touch();
+            if let Ok(server) = self.server(settings, project).await {
+                return server.settings().await;
+            }
+        }
+        codex.settings(project).await
     }
 
     /// The chosen engine, signed in; and why the app-server could not start, if `exec` steps in for it.
@@ -134,6 +151,11 @@ impl Engines {
     }
 
     pub fn stop_if_idle(&self, keep_warm: bool) {
+        self.retiring.lock().retain(|server| !server.has_ended());
+        for server in self.retiring.lock().iter().filter(|server| !server.is_working()) {
+            let server = server.clone();
+            tokio::spawn(async move { server.stop().await });
+        }
         let keep = if keep_warm { KEEP_WARM } else { KEEP_AFTER_USE };
         if self.used_at.lock().is_none_or(|at| at.elapsed() > keep)
             && let Ok(mut slot) = self.server.try_lock()

@@ -28,6 +28,8 @@ pub struct Follower<'a> {
     reasoning: String,
     rows: HashMap<String, OpenRow>,
     heard_at: Instant,
+    /// Since when Codex has been in a script that reports nothing.
+    tool_began: Option<Instant>,
     has_said_silent: bool,
     /// Why Codex is retrying, if it is.
     trouble: Option<String>,
@@ -43,6 +45,7 @@ impl<'a> Follower<'a> {
             reasoning: String::new(),
             rows: HashMap::new(),
             heard_at: Instant::now(),
+            tool_began: None,
             has_said_silent: false,
             trouble: None,
             has_output: false,
@@ -63,11 +66,19 @@ impl<'a> Follower<'a> {
             let deadline = self.heard_at + if warns { SAY_SILENT_AFTER } else { patience };
             tokio::select! {
                 event = turn.next() => match event {
+                    Event::Done(Err(Error::Unsupervised)) => {
+                        turn.interrupt().await;
+                        return Err(Error::Unsupervised);
+                    }
                     Event::Done(outcome) => return outcome,
                     Event::Approval(approval) => approvals.add(approval),
                     event => self.hear(event).await,
                 },
                 () = tokio::time::sleep_until(deadline), if approvals.is_empty() => {
+                    if self.trouble.is_none() && turn.is_in_a_tool().await && self.tool_began.get_or_insert(self.heard_at).elapsed() < QUIET_COMMAND {
+                        self.heard_at = Instant::now();
+                        continue;
+                    }
                     if !warns {
                         turn.interrupt().await;
                         let silence = format!("no answer in {} s, the `silence_timeout` setting", patience.as_secs());
@@ -116,7 +127,10 @@ impl<'a> Follower<'a> {
             // A retry is no sign of life from the backend, and neither is the chatter that goes with it.
             Event::Retrying(_) => {}
             Event::Alive if self.trouble.is_some() => {}
-            _ => (self.heard_at, self.has_said_silent, self.trouble) = (Instant::now(), false, None),
+            _ => {
+                (self.heard_at, self.tool_began, self.has_said_silent, self.trouble) =
+                    (Instant::now(), None, false, None)
+            }
         }
         match event {
             Event::Text { item, text } => {
@@ -139,6 +153,7 @@ impl<'a> Follower<'a> {
                 self.rows.insert(item, row);
             }
             Event::Finished(finished) => self.finish_row(finished).await,
+            Event::Notice(text) => serve.tell_once(text),
             Event::Alive | Event::Approval(_) | Event::Done(_) => {}
         }
     }
@@ -152,8 +167,16 @@ impl<'a> Follower<'a> {
         open
     }
 
-    async fn finish_row(&mut self, finished: Finished) {
+    async fn finish_row(&mut self, mut finished: Finished) {
         let Runner { serve, job, .. } = self.runner;
+        if let Some(data) = finished.unsaved_image.take() {
+            match briefing::save_images(job, &[handoff::transcript::Image { media_type: "image/png".into(), data }]) {
+                Ok(mut saved) => finished.image = saved.pop(),
+                Err(error) => {
+                    serve.tell(format!("Codex's image cannot be saved in {}: {error}", job.chat.scratch.display()))
+                }
+            }
+        }
         // Recorded first: the queue may be full, and the run interrupted while it waits.
         self.runner.note(|turn| match &finished.action {
             Action::Command(command) => turn.ran(command, &rows::status(&finished)),

@@ -146,6 +146,7 @@ impl Serve {
     async fn handle(self: &Arc<Self>, request: Request, exchange: &Exchange) -> anyhow::Result<()> {
         match request {
             Request::Open => self.greet(exchange),
+            Request::ModeChanged => self.follow_mode(exchange).await,
             Request::Prompt { mid_turn } => self.prompt(exchange, mid_turn).await?,
             Request::Step { turn, index, refusal } => self.step(exchange, turn, index, refusal).await?,
             Request::Tool { id, .. } if id.starts_with(handoff::ROW_PREFIX) => self.row(exchange, &id).await?,
@@ -153,7 +154,7 @@ impl Serve {
             Request::Detail { id } => exchange.reply.send(rows::detail(&self.machine, &exchange.chat, id).await).await,
             Request::TurnEnded { turn, answer } => self.turn_ended(exchange, &turn, answer).await?,
             Request::ErrorShown { text } => self.error_shown(exchange, &text).await?,
-            Request::Usage { windows } => self.watch_windows(exchange, &windows)?,
+            Request::Usage { windows } => self.watch_windows(exchange, &windows).await?,
             Request::Command { name, args } => self.command(exchange, &name, args.trim()).await?,
             Request::Compact { instructions, refusal } => self.compact(exchange, instructions, refusal).await?,
             Request::Compacted => exchange.chat.compacted(handoff::Speaker::Claude),

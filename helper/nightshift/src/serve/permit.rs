@@ -1,20 +1,16 @@
 //! What Codex may do in a chat: Claude's permission mode and deny rules, as a Codex sandbox.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use checkpoint::Scope;
-use codex::{Access, Permissions, Sandbox, Setup, UserConfig};
-use globset::{GlobBuilder, GlobSet};
-use handoff::deny::{Anchors, Closed, Denials, Rule};
-use handoff::text::line;
+use codex::{Sandbox, Setup};
+use handoff::deny::Rule;
+use sandbox::{Plan, Rules};
 
 use super::Serve;
 use super::request::Exchange;
 use crate::machine::Machine;
-use crate::settings::{PROJECT_FILE, Settings};
-
-/// A hook or server planted in one of these would run outside any sandbox.
-const HOST_FILES: &[&str] = &[".claude", ".mcp.json", PROJECT_FILE];
+use crate::settings::Settings;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Edits {
@@ -32,86 +28,27 @@ pub struct Permit {
     pub deny_rules: Vec<Rule>,
     /// What the user must know before Codex works, once in a chat.
     pub notices: Vec<String>,
-    /// Matches what Codex may not read.
-    unreadable: GlobSet,
-}
-
-impl Permit {
-    pub fn may_read(&self, path: &Path) -> bool {
-        !matches(&self.unreadable, path)
-    }
-
-    /// Whether `path` is under one of Claude's deny rules.
-    pub fn is_denied(&self, path: &Path) -> bool {
-        matches(&self.scope.excluded, path)
-    }
-
-    /// Whether `path` configures one of the hosts, or Git.
-    pub fn is_protected(&self, path: &Path) -> bool {
-        let (path, project) = (resolved(path), resolved(&self.setup.project));
-        path.strip_prefix(project).unwrap_or(&path).components().any(|part| {
-            let name = part.as_os_str().to_string_lossy().to_lowercase();
-            HOST_FILES.contains(&&*name) || ["..", ".git", ".codex", ".agents", ".claude.json"].contains(&&*name)
-        })
-    }
-
-    pub fn is_ordinary(&self, path: &Path) -> bool {
-        resolved(path).starts_with(resolved(&self.setup.project)) && !self.is_protected(path) && !self.is_denied(path)
-    }
+    pub rules: Rules,
+    /// The sandbox that the user's Codex settings name.
+    pub configured_sandbox: Sandbox,
 }
 
 impl Serve {
-    pub(super) fn permit(&self, exchange: &Exchange, settings: &Settings) -> anyhow::Result<Permit> {
+    pub(super) async fn permit(&self, exchange: &Exchange, settings: &Settings) -> anyhow::Result<Permit> {
         let (known, chat, project) = (exchange.known()?, &exchange.chat, &exchange.scene.project);
-        let config = UserConfig::read(&self.machine.codex_home)?;
-        let denials = denials(&self.machine, project, &known.deny_rules);
+        let config = self.engines.codex_settings(settings, project).await?;
+        let rules = self.machine.rules(project, &known.deny_rules);
         let edits = match exchange.scene.permission_mode.as_str() {
-            mode if mode == "plan" || denials.no_edits => Edits::Never,
+            mode if mode == "plan" || rules.no_edits => Edits::Never,
             "acceptEdits" | "auto" | "bypassPermissions" => Edits::Allowed,
             _ if known.edits_freely || chat.read(|stored| stored.edits_allowed) => Edits::Allowed,
             _ => Edits::AskFirst,
         };
-        let mut permissions =
-            Permissions::new(if edits == Edits::Allowed { config.sandbox() } else { Sandbox::ReadOnly });
-        self.machine.codex_tmp(project).into_iter().for_each(|folder| permissions.use_scratch(folder));
-
-        // Naming a path that does not exist would leave a placeholder there. The checkpoint watches those.
-        let mut limit = |path: PathBuf, access| {
-            if path.exists() {
-                permissions.limit(path.strip_prefix(project).map_or(path.clone(), Path::to_owned), access);
-            }
-        };
-        let own_settings = self.machine.settings.parent().filter(|folder| folder.starts_with(project));
-        HOST_FILES
-            .iter()
-            .map(|name| project.join(name))
-            .chain(own_settings.map(Path::to_owned))
-            .for_each(|path| limit(path, Access::Read));
-        let _ = store::private_folder(&self.machine.state);
-        limit(self.machine.state.clone(), Access::Deny);
-        self.runtime.folder().parent().into_iter().for_each(|sockets| limit(sockets.to_owned(), Access::Deny));
-        for closed in denials.closed.iter().filter(|closed| !closed.is_glob()) {
-            limit(closed.base.join(&closed.pattern), if closed.readable { Access::Read } else { Access::Deny });
-        }
-
-        let (mut not_carried, mut notices) = (denials.not_carried, Vec::new());
-        for closed in &denials.closed {
-            // Codex expands a glob by walking its base, which must therefore be no larger than the project.
-            let carried = !closed.is_glob() || (!closed.readable && closed.base == *project);
-            if !carried || permissions.sandbox == Sandbox::Lifted {
-                not_carried.push(closed.rule.clone());
-            } else if closed.is_glob() {
-                permissions.limit(closed.pattern.clone().into(), Access::Deny);
-                permissions.limit(format!("{}/**", closed.pattern).into(), Access::Deny);
-            }
-        }
-        if !not_carried.is_empty() {
-            notices.push(format!(
-                "Codex's sandbox cannot enforce these deny rules of Claude's: {}.",
-                line(&not_carried.join(", "), 1_500)
-            ));
-        }
-
+        let sandbox = if edits == Edits::Allowed { config.sandbox() } else { Sandbox::ReadOnly };
+        let (own, surveyed) = (self.machine.own_places(project, &self.runtime), rules.clone());
+        let Plan { permissions, mut notices } =
+            tokio::task::spawn_blocking(move || Plan::new(sandbox, &surveyed, &own)).await??;
+        notices.extend(rules.not_carried());
         if edits == Edits::AskFirst {
             notices.push("Claude must ask before each edit here, so Codex is read-only until you allow it edits: when it asks, or with /nightshift allow edits.".into());
         }
@@ -127,50 +64,15 @@ impl Serve {
             config: Default::default(),
             ephemeral: false,
         };
-        let unreadable = glob_set(denials.closed.iter().filter(|closed| !closed.readable));
-        let scope = scope(&self.machine, project, &known.deny_rules);
-        Ok(Permit { setup, edits, scope, deny_rules: known.deny_rules.clone(), notices, unreadable })
+        let (scope, deny_rules) = (scope(&self.machine, project, &known.deny_rules), known.deny_rules.clone());
+        Ok(Permit { setup, edits, scope, deny_rules, notices, rules, configured_sandbox: config.sandbox() })
     }
 }
 
 /// What checkpoints of `project` watch, and what they must not copy.
 pub fn scope(machine: &Machine, project: &Path, rules: &[Rule]) -> Scope {
-    let closed = denials(machine, project, rules).closed;
-    let in_project = closed
-        .iter()
-        .filter(|closed| !closed.is_glob() && closed.base == project)
-        .map(|closed| project.join(&closed.pattern));
-    // What exists is protected by the sandbox. What does not could be created.
-    let guarded = HOST_FILES.iter().map(|name| project.join(name)).chain(in_project.filter(|path| !path.exists()));
     // Playwright's MCP server keeps its screenshots in the project. They are not Codex's changes.
-    let litter =
-        Closed { rule: String::new(), base: project.to_owned(), pattern: ".playwright-mcp".into(), readable: true };
-    Scope { guarded: guarded.collect(), excluded: glob_set(closed.iter().chain([&litter])) }
-}
-
-fn denials(machine: &Machine, project: &Path, rules: &[Rule]) -> Denials {
-    Denials::read(rules, Anchors { project, home: &machine.home, claude_config: &machine.claude_config })
-}
-
-fn glob_set<'a>(closed: impl Iterator<Item = &'a Closed>) -> GlobSet {
-    let mut set = GlobSet::builder();
-    for Closed { base, pattern, .. } in closed {
-        let glob = Path::new(&globset::escape(&resolved(base).to_string_lossy())).join(pattern);
-        if let Ok(glob) = GlobBuilder::new(glob.to_string_lossy().trim_end_matches('/')).literal_separator(true).build()
-        {
-            set.add(glob);
-        }
-    }
-    set.build().unwrap_or_default()
-}
-
-fn matches(set: &GlobSet, path: &Path) -> bool {
-    resolved(path).ancestors().any(|path| set.is_match(path))
-}
-
-/// `path` with its links followed, as far as it exists.
-fn resolved(path: &Path) -> PathBuf {
-    let real =
-        |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?).components().collect());
-    path.ancestors().find_map(real).unwrap_or_else(|| path.to_owned())
+    let litter = Rule { rule: "Edit(/.playwright-mcp/**)".into(), source: "project".into() };
+    let excluded = machine.rules(project, &[rules, &[litter]].concat()).closed_paths();
+    Scope { guarded: machine.rules(project, rules).watched_paths(), excluded }
 }

@@ -56,9 +56,9 @@ pub struct Exchange {
 
 impl Exchange {
     pub fn new(scene: Scene, context: Option<Context>, chat: Arc<Chat>, reply: Reply) -> Self {
-        let known = context.map(|Context { history, deny_rules, edits_freely, data_rules, tools }| Known {
+        let known = context.map(|Context { history, authorship, deny_rules, edits_freely, data_rules, tools }| Known {
             browser: Browser::among(&tools),
-            transcript: Arc::new(Transcript::read(history)),
+            transcript: Arc::new(Transcript::read_by(history, &authorship)),
             deny_rules,
             edits_freely,
             data_rules,

@@ -40,7 +40,7 @@ struct Asked<'a> {
 impl Serve {
     pub(super) async fn review(self: &Arc<Self>, exchange: &Exchange, args: &str) -> anyhow::Result<()> {
         let Asked { target, is_adversarial, is_background, focus } = read(args)?;
-        let run = self.reviewer(exchange)?;
+        let run = self.reviewer(exchange).await?;
         let diff = target.diff(&run.scene.project, &run.permit.scope).await?;
         ensure!(
             !diff.is_empty(),
@@ -68,9 +68,9 @@ impl Serve {
         Ok(())
     }
 
-    fn reviewer(&self, exchange: &Exchange) -> anyhow::Result<run::Job> {
+    async fn reviewer(&self, exchange: &Exchange) -> anyhow::Result<run::Job> {
         let mut run =
-            run::Job::new(self, exchange, self.settings_in(&exchange.scene)?, exchange.transcript()?.clone())?;
+            run::Job::new(self, exchange, self.settings_in(&exchange.scene)?, exchange.transcript()?.clone()).await?;
         run.permit.setup.permissions.sandbox = Sandbox::ReadOnly;
         Ok(run)
     }
@@ -97,7 +97,7 @@ impl Serve {
 
     /// Has what Claude changed reviewed, and puts any findings before it.
     pub(super) async fn close_gate(self: &Arc<Self>, exchange: &Exchange, gate: Gate) -> anyhow::Result<()> {
-        let run = self.reviewer(exchange)?;
+        let run = self.reviewer(exchange).await?;
         let (diff, reviewed) = {
             let mut checkpoints = run.chat.checkpoints(&run.scene.project).await;
             let now = checkpoints.take(&run.permit.scope).await?;

@@ -74,6 +74,7 @@ impl OpenRow {
                 json!({"edited": short(&edits.iter().map(|edit| relative(&edit.path, project)).collect::<Vec<_>>().join(", "))})
             }
             Action::Image => json!({"drew": "an image"}),
+            Action::Tool { name, input: Value::String(input) } => json!({"used": short(&format!("{name} {input}"))}),
             Action::Tool { name, input } => json!({"used": short(&format!("{name} {input}"))}),
         };
         let (id, (sender, outcome)) = (new_id(), watch::channel(None));
@@ -130,9 +131,12 @@ impl Serve {
         let mut text = "still running".to_owned();
         if let Some(mut row) = row {
             let is_overtaken = async {
+                let opened = tokio::time::Instant::now();
                 loop {
-                    tokio::time::sleep(PATIENCE).await;
-                    if run.as_ref().is_none_or(|run| run.has_output()) && self.questions.current().is_none() {
+                    tokio::time::sleep(PATIENCE / 20).await;
+                    let is_behind = opened.elapsed() > PATIENCE && run.as_ref().is_none_or(|run| run.has_output());
+                    let has_prompt = std::mem::take(&mut self.state.lock().turns.typed_ahead);
+                    if has_prompt || (is_behind && self.questions.current().is_none()) {
                         break;
                     }
                 }

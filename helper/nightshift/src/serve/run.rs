@@ -49,16 +49,18 @@ pub struct Job {
     pub transcript: Arc<Transcript>,
     /// Images pasted into the request that the host has not attached to it, as with `/codex`.
     pub pasted: Vec<PathBuf>,
+    /// News from Claude Code that does not stand in the chat.
+    pub news: Option<String>,
 }
 
 impl Job {
-    pub fn new(
+    pub async fn new(
         serve: &Serve,
         exchange: &Exchange,
         settings: Settings,
         transcript: Arc<Transcript>,
     ) -> anyhow::Result<Self> {
-        let permit = serve.permit(exchange, &settings)?;
+        let permit = serve.permit(exchange, &settings).await?;
         let request =
             transcript.request().filter(|request| request.images.is_empty()).map_or("", |request| &request.text);
         let numbers = request.split("[Image #").skip(1).filter_map(|rest| rest.split_once(']')?.0.parse().ok());
@@ -75,6 +77,7 @@ impl Job {
             browser: exchange.known()?.browser.clone(),
             transcript,
             pasted,
+            news: None,
         })
     }
 
@@ -111,6 +114,8 @@ pub struct Run {
     prompts: parking_lot::Mutex<usize>,
     /// The id of its record, once it has one.
     record: Arc<std::sync::OnceLock<u64>>,
+    /// The chat's permission mode when the run began.
+    pub permission_mode: String,
     interrupt: CancellationToken,
     ended: CancellationToken,
     _owner: DropGuard,
@@ -121,6 +126,7 @@ impl Run {
         let ((output, outputs), (steers, steered)) = (mpsc::channel(QUEUE), mpsc::channel(1));
         let (interrupt, ended, record) = (CancellationToken::new(), CancellationToken::new(), Arc::default());
         let prompts = prompts_in(&job.transcript).into();
+        let permission_mode = job.scene.permission_mode.clone();
         let runner = Runner { serve, job, output, interrupt: interrupt.clone(), record: Arc::clone(&record) };
         tokio::spawn(runner.run(steered, ended.clone().drop_guard()));
         Self {
@@ -128,6 +134,7 @@ impl Run {
             steers,
             prompts,
             record,
+            permission_mode,
             _owner: interrupt.clone().drop_guard(),
             interrupt,
             ended,

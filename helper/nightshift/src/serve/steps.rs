@@ -27,6 +27,8 @@ pub struct Turns {
     asked: Vec<String>,
     /// A prompt is in the host's queue. It enters at a later step or starts the next turn, unannounced either way.
     is_queued: bool,
+    /// The host delivers such a prompt only between steps, so the open row should end.
+    pub typed_ahead: bool,
     pub agenda: Agenda,
     current: Option<Turn>,
     /// Claude has failed in a way that only its error row can explain.
@@ -46,6 +48,8 @@ struct Turn {
     has_queue: bool,
     /// A prompt could not steer the run, so another run follows it.
     follows_up: bool,
+    /// The last run was stopped because the permission mode has changed.
+    mode_changed: bool,
     row: Option<Row>,
     gate: Option<Gate>,
 }
@@ -59,7 +63,9 @@ enum Stage {
     Running(Arc<Run>),
     /// The voice has given this reply already.
     Landed(String),
-    /// Codex has finished or failed. It is not tried again in this turn.
+    /// Codex has finished. Only a Stop hook can make the turn go on.
+    Answered,
+    /// Codex has failed. It is not tried again in this turn.
     Over,
 }
 
@@ -107,7 +113,9 @@ impl Serve {
 
     pub(super) async fn prompt(&self, exchange: &Exchange, mid_turn: bool) -> anyhow::Result<()> {
         if mid_turn {
-            self.state.lock().turns.expect_prompt();
+            let turns = &mut self.state.lock().turns;
+            turns.expect_prompt();
+            turns.typed_ahead = true;
             return Ok(());
         }
         if self.who_answers(&exchange.scene.model) == Speaker::Claude
@@ -147,6 +155,23 @@ impl Serve {
         while let Some(turn) = self.turn() {
             match &turn.stage {
                 Stage::Claude | Stage::Over => break,
+                Stage::Answered if turn.was_asked || self.who_answers(&exchange.scene.model) == Speaker::Codex => {
+                    exchange.known()?;
+                    self.change_turn(|turn| turn.stage = Stage::Due);
+                }
+                Stage::Answered => {
+                    exchange.known()?;
+                    self.change_turn(|turn| (turn.stage, turn.is_marked) = (Stage::Claude, false));
+                    self.end_step(
+                        exchange,
+                        Row::finished(json!({"left": "Claude a note"}), "Claude has the chat back."),
+                    )
+                    .await;
+                }
+                Stage::Running(run) if run.permission_mode != exchange.scene.permission_mode => {
+                    exchange.known()?;
+                    self.restart(run).await;
+                }
                 Stage::Landed(reply) => {
                     self.say(
                         exchange,
@@ -168,6 +193,19 @@ impl Serve {
             }
         }
         Ok(())
+    }
+
+    /// Codex's sandbox is fixed for a run, so plan mode stops the run at once. Other changes wait for the next step.
+    pub(super) async fn follow_mode(&self, exchange: &Exchange) {
+        let run = self.state.lock().turns.run();
+        if let Some(run) = run.filter(|run| exchange.scene.permission_mode == "plan" && run.permission_mode != "plan") {
+            self.restart(&run).await;
+        }
+    }
+
+    async fn restart(&self, run: &Run) {
+        self.change_turn(|turn| (turn.stage, turn.mode_changed) = (Stage::Due, true));
+        run.stop().await;
     }
 
     fn assign(&self, exchange: &Exchange, index: u32) -> anyhow::Result<Turn> {

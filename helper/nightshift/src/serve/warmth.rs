@@ -10,7 +10,7 @@ use super::request::Exchange;
 use super::run::Job;
 
 impl Serve {
-    pub(super) fn watch_windows(
+    pub(super) async fn watch_windows(
         self: &Arc<Self>,
         exchange: &Exchange,
         windows: &[limit::Window],
@@ -18,7 +18,8 @@ impl Serve {
         let is_near = limit::is_near(windows);
         self.state.lock().near_limit = is_near;
         if is_near && self.mode() == Mode::Auto && self.state.lock().limit.is_none() {
-            let job = Job::new(self, exchange, self.settings_in(&exchange.scene)?, exchange.transcript()?.clone())?;
+            let job =
+                Job::new(self, exchange, self.settings_in(&exchange.scene)?, exchange.transcript()?.clone()).await?;
             // A failure here shows, with its cause, if Codex is needed.
             tokio::spawn(self.clone().warm_up(job));
         }

@@ -254,6 +254,42 @@ fn doctor_names_each_fix() {
 }
 
 #[test]
+fn doctor_fails_where_no_takeover_could_work() {
+    let world = user(crate::world());
+    passing(&world, HELPER, "install --no-voice");
+    world.claude_settings(json!({"disableAllHooks": true}));
+    world.configure_codex("mcp_servers.docs = { command = \"/no/such/server\", required = true }");
+    failing(&world, HELPER, "doctor").has("`disableAllHooks`").has("docs").has("`required = true`").has("2 failures");
+
+    // As on Ubuntu 24.04, where AppArmor keeps it from making a user namespace.
+    let bwrap = "case $1 in --help) echo --argv0 --perms --as-pid-1 --ro-bind-fd;; *) echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1;; esac";
+    tool(&world, "bwrap", bwrap);
+    if cfg!(target_os = "linux") {
+        failing(&world, HELPER, "doctor").has("FAIL  Sandbox").has("uid map").has("apparmor");
+    }
+    assert!(world.codex.requests().is_empty(), "doctor asked a model");
+}
+
+#[test]
+fn with_read_only_settings_install_prints_entries_that_work() {
+    let world = user(crate::world());
+    let settle = |settings: &str| {
+        world.write("../store/settings.json", settings);
+        world.sh("chmod 444 ../store/settings.json; mkdir -p ~/.claude; ln -sf $PWD/../store/settings.json ~/.claude/");
+    };
+    settle("{}");
+    let printed = failing(&world, HELPER, "install --no-voice");
+    let entries = &printed[printed.has("is read-only").find('{').unwrap()..];
+    assert_eq!(world.read("../store/settings.json"), "{}");
+
+    world.sh("rm -f ../store/settings.json");
+    settle(entries);
+    passing(&world, HELPER, "install --no-voice");
+    sees_a_takeover(&world);
+    assert_eq!(world.read("../store/settings.json"), entries);
+}
+
+#[test]
 fn hosts_off_the_path_are_found_without_node() {
     for folder in [".nvm/versions/node/v22.0.0/bin", ".local/bin"] {
         let mut world = user(crate::world());

@@ -6,17 +6,22 @@ mod at_home;
 mod browsing;
 mod cannot_cover;
 mod commands;
+mod deny_rules;
 mod faults;
 mod history;
 mod images;
 mod install;
 mod jobs;
 mod kills;
+mod logins;
+mod machines;
 mod openclaw;
 mod permissions;
 mod places;
+mod real_chats;
 mod room;
 mod strip;
+mod supervision;
 mod takeover;
 // Elsewhere there are no file devices, and a call would open the real microphone.
 #[cfg(target_os = "linux")]
@@ -72,6 +77,18 @@ fn note(world: &World) -> String {
 fn running(world: &World, ending: &str) -> Vec<Process> {
     let wanted = |process: &Process| process.command.ends_with(ending) && !process.command.contains(" supervise ");
     world.processes().into_iter().filter(wanted).collect()
+}
+
+/// The text of the newest message that Codex has as the user's.
+fn prompt(world: &World) -> String {
+    let request = world.codex.requests().pop().unwrap();
+    let message = request["input"].as_array().unwrap().iter().rfind(|item| item["role"] == "user").unwrap();
+    message["content"][0]["text"].as_str().unwrap().to_owned()
+}
+
+/// A command hook for `event`, as Claude Code's settings have it.
+fn hook(event: &str, matcher: &str, command: &str) -> Value {
+    json!({event: [{"matcher": matcher, "hooks": [{"type": "command", "command": command}]}]})
 }
 
 /// The thread of each of Codex's model requests.

@@ -23,12 +23,17 @@ impl Serve {
                 self.check_reserve(exchange, &settings).await?;
                 self.check_data_rules(exchange, &settings).await?;
             }
-            Job::new(self, exchange, settings, transcript)
+            let news = turn
+                .mode_changed
+                .then(|| format!("The user has changed the permission mode to `{}`.", exchange.scene.permission_mode));
+            anyhow::Ok(Job { news, ..Job::new(self, exchange, settings, transcript).await? })
         };
         match job.await {
             Ok(job) => {
                 let run = Arc::new(Run::start(self.clone(), job));
-                self.change_turn(|turn| (turn.stage, turn.follows_up) = (Stage::Running(run), false));
+                self.change_turn(|turn| {
+                    (turn.stage, turn.follows_up, turn.mode_changed) = (Stage::Running(run), false, false)
+                });
             }
             Err(error) => self.give_up(exchange, &error.to_string()).await,
         }
@@ -57,6 +62,10 @@ impl Serve {
                     self.end_step(exchange, row).await;
                     return true;
                 }
+                Output::Ended(Err(_)) if self.turn().is_some_and(|turn| turn.mode_changed) => {
+                    self.say(exchange, if has_text { "\n\n" } else { "" }).await;
+                    return false;
+                }
                 Output::Ended(Err(cause)) => {
                     self.say(exchange, if has_text { "\n\n" } else { "" }).await;
                     self.give_up(exchange, &cause).await;
@@ -70,7 +79,7 @@ impl Serve {
                 Output::Ended(Ok(_)) => {
                     // A step with nothing in it would be taken for Claude's.
                     self.say(exchange, if has_text { "" } else { "(Finished, with no closing message.)" }).await;
-                    self.change_turn(|turn| turn.stage = Stage::Over);
+                    self.change_turn(|turn| turn.stage = Stage::Answered);
                     return true;
                 }
             }

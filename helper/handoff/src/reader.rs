@@ -1,0 +1,239 @@
+//! Reads Claude Code's messages into a [`Transcript`].
+//!
+//! The host puts words of its own on the user's side of the chat, with nothing in the message to mark them. They are
+//! told from the user's by the host's other view of the chat, which lists only the rows that a person can see.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::markup::{self, Piece};
+use crate::transcript::{Entry, Image, NoteSeen, Speaker, ToolCall, Transcript};
+use crate::{CODEX_MARK, ROW_PREFIX};
+
+/// `/nightshift` commands whose output is news to Codex too.
+const NEWSWORTHY: &[&str] = &["undo", "redo"];
+
+/// One message in the form of the Messages API, as the host hands it to a mod. Any JSON can be read as one.
+#[derive(Debug)]
+pub struct Row(Value);
+
+impl<'de> Deserialize<'de> for Row {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Value::deserialize(deserializer).map(Self)
+    }
+}
+
+/// What the host's list of visible rows says of who wrote what.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Authorship {
+    /// The text of each of the user's rows.
+    pub typed: Vec<String>,
+    /// Whether the list is cut off at its old end.
+    pub is_partial: bool,
+    /// The tools' own outputs that look as if they held a reminder of the host's, by the id of the call.
+    pub outputs: HashMap<String, String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block {
+    Text {
+        text: String,
+    },
+    Image {
+        source: Image,
+    },
+    ToolUse {
+        id: String,
+        name: String,
+        input: Value,
+    },
+    ToolResult {
+        tool_use_id: String,
+        #[serde(default)]
+        content: Value,
+        is_error: Option<bool>,
+    },
+    #[serde(other)]
+    Other,
+}
+
+pub(crate) fn read(rows: Vec<Row>, authorship: Option<&Authorship>) -> Transcript {
+    let typed = authorship.iter().flat_map(|authorship| &authorship.typed).map(|text| text.trim()).collect();
+    let mut reader = Reader { authorship, typed, ..Reader::default() };
+    reader.is_listed = authorship.is_some_and(|authorship| !authorship.is_partial);
+    for Row(mut row) in rows {
+        let blocks = match row.get_mut("content").map(Value::take) {
+            Some(Value::String(text)) => vec![Some(Block::Text { text })],
+            Some(Value::Array(blocks)) => blocks.into_iter().map(|block| serde_json::from_value(block).ok()).collect(),
+            _ => vec![None],
+        };
+        reader.transcript.unreadable += blocks.iter().filter(|block| block.is_none()).count();
+        let blocks = blocks.into_iter().flatten().collect();
+        if row["role"] == "assistant" { reader.assistant(blocks) } else { reader.user(blocks) }
+    }
+    reader.transcript
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    transcript: Transcript,
+    authorship: Option<&'a Authorship>,
+    typed: HashSet<&'a str>,
+    /// Whether the list of visible rows reaches back to the message that is being read.
+    is_listed: bool,
+    /// Where each tool call stands in the entries, until its result comes.
+    calls: HashMap<String, usize>,
+    /// Whether Codex has spoken since the last prompt. A turn that Codex began, Codex finishes.
+    codex_has_turn: bool,
+    /// The slash command just before, as it was typed. A skill's or a prompt command's body follows it.
+    command: Option<String>,
+    is_command_newsworthy: bool,
+}
+
+impl Reader<'_> {
+    fn assistant(&mut self, blocks: Vec<Block>) {
+        for block in blocks {
+            let entries = &mut self.transcript.entries;
+            match block {
+                Block::Text { text } => {
+                    let unmarked = text.strip_prefix(CODEX_MARK);
+                    self.codex_has_turn |= unmarked.is_some();
+                    let by = if self.codex_has_turn { Speaker::Codex } else { Speaker::Claude };
+                    entries.push(Entry::Said { by, text: unmarked.unwrap_or(&text).trim().to_owned() });
+                }
+                Block::ToolUse { id, name, input } => {
+                    let is_row = id.starts_with(ROW_PREFIX);
+                    let by = if self.codex_has_turn || is_row { Speaker::Codex } else { Speaker::Claude };
+                    // After such a row, Claude is asked.
+                    let hands_back = is_row && ["stopped", "left"].iter().any(|verb| input.get(verb).is_some());
+                    self.codex_has_turn = by == Speaker::Codex && !hands_back;
+                    self.calls.insert(id, entries.len());
+                    entries.push(Entry::Tool(ToolCall { by, name, input, output: String::new(), failed: false }));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn user(&mut self, blocks: Vec<Block>) {
+        let before = self.transcript.entries.len();
+        let has_results = blocks.iter().any(|block| matches!(block, Block::ToolResult { .. }));
+        let (mut images, mut unsorted) = (Vec::new(), Vec::new());
+        let mut is_after_results = has_results;
+        self.command = None;
+        for block in blocks {
+            match block {
+                Block::Text { text } => {
+                    // What the user typed stays text, even where it looks like a reminder.
+                    let (body, reminders) = match self.typed.contains(text.trim()) {
+                        true => (&*text, Vec::new()),
+                        false => markup::split_reminders(&text),
+                    };
+                    let piece = markup::read_text(body, self.is_typed(body, is_after_results));
+                    // An interrupt ends the turn, so the user may speak again in the same message.
+                    is_after_results &= !body.starts_with("[Request interrupted");
+                    self.codex_has_turn &= !matches!(piece, Piece::Prompt(_));
+                    self.take(piece);
+                    unsorted.extend(self.take_reminders(reminders));
+                }
+                Block::Image { source } if !source.data.is_empty() => images.push(source),
+                Block::ToolResult { tool_use_id, content, is_error } => {
+                    self.tool_result(&tool_use_id, content, is_error.unwrap_or(false));
+                }
+                _ => {}
+            }
+        }
+        let is_empty = self.transcript.entries.len() == before && !has_results;
+        if is_empty && !images.is_empty() {
+            self.transcript.push_prompt("(an image, with no text)");
+            self.codex_has_turn = false;
+        } else if is_empty && before > 0 && self.command.is_none() && self.transcript.shown.is_empty() {
+            // The host has woken the model with nothing but reminders, as it does for a Stop hook's feedback.
+            self.transcript.entries.extend((!unsorted.is_empty()).then(|| Entry::Host(unsorted.join("\n\n"))));
+        }
+        if let Some(Entry::Prompt(prompt)) =
+            self.transcript.entries[before..].iter_mut().rfind(|entry| entry.prompt().is_some())
+        {
+            prompt.images = images;
+            prompt.shown.append(&mut self.transcript.shown);
+        }
+    }
+
+    fn is_typed(&mut self, text: &str, is_after_results: bool) -> bool {
+        let text = text.trim();
+        // A row's text is all of its blocks, joined.
+        let is_part = || !is_after_results && self.command.is_none() && self.typed.iter().any(|row| row.contains(text));
+        let is_found = !text.is_empty() && (self.typed.contains(text) || is_part());
+        self.is_listed |= is_found;
+        is_found || (!self.is_listed && !is_after_results && self.command.is_none())
+    }
+
+    fn tool_result(&mut self, id: &str, content: Value, failed: bool) {
+        let text = match content {
+            Value::String(text) => text,
+            Value::Array(parts) => {
+                parts.iter().map(|part| part["text"].as_str().unwrap_or("[not text]")).collect::<Vec<_>>().join("\n")
+            }
+            _ => String::new(),
+        };
+        // A file or a web page must not be able to pass for the user, by ending in a reminder of its own making.
+        let own = self.authorship.and_then(|authorship| authorship.outputs.get(id)).map(|own| own.trim());
+        let forged = own.map_or(0, |own| markup::split_reminders(own).1.len());
+        let (output, reminders) = markup::split_reminders(&text);
+        let call = self.calls.remove(id).and_then(|at| self.transcript.entries.get_mut(at));
+        if let Some(Entry::Tool(call)) = call {
+            (call.output, call.failed) = (own.filter(|_| forged > 0).unwrap_or(output).to_owned(), failed);
+        }
+        self.take_reminders(reminders.into_iter().skip(forged).collect());
+    }
+
+    /// Returns the reminders that are of no known kind.
+    fn take_reminders(&mut self, reminders: Vec<&str>) -> Vec<String> {
+        let mut unsorted = Vec::new();
+        for reminder in reminders {
+            match markup::read_reminder(reminder) {
+                Piece::Noise => unsorted.push(reminder.to_owned()),
+                piece => self.take(piece),
+            }
+        }
+        unsorted
+    }
+
+    fn take(&mut self, piece: Piece) {
+        let transcript = &mut self.transcript;
+        match piece {
+            Piece::Prompt(text) => transcript.push_prompt(text),
+            Piece::Host(text) => match self.command.take() {
+                Some(command) => {
+                    transcript.shown.push(text.trim().to_owned());
+                    transcript.push_prompt(&command);
+                    self.codex_has_turn = false;
+                }
+                None => transcript.entries.push(Entry::Host(text.trim().to_owned())),
+            },
+            Piece::Shown(text) => transcript.shown.push(text),
+            Piece::Summary(text) => transcript.summary = Some(text),
+            Piece::Instructions(text) if !transcript.instructions.iter().any(|known| known == text) => {
+                transcript.instructions.push(text.to_owned());
+            }
+            Piece::Note(text) => {
+                let at = transcript.entries.len();
+                transcript.notes.extend(crate::note::turns_in(text).map(|turns| NoteSeen { turns, at }));
+            }
+            Piece::Command { name, args } => {
+                let word = args.split_whitespace().next().unwrap_or_default().to_lowercase();
+                self.is_command_newsworthy = name == "/nightshift" && NEWSWORTHY.contains(&word.as_str());
+                self.command = Some(format!("{name} {args}").trim().to_owned());
+            }
+            Piece::CommandOutput(text) => {
+                transcript.shown.extend(self.is_command_newsworthy.then(|| text.to_owned()));
+                self.command = None;
+            }
+            Piece::Instructions(_) | Piece::Noise => {}
+        }
+    }
+}

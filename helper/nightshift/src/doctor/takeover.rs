@@ -1,0 +1,57 @@
+//! Tries what a takeover does, short of asking the model: a command in the sandbox, and a thread.
+
+use std::path::Path;
+
+use anyhow::{anyhow, bail};
+use codex::{AppServer, Codex, Error, Setup, UserConfig};
+use sandbox::Plan;
+use tokio::time::timeout;
+
+use super::claude_settings::ClaudeSettings;
+use super::{Finding, PATIENCE, cause, found};
+use crate::machine::Machine;
+use crate::runtime::Runtime;
+
+const NAMESPACE_FIX: &str = "Codex's sandbox needs user namespaces. On Ubuntu 24.04 and later, run `sudo apt install \
+    bubblewrap apparmor-profiles`, then `sudo apparmor_parser -r /usr/share/apparmor/extra-profiles/bwrap-userns-restrict` \
+    and copy that file to /etc/apparmor.d. In a container, let it create user namespaces.";
+
+pub struct Trial<'a> {
+    pub machine: &'a Machine,
+    pub project: &'a Path,
+    pub runtime: &'a Runtime,
+    pub codex: &'a Codex,
+    pub config: &'a UserConfig,
+}
+
+impl Trial<'_> {
+    pub async fn run_command(&self, claude: &ClaudeSettings) -> Finding<Setup> {
+        let Self { machine, project, runtime, codex, config } = *self;
+        let rules = machine.rules(project, &claude.deny_rules());
+        let Plan { permissions, .. } = Plan::new(config.sandbox(), &rules, &machine.own_places(project, runtime))?;
+        config.admit(&permissions)?;
+        let mut command = codex.sandboxed(project, &permissions, &["/bin/sh", "-c", ":"]).await?;
+        match timeout(PATIENCE, command.output()).await {
+            Ok(Ok(_)) => {}
+            Ok(Err(cause)) if cause.contains("bwrap:") || cause.contains("namespace") => {
+                bail!("No command can run ({cause}). {NAMESPACE_FIX}")
+            }
+            Ok(Err(cause)) => bail!("No command can run ({cause}). Run `codex sandbox -- true` here to see more."),
+            Err(_) => bail!("A command did not end in {} s. Run `codex sandbox -- true` here.", PATIENCE.as_secs()),
+        }
+        let (project, config) = (project.to_owned(), Default::default());
+        let setup = Setup { project, model: None, effort: None, permissions, asks: false, config, ephemeral: true };
+        found(setup, "runs a command")
+    }
+}
+
+pub async fn start_thread(server: &AppServer, setup: &Setup) -> Finding {
+    server.prepare(None, setup).await.map_err(|error| match error {
+        Error::Failed(cause) if cause.contains("required MCP server") => anyhow!(
+            "None can start ({cause}). Repair that server, or remove its `required = true` from Codex's config.toml."
+        ),
+        Error::Overruled(_) => error.into(),
+        other => anyhow!("None can start ({}). Run `codex` here to see more.", cause(other)),
+    })?;
+    found((), "starts")
+}

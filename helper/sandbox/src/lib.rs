@@ -1,0 +1,22 @@
+//! Turns Claude's deny rules and a project's layout into permissions for Codex's sandbox.
+//!
+//! The sandbox is given real paths only. It cannot start on a path that crosses a link, its own globs mind letter case,
+//! and one unreadable folder makes them fail. So the rules are matched here, against the files as they are now.
+
+mod plan;
+mod rules;
+mod survey;
+
+pub use plan::{OwnPlaces, Plan};
+pub use rules::{HOST_FILES, Rules, resolved};
+
+/// Why Codex must not run. A rule that cannot be enforced fails closed.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("Codex is held back, since the meaning of Claude's deny rule {0} is not clear. Correct that rule.")]
+    Malformed(String),
+    #[error(
+        "Codex is held back, since its sandbox could enforce Claude's deny rules only by closing all of {0}. Narrow the rules."
+    )]
+    ClosesProject(String),
+}
