@@ -48,7 +48,8 @@ impl Codex {
         let mut setup = Setup { asks: false, ..spec.setup.clone() };
         let mut prompt = spec.prompt.clone();
         setup.config.insert("features.unbounded_connection_retries".into(), false.into());
-        let config = self.settings(&setup.project).await?;
+        // An isolated run does not load the project's settings, and so must not name what only they define.
+        let config = self.settings(if options.is_isolated { "/".as_ref() } else { &setup.project }).await?;
         // `exec` refuses a key that it does not know.
         setup.config = setup.supervised(|feature| config.sets_feature(feature));
         // `exec` does not report a pause.

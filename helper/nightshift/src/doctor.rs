@@ -50,6 +50,10 @@ pub async fn run(machine: &Machine) -> bool {
     }
 
     let codex = report.need("Codex", codex(machine, &settings).await);
+    if codex.is_none() {
+        let files = UserConfig::from_files(&machine.codex_home, &project).map_err(Into::into);
+        report.need("Codex settings", files.and_then(|_| found((), "its files are valid")));
+    }
     if let (Some(codex), Some(runtime)) = (codex, runtime) {
         let codex =
             machine.codex_tmp(&project).into_iter().fold(codex, |codex, tmp| codex.with_variable("TMPDIR", tmp));
