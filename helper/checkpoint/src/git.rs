@@ -20,6 +20,8 @@ const SETTINGS: &[&str] = &[
     "core.safecrlf=false",
     "core.quotePath=false",
     "gc.auto=0",
+    // A partial clone would fetch a missing object, with a command from the repository's own settings.
+    "protocol.allow=never",
 ];
 
 /// Set by a Git hook that started Claude Code, these would point at another repository.
@@ -35,6 +37,12 @@ pub struct Git {
 impl Git {
     pub fn new(folder: &Path) -> Self {
         Self { folder: folder.to_owned(), env: Vec::new() }
+    }
+
+    /// Git in a scratch folder, with no repository around it and none of the user's settings.
+    pub fn bare(folder: &Path) -> Self {
+        let git = Self::new(folder).env("GIT_CEILING_DIRECTORIES", folder.parent().unwrap_or(folder));
+        git.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1").env("XDG_CONFIG_HOME", "/dev/null")
     }
 
     pub fn env(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
@@ -54,12 +62,17 @@ impl Git {
 
     /// What the command printed, given `input`. Any exit code but 0 is an error.
     pub async fn run(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>, Error> {
+        self.run_allowing(0, args, input).await
+    }
+
+    /// As [`Self::run`], for a command that also reports success with the exit code `code`.
+    pub(crate) async fn run_allowing(&self, code: i32, args: &[&str], input: &[u8]) -> Result<Vec<u8>, Error> {
         let failed =
             |cause: String| Error::Git { command: args.first().copied().unwrap_or_default().to_owned(), cause };
         let output = tokio::time::timeout(TIMEOUT, self.output(args, input)).await;
         let output = output.map_err(|_| failed(format!("no answer in {} s", TIMEOUT.as_secs())))?;
         let output = output.map_err(|error| failed(error.to_string()))?;
-        if output.status.success() {
+        if output.status.success() || output.status.code() == Some(code) {
             Ok(output.stdout)
         } else {
             Err(failed(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
@@ -80,6 +93,11 @@ impl Git {
         let feed = async move { stdin?.write_all(input).await.ok() };
         tokio::join!(feed, child.wait_with_output()).1
     }
+}
+
+/// Waits for Git on a thread that may block.
+pub(crate) fn wait<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Handle::current().block_on(work)
 }
 
 /// The fields of `-z` output.

@@ -1,293 +1,213 @@
-//! Taking snapshots, and comparing two.
+//! Taking a snapshot: every path of the project with its stamp, and a copy of what could not be had again later.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use globset::GlobSet;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
-use crate::git::{self, Git};
+use crate::entry::{Content, Entry, Id, MAX_FILE, SECOND, Shape, Stamp, now};
+use crate::repository::{Indexed, Listing, Repository, bytes};
 use crate::stamps::{self, Stamps};
+use crate::vault::Vault;
+use crate::{Error, Scope, git};
 
-/// A larger file that Git does not have yet is only stamped: its changes are named, but cannot be undone.
-pub const MAX_FILE: u64 = 16 << 20;
-const VERSION: u32 = 1;
+/// How much one snapshot copies, in bytes. Files past this are only stamped, so that a stray `node_modules` does not
+/// fill the disk. Tracked files come first, then the smallest folders.
+const MAX_COPIED: u64 = 32 << 20;
+/// What a copy costs beyond its bytes.
+const COST_OF_A_COPY: u64 = 100;
+/// The coarsest clock that a file system has. A file that changed this shortly before a snapshot is read again.
+const TICK: i64 = 2 * SECOND;
 
-/// What a snapshot covers, beyond the files that Git does not ignore.
-#[derive(Clone, Debug, Default)]
-pub struct Scope {
-    /// Absolute paths that are watched even if ignored, or outside Git.
-    pub guarded: Vec<PathBuf>,
-    /// Matches the absolute paths whose content must not be copied.
-    pub excluded: GlobSet,
-}
+/// By path from the project, which is itself the empty path. A further folder has absolute paths.
+pub(crate) type Entries = BTreeMap<Vec<u8>, Entry>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Added,
-    Modified,
-    Deleted,
-}
-
-impl Kind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Added => "added",
-            Self::Modified => "modified",
-            Self::Deleted => "deleted",
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Change {
-    /// Absolute.
-    pub path: PathBuf,
-    pub kind: Kind,
-    /// Whether the content was kept, so that the change can be shown and undone.
-    pub kept: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Comparison {
-    pub changes: Vec<Change>,
-    /// Why only the guarded paths were compared.
-    pub untracked: Option<String>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub(crate) struct Snapshot {
-    version: u32,
-    /// The Git tree, or why there is none.
-    tree: Result<String, String>,
-    guarded: Stamps,
-    /// Changed files that were too large, or unreadable.
-    unkept: Stamps,
-    /// What Git ignored then. If an ignore rule is dropped, those files must not count as new.
-    ignored: BTreeSet<String>,
+    pub head: Head,
+    pub entries: Entries,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Head {
+    /// Unix nanoseconds.
+    pub taken_at: i64,
+    /// Why only the guarded paths are covered.
+    pub untracked: Option<String>,
+    pub guarded: Stamps,
+    /// The top of each repository, the project's first, with the stamp of its index.
+    pub repositories: Vec<(Vec<u8>, Stamp)>,
+}
+
+struct Walk<'a> {
+    project: &'a Path,
+    scope: &'a Scope,
+    previous: &'a Snapshot,
+    head: Head,
+    entries: Vec<(Vec<u8>, Entry)>,
+    /// The entries whose files must be read, each with the blob that Git's index has for it.
+    unread: Vec<(usize, Option<Id>)>,
 }
 
 impl Snapshot {
-    pub(crate) fn tree(&self) -> Result<&str, Error> {
-        self.tree.as_deref().map_err(|why| Error::Untracked(why.clone()))
-    }
-
-    pub(crate) fn lacks_content_of(&self, path: &Path) -> bool {
-        self.unkept.contains_key(&*path.to_string_lossy())
-            || path.ancestors().any(|path| self.ignored.contains(&*path.to_string_lossy()))
-    }
-}
-
-/// One side of a change to a file.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Blob {
-    pub mode: String,
-    pub id: String,
-}
-
-pub(crate) type TreeChanges = BTreeMap<PathBuf, (Option<Blob>, Option<Blob>)>;
-
-/// One chat's checkpoints of one project.
-#[derive(Debug)]
-pub struct Checkpoints {
-    project: PathBuf,
-    pub(crate) store: PathBuf,
-    /// Git at the repository's top level, once that has been found.
-    git: Option<Git>,
-    /// The tree that our index holds.
-    tree: Option<String>,
-}
-
-impl Checkpoints {
-    /// Keeps the checkpoints of `project` under `store`, which nothing else may write to at the same time.
-    pub fn new(project: &Path, store: &Path) -> Self {
-        let store = store.join(stamps::name(project.as_os_str().as_bytes()));
-        Self { project: project.to_owned(), store, git: None, tree: None }
-    }
-
-    pub fn project(&self) -> &Path {
-        &self.project
-    }
-
-    /// Takes a snapshot and returns its id. Outside Git it covers only the guarded paths.
-    pub async fn take(&mut self, scope: &Scope) -> Result<String, Error> {
-        let json = serde_json::to_vec(&self.snapshot(scope).await?)?;
-        let id = stamps::name(&json);
-        if !self.file(&id).exists() {
-            let mut file = tempfile::NamedTempFile::new_in(&self.store)?;
-            file.write_all(&json)?;
-            file.persist(self.file(&id)).map_err(|error| error.error)?;
+    /// `project` has its links followed. What is copied goes into `vault`.
+    pub fn take(project: &Path, scope: &Scope, previous: &Self, vault: &Vault) -> Result<Self, Error> {
+        let head = Head { taken_at: now(), guarded: stamps::guarded(project, &scope.guarded), ..Head::default() };
+        let mut walk = Walk { project, scope, previous, head, entries: Vec::new(), unread: Vec::new() };
+        if let Err(error) = walk.root(project) {
+            return Ok(Self {
+                head: Head { untracked: Some(error.to_string()), ..walk.head },
+                entries: Entries::new(),
+            });
         }
-        Ok(id)
+        let others = scope.folders.iter().filter_map(|folder| folder.canonicalize().ok());
+        for folder in others.filter(|folder| !folder.starts_with(project)) {
+            if let Err(error) = walk.root(&folder) {
+                tracing::info!(%error, "a further folder is not watched");
+                walk.shut(&folder);
+            }
+        }
+        walk.read(vault)?;
+        Ok(Self { head: walk.head, entries: walk.entries.into_iter().collect() })
     }
+}
 
-    pub async fn compare(&mut self, before: &str, after: &str) -> Result<Comparison, Error> {
-        let (before, after) = (self.load(before)?, self.load(after)?);
-        let mut changes = BTreeMap::new();
-        let mut add = |path: PathBuf, sides, kept| {
-            let kind = match sides {
-                (false, _) => Kind::Added,
-                (true, true) => Kind::Modified,
-                (true, false) => Kind::Deleted,
+impl Walk<'_> {
+    fn root(&mut self, folder: &Path) -> Result<(), Error> {
+        let repository = git::wait(Repository::around(folder))?;
+        let seen = (bytes(repository.top()).to_vec(), repository.index_stamp);
+        let listing = git::wait(repository.list(!self.previous.head.repositories.contains(&seen)))?;
+        let mut above = folder.strip_prefix(repository.top()).into_iter().flat_map(Path::ancestors);
+        if above.any(|name| listing.ignored.contains(bytes(name))) {
+            return Err(Error::Untracked("Git ignores this folder".into()));
+        }
+        self.head.repositories.push(seen);
+        self.entries.push((self.key(folder), Entry::new(&folder.symlink_metadata()?)));
+
+        let mut folders = vec![folder.to_owned()];
+        while let Some(inner) = folders.pop() {
+            let names = inner.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
+            let Ok(names) = names.inspect_err(|error| tracing::info!(%error, "a folder cannot be listed")) else {
+                self.shut(&inner);
+                continue;
             };
-            changes.entry(path.clone()).or_insert(Change { path, kind, kept });
-        };
-        let untracked = before.tree().and(after.tree()).err().map(|why| why.to_string());
-        if untracked.is_none() {
-            let top = self.git().await?.folder().to_owned();
-            for (path, (old, new)) in self.kept_changes(&before, &after).await? {
-                add(top.join(path), (old.is_some(), new.is_some()), true);
+            let is_nested = inner != folder && names.iter().any(|name| name.file_name() == ".git");
+            if is_nested && git::wait(Repository::around(&inner)).is_ok_and(|own| own.top() == inner) {
+                self.root(&inner)?;
+                continue;
             }
-            for (path, (old, _)) in differences(&before.unkept, &after.unkept) {
-                add(top.join(path), (old, top.join(path).exists()), false);
+            // A file that is removed meanwhile has no metadata.
+            for (path, found) in names.iter().filter_map(|name| Some((name.path(), name.metadata().ok()?))) {
+                folders.extend(self.add(path, Entry::new(&found), repository.top(), &listing));
             }
         }
-        for (path, sides) in differences(&before.guarded, &after.guarded) {
-            add(self.project.join(path), sides, false);
+        Ok(())
+    }
+
+    /// Returns `path` if it is a folder to go into.
+    fn add(&mut self, path: PathBuf, mut entry: Entry, top: &Path, listing: &Listing) -> Option<PathBuf> {
+        let (key, name) = (self.key(&path), within(&path, top)?);
+        if entry.shape == Shape::Folder && path.ends_with(".claude/worktrees") {
+            // Claude Code keeps other agents' checkouts here.
+            return None;
         }
-        Ok(Comparison { changes: changes.into_values().collect(), untracked })
-    }
-
-    /// The changes as a unified diff, with paths from the repository's top level.
-    pub async fn diff(&mut self, before: &str, after: &str) -> Result<String, Error> {
-        Ok(String::from_utf8_lossy(&self.diff_as("--patch", before, after).await?).into_owned())
-    }
-
-    /// The changes for `git apply`, binary files too.
-    pub async fn patch(&mut self, before: &str, after: &str) -> Result<Vec<u8>, Error> {
-        self.diff_as("--binary", before, after).await
-    }
-
-    async fn diff_as(&mut self, form: &str, before: &str, after: &str) -> Result<Vec<u8>, Error> {
-        let (before, after) = (self.load(before)?, self.load(after)?);
-        let paths: Vec<_> = self.kept_changes(&before, &after).await?.into_keys().collect();
-        let mut diff = Vec::new();
-        for paths in paths.chunks(200) {
-            let mut args = vec!["diff-tree", "-r", form, "--no-ext-diff", before.tree()?, after.tree()?, "--"];
-            args.extend(paths.iter().filter_map(|path| path.to_str()));
-            diff.extend(self.git().await?.run(&args, &[]).await?);
-        }
-        Ok(diff)
-    }
-
-    pub(crate) async fn snapshot(&mut self, scope: &Scope) -> Result<Snapshot, Error> {
-        std::fs::create_dir_all(self.store.join("objects"))?;
-        let guarded = stamps::guarded(&self.project, &scope.guarded);
-        let mut snapshot = Snapshot {
-            version: VERSION,
-            tree: Err(String::new()),
-            guarded,
-            unkept: Stamps::new(),
-            ignored: BTreeSet::new(),
-        };
-        snapshot.tree = self.write_tree(scope, &mut snapshot).await.map_err(|error| error.to_string());
-        Ok(snapshot)
-    }
-
-    /// Costs one `git status`, and two more commands only if something changed.
-    async fn write_tree(&mut self, scope: &Scope, snapshot: &mut Snapshot) -> Result<String, Error> {
-        let git = self.git().await?;
-        let status =
-            ["status", "--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames", "--ignore-submodules=all"];
-        let status = git.run(&status, &[]).await?;
-        let (mut gone, mut changed) = (Vec::new(), Vec::new());
-        for line in git::fields(&status) {
-            // The first letter compares our index with the user's HEAD, which is of no interest.
-            let [_, state, b' ', name @ ..] = line else { continue };
-            let path = git.folder().join(git::path(name));
-            let text = || String::from_utf8_lossy(name).trim_end_matches('/').to_owned();
-            let is_nested_repository = name.ends_with(b"/");
-            match (state, path.symlink_metadata()) {
-                (b'!', _) => drop(snapshot.ignored.insert(text())),
-                (b' ', _) => {}
-                _ if is_nested_repository || path.ancestors().any(|path| scope.excluded.is_match(path)) => {}
-                (b'D', _) | (_, Err(_)) => gone.extend([name, b"\0"].concat()),
-                (_, Ok(file))
-                    if file.is_symlink()
-                        || (file.is_file() && file.len() <= MAX_FILE && std::fs::File::open(&path).is_ok()) =>
-                {
-                    changed.extend([name, b"\0"].concat());
-                }
-                (_, Ok(file)) => drop(snapshot.unkept.insert(text(), stamps::of(&file))),
+        let is_git = name == b".git" || name.ends_with(b"/.git");
+        if self.scope.excluded.is_match(&path) {
+            entry.content = Content::Closed;
+        } else if listing.ignored.contains(name) {
+            entry.content = Content::Ignored;
+        } else if !is_git && matches!(entry.shape, Shape::File | Shape::Link) {
+            let indexed = listing.index.as_ref().map(|index| index.get(name));
+            match self.known(&key, &entry, indexed) {
+                Some(content) => entry.content = content,
+                None => self.unread.push((self.entries.len(), indexed.flatten().map(|indexed| indexed.id))),
             }
         }
-        for (names, flag) in [(gone, "--force-remove"), (changed, "--remove")] {
-            if !names.is_empty() {
-                self.tree = None;
-                git.run(&["update-index", "--add", "--replace", flag, "-z", "--stdin"], &names).await?;
+        if entry.shape == Shape::Folder && (is_git || entry.content != Content::Unknown) {
+            entry.shape = Shape::ShutFolder;
+        }
+        self.entries.push((key, entry));
+        (entry.shape == Shape::Folder).then_some(path)
+    }
+
+    /// The content, if it is known without reading the file. `indexed` is missing if the index has not changed.
+    fn known(&self, key: &[u8], entry: &Entry, indexed: Option<Option<&Indexed>>) -> Option<Content> {
+        if let Some(indexed) = indexed.flatten().filter(|indexed| indexed.is_surely(&entry.stamp)) {
+            return Some(Content::InGit(indexed.id));
+        }
+        let is_settled = entry.stamp.changed < self.previous.head.taken_at - TICK;
+        let before = self.previous.entries.get(key).filter(|before| before.stamp == entry.stamp && is_settled)?;
+        match before.content {
+            Content::InGit(id) if indexed.is_some_and(|indexed| indexed.is_none_or(|now| now.id != id)) => None,
+            Content::Ignored | Content::Closed => None,
+            content => Some(content),
+        }
+    }
+
+    fn read(&mut self, vault: &Vault) -> Result<(), Error> {
+        let top_folder = |key: &[u8]| key.split(|byte| *byte == b'/').next().unwrap_or_default().to_vec();
+        let mut crowds = HashMap::<_, usize>::new();
+        self.unread.iter().for_each(|(at, _)| *crowds.entry(top_folder(&self.entries[*at].0)).or_default() += 1);
+        self.unread.sort_by_cached_key(|(at, indexed)| {
+            let (key, entry) = &self.entries[*at];
+            let was_known = self.previous.entries.get(key).is_some_and(|before| before.id().is_some());
+            (indexed.is_none() && !was_known, crowds[&top_folder(key)], entry.stamp.size)
+        });
+        let mut room = MAX_COPIED;
+        for (at, indexed) in &self.unread {
+            let (key, entry) = &mut self.entries[*at];
+            let cost = entry.stamp.size + COST_OF_A_COPY;
+            let was_known = self.previous.entries.get(key).and_then(Entry::id);
+            if entry.stamp.size > MAX_FILE || (cost > room && indexed.is_none() && was_known.is_none()) {
+                continue;
+            }
+            let Some(content) = entry.read(&self.project.join(git::path(key))) else { continue };
+            let id = Id::of(&content);
+            let is_still_in_git =
+                self.previous.entries.get(key).is_some_and(|before| before.content == Content::InGit(id))
+                    && self.previous.head.repositories == self.head.repositories;
+            if *indexed == Some(id) || is_still_in_git {
+                entry.content = Content::InGit(id);
+            } else if vault.has(id)? {
+                entry.content = Content::Known(id);
+            } else if let Some(left) = room.checked_sub(cost) {
+                vault.put(&content)?;
+                (room, entry.content) = (left, Content::Known(id));
             }
         }
-        let tree = match self.tree.take() {
-            Some(tree) => tree,
-            None => git.text(&["write-tree", "--missing-ok"]).await?,
-        };
-        Ok(self.tree.insert(tree).clone())
+        Ok(())
     }
 
-    pub(crate) async fn git(&mut self) -> Result<Git, Error> {
-        if let Some(git) = &self.git {
-            return Ok(git.clone());
-        }
-        let args = ["rev-parse", "--show-toplevel", "--git-path", "objects", "--git-path", "index"];
-        let found = Git::new(&self.project).text(&args).await.unwrap_or_default();
-        let [top, objects, index] =
-            found.lines().map(|path| self.project.join(path)).collect::<Vec<_>>().try_into().map_err(|_| {
-                Error::Untracked("this folder is not in a Git repository, or Git is not installed".into())
-            })?;
-        std::fs::create_dir_all(self.store.join("objects/info"))?;
-        std::fs::write(self.store.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
-        let own_index = self.store.join("index");
-        // Left by a crash. Nobody else writes here.
-        let _ = std::fs::remove_file(self.store.join("index.lock"));
-        if !own_index.exists() && index.exists() {
-            // The user's index knows which files are unchanged. Its date tells Git which of those it can trust.
-            std::fs::copy(&index, &own_index)?;
-            std::fs::File::open(&own_index)?.set_modified(index.metadata()?.modified()?)?;
-        }
-        let git =
-            Git::new(&top).env("GIT_INDEX_FILE", own_index).env("GIT_OBJECT_DIRECTORY", self.store.join("objects"));
-        Ok(self.git.insert(git).clone())
+    /// Notes that nothing is known of what `folder` holds.
+    fn shut(&mut self, folder: &Path) {
+        let entry = folder.symlink_metadata().map(|found| Entry { shape: Shape::ShutFolder, ..Entry::new(&found) });
+        self.entries.extend(entry.map(|entry| (self.key(folder), entry)));
     }
 
-    /// The changed files whose content both snapshots have.
-    pub(crate) async fn kept_changes(&mut self, before: &Snapshot, after: &Snapshot) -> Result<TreeChanges, Error> {
-        let mut changes = self.tree_changes(before.tree()?, after.tree()?).await?;
-        changes
-            .retain(|path, _| !before.lacks_content_of(path) && !after.unkept.contains_key(&*path.to_string_lossy()));
-        Ok(changes)
-    }
-
-    pub(crate) async fn tree_changes(&mut self, old: &str, new: &str) -> Result<TreeChanges, Error> {
-        if old == new {
-            return Ok(TreeChanges::new());
-        }
-        let raw = self.git().await?.run(&["diff-tree", "-r", "-z", "--no-renames", old, new], &[]).await?;
-        let fields: Vec<_> = git::fields(&raw).collect();
-        let blob = |mode: &str, id: &str| (mode != "000000").then(|| Blob { mode: mode.to_owned(), id: id.to_owned() });
-        let change = |pair: &[&[u8]]| match std::str::from_utf8(pair[0]).ok()?.split([':', ' ']).collect::<Vec<_>>()[..]
-        {
-            [_, old_mode, new_mode, old, new, _] => {
-                Some((git::path(pair[1]).to_owned(), (blob(old_mode, old), blob(new_mode, new))))
-            }
-            _ => None,
-        };
-        Ok(fields.chunks_exact(2).filter_map(change).collect())
-    }
-
-    pub(crate) fn load(&self, id: &str) -> Result<Snapshot, Error> {
-        Ok(serde_json::from_slice(&std::fs::read(self.file(id))?)?)
-    }
-
-    fn file(&self, id: &str) -> PathBuf {
-        self.store.join(format!("{id}.json"))
+    fn key(&self, path: &Path) -> Vec<u8> {
+        within(path, self.project).unwrap_or(bytes(path)).to_vec()
     }
 }
 
-/// The paths whose stamps differ, and whether each side has one.
-fn differences<'a>(old: &'a Stamps, new: &'a Stamps) -> impl Iterator<Item = (&'a str, (bool, bool))> {
-    let changed = old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path));
-    changed.map(|path| (path.as_str(), (old.contains_key(path), new.contains_key(path))))
+/// As `strip_prefix`, which is too slow for every file of a large project.
+fn within<'a>(path: &'a Path, folder: &Path) -> Option<&'a [u8]> {
+    let folder = bytes(folder);
+    match bytes(path).strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))? {
+        [] => Some(&[]),
+        [b'/', rest @ ..] => Some(rest),
+        _ => None,
+    }
+}
+
+/// Each path of either side, in order, with its entry on each.
+pub(crate) fn side_by_side<'a>(
+    old: &'a Entries,
+    new: &'a Entries,
+) -> impl Iterator<Item = (&'a [u8], Option<&'a Entry>, Option<&'a Entry>)> {
+    let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
+    std::iter::from_fn(move || {
+        let key: &[u8] = old.peek().into_iter().chain(new.peek()).map(|(key, _)| *key).min()?;
+        let sides = [&mut old, &mut new].map(|side| side.next_if(|(next, _)| *next == key).map(|(_, entry)| entry));
+        Some((key, sides[0], sides[1]))
+    })
 }

@@ -1,6 +1,6 @@
 //! Checkpoints of real repositories.
 
-use checkpoint::{Checkpoints, Error, Scope};
+use checkpoint::{Checkpoints, Doubt, Error, Scope, Span};
 use tempfile::TempDir;
 
 struct Project {
@@ -103,12 +103,9 @@ async fn excluded_and_huge_files_are_not_copied() -> Result<(), Error> {
     let pem = globset::Glob::new("**/*.pem").expect("a glob");
     project.scope.excluded = globset::GlobSet::builder().add(pem).build().expect("a glob");
     let turn = project.turn("echo other > a.pem && head -c 17000000 /dev/zero > huge").await?;
-    assert_eq!(project.changes(&turn).await?, ["added huge"]);
-    assert_eq!(
-        project.sh("find ../store -path '*/objects/??/*' ! -path '*/4b/*'"),
-        "",
-        "only the empty tree is stored"
-    );
+    assert_eq!(project.changes(&turn).await?, ["modified a.pem", "added huge"]);
+    let vault = rusqlite::Connection::open(project.sh("ls \"$PWD\"/../store/*/*.sqlite").trim())?;
+    assert_eq!(vault.query_row("SELECT count(*) FROM copies", [], |row| row.get::<_, i64>(0))?, 0);
     Ok(())
 }
 
@@ -118,5 +115,65 @@ async fn guarded_paths_are_watched_outside_git() -> Result<(), Error> {
     let turn = project.turn("mkdir .claude && echo {} > .claude/settings.json && echo x > other").await?;
     assert_eq!(project.changes(&turn).await?, ["added .claude/settings.json"]);
     assert!(matches!(project.undo(&turn).await, Err(Error::Untracked(_))));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_moved_ignored_file_stops_the_undo_and_is_named() -> Result<(), Error> {
+    let mut project =
+        Project::committed("mkdir web && echo app > web/app.js && echo key > web/.env && echo web/.env > .gitignore");
+    let (before, after) = project.turn("mv web frontend").await?;
+    let plan = project.checkpoints.plan_undo(vec![Span::new(&before, &after)]).await?;
+    let [path, survivor] = ["web/.env", "frontend/.env"].map(|name| project.checkpoints.project().join(name));
+    assert_eq!(plan.doubts, [Doubt::Lost { path, survivors: vec![survivor] }]);
+    assert!(matches!(project.undo(&(before, after)).await, Err(Error::InDoubt(_))));
+    assert_eq!(project.sh("cat frontend/.env"), "key\n");
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_changed_while_codex_was_absent_is_not_its_own() -> Result<(), Error> {
+    let project = Project::committed("echo a > a && mkdir d && echo b > d/b");
+    let before = project.checkpoints.take(&project.scope).await?;
+    project.sh("echo codex > a; sleep 0.05");
+    let absence = checkpoint::now()..i64::MAX;
+    project.sh("sleep 0.05; echo mine > later; rm d/b");
+    let span = Span { before, after: project.checkpoints.take(&project.scope).await?, absences: vec![absence] };
+    let plan = project.checkpoints.plan_undo(vec![span]).await?;
+    assert_eq!(plan.doubts.len(), 2);
+    plan.carry_out(&project.root.path().join("saved")).await?;
+    assert_eq!(project.sh("cat a later; ls d"), "a\nmine\n");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_submodule_and_a_skipped_file_are_watched_and_a_sibling_folder_is_not() -> Result<(), Error> {
+    let commit = "git add . && git -c user.name=t -c user.email=t@example.com commit -qm start";
+    let whole = Project::committed(&format!(
+        "mkdir -p app/sub other && echo a > app/skipped && echo o > other/o && (cd app/sub && git init -q && echo s > s && {commit})"
+    ));
+    whole.sh("git update-index --skip-worktree app/skipped");
+    let checkpoints = Checkpoints::new(&whole.checkpoints.project().join("app"), &whole.root.path().join("store"));
+    let mut project = Project { checkpoints, ..whole };
+    let turn = project.turn("echo 1 > skipped; echo 2 > sub/s; echo mine > ../other/o").await?;
+    assert_eq!(project.changes(&turn).await?, ["modified skipped", "modified sub/s"]);
+    assert!(project.checkpoints.diff(&turn.0, &turn.1).await?.contains("+++ b/app/sub/s"));
+    project.undo(&turn).await?;
+    assert_eq!(project.sh("cat skipped sub/s ../other/o"), "a\ns\nmine\n");
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_store_stays_bounded_and_the_newest_turn_can_be_undone() -> Result<(), Error> {
+    let mut project = Project::committed("echo a > a");
+    let mut turns = Vec::new();
+    for _ in 0..5 {
+        turns.push(project.turn("head -c 15000000 /dev/urandom > x; head -c 15000000 /dev/urandom > y").await?);
+        project.checkpoints.trim(&turns[turns.len() - 1].0).await?;
+    }
+    let megabytes: u64 = project.sh("du -sm ../store | cut -f1").trim().parse().expect("a number");
+    assert!(megabytes <= 100, "{megabytes} MB");
+    assert_eq!(project.undo(&turns[4]).await?, 2);
+    assert!(matches!(project.undo(&turns[0]).await, Err(Error::Gone)));
     Ok(())
 }

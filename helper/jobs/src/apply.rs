@@ -1,10 +1,10 @@
 //! Applies a job's patch to the work tree, once. Nothing is staged or committed, and a refusal changes nothing.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use checkpoint::Git;
+use checkpoint::{Checkpoints, Git, Plan, Span};
 
 use crate::worktree::top_level;
 use crate::{Error, Job, Jobs, Kind, State, patch};
@@ -45,28 +45,75 @@ impl Jobs {
         refuse_unless!(!job.is_applied, "This patch has been applied already.");
         refuse_unless!(job.state.has_ended(), "The job is still {}. Wait for its end.", job.state.name());
         let git = top_level(&job.project).await?;
-        let (patch, paths) = match &job.kind {
-            Kind::Proposal { base_head, .. } => proposal(&git, &job, base_head).await?,
-            _ => {
-                refuse_unless!(!job.changed.is_empty(), "That job changed no files.");
-                (std::fs::read(self.patch_file(id))?, job.changed.clone())
+        let scratch = tempfile::tempdir_in(self.file(id, ""))?;
+        let (plan, paths) = match (&job.kind, &job.harvest) {
+            (Kind::Proposal { base_head, .. }, _) => {
+                let (patch, paths) = proposal(&git, &job, base_head, scratch.path()).await?;
+                (self.plan_patch(&job, &git, scratch.path(), &APPLY, &patch, &paths).await?, paths)
+            }
+            _ if job.changed.is_empty() => return Err(Error::Refused("That job changed no files.".into())),
+            (_, Some(harvest)) => {
+                let (checkpoints, span) =
+                    (self.checkpoints(&job, &harvest.folder), Span::new(&harvest.before, &harvest.after));
+                (checkpoints.plan_apply(span, git.folder()).await?, job.changed.clone())
+            }
+            (_, None) => {
+                let patch = std::fs::read(self.patch_file(id))?;
+                copy_files(git.folder(), scratch.path(), &job.changed)?;
+                (
+                    self.plan_patch(&job, &git, scratch.path(), &APPLY[..3], &patch, &job.changed).await?,
+                    job.changed.clone(),
+                )
             }
         };
-        // Recorded first: after a crash, a patch may be lost but is never applied twice.
+        let in_the_way =
+            plan.overlaps.iter().map(|path| path.strip_prefix(git.folder()).unwrap_or(path).display().to_string());
+        let in_the_way = in_the_way.collect::<Vec<_>>().join(", ");
+        refuse_unless!(
+            in_the_way.is_empty(),
+            "The patch does not apply, and nothing was changed. In its way: {in_the_way}."
+        );
+        match plan.carry_out(&self.saved().join(format!("{:x}", checkpoint::now()))).await {
+            Err(error @ checkpoint::Error::Unchanged { .. }) => return Err(does_not_apply(error)),
+            outcome => outcome?,
+        }
         job.is_applied = true;
         self.save(&job)?;
-        let flags = if job.kind == Kind::Task { &APPLY[..3] } else { &APPLY };
-        if let Err(error) = git.run(flags, &patch).await {
-            job.is_applied = false;
-            self.save(&job)?;
-            return Err(does_not_apply(error));
-        }
         Ok(paths)
+    }
+
+    /// Applies `patch` to the copies of `paths` in `scratch`, where no filter of the repository's reaches them.
+    async fn plan_patch(
+        &self,
+        job: &Job,
+        git: &Git,
+        scratch: &Path,
+        apply: &[&str],
+        patch: &[u8],
+        paths: &[String],
+    ) -> Result<Plan, Error> {
+        Git::bare(scratch).run(apply, patch).await.map_err(does_not_apply)?;
+        let checkpoints = Checkpoints::new(git.folder(), &self.file(&job.id, "checkpoints"));
+        Ok(checkpoints.plan_copy(scratch, paths.iter().map(PathBuf::from).collect()).await?)
     }
 }
 
-/// The patch that Codex has proposed, and its paths, if it may be applied.
-async fn proposal(git: &Git, job: &Job, base_head: &str) -> Result<(Vec<u8>, Vec<String>), Error> {
+/// Copies those of `names` that are files or links from `top` to `scratch`.
+fn copy_files(top: &Path, scratch: &Path, names: &[String]) -> std::io::Result<()> {
+    for (from, to) in names.iter().map(|name| (top.join(name), scratch.join(name))) {
+        let Some(found) = from.symlink_metadata().ok().filter(|found| !found.is_dir()) else { continue };
+        to.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        if found.is_symlink() {
+            std::os::unix::fs::symlink(from.read_link()?, to)?
+        } else {
+            std::fs::copy(from, to).map(drop)?
+        }
+    }
+    Ok(())
+}
+
+/// The patch that Codex has proposed, and its paths, if it may be applied. Those files are copied to `scratch`.
+async fn proposal(git: &Git, job: &Job, base_head: &str, scratch: &Path) -> Result<(Vec<u8>, Vec<String>), Error> {
     refuse_unless!(job.state == State::Completed, "The task did not complete, so it has no patch.");
     refuse_unless!(
         clean_head(&job.project).await? == base_head,
@@ -74,22 +121,10 @@ async fn proposal(git: &Git, job: &Job, base_head: &str) -> Result<(Vec<u8>, Vec
     );
     let proposed = patch::extract(&job.messages)
         .ok_or(Error::Refused("Codex's answer holds no patch. Generate it again.".into()))?;
-    let mut patch = String::new();
-    for section in patch::sections(&proposed) {
-        let mut fitting = section.to_owned();
-        for variant in [section.to_owned(), patch::with_ending(section, "\r\n"), patch::with_ending(section, "\n")] {
-            if look(git, &variant, &["--check"]).await.is_ok() {
-                fitting = variant;
-                break;
-            }
-        }
-        patch += &fitting;
-    }
-
     // Git says what it would touch. Backwards it names the old paths, which a patch can quietly make other ones.
-    let paths = touched(git, &patch, &["--numstat", "-z"]).await?;
-    let only_edits = look(git, &patch, &["--summary"]).await?.is_empty()
-        && touched(git, &patch, &["--numstat", "-z", "-R"]).await? == paths;
+    let paths = touched(git, &proposed, &["--numstat", "-z"]).await?;
+    let only_edits = look(git, &proposed, &["--summary"]).await?.is_empty()
+        && touched(git, &proposed, &["--numstat", "-z", "-R"]).await? == paths;
     refuse_unless!(
         only_edits,
         "The patch creates, deletes or renames a file, or changes its mode. Only edits are applied."
@@ -102,10 +137,24 @@ async fn proposal(git: &Git, job: &Job, base_head: &str) -> Result<(Vec<u8>, Vec
             .is_ok_and(|entry| entry.starts_with("100") && entry.ends_with(&format!("\t{path}\0")));
         let is_in_place =
             is_tracked && top.join(path).canonicalize().is_ok_and(|real| real == top.join(path) && real.is_file());
-        let is_text = is_in_place && !patch.contains('\0') && !std::fs::read(top.join(path))?.contains(&0);
+        let is_text = is_in_place && !proposed.contains('\0') && !std::fs::read(top.join(path))?.contains(&0);
         refuse_unless!(is_text, "The patch touches {path:?}, which is not a tracked, regular text file.");
     }
-    Ok((patch.into_bytes(), paths.into_iter().collect()))
+
+    let (paths, copy) = (Vec::from_iter(paths), &Git::bare(scratch));
+    copy_files(&top, scratch, &paths)?;
+    let mut patch = String::new();
+    for section in patch::sections(&proposed) {
+        let mut fitting = section.to_owned();
+        for variant in [section.to_owned(), patch::with_ending(section, "\r\n"), patch::with_ending(section, "\n")] {
+            if look(copy, &variant, &["--check"]).await.is_ok() {
+                fitting = variant;
+                break;
+            }
+        }
+        patch += &fitting;
+    }
+    Ok((patch.into_bytes(), paths))
 }
 
 async fn touched(git: &Git, patch: &str, flags: &[&str]) -> Result<BTreeSet<String>, Error> {

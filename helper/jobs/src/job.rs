@@ -22,6 +22,9 @@ pub struct Job {
     /// What it changed in its worktree, from the top of the repository.
     pub changed: Vec<String>,
     pub is_applied: bool,
+    /// The checkpoints around its work. A job of an earlier version has only its patch file.
+    #[serde(default)]
+    pub harvest: Option<crate::worktree::Harvest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,7 +79,15 @@ impl Job {
             worktree: None,
             changed: Vec::new(),
             is_applied: false,
+            harvest: None,
         }
+    }
+
+    /// Says where the work is that its patch does not hold, if there is any.
+    pub fn left_behind(&self) -> Option<String> {
+        let harvest = self.harvest.as_ref().filter(|harvest| !harvest.left_behind.is_empty())?;
+        let (names, folder) = (harvest.left_behind.join(", "), harvest.folder.display());
+        Some(format!("Its patch cannot hold {names}. Its worktree is kept for 30 days, in {folder}"))
     }
 }
 

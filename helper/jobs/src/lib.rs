@@ -122,10 +122,16 @@ impl Jobs {
         self.file(id, "changes.patch")
     }
 
+    /// Where an apply, an undo or a redo saves the files that it overwrites or removes, in a folder of its own.
+    pub fn saved(&self) -> PathBuf {
+        self.state.join("saved")
+    }
+
     /// Forgets the jobs of more than a month ago.
     pub fn prune(&self) {
         store::prune(&self.state.join("jobs"));
         store::prune(&self.worktrees);
+        store::prune(&self.saved());
     }
 
     fn load(&self, id: &str) -> Result<Job, Error> {

@@ -1,7 +1,5 @@
 //! A Git worktree for a job that writes, so that it never edits beside anybody.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use checkpoint::{Checkpoints, Git, Scope};
@@ -9,11 +7,22 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Job, Jobs};
 
+const LEFT_BEHIND_NAMED: usize = 20;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Worktree {
     folder: PathBuf,
     /// The checkpoint from before Codex began.
     before: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Harvest {
+    pub(crate) folder: PathBuf,
+    pub(crate) before: String,
+    pub(crate) after: String,
+    /// What it changed that no patch can hold: ignored and large files, and new repositories.
+    pub(crate) left_behind: Vec<String>,
 }
 
 /// Whether `project` is in a repository that has a commit.
@@ -35,16 +44,13 @@ impl Jobs {
         job.worktree = Some(Worktree { folder: folder.clone(), before: None });
         self.save(job)?;
         store::private_folder(&self.worktrees)?;
-        git.run(&["worktree", "add", "--quiet", "--detach", &folder.to_string_lossy(), "HEAD"], &[]).await?;
+        // A checkout would put the files through Git's filters. The job gets them as they are.
+        git.run(&["worktree", "add", "--quiet", "--detach", "--no-checkout", &folder.to_string_lossy(), "HEAD"], &[])
+            .await?;
+        Git::new(&folder).run(&["read-tree", "HEAD"], &[]).await?;
+        let scratch = tempfile::tempdir_in(self.file(&job.id, ""))?;
+        Checkpoints::new(git.folder(), scratch.path()).copy_to(scope, &folder).await?;
 
-        let status =
-            git.run(&["status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=all"], &[]).await?;
-        for name in status.split(|byte| *byte == 0).filter_map(|line| line.get(3..)).map(OsStr::from_bytes) {
-            let from = git.folder().join(name);
-            if !from.ancestors().any(|path| scope.excluded.is_match(path)) {
-                copy(&from, &folder, name.as_ref())?;
-            }
-        }
         let before = self.checkpoints(job, &folder).take(&Scope::default()).await?;
         job.worktree = Some(Worktree { folder: folder.clone(), before: Some(before) });
         self.save(job)?;
@@ -58,55 +64,48 @@ impl Jobs {
     pub(crate) async fn harvest(&self, job: &mut Job) -> Result<(), Error> {
         let Some(Worktree { folder, before }) = job.worktree.take() else { return Ok(()) };
         if let Some(before) = before {
-            let kept = |why: &str| {
+            let harvest = self.make_patch(job, &folder, before).await.map_err(|why| {
                 Error::Refused(format!("No patch could be made: {why}. Codex's work is in {}.", folder.display()))
-            };
-            let mut checkpoints = self.checkpoints(job, &folder);
-            let after = checkpoints.take(&Scope::default()).await?;
-            let comparison = checkpoints.compare(&before, &after).await?;
-            if let Some(why) = comparison.untracked.as_deref().or(comparison
-                .changes
-                .iter()
-                .any(|change| !change.kept)
-                .then_some("a file is too large"))
-            {
-                return Err(kept(why));
+            })?;
+            if !job.harvest.insert(harvest).left_behind.is_empty() {
+                return Ok(());
             }
-            let top = folder.canonicalize()?;
-            job.changed = comparison
-                .changes
-                .iter()
-                .map(|change| change.path.strip_prefix(&top).unwrap_or(&change.path).to_string_lossy().into())
-                .collect();
-            store::write(&self.patch_file(&job.id), &checkpoints.patch(&before, &after).await?)?;
         }
-        let _ = Git::new(&job.project)
-            .run(&["worktree", "remove", "--force", "--force", &folder.to_string_lossy()], &[])
-            .await;
-        [folder, self.file(&job.id, "checkpoints")].iter().for_each(|folder| drop(std::fs::remove_dir_all(folder)));
+        // The record comes first: with the worktree gone, it is the only way to the job's work.
+        self.save(job)?;
+        let remove = ["worktree", "remove", "--force", "--force", &folder.to_string_lossy()];
+        if let Err(error) = Git::new(&job.project).run(&remove, &[]).await {
+            tracing::info!(%error, removed = std::fs::remove_dir_all(&folder).is_ok(), "Git did not remove a job's worktree");
+        }
         Ok(())
     }
 
-    fn checkpoints(&self, job: &Job, folder: &Path) -> Checkpoints {
+    async fn make_patch(&self, job: &mut Job, folder: &Path, before: String) -> Result<Harvest, Error> {
+        let (checkpoints, top) = (self.checkpoints(job, folder), folder.canonicalize()?);
+        // Codex's sandbox leaves these behind, empty.
+        for placeholder in [".agents", ".aws", ".codex"].map(|name| folder.join(name)) {
+            if placeholder.read_dir().is_ok_and(|mut inside| inside.next().is_none()) {
+                std::fs::remove_dir(placeholder)?;
+            }
+        }
+        let after = checkpoints.take(&Scope::default()).await?;
+        let comparison = checkpoints.compare(&before, &after).await?;
+        comparison.untracked.map_or(Ok(()), |why| Err(Error::Refused(why)))?;
+        let names = |kept: bool| {
+            let changes = comparison.changes.iter().filter(move |change| change.kept == kept);
+            changes.map(|change| change.path.strip_prefix(&top).unwrap_or(&change.path).to_string_lossy().into_owned())
+        };
+        job.changed = names(true).collect();
+        store::write(&self.patch_file(&job.id), &checkpoints.patch(&before, &after).await?)?;
+        Ok(Harvest {
+            folder: folder.to_owned(),
+            before,
+            after,
+            left_behind: names(false).take(LEFT_BEHIND_NAMED).collect(),
+        })
+    }
+
+    pub(crate) fn checkpoints(&self, job: &Job, folder: &Path) -> Checkpoints {
         Checkpoints::new(folder, &self.file(&job.id, "checkpoints"))
-    }
-}
-
-/// Makes `name` under `top` what `from` is: a file, a link, or nothing.
-fn copy(from: &Path, top: &Path, name: &Path) -> std::io::Result<()> {
-    let to = top.join(name);
-    // A folder has become a link, or the reverse. Following it would lead out of the worktree.
-    if name.ancestors().skip(1).any(|parent| top.join(parent).is_symlink()) {
-        return Ok(());
-    }
-    let Ok(file) = from.symlink_metadata() else { return std::fs::remove_file(to).or(Ok(())) };
-    let _ = std::fs::remove_file(&to).or_else(|_| std::fs::remove_dir_all(&to));
-    to.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-    if file.is_symlink() {
-        std::os::unix::fs::symlink(from.read_link()?, to)
-    } else if file.is_file() && file.len() <= checkpoint::MAX_FILE {
-        std::fs::copy(from, to).map(drop)
-    } else {
-        Ok(())
     }
 }

@@ -152,7 +152,7 @@ impl Chat {
         let turn = self.read(|stored| stored.ledger.turns().iter().rfind(|turn| turn.id == id).cloned())?;
         let compared = async {
             let before = turn.before.as_deref().ok_or("no checkpoint could be saved".to_owned())?;
-            let mut checkpoints = self.checkpoints(&turn.project).await;
+            let checkpoints = self.checkpoints(&turn.project).await;
             let after = checkpoints.take(scope).await.map_err(|error| error.to_string())?;
             Ok::<_, String>((checkpoints.compare(before, &after).await.map_err(|error| error.to_string())?, after))
         };

@@ -14,7 +14,7 @@ impl Serve {
         let back = if back.is_empty() { Some(1) } else { back.parse().ok().filter(|back| *back > 0) };
         let back = back.context("/nightshift diff takes how many of Codex's editing turns to go back, such as 2.")?;
         let (turn, before, after) = editing_turn(exchange, back)?;
-        let mut checkpoints = exchange.chat.checkpoints(&turn.project).await;
+        let checkpoints = exchange.chat.checkpoints(&turn.project).await;
         let diff = checkpoints.diff(&before, &after).await?;
         let kept = checkpoints.compare(&before, &after).await?.changes.into_iter().filter(|change| change.kept);
         let unkept = others(&turn, &kept.map(|change| relative(&change.path, &turn.project)).collect::<Vec<_>>());

@@ -74,5 +74,5 @@ pub fn scope(machine: &Machine, project: &Path, rules: &[Rule]) -> Scope {
     // Playwright's MCP server keeps its screenshots in the project. They are not Codex's changes.
     let litter = Rule { rule: "Edit(/.playwright-mcp/**)".into(), source: "project".into() };
     let excluded = machine.rules(project, &[rules, &[litter]].concat()).closed_paths();
-    Scope { guarded: machine.rules(project, rules).watched_paths(), excluded }
+    Scope { guarded: machine.rules(project, rules).watched_paths(), excluded, folders: Vec::new() }
 }

@@ -99,7 +99,7 @@ impl Serve {
     pub(super) async fn close_gate(self: &Arc<Self>, exchange: &Exchange, gate: Gate) -> anyhow::Result<()> {
         let run = self.reviewer(exchange).await?;
         let (diff, reviewed) = {
-            let mut checkpoints = run.chat.checkpoints(&run.scene.project).await;
+            let checkpoints = run.chat.checkpoints(&run.scene.project).await;
             let now = checkpoints.take(&run.permit.scope).await?;
             if gate.rounds >= ROUNDS || checkpoints.diff(&gate.reviewed, &now).await?.is_empty() {
                 return Ok(());

@@ -1,0 +1,50 @@
+//! Changes as a unified diff, and the three-way merge of one file. Git does both, in a scratch folder.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use crate::changes::{Author, Deltas};
+use crate::entry::{Id, Shape};
+use crate::vault::Vault;
+use crate::{Error, Git, git};
+
+/// `form` is `--patch` or `--binary`. Paths are from the top of the repository.
+pub(crate) fn unified(changes: &Deltas, form: &str, vault: &Vault, store: &Path) -> Result<Vec<u8>, Error> {
+    let scratch = tempfile::tempdir_in(store)?;
+    let folders = ["a", "b"].map(|side| scratch.path().join(side));
+    folders.iter().try_for_each(std::fs::create_dir)?;
+    for delta in changes.deltas.iter().filter(|delta| delta.is_kept() && delta.author == Author::Codex) {
+        let name = delta.path.strip_prefix(&changes.top).or(delta.path.strip_prefix("/")).unwrap_or(&delta.path);
+        for (folder, side) in folders.iter().zip([delta.old, delta.new]) {
+            let Some((side, id)) = side.and_then(|side| Some((side, side.id()?))) else { continue };
+            let (path, content) = (folder.join(name), vault.get(id)?.ok_or(Error::Gone)?);
+            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            if side.shape == Shape::Link {
+                std::os::unix::fs::symlink(OsStr::from_bytes(&content), path)?;
+            } else {
+                std::fs::write(&path, content)?;
+                std::fs::set_permissions(path, PermissionsExt::from_mode(side.mode & 0o777 | 0o600))?;
+            }
+        }
+    }
+    let diff = ["diff", "--no-index", "--no-prefix", "--no-renames", "--no-ext-diff", form, "a", "b"];
+    git::wait(Git::bare(scratch.path()).run_allowing(1, &diff, &[]))
+}
+
+/// `current` with the change from `base` to `other` made in it. Nothing if they conflict, or are not text.
+pub(crate) fn merge(
+    current: &[u8],
+    base: Id,
+    other: &[u8],
+    vault: &Vault,
+    store: &Path,
+) -> Result<Option<Vec<u8>>, Error> {
+    let (Some(base), scratch) = (vault.get(base)?, tempfile::tempdir_in(store)?) else { return Ok(None) };
+    for (name, content) in [("current", current), ("base", &base), ("other", other)] {
+        std::fs::write(scratch.path().join(name), content)?;
+    }
+    let merged = git::wait(Git::bare(scratch.path()).run(&["merge-file", "-p", "current", "base", "other"], &[]));
+    Ok(merged.inspect_err(|_| tracing::debug!("a file could not be merged")).ok())
+}
