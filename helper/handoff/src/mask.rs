@@ -1,49 +1,80 @@
 //! Hides keys and tokens in history before it leaves for Codex.
 
-use std::sync::LazyLock;
+mod names;
+mod places;
+mod shapes;
+mod value;
+mod view;
 
-use regex::{Captures, Regex};
+use std::ops::Range;
+
+use regex::bytes::{Regex, RegexBuilder};
+
+use view::View;
 
 const MASK: &str = "[masked]";
+const MAX_PASSES: usize = 8;
 
-/// Secrets that are known by their own shape.
-const SHAPES: &[&str] = &[
-    r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----|\z)",
-    r"sk-[A-Za-z0-9_-]{16,}",
-    r"[sr]k_(?:live|test)_[A-Za-z0-9]{12,}",
-    r"(?:gh[pousr]|github_pat|npm|hf|whsec)_[A-Za-z0-9_]{20,}",
-    r"(?:glpat|pypi|xox[abeprs]|xapp)-[A-Za-z0-9_-]{16,}",
-    r"(?:AKIA|ASIA)[A-Z0-9]{16}",
-    r"AIza[A-Za-z0-9_-]{30,}",
-    r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*",
-];
-
-/// Secrets that are known by what stands before them. The second group is the secret.
-const LABELLED: &[&str] = &[
-    r"(?i)(authorization\W{1,6}(?:basic|token) |bearer )([A-Za-z0-9._~+/=-]{12,})",
-    r"(://[^\s/:@]*:)([^\s/@]+)@",
-    r#"(?i)((?:secret|token|passw(?:or)?d|(?:api|access|private|secret)[_-]?key)\\?["']?[ \t]*[:=][ \t]*\\?["'])([^"'\\\n]{6,})"#,
-    r#"((?:SECRET|TOKEN|PASSW(?:OR)?D|_PASS|_KEY|APIKEY)=|--(?:password|token|api-key)[= ])([^\s"'\\$]{6,})"#,
-    // Unquoted, a value needs a digit: `token = next_token` is code, not a secret.
-    r"(?i)((?:secret|token|passw(?:or)?d|(?:api|access|private|secret)[_-]?key)[ \t]*[:=][ \t]*)([A-Za-z0-9+/_!@#-]{5,}[0-9][A-Za-z0-9+/_!@#=-]*|[A-Za-z0-9+/_!@#-]*[0-9][A-Za-z0-9+/_!@#=-]{7,})",
-];
-
-fn compile(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the patterns are constants")
+/// `text` with every recognised secret replaced by `[masked]`. Masking the result again changes nothing.
+pub fn secrets(text: &str) -> String {
+    // A mask changes how its neighbours read, so passes repeat until one changes nothing.
+    let mut text = text.to_owned();
+    for _ in 0..MAX_PASSES {
+        let masked = hide(&text, find(&text));
+        if masked == text {
+            return text;
+        }
+        text = masked;
+    }
+    // Text that never settles is hidden whole: more passes would not take linear time.
+    MASK.to_owned()
 }
 
-static BY_SHAPE: LazyLock<Regex> = LazyLock::new(|| {
-    // A secret inside a tool's JSON input may follow an escaped newline, which is no word boundary.
-    compile(&format!(r"(^|\\[nt]|[^A-Za-z0-9])({})", SHAPES.join("|")))
-});
-static BY_LABEL: LazyLock<Vec<Regex>> = LazyLock::new(|| LABELLED.iter().copied().map(compile).collect());
+fn find(text: &str) -> Vec<Range<usize>> {
+    let view = View::of(text, b"");
+    let found = [shapes::find(&view.bytes), places::find(&view.bytes), names::find(&view)];
+    let mut found: Vec<_> = found.into_iter().flatten().map(|range| view.source(range)).collect();
+    // A colour code may split a token, or be all that parts it from the word before. Both readings are searched.
+    if view.has_colour {
+        let view = View::of(text, b" ");
+        found.extend(shapes::find(&view.bytes).into_iter().map(|range| view.source(range)));
+    }
+    found
+}
 
-/// `text` with every recognised secret replaced by `[masked]`.
-pub fn secrets(text: &str) -> String {
-    std::iter::once(&*BY_SHAPE).chain(BY_LABEL.iter()).fold(text.to_owned(), |text, pattern| {
-        let hide = |found: &Captures| format!("{}{MASK}{}", &found[1], &found[0][found[1].len() + found[2].len()..]);
-        pattern.replace_all(&text, hide).into_owned()
-    })
+/// `text` with one mask for each group of overlapping ranges.
+fn hide(text: &str, mut found: Vec<Range<usize>>) -> String {
+    found.sort_by_key(|range| range.start);
+    let mut masked = String::with_capacity(text.len());
+    let mut done = 0;
+    for range in found.into_iter().filter(|range| !range.is_empty()) {
+        let start = text.floor_char_boundary(range.start);
+        if start > done || masked.is_empty() {
+            masked.push_str(&text[done..start]);
+            masked.push_str(MASK);
+        }
+        done = done.max(text.ceil_char_boundary(range.end));
+    }
+    masked + &text[done..]
+}
+
+/// Patterns are ASCII only, since Unicode classes are slow to compile.
+fn compile(pattern: &str) -> Regex {
+    RegexBuilder::new(pattern).unicode(false).build().expect("the patterns are constants")
+}
+
+/// Whether `word` is in `list`, whose words are parted by white space. Letter case is ignored.
+fn is_among(word: &[u8], list: &str) -> bool {
+    list.split_ascii_whitespace().any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
+}
+
+fn contains(text: &[u8], word: &[u8]) -> bool {
+    text.windows(word.len().max(1)).any(|window| window.eq_ignore_ascii_case(word))
+}
+
+/// How many of the first bytes of `text` pass `test`.
+fn run(text: &[u8], test: impl Fn(u8) -> bool) -> usize {
+    text.iter().take_while(|&&byte| test(byte)).count()
 }
 
 #[cfg(test)]
