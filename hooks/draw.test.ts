@@ -1,9 +1,10 @@
 // Mounts each drawing in the real engine, on the surfaces that no terminal test can reach.
 
-import { expect, mock, test } from 'claude-code/testing'
+import type { On, RenderComponent, RenderSurface } from 'claude-code'
+import { type Engine, expect, mock, test } from 'claude-code/testing'
 import { PROTOCOL } from './protocol.ts'
 
-const SURFACES = ['terminal', 'desktop']
+const SURFACES = ['terminal', 'desktop'] as const
 const TOOL = 'mcp__nightshift__codex'
 const PNG = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=='
 
@@ -17,10 +18,10 @@ const strip = {
 }
 
 /** Starts the mod against a stand-in for the helper, and returns the requests that it gets. */
-async function start($, on, shown, replies = {}) {
-  const requests = []
+async function start($: Engine, on: On, shown: object, replies: Record<string, object[]> = {}) {
+  const requests: Record<string, unknown>[] = []
   const view = { session: 's', strip: null, activity: null, question: null, ...shown }
-  const line = (event) => ({ stream: 'stdout', text: `${JSON.stringify(event)}\n` })
+  const line = (event: object) => ({ stream: 'stdout' as const, text: `${JSON.stringify(event)}\n` })
   const clock = mock.clock(on)
   mock.env(on, { HOME: '/home/user' })
   on('session.start', (_, e) => ({ cwd: e.cwd }))
@@ -31,14 +32,14 @@ async function start($, on, shown, replies = {}) {
   on('session.surfaces', () => ({ value: SURFACES }))
   on('tool.register', () => ({ value: { tool: TOOL } }))
   on('command.register', (_, e) => ({ value: { command: e.name } }))
-  on('ui.open', () => ({ value: {} }))
+  on('ui.open', () => ({ value: { isPlaced: true } }))
   on('ui.render', { component: 'AbovePrompt' }, ($, e) => $.ui.resolve(e).Text({ children: 'beneath' }))
   on('process.spawn', async function* (_, e) {
     if (e.argv[1] === 'serve') {
       yield line({ type: 'hello', protocol: PROTOCOL, socket: '/socket' })
       await clock.sleep(60_000)
     } else {
-      const { request } = JSON.parse(e.input)
+      const { request } = JSON.parse(e.input ?? '')
       requests.push(request)
       for (const event of replies[request.type] ?? []) yield line(event)
       yield line({ type: 'view', revision: 1, view })
@@ -50,11 +51,18 @@ async function start($, on, shown, replies = {}) {
   return requests
 }
 
-function mount($, surface, component, props, requestId) {
-  return $.ui.mount({ plugin: 'nightshift', surface, component, props, ...(requestId && { requestId }) })
+/** `props` has only what the drawing reads. */
+function mount($: Engine, surface: RenderSurface, component: RenderComponent, props: object, requestId?: string) {
+  return $.ui.mount({
+    plugin: 'nightshift',
+    surface,
+    component,
+    props: props as never,
+    ...(requestId && { requestId }),
+  })
 }
 
-function band($, surface, bodyColumns) {
+function band($: Engine, surface: RenderSurface, bodyColumns: number) {
   const flags = { hasSurvey: false, isCollapsed: false, isWorking: false }
   return mount($, surface, 'AbovePrompt', { ...flags, maxRows: 20, bodyColumns, scroll: {}, view: {} })
 }
@@ -102,7 +110,7 @@ test('a row shows its output, its diff and its image', async ($, on) => {
 test('a diff goes to the pane, file by file', async ($, on) => {
   const text = 'diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1 +1 @@\n-1\n+2\ndiff --git a/b b/b\nBinary files differ\n'
   await start($, on, {}, { command: [{ type: 'pane', title: 'Changes', text, isDiff: true }] })
-  await $.command.run({ command: 'nightshift', args: 'diff' })
+  await $.command.run({ command: 'nightshift', args: 'diff' } as never)
   for (const surface of SURFACES) {
     const props = { title: 'Changes', isFocused: true, bodyColumns: 80, placement: 'inline', scroll: {}, view: {} }
     const ui = await mount($, surface, 'Pane', props, 'nightshift')

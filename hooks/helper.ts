@@ -21,14 +21,24 @@ type Link = { program: string; socket: string }
 const START_MS = 5_000
 /** A helper that dies this often within a minute is left dead until the minute is over. */
 const MAX_STARTS = 5
+/** A step is put to the helper this often, with this pause, if the helper dies before it has said anything. */
+const ATTEMPTS = 4
+const RETRY_MS = 500
 const MISSING =
   'Nightshift cannot find its helper, so Codex will not cover. In a clone of the Nightshift repository run ' +
   '`cargo install --locked --path helper/nightshift`, then restart Claude Code.'
+
+class NotRunning extends Error {}
 
 export class Helper {
   view: View | undefined
   /** The chat that is on the screen. */
   session: string | undefined
+  /** The last mode that the host has named. The oldest hosts name it only in passing. */
+  permissionMode = 'default'
+  /** The next turn's first step must be put to the helper, whatever the view says by then. */
+  expectsTurn = false
+  private steps = 0
   private revision = 0
   private link: Promise<Link | undefined> | undefined
   private starts: number[] = []
@@ -46,6 +56,26 @@ export class Helper {
     return !this.view || this.view.session !== this.session || this.view[what]
   }
 
+  nextStep(): number {
+    return ++this.steps
+  }
+
+  /** As `call`, but a helper that takes over from a dead one is asked again. */
+  async *insist(host: Host, request: Request, withContext: boolean): AsyncGenerator<Event> {
+    for (let attempt = 1, hasReplied = false; ; attempt++) {
+      try {
+        for await (const event of this.call(host, request, withContext)) {
+          hasReplied = true
+          yield event
+        }
+        return
+      } catch (error) {
+        if (hasReplied || attempt === ATTEMPTS || error instanceof NotRunning) throw error
+        await host.sleep(RETRY_MS)
+      }
+    }
+  }
+
   /** The reply's events. Throws if the helper is missing, or dies before the end. */
   async *call(host: Host, request: Request, withContext = false): AsyncGenerator<Event> {
     const [link, scene, context] = await Promise.all([
@@ -54,7 +84,7 @@ export class Helper {
       withContext ? host.context() : null,
     ])
     this.session = scene.session
-    if (!link) throw new Error('its helper is not running')
+    if (!link) throw new NotRunning()
     const call: Call = { scene, request, context }
     let needsContext = false
     let isWhole = false

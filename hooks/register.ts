@@ -1,14 +1,20 @@
 // The mod's entry. It forwards the host's events to the helper and draws what comes back; the helper decides.
+// The host lets `$` go only to functions in this file, so all that calls the host is here.
 
-import type { EngineInterface, On, SessionRateLimit, SettingsSource } from 'claude-code'
+import type { EngineInterface, On, SettingsSource, TurnStepChunk } from 'claude-code'
+import { Calls, type Permissions } from './calls.ts'
 import { band } from './draw/band.ts'
 import { pane } from './draw/pane.ts'
 import { heading, outcome } from './draw/rows.ts'
 import { find, Helper, type Host, ignore } from './helper.ts'
 import type { Context, Detail, Event, Request } from './protocol.ts'
-import { fromClaude, fromCodex, TOOL } from './steps.ts'
+import { Screen } from './screen.ts'
+import { fromClaude, fromCodex, TOOL, unlessWrappingUp } from './steps.ts'
+import { type Loop, type Refusal, Traffic } from './traffic.ts'
 
-type Refusal = NonNullable<Extract<Request, { type: 'step' }>['refusal']>
+/** Makes the request of the step that is being answered. */
+type Step = () => AsyncIterable<TurnStepChunk>
+type Settings = { permissions?: { deny?: unknown; ask?: unknown }; hooks?: object; sandbox?: unknown }
 
 const DESCRIPTION =
   "Hands a task to Codex, OpenAI's coding agent, in this project, and returns its answer and the files it changed. " +
@@ -18,43 +24,58 @@ const BROWSER_AND_DESKTOP = /^mcp__(Claude_Browser|claude-in-chrome|computer-use
 const SOURCES: SettingsSource[] = ['user', 'project', 'local', 'flag', 'policy']
 /** The most rows of the chat that the host hands over. */
 const MAX_ROWS = 4096
-const DETAILS_KEPT = 500
+const CODEX_CALL = /^toolu_codex_/
+const ENDINGS = { answer: 'answered', aborted: 'interrupted', refusal: 'failed', error: 'failed' } as const
 const NO_HELPER = "Nightshift's helper is not running. Run `nightshift doctor` in a terminal."
 
 const helper = new Helper()
-const details = new Map<string, Detail>()
-let shownInPane = { text: '', isDiff: false }
-let isHandedOver = false
-/** The prompt came while Codex had the chat. If the limit resets before its first step, the note is still due. */
-let mustAsk = false
-let permissionMode = 'default'
-let failedResponse: unknown = null
-let windows: SessionRateLimit[] = []
-/** As of Claude's last answer, or else the first prompt. Later, a refused title or subagent may have filled them. */
-let windowsBefore: SessionRateLimit[] | undefined
-/** The turn in which Codex spoke last, until it stops. */
-let codexTurn: string | undefined
+const traffic = new Traffic()
+const calls = new Calls()
+const screen = new Screen()
 
-function host($: EngineInterface): Host {
+function host($: EngineInterface, loop: Loop = '', step?: Step): Host {
   return {
     spawn: (argv, input) => $.process.spawn(input === undefined ? { argv } : { argv, input }),
     sleep: (ms) => $.clock.sleep(ms),
     now: () => $.clock.now(),
     programs: () => programs($),
-    context: () => context($),
+    context: () => context($, loop, step),
     show: (event) => show($, event),
     scene: async () => {
-      const [session, project, model, surfaces, mode] = await Promise.all([
+      const [session, project, model, surfaces, permissionMode] = await Promise.all([
         $.session.id(),
         $.session.root(),
         $.session.model(),
         $.session.surfaces(),
-        $.state.get({ plugin: 'engine', key: 'mode' }).catch(ignore),
+        mode($),
       ])
-      permissionMode = mode?.value ?? permissionMode
       return { session, project, model, permissionMode, attended: surfaces.length > 0 }
     },
   }
+}
+
+function permissions($: EngineInterface): Permissions {
+  return {
+    mode: () => mode($),
+    check: (tool, input) => $.tool.check({ tool, input }),
+    state: async () => (await optional(() => $.session.info()))?.state,
+    sleep: (ms) => $.clock.sleep(ms),
+  }
+}
+
+/** For what the oldest hosts lack. */
+async function optional<T>(call: () => Promise<T>): Promise<T | undefined> {
+  try {
+    return await call()
+  } catch {
+    return undefined
+  }
+}
+
+async function mode($: EngineInterface): Promise<string> {
+  const named = await optional(() => $.state.get({ plugin: 'engine', key: 'mode' }))
+  helper.permissionMode = named?.value ?? helper.permissionMode
+  return helper.permissionMode
 }
 
 async function programs($: EngineInterface): Promise<string[]> {
@@ -65,68 +86,93 @@ async function programs($: EngineInterface): Promise<string[]> {
   )
 }
 
-async function context($: EngineInterface): Promise<Context> {
-  const rulesIn = async (source: SettingsSource): Promise<Context['denyRules']> => {
-    const { permissions } = (await $.settings.read({ source })) as { permissions?: { deny?: unknown } }
-    return Array.isArray(permissions?.deny) ? permissions.deny.map((rule) => ({ rule: `${rule}`, source })) : []
-  }
+async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Context> {
   const editsFreely = async (): Promise<boolean> => {
-    if (permissionMode === 'acceptEdits') return true
     const input = { file_path: `${await $.session.root()}/any-new-file`, content: '' }
     return (await $.tool.check({ tool: 'Write', input })).decision === 'allow'
   }
-  // The oldest hosts cannot say.
-  const dataRules = async (): Promise<string[]> => [...((await $.session.info()).dataRules ?? [])]
-  const [history, rows, inForce, rules, mayEdit, organization, offered] = await Promise.all([
-    $.session.messages({ as: 'api' }),
-    $.session.messages(),
-    $.state.get({ plugin: 'engine', key: 'rules' }).catch(ignore),
-    Promise.all(SOURCES.map(rulesIn)),
-    editsFreely().catch(() => false),
-    dataRules().catch(() => []),
+  const [history, visible, inForce, files, merged, mayEdit, info, tools, prompt, agents] = await Promise.all([
+    messages($, loop),
+    loop ? $.session.messages({ agentId: loop }) : $.session.messages(),
+    optional(() => $.state.get({ plugin: 'engine', key: 'rules' })),
+    Promise.all(SOURCES.map(async (source) => ({ source, ...((await $.settings.read({ source })) as Settings) }))),
+    $.settings.read() as Promise<Settings>,
+    optional(editsFreely),
+    optional(() => $.session.info()),
     $.tool.list(),
+    optional(() => $.prompt.compose({})),
+    loop ? $.agent.list() : [],
   ])
-  const tools = offered.filter((tool) => tool.mcp).map((tool) => tool.name)
-  const unsaved = (inForce?.value?.rules ?? []).filter(
-    ({ behavior, source }) => behavior === 'deny' && ['cli', 'command', 'session'].includes(source),
-  )
+  const rules = (behavior: 'deny' | 'ask'): Context['denyRules'] => [
+    ...files.flatMap(({ source, permissions }) => {
+      const listed = permissions?.[behavior]
+      return Array.isArray(listed) ? listed.map((rule) => ({ rule: `${rule}`, source })) : []
+    }),
+    ...(inForce?.value?.rules ?? []).filter(
+      (rule) => rule.behavior === behavior && ['cli', 'command', 'session'].includes(rule.source),
+    ),
+  ]
+  const rows = Array.isArray(visible) ? visible : []
   const results = rows.flatMap((row) => row.toolResults ?? []).filter(({ text }) => text.includes('<system-reminder>'))
-  const authorship = {
-    typed: rows.filter((row) => row.role === 'user' && row.text).map((row) => row.text),
-    isPartial: rows.length >= MAX_ROWS,
-    outputs: Object.fromEntries(results.map(({ tool_use_id, text }) => [tool_use_id, text])),
+  const agent = agents.find(({ id }) => id === loop)
+  const fits = JSON.stringify([helper.session, helper.permissionMode, tools.map(({ name }) => name)])
+  // A host that has no rules to show does not show its requests either.
+  const modelRequest = await traffic.request(loop, fits, inForce?.value && step)
+  return {
+    history,
+    authorship: {
+      typed: rows.filter((row) => row.role === 'user' && row.text).map((row) => row.text),
+      isPartial: rows.length >= MAX_ROWS,
+      outputs: Object.fromEntries(results.map(({ tool_use_id, text }) => [tool_use_id, text])),
+    },
+    denyRules: rules('deny'),
+    askRules: rules('ask').map(({ rule }) => rule),
+    editsFreely: mayEdit ?? false,
+    dataRules: [...(info?.dataRules ?? [])],
+    tools: tools.map(({ name, description }) => ({ name, description })),
+    modelRequest,
+    promptSections: [...(prompt?.sections ?? [])],
+    directories: (inForce?.value?.directories ?? []).map(({ path }) => path),
+    hookEvents: [...new Set(files.flatMap(({ hooks }) => Object.keys(hooks ?? {})))],
+    sandbox: merged.sandbox ?? null,
+    agent: loop ? { description: agent?.description ?? 'a subagent', folder: agent?.cwd ?? null } : null,
   }
-  return { history, authorship, denyRules: [...rules.flat(), ...unsaved], editsFreely: mayEdit, dataRules: organization, tools }
 }
 
-async function refusal($: EngineInterface): Promise<Refusal> {
-  const { rateLimits } = await $.session.usage()
-  return { response: failedResponse, windows: rateLimits, windowsBefore: windowsBefore ?? windows }
+/** A loop's messages as the model gets them, or only the `last` few. */
+async function messages($: EngineInterface, loop: Loop, last?: number): Promise<readonly unknown[]> {
+  const which = { as: 'api' as const, ...(loop && { agentId: loop }) }
+  const newest = last ? await optional(() => $.session.messages({ ...which, last })) : undefined
+  const found = newest ?? (await $.session.messages(which))
+  return Array.isArray(found) ? found.slice(-(last ?? 0)) : []
+}
+
+async function refusal($: EngineInterface, loop: Loop): Promise<Refusal> {
+  return traffic.refusal(loop, (await $.session.usage()).rateLimits)
 }
 
 async function noteWindows($: EngineInterface): Promise<void> {
-  windowsBefore = (await $.session.usage()).rateLimits
+  traffic.windowsBefore = (await $.session.usage()).rateLimits
 }
 
 function show($: EngineInterface, event: Event): void {
   if (event.type === 'notice') $.ui.log(event.text)
   if (event.type === 'toast') $.ui.toast(event.text)
+  if (event.type === 'notify') void optional(() => $.ui.notify(event.text, { title: 'Nightshift' }))
   // The host refuses a prompt from inside the hook that is running.
   if (event.type === 'submit') $.clock.after(0, () => void submit($, event.text, event.asUser))
   if (event.type === 'pane') {
-    shownInPane = event
+    screen.pane = event
     $.ui.open({ id: 'nightshift', title: event.title, focus: true, closeOnEscape: true }).catch(ignore)
   }
   if (event.type === 'errand') void runErrand($, event)
-  if (event.type === 'view' && isHandedOver !== !!event.view.handover) {
-    isHandedOver = !isHandedOver
-    $.ui.invalidate('tool.describe')
-  }
-  if (event.type === 'detail') keep(event.id, event.detail)
+  if (event.type === 'view' && screen.hasHandoverChanged(!!event.view.handover)) $.ui.invalidate('tool.describe')
+  if (event.type === 'detail') screen.keep(event.id, event.detail)
   if (['view', 'detail', 'pane'].includes(event.type)) $.ui.invalidate('ui.render')
 }
 
 async function submit($: EngineInterface, text: string, asUser: boolean): Promise<void> {
+  helper.expectsTurn = true
   await $.prompt
     .submit(asUser ? { text, asUser } : { text })
     .catch((error: unknown) => $.ui.log(`Not sent (${error}): ${text}`))
@@ -144,14 +190,9 @@ async function runErrand($: EngineInterface, errand: Extract<Event, { type: 'err
   await ask($, { type: 'errandDone', id, ...done })
 }
 
-function keep(id: string, detail: Detail): void {
-  details.set(id, detail)
-  for (const oldest of details.keys()) if (details.size > DETAILS_KEPT) details.delete(oldest)
-}
-
 /** Sends a request, and acts on what its reply says to show. */
-async function ask($: EngineInterface, request: Request, withContext = false): Promise<Event[]> {
-  const reply = await helper.ask(host($), request, withContext)
+async function ask($: EngineInterface, request: Request, withContext = false, loop: Loop = ''): Promise<Event[]> {
+  const reply = await helper.ask(host($, loop), request, withContext)
   for (const event of reply) show($, event)
   return reply
 }
@@ -163,32 +204,37 @@ async function press($: EngineInterface, request: Request): Promise<void> {
 }
 
 async function detailOf($: EngineInterface, id: string): Promise<Detail | undefined> {
-  if (!details.has(id)) {
+  if (!screen.details.has(id)) {
     const found = find(await helper.ask(host($), { type: 'detail', id }), 'detail')
-    if (found && !details.has(id)) keep(id, found.detail)
+    if (found && !screen.details.has(id)) screen.keep(id, found.detail)
   }
-  return details.get(id)
+  return screen.details.get(id)
+}
+
+async function lookForRewind($: EngineInterface): Promise<void> {
+  if (screen.hasShrunk(await $.session.turns())) await ask($, { type: 'rewound' }, true)
 }
 
 export function register(on: On): void {
   on('session.start', async ($, e, next) => {
     helper.start(host($))
     const brief = { type: 'string', description: 'The whole task' }
+    const review = { type: 'boolean', description: 'Only review the uncommitted changes, with the brief as the focus' }
     await Promise.all([
       $.tool.register({
         name: 'codex',
         description: DESCRIPTION,
-        inputSchema: { type: 'object', properties: { brief } },
+        inputSchema: { type: 'object', properties: { brief, review } },
       }),
       $.command.register({
         name: 'codex',
         description: 'Have Codex answer one message',
-        argumentHint: '[--background] <prompt>',
+        argumentHint: '[--model M] [--effort E] [--background] <prompt>',
       }),
       $.command.register({
         name: 'nightshift',
         description: 'Show or change how Codex covers for Claude',
-        argumentHint: '[auto|codex|claude|model|effort|diff|undo|help]',
+        argumentHint: '[report|diff|undo|allow|model|help]',
         immediate: true,
       }),
     ])
@@ -203,12 +249,7 @@ export function register(on: On): void {
   })
 
   on('classic.UserPromptSubmit', (_, e, next) => {
-    permissionMode = e.permission_mode ?? permissionMode
-    return next(e)
-  })
-
-  on('classic.PostToolUse', (_, e, next) => {
-    if (!e.agent_id) permissionMode = e.permission_mode ?? permissionMode
+    helper.permissionMode = e.permission_mode ?? helper.permissionMode
     return next(e)
   })
 
@@ -219,61 +260,76 @@ export function register(on: On): void {
 
   on('prompt.submit', async ($, e, next) => {
     const midTurn = e.turnId !== undefined
-    windowsBefore ??= windows
-    mustAsk = helper.wants('wantsSteps')
+    traffic.windowsBefore ??= traffic.windows
+    // If the limit resets before this prompt's first step, the note is still due.
+    helper.expectsTurn ||= helper.wants('wantsSteps')
     if (!midTurn && !helper.wants('wantsPrompts')) return next(e)
-    const note = find(await ask($, { type: 'prompt', midTurn }), 'note')
+    const note = find(await ask($, { type: 'prompt', midTurn, origin: e.origin.kind }), 'note')
     return next(note ? { ...e, context: [...(e.context ?? []), note.text] } : e)
   })
 
-  on('http.fetch', async (_, e, next) => {
+  on('http.fetch', async ($, e, next) => {
+    if (next.origin.plugin !== 'engine' || !/\/v1\/messages(\?|$)/.test(e.url)) return next(e)
+    const notSent = traffic.outgoing(e.init)
+    if (notSent) return { value: notSent }
     const result = await next(e)
-    if (
-      next.origin.plugin === 'engine' &&
-      result.value &&
-      result.value.status >= 400 &&
-      /\/v1\/messages(\?|$)/.test(e.url)
-    ) {
-      failedResponse = { status: result.value.status, headers: result.value.headers }
-    }
-    return result
+    if (!result.value) return result
+    traffic.incoming(e.init, result.value)
+    const [{ status, headers }, body] = [result.value, e.init?.body]
+    if (status !== 429 || typeof body !== 'string' || body.includes('"tools":[{')) return result
+    const request: Request = { type: 'sideRequest', body: JSON.parse(body), response: { status, headers } }
+    const judged = find(await ask($, request), 'result')
+    if (!judged || judged.isError) return result
+    const type = judged.text.startsWith('{') ? 'application/json' : 'text/event-stream'
+    return { value: { status: 200, ok: true, headers: { 'content-type': type }, text: judged.text } }
   })
 
   on('session.measure', ($, e, next) => {
-    const hasMoved = e.rateLimits.some((window, at) => window.percentUsed !== windows[at]?.percentUsed)
-    windows = e.rateLimits
-    if (hasMoved) void ask($, { type: 'usage', windows })
+    const hasMoved = e.rateLimits.some((window, at) => window.percentUsed !== traffic.windows[at]?.percentUsed)
+    traffic.windows = e.rateLimits
+    if (hasMoved) void ask($, { type: 'usage', windows: e.rateLimits })
     return next(e)
   })
 
   on('turn.step', async function* ($, e, next) {
-    if (e.agentId) return yield* next(e)
-    const cover = async function* (refused: Refusal | null): ReturnType<typeof fromCodex> {
-      const request: Request = { type: 'step', turn: e.turnId, index: e.index, refusal: refused }
-      const withContext = !!refused || (e.index === 0 && !!helper.view?.wantsSteps)
-      const result = yield* fromCodex(e, helper.call(host($), request, withContext), codexTurn === e.turnId)
-      const goesOn = result?.toolUses.some(
-        ({ input }) => !['stopped', 'left'].some((verb) => Object.hasOwn(input ?? {}, verb)),
-      )
-      codexTurn = goesOn ? e.turnId : undefined
-      return result
+    const loop = e.agentId ?? ''
+    const step = { number: helper.nextStep(), turn: e.turnId, index: e.index, agent: e.agentId ?? null, model: e.model }
+    const ended = calls.end(loop)
+    if (ended.some(({ call }) => call.name === 'ToolSearch')) traffic.forget(loop)
+    const cover = async function* (refusal: Refusal | null): ReturnType<typeof fromCodex> {
+      const latest = ended.length > 0 && !refusal ? await messages($, loop, 2) : []
+      const request: Request = { type: 'step', step, refusal, latest, verdicts: ended.map(({ verdict }) => verdict) }
+      const withContext = !!refusal || (e.index === 0 && !!helper.view?.isCovering)
+      const reply = helper.insist(host($, loop, () => next(e)), request, withContext)
+      return yield* fromCodex(e, reply, (made) => calls.begin(loop, made))
     }
-    const covered = mustAsk || helper.wants('wantsSteps') ? yield* cover(null) : undefined
-    mustAsk = false
+    const mustAsk = helper.wants('wantsSteps') || (!loop && helper.expectsTurn)
+    helper.expectsTurn &&= !!loop
+    const covered = mustAsk ? yield* cover(null) : undefined
     if (covered) return covered
-    failedResponse = null
+
+    traffic.asking(loop)
     let isRefused = false
-    const result = yield* fromClaude(next(e), async function* () {
+    let claude = fromClaude(next(e), async function* () {
       isRefused = true
-      return next.signal.aborted ? undefined : yield* cover(await refusal($))
+      return next.signal.aborted ? undefined : yield* cover(await refusal($, loop))
     })
-    if (!isRefused) noteWindows($).catch(ignore)
+    if (traffic.isInGrace || helper.view?.isNearLimit)
+      claude = unlessWrappingUp(claude, async () => {
+        if (isRefused) return undefined
+        const { rateLimits: windows } = await $.session.usage()
+        return find(await ask($, { type: 'closing', step, windows }, true, loop), 'row')
+      })
+    const result = yield* claude
+    if (!isRefused && !loop) noteWindows($).catch(ignore)
     return result
   })
 
   on('turn.complete', async ($, e, next) => {
-    if (!e.agentId && helper.view?.wantsSteps)
-      await ask($, { type: 'turnEnded', turn: e.turnId, answer: e.reason === 'answer' ? e.answer : null })
+    calls.end(e.agentId ?? '')
+    if (e.agentId) traffic.forget(e.agentId)
+    const ended = { turn: e.turnId, agent: e.agentId ?? null, ending: ENDINGS[e.reason], answer: e.answer }
+    if (helper.wants('wantsSteps')) await ask($, { type: 'turnEnded', ...ended })
     return next(e)
   })
 
@@ -284,12 +340,30 @@ export function register(on: On): void {
   })
 
   on('tool.call', { tool: TOOL }, async ($, e) => {
-    const brief = typeof e.brief === 'string' ? e.brief : null
-    const reply = await ask($, { type: 'tool', id: e.tool_use_id, brief }, brief !== null)
+    const [brief, isReview] = [typeof e.brief === 'string' ? e.brief : null, e.review === true]
+    const isClaudes = brief !== null || isReview
+    const reply = await ask($, { type: 'tool', id: e.tool_use_id, brief, isReview }, isClaudes)
     const [result, note] = [find(reply, 'result'), find(reply, 'note')]
-    if (brief !== null && result?.isError !== false) return { deny: result?.text ?? NO_HELPER }
+    if (isClaudes && result?.isError !== false) return { deny: result?.text ?? NO_HELPER }
     return { result: result?.text ?? 'stopped', ...(note && { context: [note.text] }) }
   })
+
+  on('tool.call', { tool_use_id: CODEX_CALL }, ($, e, next) => calls.inTime(e.tool_use_id, next(e), permissions($)))
+
+  on('classic.PreToolUse', { tool_use_id: CODEX_CALL }, async ($, e, next) =>
+    calls.afterHooks(e.tool_use_id, 'command' in e ? e.command : undefined, await next(e), permissions($)),
+  )
+
+  on('tool.check', { tool_use_id: CODEX_CALL }, async (_, e, next) => calls.decide(e.tool_use_id ?? '', await next(e)))
+
+  on('classic.PostToolUse', (_, e, next) => {
+    if (!e.agent_id) helper.permissionMode = e.permission_mode ?? helper.permissionMode
+    return next({ ...e, tool_input: calls.ran(e.tool_use_id, e.tool_input, e.tool_response) })
+  })
+
+  on('classic.PostToolUseFailure', { tool_use_id: CODEX_CALL }, (_, e, next) =>
+    next({ ...e, tool_input: calls.ran(e.tool_use_id, e.tool_input) }),
+  )
 
   on('tool.describe', { tool: TOOL }, () => ({
     description: DESCRIPTION + (helper.view?.handover?.offer ?? ''),
@@ -315,10 +389,10 @@ export function register(on: On): void {
   })
 
   on('session.compact', async ($, e, next) => {
-    if (e.agentId) return next(e)
-    const byCodex = async (refused: Refusal | null): Promise<Awaited<ReturnType<typeof next>> | undefined> => {
-      const request: Request = { type: 'compact', instructions: e.instructions ?? null, refusal: refused }
-      const summary = find(await ask($, request, true), 'result')
+    const loop = e.agentId ?? ''
+    const byCodex = async (refusal: Refusal | null): Promise<Awaited<ReturnType<typeof next>> | undefined> => {
+      const request: Request = { type: 'compact', agent: loop || null, instructions: e.instructions ?? null, refusal }
+      const summary = find(await ask($, request, true, loop), 'result')
       if (summary?.isError) $.ui.log(`Codex could not write the summary. ${summary.text}`)
       if (!summary || summary.isError) return undefined
       // An automatic compaction takes in the prompt that set it off.
@@ -328,23 +402,24 @@ export function register(on: On): void {
     }
     const covered = await byCodex(null)
     if (covered) return covered
-    failedResponse = null
+    traffic.asking(loop)
     const attempt = next(e)
     const result = await attempt.catch(ignore)
-    if (result?.messages) await ask($, { type: 'compacted' })
-    return (result?.messages ? undefined : await byCodex(await refusal($))) ?? attempt
+    if (result?.messages && !loop) await ask($, { type: 'compacted' })
+    return (result?.messages ? undefined : await byCodex(await refusal($, loop))) ?? attempt
   })
 
   on('ui.render', { component: 'AbovePrompt' }, async ($, e, next) => {
     const others = await next(e)
     if (!helper.view) return others
+    if (helper.view.hasEdits) $.clock.after(0, () => void lookForRewind($).catch(ignore))
     const ui = $.ui.resolve(e)
     const own = band(ui, helper.view, e.props.bodyColumns, (request) => void press($, request))
     return own.length > 0 ? ui.Box({ flexDirection: 'column', children: [others, ...own] }) : others
   })
 
   on('ui.render', { component: 'ToolUse', props: { tool: TOOL } }, async ($, e) =>
-    heading($.ui.resolve(e), e.props, e.props.isRunning ? undefined : await detailOf($, e.props.tool_use_id)),
+    heading($.ui.resolve(e), e.props, e.props.isRunning ? undefined : await detailOf($, e.props.tool_use_id), !!helper.view?.question),
   )
 
   on('ui.render', { component: 'ToolResult', props: { tool: TOOL } }, async ($, e, next) => {
@@ -353,6 +428,6 @@ export function register(on: On): void {
   })
 
   on('ui.render', { component: 'Pane', requestId: 'nightshift' }, ($, e) =>
-    pane($.ui.resolve(e), shownInPane.text, shownInPane.isDiff),
+    pane($.ui.resolve(e), screen.pane.text, screen.pane.isDiff),
   )
 }

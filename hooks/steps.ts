@@ -1,48 +1,74 @@
 // One model request of the host's, answered by Claude or from the helper's events.
 
-import type { TurnStepChunk, TurnStepInput, TurnStepResult, TurnStepToolUse } from 'claude-code'
-import type { Event } from './protocol.ts'
+import type { TurnStepChunk, TurnStepInput, TurnStepResult } from 'claude-code'
+import type { Event, HostCall } from './protocol.ts'
 
 export const TOOL = 'mcp__nightshift__codex'
 
 type Step<Result> = AsyncGenerator<TurnStepChunk, Result>
+type ToolUse = { id: string; name: string; input: unknown }
 
-/** Codex's part of a step, or nothing if the step is Claude's. `isCodexs` says that it cannot be. */
+/** Codex's part of a step, or nothing if the step is Claude's. `begin` hears of the host's tools that it calls. */
 export async function* fromCodex(
   { turnId, index }: TurnStepInput,
   reply: AsyncIterable<Event>,
-  isCodexs: boolean,
+  begin: (calls: HostCall[]) => void,
 ): Step<TurnStepResult | undefined> {
   let answer = ''
-  let row: { id: string; input: unknown } | undefined
+  let uses: ToolUse[] = []
   try {
     for await (const event of reply) {
-      if (event.type === 'row') row = event
+      if (event.type === 'row') uses = [{ ...event, name: TOOL }]
+      if (event.type === 'calls') {
+        uses = event.calls
+        begin(event.calls)
+      }
       if (event.type !== 'text') continue
       answer += event.text
       yield { kind: 'text', index: 0, text: event.text }
     }
   } catch {
-    if (!row && (answer || isCodexs)) {
-      const text = `${answer && '\n\n'}Nightshift's helper stopped in the middle of this turn, and Codex with it.`
+    if (answer && uses.length === 0) {
+      const text = "\n\nNightshift's helper stopped in the middle of this turn, and Codex with it."
       answer += text
       yield { kind: 'text', index: 0, text }
       // The row earns another step, in which a new helper carries on.
-      row = { id: `toolu_codex_${turnId.replaceAll(/\W/g, '')}_${index}`, input: { stopped: 'to be carried on' } }
+      const id = `toolu_codex_${turnId.replaceAll(/\W/g, '')}_${index}`
+      uses = [{ id, name: TOOL, input: { paused: 'while its helper restarts' } }]
     }
   }
-  if (!answer && !row) return undefined
+  if (!answer && uses.length === 0) return undefined
 
-  const toolUses: TurnStepToolUse[] = []
-  if (row) {
-    const block = answer ? 1 : 0
-    yield { kind: 'tool', index: block, id: row.id, name: TOOL }
-    yield { kind: 'input', index: block, json: JSON.stringify(row.input) }
-    toolUses.push({ name: TOOL, input: row.input })
-  }
-  const stopReason = row ? 'tool_use' : 'end_turn'
+  yield* chunksOf(uses, answer ? 1 : 0)
+  const stopReason = uses.length > 0 ? 'tool_use' : 'end_turn'
   yield { kind: 'stop', stopReason, usage: null }
-  return { turnId, index, answer, toolUses, stopReason, usage: null }
+  return { turnId, index, answer, toolUses: uses.map(({ name, input }) => ({ name, input })), stopReason, usage: null }
+}
+
+/** Claude's step, with one more call at its end if Claude would end the turn and `goOn` gives a row. */
+export async function* unlessWrappingUp(
+  claude: Step<TurnStepResult>,
+  goOn: () => Promise<{ id: string; input: unknown } | undefined>,
+): Step<TurnStepResult> {
+  let [blocks, row] = [0, undefined as Awaited<ReturnType<typeof goOn>>]
+  let next = await claude.next()
+  for (; !next.done; next = await claude.next()) {
+    const chunk = next.value
+    if ('index' in chunk) blocks = Math.max(blocks, chunk.index + 1)
+    if (chunk.kind === 'stop' && chunk.stopReason === 'end_turn') row = await goOn()
+    if (chunk.kind === 'stop' && row) {
+      yield* chunksOf([{ ...row, name: TOOL }], blocks)
+      yield { ...chunk, stopReason: 'tool_use' }
+    } else yield chunk
+  }
+  return row ? { ...next.value, stopReason: 'tool_use', toolUses: [{ name: TOOL, input: row.input }] } : next.value
+}
+
+function* chunksOf(uses: ToolUse[], firstBlock: number): Generator<TurnStepChunk> {
+  for (const [at, { id, name, input }] of uses.entries()) {
+    yield { kind: 'tool', index: firstBlock + at, id, name }
+    yield { kind: 'input', index: firstBlock + at, json: JSON.stringify(input) }
+  }
 }
 
 /** Claude's step. If it ends without any content, `cover` may answer in place of the error row. */

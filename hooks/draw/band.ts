@@ -6,14 +6,16 @@ import type { CallView, Choice, Question, Request, Strip, View, Week } from '../
 type Send = (request: Request) => void
 
 /** From this width on, the strip spells things out. */
-const WIDE = 135
+const WIDE = 145
+/** Below this width, as beside a pane, there is room only for who answers and for the limits. */
+const NARROW = 72
 
 export function band(ui: ElementTable, view: View, columns: number, send: Send): RenderElement[] {
   return [
     view.question && question(ui, view.question, send),
     view.activity && ui.Text({ dimColor: true, italic: true, wrap: 'truncate-end', children: view.activity }),
     view.call && call(ui, view.call, send),
-    view.strip && strip(ui, view.strip, columns >= WIDE, !view.call, send),
+    view.strip && strip(ui, view.strip, columns, !view.call, send),
   ].filter((part) => !!part)
 }
 
@@ -71,13 +73,14 @@ function call({ Box, Button, Select, Text }: ElementTable, shown: CallView, send
   })
 }
 
-function strip(ui: ElementTable, shown: Strip, isWide: boolean, offersTalk: boolean, send: Send): RenderElement {
+function strip(ui: ElementTable, shown: Strip, columns: number, offersTalk: boolean, send: Send): RenderElement {
   const { Box, Button, Select, Text } = ui
+  const isWide = columns >= WIDE
   const status = Text({
     bold: shown.isCodex,
     ...(shown.isCodex ? { color: 'success' } : { dimColor: true }),
     wrap: 'truncate-end',
-    children: isWide ? shown.status : shown.shortStatus,
+    children: `${isWide ? shown.status : shown.shortStatus} ${shown.grants}`.trim(),
   })
   const pickers = shown.pickers.map(({ key, label, value, options }) =>
     Select({
@@ -90,10 +93,10 @@ function strip(ui: ElementTable, shown: Strip, isWide: boolean, offersTalk: bool
   )
   const limits = [week(shown.week, isWide), shown.shortWindow].filter((text) => !!text).join(isWide ? ' · ' : ' ')
   const talk = Button({ key: 'talk', label: 'Talk', onPress: () => send({ type: 'pick', key: 'talk', value: '' }) })
-  const fixed = [...pickers, Text({ children: limits }), ...(offersTalk ? [talk] : [])].map((part) =>
-    Box({ flexShrink: 0, children: part }),
-  )
-  return Box({ columnGap: isWide ? 3 : 1, children: [status, ...fixed] })
+  const controls = columns < NARROW ? [] : pickers
+  const parts = [status, ...controls, Text({ children: limits }), ...(offersTalk && columns >= NARROW ? [talk] : [])]
+  const children = parts.map((part) => Box({ flexShrink: 0, children: part }))
+  return Box({ columnGap: isWide ? 3 : 1, flexWrap: 'wrap', children })
 }
 
 /** Lit tiles are what is left of the limit, and the mark stands after the days that are left of the week. */

@@ -4,16 +4,27 @@ import type { Elements, ElementTable, RenderElement, RenderPropsOf } from 'claud
 import type { Card, Detail } from '../protocol.ts'
 
 const COLLAPSED_LINES = 5
+/** A row names its action in the past. Until it has happened, it is named in one of these ways. */
+const VERBS: Record<string, [plain: string, ongoing: string]> = {
+  ran: ['run', 'running'],
+  edited: ['edit', 'editing'],
+  drew: ['draw', 'drawing'],
+  used: ['use', 'using'],
+}
 
-export function heading({ Box, Text }: ElementTable, call: RenderPropsOf['ToolUse'], detail?: Detail): RenderElement {
+export function heading({ Box, Text }: ElementTable, call: RenderPropsOf['ToolUse'], detail?: Detail, isAsking = false): RenderElement {
   const [verb, what] = Object.entries(call.input ?? {})[0] ?? ['brief', '']
+  const [plain, ongoing] = VERBS[verb] ?? []
+  let words = verb
+  if (plain && call.isRunning) words = isAsking ? `asks to ${plain}` : `is ${ongoing}`
+  else if (plain && detail?.summary === 'declined') words = `asked to ${plain}`
   const failed = call.isErrored || call.isInterrupted || detail?.failed || verb === 'stopped'
   const dot = Text({
     ...(call.isRunning ? { dimColor: true } : { color: failed ? 'error' : 'success' }),
     children: '●',
   })
   const title = [
-    Text({ bold: true, children: verb === 'brief' ? 'Brief for Codex: ' : `Codex ${verb} ` }),
+    Text({ bold: true, children: verb === 'brief' ? 'Brief for Codex: ' : `Codex ${words} ` }),
     `${what}`.replaceAll(/[\s\p{Cc}]+/gu, ' ').slice(0, 300),
   ]
   return Box({ marginTop: 1, children: [Box({ minWidth: 2, children: dot }), Text({ children: title })] })

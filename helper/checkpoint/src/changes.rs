@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use crate::entry::{Content, Entry, Id, Shape, are_equal};
 use crate::snapshot::{Snapshot, side_by_side};
@@ -14,6 +15,9 @@ use crate::{Error, git, repository};
 const BATCH: u64 = 32 << 20;
 /// The most that one comparison copies from Git. Past this, a change is named but cannot be taken back.
 const MAX_FROM_GIT: u64 = 512 << 20;
+
+/// How long one comparison may spend on counting lines.
+const COUNTING_TIME: Duration = Duration::from_secs(1);
 
 /// The time between two snapshots, in which Codex worked.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -70,6 +74,8 @@ pub struct Change {
     /// Whether the content was kept, so that the change can be shown and undone.
     pub kept: bool,
     pub author: Author,
+    /// How many lines were added and removed, where that was counted.
+    pub lines: Option<(usize, usize)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -98,6 +104,20 @@ impl Delta {
     /// Whether the vault has all that is needed to show it, and to go either way.
     pub fn is_kept(&self) -> bool {
         self.sides().all(|side| side.shape == Shape::Folder || side.id().is_some())
+    }
+
+    /// Nothing unless both sides are text.
+    fn lines(&self, vault: &Vault, deadline: Instant) -> Option<(usize, usize)> {
+        let text = |side: Option<Entry>| match side.filter(|side| side.shape != Shape::Folder) {
+            Some(side) => String::from_utf8(vault.get(side.id()?).ok()??).ok().filter(|text| !text.contains('\0')),
+            None => Some(String::new()),
+        };
+        let (old, new) = (text(self.old)?, text(self.new)?);
+        let diff = similar::TextDiff::configure().deadline(deadline).diff_lines(&old, &new);
+        let changed = diff.ops().iter().filter(|op| op.tag() != similar::DiffTag::Equal);
+        Some(
+            changed.fold((0, 0), |(added, removed), op| (added + op.new_range().len(), removed + op.old_range().len())),
+        )
     }
 
     pub fn is_of_a_folder(&self) -> bool {
@@ -156,7 +176,8 @@ impl Deltas {
         })
     }
 
-    pub fn comparison(self) -> Comparison {
+    pub fn comparison(self, vault: &Vault) -> Comparison {
+        let count_by = Instant::now() + COUNTING_TIME;
         let of_files = self.deltas.into_iter().filter(|delta| !delta.is_of_a_folder());
         let is_file = |side: &Option<Entry>| side.is_some_and(|side| side.shape != Shape::Folder);
         let mut changes: Vec<_> = of_files
@@ -164,6 +185,7 @@ impl Deltas {
                 kind: Kind::of(is_file(&delta.old), is_file(&delta.new)),
                 kept: delta.is_kept(),
                 author: delta.author,
+                lines: (Instant::now() < count_by).then(|| delta.lines(vault, count_by)).flatten(),
                 path: delta.path,
             })
             .collect();
@@ -225,6 +247,7 @@ pub(crate) fn guarded(project: &Path, old: &Stamps, new: &Stamps) -> Vec<Change>
         kind: Kind::of(old.contains_key(path), new.contains_key(path)),
         kept: false,
         author: Author::Codex,
+        lines: None,
     };
     changed.map(change).collect()
 }

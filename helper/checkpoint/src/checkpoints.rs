@@ -59,7 +59,7 @@ impl Checkpoints {
 
     /// Call this soon after the second snapshot: until then, some old contents are only in Git.
     pub async fn changes(&self, span: Span) -> Result<Comparison, Error> {
-        self.with_vault(move |this, vault| Ok(this.deltas(&span, vault)?.comparison())).await
+        self.with_vault(move |this, vault| Ok(this.deltas(&span, vault)?.comparison(vault))).await
     }
 
     /// The changes as a unified diff, with paths from the repository's top level.

@@ -107,8 +107,8 @@ impl Walk<'_> {
     /// Returns `path` if it is a folder to go into.
     fn add(&mut self, path: PathBuf, mut entry: Entry, top: &Path, listing: &Listing) -> Option<PathBuf> {
         let (key, name) = (self.key(&path), within(&path, top)?);
-        if entry.shape == Shape::Folder && path.ends_with(".claude/worktrees") {
-            // Claude Code keeps other agents' checkouts here.
+        if entry.shape == Shape::Folder && (path.ends_with(".claude/worktrees") || path.ends_with(".playwright-mcp")) {
+            // Claude Code keeps other agents' checkouts here, and Playwright's MCP server its screenshots.
             return None;
         }
         let is_git = name == b".git" || name.ends_with(b"/.git");

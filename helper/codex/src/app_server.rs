@@ -22,6 +22,7 @@ use crate::{Codex, Error, Message, Model, Setup, Turn, TurnSpec, Usage, UserConf
 const UNDATED_LOGIN_HOLDS: Duration = Duration::from_secs(3);
 /// How long a server may take over a question that needs no network, before it counts as frozen.
 const FROZEN_AFTER: Duration = Duration::from_secs(10);
+const NAMESPACE: &str = "claude_code";
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A released thread is unlocked at once, a lost network ends the turn, and steering lets a message finish.
@@ -167,6 +168,17 @@ impl AppServer {
         Ok(config)
     }
 
+    /// Whether the server still answers. One that does not is stopped.
+    pub async fn is_responsive(&self) -> bool {
+        let ping = self.0.rpc.command("thread/loaded/list", json!({}));
+        let answers = matches!(tokio::time::timeout(FROZEN_AFTER, ping).await, Ok(Ok(())));
+        if !answers {
+            tracing::warn!("the app-server does not answer, and is stopped");
+            self.stop().await;
+        }
+        answers
+    }
+
     pub async fn models(&self) -> Result<Vec<Model>, Error> {
         let listed: wire::ModelListResponse = self.0.rpc.call("model/list", json!({"includeHidden": true})).await?;
         Ok(listed.data.into_iter().map(Model::from).collect())
@@ -202,9 +214,9 @@ impl AppServer {
             self.0.rpc.command("thread/inject_items", json!({"threadId": thread, "items": items})).await?;
         }
         let messages = self.0.rpc.listen(&thread);
-        let Setup { project, model, effort, .. } = &spec.setup;
+        let Setup { project, model, effort, output_schema, .. } = &spec.setup;
         let input = input(&spec.prompt, &spec.images);
-        let params = json!({"threadId": thread, "cwd": project.to_string_lossy(), "model": model, "effort": effort, "summary": "auto", "input": input});
+        let params = json!({"threadId": thread, "cwd": project.to_string_lossy(), "model": model, "effort": effort, "summary": "auto", "input": input, "outputSchema": output_schema});
         let id = self.0.rpc.call::<wire::TurnStartResponse>("turn/start", params).await?.turn.id;
         let engine = Engine::Server(ServerTurn::new(self.clone(), working, thread.clone(), id, messages));
         Ok(Turn { engine, thread, codex_home: self.0.codex.search.codex_home.clone() })
@@ -264,6 +276,7 @@ impl AppServer {
             Some(thread) if self.is_loaded(thread, setup) => return Ok(thread.to_owned()),
             Some(thread) => {
                 self.release(thread).await;
+                params.as_object_mut().map(|params| params.remove("dynamicTools"));
                 (params["threadId"], params["excludeTurns"]) = (thread.into(), true.into());
                 self.0.rpc.call("thread/resume", params).await.map_err(|error| match error {
                     Error::Failed(message) => Error::ThreadLost(message),
@@ -297,11 +310,19 @@ impl AppServer {
 
 /// With `cwd` here, Codex would mark the project as trusted in the user's config.toml.
 fn opening(setup: &Setup) -> Value {
-    json!({
+    let mut params = json!({
         "permissions": setup.permissions.profile(),
         "config": setup.supervised(|_| true),
         "approvalPolicy": if setup.asks { "on-request" } else { "never" },
-    })
+    });
+    if !setup.tools.is_empty() {
+        let namespace =
+            json!({"type": "namespace", "name": NAMESPACE, "description": "The chat's tools", "tools": setup.tools});
+        params["dynamicTools"] = json!([namespace]);
+        // Called from a script, a tool would be given up on after 30 s, and its images would come as text.
+        params["config"]["features.code_mode.direct_only_tool_namespaces"] = json!([NAMESPACE]);
+    }
+    params
 }
 
 fn history_item(Message { role, text }: &Message) -> Value {

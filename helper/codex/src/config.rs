@@ -14,6 +14,7 @@ pub struct UserConfig {
     pub model: Option<String>,
     pub model_reasoning_effort: Option<String>,
     pub model_provider: Option<String>,
+    pub review_model: Option<String>,
     approval_policy: Option<Value>,
     sandbox_mode: Option<String>,
     default_permissions: Option<String>,
@@ -125,7 +126,25 @@ impl UserConfig {
 
     /// The name of the variable in which the user's model provider expects its key.
     pub fn key_variable(&self) -> Option<&str> {
-        self.model_providers.get(self.model_provider.as_ref()?)?.env_key.as_deref()
+        self.key_variable_of(self.model_provider.as_ref()?)
+    }
+
+    /// Overrides that leave Codex no way to act but its client's tools, its images and its web search.
+    pub fn without_own_tools(&self) -> Map<String, Value> {
+        let features = ["apps", "hooks", "plugins", "shell_tool", "shell_snapshot", "view_image"];
+        let features = features.map(|name| (format!("features.{name}"), false.into()));
+        let servers = self.mcp_servers.keys().map(|name| (format!("mcp_servers.{name}.enabled"), false.into()));
+        features.into_iter().chain(servers).collect()
+    }
+
+    /// Whether `name` is a provider that the user's settings define, or that Codex has built in.
+    pub fn knows_provider(&self, name: &str) -> bool {
+        self.model_providers.contains_key(name) || ["openai", "ollama", "lmstudio", "amazon-bedrock"].contains(&name)
+    }
+
+    /// The variable in which the provider `name` expects its key.
+    pub fn key_variable_of(&self, name: &str) -> Option<&str> {
+        self.model_providers.get(name)?.env_key.as_deref()
     }
 
     /// Overrides that turn off all that reaches past the sandbox. `--ignore-user-config` would hide the provider too.

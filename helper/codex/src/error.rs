@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::wire::TurnError;
 use crate::{MAX_PROMPT, OLDEST, Version};
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum Error {
     #[error("Codex is not installed. Install it with `npm install -g @openai/codex`, then run `codex login`.")]
     NotInstalled,
@@ -17,7 +17,7 @@ pub enum Error {
     CannotStart { program: PathBuf, cause: String },
     #[error("Codex's settings in {path} cannot be read ({cause}). Correct that file.")]
     BadConfig { path: PathBuf, cause: String },
-    #[error("Codex is signed out. Run `codex login`, then send your message again.")]
+    #[error("Codex is signed out. Run `codex login`.")]
     SignedOut,
     #[error("Codex is at its own usage limit.")]
     AtLimit,
@@ -40,18 +40,18 @@ pub enum Error {
     CannotGuard { link: String, version: Version },
     #[error("Codex's message {0} has a shape that this Nightshift does not know. Upgrade Nightshift.")]
     NotUnderstood(String),
-    #[error("Codex cannot reach OpenAI ({0}). Check your network, then send your message again.")]
+    #[error("Codex cannot reach OpenAI ({0}). Check your network.")]
     Unreachable(String),
     #[error(
         "The message has {0} characters, and Codex takes at most {MAX_PROMPT}. Put the long part in a file and name the file."
     )]
     TooLarge(usize),
     /// The thread is gone, archived, held by another Codex, or belongs to another login.
-    #[error("Codex cannot continue its thread ({0}). Send your message again to start a new one.")]
+    #[error("Codex cannot continue its thread ({0}). It gets a new one the next time.")]
     ThreadLost(String),
-    #[error("Codex stopped unexpectedly ({0}). Send your message again to restart it.")]
+    #[error("Codex stopped unexpectedly ({0}). It is restarted the next time.")]
     Died(String),
-    #[error("Codex failed ({0}). Send your message again, or run `nightshift doctor`.")]
+    #[error("Codex failed ({0}). If that goes on, run `nightshift doctor`.")]
     Failed(String),
 }
 

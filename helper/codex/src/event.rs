@@ -23,6 +23,8 @@ pub enum Event {
     Finished(Finished),
     /// Must be answered with [`crate::Turn::answer`].
     Approval(Approval),
+    /// A call of one of [`crate::Setup::tools`]. Must be answered with [`crate::Turn::reply`].
+    ToolCall(ToolCall),
     /// The request to the model failed and is being sent again. Its answer starts over.
     Retrying(String),
     /// Something that the user should know, and that is no action.
@@ -79,6 +81,22 @@ pub struct Approval {
     pub(crate) request: Value,
     pub action: Action,
     pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolCall {
+    pub(crate) request: Value,
+    pub tool: String,
+    pub arguments: Value,
+}
+
+/// A tool that Codex's client runs.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[serde(tag = "type", rename = "function", rename_all = "camelCase")]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    pub input_schema: Value,
 }
 
 pub(crate) fn started(item: Item) -> Option<Event> {

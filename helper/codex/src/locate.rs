@@ -39,7 +39,7 @@ const INSTALL_FOLDERS: &[&str] = &[
 ];
 
 /// Claude's login is of no use to Codex or to the commands it runs.
-const CLAUDE_LOGINS: &[&str] = &["CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
+pub const CLAUDE_LOGINS: &[&str] = &["CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u32, pub u32, pub u32);
@@ -178,11 +178,21 @@ impl Codex {
         permissions: &Permissions,
         argv: &[&str],
     ) -> Result<Supervised, Error> {
+        self.spawn(&self.sandbox_arguments(folder, permissions, argv)?, folder, "", &[]).await
+    }
+
+    /// The arguments that make this program do the same.
+    pub fn sandbox_arguments(
+        &self,
+        folder: &Path,
+        permissions: &Permissions,
+        argv: &[&str],
+    ) -> Result<Vec<String>, Error> {
         permissions.check(self.version)?;
         let mut args = ["sandbox", "--include-managed-config", "-P", permissions.profile()].map(String::from).to_vec();
         args.extend(as_flags(folder, &permissions.config()));
         args.extend(["--"].iter().chain(argv).map(|word| (*word).to_owned()));
-        self.spawn(&args, folder, "", &[]).await
+        Ok(args)
     }
 
     /// Whether a login is stored. A custom provider needs none, so this means nothing there.

@@ -21,6 +21,28 @@ const SCRATCH_VARIABLES: &[(&str, &str)] = &[
     ("CCACHE_DIR", "ccache"),
 ];
 
+/// The caches, from the home folder, that a package manager must write in place. None holds a program that is run by
+/// name, or a manager's settings.
+const PACKAGE_CACHES: &[&str] = &[
+    ".cargo/registry",
+    ".cargo/git",
+    "go/pkg",
+    ".cache/pip",
+    ".cache/pypoetry",
+    ".cache/yarn",
+    ".cache/pnpm",
+    ".local/share/pnpm/store",
+    ".yarn/berry/cache",
+    ".bun/install/cache",
+    ".m2/repository",
+    ".gradle/caches",
+    "Library/Caches/pip",
+    "Library/Caches/Yarn",
+    "Library/pnpm/store",
+];
+/// A variable that moves a cache, that cache's usual place, and its place under the scratch folder.
+const MOVABLE_CACHES: &[(&str, &str, &str)] = &[("GOPATH", "go/pkg", "go"), ("PIP_CACHE_DIR", ".cache/pip", "pip")];
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sandbox {
     ReadOnly,
@@ -52,11 +74,20 @@ pub struct Permissions {
     users_strictest: Option<Access>,
     scratch: Option<PathBuf>,
     closed_link: Option<String>,
+    /// The package caches that do not exist yet, and so cannot be made writable.
+    missing_caches: Vec<&'static (&'static str, &'static str, &'static str)>,
 }
 
 impl Permissions {
     pub fn new(sandbox: Sandbox) -> Self {
-        Self { sandbox, rules: BTreeMap::new(), users_strictest: None, scratch: None, closed_link: None }
+        Self {
+            sandbox,
+            rules: BTreeMap::new(),
+            users_strictest: None,
+            scratch: None,
+            closed_link: None,
+            missing_caches: Vec::new(),
+        }
     }
 
     /// Sets the access to `path`. Of two rules for one path, the stricter holds.
@@ -100,6 +131,17 @@ impl Permissions {
         self.scratch = Some(folder);
     }
 
+    /// Lets package managers fill their caches in `home`.
+    pub fn open_caches(&mut self, home: &Path) {
+        let caches = PACKAGE_CACHES.iter().filter_map(|cache| home.join(cache).canonicalize().ok());
+        caches.collect::<Vec<_>>().into_iter().for_each(|cache| self.limit(cache, Access::Write));
+        self.missing_caches = MOVABLE_CACHES.iter().filter(|(_, cache, _)| !home.join(cache).exists()).collect();
+    }
+
+    pub fn closes_anything(&self) -> bool {
+        !self.is_unconfined() && self.rules.values().any(|access| *access == Access::Deny)
+    }
+
     fn is_unconfined(&self) -> bool {
         self.sandbox == Sandbox::Lifted && self.users_strictest.is_none()
     }
@@ -121,7 +163,8 @@ impl Permissions {
             return Vec::new();
         };
         let others = SCRATCH_VARIABLES.iter().map(|(name, place)| (*name, scratch.join(place)));
-        others.chain([("TMPDIR", scratch.clone())]).collect()
+        let moved = self.missing_caches.iter().map(|(name, _, place)| (*name, scratch.join(place)));
+        others.chain(moved).chain([("TMPDIR", scratch.clone())]).collect()
     }
 
     /// Settings overrides, by dotted key. Without `default_permissions` among them, every turn fails.

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use crate::app_server::Working;
 use crate::rpc::{Body, Incoming};
 use crate::wire::{EndedTurn, Item, Notification, Request};
-use crate::{Action, AppServer, Approval, Error, Event, Finished, event};
+use crate::{Action, AppServer, Approval, Error, Event, Finished, ToolCall, event};
 
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -102,6 +102,9 @@ impl ServerTurn {
     fn request(&self, id: Value, request: Request) -> Option<Event> {
         let running = |item: &str| self.running.get(item).cloned();
         let (method, action, reason) = match request {
+            Request::CallTool { tool, arguments } => {
+                return Some(Event::ToolCall(ToolCall { request: id, tool, arguments }));
+            }
             Request::ApproveCommand { item_id, command, reason } => {
                 let command = command.map(|command| Action::Command(event::without_shell(&command)));
                 ("item/commandExecution/requestApproval", command.or_else(|| running(&item_id)), reason)
@@ -131,6 +134,19 @@ impl ServerTurn {
             _ => json!({"decision": word}),
         };
         self.server.rpc().send(json!({"id": approval.request, "result": result})).await;
+    }
+
+    pub async fn reply(&self, call: &ToolCall, success: bool, text: &str, image_urls: &[String]) {
+        let images = image_urls.iter().map(|url| json!({"type": "inputImage", "imageUrl": url}));
+        let items: Vec<_> = std::iter::once(json!({"type": "inputText", "text": text})).chain(images).collect();
+        self.server
+            .rpc()
+            .send(json!({"id": call.request, "result": {"success": success, "contentItems": items}}))
+            .await;
+    }
+
+    pub async fn is_responsive(&self) -> bool {
+        self.server.is_responsive().await
     }
 
     pub async fn steer(&self, text: &str, images: &[PathBuf]) -> bool {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::exec::ExecTurn;
 use crate::server_turn::ServerTurn;
-use crate::{Approval, Error, Event, Permissions, rollout};
+use crate::{Approval, Error, Event, Permissions, Tool, ToolCall, rollout};
 
 /// The most characters that Codex takes in one prompt.
 pub const MAX_PROMPT: usize = 1 << 20;
@@ -46,9 +46,29 @@ pub struct Setup {
     pub config: Map<String, Value>,
     /// Keeps the thread off the disk.
     pub ephemeral: bool,
+    /// Tools that the client runs, on the app-server. A thread keeps those that it was started with.
+    pub tools: Vec<Tool>,
+    /// The JSON schema of the turn's last message, on the app-server.
+    pub output_schema: Option<Value>,
 }
 
 impl Setup {
+    /// With Codex's own model, for a thread that is not kept and asks nothing.
+    pub fn new(project: &Path, permissions: Permissions) -> Self {
+        let (model, effort, config, tools, output_schema) = Default::default();
+        Self {
+            project: project.to_owned(),
+            model,
+            effort,
+            permissions,
+            asks: false,
+            config,
+            ephemeral: true,
+            tools,
+            output_schema,
+        }
+    }
+
     fn overrides(&self) -> Map<String, Value> {
         self.permissions.config().into_iter().chain(self.config.clone()).collect()
     }
@@ -145,6 +165,21 @@ impl Turn {
     pub async fn answer(&self, approval: &Approval, allow: bool) {
         if let Engine::Server(turn) = &self.engine {
             turn.answer(approval, allow).await;
+        }
+    }
+
+    /// Answers `call`. Each image is a `data:` URL.
+    pub async fn reply(&self, call: &ToolCall, success: bool, text: &str, image_urls: &[String]) {
+        if let Engine::Server(turn) = &self.engine {
+            turn.reply(call, success, text, image_urls).await;
+        }
+    }
+
+    /// False if Codex's process has frozen, in which case it has been stopped. `exec` cannot be asked.
+    pub async fn is_responsive(&self) -> bool {
+        match &self.engine {
+            Engine::Server(turn) => turn.is_responsive().await,
+            Engine::Exec(_) => true,
         }
     }
 

@@ -62,6 +62,7 @@ methods! {
     pub enum Request {
         "item/commandExecution/requestApproval" => ApproveCommand { item_id: String, command: Option<String>, reason: Option<String> },
         "item/fileChange/requestApproval" => ApproveEdit { item_id: String, reason: Option<String> },
+        "item/tool/call" => CallTool { tool: String, arguments: Value },
         "mcpServer/elicitation/request" => Elicit {
             server_name: String,
             #[serde(default)]

@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 use testkit::{Hosts, Options, World};
 
 /// Requests that `Rpc::refuse` turns down. What would send them is switched off, or is not of this protocol version.
-const REFUSED: &str = "item/tool/requestUserInput item/permissions/requestApproval item/tool/call \
+const REFUSED: &str = "item/tool/requestUserInput item/permissions/requestApproval \
     account/chatgptAuthTokens/refresh attestation/generate applyPatchApproval execCommandApproval currentTime/read";
-/// Items in which Codex does nothing to the world.
+/// Items in which Codex does nothing to the world. A dynamic tool is run by its client.
 const INERT_ITEMS: &str = "userMessage hookPrompt functionCallOutput plan reasoning enteredReviewMode exitedReviewMode \
     dynamicToolCall";
 /// The notifications about a turn's work that are passed over. Each repeats what an item says, or is about a feature

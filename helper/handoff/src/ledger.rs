@@ -3,14 +3,21 @@
 //! Delivery is not recorded here. A note names the turns it covers, and a turn counts as told while such a note
 //! stands in the transcript. So a crash, an interrupt or a rewind can neither lose a note nor repeat one.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::text::{clip, line};
+use crate::transcript::Position;
 use crate::{Speaker, Transcript, mask, note};
 
 /// Past this many turns, the oldest are merged.
 const MAX_TURNS: usize = 1_000;
+/// Of a turn's commands, this many that succeeded are kept. Those that failed have room of their own.
 const MAX_COMMANDS: usize = 40;
+const MAX_FAILED: usize = 200;
+const MAX_DECLINED: usize = 50;
+pub const MAX_FILES: usize = 200;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
@@ -20,6 +27,8 @@ pub enum Outcome {
     Running,
     Finished,
     Interrupted,
+    /// Another turn took it over: the permission mode changed, or a fallback stepped in.
+    Continued,
     Failed {
         cause: String,
     },
@@ -30,12 +39,37 @@ pub struct Ran {
     pub command: String,
     /// Such as "exit 0" or "declined".
     pub result: String,
+    /// It failed, and the same command has succeeded since.
+    #[serde(default)]
+    pub passed_later: bool,
+}
+
+impl Ran {
+    pub const STILL_RUNNING: &str = "still running";
+
+    pub fn has_failed(&self) -> bool {
+        self.result == "failed" || self.result.strip_prefix("exit ").is_some_and(|code| code != "0")
+    }
+
+    /// Whether Claude and the user must hear of it, however many commands follow.
+    pub fn matters(&self) -> bool {
+        self.has_failed() || self.result == Self::STILL_RUNNING
+    }
+}
+
+/// Something that Codex was refused, with what would have let it through.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Declined {
+    pub what: String,
+    pub remedy: String,
+    /// Nobody answered the question, so it still waits for the user.
+    pub is_unanswered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileChange {
     pub path: String,
-    /// "added", "modified" or "deleted".
+    /// "added", "modified" or "deleted", or a folder's sum, such as "3000 files".
     pub kind: String,
 }
 
@@ -43,7 +77,7 @@ pub struct FileChange {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Turn {
-    /// Its start in Unix milliseconds, made unique within the chat.
+    /// A time in Unix milliseconds, made unique within the chat. Turns that have ended are in the order of their ends.
     pub id: u64,
     /// Earlier turns that were merged into this one.
     pub merged: usize,
@@ -63,15 +97,77 @@ pub struct Turn {
     pub undone: bool,
     /// Claude knows of this turn for good: it asked for it, or read its note before a compaction.
     pub settled: bool,
+    /// In Unix milliseconds, as are the other times. The first format has neither.
+    pub started_at: Option<i64>,
+    pub ended_at: Option<i64>,
+    /// When Claude next answered, if no other turn of Codex's came first.
+    pub handed_back_at: Option<i64>,
+    /// The subagent that Codex stood in for.
+    pub agent: Option<String>,
+    /// The fallback that answered in place of the user's plan.
+    pub fallback: Option<String>,
+    /// Shared by the turns that served one request, and so are undone together.
+    pub group: Option<String>,
+    /// How far the chat went when the turn began. A rewind takes that away.
+    pub position: Option<Position>,
+    /// When Codex cannot have been the one to change a file, in Unix nanoseconds.
+    pub absences: Vec<std::ops::Range<i64>>,
+    /// The files that last changed during one of those.
+    pub doubted: Vec<FileChange>,
+    /// The places whose changes `files` cannot show.
+    pub unwatched: Vec<String>,
+    /// How many files changed, where `files` sums some up by folder.
+    pub file_count: usize,
+    /// The lines added to and removed from each file.
+    pub lines: BTreeMap<String, (usize, usize)>,
+    /// The commit that was checked out at its first checkpoint.
+    pub head: Option<String>,
+    pub commits: Vec<String>,
+    pub declined: Vec<Declined>,
+    /// The to-dos that were open at its end.
+    pub todos: Vec<String>,
+    /// The percentage of Codex's week that was used at its start and at its end.
+    pub week_used: (Option<f64>, Option<f64>),
 }
 
 impl Turn {
     pub fn ran(&mut self, command: &str, result: &str) {
-        self.commands.push(Ran { command: line(&mask::secrets(command), 200), result: line(result, 200) });
-        if self.commands.len() > MAX_COMMANDS {
-            self.commands.remove(0);
+        let ran = Ran { command: shown_command(command), result: line(result, 200), passed_later: false };
+        // A command that fails again and again is one failure.
+        let repeated = self
+            .commands
+            .iter()
+            .position(|earlier| ran.matters() && earlier.matters() && earlier.command == ran.command);
+        let (matters, max) = (ran.matters(), if ran.matters() { MAX_FAILED } else { MAX_COMMANDS });
+        self.passed(&ran);
+        self.commands.push(ran);
+        let alike = || (0..self.commands.len()).filter(|at| self.commands[*at].matters() == matters);
+        if let Some(at) = repeated.or_else(|| alike().next().filter(|_| alike().count() > max)) {
+            self.commands.remove(at);
             self.commands_left_out += 1;
         }
+    }
+
+    fn passed(&mut self, later: &Ran) {
+        let same = self.commands.iter_mut().filter(|ran| ran.has_failed() && ran.command == later.command);
+        same.filter(|_| later.result == "exit 0").for_each(|ran| ran.passed_later = true);
+    }
+
+    pub fn decline(&mut self, declined: Declined) {
+        let declined =
+            Declined { what: shown_command(&declined.what), remedy: shown_command(&declined.remedy), ..declined };
+        if self.declined.len() < MAX_DECLINED && !self.declined.contains(&declined) {
+            self.declined.push(declined);
+        }
+    }
+
+    pub fn changed_files(&self) -> usize {
+        self.file_count.max(self.files.len())
+    }
+
+    /// Whether an undo has anything of this turn to look at.
+    pub fn has_edits(&self) -> bool {
+        !self.undone && (!self.files.is_empty() || !self.doubted.is_empty() || self.untracked.is_some())
     }
 
     pub fn answered(&mut self, text: &str) {
@@ -84,6 +180,10 @@ impl Turn {
             self.files.push(change);
         }
     }
+}
+
+fn shown_command(command: &str) -> String {
+    line(&mask::secrets(&clip(command, 4_000)), 200)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -109,8 +209,62 @@ impl Ledger {
         &self.turns
     }
 
+    /// The turns that are still going.
+    pub fn running(&mut self) -> impl Iterator<Item = &mut Turn> {
+        self.turns.iter_mut().filter(|turn| turn.outcome == Outcome::Running)
+    }
+
     pub fn turn(&mut self, id: u64) -> Option<&mut Turn> {
         self.turns.iter_mut().rfind(|turn| turn.id == id)
+    }
+
+    /// As [`Turn::ran`], and a success also clears the failures of earlier turns.
+    pub fn ran(&mut self, id: u64, command: &str, result: &str) {
+        let Some(turn) = self.turn(id) else { return };
+        turn.ran(command, result);
+        if let Some(ran) = turn.commands.last().cloned() {
+            self.turns.iter_mut().for_each(|turn| turn.passed(&ran));
+        }
+    }
+
+    /// Moves turn `id` behind all others as it ends, and returns its new id. A note covers a range of ids, and must
+    /// not cover a subagent's turn that was still running when it was written.
+    pub fn move_to_end(&mut self, id: u64) -> u64 {
+        match self.turns.iter().rposition(|turn| turn.id == id) {
+            Some(at) if at + 1 < self.turns.len() => {
+                let turn = self.turns.remove(at);
+                self.begin(turn)
+            }
+            _ => id,
+        }
+    }
+
+    /// Whether Claude has yet to answer after Codex's last turn.
+    pub fn awaits_claude(&self) -> bool {
+        self.since_claude().any(|turn| !turn.settled)
+    }
+
+    /// The turns since Claude last answered, newest first.
+    pub fn since_claude(&self) -> impl Iterator<Item = &Turn> {
+        self.ended().rev().take_while(|turn| turn.handed_back_at.is_none() && turn.ended_at.is_some())
+    }
+
+    pub fn claude_answered(&mut self, at: i64) {
+        if let Some(turn) = self.turns.iter_mut().rfind(|turn| turn.outcome != Outcome::Running) {
+            turn.handed_back_at.get_or_insert(at.max(turn.ended_at.unwrap_or(at)));
+        }
+    }
+
+    /// Codex's last stretch of turns, with no answer of Claude's between them.
+    pub fn last_shift(&self) -> Vec<&Turn> {
+        let ended: Vec<_> = self.ended().collect();
+        // The first format does not say when Claude answered, so each of its turns stands alone.
+        let shifts = ended.chunk_by(|turn, _| turn.handed_back_at.is_none() && turn.ended_at.is_some());
+        shifts.rev().find(|shift| shift.iter().any(|turn| turn.has_edits())).unwrap_or_default().to_vec()
+    }
+
+    pub fn ended(&self) -> impl DoubleEndedIterator<Item = &Turn> {
+        self.turns.iter().filter(|turn| turn.outcome != Outcome::Running)
     }
 
     /// Forgets a turn in which Codex never got to work.
@@ -132,26 +286,31 @@ impl Ledger {
     /// The note that was delivered last.
     pub fn last_note(&self, transcript: &Transcript) -> Option<String> {
         let turns = &transcript.notes.last()?.turns;
-        note::write(&self.turns.iter().filter(|turn| turns.contains(&turn.id)).collect::<Vec<_>>())
+        note::write(&self.ended().filter(|turn| turns.contains(&turn.id)).collect::<Vec<_>>())
     }
 
     /// Settles the turns whose notes Claude had read in `transcript`, which `by` has just replaced with a summary.
     /// Any other note went unread, and is due again.
     pub fn compacted(&mut self, transcript: &Transcript, by: Speaker) {
+        self.turns.iter_mut().for_each(|turn| turn.position = None);
         let answered =
             |at: usize| transcript.entries[at..].iter().any(|entry| entry.speaker() == Some(Speaker::Claude));
         for note in transcript.notes.iter().filter(|note| by == Speaker::Claude || answered(note.at)) {
-            self.turns.iter_mut().filter(|turn| note.turns.contains(&turn.id)).for_each(|turn| turn.settled = true);
+            let covered =
+                self.turns.iter_mut().filter(|turn| note.turns.contains(&turn.id) && turn.outcome != Outcome::Running);
+            covered.for_each(|turn| turn.settled = true);
         }
     }
 
     fn unsettled(&self) -> impl Iterator<Item = &Turn> {
-        self.turns.iter().filter(|turn| !turn.settled && turn.outcome != Outcome::Running)
+        self.ended().filter(|turn| !turn.settled)
     }
 
     fn merge_oldest(&mut self) {
         let oldest = self.turns.remove(0);
-        if let Some(next) = self.turns.iter_mut().find(|turn| !oldest.settled && !turn.settled) {
+        if let Some(next) =
+            self.turns.iter_mut().find(|turn| !oldest.settled && !turn.settled && turn.outcome != Outcome::Running)
+        {
             next.merged += oldest.merged + 1;
             next.commands_left_out += oldest.commands_left_out + oldest.commands.len();
             oldest.files.into_iter().for_each(|change| next.changed(change));

@@ -3,6 +3,7 @@
 //! Everything here is pure. Callers pass in the transcript and the time.
 
 pub mod deny;
+pub mod folders;
 pub mod history;
 pub mod ledger;
 pub mod limit;
@@ -11,6 +12,8 @@ pub mod mask;
 mod note;
 mod reader;
 pub mod replay;
+pub mod report;
+pub mod results;
 pub mod spoken;
 pub mod text;
 mod todo;
@@ -27,5 +30,5 @@ pub const VOICE_MARK: &str = "*By voice:*";
 /// The plugin's one tool, as Claude Code names it. It takes Claude's briefs and carries Codex's rows.
 pub const CODEX_TOOL: &str = "mcp__nightshift__codex";
 
-/// Starts the id of a tool call that only shows something Codex did.
+/// Starts the id of each tool call that Codex makes, or that shows something it did.
 pub const ROW_PREFIX: &str = "toolu_codex_";

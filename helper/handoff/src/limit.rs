@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Speaker;
 
@@ -30,10 +30,18 @@ pub struct Window {
     pub resets_at: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Response {
     pub status: u16,
     pub headers: BTreeMap<String, String>,
+}
+
+/// Shows only the quota's headers, since it goes to the log.
+impl std::fmt::Debug for Response {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let quota = self.headers.iter().filter_map(|(name, value)| Some((name.strip_prefix(QUOTA)?, value)));
+        f.debug_map().entry(&"http", &self.status).entries(quota).finish()
+    }
 }
 
 /// What the mod could see when a request to Claude ended without an answer.
@@ -47,7 +55,7 @@ pub struct Refusal {
     pub windows_before: Vec<Window>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limit {
     /// Such as "5-hour limit" or "weekly Opus limit".
     pub name: String,
@@ -81,8 +89,24 @@ impl Limit {
         Some(Self { name: format!("{kind}limit"), resets_at: None, model: model.to_owned(), refused_at: now })
     }
 
+    /// The limit behind Claude Code's order to wrap up. Claude has not refused yet, so the fullest window stands for it.
+    pub fn from_wrap_up(windows: &[Window], model: &str, now: Timestamp) -> Self {
+        let fullest = windows.iter().max_by(|a, b| a.percent_used.total_cmp(&b.percent_used));
+        let resets_at = fullest.and_then(|window| window.resets_at.as_ref()?.parse().ok());
+        Self {
+            name: name(fullest.map_or("", |window| &window.kind)),
+            resets_at,
+            model: model.to_owned(),
+            refused_at: now,
+        }
+    }
+
     pub fn has_reset(&self, now: Timestamp) -> bool {
         self.resets_at.is_some_and(|reset| now >= reset)
+    }
+
+    pub fn model(&self) -> &str {
+        &self.model
     }
 
     /// Whether it was `model` that refused. Another may have a limit of its own, or none.

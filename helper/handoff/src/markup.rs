@@ -2,6 +2,7 @@
 
 const OPEN: &str = "<system-reminder>";
 const CLOSE: &str = "</system-reminder>";
+const WRAP_UP: &str = "[Usage limit ";
 const NOTIFICATION: &str = "<task-notification>";
 
 /// What one piece of user-side text turns out to be.
@@ -13,6 +14,14 @@ pub(crate) enum Piece<'a> {
     /// Something the user showed the model: a mentioned file, a `!` command, its output.
     Shown(String),
     Instructions(&'a str),
+    /// What holds for the whole chat: a list of skills or agents, or a SessionStart hook's output.
+    Background(&'a str),
+    /// What goes with one prompt: a UserPromptSubmit hook's output, or the rules of plan mode.
+    PromptContext(&'a str),
+    /// The names of tools that ToolSearch can load, one to a line.
+    DeferredTools(&'a str),
+    /// The order to checkpoint and stop, which is for Claude alone.
+    WrapUp,
     Summary(String),
     Note(&'a str),
     Command {
@@ -61,16 +70,20 @@ pub(crate) fn read_text(text: &str, is_typed: bool) -> Piece<'_> {
         Piece::Noise
     } else if is_typed && !starts(NOTIFICATION) {
         Piece::Prompt(text)
+    } else if starts(WRAP_UP) {
+        Piece::WrapUp
     } else {
         Piece::Host(text)
     }
 }
 
+/// A reminder is always the host's. Its opening says of which kind it is.
 pub(crate) fn read_reminder(text: &str) -> Piece<'_> {
+    let starts = |openings: &[&str]| openings.iter().any(|opening| text.starts_with(opening));
     if let Some(rest) = text.strip_prefix("The user sent a new message while you were working:\n") {
         // The host closes with one paragraph of advice to Claude.
         Piece::Prompt(rest.rsplit_once("\n\n").map_or(rest, |(message, _)| message))
-    } else if text.starts_with("Codebase and user instructions") || text.starts_with("Contents of ") {
+    } else if starts(&["Codebase and user instructions", "Contents of ", "Auto-memory is shown"]) {
         Piece::Instructions(text.find("Contents of ").map_or(text, |at| &text[at..]))
     } else if let Some(at) = text.find(crate::note::OPENING) {
         Piece::Note(&text[at..])
@@ -80,6 +93,14 @@ pub(crate) fn read_reminder(text: &str) -> Piece<'_> {
         Piece::Shown(contents.trim_start_matches('\n').to_owned())
     } else if let Some(at) = text.find(NOTIFICATION) {
         Piece::Host(&text[at..])
+    } else if starts(&[WRAP_UP]) {
+        Piece::WrapUp
+    } else if starts(&["SessionStart", "SubagentStart", "The following skills are", "Available agent types"]) {
+        Piece::Background(text)
+    } else if starts(&["UserPromptSubmit hook", "prompt.submit hook", "Plan mode"]) {
+        Piece::PromptContext(text)
+    } else if starts(&["The following deferred tools are now available"]) {
+        Piece::DeferredTools(text.split_once('\n').map_or("", |(_, names)| names))
     } else {
         Piece::Noise
     }

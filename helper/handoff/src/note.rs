@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use crate::ledger::{Outcome, Turn};
+use crate::folders::summed_up;
+use crate::ledger::{FileChange, MAX_FILES, Outcome, Ran, Turn};
 use crate::text::{count, quote};
 
 pub(crate) const OPENING: &str = "<nightshift-note id=\"";
-const MAX_FILES: usize = 200;
 const MAX_COMMANDS: usize = 30;
+const MAX_FAILED: usize = 30;
 const MAX_UNFINISHED: usize = 10;
+const MAX_UNWATCHED: usize = 12;
 
 /// The ids of the turns that a note covers.
 pub(crate) fn turns_in(note: &str) -> Option<RangeInclusive<u64>> {
@@ -20,7 +22,12 @@ pub(crate) fn turns_in(note: &str) -> Option<RangeInclusive<u64>> {
 
 pub(crate) fn write(turns: &[&Turn]) -> Option<String> {
     let (first, last) = (turns.first()?, turns.last()?);
-    let answered = count(turns.iter().map(|turn| turn.merged + 1).sum(), "message");
+    let (subagents, own): (Vec<&Turn>, Vec<&Turn>) =
+        turns.iter().filter(|turn| turn.outcome != Outcome::Continued).partition(|turn| turn.agent.is_some());
+    let mut answered = count(own.iter().map(|turn| turn.merged + 1).sum(), "message");
+    if !subagents.is_empty() {
+        answered += &format!(" and ran {}", count(subagents.len(), "subagent"));
+    }
     let mut lines = vec![
         format!("{OPENING}{}-{}\">", first.id, last.id),
         format!("Codex, OpenAI's coding agent, answered {answered} in this chat in your place."),
@@ -28,9 +35,13 @@ pub(crate) fn write(turns: &[&Turn]) -> Option<String> {
     ];
     lines.extend(files(turns));
     lines.extend(commands(turns));
+    let commits = turns.iter().flat_map(|turn| &turn.commits).map(|commit| quote(commit, 200)).collect();
+    lines.extend(section("Commits made meanwhile:", commits, 0, MAX_COMMANDS));
+    let declined = turns.iter().flat_map(|turn| &turn.declined).map(|declined| quote(&declined.what, 200)).collect();
+    lines.extend(section("Declined, and so not done:", declined, 0, MAX_UNFINISHED));
     let unfinished: Vec<_> = turns.iter().filter_map(|turn| unfinished(turn)).collect();
     lines.extend(section("Left unfinished:", unfinished, 0, MAX_UNFINISHED));
-    if !last.answer.is_empty() {
+    if let Some(last) = own.last().filter(|last| !last.answer.is_empty()) {
         lines.push(format!("Its last words: {}", quote(&last.answer, 600)));
     }
     lines.push("</nightshift-note>".to_owned());
@@ -50,28 +61,48 @@ fn files(turns: &[&Turn]) -> Vec<String> {
         [first, .., last] => format!("{first}, then {last}"),
         _ => states.concat(),
     };
-    let files: Vec<_> =
-        states.iter().map(|(path, states)| format!("{} ({})", quote(path, 300), describe(states))).collect();
-    let doubts: BTreeSet<_> = turns.iter().filter_map(|turn| turn.untracked.as_deref()).collect();
+    let files = states.iter().map(|(path, states)| FileChange { path: (*path).to_owned(), kind: describe(states) });
+    let files = summed_up(files.collect(), MAX_FILES);
+    let files = files.iter().map(|change| format!("{} ({})", quote(&change.path, 300), change.kind)).collect();
     let mut lines = section("Files it changed (read them again before you edit them):", files, 0, MAX_FILES);
+
+    let doubted = summed_up(turns.iter().flat_map(|turn| turn.doubted.clone()).collect(), MAX_FILES);
+    let doubted = doubted.iter().map(|change| format!("{} ({})", quote(&change.path, 300), change.kind)).collect();
+    lines.extend(section("Changed meanwhile, by Codex or by someone else:", doubted, 0, MAX_FILES));
+
+    let doubts: BTreeSet<_> = turns.iter().filter_map(|turn| turn.untracked.as_deref()).collect();
+    let unwatched: BTreeSet<_> = turns.iter().flat_map(|turn| &turn.unwatched).collect();
     if lines.is_empty() && doubts.is_empty() {
-        lines.push("It changed no files.".to_owned());
+        lines.push(if unwatched.is_empty() { "It changed no files." } else { "No watched file changed." }.to_owned());
     }
     lines.extend(
         doubts.iter().map(|why| format!("Files written by shell commands could not be tracked: {}", quote(why, 200))),
     );
+    let unwatched = unwatched.iter().rev().map(|place| quote(place, 200)).collect();
+    lines.extend(section("Not watched, so its commands may have changed more in:", unwatched, 0, MAX_UNWATCHED));
     lines
 }
 
+/// The last commands, and those that failed however long ago.
 fn commands(turns: &[&Turn]) -> Vec<String> {
-    let ran = turns.iter().flat_map(|turn| &turn.commands);
-    let ran = ran.map(|ran| format!("{}: {}", quote(&ran.command, 200), quote(&ran.result, 200))).collect();
-    section("Commands it ran:", ran, turns.iter().map(|turn| turn.commands_left_out).sum(), MAX_COMMANDS)
+    let all: Vec<&Ran> = turns.iter().flat_map(|turn| &turn.commands).collect();
+    let (mut room, mut kept) = ([MAX_COMMANDS, MAX_FAILED, MAX_FAILED], Vec::new());
+    for ran in all.iter().rev() {
+        let room = &mut room[usize::from(ran.matters()) + usize::from(ran.passed_later)];
+        if let Some(left) = room.checked_sub(1) {
+            let later = if ran.passed_later { ", and it passed later" } else { "" };
+            kept.push(format!("{}: {}{later}", quote(&ran.command, 200), quote(&ran.result, 200)));
+            *room = left;
+        }
+    }
+    kept.reverse();
+    let left_out = all.len() - kept.len() + turns.iter().map(|turn| turn.commands_left_out).sum::<usize>();
+    section("Commands it ran:", kept, left_out, usize::MAX)
 }
 
 fn unfinished(turn: &Turn) -> Option<String> {
     let why = match &turn.outcome {
-        Outcome::Finished | Outcome::Running => return None,
+        Outcome::Finished | Outcome::Running | Outcome::Continued => return None,
         Outcome::Interrupted => "the user interrupted it".to_owned(),
         Outcome::Failed { cause } => quote(cause, 300),
     };

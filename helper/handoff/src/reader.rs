@@ -14,10 +14,12 @@ use crate::{CODEX_MARK, ROW_PREFIX};
 
 /// `/nightshift` commands whose output is news to Codex too.
 const NEWSWORTHY: &[&str] = &["undo", "redo"];
+/// What the host puts in the assistant's mouth when a chat that was cut off is resumed.
+const FILLER: &str = "No response requested.";
 
 /// One message in the form of the Messages API, as the host hands it to a mod. Any JSON can be read as one.
 #[derive(Debug)]
-pub struct Row(Value);
+pub struct Row(pub(crate) Value);
 
 impl<'de> Deserialize<'de> for Row {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -39,7 +41,7 @@ pub struct Authorship {
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Block {
+pub(crate) enum Block {
     Text {
         text: String,
     },
@@ -92,6 +94,7 @@ struct Reader<'a> {
     /// The slash command just before, as it was typed. A skill's or a prompt command's body follows it.
     command: Option<String>,
     is_command_newsworthy: bool,
+    prompt_context: Vec<String>,
 }
 
 impl Reader<'_> {
@@ -99,6 +102,7 @@ impl Reader<'_> {
         for block in blocks {
             let entries = &mut self.transcript.entries;
             match block {
+                Block::Text { text } if text == FILLER => {}
                 Block::Text { text } => {
                     let unmarked = text.strip_prefix(CODEX_MARK);
                     self.codex_has_turn |= unmarked.is_some();
@@ -111,6 +115,7 @@ impl Reader<'_> {
                     // After such a row, Claude is asked.
                     let hands_back = is_row && ["stopped", "left"].iter().any(|verb| input.get(verb).is_some());
                     self.codex_has_turn = by == Speaker::Codex && !hands_back;
+                    self.transcript.is_wrapping_up &= !is_row;
                     self.calls.insert(id, entries.len());
                     entries.push(Entry::Tool(ToolCall { by, name, input, output: String::new(), failed: false }));
                 }
@@ -124,7 +129,8 @@ impl Reader<'_> {
         let has_results = blocks.iter().any(|block| matches!(block, Block::ToolResult { .. }));
         let (mut images, mut unsorted) = (Vec::new(), Vec::new());
         let mut is_after_results = has_results;
-        self.command = None;
+        (self.command, self.prompt_context) = (None, Vec::new());
+        let was_wrapping_up = std::mem::take(&mut self.transcript.is_wrapping_up);
         for block in blocks {
             match block {
                 Block::Text { text } => {
@@ -147,6 +153,8 @@ impl Reader<'_> {
                 _ => {}
             }
         }
+        self.transcript.is_wrapping_up |=
+            was_wrapping_up && self.transcript.entries[before..].iter().all(|entry| entry.prompt().is_none());
         let is_empty = self.transcript.entries.len() == before && !has_results;
         if is_empty && !images.is_empty() {
             self.transcript.push_prompt("(an image, with no text)");
@@ -158,7 +166,7 @@ impl Reader<'_> {
         if let Some(Entry::Prompt(prompt)) =
             self.transcript.entries[before..].iter_mut().rfind(|entry| entry.prompt().is_some())
         {
-            prompt.images = images;
+            (prompt.images, prompt.context) = (images, std::mem::take(&mut self.prompt_context));
             prompt.shown.append(&mut self.transcript.shown);
         }
     }
@@ -233,7 +241,17 @@ impl Reader<'_> {
                 transcript.shown.extend(self.is_command_newsworthy.then(|| text.to_owned()));
                 self.command = None;
             }
-            Piece::Instructions(_) | Piece::Noise => {}
+            Piece::Background(text) if !transcript.background.iter().any(|known| known == text) => {
+                transcript.background.push(text.to_owned());
+            }
+            Piece::PromptContext(text) => self.prompt_context.push(text.to_owned()),
+            Piece::DeferredTools(names) => {
+                transcript
+                    .deferred_tools
+                    .extend(names.lines().filter_map(|line| line.split([' ', ':']).next()).map(str::to_owned));
+            }
+            Piece::WrapUp => transcript.is_wrapping_up = true,
+            Piece::Instructions(_) | Piece::Background(_) | Piece::Noise => {}
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::mask;
 use crate::text::{clip, count, len};
 use crate::todo::{self, Todo};
 use crate::transcript::{Entry, Image, Position, Speaker, Transcript};
+use crate::{CODEX_TOOL, mask};
 
 /// The most that is kept of one tool call's input, and of its output.
 const TOOL_TEXT: usize = 2_000;
@@ -16,6 +16,7 @@ const FRAME: usize = 100;
 /// The most that is kept of one of the host's own texts, such as a skill's body.
 const HOST_TEXT: usize = 30_000;
 const FROM_HOST: &str = "Claude Code itself, and not the user, now says:";
+const CARRY_ON: &str = "Carry on with the work.";
 const OUTPUT_CUT: &str = "[output cut]";
 
 /// How much of the chat Codex may see.
@@ -53,6 +54,11 @@ pub struct Keepsakes {
 }
 
 impl Keepsakes {
+    /// The to-dos that are open once `entries` have followed.
+    pub fn todos_after(self, entries: &[Entry]) -> Vec<String> {
+        todo::open(self.todos, entries).into_iter().map(|todo| todo.text).collect()
+    }
+
     /// Brings these up to date with `transcript`. They count only once the chat has been compacted.
     pub fn with(&self, transcript: &Transcript) -> Self {
         let earlier = if transcript.summary.is_some() { self.clone() } else { Self::default() };
@@ -92,9 +98,12 @@ impl Replay {
     pub fn full(transcript: &Transcript, kept: &Keepsakes, options: Options) -> Self {
         let kept = kept.with(transcript);
         let todos = kept.todos.iter().map(Todo::to_string).collect::<Vec<_>>().join("\n");
+        let background = transcript.background.iter().filter(|_| options.context == Context::Full);
+        let background = background.cloned().collect::<Vec<_>>().join("\n\n");
         let build = |first_request: Option<String>| {
             let pinned = [
                 ("The project's instructions (CLAUDE.md). Follow them", transcript.instructions.join("\n\n")),
+                ("What Claude Code has told the assistant", background.clone()),
                 ("The chat's first request", first_request.unwrap_or_default()),
                 ("A summary of the earlier chat", transcript.summary.clone().unwrap_or_default()),
                 ("The open to-do list", todos.clone()),
@@ -115,10 +124,31 @@ impl Replay {
         // Codex went on working after a prompt that could not steer it. The thread knows that work.
         let is_spoken =
             |entry: &Entry| matches!(entry, Entry::Said { text, .. } if text.starts_with(crate::VOICE_MARK));
-        let news =
-            transcript.since(seen)?.iter().filter(|entry| entry.speaker() != Some(Speaker::Codex) || is_spoken(entry));
-        let news: Vec<_> = news.cloned().collect();
+        let (mut news, mut follows_own_call) = (Vec::new(), false);
+        transcript.since(seen)?;
+        for entry in &transcript.entries[seen.entries..] {
+            let is_known = match entry {
+                // What the host adds to a result has gone to Codex with that result.
+                Entry::Host(_) => follows_own_call,
+                _ => entry.speaker() == Some(Speaker::Codex) && !is_spoken(entry),
+            };
+            if !matches!(entry, Entry::Host(_)) {
+                follows_own_call =
+                    matches!(entry, Entry::Tool(call) if call.by == Speaker::Codex && call.name != CODEX_TOOL);
+            }
+            news.extend((!is_known).then(|| entry.clone()));
+        }
         (!news.is_empty()).then(|| Self::build(Vec::new(), &news, options))
+    }
+
+    /// Adds something that Claude Code has to say, and that does not stand in the chat.
+    pub fn add_news(&mut self, news: &str) {
+        self.prompt += &format!("\n\n{FROM_HOST}\n{news}");
+    }
+
+    /// For a thread that knows all that the chat holds.
+    pub fn nothing_new() -> Self {
+        Self { prompt: CARRY_ON.to_owned(), ..Self::default() }
     }
 
     /// History and prompt as one text, for an engine that takes no earlier messages.
@@ -148,9 +178,13 @@ impl Replay {
             _ => None,
         });
         let wanted: String = wanted.collect();
-        let mut prompt = request.map_or("Carry on with the work.", |request| &request.text).to_owned();
+        let mut prompt = request.map_or(CARRY_ON, |request| &request.text).to_owned();
         for shown in request.iter().flat_map(|request| &request.shown) {
             prompt = format!("{prompt}\n\n{}", inert(&mask::secrets(shown)));
+        }
+
+        for text in request.iter().flat_map(|request| &request.context).filter(|_| options.context == Context::Full) {
+            prompt = format!("{prompt}\n\nClaude Code adds:\n{}", inert(&clip(&mask::secrets(text), HOST_TEXT)));
         }
 
         let messages: Vec<_> = messages(earlier).collect();
@@ -207,7 +241,7 @@ impl Lines {
                     if !prompt.images.is_empty() {
                         lines.push((format!("[{} left out]", count(prompt.images.len(), "image")), None));
                     }
-                    let shown = prompt.shown.iter().filter(|_| context == Context::Full);
+                    let shown = prompt.shown.iter().chain(&prompt.context).filter(|_| context == Context::Full);
                     lines.extend(shown.map(|text| ("[attached]".to_owned(), Some(cut(text, SHOWN_TEXT)))));
                 }
                 Entry::Host(text) => {
@@ -218,7 +252,7 @@ impl Lines {
                 }
                 Entry::Said { text, .. } => lines.push((mask::secrets(text), None)),
                 Entry::Tool(call) => {
-                    let name = if call.by == Speaker::Codex { "Codex" } else { &call.name };
+                    let name = if call.by == Speaker::Codex && call.name == CODEX_TOOL { "Codex" } else { &call.name };
                     let failed = if call.failed { ", failed" } else { "" };
                     lines.push(match context {
                         Context::Text => (format!("[tool {name}{failed}]"), None),

@@ -8,7 +8,7 @@ use crate::transcript::Entry;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Todo {
     id: String,
-    text: String,
+    pub text: String,
     status: String,
 }
 

@@ -16,7 +16,7 @@ pub struct Image {
     pub data: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 pub enum Speaker {
     Claude,
     Codex,
@@ -28,6 +28,8 @@ pub struct Prompt {
     pub images: Vec<Image>,
     /// Mentioned files and `!` commands that came with the prompt.
     pub shown: Vec<String>,
+    /// What hooks and plan mode added to it.
+    pub context: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,7 +81,7 @@ pub(crate) struct NoteSeen {
 /// How far into a chat a Codex thread has been told.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Position {
-    entries: usize,
+    pub(crate) entries: usize,
     digest: String,
 }
 
@@ -88,8 +90,14 @@ pub struct Position {
 pub struct Transcript {
     pub entries: Vec<Entry>,
     pub summary: Option<String>,
-    /// The `CLAUDE.md` files that Claude was given.
+    /// The `CLAUDE.md` files and the memory that Claude was given.
     pub instructions: Vec<String>,
+    /// What else holds for the whole chat: the skills, the kinds of agent, and what SessionStart hooks said.
+    pub background: Vec<String>,
+    /// The tools that ToolSearch can load.
+    pub deferred_tools: Vec<String>,
+    /// Claude Code has told Claude to wrap up since the last prompt, and Codex has not taken over yet.
+    pub is_wrapping_up: bool,
     /// What the user has shown since the last prompt. It goes with the next one.
     pub shown: Vec<String>,
     pub(crate) notes: Vec<NoteSeen>,
@@ -110,12 +118,25 @@ impl Transcript {
     /// Adds a prompt that has not reached the host's transcript.
     pub fn push_prompt(&mut self, text: &str) {
         let shown = std::mem::take(&mut self.shown);
-        self.entries.push(Entry::Prompt(Prompt { text: text.to_owned(), images: Vec::new(), shown }));
+        self.entries.push(Entry::Prompt(Prompt {
+            text: text.to_owned(),
+            images: Vec::new(),
+            shown,
+            context: Vec::new(),
+        }));
     }
 
     /// The newest prompt.
     pub fn request(&self) -> Option<&Prompt> {
         self.entries.iter().rev().find_map(Entry::prompt)
+    }
+
+    /// The newest entry that was not the assistant's, if it is text: the user's prompt, or the host's own.
+    pub fn cue(&self) -> Option<&str> {
+        self.entries.iter().rev().find_map(|entry| match entry {
+            Entry::Prompt(Prompt { text, .. }) | Entry::Host(text) => Some(text.as_str()),
+            _ => None,
+        })
     }
 
     pub fn end(&self) -> Position {

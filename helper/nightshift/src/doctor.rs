@@ -18,8 +18,8 @@ use tokio::time::timeout;
 
 use crate::install::{Claude, HELPER, PLUGIN, VERSION, plugin_folder};
 use crate::machine::Machine;
-use crate::runtime::Runtime;
 use crate::settings::{PROJECT_FILE, Settings};
+use platform::Runtime;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -174,7 +174,7 @@ fn state(machine: &Machine) -> Finding {
 }
 
 fn sockets(machine: &Machine) -> Finding<Runtime> {
-    let runtime = Runtime::create(machine)?;
+    let runtime = Runtime::create(&machine.tmp)?;
     let folder = runtime.folder().parent().unwrap_or(runtime.folder()).display().to_string();
     std::os::unix::net::UnixListener::bind(runtime.socket())
         .map_err(|error| anyhow!("No socket can be opened in {folder} ({error}). Set TMPDIR to a local folder."))?;
@@ -196,7 +196,7 @@ async fn audio(machine: &Machine, settings: &Settings) -> Finding {
     if installed.exists() {
         machine.helper = installed;
     }
-    found((), crate::voice::check(&machine, settings).await?)
+    found((), chat::voice::check(&machine, settings).await?)
 }
 
 async fn codex(machine: &Machine, settings: &Settings) -> Finding<Codex> {

@@ -3,17 +3,15 @@
 mod bridge;
 mod call;
 mod doctor;
+mod environment;
 mod install;
+mod log;
 mod machine;
 mod mcp;
 mod openclaw;
-mod protocol;
+mod report;
 mod room;
-mod runtime;
-mod serve;
-mod settings;
 mod talkto;
-mod voice;
 mod workspaces;
 
 use std::ffi::OsString;
@@ -22,7 +20,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::machine::Machine;
+use config::settings;
 
 /// Lets Codex cover for Claude Code while Claude is at its usage limit.
 #[derive(Parser)]
@@ -41,6 +39,14 @@ enum Command {
     Uninstall,
     /// Check each link from Claude Code to Codex, and name the fix
     Doctor,
+    /// Show what Codex did in this project's chats, on one screen
+    Report {
+        /// Print each turn as JSON, for a script
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the log, which holds no chat text and no key
+    Logs,
     /// Serve Codex tasks and controlled patches to an MCP client, on stdio
     Mcp {
         /// A JSON list of {id, root, allow_write}
@@ -75,6 +81,9 @@ enum Command {
     Supervise {
         #[arg(long)]
         remove: Vec<PathBuf>,
+        /// Become the program, and end with the supervisor
+        #[arg(long)]
+        tied: bool,
         #[arg(last = true)]
         argv: Vec<OsString>,
     },
@@ -88,23 +97,25 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
+    let machine = || environment::read().inspect(log::start);
     match command {
-        Command::Install { no_voice, codex } => install::install(&Machine::from_env()?, !no_voice, codex)?,
-        Command::Uninstall => install::uninstall(&Machine::from_env()?)?,
+        Command::Install { no_voice, codex } => install::install(&machine()?, !no_voice, codex)?,
+        Command::Uninstall => install::uninstall(&machine()?)?,
         Command::Doctor => {
-            return block_on(async { Ok(ExitCode::from(u8::from(!doctor::run(&Machine::from_env()?).await))) });
+            return block_on(async { Ok(ExitCode::from(u8::from(!doctor::run(&machine()?).await))) });
         }
-        Command::Serve => block_on(serve::run(Machine::from_env()?))?,
+        Command::Report { json } => report::print(&machine()?, json)?,
+        Command::Logs => log::print(&machine()?)?,
+        Command::Serve => block_on(chat::serve(machine()?))?,
         Command::Call { socket } => block_on(call::relay(&socket))?,
-        Command::Mcp { workspaces } => {
-            block_on(mcp::serve(workspaces::Workspaces::open(Machine::from_env()?, &workspaces)?))?
-        }
-        Command::Openclaw { command } => return openclaw::run(Machine::from_env()?, command),
-        Command::Talkto { command } => return talkto::run(&Machine::from_env()?, command),
-        Command::Room { command } => return room::run(Machine::from_env()?, command),
+        Command::Mcp { workspaces } => block_on(mcp::serve(workspaces::Workspaces::open(machine()?, &workspaces)?))?,
+        Command::Openclaw { command } => return openclaw::run(machine()?, command),
+        Command::Talkto { command } => return talkto::run(&machine()?, command),
+        Command::Room { command } => return room::run(machine()?, command),
         Command::Bridge(bridge) => block_on(mcp::serve(bridge))?,
-        Command::Supervise { remove, argv } => {
-            let code = codex::process::supervise(std::io::BufReader::new(std::io::stdin()), &argv, &remove)?;
+        Command::Supervise { tied: true, argv, .. } => return Err(platform::process::exec_tied(&argv).into()),
+        Command::Supervise { remove, argv, .. } => {
+            let code = platform::process::supervise(std::io::BufReader::new(std::io::stdin()), &argv, &remove)?;
             return Ok(ExitCode::from(u8::try_from(code).unwrap_or(1)));
         }
     }

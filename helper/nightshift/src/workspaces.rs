@@ -114,21 +114,13 @@ impl Workspaces {
 
     async fn work(&self, root: &Path, settings: &Settings, prompt: String) -> Result<Work, codex::Error> {
         let mut codex = Codex::locate(&self.machine.search(settings.codex.clone())).await?;
-        codex.keep_only(Machine::variables_for_codex(UserConfig::read(&self.machine.codex_home)?.key_variable()));
+        codex.keep_only(self.machine.variables_for_codex(UserConfig::read(&self.machine.codex_home)?.key_variable()));
         let mut permissions = Permissions::new(Sandbox::ReadOnly);
         if store::private_folder(&self.machine.state).is_ok() {
             permissions.limit(self.machine.state.clone(), Access::Deny);
         }
         let (model, effort) = (settings.model.clone(), settings.effort.clone());
-        let setup = Setup {
-            project: root.to_owned(),
-            model,
-            effort,
-            permissions,
-            asks: false,
-            config: Default::default(),
-            ephemeral: true,
-        };
+        let setup = Setup { model, effort, ..Setup::new(root, permissions) };
         Ok(Work { is_isolated: true, ..Work::new(codex, setup, prompt) })
     }
 

@@ -90,6 +90,7 @@ fn load<T: serde::de::DeserializeOwned>(file: &Path) -> Result<Option<T>, Error>
     store::load(file).map_err(|problem| match problem {
         Unreadable::Newer => Error::Newer(file.to_owned()),
         Unreadable::Damaged => Error::Damaged(file.to_owned()),
+        Unreadable::Io(error) => Error::Storage(file.to_owned(), error),
     })
 }
 

@@ -7,7 +7,7 @@ use codex::{Access, Permissions, Sandbox};
 use handoff::text::line;
 
 use crate::Error;
-use crate::rules::{CODEX_FOLDERS, Rules, resolved};
+use crate::rules::{CODEX_FOLDERS, HOST_FILES, Rules, resolved};
 use crate::survey::Survey;
 
 /// Each path is a mount, and slows the start of every command. Past this many, whole folders are closed instead.
@@ -22,6 +22,8 @@ pub struct OwnPlaces {
     pub private: Vec<PathBuf>,
     /// The user's settings, which Codex may not write even if they are kept in the project.
     pub settings: Vec<PathBuf>,
+    /// The writable folders beside the project. The hosts' files at their tops are protected like the project's.
+    pub extra_folders: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,7 +54,11 @@ impl Plan {
 
         let mut permissions = Permissions::new(sandbox);
         own.scratch.iter().for_each(|folder| permissions.use_scratch(resolved(folder)));
-        own.settings.iter().filter(|path| resolved(path).starts_with(project)).for_each(|path| survey.protect(path));
+        let is_writable =
+            |path: &&PathBuf| own.extra_folders.iter().chain([project]).any(|top| resolved(path).starts_with(top));
+        own.settings.iter().filter(is_writable).for_each(|path| survey.protect(path));
+        let beside = own.extra_folders.iter().flat_map(|folder| HOST_FILES.iter().map(|name| folder.join(name)));
+        beside.filter(|path| path.exists()).for_each(|path| survey.protect(&path));
         let mut limits = survey.closed.clone();
         let is_guarded = !matches!(permissions.sandbox, Sandbox::ReadOnly | Sandbox::Lifted);
         for name in CODEX_FOLDERS.iter().filter(|name| is_guarded && project.join(name).is_symlink()) {

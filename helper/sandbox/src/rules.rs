@@ -68,6 +68,11 @@ impl Rules {
         matching.map(|pattern| pattern.access).max().unwrap_or(Access::Write)
     }
 
+    /// Whether any rule is about paths, or cannot be read and so may be.
+    pub fn closes_paths(&self) -> bool {
+        !self.patterns.is_empty() || !self.malformed.is_empty()
+    }
+
     pub fn may_read(&self, path: &Path) -> bool {
         self.access(path) != Access::Deny
     }

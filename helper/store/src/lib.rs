@@ -24,25 +24,38 @@ struct Versioned<T> {
 pub enum Unreadable {
     Newer,
     Damaged,
+    /// The file may be whole: the disk or its permissions are at fault.
+    Io(io::Error),
 }
 
 /// The stored value, or the default if nothing is stored.
 pub fn load<T: DeserializeOwned + Default>(path: &Path) -> Result<T, Unreadable> {
-    let Ok(bytes) = std::fs::read(path) else {
-        return if path.exists() { Err(Unreadable::Damaged) } else { Ok(T::default()) };
+    load_up_to(VERSION, path)
+}
+
+/// As [`load`], for a format whose versions up to `newest` can all be read as `T`.
+pub fn load_up_to<T: DeserializeOwned + Default>(newest: u32, path: &Path) -> Result<T, Unreadable> {
+    let bytes = match std::fs::read(path) {
+        Ok(bytes) => bytes,
+        Err(_) if !path.exists() => return Ok(T::default()),
+        Err(error) => return Err(Unreadable::Io(error)),
     };
     #[derive(Deserialize)]
     struct Header {
         version: u32,
     }
-    if serde_json::from_slice(&bytes).is_ok_and(|header: Header| header.version > VERSION) {
+    if serde_json::from_slice(&bytes).is_ok_and(|header: Header| header.version > newest) {
         return Err(Unreadable::Newer);
     }
     serde_json::from_slice(&bytes).map(|stored: Versioned<T>| stored.data).map_err(|_| Unreadable::Damaged)
 }
 
 pub fn save<T: Serialize>(path: &Path, data: &T) -> io::Result<()> {
-    write(path, &serde_json::to_vec(&Versioned { version: VERSION, data })?)
+    save_as(VERSION, path, data)
+}
+
+pub fn save_as<T: Serialize>(version: u32, path: &Path, data: &T) -> io::Result<()> {
+    write(path, &serde_json::to_vec(&Versioned { version, data })?)
 }
 
 /// Replaces `path` in one step, with a file that only the user can read.
@@ -69,8 +82,10 @@ pub fn name(id: &str) -> String {
 pub fn prune(folder: &Path) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         let age = entry.metadata().and_then(|entry| entry.modified()).ok().and_then(|at| at.elapsed().ok());
-        if age.is_some_and(|age| age > KEPT_FOR) {
-            let _ = std::fs::remove_dir_all(entry.path()).or_else(|_| std::fs::remove_file(entry.path()));
+        if age.is_some_and(|age| age > KEPT_FOR)
+            && let Err(error) = std::fs::remove_dir_all(entry.path()).or_else(|_| std::fs::remove_file(entry.path()))
+        {
+            tracing::info!(%error, "old state cannot be removed");
         }
     }
 }

@@ -7,8 +7,8 @@ use hyper::Method;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::now;
 use crate::server::{Event, Reply, Request, Server, seconds};
+use crate::{now, responses};
 
 /// The windows that limit every model: their claim, and their name in headers.
 const WINDOWS: [(&str, &str); 2] = [("five_hour", "5h"), ("seven_day", "7d")];
@@ -23,6 +23,9 @@ pub struct Anthropic {
 #[derive(Default)]
 struct State {
     steps: VecDeque<Value>,
+    /// Scripts for the conversations in which a message starts with a given text.
+    own_steps: Vec<(String, VecDeque<Value>)>,
+    in_grace: bool,
     requests: Vec<Value>,
     answered: u64,
     limit: Option<Limit>,
@@ -50,7 +53,9 @@ impl Anthropic {
     /// answer is "Claude here.". A step's keys combine:
     ///
     /// - `text`: what Claude says.
-    /// - `tool`: `[name, input]` of a tool call.
+    /// - `tool`: `[name, input]` of a tool call. `tools` has several.
+    /// - `pieces`: stream the text in so many deltas.
+    /// - `grace: true`: from this answer on, say that the limit is reached and Claude may wrap up.
     /// - `limit`: refuse this request, and others for so many seconds. `claim` is as for [`Self::exhaust`].
     /// - `status`: an HTTP error without quota headers. 429 is a throttle and 529 an overload.
     /// - `wait`: seconds before the response.
@@ -58,6 +63,17 @@ impl Anthropic {
     #[track_caller]
     pub fn script(&self, steps: Value) {
         self.state.lock().steps.extend(steps.as_array().expect("a script is a list of steps").iter().cloned());
+    }
+
+    /// Queues steps for the conversation in which a user's message starts with `opening`, such as a subagent's.
+    #[track_caller]
+    pub fn script_for(&self, opening: &str, steps: Value) {
+        self.state.lock().own_steps.push((opening.into(), steps.as_array().expect("a list of steps").clone().into()));
+    }
+
+    /// Drops the steps that are left.
+    pub fn drop_script(&self) {
+        self.state.lock().steps.clear();
     }
 
     /// The bodies of the conversation's requests, refused ones too. Side requests, such as for titles, are left out.
@@ -89,7 +105,8 @@ impl Anthropic {
 
     /// Lifts the limit ahead of its announced reset.
     pub fn restore(&self) {
-        self.state.lock().limit = None;
+        let mut state = self.state.lock();
+        (state.limit, state.in_grace) = (None, false);
     }
 
     /// On credits, the plan is used up and requests are still served.
@@ -127,11 +144,16 @@ impl State {
         let mut step = Value::Null;
         // Only the conversation offers tools.
         if body["tools"].get(0).is_some() {
-            self.requests.push(body);
             if self.limit_on(&model).is_none() {
-                step = self.steps.pop_front().unwrap_or_default();
+                let own =
+                    self.own_steps.iter_mut().find(|(opening, _)| responses::has_user_text(&body["messages"], opening));
+                step = own.map_or(&mut self.steps, |(_, steps)| steps).pop_front().unwrap_or_default();
             }
+            self.requests.push(body);
+        } else if body["output_config"]["format"]["schema"]["properties"].get("ok").is_some() {
+            step = json!({"text": r#"{"ok": true, "reason": "Claude judges it done."}"#});
         }
+        self.in_grace |= step["grace"] == true;
         if let Some(seconds) = step["limit"].as_u64() {
             self.exhaust(seconds, step["claim"].as_str().unwrap_or("five_hour"));
         }
@@ -152,13 +174,29 @@ impl State {
         let over = refusal.is_some() || self.on_credits;
         let quota = |name: &str| format!("anthropic-ratelimit-unified-{name}");
         let mut reply = reply
-            .header(quota("status"), if over { "rejected" } else { "allowed" })
+            .header(
+                quota("status"),
+                if over {
+                    "rejected"
+                } else if self.in_grace {
+                    "allowed_warning"
+                } else {
+                    "allowed"
+                },
+            )
             .header(quota("reset"), resets_at)
             .header(quota("representative-claim"), claim);
         for (window, name) in WINDOWS {
-            let (used, resets_at) = if over && window == claim { (1.0, resets_at) } else { (self.utilization, later) };
+            let (used, resets_at) =
+                if (over || self.in_grace) && window == claim { (1.0, resets_at) } else { (self.utilization, later) };
             reply = reply.header(quota(&format!("{name}-utilization")), used);
             reply = reply.header(quota(&format!("{name}-reset")), resets_at);
+        }
+        if self.in_grace && refusal.is_none() {
+            reply = reply
+                .header(quota("overage-status"), "rejected")
+                .header(quota("grace-status"), "active")
+                .header(quota("grace-5h-utilization"), 0.2);
         }
         match refusal {
             Some(_) => reply
@@ -181,24 +219,31 @@ fn error(status: u16) -> Reply {
 }
 
 fn message(number: u64, model: &str, step: &Value) -> Vec<Event> {
-    let tool = step.get("tool");
-    let text = step["text"].as_str().or(tool.is_none().then_some("Claude here."));
-    let text = text.map(|text| (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text})));
-    let call = tool.map(|tool| {
-        let start = json!({"type": "tool_use", "id": format!("toolu_{number}"), "name": tool[0], "input": {}});
-        (start, json!({"type": "input_json_delta", "partial_json": tool[1].to_string()}))
+    let tools: Vec<_> = step.get("tool").into_iter().chain(step["tools"].as_array().into_iter().flatten()).collect();
+    let text = step["text"].as_str().or(tools.is_empty().then_some("Claude here.")).map(|text| {
+        let characters: Vec<_> = text.chars().collect();
+        let size = characters.len().div_ceil(step["pieces"].as_u64().unwrap_or(1) as usize).max(1);
+        let deltas =
+            characters.chunks(size).map(|piece| json!({"type": "text_delta", "text": String::from_iter(piece)}));
+        (json!({"type": "text", "text": ""}), deltas.collect())
+    });
+    let calls = tools.iter().enumerate().map(|(at, tool)| {
+        let id = if at == 0 { format!("toolu_{number}") } else { format!("toolu_{number}_{at}") };
+        let start = json!({"type": "tool_use", "id": id, "name": tool[0], "input": {}});
+        (start, vec![json!({"type": "input_json_delta", "partial_json": tool[1].to_string()})])
     });
 
     let mut events = vec![json!({"type": "message_start", "message": {
         "type": "message", "id": format!("msg_{number}"), "role": "assistant", "model": model, "content": [],
         "stop_reason": null, "usage": {"input_tokens": step["input_tokens"].as_u64().unwrap_or(10), "output_tokens": 1},
     }})];
-    for (index, (start, delta)) in text.into_iter().chain(call).enumerate() {
+    for (index, (start, deltas)) in text.into_iter().chain(calls).enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": start}));
-        events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
+        events
+            .extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
-    let reason = if tool.is_some() { "tool_use" } else { "end_turn" };
+    let reason = if tools.is_empty() { "end_turn" } else { "tool_use" };
     events.push(json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 3}}));
     events.push(json!({"type": "message_stop"}));
     events.into_iter().map(Event::from).collect()

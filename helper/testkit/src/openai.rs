@@ -26,6 +26,8 @@ pub struct OpenAi {
 #[derive(Default)]
 struct State {
     steps: VecDeque<Value>,
+    /// Scripts for the conversations in which a message starts with a given text.
+    own_steps: Vec<(String, VecDeque<Value>)>,
     /// The path and body of every request.
     seen: Vec<(String, Value)>,
     answered: u64,
@@ -60,9 +62,11 @@ impl OpenAi {
     ///
     /// - `text`: what Codex says, word by word, with `delay` seconds after each and an optional `phase`.
     /// - `reasoning`: a reasoning summary, sent first.
-    /// - `shell`, `patch`, `js`: a command, a patch, or any code for the `exec` tool.
+    /// - `shell`, `patch`, `js`: a command, a patch for the built-in tool, or any code for the `exec` tool.
+    ///   A command goes to the host's Bash where that is offered.
     /// - `mcp`: `[server, tool, arguments]` of a direct call of an MCP tool.
     /// - `call`: `[name, arguments]` of a direct call, in whichever namespace offers that tool.
+    /// - `calls`: several of those at once.
     /// - `item`, `events`: a raw output item, and raw stream events.
     /// - `wait`: seconds before the response.
     /// - `drop: true`: end the stream before the response is complete.
@@ -72,6 +76,12 @@ impl OpenAi {
     #[track_caller]
     pub fn script(&self, steps: Value) {
         self.state.lock().steps.extend(steps.as_array().expect("a script is a list of steps").iter().cloned());
+    }
+
+    /// Queues steps for the conversation in which a user's message starts with `opening`, such as a subagent's.
+    #[track_caller]
+    pub fn script_for(&self, opening: &str, steps: Value) {
+        self.state.lock().own_steps.push((opening.into(), steps.as_array().expect("a list of steps").clone().into()));
     }
 
     /// Drops the steps that are left.
@@ -200,7 +210,11 @@ impl State {
     }
 
     fn respond(&mut self, body: &Value) -> Reply {
-        let step = self.steps.pop_front().or_else(|| responses::inline_step(&body["input"]));
+        let own = self.own_steps.iter_mut().find(|(opening, _)| responses::has_user_text(&body["input"], opening));
+        let step = own
+            .map_or(&mut self.steps, |(_, steps)| steps)
+            .pop_front()
+            .or_else(|| responses::inline_step(&body["input"]));
         let step = step.unwrap_or_else(|| json!({"text": "Codex here."}));
         let limited = step.get("limit").is_some_and(|limit| limit != false);
         let mut reply = if limited {

@@ -63,17 +63,22 @@ pub fn events(number: u64, step: &Value, request: &Value) -> Vec<Event> {
         item["content"] = json!([{"type": "output_text", "text": text}]);
         events.push(done(item));
     }
-    if let Some(code) = code(step) {
+    let has_bash = offered(request).iter().any(|(_, name)| name == "Bash");
+    let mut calls: Vec<_> =
+        step.get("call").into_iter().chain(step["calls"].as_array().into_iter().flatten()).cloned().collect();
+    calls.extend(step.get("shell").filter(|_| has_bash).map(|command| json!(["Bash", {"command": command}])));
+    if let Some(code) = code(step, has_bash) {
         events.push(done(json!({"type": "custom_tool_call", "call_id": id("call"), "name": "exec", "input": code})));
     }
     if let Some([server, tool, arguments]) = step["mcp"].as_array().map(Vec::as_slice) {
         let namespace = format!("mcp__{}", server.as_str().unwrap_or_default());
         events.push(done(json!({"type": "function_call", "call_id": id("mcp"), "namespace": namespace, "name": tool, "arguments": arguments.to_string()})));
     }
-    if let Some([name, arguments]) = step["call"].as_array().map(Vec::as_slice) {
+    for (at, call) in calls.iter().enumerate() {
+        let (name, arguments) = (&call[0], &call[1]);
         let namespace =
             offered(request).into_iter().find(|(_, offered)| name == offered).map(|(namespace, _)| namespace);
-        events.push(done(json!({"type": "function_call", "call_id": id("direct"), "namespace": namespace, "name": name, "arguments": arguments.to_string()})));
+        events.push(done(json!({"type": "function_call", "call_id": id(&format!("direct{at}")), "namespace": namespace, "name": name, "arguments": arguments.to_string()})));
     }
     if let Some(mut item) = step["item"].as_object().cloned() {
         item.entry("call_id").or_insert(id("item").into());
@@ -87,9 +92,20 @@ pub fn events(number: u64, step: &Value, request: &Value) -> Vec<Event> {
 }
 
 /// Codex's models call tools by writing JavaScript for its `exec` tool.
-fn code(step: &Value) -> Option<String> {
+fn code(step: &Value, has_bash: bool) -> Option<String> {
     let patch = step.get("patch").map(|patch| format!("text(await tools.apply_patch({patch}))"));
-    let shell = step.get("shell").map(|command| format!("text(await tools.exec_command({{cmd: {command}}}))"));
+    let shell = step
+        .get("shell")
+        .filter(|_| !has_bash)
+        .map(|command| format!("text(await tools.exec_command({{cmd: {command}}}))"));
     let statements: Vec<_> = [step["js"].as_str().map(str::to_owned), patch, shell].into_iter().flatten().collect();
     (!statements.is_empty()).then(|| statements.join(";\n"))
+}
+
+/// Whether one of the user's messages in a request of either API starts with `opening`.
+pub fn has_user_text(messages: &Value, opening: &str) -> bool {
+    let users = messages.as_array().into_iter().flatten().filter(|message| message["role"] == "user");
+    let parts =
+        |message: &Value| message["content"].as_array().cloned().unwrap_or(vec![json!({"text": message["content"]})]);
+    users.flat_map(parts).any(|part| part["text"].as_str().is_some_and(|text| text.starts_with(opening)))
 }

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::claude_settings::ClaudeSettings;
 use super::{Finding, PATIENCE, cause, found};
 use crate::machine::Machine;
-use crate::runtime::Runtime;
+use platform::Runtime;
 
 const NAMESPACE_FIX: &str = "Codex's sandbox needs user namespaces. On Ubuntu 24.04 and later, run `sudo apt install \
     bubblewrap apparmor-profiles`, then `sudo apparmor_parser -r /usr/share/apparmor/extra-profiles/bwrap-userns-restrict` \
@@ -39,9 +39,7 @@ impl Trial<'_> {
             Ok(Err(cause)) => bail!("No command can run ({cause}). Run `codex sandbox -- true` here to see more."),
             Err(_) => bail!("A command did not end in {} s. Run `codex sandbox -- true` here.", PATIENCE.as_secs()),
         }
-        let (project, config) = (project.to_owned(), Default::default());
-        let setup = Setup { project, model: None, effort: None, permissions, asks: false, config, ephemeral: true };
-        found(setup, "runs a command")
+        found(Setup::new(project, permissions), "runs a command")
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::VERSION;
 use crate::machine::Machine;
-use crate::voice::HOW_TO_ADD;
+use chat::voice::HOW_TO_ADD;
 
 /// Its place in the plugin, beside the helper.
 pub const PROGRAM: &str = "libexec/nightshift-voice";

@@ -132,7 +132,7 @@ async fn withdraw_tools(claude: &Claude<'_>) {
 }
 
 fn record(machine: &Machine) -> PathBuf {
-    machine.rooms().0.join("hosts.json")
+    room::Rooms(machine.state.join("rooms")).0.join("hosts.json")
 }
 
 fn claude_settings(machine: &Machine) -> PathBuf {

@@ -76,7 +76,7 @@ impl Options {
 
 pub async fn join(machine: &Machine, options: Options) -> anyhow::Result<()> {
     let (rooms, checkout, wants_git_hook) =
-        (machine.rooms(), Checkout::around(Path::new(".")).await?, options.git_hook);
+        (room::Rooms(machine.state.join("rooms")), Checkout::around(Path::new(".")).await?, options.git_hook);
     let old = match rooms.membership(&checkout) {
         Err(Error::NotJoined) => Membership::default(),
         old => old?,
@@ -111,7 +111,7 @@ pub async fn join(machine: &Machine, options: Options) -> anyhow::Result<()> {
 pub async fn leave(machine: &Machine) -> anyhow::Result<()> {
     let repository = Checkout::around(Path::new(".")).await?.repository;
     let had_joined = take_out(machine, &repository)?;
-    let others = machine.rooms().all();
+    let others = room::Rooms(machine.state.join("rooms")).all();
     if others.is_empty() {
         report_leaving(hosts::remove(machine).await? || had_joined);
         return Ok(());
@@ -124,7 +124,7 @@ pub async fn leave(machine: &Machine) -> anyhow::Result<()> {
 /// Returns whether there was anything to leave.
 pub async fn leave_all(machine: &Machine) -> anyhow::Result<bool> {
     let mut had_joined = false;
-    for membership in machine.rooms().all() {
+    for membership in room::Rooms(machine.state.join("rooms")).all() {
         had_joined |= take_out(machine, &membership.repository)?;
     }
     Ok(hosts::remove(machine).await? || had_joined)
@@ -143,7 +143,7 @@ fn take_out(machine: &Machine, repository: &Path) -> anyhow::Result<bool> {
         std::fs::remove_file(&file)
             .with_context(|| format!("{} cannot be removed. Delete it yourself", file.display()))?;
     }
-    Ok(machine.rooms().remove(repository)?)
+    Ok(room::Rooms(machine.state.join("rooms")).remove(repository)?)
 }
 
 /// The hook's file, and all that we would put in it.

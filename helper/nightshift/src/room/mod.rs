@@ -83,7 +83,7 @@ pub fn run(machine: Machine, command: Command) -> anyhow::Result<ExitCode> {
 
 /// The user in the checkout around `folder`, with what the environment overrides.
 async fn member(machine: &Machine, folder: &Path) -> Result<Member, room::Error> {
-    let (rooms, checkout) = (machine.rooms(), Checkout::around(folder).await?);
+    let (rooms, checkout) = (room::Rooms(machine.state.join("rooms")), Checkout::around(folder).await?);
     let (mut membership, overrides) = (rooms.membership(&checkout)?, &machine.room);
     membership.developer = overrides.developer.clone().unwrap_or(membership.developer);
     membership.strict = overrides.strict.unwrap_or(membership.strict);

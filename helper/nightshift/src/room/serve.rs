@@ -70,7 +70,7 @@ impl Which {
         }
         let member = super::member(machine, Path::new(".")).await?;
         ensure!(member.membership.team.is_none(), "This room is on a server. Run this there, with --token.");
-        Ok(machine.rooms().local_room(&member.checkout)?)
+        Ok(room::Rooms(machine.state.join("rooms")).local_room(&member.checkout)?)
     }
 }
 

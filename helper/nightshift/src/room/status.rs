@@ -9,7 +9,7 @@ use room::Membership;
 
 use super::{hosts, join};
 use crate::machine::Machine;
-use crate::runtime::Runtime;
+use platform::Runtime;
 
 /// Fails if the room cannot be read.
 pub async fn run(machine: &Machine) -> anyhow::Result<ExitCode> {
@@ -65,7 +65,7 @@ pub fn summary(membership: &Membership) -> String {
 
 /// Only Codex knows whether an approval still holds.
 async fn codex(machine: &Machine, project: &Path) -> anyhow::Result<String> {
-    let (codex, runtime) = (Codex::locate(&machine.codex_search()).await?, Runtime::create(machine)?);
+    let (codex, runtime) = (Codex::locate(&machine.codex_search()).await?, Runtime::create(&machine.tmp)?);
     let server = AppServer::start(&codex, project, &runtime.folder().join("codex")).await?;
     let hooks = server.hooks().await;
     server.stop().await;

@@ -34,6 +34,7 @@ use testkit::{Hosts, Options, Process, Value, World, json};
 
 const HELPER: &str = env!("CARGO_BIN_EXE_nightshift");
 const ENGINES: [&str; 2] = ["app-server", "exec"];
+const OWN_TOOLS: &str = "actions = \"sandbox\"\n";
 const NOTE: &str = "<nightshift-note id=";
 
 fn world() -> World {
@@ -56,8 +57,9 @@ fn limited(settings: &str) -> World {
     world
 }
 
+/// The settings for a Codex that acts with its own tools, on the engine `name`.
 fn engine(name: &str) -> String {
-    format!("engine = \"{name}\"\n")
+    format!("{OWN_TOOLS}engine = \"{name}\"\n")
 }
 
 /// The step in which Codex adds a file with a patch.

@@ -1,0 +1,46 @@
+//! Compaction calls Claude, so during a limit Codex writes the summary.
+
+use anyhow::ensure;
+use handoff::limit::Refusal;
+use handoff::transcript::summary_message;
+use handoff::{Speaker, Transcript};
+
+use super::text;
+use crate::owner::Owner;
+use crate::request::Exchange;
+
+const REQUEST: &str = "Summarize this chat for an assistant that will carry on with nothing else to go by. Give the \
+    user's requests and preferences, the decisions made, the files and names that matter, what is done, what failed, \
+    and the next step of any work under way. Answer with the summary alone.";
+
+/// Replies with the summary, or with nothing if Claude is to write it.
+pub async fn compact(
+    exchange: &Exchange,
+    owner: &Owner,
+    agent: Option<String>,
+    instructions: &str,
+    refusal: Option<Refusal>,
+) -> anyhow::Result<()> {
+    let (mut transcript, status) = (Transcript::clone(exchange.transcript()?), owner.status());
+    if agent.is_none() {
+        exchange.record.begin_compaction(exchange.transcript()?.clone());
+    }
+    let is_codexs = match refusal {
+        // A subagent's model is not known here, so its limit is kept under the subagent's id.
+        Some(refusal) => {
+            text::is_covered(exchange, owner, &refusal, agent.as_ref().unwrap_or(&exchange.scene.model)).await
+        }
+        None => status.is_covering || (agent.is_none() && status.is_working),
+    };
+    if !is_codexs {
+        return Ok(());
+    }
+    transcript.push_prompt(format!("{REQUEST} {instructions}").trim());
+    let summary = text::write(exchange, owner, transcript, None).await?;
+    ensure!(!summary.trim().is_empty(), "Codex wrote no summary. Run /compact again.");
+    if agent.is_none() {
+        exchange.record.compacted(Speaker::Codex);
+    }
+    exchange.reply.result(summary_message(&summary)).await;
+    Ok(())
+}

@@ -1,0 +1,329 @@
+//! The words of `/nightshift` and `/codex`, and their help.
+
+use anyhow::anyhow;
+use clap::error::{ContextKind, ErrorKind};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use config::settings::choices;
+use handoff::text::line;
+
+/// The parser is given this many words. Any after them can only be more of a free text.
+const PARSED_WORDS: usize = 24;
+
+#[derive(Debug, Parser)]
+#[command(name = "/nightshift", no_binary_name = true, disable_help_flag = true, disable_help_subcommand = true)]
+pub enum Command {
+    #[command(flatten)]
+    Look(Look),
+    #[command(flatten)]
+    Set(Set),
+    #[command(flatten)]
+    Change(Change),
+    #[command(flatten)]
+    Permit(Permit),
+    #[command(flatten)]
+    Job(Job),
+    #[command(flatten)]
+    Call(Call),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Look {
+    /// Who answers, and both plans' limits
+    Status,
+    /// What Codex did, on one screen
+    Report,
+    /// The note that Claude gets about Codex's work
+    Notes,
+    /// What Codex would be sent
+    Preview(Text),
+    /// Go on in Codex's own terminal
+    Open,
+    /// This list
+    Help,
+}
+
+#[derive(Debug, Subcommand, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Set {
+    /// Claude answers, and Codex covers at its limit
+    Auto,
+    /// Codex answers every message
+    Codex,
+    /// Codex never covers
+    Claude,
+    #[command(hide = true)]
+    Mode(Setting),
+    /// Codex's model, or default
+    Model(Setting),
+    /// How hard it thinks, or default
+    Effort(Setting),
+    /// host: it uses Claude's tools. sandbox: its own
+    Actions(Setting),
+    /// full: it sees tool output. text: only what was said
+    Context(Setting),
+    /// No takeover past this share of its week, or off
+    Reserve(Setting),
+    /// on or off: take up unfinished work at a reset
+    Resume(Setting),
+    /// Whose work the browser is: claude, codex or auto
+    Tools(Setting),
+    /// app-server or exec
+    Engine(Setting),
+    /// on or off: the line above the message box
+    Strip(Setting),
+    /// on or off: Codex reviews each of Claude's turns
+    Gate(Setting),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Change {
+    /// Show them: for the last request, N requests back, or all
+    Diff {
+        #[arg(value_name = "N|all")]
+        which: Option<String>,
+    },
+    /// Take them back. --dry-run only lists what would happen
+    Undo {
+        #[arg(value_name = "all|confirm", ignore_case = true)]
+        words: Vec<UndoWord>,
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Take the last undo back
+    Redo,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum UndoWord {
+    All,
+    Confirm,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Permit {
+    /// Say yes, or allow network, commits, edits or mcp <server>
+    Allow(Grant),
+    /// Say no, or take one of those back
+    Deny(Grant),
+}
+
+#[derive(Debug, Args)]
+pub struct Grant {
+    #[arg(ignore_case = true)]
+    pub what: Option<Grantable>,
+    #[arg(hide = true)]
+    pub server: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Grantable {
+    All,
+    Edits,
+    Takeover,
+    Network,
+    Commits,
+    Mcp,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Job {
+    /// Have Codex review the changes: --base, --commit, --adversarial
+    Review(Review),
+    /// List this project's jobs
+    Jobs,
+    /// Show a job's answer and patch
+    Result { id: Option<String> },
+    /// Apply a job's patch
+    Apply { id: Option<String> },
+    /// Stop a job
+    Cancel { id: Option<String> },
+}
+
+#[derive(Debug, Args)]
+pub struct Review {
+    #[arg(long, conflicts_with = "commit")]
+    pub base: Option<String>,
+    #[arg(long)]
+    pub commit: Option<String>,
+    #[arg(long)]
+    pub adversarial: bool,
+    #[command(flatten)]
+    pub options: RunOptions,
+    #[arg(trailing_var_arg = true)]
+    pub focus: Vec<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Call {
+    /// Start a call with Codex
+    Talk {
+        #[arg(hide = true)]
+        word: Option<String>,
+    },
+    /// Switch the microphone off
+    Mute,
+    /// Switch it on again
+    Unmute,
+    /// Who gets spoken tasks: codex or claude
+    Work { who: Option<String> },
+    /// Hang up
+    End,
+}
+
+#[derive(Debug, Parser)]
+#[command(name = "/codex", no_binary_name = true, disable_help_flag = true)]
+pub struct Ask {
+    #[command(flatten)]
+    pub options: RunOptions,
+    #[command(flatten)]
+    pub prompt: Text,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct RunOptions {
+    #[arg(long)]
+    pub background: bool,
+    #[arg(long)]
+    pub model: Option<String>,
+    #[arg(long)]
+    pub effort: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Setting {
+    #[arg(value_name = "value")]
+    pub words: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Text {
+    #[arg(value_name = "text", trailing_var_arg = true, allow_hyphen_values = true)]
+    pub words: Vec<String>,
+}
+
+/// The arguments of a command as they were typed.
+#[derive(Clone, Copy)]
+pub struct Typed<'a>(pub &'a str);
+
+impl<'a> Typed<'a> {
+    pub fn parse<T: Parser>(self) -> anyhow::Result<T> {
+        let starts_with_word = T::command().has_subcommands();
+        let words = self.0.split_whitespace().take(PARSED_WORDS).enumerate().map(|(at, word)| {
+            // Phones and chat programs turn two hyphens into a dash.
+            let flag =
+                word.strip_prefix("--").or(word.strip_prefix('—')).filter(|flag| flag.starts_with(char::is_alphabetic));
+            match flag.map(|flag| flag.split_at(flag.find('=').unwrap_or(flag.len()))) {
+                Some((name, value)) => format!("--{}{value}", name.to_lowercase()),
+                None if at == 0 && starts_with_word => word.to_lowercase(),
+                None => word.to_owned(),
+            }
+        });
+        T::try_parse_from(words).map_err(|error| self.explain(&error, &T::command()))
+    }
+
+    /// The free text that the parser has read as `words`, with its own spaces and line breaks.
+    pub fn text(self, words: &[String]) -> &'a str {
+        let before = self.0.split_whitespace().take(PARSED_WORDS).count().saturating_sub(words.len());
+        (0..before).fold(self.0.trim(), |rest, _| rest.trim_start_matches(|c: char| !c.is_whitespace()).trim_start())
+    }
+
+    fn explain(self, error: &clap::Error, root: &clap::Command) -> anyhow::Error {
+        let first = self.0.split_whitespace().next().unwrap_or_default().to_lowercase();
+        let part = |kind| line(&error.get(kind).map(ToString::to_string).unwrap_or_default(), 40);
+        let Some(command) = root.find_subcommand(&first).or((!root.has_subcommands()).then_some(root)) else {
+            let names: Vec<_> =
+                root.get_subcommands().filter(|it| !it.is_hide_set()).map(clap::Command::get_name).collect();
+            return anyhow!("`{}` is not a command. {}", line(&first, 40), choices(&first, &names));
+        };
+        let flags = command.get_arguments().filter_map(|argument| Some(format!("--{}", argument.get_long()?)));
+        let words = command
+            .get_arguments()
+            .filter(|argument| argument.is_positional())
+            .flat_map(clap::Arg::get_possible_values);
+        let valid: Vec<_> = words.map(|word| word.get_name().to_owned()).chain(flags).collect();
+        let wrong = match error.kind() {
+            ErrorKind::UnknownArgument => part(ContextKind::InvalidArg),
+            ErrorKind::InvalidValue if !part(ContextKind::InvalidValue).is_empty() => part(ContextKind::InvalidValue),
+            _ => {
+                let text = error.to_string();
+                return anyhow!(
+                    "Nothing was done: {}.",
+                    line(text.lines().next().unwrap_or_default().trim_start_matches("error: "), 200)
+                );
+            }
+        };
+        let valid: Vec<_> = valid.iter().map(String::as_str).collect();
+        let hint = if valid.is_empty() { "See /nightshift help.".into() } else { choices(&wrong, &valid) };
+        anyhow!("Nothing was done, since `{}` does not take `{wrong}`. {hint}", command.get_name())
+    }
+}
+
+pub fn help() -> String {
+    let groups: [(&str, fn(clap::Command) -> clap::Command); 6] = [
+        ("Look", Look::augment_subcommands),
+        ("Codex's changes", Change::augment_subcommands),
+        ("Questions and grants", Permit::augment_subcommands),
+        ("Settings, for this chat and new ones", Set::augment_subcommands),
+        ("Reviews and jobs", Job::augment_subcommands),
+        ("Talk", Call::augment_subcommands),
+    ];
+    let mut lines = vec!["/codex [--model M] [--effort E] [--background] <prompt> asks Codex once.".to_owned()];
+    for (heading, add) in groups {
+        lines.push(format!("{heading}:"));
+        for command in add(clap::Command::new("")).get_subcommands().filter(|command| !command.is_hide_set()) {
+            lines.push(format!(
+                "  {:<8} {}",
+                command.get_name(),
+                command.get_about().map(ToString::to_string).unwrap_or_default()
+            ));
+        }
+    }
+    lines.join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_come_first_and_the_rest_is_text_as_it_was_typed() {
+        let typed = Typed("REVIEW --base=Main —adversarial the user's\n  --verbose flag");
+        let Command::Job(Job::Review(review)) = typed.parse().unwrap() else { panic!() };
+        assert_eq!((review.base.as_deref(), review.adversarial), (Some("Main"), true));
+        assert_eq!(typed.text(&review.focus), "the user's\n  --verbose flag");
+
+        let long = format!("--force is {}broken", "very  ".repeat(40));
+        let args = format!("--model M {long}");
+        let ask: Ask = Typed(&args).parse().unwrap();
+        assert_eq!((ask.options.model.as_deref(), Typed(&args).text(&ask.prompt.words)), (Some("M"), &*long));
+    }
+
+    #[test]
+    fn every_command_refuses_a_word_that_it_does_not_know() {
+        for (typed, expected) in [
+            ("modle", "Did you mean `model`?"),
+            ("undo --dryrun", "Did you mean `--dry-run`?"),
+            ("undo everything", "all, confirm"),
+            ("redo now", "does not take `now`"),
+            ("status please", "does not take `please`"),
+            ("auto on", "does not take `on`"),
+            ("apply 12 34", "does not take `34`"),
+            ("allow netwrok", "Did you mean `network`?"),
+            ("review --base", "a value is required"),
+            ("review --bsae main", "Did you mean `--base`?"),
+            ("review --base a --commit b", "cannot be used with"),
+        ] {
+            let error = Typed(typed).parse::<Command>().unwrap_err().to_string();
+            assert!(error.contains(expected), "{typed}: {error}");
+        }
+    }
+
+    #[test]
+    fn the_help_explains_each_command_within_a_narrow_screen() {
+        assert!(
+            help().lines().all(|line| line.len() <= 74 && line.trim().len() > 4 && !line.ends_with(' ')),
+            "{}",
+            help()
+        );
+    }
+}

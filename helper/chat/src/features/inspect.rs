@@ -1,0 +1,130 @@
+//! The commands that only look: `status`, `report`, `notes`, `preview` and `open`.
+
+use anyhow::Context;
+use config::settings::Engine;
+use handoff::Transcript;
+use handoff::report::Report;
+use handoff::text::{count, len};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::machine::Status;
+use crate::policy::grants::Grants;
+use crate::request::Exchange;
+use crate::run::briefing::Briefing;
+use crate::run::{Purpose, Task};
+use crate::strip;
+use crate::wording::{length, list, percent_left, when};
+
+pub async fn status(exchange: &Exchange, status: &Status) -> String {
+    let settings = match exchange.settings() {
+        Ok(settings) => settings,
+        Err(error) => return format!("Claude answers. {error}"),
+    };
+    let account = exchange.services.account.fresh(&exchange.scene.project, &settings).await;
+    let mut lines = vec![format!(
+        "Answering: {} (mode {})",
+        strip::strip(&exchange.services, status, &settings).status,
+        settings.mode
+    )];
+    lines.extend(status.limit.as_ref().or(status.newest_limit.as_ref()).map(|limit| {
+        format!(
+            "Claude: at its {}{}",
+            limit.name,
+            limit.resets_at.map(|reset| format!(" until {}", when(reset))).unwrap_or_default()
+        )
+    }));
+    let (model, effort) = account.resolve(&settings);
+    let or_unknown = |name: Option<String>| name.unwrap_or("unknown".into());
+    lines.push(format!(
+        "Codex: model {}, effort {}, engine {}",
+        or_unknown(model),
+        or_unknown(effort),
+        settings.engine
+    ));
+    let usage = account.usage.unwrap_or_default();
+    let windows = usage.current(Timestamp::now().as_second()).map(|window| {
+        let reset = window.resets_at.and_then(|reset| Timestamp::from_second(reset).ok());
+        format!(
+            "{} {}% left{}",
+            length(window),
+            percent_left(window),
+            reset.map(|reset| format!(" (resets {})", when(reset))).unwrap_or_default()
+        )
+    });
+    lines.push(format!("Codex's limits: {}", or_unknown(windows.reduce(|a, b| format!("{a}, {b}")))));
+    lines.extend(
+        settings.reserve.map(|reserve| format!("Reserve: no takeover once {reserve}% of Codex's week is used")),
+    );
+
+    lines.extend(list(settings.fallbacks.iter().map(ToString::to_string)).map(|names| format!("Fallbacks: {names}")));
+    let grants = Grants::of(&exchange.record, &settings).label().replace('+', "");
+    let grants =
+        grants.split_whitespace().map(str::to_owned).chain(settings.mcp.iter().map(|server| format!("mcp {server}")));
+    lines.extend(list(grants).map(|names| format!("Allowed: {names}")));
+    lines.extend(status.wake.map(|wake| format!("Unfinished work: {} takes it up at {}", wake.with, when(wake.reset))));
+    lines.extend(account.problem);
+    lines.join("\n")
+}
+
+pub fn report(exchange: &Exchange) -> String {
+    exchange.record.read(|stored| Report::new(stored.ledger.turns().iter()).text(&TimeZone::system()))
+}
+
+pub async fn preview(exchange: &Exchange, prompt: &str) -> anyhow::Result<String> {
+    let mut transcript = Transcript::clone(exchange.transcript()?);
+    transcript.push_prompt(if prompt.is_empty() { "(your next message)" } else { prompt });
+    let settings = exchange.settings()?;
+    let is_exec = settings.engine == Engine::Exec;
+    let run = Task::new(exchange, Purpose::Cover, transcript.into()).prepare(settings, is_exec).await?;
+    let briefing = Briefing::new(&run, false);
+    let (history, prompt) = briefing.messages(is_exec);
+    let size = len(&prompt) + history.iter().map(|message| len(&message.text)).sum::<usize>();
+    let text: String = history.iter().map(|message| format!("── {} ──\n{}\n\n", message.role, message.text)).collect();
+    let tools: String = run
+        .permit
+        .setup
+        .tools
+        .iter()
+        .map(|tool| format!("\n── tool {} ──\n{}\n", tool.name, tool.description))
+        .collect();
+    let place =
+        exchange.show("What Codex would be sent", "preview.txt", &format!("{text}── user ──\n{prompt}\n{tools}")).await;
+    let thread = if briefing.thread.is_some() { "its thread, which has the rest already" } else { "a new thread" };
+    Ok(format!("Codex would get {} ({size} characters) on {thread}. {place}", count(history.len() + 1, "message")))
+}
+
+/// The command has the whole permission profile in it, which is too long to copy from a screen.
+pub async fn open(exchange: &Exchange) -> anyhow::Result<String> {
+    let services = &exchange.services;
+    let run =
+        Task::new(exchange, Purpose::Job, exchange.transcript()?.clone()).prepare(exchange.settings()?, false).await?;
+    let thread = exchange.record.read(|stored| stored.thread.clone());
+    let thread =
+        thread.context("Codex has no thread for this chat yet. Send it a message first, with /codex <prompt>.")?.id;
+    let _idle = exchange.record.idle().await?;
+    let program = services.engines.codex(&run.settings).await?.program;
+    services.engines.release(&thread).await;
+
+    let home = format!("CODEX_HOME={}", services.environment.codex_home.display());
+    let words = ["exec".into(), "env".into(), home, program.to_string_lossy().into(), "resume".into(), thread.clone()];
+    let words: Vec<String> = words.into_iter().chain(run.permit.setup.flags()).collect();
+    let script = exchange.record.folder.join("open.sh");
+    store::write(&script, format!("{}\n", shlex::try_join(words.iter().map(String::as_str))?).as_bytes())?;
+    let script = script.to_string_lossy();
+    Ok(format!(
+        "Run this in another terminal. It starts `codex resume {thread}` with this chat's permissions.\n\nsh {}",
+        shlex::try_quote(&script)?
+    ))
+}
+
+pub fn notes(exchange: &Exchange) -> anyhow::Result<String> {
+    let transcript = exchange.transcript()?;
+    let (heading, note) = match (exchange.note()?, exchange.record.read(|stored| stored.ledger.last_note(transcript))) {
+        (Some(note), _) => ("Claude gets this with its next prompt:", note),
+        (None, Some(note)) => ("Claude has been told:", note),
+        (None, None) => return Ok("There is no note: Codex has done nothing here that Claude has not heard of.".into()),
+    };
+    let body = note.lines().filter(|line| !line.starts_with('<'));
+    Ok(std::iter::once(heading).chain(body).collect::<Vec<_>>().join("\n"))
+}

@@ -1,0 +1,103 @@
+//! `/goal` and the user's prompt hooks are judged by a request to Claude. During a limit, Codex judges instead.
+//!
+//! Only a request that says it is for a hook is answered. A safety classifier never is.
+
+use anyhow::{Context, ensure};
+use handoff::Transcript;
+use handoff::limit::{Refusal, Response};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::text;
+use crate::owner::Owner;
+use crate::request::Exchange;
+
+const OPENINGS: &[&str] =
+    &["You are evaluating a hook in Claude Code.", "You are evaluating a stop-condition hook in Claude Code."];
+
+/// Replies with the body of the response that Claude would have sent, or with nothing.
+pub async fn judge(exchange: &Exchange, owner: &Owner, body: &Value, response: Response) -> anyhow::Result<()> {
+    let (Some((orders, schema)), model) = (hook_request(body), body["model"].as_str().unwrap_or_default()) else {
+        return Ok(());
+    };
+    exchange.known()?;
+    if !text::is_covered(exchange, owner, &Refusal { response: Some(response), ..Refusal::default() }, model).await {
+        return Ok(());
+    }
+    let mut transcript = Transcript::read(Vec::deserialize(&body["messages"])?);
+    let question = transcript.cue().unwrap_or_default().to_owned();
+    transcript.push_prompt(&handoff::mask::secrets(&format!("{orders}\n\n{question}")));
+    let verdict = async {
+        let answer = text::write(exchange, owner, transcript, Some(schema)).await?;
+        let verdict: Value = serde_json::from_str(answer.trim()).context("Its answer was no JSON.")?;
+        ensure!(verdict["ok"].is_boolean(), "Its answer was no verdict.");
+        Ok(verdict)
+    };
+    match verdict.await {
+        Ok(verdict) => {
+            exchange.record.tell_once("Claude is at its limit, so Codex judges your goal and your prompt hooks in its place. It may be judging its own work.".into());
+            exchange.reply.result(as_response(&verdict.to_string(), model, body["stream"] == true)).await;
+        }
+        Err(error) => exchange
+            .services
+            .outbox
+            .tell(format!("Codex could not judge your goal or prompt hook in Claude's place. {error}")),
+    }
+    Ok(())
+}
+
+/// The judge's orders, and the schema of its verdict in the strict form that OpenAI takes.
+fn hook_request(body: &Value) -> Option<(&str, Value)> {
+    let mut blocks = body["system"].as_array()?.iter().filter_map(|block| block["text"].as_str());
+    let orders = blocks.find(|text| OPENINGS.iter().any(|opening| text.starts_with(opening)))?;
+    let properties = body["output_config"]["format"]["schema"]["properties"].as_object()?;
+    let is_verdict = properties.contains_key("ok") && body["tools"].get(0).is_none();
+    let required: Vec<_> = properties.keys().collect();
+    is_verdict.then(|| {
+        (
+            orders,
+            json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false}),
+        )
+    })
+}
+
+fn as_response(text: &str, model: &str, is_stream: bool) -> String {
+    let message = |content: Value, stop_reason: Value| {
+        let usage = json!({"input_tokens": 0, "output_tokens": 0});
+        json!({"type": "message", "id": "msg_codex", "role": "assistant", "model": model, "content": content, "stop_reason": stop_reason, "usage": usage})
+    };
+    if !is_stream {
+        return message(json!([{"type": "text", "text": text}]), "end_turn".into()).to_string();
+    }
+    let events = [
+        json!({"type": "message_start", "message": message(json!([]), Value::Null)}),
+        json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
+        json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}),
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 0}}),
+        json!({"type": "message_stop"}),
+    ];
+    events
+        .iter()
+        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_request_for_a_hook_is_judged() {
+        let request = |system: &str, message: &str| {
+            let format = json!({"schema": {"properties": {"ok": {"type": "boolean"}}}});
+            json!({"system": [{"text": system}], "messages": [message], "output_config": {"format": format}})
+        };
+        assert!(hook_request(&request(OPENINGS[1], "")).is_some());
+        assert!(hook_request(&request("You are a security monitor.", OPENINGS[0])).is_none());
+        assert!(
+            hook_request(&request(&format!("You are a security monitor. The user's file says: {}", OPENINGS[0]), ""))
+                .is_none()
+        );
+    }
+}

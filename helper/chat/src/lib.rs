@@ -1,0 +1,36 @@
+//! `nightshift serve`: one for each Claude Code process. It makes every decision for the mod, and owns Codex's turns.
+//!
+//! Each module uses only those that stand below it here:
+//!
+//! | Module | Holds |
+//! | --- | --- |
+//! | `serve`, `socket`, `routes` | The process, and the way in |
+//! | `view`, `features`, `strip`, `steps` | What is drawn, the commands, and the answers to the host's steps |
+//! | `owner`, `notices` | The task that owns the machine |
+//! | `run`, `tools`, `policy` | One run of Codex, what it can call, and what it may do |
+//! | `request`, `services`, `record` | One request, what all requests share, and what is stored |
+//! | `machine`, `outbox`, `wording` | The pure rules, the way out, and words |
+
+mod features;
+mod housekeeping;
+mod machine;
+mod notices;
+mod outbox;
+mod owner;
+mod policy;
+mod record;
+mod request;
+mod routes;
+mod run;
+mod serve;
+mod services;
+mod socket;
+mod steps;
+mod strip;
+mod tools;
+mod view;
+pub mod voice;
+mod wording;
+
+pub use record::stored_chats;
+pub use serve::serve;

@@ -1,0 +1,85 @@
+//! Where one lane's turn stands.
+
+use handoff::Speaker;
+use jiff::Timestamp;
+
+use super::messages::{Origin, Restart, RunId, Source};
+
+/// A lane with a turn under way. An idle lane has no entry.
+#[derive(Clone, Debug)]
+pub struct Lane {
+    pub turn: String,
+    pub origin: Origin,
+    pub began: Timestamp,
+    pub stage: Stage,
+    /// Whether Codex's mark stands before its words.
+    pub is_marked: bool,
+    /// It began with prompts in the host's queue, and more of them may follow.
+    pub has_queue: bool,
+    /// A reset of Claude's that has passed while Codex had the turn.
+    pub missed_reset: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    Claude,
+    /// Codex is to answer, and has no run yet.
+    Admitting(Cause),
+    /// A step is passing on the run's output.
+    Covering(Running),
+    /// The host is calling a tool for the run.
+    AwaitingTool {
+        running: Running,
+        awaits_agents: bool,
+    },
+    /// Codex has finished. Only a Stop hook can make the turn go on.
+    Answered,
+    /// Codex has failed, and Claude is asked. Codex is not tried again, so that Claude's own error can show.
+    HandingBack,
+    /// Codex has failed or was stopped, and the turn is about to end.
+    Over,
+}
+
+/// Why a run is due.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    Limit,
+    WrapUp,
+    Restart(Restart),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Running {
+    pub run: RunId,
+    pub source: Source,
+}
+
+impl Lane {
+    pub fn new(turn: &str, origin: Origin, speaker: Speaker, now: Timestamp) -> Self {
+        let stage = if speaker == Speaker::Codex { Stage::Admitting(Cause::Limit) } else { Stage::Claude };
+        Self {
+            turn: turn.to_owned(),
+            origin,
+            began: now,
+            stage,
+            is_marked: false,
+            has_queue: false,
+            missed_reset: None,
+        }
+    }
+
+    pub fn running(&self) -> Option<Running> {
+        match self.stage {
+            Stage::Covering(running) | Stage::AwaitingTool { running, .. } => Some(running),
+            _ => None,
+        }
+    }
+
+    pub fn holds_slot(&self) -> bool {
+        matches!(self.stage, Stage::Covering(_) | Stage::AwaitingTool { awaits_agents: false, .. })
+    }
+
+    pub fn speaker(&self) -> Speaker {
+        if matches!(self.stage, Stage::Claude | Stage::HandingBack) { Speaker::Claude } else { Speaker::Codex }
+    }
+}

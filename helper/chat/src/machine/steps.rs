@@ -1,0 +1,220 @@
+//! The rules within a turn: who answers each step, and what follows when a run ends.
+
+use handoff::Speaker;
+use handoff::limit::{Limit, Mode, Refusal};
+use jiff::Timestamp;
+
+use super::lane::{Cause, Lane, Running, Stage};
+use super::messages::{Assignment, Effect, LaneId, Notice, Order, Origin, Pick, Relayed, Restart, RunId, Step};
+use super::state::Machine;
+
+impl Machine {
+    pub(super) fn step(&mut self, step: &Step, now: Timestamp) -> Order {
+        if self.is_stale(step) {
+            return Order::Nothing;
+        }
+        let is_new = self.lanes.get(&step.lane).is_none_or(|lane| lane.turn != step.turn);
+        if is_new && let Some(order) = self.begin(step, now) {
+            return order;
+        }
+        if let Some(refusal) = &step.refusal {
+            self.refused(step, refusal, now);
+        }
+        let Some(mut lane) = self.lanes.get(&step.lane).cloned() else { return Order::Nothing };
+        let order = self.advance(&mut lane, step, now);
+        self.lanes.insert(step.lane.clone(), lane);
+        // A subagent that is Claude's needs no lane, and the host may never say that it has ended.
+        self.lanes.retain(|id, lane| *id == LaneId::Main || lane.stage != Stage::Claude);
+        order
+    }
+
+    /// A step that was cancelled can still arrive, also after the next turn's first.
+    fn is_stale(&mut self, step: &Step) -> bool {
+        let is_main = step.lane == LaneId::Main;
+        let is_stale = self.ended.contains(&step.turn) || (is_main && step.number < self.newest_step);
+        if is_main && !is_stale {
+            self.newest_step = step.number;
+        }
+        is_stale
+    }
+
+    /// Opens a lane for the turn of `step`. Returns an order if the step needs no more than that, or must come again.
+    fn begin(&mut self, step: &Step, now: Timestamp) -> Option<Order> {
+        self.close_lane(&step.lane);
+        let mut speaker = if step.refusal.is_some() { Speaker::Claude } else { self.who_answers(&step.model, now) };
+        if step.lane != LaneId::Main {
+            self.lanes.insert(step.lane.clone(), Lane::new(&step.turn, Origin::Chat, speaker, now));
+            return None;
+        }
+        // Whoever answers must know all that the last run did.
+        if self.is_closing(&step.lane) {
+            return Some(Order::Wait);
+        }
+        let is_first = step.index == 0 && step.refusal.is_none();
+        let must_look = step.index > 0 || step.note_is_due.is_none() || self.policy.is_gated || self.has_queued_prompt;
+        if step.seen.is_none() && (must_look || !self.memory.asked.is_empty() || !self.own_turns.is_empty()) {
+            return Some(Order::NeedContext);
+        }
+        let opening = step.seen.as_ref().filter(|_| is_first);
+        let asked = self.memory.asked.recognise(&step.turn, opening.map(|seen| &seen.request)).map(Origin::Asked);
+        let origin = asked.or_else(|| self.own_turns.recognise(opening?)).unwrap_or_default();
+        match &origin {
+            Origin::Asked(_) => speaker = Speaker::Codex,
+            Origin::Spoken(by) => speaker = *by,
+            // The mode has changed in mid-turn, or this helper is new. If Claude began the turn, it finishes it.
+            _ if step.index > 0 => {
+                let last = step.seen.as_ref().and_then(|seen| seen.last_speaker);
+                speaker = last.filter(|last| *last == Speaker::Claude).unwrap_or(speaker);
+            }
+            _ => {}
+        }
+        let mut lane = Lane::new(&step.turn, origin.clone(), speaker, now);
+        lane.has_queue = is_first && std::mem::take(&mut self.has_queued_prompt);
+        let order = match origin {
+            Origin::Heard(reply) => {
+                lane.stage = Stage::Over;
+                Some(Order::Say(reply))
+            }
+            _ if speaker == Speaker::Codex || step.refusal.is_some() => None,
+            origin if is_first => Some(Order::ClaudeBegins { origin, hands_back: step.note_is_due == Some(true) }),
+            _ => (step.note_is_due == Some(true)).then_some(Order::HandBack),
+        };
+        self.lanes.insert(LaneId::Main, lane);
+        order
+    }
+
+    fn refused(&mut self, step: &Step, refusal: &Refusal, now: Timestamp) {
+        let is_limit = self.memory.limits.refused(refusal, &step.model, now);
+        let may_cover = self.policy.mode != Mode::Claude;
+        let lane = self.lanes.get_mut(&step.lane).filter(|lane| may_cover && lane.stage == Stage::Claude);
+        if step.lane == LaneId::Main {
+            self.is_unexplained = lane.is_some() && !is_limit && refusal.response.is_none();
+        }
+        if let Some(lane) = lane.filter(|_| is_limit) {
+            lane.stage = Stage::Admitting(Cause::Limit);
+        }
+    }
+
+    pub(super) fn wrapped_up(&mut self, step: &Step, limit: Limit, now: Timestamp) -> Order {
+        if self.is_stale(step) || self.policy.mode == Mode::Claude {
+            return Order::Nothing;
+        }
+        if self.lanes.get(&step.lane).is_some_and(|lane| lane.turn != step.turn) {
+            self.close_lane(&step.lane);
+        }
+        let lane = self.lanes.entry(step.lane.clone());
+        let lane = lane.or_insert_with(|| Lane::new(&step.turn, Origin::Chat, Speaker::Claude, now));
+        if lane.stage != Stage::Claude {
+            return Order::Nothing;
+        }
+        lane.stage = Stage::Admitting(Cause::WrapUp);
+        self.memory.limits.learn(limit);
+        Order::TakeOver
+    }
+
+    fn advance(&mut self, lane: &mut Lane, step: &Step, now: Timestamp) -> Order {
+        let is_main = step.lane == LaneId::Main;
+        let has_news = is_main && (lane.has_queue || self.has_queued_prompt);
+        match lane.stage {
+            Stage::Claude | Stage::HandingBack | Stage::Over => Order::Nothing,
+            Stage::Answered if lane.origin.is_for_codex() || self.who_answers(&step.model, now) == Speaker::Codex => {
+                lane.stage = Stage::Admitting(Cause::Limit);
+                Order::Again
+            }
+            Stage::Answered => {
+                (lane.stage, lane.is_marked) = (Stage::Claude, false);
+                if is_main { Order::HandBack } else { Order::Nothing }
+            }
+            Stage::Admitting(_) if self.is_closing(&step.lane) => Order::Wait,
+            Stage::Admitting(_) | Stage::AwaitingTool { awaits_agents: true, .. }
+                if !is_main && self.free_slots() == 0 =>
+            {
+                Order::Wait
+            }
+            Stage::Admitting(_) if step.seen.is_none() => Order::NeedContext,
+            Stage::Admitting(cause) => {
+                let running = self.start(lane, &step.lane, cause);
+                relay(lane, running, is_main, false)
+            }
+            Stage::AwaitingTool { running, .. } if self.best_source().is_some_and(|best| best < running.source) => {
+                self.effects.push(Effect::Stop { run: running.run, is_continued: true });
+                lane.stage = Stage::Admitting(Cause::Restart(Restart::Source));
+                Order::Again
+            }
+            Stage::Covering(_) | Stage::AwaitingTool { .. } if has_news && step.seen.is_none() => Order::NeedContext,
+            Stage::Covering(running) | Stage::AwaitingTool { running, .. } => relay(lane, running, is_main, has_news),
+        }
+    }
+
+    fn start(&mut self, lane: &Lane, id: &LaneId, cause: Cause) -> Running {
+        let restart = if let Cause::Restart(restart) = cause { Some(restart) } else { None };
+        // The reserve may be all that has closed the plan, and does not hold for what the user asks of Codex.
+        let tries_plan = lane.origin.is_for_codex() && restart != Some(Restart::Source);
+        let source = self.best_source().filter(|_| !tries_plan).unwrap_or(0);
+        if std::mem::replace(&mut self.announced_source, source) != source {
+            self.tell(Notice::SourceChanged(source));
+        }
+        self.runs_started += 1;
+        let run = RunId(self.runs_started);
+        let assignment = Assignment {
+            source,
+            has_successor: self.memory.limits.usable(self.policy.fallbacks).any(|other| other != source),
+            is_automatic: self.policy.mode == Mode::Auto && !lane.origin.is_for_codex(),
+            restart,
+            after_wrap_up: cause == Cause::WrapUp,
+            pick: if let Origin::Asked(pick) = &lane.origin { pick.clone() } else { Pick::default() },
+        };
+        self.open_runs.insert(run, id.clone());
+        self.effects.push(Effect::Start { run, lane: id.clone(), assignment });
+        Running { run, source }
+    }
+
+    pub(super) fn relayed(&mut self, run: RunId, relayed: Relayed, now: Timestamp) -> Order {
+        let owner =
+            self.lanes.iter().find_map(|(id, lane)| Some((id, lane, lane.running().filter(|it| it.run == run)?)));
+        let Some((id, lane, running)) = owner else { return Order::Nothing };
+        let (id, is_main) = (id.clone(), *id == LaneId::Main);
+        let asks_claude = self.policy.mode == Mode::Auto && !lane.origin.is_for_codex();
+        if let Relayed::Spent(reset) = relayed {
+            self.memory.limits.spend(running.source, reset, now);
+        }
+        let has_source = self.best_source().is_some();
+        let resume = &mut self.memory.resume;
+        let (stage, order) = match relayed {
+            Relayed::Calls { awaits_agents } => (Stage::AwaitingTool { running, awaits_agents }, Order::Nothing),
+            Relayed::Finished(ends) => {
+                resume.has_casualties |= ends.has_unanswered;
+                resume.main_is_unfinished = if is_main { ends.has_todos } else { resume.main_is_unfinished };
+                self.memory.limits.refill(running.source);
+                (Stage::Answered, Order::Nothing)
+            }
+            Relayed::Outdated(restart) => (Stage::Admitting(Cause::Restart(restart)), Order::Again),
+            Relayed::Spent(_) if has_source => (Stage::Admitting(Cause::Restart(Restart::Source)), Order::Again),
+            Relayed::Spent(_) | Relayed::Failed => {
+                *if is_main { &mut resume.main_is_unfinished } else { &mut resume.has_casualties } = true;
+                (if asks_claude { Stage::HandingBack } else { Stage::Over }, Order::GiveUp { asks_claude })
+            }
+            Relayed::HungUp => (Stage::Over, Order::Nothing),
+        };
+        if !matches!(stage, Stage::AwaitingTool { .. }) {
+            self.effects.push(Effect::Stop { run, is_continued: order == Order::Again });
+        }
+        self.lanes.entry(id).and_modify(|lane| lane.stage = stage);
+        order
+    }
+
+    fn best_source(&self) -> Option<usize> {
+        self.memory.limits.usable(self.policy.fallbacks).next()
+    }
+
+    fn is_closing(&self, lane: &LaneId) -> bool {
+        self.open_runs.values().any(|owner| owner == lane)
+    }
+}
+
+fn relay(lane: &mut Lane, running: Running, is_main: bool, has_news: bool) -> Order {
+    lane.stage = Stage::Covering(running);
+    // A subagent's last words are its report, and go to its parent as they are.
+    let needs_mark = is_main && !std::mem::replace(&mut lane.is_marked, true);
+    Order::Relay { run: running.run, has_news, needs_mark }
+}

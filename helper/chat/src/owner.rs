@@ -1,0 +1,161 @@
+//! The one task that owns the chat's state: it feeds the machine, and carries out its effects.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use protocol::Event;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::machine::{Effect, Input, LaneId, Machine, Memory, Order, Policy, RunId, Status};
+use crate::notices;
+use crate::request::Situation;
+use crate::run::{Purpose, Run, Task};
+use crate::services::Services;
+
+/// A sender waits for room, so nothing is dropped.
+const INBOX: usize = 64;
+
+/// The way to the owner.
+#[derive(Clone)]
+pub struct Owner {
+    inbox: mpsc::Sender<Letter>,
+    status: watch::Receiver<Status>,
+}
+
+struct Letter {
+    input: Input,
+    /// What a run would be started with.
+    situation: Option<Situation>,
+    answer: oneshot::Sender<(Order, Option<Arc<Run>>)>,
+}
+
+impl Owner {
+    pub fn start(services: Arc<Services>) -> Self {
+        let ((inbox, letters), (shown, status)) = (mpsc::channel(INBOX), watch::channel(Status::default()));
+        let file = memory_file(&services);
+        let memory: Memory = store::load(&file)
+            .inspect_err(|problem| tracing::warn!(?problem, "the last helper's memory is lost"))
+            .unwrap_or_default();
+        let owner = Self { inbox, status };
+        let machine = Machine::remembering(memory.clone());
+        let task = OwnerTask { services, machine, runs: HashMap::new(), saved: memory, shown, owner: owner.clone() };
+        tokio::spawn(task.run(letters));
+        owner
+    }
+
+    /// Resolves once the input has been applied.
+    pub async fn send(&self, input: Input) -> Order {
+        self.send_from(None, input).await.0
+    }
+
+    /// For a step, which may start a run. The run comes back with an [`Order::Relay`].
+    pub async fn send_from(&self, situation: Option<Situation>, input: Input) -> (Order, Option<Arc<Run>>) {
+        let (answer, answered) = oneshot::channel();
+        let answered =
+            async { self.inbox.send(Letter { input, situation, answer }).await.ok().and(answered.await.ok()) };
+        answered.await.unwrap_or((Order::Nothing, None))
+    }
+
+    pub fn status(&self) -> Status {
+        self.status.borrow().clone()
+    }
+
+    /// Resolves when the status has become one that `holds`, or after `patience`.
+    pub async fn wait_until(&self, patience: Duration, holds: impl FnMut(&Status) -> bool) -> bool {
+        let mut status = self.status.clone();
+        tokio::time::timeout(patience, status.wait_for(holds)).await.is_ok()
+    }
+
+    /// Tells the machine of the chat on the screen, and of the settings as they now are.
+    pub async fn configure(&self, services: &Services) {
+        let Some(scene) = services.scene() else { return };
+        let settings = services.settings.get().unwrap_or_default();
+        // `claude -p` with one prompt exits when its turn ends.
+        let stays_open = scene.attended || services.host.value_of("--input-format") == Some("stream-json");
+        let policy = Policy {
+            session: scene.session,
+            model: scene.model,
+            mode: settings.mode,
+            fallbacks: settings.fallbacks.len(),
+            slots: settings.jobs.at_once,
+            resumes: settings.resume && stays_open && !services.settings.is_off(),
+            host_continues: scene.attended,
+            is_gated: settings.gate,
+        };
+        self.send(Input::Configure(policy)).await;
+    }
+}
+
+/// One for each Claude Code process.
+pub fn memory_file(services: &Services) -> PathBuf {
+    services.environment.state.join("hosts").join(store::name(&services.host.identity))
+}
+
+struct OwnerTask {
+    services: Arc<Services>,
+    machine: Machine,
+    runs: HashMap<RunId, Arc<Run>>,
+    saved: Memory,
+    shown: watch::Sender<Status>,
+    owner: Owner,
+}
+
+impl OwnerTask {
+    async fn run(mut self, mut letters: mpsc::Receiver<Letter>) {
+        while let Some(Letter { input, situation, answer }) = letters.recv().await {
+            let (now, is_routine) = (Timestamp::now(), matches!(input, Input::Tick | Input::Configure(_)));
+            let cause = format!("{input:?}");
+            let effects = self.machine.apply(input, now);
+            if !is_routine || !effects.is_empty() {
+                tracing::info!("{cause} => {effects:?}");
+            }
+            let order = effects.into_iter().filter_map(|effect| self.carry_out(effect, situation.as_ref())).last();
+            let order = order.unwrap_or(Order::Nothing);
+            let run = if let Order::Relay { run, .. } = &order { self.runs.get(run).cloned() } else { None };
+            self.remember();
+            let status = self.machine.status(now);
+            self.shown.send_if_modified(|shown| std::mem::replace(shown, status) != *shown);
+            if answer.send((order, run)).is_err() {
+                tracing::debug!("the sender of an input has gone");
+            }
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect, situation: Option<&Situation>) -> Option<Order> {
+        match effect {
+            Effect::Order(order) => return Some(order),
+            Effect::Start { run: id, lane, assignment } => {
+                let purpose =
+                    if let LaneId::Subagent(agent) = lane { Purpose::Subagent(agent) } else { Purpose::Cover };
+                let task = situation
+                    .and_then(|it| Some(Task { assignment, ..Task::new(it, purpose, it.transcript().ok()?.clone()) }));
+                let run = task.map(Run::start);
+                let (closed, owner) = (run.as_ref().map(Run::closed), self.owner.clone());
+                self.runs.extend(run.map(|run| (id, Arc::new(run))));
+                tokio::spawn(async move {
+                    if let Some(closed) = closed {
+                        closed.cancelled().await;
+                    }
+                    owner.send(Input::Closed(id)).await
+                });
+            }
+            Effect::Stop { run, is_continued } => self.runs.remove(&run)?.stop(is_continued),
+            Effect::Submit { prompt, as_user } => self.services.outbox.push(Event::Submit { text: prompt.0, as_user }),
+            Effect::Tell(notice) => notices::tell(&self.services, notice),
+        }
+        None
+    }
+
+    fn remember(&mut self) {
+        let memory = self.machine.memory();
+        if *memory != self.saved && !(memory.is_blank() && self.saved.is_blank()) {
+            self.saved = memory.clone();
+            if let Err(error) = store::save(&memory_file(&self.services), memory) {
+                tracing::warn!(%error, "a helper that follows this one will not know of the limits");
+            }
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! What is kept of one chat, across restarts and `--resume`.
+
+mod file;
+mod presence;
+mod stored;
+mod turns;
+
+pub use file::Record;
+pub use presence::Present;
+pub use stored::{Deed, Stored, Thread, Undo, is_first_version, stored_chats};
+pub use turns::Watched;

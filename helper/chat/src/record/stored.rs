@@ -1,0 +1,177 @@
+//! A chat's record on disk: `chat.json`, and a journal of what has happened since that was written.
+//!
+//! Version 2 of `chat.json` adds fields to version 1, and an outcome that a reader of version 1 does not know.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use handoff::ledger::{Declined, FileChange, Ledger};
+use handoff::replay::Keepsakes;
+use handoff::transcript::Position;
+use serde::{Deserialize, Serialize};
+use store::Unreadable;
+
+const VERSION: u32 = 2;
+/// In bytes. A longer journal is folded into `chat.json`.
+pub const MAX_JOURNAL: u64 = 4 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Thread {
+    pub id: String,
+    pub seen: Position,
+    /// A thread that was told the full history must not outlive `context = "text"`.
+    pub saw_tools: bool,
+    /// A digest of what a thread cannot change: its provider, and the names of its tools.
+    #[serde(default)]
+    pub make: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stored {
+    pub thread: Option<Thread>,
+    pub ledger: Ledger,
+    pub keepsakes: Keepsakes,
+    /// The user has let Codex edit, although Claude must ask.
+    pub edits_allowed: bool,
+    /// The user has let Codex take over despite the organization's data rules.
+    pub takeover_allowed: bool,
+    /// What the user has said of these in this chat. It outweighs their settings.
+    pub network_allowed: Option<bool>,
+    pub commits_allowed: Option<bool>,
+    /// The rules of the last run, for completing its record after a crash.
+    pub deny_rules: Vec<handoff::deny::Rule>,
+    /// The folders beside its project that the last run could write, for the same purpose.
+    pub folders: Vec<PathBuf>,
+    /// What is said once in a chat.
+    pub told: BTreeSet<String>,
+    /// The undos that can be taken back, oldest first.
+    pub undos: Vec<Undo>,
+    /// Counts the writes of `chat.json`. A journal line of an earlier one is in it already.
+    generation: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Undo {
+    pub turns: Vec<u64>,
+    /// Each project, and the folder in which its files were saved.
+    pub saved: Vec<(PathBuf, PathBuf)>,
+}
+
+/// One thing that Codex did in a turn.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Deed {
+    Ran { command: String, result: String },
+    Changed(FileChange),
+    Declined(Declined),
+}
+
+#[derive(Serialize, Deserialize)]
+struct JournalLine<D> {
+    generation: u64,
+    turn: u64,
+    deed: D,
+}
+
+impl Stored {
+    pub fn load(folder: &Path) -> Result<Self, Unreadable> {
+        let mut stored: Self = store::load_up_to(VERSION, &file(folder))?;
+        let lines = match std::fs::read(journal(folder)) {
+            Err(error) if journal(folder).exists() => return Err(Unreadable::Io(error)),
+            lines => lines.unwrap_or_default(),
+        };
+        for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+            match serde_json::from_slice::<JournalLine<Deed>>(line) {
+                Ok(line) if line.generation == stored.generation => stored.apply(line.turn, line.deed),
+                Ok(_) => {}
+                Err(_) => tracing::warn!("a line of a chat's journal was cut off, and is left out"),
+            }
+        }
+        Ok(stored)
+    }
+
+    pub fn save(&mut self, folder: &Path) -> std::io::Result<()> {
+        self.generation += 1;
+        store::save_as(VERSION, &file(folder), self).inspect_err(|_| self.generation -= 1)?;
+        open_journal(folder)?.set_len(0)
+    }
+
+    /// Writes `deed` to the journal, and returns the journal's size.
+    pub fn append(&self, folder: &Path, turn: u64, deed: &Deed) -> std::io::Result<u64> {
+        let mut journal = open_journal(folder)?;
+        journal.write_all(&crate::outbox::json_line(&JournalLine { generation: self.generation, turn, deed }))?;
+        Ok(journal.metadata()?.len())
+    }
+
+    pub fn apply(&mut self, id: u64, deed: Deed) {
+        match (deed, self.ledger.turn(id)) {
+            (Deed::Ran { command, result }, _) => self.ledger.ran(id, &command, &result),
+            (Deed::Changed(change), Some(turn)) => turn.changed(change),
+            (Deed::Declined(declined), Some(turn)) => turn.decline(declined),
+            (_, None) => {}
+        }
+    }
+}
+
+/// The id and the turns of each chat under `chats`, or why it cannot be read. Nothing is changed.
+pub fn stored_chats(chats: &Path) -> impl Iterator<Item = (String, Result<Ledger, Unreadable>)> {
+    let folders = chats.read_dir().into_iter().flatten().flatten();
+    folders.map(|chat| {
+        (chat.file_name().to_string_lossy().into_owned(), Stored::load(&chat.path()).map(|stored| stored.ledger))
+    })
+}
+
+/// Whether the chat in `folder` was last written as version 1.
+pub fn is_first_version(folder: &Path) -> bool {
+    matches!(store::load::<Option<serde::de::IgnoredAny>>(&file(folder)), Ok(Some(_)))
+}
+
+/// The journal's date says when a run was last known to be alive.
+pub fn mark_alive(folder: &Path) -> std::io::Result<()> {
+    open_journal(folder)?.set_modified(SystemTime::now())
+}
+
+pub fn last_alive(folder: &Path) -> Option<SystemTime> {
+    [journal(folder), file(folder)].iter().filter_map(|path| path.metadata().ok()?.modified().ok()).max()
+}
+
+pub fn file(folder: &Path) -> PathBuf {
+    folder.join("chat.json")
+}
+
+fn journal(folder: &Path) -> PathBuf {
+    folder.join("journal.jsonl")
+}
+
+fn open_journal(folder: &Path) -> std::io::Result<std::fs::File> {
+    std::fs::File::options().create(true).append(true).mode(0o600).open(journal(folder))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deed_counts_once_wherever_a_crash_falls() {
+        let folder = tempfile::tempdir().unwrap();
+        let (folder, mut stored) = (folder.path(), Stored::default());
+        let commands = || Stored::load(folder).unwrap().ledger.turns()[0].commands.len();
+        let id = stored.ledger.begin(Default::default());
+        stored.save(folder).unwrap();
+        let before = std::fs::read(file(folder)).unwrap();
+
+        let deed = Deed::Ran { command: "make".into(), result: "exit 0".into() };
+        stored.append(folder, id, &deed).unwrap();
+        stored.apply(id, deed);
+        assert_eq!((commands(), std::fs::read(file(folder)).unwrap()), (1, before));
+
+        let old_journal = [std::fs::read(journal(folder)).unwrap(), b"{\"generation\":2,\"tu".into()].concat();
+        stored.save(folder).unwrap();
+        std::fs::write(journal(folder), old_journal).unwrap();
+        assert_eq!(commands(), 1);
+    }
+}

@@ -1,0 +1,216 @@
+//! Opens and closes the record of a turn, with the checkpoints that show what changed in it.
+//!
+//! Turns that overlap in one project share their first checkpoint. Whichever ends first is given the changes so far,
+//! and the others go on from its last checkpoint. So each change is in exactly one turn.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use checkpoint::{Author, Change, Comparison, Git, Scope, Span};
+use config::Environment;
+use handoff::deny::Rule;
+use handoff::folders::summed_up;
+use handoff::ledger::{FileChange, MAX_FILES, Outcome, Turn};
+use handoff::text::line;
+use jiff::{SignedDuration, Timestamp};
+use sandbox::Rules;
+
+use super::file::Record;
+use super::stored;
+use crate::wording::{list, relative};
+
+/// How long after its last sign of life a run may still have changed a file. Signs come each second.
+const OUTLIVES_SIGN: SignedDuration = SignedDuration::from_millis(1_500);
+
+/// What the checkpoints of one project cover.
+#[derive(Clone)]
+pub struct Watched {
+    pub rules: Rules,
+    pub scope: Scope,
+}
+
+impl Watched {
+    pub fn new(environment: &Environment, project: &Path, deny_rules: &[Rule], folders: Vec<PathBuf>) -> Self {
+        let rules = environment.rules(project, deny_rules);
+        Self { scope: Scope { guarded: rules.watched_paths(), excluded: rules.closed_paths(), folders }, rules }
+    }
+}
+
+impl Record {
+    /// Puts a turn on record, and returns its id. Turns that overlap or serve one request fall into one group.
+    pub fn begin_turn(&self, mut turn: Turn, deny_rules: Vec<Rule>, folders: Vec<PathBuf>) -> u64 {
+        let now = Timestamp::now().as_millisecond();
+        (turn.id, turn.started_at) = (now.unsigned_abs(), Some(now));
+        self.update(|stored| {
+            (stored.deny_rules, stored.folders) = (deny_rules, folders);
+            let running = stored.ledger.running().next().map(|turn| turn.group.clone());
+            if running.is_none() {
+                self.presence.forget();
+            }
+            let parent = stored.ledger.turns().last().filter(|_| turn.agent.is_some() && stored.ledger.awaits_claude());
+            let shared = running.or(parent.map(|parent| parent.group.clone())).flatten();
+            turn.group = shared.or(turn.group.take()).or(Some(now.to_string()));
+            stored.ledger.begin(turn)
+        })
+    }
+
+    /// Takes the checkpoint before turn `id`, unless it has one. Call this before Codex can change a file.
+    pub async fn watch(&self, id: u64, watched: &Watched) {
+        let _alone = self.checkpointing.lock().await;
+        let Some(Turn { project, before: None, untracked: None, .. }) = self.turn(id) else { return };
+        let is_beside =
+            |turn: &&Turn| turn.outcome == Outcome::Running && turn.project == project && turn.before.is_some();
+        let shared = self.read(|stored| stored.ledger.turns().iter().find(is_beside).cloned());
+        let (before, head) = match shared {
+            Some(Turn { before: Some(before), head, .. }) => (Ok(before), head),
+            _ => {
+                let checkpoints = self.checkpoints(&project);
+                tokio::join!(checkpoints.take(&watched.scope), head(&project))
+            }
+        };
+        let before = before.inspect_err(|error| tracing::warn!(%error, "the checkpoint before a turn failed"));
+        self.update(|stored| {
+            if let Some(turn) = stored.ledger.turn(id) {
+                turn.untracked = before.as_ref().err().map(|error| format!("no checkpoint could be saved: {error}"));
+                (turn.before, turn.head) = (before.ok(), head);
+            }
+        });
+    }
+
+    /// Completes the record of turn `id` with the files that changed in it, and returns it.
+    pub async fn close_turn(&self, id: u64, watched: &Watched, finish: impl FnOnce(&mut Turn)) -> Option<Turn> {
+        self.close(id, watched, self.presence.absences(), finish).await
+    }
+
+    async fn close(
+        &self,
+        id: u64,
+        watched: &Watched,
+        absences: Vec<Range<i64>>,
+        finish: impl FnOnce(&mut Turn),
+    ) -> Option<Turn> {
+        let _alone = self.checkpointing.lock().await;
+        let mut turn = self.turn(id)?;
+        let mut new_head = None;
+        if let Some(before) = turn.before.clone() {
+            let checkpoints = self.checkpoints(&turn.project);
+            let comparing = async {
+                let after = checkpoints.take(&watched.scope).await?;
+                let span = Span { before: before.clone(), after, absences };
+                Ok::<_, checkpoint::Error>((checkpoints.changes(span.clone()).await?, span))
+            };
+            let compared;
+            (compared, new_head) = tokio::join!(comparing, head(&turn.project));
+            match compared {
+                Ok((comparison, span)) => {
+                    self.warn_of_protected(&comparison, watched, &turn.project);
+                    enter(&mut turn, comparison, span);
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "the checkpoint after a turn failed");
+                    turn.untracked = Some(error.to_string());
+                }
+            }
+            turn.commits = commits(&turn, new_head.as_deref()).await;
+        }
+        turn.ended_at = Some(Timestamp::now().as_millisecond());
+        finish(&mut turn);
+        let (turn, needed) = self.update(|stored| {
+            let is_beside =
+                |other: &&mut Turn| other.project == turn.project && other.before.is_some() && turn.after.is_some();
+            for other in stored.ledger.running().filter(is_beside) {
+                (other.before, other.head) = (turn.after.clone(), new_head.clone());
+            }
+            turn.id = stored.ledger.move_to_end(id);
+            *stored.ledger.turn(turn.id)? = turn.clone();
+            let shift = stored.ledger.last_shift();
+            let needed =
+                shift.iter().filter(|other| other.project == turn.project).find_map(|turn| turn.before.clone());
+            Some((turn, needed))
+        })?;
+        if let Some(needed) = needed.or(turn.before.clone()).filter(|_| turn.after.is_some())
+            && let Err(error) = self.checkpoints(&turn.project).trim(&needed).await
+        {
+            tracing::warn!(%error, "old checkpoints cannot be dropped");
+        }
+        Some(turn)
+    }
+
+    fn warn_of_protected(&self, comparison: &Comparison, watched: &Watched, project: &Path) {
+        let is_guarded = |change: &&Change| {
+            let name = relative(&change.path, project);
+            watched.scope.guarded.iter().any(|path| change.path.starts_with(sandbox::resolved(path)))
+                || Path::new(&name).is_relative() && name.split('/').any(|part| sandbox::HOST_FILES.contains(&part))
+        };
+        let guarded = comparison.changes.iter().filter(is_guarded).map(|change| relative(&change.path, project));
+        if let Some(names) = list(guarded) {
+            self.outbox.tell(format!("Warning: protected files changed while Codex worked: {names}. Such files can run commands outside any sandbox, so review them before you go on."));
+        }
+    }
+
+    /// Completes the record of any turn that a crash cut off. What changed after the crash is not taken for Codex's.
+    pub async fn recover(&self, environment: &Environment) {
+        let (turns, rules, folders) = self.read(|stored| {
+            let cut_off = stored.ledger.turns().iter().filter(|turn| turn.outcome == Outcome::Running);
+            (cut_off.cloned().collect::<Vec<_>>(), stored.deny_rules.clone(), stored.folders.clone())
+        });
+        let alive = stored::last_alive(&self.folder).and_then(|at| Timestamp::try_from(at).ok()).unwrap_or_default();
+        let gone = alive.checked_add(OUTLIVES_SIGN).unwrap_or(alive).as_nanosecond().try_into().unwrap_or(0);
+        // On disk before anything else is, since every write is a sign of life.
+        if !turns.is_empty() {
+            self.update(|stored| {
+                stored.ledger.running().for_each(|turn| turn.absences.push(gone..i64::MAX));
+                // How much of those turns the thread holds is unknown.
+                stored.thread = None;
+            });
+        }
+        for Turn { id, project, .. } in turns {
+            tracing::warn!(id, "a turn was cut off by a crash");
+            let watched = Watched::new(environment, &project, &rules, folders.clone());
+            let absences = self.turn(id).map(|turn| turn.absences).unwrap_or_default();
+            let cause = "Claude Code or Nightshift's helper stopped in the middle of it".into();
+            let finish = |turn: &mut Turn| {
+                (turn.outcome, turn.ended_at) = (Outcome::Failed { cause }, Some(alive.as_millisecond()))
+            };
+            self.close(id, &watched, absences, finish).await;
+        }
+    }
+}
+
+fn enter(turn: &mut Turn, comparison: Comparison, span: Span) {
+    let project = turn.project.clone();
+    let named =
+        |change: &Change| FileChange { path: relative(&change.path, &project), kind: change.kind.name().into() };
+    let (own, doubted): (Vec<_>, Vec<_>) = comparison.changes.iter().partition(|change| change.author == Author::Codex);
+    // Edits were noted as they came. Those outside the watched folders are known in no other way.
+    let noted = std::mem::replace(&mut turn.files, own.iter().copied().map(named).collect());
+    let is_elsewhere = |change: &FileChange| comparison.untracked.is_some() || Path::new(&change.path).is_absolute();
+    let is_unwatched = |change: &FileChange| {
+        comparison.unwatched.iter().any(|folder| Path::new(&change.path).starts_with(relative(folder, &project)))
+    };
+    noted.into_iter().filter(|it| is_elsewhere(it) || is_unwatched(it)).for_each(|change| turn.changed(change));
+    turn.file_count = turn.files.len();
+    turn.files = summed_up(std::mem::take(&mut turn.files), MAX_FILES);
+    let lines = own.iter().filter_map(|change| Some((relative(&change.path, &project), change.lines?)));
+    turn.lines = lines.filter(|(path, _)| turn.files.iter().any(|file| file.path == *path)).collect();
+    turn.absences = if doubted.is_empty() { Vec::new() } else { span.absences };
+    turn.doubted = summed_up(doubted.into_iter().map(named).collect(), MAX_FILES);
+    turn.unwatched = comparison.unwatched.iter().take(MAX_FILES).map(|folder| relative(folder, &project)).collect();
+    (turn.untracked, turn.after) = (comparison.untracked, Some(span.after));
+}
+
+/// Nothing outside Git, or before the first commit.
+async fn head(project: &Path) -> Option<String> {
+    Git::new(project).text(&["rev-parse", "--verify", "--quiet", "HEAD"]).await.ok()
+}
+
+/// The commits that were made in `turn`. Those that a checkout or a pull brought in are older than it.
+async fn commits(turn: &Turn, head: Option<&str>) -> Vec<String> {
+    let Some(head) = head.filter(|head| turn.head.as_deref() != Some(head)) else { return Vec::new() };
+    let range = turn.head.as_ref().map_or(head.to_owned(), |old| format!("{old}..{head}"));
+    let since = format!("--since=@{}", turn.started_at.unwrap_or(0) / 1_000 - 1);
+    let log = ["log", "--no-show-signature", "--reverse", "--max-count=100", "--format=%h %s", &since, &range, "--"];
+    let log =
+        Git::new(&turn.project).text(&log).await.inspect_err(|error| tracing::warn!(%error, "no list of commits"));
+    log.unwrap_or_default().lines().map(|commit| line(&handoff::mask::secrets(commit), 100)).collect()
+}

@@ -1,0 +1,86 @@
+//! What Codex is told of its part, and what Claude's system prompt held beyond Claude Code's own words.
+
+use handoff::text::clip;
+use handoff::{mask, replay};
+
+use super::task::{Prepared, Purpose};
+
+const COVER: &str = "You are Codex, standing in for Claude in the user's Claude Code chat. The chat so far follows. \
+    Claude wrote the assistant's messages, and lines that start with [tool …] record its tool calls. Carry on as the \
+    same assistant, and do not write such lines yourself. Claude will be told what you did. \
+    Where something is marked as left out, the chat_history tool can search and read the whole chat.";
+const SUBAGENT: &str = "You are Codex, standing in for a subagent of Claude Code's. Its task and its work so far follow; \
+    lines that start with [tool …] record its tool calls. Do not write such lines yourself. Finish the task. Unless you \
+    are told to report in another way, your last message is your report to the agent that started you.";
+const BRIEF: &str = "You are Codex. Claude, working in the user's Claude Code chat, hands you the task below. \
+    Your last message goes back to Claude.";
+const TEXT: &str = "You are Codex. A chat between the user and a coding assistant follows. Use no tools.";
+const HOST_TOOLS: &str = "You act through Claude Code's tools, in the claude_code namespace, under the user's own rules. \
+    You have no shell of your own, and the read-only sandbox of your settings does not limit these tools. Use Bash for \
+    commands, and Read, Edit and Write, or the apply_patch in that namespace, for files. Paths are absolute. What their \
+    descriptions say of Claude holds for you. A command that no rule allows may run in a sandbox, where a `cd` does not \
+    last. The user may be asleep: if something is declined, do not work around it. Do what else can be done, and say \
+    what was left. Keep the to-do list true, if there is one.";
+const PLAN_MODE: &str = "The chat is in plan mode. Change nothing. Work out a plan, and present it with ExitPlanMode. \
+    Once the user has approved it, carry it out.";
+/// What every request's system prompt opens with.
+const PREAMBLES: &[&str] = &["x-anthropic-billing-header", "You are Claude Code", "You are a Claude agent"];
+const MAX_SYSTEM: usize = 60_000;
+
+/// The first message of a new thread.
+pub fn introduction(run: &Prepared) -> String {
+    let part = match run.purpose {
+        Purpose::Cover => COVER,
+        Purpose::Subagent(_) => SUBAGENT,
+        Purpose::Brief | Purpose::Job => return BRIEF.into(),
+        Purpose::Text(_) => return TEXT.into(),
+    };
+    let system = clip(&mask::secrets(&system_prompt(run)), MAX_SYSTEM.min(run.settings.replay.budget / 2));
+    let system = (!system.is_empty()).then(|| format!("Claude's system prompt held this. It holds for you:\n{system}"));
+    let parts = [Some(part.to_owned()), run.catalog.as_ref().map(|_| HOST_TOOLS.to_owned()), system];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}
+
+/// What Claude Code has to say now, and does not stand in the chat.
+pub fn news(run: &Prepared) -> Vec<String> {
+    let mode = &run.situation.scene.permission_mode;
+    let wrap_up = "Claude stopped early because of its own usage limit, which does not apply to you. Carry on with the \
+        user's request, beginning with what Claude's last message lists as left to do.";
+    let news = [
+        (
+            run.assignment.restart == Some(crate::machine::Restart::Mode),
+            format!("The user has changed the permission mode to `{mode}`."),
+        ),
+        (run.assignment.after_wrap_up, wrap_up.to_owned()),
+        (
+            mode == "plan" && run.catalog.as_ref().is_some_and(|catalog| catalog.has("ExitPlanMode")),
+            PLAN_MODE.to_owned(),
+        ),
+    ];
+    news.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect()
+}
+
+/// A subagent's own instructions; or for the main chat its memory, and whatever the user has added.
+fn system_prompt(run: &Prepared) -> String {
+    let (Ok(known), host) = (run.situation.known(), &run.situation.services.host) else { return String::new() };
+    let is_kept =
+        |id: &str| id == "output_style" || (id == "memory" && run.settings.replay.context == replay::Context::Full);
+    let sections = &known.context.prompt_sections;
+    let Some(request) = &known.context.model_request else {
+        let file = |flag| store::read_text(host.value_of(flag)?.as_ref()).ok();
+        let given = ["--system-prompt", "--append-system-prompt"].map(|flag| host.value_of(flag).map(str::to_owned));
+        let given =
+            given.into_iter().chain(["--system-prompt-file", "--append-system-prompt-file"].map(file)).flatten();
+        let kept = sections.iter().filter(|section| is_kept(&section.id)).map(|section| section.text.clone());
+        return kept.chain(given).filter(|_| run.purpose == Purpose::Cover).collect::<Vec<_>>().join("\n\n");
+    };
+    let is_preamble = |block: &&String| block.len() < 300 && PREAMBLES.iter().any(|opening| block.starts_with(opening));
+    let whole = request.system.iter().filter(|block| !is_preamble(block)).cloned().collect::<Vec<_>>().join("\n\n");
+    let hosts_own = sections.iter().filter(|section| !is_kept(&section.id) && !section.text.trim().is_empty());
+    let rest = hosts_own.fold(whole, |rest, section| rest.replacen(section.text.trim(), "", 1));
+    rest.split("\n\n")
+        .map(|paragraph| paragraph.trim_matches('\n'))
+        .filter(|text| !text.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n\n")
+}

@@ -1,0 +1,174 @@
+//! Starts Codex when it is needed, and stops it when it is idle.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use codex::{AppServer, Codex, Error, Turn, TurnSpec, UserConfig};
+use config::settings::Engine;
+use config::{CHAT_VARIABLE, Environment, Settings};
+use parking_lot::Mutex;
+
+/// How long an idle server is kept while Codex is covering, or about to.
+const KEEP_WARM: Duration = Duration::from_secs(30 * 60);
+/// How long it is kept otherwise: for a follow-up to `/codex`.
+const KEEP_AFTER_USE: Duration = Duration::from_secs(60);
+
+/// An engine that is ready for a turn.
+pub enum Driver {
+    Server(AppServer),
+    Exec(Box<Codex>),
+}
+
+impl Driver {
+    pub async fn start(&self, spec: &TurnSpec) -> Result<Turn, Error> {
+        match self {
+            Self::Server(server) => server.start_turn(spec).await,
+            Self::Exec(codex) => codex.exec(spec).await,
+        }
+    }
+}
+
+pub struct Engines {
+    environment: Environment,
+    sockets: PathBuf,
+    /// With the date of its program, so that an upgrade is noticed.
+    found: Mutex<Option<(Codex, Option<SystemTime>)>>,
+    server: tokio::sync::Mutex<Option<AppServer>>,
+    /// Servers with an outdated login, each finishing its turn.
+    retiring: Mutex<Vec<AppServer>>,
+    sockets_named: AtomicU32,
+    used_at: Mutex<Option<Instant>>,
+    /// The login that was last seen to be there, so that a turn need not check again.
+    signed_in: Mutex<Option<SystemTime>>,
+}
+
+impl Engines {
+    pub fn new(environment: Environment, sockets: PathBuf) -> Self {
+        Self {
+            environment,
+            sockets,
+            found: Mutex::default(),
+            server: Default::default(),
+            retiring: Mutex::default(),
+            sockets_named: AtomicU32::new(0),
+            used_at: Mutex::default(),
+            signed_in: Mutex::default(),
+        }
+    }
+
+    pub async fn codex(&self, settings: &Settings) -> Result<Codex, Error> {
+        let date = |codex: &Codex| codex.program.metadata().and_then(|file| file.modified()).ok();
+        if let Some((codex, _)) = self.found.lock().clone().filter(|(codex, then)| date(codex) == *then) {
+            return Ok(codex);
+        }
+        let codex = Codex::locate(&self.environment.search(settings.codex.clone())).await?;
+        *self.found.lock() = Some((codex.clone(), date(&codex)));
+        Ok(codex)
+    }
+
+    /// The app-server, started if need be. It stays only while a clone is held, unless [`Self::touch`] is called.
+    pub async fn server(&self, settings: &Settings, project: &Path) -> Result<AppServer, Error> {
+        let slot = &mut *self.server.lock().await;
+        self.retiring.lock().extend(slot.take_if(|server| !server.serves(project)));
+        let idle: Vec<_> = self.retiring.lock().extract_if(.., |server| !server.is_working()).collect();
+        for server in idle {
+            // It holds the lock on our thread.
+            server.stop().await;
+        }
+        if let Some(server) = slot {
+            return Ok(server.clone());
+        }
+        let codex = self.in_chat(self.codex(settings).await?, project);
+        let server = AppServer::start(&codex, project, &self.new_socket()).await;
+        let server = server.inspect_err(|error| tracing::warn!(%error, "the app-server cannot start"))?;
+        tracing::info!(version = %codex.version, "an app-server has started");
+        Ok(slot.insert(server).clone())
+    }
+
+    /// Codex's own settings, as they are in force in `project`.
+    pub async fn codex_settings(&self, settings: &Settings, project: &Path) -> Result<UserConfig, Error> {
+        let codex = self.codex(settings).await?;
+        if settings.engine == Engine::AppServer {
+            self.touch();
+            // A server that has frozen is stopped by the question, so the second goes to a new one.
+            for is_last in [false, true] {
+                let Ok(server) = self.server(settings, project).await else { break };
+                match server.settings().await {
+                    Err(Error::Died(cause)) if !is_last => tracing::warn!(cause, "the app-server is replaced"),
+                    settings => return settings,
+                }
+            }
+        }
+        codex.settings(project).await
+    }
+
+    /// The chosen engine, signed in; and why the app-server could not start, if `exec` steps in for it.
+    pub async fn driver(&self, settings: &Settings, project: &Path) -> Result<(Driver, Option<Error>), Error> {
+        let codex = self.in_chat(self.codex(settings).await?, project);
+        self.touch();
+        let (driver, fallback) = match settings.engine {
+            Engine::Exec => (Driver::Exec(codex.into()), None),
+            Engine::AppServer => match self.server(settings, project).await {
+                Ok(server) => (Driver::Server(server), None),
+                Err(error) => (Driver::Exec(codex.into()), Some(error)),
+            },
+        };
+        // Signed out, Codex would send the chat anyway and retry for 14 seconds.
+        let login = self.environment.search(None).login_stamp();
+        if login.is_none() || *self.signed_in.lock() != login {
+            match &driver {
+                Driver::Server(server) => drop(server.login().await?),
+                Driver::Exec(codex) => codex.check_login().await?,
+            }
+            *self.signed_in.lock() = login;
+        }
+        Ok((driver, fallback))
+    }
+
+    /// Lets the room's hooks count this Codex as the chat that it answers in. One server outlasts `/clear`, hence a file.
+    fn in_chat(&self, codex: Codex, project: &Path) -> Codex {
+        let codex = codex.with_variable(CHAT_VARIABLE, self.sockets.join("chat"));
+        // Codex's own patches and reads run in the sandbox too.
+        self.environment.codex_tmp(project).into_iter().fold(codex, |codex, tmp| codex.with_variable("TMPDIR", tmp))
+    }
+
+    pub fn name_chat(&self, session: &str) {
+        let file = self.sockets.join("chat");
+        if store::read_text(&file).ok().as_deref() != Some(session)
+            && let Err(error) = store::write(&file, session.as_bytes())
+        {
+            tracing::warn!(%error, "the room cannot be told which chat Codex answers in");
+        }
+    }
+
+    pub fn new_socket(&self) -> PathBuf {
+        self.sockets.join(format!("codex-{}", self.sockets_named.fetch_add(1, Ordering::Relaxed) + 1))
+    }
+
+    pub fn touch(&self) {
+        *self.used_at.lock() = Some(Instant::now());
+    }
+
+    /// Lets go of `thread`, if a server has it loaded.
+    pub async fn release(&self, thread: &str) {
+        let server = self.server.lock().await.clone();
+        if let Some(server) = server {
+            server.release(thread).await;
+        }
+    }
+
+    pub fn stop_if_idle(&self, keep_warm: bool) {
+        self.retiring.lock().retain(|server| !server.has_ended());
+        for server in self.retiring.lock().iter().filter(|server| !server.is_working()) {
+            let server = server.clone();
+            tokio::spawn(async move { server.stop().await });
+        }
+        let keep = if keep_warm { KEEP_WARM } else { KEEP_AFTER_USE };
+        if self.used_at.lock().is_none_or(|at| at.elapsed() > keep)
+            && let Ok(mut slot) = self.server.try_lock()
+        {
+            slot.take_if(|server| !server.is_shared());
+        }
+    }
+}

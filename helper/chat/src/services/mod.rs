@@ -1,0 +1,91 @@
+//! What all requests and runs share. Each part guards its own state, and none of them knows who has the chat.
+
+mod account;
+mod browser_calls;
+mod engines;
+mod questions;
+mod settings;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use config::Environment;
+pub use engines::Driver;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use platform::{Host, Runtime};
+use protocol::{Choice, Event, Scene};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use crate::outbox::Outbox;
+use crate::record::Record;
+
+/// Answers a call of one of the bridge's tools, given its name and arguments.
+pub type BridgeHandler = dyn Fn(String, Value) -> BoxFuture<'static, anyhow::Result<Value>> + Send + Sync;
+
+pub struct Services {
+    pub environment: Environment,
+    pub host: Host,
+    pub runtime: Runtime,
+    pub outbox: Arc<Outbox>,
+    pub settings: settings::ChatSettings,
+    pub engines: Arc<engines::Engines>,
+    pub account: account::AccountCache,
+    pub jobs: jobs::Jobs,
+    pub questions: questions::Questions,
+    pub browser_calls: browser_calls::BrowserCalls,
+    /// By the key of the run that each belongs to.
+    pub bridges: Mutex<HashMap<String, Weak<BridgeHandler>>>,
+    /// The chat on the screen, as of the mod's last request.
+    pub on_screen: watch::Sender<Option<(Scene, Arc<Record>)>>,
+    /// What Codex is thinking, or waiting for.
+    pub activity: Mutex<Option<String>>,
+}
+
+impl Services {
+    pub fn new(environment: Environment) -> anyhow::Result<Self> {
+        let runtime = Runtime::create(&environment.tmp)?;
+        let engines = Arc::new(engines::Engines::new(environment.clone(), runtime.folder().to_owned()));
+        Ok(Self {
+            host: Host::find(),
+            outbox: Arc::default(),
+            settings: settings::ChatSettings::new(environment.settings.clone()),
+            account: account::AccountCache::new(environment.clone(), engines.clone()),
+            jobs: environment.jobs(),
+            questions: Default::default(),
+            browser_calls: Default::default(),
+            bridges: Mutex::default(),
+            on_screen: watch::Sender::new(None),
+            activity: Mutex::default(),
+            engines,
+            runtime,
+            environment,
+        })
+    }
+
+    pub fn scene(&self) -> Option<Scene> {
+        Some(self.on_screen.borrow().as_ref()?.0.clone())
+    }
+
+    pub fn record(&self) -> Option<Arc<Record>> {
+        Some(self.on_screen.borrow().as_ref()?.1.clone())
+    }
+
+    pub fn show_activity(&self, activity: Option<String>) {
+        *self.activity.lock() = activity;
+    }
+
+    /// Puts a question to the user, who may be away. Nothing if no answer came in time.
+    pub fn ask(
+        &self,
+        title: &str,
+        body: &str,
+        offers_all: bool,
+        timeout: Duration,
+    ) -> impl Future<Output = Option<Choice>> + use<> {
+        self.outbox.push(Event::Notify { text: title.to_owned() });
+        self.questions.ask(title.to_owned(), body, offers_all, timeout)
+    }
+}

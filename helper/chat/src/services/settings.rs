@@ -1,0 +1,53 @@
+//! The settings as they hold in this chat.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::bail;
+use config::Settings;
+use parking_lot::Mutex;
+
+pub struct ChatSettings {
+    file: PathBuf,
+    /// Read once, so that a change in another chat does not reach this one. None while the file is faulty.
+    read: Mutex<Option<Settings>>,
+    /// Whether Codex is off in this project, as of the last look.
+    is_off: Mutex<bool>,
+}
+
+impl ChatSettings {
+    pub fn new(file: PathBuf) -> Self {
+        Self { file, read: Mutex::default(), is_off: Mutex::default() }
+    }
+
+    pub fn get(&self) -> anyhow::Result<Settings> {
+        let mut read = self.read.lock();
+        let settings = read.take().map_or_else(|| Settings::read(&self.file), Ok)?;
+        Ok(read.insert(settings).clone())
+    }
+
+    /// What was last read, without looking at the file.
+    pub fn known(&self) -> Option<Settings> {
+        self.read.lock().clone()
+    }
+
+    pub fn set(&self, settings: Settings) {
+        *self.read.lock() = Some(settings);
+    }
+
+    pub fn is_off(&self) -> bool {
+        *self.is_off.lock()
+    }
+
+    /// The settings for a run of Codex, or why there must be none. A faulty file may have been meant to restrict.
+    pub fn for_run(&self, project: &Path) -> anyhow::Result<Settings> {
+        let settings = self.get().and_then(|settings| settings.within(project));
+        *self.is_off.lock() = !settings.as_ref().is_ok_and(|settings| settings.enabled);
+        match settings {
+            Ok(settings) if settings.enabled => Ok(settings),
+            Ok(_) => bail!(
+                "Codex is switched off here by `enabled = false`, in .nightshift.toml or your settings. Remove that line to use it."
+            ),
+            Err(error) => bail!("Codex is held back by a mistake in {error}. Correct it."),
+        }
+    }
+}

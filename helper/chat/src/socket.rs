@@ -1,0 +1,98 @@
+//! `serve`'s socket: HTTP with one JSON request in, and JSON lines streamed out.
+//!
+//! It has a thread of its own, so that nothing that the chat does can hold up the heartbeat.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream;
+use http_body_util::{BodyExt, Limited, StreamBody};
+use hyper::body::{Frame, Incoming};
+use hyper_util::rt::TokioIo;
+use protocol::bridge;
+use serde_json::json;
+use tokio::net::UnixListener;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
+
+use crate::outbox::json_line;
+use crate::request::Reply;
+use crate::routes::Routes;
+
+/// A chat with its pasted images. Claude's own API takes 32 MB.
+const MAX_REQUEST: usize = 256 << 20;
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// A chat's thread that has not ticked for this long has hung. The heartbeat stops, so that the helper is replaced.
+const HUNG_AFTER: Duration = Duration::from_secs(60);
+
+/// Requests are answered on the caller's runtime. `ticked` is when that last showed a sign of life.
+pub fn listen(routes: Arc<Routes>, ticked: watch::Receiver<Instant>) -> std::io::Result<()> {
+    let listener = std::os::unix::net::UnixListener::bind(routes.services.runtime.socket())?;
+    listener.set_nonblocking(true)?;
+    let (chat, own) = (Handle::current(), tokio::runtime::Builder::new_current_thread().enable_all().build()?);
+    let listener = {
+        let _inside = own.enter();
+        UnixListener::from_std(listener)?
+    };
+    std::thread::Builder::new()
+        .name("socket".into())
+        .spawn(move || own.block_on(accept(listener, routes, chat, ticked)))
+        .map(drop)
+}
+
+async fn accept(listener: UnixListener, routes: Arc<Routes>, chat: Handle, ticked: watch::Receiver<Instant>) {
+    loop {
+        let stream = match listener.accept().await {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                // Out of file handles, most likely. That passes.
+                tracing::warn!(%error, "a connection cannot be accepted");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            }
+        };
+        let (routes, chat, ticked) = (routes.clone(), chat.clone(), ticked.clone());
+        let service = hyper::service::service_fn(move |request| {
+            let (sender, events) = mpsc::channel(64);
+            tokio::spawn(respond(routes.clone(), chat.clone(), request, Reply(sender)));
+            let frames = stream::unfold((events, ticked.clone()), async |(mut events, ticked)| {
+                let bytes = loop {
+                    match tokio::time::timeout(HEARTBEAT, events.recv()).await {
+                        Ok(bytes) => break bytes?,
+                        // An empty line tells the caller that we are waiting, not hung.
+                        Err(_) if ticked.borrow().elapsed() < HUNG_AFTER => break b"\n".into(),
+                        Err(_) => {}
+                    }
+                };
+                Some((Ok::<_, Infallible>(Frame::data(Bytes::from(bytes))), (events, ticked)))
+            });
+            async move { Ok::<_, Infallible>(hyper::Response::new(StreamBody::new(frames))) }
+        });
+        tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+async fn respond(routes: Arc<Routes>, chat: Handle, request: hyper::Request<Incoming>, reply: Reply) {
+    let is_bridge = request.uri() == bridge::ROUTE;
+    let body = match Limited::new(request.into_body(), MAX_REQUEST).collect().await {
+        Ok(body) => body.to_bytes(),
+        Err(error) => return tracing::warn!(%error, "a request is too large, or was cut off"),
+    };
+    chat.spawn(async move {
+        if !is_bridge {
+            return routes.call(&body, reply).await;
+        }
+        // Dropping the work withdraws its question, so a step that Codex has given up on never runs.
+        let result = tokio::select! {
+            outcome = routes.bridge(&body) => outcome,
+            () = reply.closed() => return,
+        };
+        let failure = |error: anyhow::Error| json!({"content": [{"type": "text", "text": format!("{error:#}")}], "isError": true});
+        if reply.0.send(json_line(&result.unwrap_or_else(failure))).await.is_err() {
+            tracing::debug!("the bridge has hung up before its reply");
+        }
+    });
+}

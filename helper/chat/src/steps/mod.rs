@@ -1,0 +1,9 @@
+//! Answers the host's steps as the machine orders: from a run's output, with a row, or not at all.
+
+mod answer;
+mod open_rows;
+mod relay;
+mod route;
+
+pub use open_rows::OpenRows;
+pub use route::{StepRequest, Steps};

@@ -1,0 +1,186 @@
+//! Puts one step to the machine, and does as it orders until the step is answered.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use handoff::limit::{Limit, Refusal, Window};
+use handoff::results::{self, ToolResult};
+use handoff::text::printable;
+use handoff::transcript::Row;
+use handoff::{CODEX_MARK, VOICE_MARK};
+use jiff::Timestamp;
+use protocol::{Event, StepId, Verdict};
+
+use super::answer::Answer;
+use super::open_rows::OpenRows;
+use super::relay::relay;
+use crate::machine::{Input, Order, Origin, Private, Relayed, Restart, Seen, Step};
+use crate::owner::Owner;
+use crate::request::{Exchange, NeedContext};
+use crate::run::Run;
+use crate::tools::calls::Results;
+use crate::tools::catalog::Catalog;
+use crate::wording::when;
+
+/// A step that waits asks again this often, should it miss the change that it waits for.
+const ASK_AGAIN: Duration = Duration::from_millis(500);
+
+pub struct StepRequest {
+    pub id: StepId,
+    pub refusal: Option<Refusal>,
+    pub latest: Vec<Row>,
+    pub verdicts: Vec<Verdict>,
+}
+
+pub struct Steps {
+    pub owner: Owner,
+    pub rows: OpenRows,
+}
+
+impl Steps {
+    /// Replies with Codex's part of this step, or with nothing if it is Claude's.
+    /// Returns the turn's origin if Claude begins one in the main lane.
+    pub async fn step(&self, exchange: &Exchange, request: StepRequest) -> anyhow::Result<Option<Origin>> {
+        let StepRequest { id, mut refusal, latest, verdicts } = request;
+        let mut results = Some(read_results(exchange, &latest, verdicts)?);
+        let (mut answer, is_main) = (Answer::new(exchange, &self.rows), id.agent.is_none());
+        loop {
+            let (before, step) = (self.owner.status(), Step { refusal: refusal.clone(), ..describe(exchange, &id) });
+            match self.owner.send_from(Some(exchange.situation.clone()), Input::Step(step)).await {
+                (Order::NeedContext, _) => return Err(NeedContext.into()),
+                (Order::Again, _) => {}
+                (Order::Wait, _) => tokio::select! {
+                    _ = self.owner.wait_until(ASK_AGAIN, |status| *status != before) => {}
+                    () = exchange.reply.closed() => return Ok(None),
+                },
+                (Order::Relay { run: run_id, has_news, needs_mark }, Some(run)) => {
+                    refusal = None;
+                    answer.needs_mark |= needs_mark;
+                    let (relayed, cause) = cover(&mut answer, &run, results.take(), has_news, is_main).await?;
+                    let order = self.owner.send(Input::Relayed(run_id, relayed)).await;
+                    if matches!(order, Order::Again | Order::GiveUp { .. }) && answer.has_text {
+                        answer.say("\n\n").await;
+                    }
+                    match order {
+                        // The mod may have to ask again, and would not know that the mark is still due.
+                        Order::Again => answer.say("").await,
+                        Order::GiveUp { asks_claude } => {
+                            break self.give_up(&mut answer, &cause, asks_claude, is_main).await;
+                        }
+                        _ => break,
+                    }
+                }
+                (Order::ClaudeBegins { origin, hands_back }, _) => {
+                    if hands_back {
+                        // The prompt was queued, or sent while Codex had the chat. Now only a row can carry the note.
+                        answer.hand_back().await;
+                    }
+                    return Ok(Some(origin));
+                }
+                (Order::HandBack, _) => break answer.hand_back().await,
+                (Order::Say(Private(reply)), _) => {
+                    let reply = if reply.is_empty() { "(no reply)" } else { &reply };
+                    break answer.say(&format!("{CODEX_MARK}\n\n{VOICE_MARK} {reply}")).await;
+                }
+                _ => break,
+            }
+        }
+        Ok(None)
+    }
+
+    /// Has the turn go on, if Claude is ending it only because it was told to wrap up.
+    pub async fn closing(&self, exchange: &Exchange, id: &StepId, windows: &[Window]) -> anyhow::Result<()> {
+        if exchange.transcript()?.is_wrapping_up && exchange.settings().is_ok() {
+            let step = describe(exchange, id);
+            let limit = Limit::from_wrap_up(windows, &step.model, Timestamp::now());
+            if self.owner.send(Input::WrappedUp(step, limit)).await == Order::TakeOver {
+                Answer::new(exchange, &self.rows).take_over().await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says why Codex cannot go on. In `auto` Claude is asked next, so that its own error arms auto-continue.
+    async fn give_up(&self, answer: &mut Answer<'_>, cause: &str, asks_claude: bool, is_main: bool) {
+        let cause = printable(cause);
+        if !is_main {
+            answer.exchange.services.outbox.tell(format!("Codex cannot go on for a subagent. {cause}"));
+            // With nothing said, Claude is asked, and the host reports the subagent as failed.
+            if answer.has_text || !asks_claude {
+                answer.say(&format!("This subagent failed, and its task is not finished. {cause}")).await;
+            }
+        } else if asks_claude {
+            let limit = self.owner.status().limit;
+            let reset =
+                limit.and_then(|limit| Some(format!(" Claude's {} resets at {}.", limit.name, when(limit.resets_at?))));
+            answer.say(&format!("{cause}{}", reset.unwrap_or_default())).await;
+            answer.ask_claude().await;
+        } else {
+            answer.say(&cause).await;
+        }
+    }
+}
+
+/// Brings the run up to date, and relays it.
+async fn cover(
+    answer: &mut Answer<'_>,
+    run: &Arc<Run>,
+    results: Option<Results>,
+    has_news: bool,
+    is_main: bool,
+) -> Result<(Relayed, String), NeedContext> {
+    let exchange = answer.exchange;
+    let plainly = |relayed| Ok((relayed, String::new()));
+    if !run.fits_mode(&exchange.scene.permission_mode) {
+        return plainly(Relayed::Outdated(Restart::Mode));
+    }
+    // A prompt goes in before the results, so that Codex reads both at once.
+    if has_news {
+        run.steer(exchange.transcript()?.clone()).await;
+    }
+    if let Some(results) = results
+        && !run.deliver(results).await
+    {
+        return plainly(Relayed::Outdated(Restart::Results));
+    }
+    if answer.needs_mark && !exchange.scene.attended {
+        // A script takes the last step's text for the answer, so the mark gets a step of its own.
+        answer.needs_mark = false;
+        if !exchange.services.host.has("--max-turns") {
+            exchange.reply.send(Event::Text { text: format!("{CODEX_MARK}\n") }).await;
+            answer.take_over().await;
+            return plainly(Relayed::Calls { awaits_agents: false });
+        }
+    }
+    Ok(relay(answer, run, is_main).await)
+}
+
+fn read_results(exchange: &Exchange, latest: &[Row], verdicts: Vec<Verdict>) -> anyhow::Result<Results> {
+    let by_id: HashMap<String, ToolResult> = latest.iter().flat_map(results::read).collect();
+    let has_loaded_tools = by_id.values().any(|result| !result.loaded_tools.is_empty());
+    let catalog = match has_loaded_tools.then(|| exchange.settings().ok()).flatten() {
+        Some(settings) => Some(Catalog::new(exchange.known()?, &settings)),
+        None => None,
+    };
+    Ok(Results { by_id, verdicts, catalog })
+}
+
+fn describe(exchange: &Exchange, id: &StepId) -> Step {
+    let seen = exchange.transcript().ok().map(|transcript| Seen {
+        request: Private(transcript.request().map(|request| request.text.clone()).unwrap_or_default()),
+        cue: Private(transcript.cue().unwrap_or_default().to_owned()),
+        last_speaker: transcript.entries.iter().rev().find_map(|entry| entry.speaker()),
+    });
+    let is_main = id.agent.is_none();
+    Step {
+        number: id.number,
+        lane: id.agent.clone().into(),
+        turn: id.turn.clone(),
+        index: id.index,
+        model: if is_main { exchange.scene.model.clone() } else { id.model.clone() },
+        refusal: None,
+        note_is_due: if is_main { exchange.note().ok().map(|note| note.is_some()) } else { Some(false) },
+        seen,
+    }
+}

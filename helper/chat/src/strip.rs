@@ -1,0 +1,102 @@
+//! The strip: who answers, Codex's pickers, and its limits.
+
+use codex::Window;
+use config::Settings;
+use config::settings::Tools;
+use handoff::limit::Mode;
+use jiff::Timestamp;
+use protocol::{Picker, Strip, Week};
+use strum::VariantNames;
+
+use crate::machine::Status;
+use crate::policy::grants::Grants;
+use crate::services::Services;
+use crate::wording::{length, percent_left, when};
+
+const DAY: i64 = 24 * 60 * 60;
+
+pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip {
+    let (now, account, is_off) = (Timestamp::now(), services.account.known(), services.settings.is_off());
+    // Claude is asked again every ten minutes, but until it answers the chat is Codex's.
+    let is_codex =
+        !is_off && ((settings.mode == Mode::Auto && status.limit.is_some()) || status.is_working || status.is_covering);
+    let fallback = status.source.checked_sub(1).and_then(|at| settings.fallbacks.get(at));
+    let (who, short_who) = fallback
+        .map_or(("Codex".into(), "Codex".into()), |it| (format!("Fallback {it}"), handoff::text::line(&it.model, 14)));
+    let (status, short_status) = match (settings.mode, status.limit.as_ref().and_then(|limit| limit.resets_at)) {
+        _ if is_off => ("Claude · Codex is off here".into(), "Codex is off".into()),
+        (Mode::Codex, _) => (format!("{who}, always"), short_who),
+        (Mode::Auto, Some(reset)) => (
+            format!("{who} until {}", when(reset)),
+            format!("{short_who}→{}", when(reset).split(' ').next().unwrap_or_default()),
+        ),
+        _ if is_codex => (format!("{who}, for now"), short_who),
+        _ if status.subagents > 0 => (
+            format!("Claude · {who} runs {}", handoff::text::count(status.subagents, "subagent")),
+            "Claude+Codex".into(),
+        ),
+        (Mode::Claude, _) => ("Claude, always · Codex on request".into(), "Codex on request".into()),
+        _ if account.problem.is_some() => ("Claude · Codex is not ready".into(), "Codex not ready".into()),
+        (Mode::Auto, None) => ("Claude · Codex on standby".into(), "Codex standby".into()),
+    };
+
+    let (name, effort) = account.resolve(settings);
+    let models = account.models.iter().filter(|model| !model.hidden).map(|model| model.id.clone()).collect();
+    let efforts = account.model(name.as_deref()).map(|model| model.efforts.clone()).unwrap_or_default();
+    let tools = picker(
+        "tools",
+        Some(settings.tools.to_string()),
+        Tools::VARIANTS.iter().map(|word| word.to_string()).collect(),
+    );
+    let tools = tools.map(|picker| Picker { label: Some("Tools".into()), ..picker });
+    let pickers = [picker("model", name, models), picker("effort", effort, efforts), tools];
+    let usage = account.usage.clone().unwrap_or_default();
+    Strip {
+        is_codex,
+        grants: services.record().map(|record| Grants::of(&record, settings).label()).unwrap_or_default(),
+        status,
+        short_status,
+        pickers: pickers.into_iter().flatten().collect(),
+        week: usage.week(now.as_second()).map(|window| week(window, now)),
+        short_window: usage
+            .short(now.as_second())
+            .map(|window| format!("{} {}%", length(window), percent_left(window))),
+    }
+}
+
+fn picker(key: &str, value: Option<String>, mut options: Vec<String>) -> Option<Picker> {
+    let value = handoff::text::line(&value?, 40);
+    if !options.contains(&value) {
+        options.insert(0, value.clone());
+    }
+    Some(Picker { key: key.into(), label: None, value, options })
+}
+
+fn week(window: &Window, now: Timestamp) -> Week {
+    let percent_left = percent_left(window);
+    let days_left = |reset: i64| (reset.saturating_sub(now.as_second()).clamp(0, 7 * DAY) + DAY / 2) / DAY;
+    Week {
+        percent_left,
+        // The last tile stays lit while anything is left.
+        lit: ((f64::from(percent_left) * 0.07).round() as u8).max(percent_left.min(1)),
+        mark: window.resets_at.map(|reset| days_left(reset) as u8),
+        resets: window.resets_at.and_then(|reset| Timestamp::from_second(reset).ok()).map(when),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tiles_show_what_is_left_and_the_mark_how_much_of_the_week() {
+        let tiles = |used_percent, resets_at| {
+            let Week { lit, mark, .. } =
+                week(&Window { used_percent, minutes: 7 * 24 * 60, resets_at }, Timestamp::UNIX_EPOCH);
+            (lit, mark)
+        };
+        assert_eq!(tiles(34.0, Some(4 * DAY)), (5, Some(4)));
+        assert_eq!(tiles(99.0, None), (1, None));
+        assert_eq!(tiles(140.0, Some(i64::MAX)), (0, Some(7)));
+    }
+}

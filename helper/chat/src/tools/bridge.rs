@@ -1,0 +1,198 @@
+//! Serves the bridge's tools for one run: the chat's history, and steps in Claude's browser.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use browser::{Browser, Call, Step, Tabs};
+use config::Settings;
+use config::settings::Tools;
+use handoff::text::{clip, line};
+use handoff::{Transcript, history};
+use protocol::bridge::{HISTORY_TOOL, History};
+use protocol::{Choice, Event};
+use serde_json::{Value, json};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::services::{BridgeHandler, Services};
+
+/// What a step may take beyond the wait for the user.
+const STEP_TIMEOUT: Duration = Duration::from_secs(240);
+const MAX_TEXT: usize = 60_000;
+
+/// One run's side of the bridge. It lasts as long as the run, and so does an "Allow all".
+pub struct Bridge {
+    pub services: Arc<Services>,
+    /// Tells this run's calls from those of the chat's other runs.
+    pub key: String,
+    pub settings: Settings,
+    pub attended: bool,
+    pub transcript: Option<Arc<Transcript>>,
+    pub browser: Option<Browser>,
+    /// Held for a whole step: the page that the user was asked about must be the one that is acted on.
+    pub browsing: tokio::sync::Mutex<Browsing>,
+}
+
+/// Closes the bridge when it is dropped, also to a step that is waiting there.
+pub struct Open {
+    _handler: Arc<BridgeHandler>,
+    _closer: DropGuard,
+}
+
+#[derive(Default)]
+pub struct Browsing {
+    allows_all: bool,
+    has_said_hidden: bool,
+    /// The last reading of the page, which names its elements.
+    page: String,
+}
+
+impl Bridge {
+    /// The setting that has Codex start `nightshift bridge`, if there is any tool to offer.
+    pub fn setting(&self) -> Option<(String, Value)> {
+        let flags = [("--browser", self.browser.is_some()), ("--history", self.transcript.is_some())];
+        let flags: Vec<_> = flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).collect();
+        let server = json!({
+            "command": self.services.environment.helper.to_string_lossy(),
+            "args": ([&["bridge", &self.services.runtime.socket().to_string_lossy(), &self.key][..], &flags].concat()),
+            "required": true,
+            // Nightshift asks the user itself. A direct tool waits for that; one called from JavaScript does not.
+            "default_tools_approval_mode": "approve",
+            "omit_tools_from": ["deferred", "code_mode"],
+            "tool_timeout_sec": (self.settings.approval_timeout + STEP_TIMEOUT).as_secs(),
+        });
+        (!flags.is_empty()).then(|| ("mcp_servers.nightshift".into(), server))
+    }
+
+    pub fn open(self) -> Open {
+        let (bridge, closed) = (Arc::new(self), CancellationToken::new());
+        let (services, key, closer) = (bridge.services.clone(), bridge.key.clone(), closed.clone().drop_guard());
+        let handler: Arc<BridgeHandler> = Arc::new(move |tool, arguments| {
+            let (bridge, closed) = (bridge.clone(), closed.clone());
+            Box::pin(async move {
+                closed.run_until_cancelled(bridge.call(&tool, arguments)).await.context("The turn has ended.")?
+            })
+        });
+        let mut bridges = services.bridges.lock();
+        bridges.retain(|_, handler| handler.strong_count() > 0);
+        bridges.insert(key, Arc::downgrade(&handler));
+        Open { _handler: handler, _closer: closer }
+    }
+
+    /// The MCP result of one call.
+    async fn call(&self, tool: &str, arguments: Value) -> anyhow::Result<Value> {
+        if tool == HISTORY_TOOL {
+            let History { query, message, offset } = serde_json::from_value(arguments)?;
+            let (transcript, options) =
+                (self.transcript.as_ref().context("There is no chat to read.")?, self.settings.replay);
+            let text = match query.filter(|query| !query.trim().is_empty()) {
+                Some(query) => history::search(transcript, options, query.trim(), message.unwrap_or(1)),
+                None => history::page(transcript, options, message.unwrap_or(1), offset.unwrap_or(0)),
+            };
+            return Ok(json!({"content": [{"type": "text", "text": text}]}));
+        }
+        self.browse(&Step::read(tool, arguments)?).await
+    }
+
+    async fn host_call(&self, server: &str, call: &Call) -> anyhow::Result<Value> {
+        self.services.browser_calls.make(&self.services.outbox, server, call, false).await
+    }
+
+    async fn browse(&self, step: &Step) -> anyhow::Result<Value> {
+        let browser = self.browser.as_ref().context("Claude Code has no browser.")?;
+        let mut browsing = self.browsing.lock().await;
+        let tabs = self.tabs(browser).await?;
+        ensure!(step.tab().is_none() || tabs.find(step.tab()).is_some(), "There is no such tab. Use tabs_context.");
+        if tabs.is_hidden && !std::mem::replace(&mut browsing.has_said_hidden, true) {
+            self.services.outbox.push(Event::Toast { text: "Codex is browsing, but the Browser pane is hidden. Open it from the Views menu, or press Cmd+Shift+B.".into() });
+        }
+        let calls = browser.calls(step, &tabs)?;
+        let mut rule_asks = false;
+        for call in &calls {
+            rule_asks |= self.check(browser, call).await?;
+        }
+
+        // The switch may have been moved since the run began.
+        let is_free =
+            step.only_looks() || self.services.settings.get().is_ok_and(|settings| settings.tools == Tools::Auto);
+        if (rule_asks || !is_free) && !browsing.allows_all {
+            let site = |tabs: &Tabs| step.destination().or_else(|| tabs.find(step.tab())?.site.clone());
+            let (title, what) = (
+                format!("Codex wants to act on {}", site(&tabs).unwrap_or("an empty page".into())),
+                step.describe(&browsing.page),
+            );
+            let choice = if self.attended {
+                self.services.ask(&title, &what, true, self.settings.approval_timeout).await
+            } else {
+                None
+            };
+            if choice.is_none() {
+                self.services.outbox.tell(format!("Declined, since nobody answered. {title}: {}", line(&what, 200)));
+            }
+            ensure!(
+                choice.is_some_and(|choice| choice != Choice::Deny),
+                "The user did not allow this step, and it was not run."
+            );
+            browsing.allows_all = choice == Some(Choice::AllowAll);
+            ensure!(
+                site(&self.tabs(browser).await?) == site(&tabs),
+                "The page changed while the user was asked, so the step was not run."
+            );
+        }
+
+        let mut result = Value::Null;
+        for call in &calls {
+            result = self.host_call(&browser.server, call).await?;
+            if let Some(call) = call.fallback(&text_of(&result)).filter(|_| result["isError"] == true) {
+                result = self.host_call(&browser.server, &call).await?;
+            }
+            if result["isError"] == true {
+                break;
+            }
+        }
+        if !matches!(step, Step::Computer(_) | Step::FormInput(_) | Step::TabsContext(_)) {
+            browsing.page = text_of(&result);
+        }
+        let content: Vec<_> = result["content"].as_array().into_iter().flatten().filter_map(block).collect();
+        Ok(json!({"content": content, "isError": result["isError"] == true}))
+    }
+
+    async fn tabs(&self, browser: &Browser) -> anyhow::Result<Tabs> {
+        self.check(browser, &browser.list_tabs()).await?;
+        Ok(Tabs::read(browser.kind, &text_of(&self.host_call(&browser.server, &browser.list_tabs()).await?)))
+    }
+
+    /// The host does not hold a mod's calls to the user's rules. Returns whether one of them says to ask.
+    async fn check(&self, browser: &Browser, call: &Call) -> anyhow::Result<bool> {
+        let verdict = self.services.browser_calls.make(&self.services.outbox, &browser.server, call, true).await?;
+        ensure!(
+            verdict["decision"] != "deny",
+            "The user's rules for Claude deny mcp__{}__{}, so this step is refused.",
+            browser.server,
+            call.tool
+        );
+        Ok(verdict["decision"] == "ask" && verdict["rule"].is_string())
+    }
+}
+
+fn text_of(result: &Value) -> String {
+    result["content"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|block| block["text"].as_str())
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// A block of the host's result in MCP's shape. The host gives images as the Messages API has them.
+fn block(block: &Value) -> Option<Value> {
+    let either = |ours: &str, theirs: &str| block[ours].as_str().or(block["source"][theirs].as_str());
+    match block["type"].as_str()? {
+        "text" => Some(json!({"type": "text", "text": clip(block["text"].as_str()?, MAX_TEXT)})),
+        "image" => Some(
+            json!({"type": "image", "data": either("data", "data")?, "mimeType": either("mimeType", "media_type")?}),
+        ),
+        _ => None,
+    }
+}

@@ -1,0 +1,280 @@
+//! Codex's calls on their way to the host, and their results on the way back.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, anyhow, ensure};
+use codex::{Action, Approval, ToolCall, Turn};
+use config::Settings;
+use handoff::ledger::{Declined, FileChange, Ran};
+use handoff::results::ToolResult;
+use handoff::text::line;
+use handoff::transcript::{self, Entry, Speaker};
+use protocol::{HostCall, Verdict};
+use serde_json::Value;
+
+use super::catalog::{Catalog, PATCH_TOOL};
+use super::ids::new_call_id;
+use super::{edits, patch};
+use crate::policy::grants::Grants;
+use crate::policy::launcher::Launchers;
+use crate::policy::permit::Permit;
+use crate::record::{Deed, Present};
+use crate::request::Situation;
+use crate::wording::relative;
+
+/// These change no file, so they need no checkpoint.
+const READING: &[&str] = &[
+    "Read",
+    "Glob",
+    "Grep",
+    "ToolSearch",
+    "TodoWrite",
+    "TaskCreate",
+    "TaskUpdate",
+    "TaskGet",
+    "TaskList",
+    "AskUserQuestion",
+    "StructuredOutput",
+];
+const MAX_PENDING: usize = 256;
+const SANDBOXED: &str = "This ran in a sandbox that may lack the network, and writes only in the chat's folders. If \
+    that is why it failed, run it again with dangerouslyDisableSandbox: true, which asks the user.";
+
+/// How Codex has asked, and so how it is answered.
+pub enum Asker {
+    Tool(ToolCall),
+    /// Its built-in patch tool wants to write.
+    Patch(Approval),
+}
+
+/// What the host has made of one step's calls.
+pub struct Results {
+    pub by_id: HashMap<String, ToolResult>,
+    pub verdicts: Vec<Verdict>,
+    /// The tools as they are now, if a ToolSearch has changed them.
+    pub catalog: Option<Catalog>,
+}
+
+struct Pending {
+    asker: Asker,
+    calls: Vec<HostCall>,
+    _present: Option<Present>,
+}
+
+pub struct HostTools<'a> {
+    situation: &'a Situation,
+    settings: &'a Settings,
+    permit: &'a Permit,
+    catalog: Catalog,
+    /// The id of the turn on record.
+    turn: u64,
+    launchers: Launchers,
+    pending: Vec<Pending>,
+    pub has_unanswered: bool,
+    /// The calls that have changed the to-do list.
+    pub todo_calls: Vec<Entry>,
+}
+
+impl<'a> HostTools<'a> {
+    pub fn new(
+        situation: &'a Situation,
+        settings: &'a Settings,
+        permit: &'a Permit,
+        catalog: Catalog,
+        turn: u64,
+    ) -> Self {
+        let (launchers, pending, todo_calls) = Default::default();
+        Self { situation, settings, permit, catalog, turn, launchers, pending, todo_calls, has_unanswered: false }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    /// The calls that the host is to make. If there can be none, Codex is told why at once.
+    pub async fn ask(&mut self, asker: Asker, codex: &Turn) -> Vec<HostCall> {
+        let wanted = match self.translate(&asker) {
+            Ok(wanted) => wanted,
+            Err(error) => {
+                answer(codex, &asker, false, &format!("{error:#}"), &[]).await;
+                return Vec::new();
+            }
+        };
+        let record = &self.situation.record;
+        let may_write = wanted.iter().any(|(name, _)| !READING.contains(&&**name));
+        if may_write {
+            record.watch(self.turn, &self.permit.watched).await;
+        }
+        let mut calls = Vec::new();
+        for (name, input) in wanted {
+            calls.push(self.on_terms(name, input).await);
+        }
+        self.pending.push(Pending {
+            asker,
+            calls: calls.clone(),
+            _present: may_write.then(|| record.presence.arrive()),
+        });
+        calls
+    }
+
+    fn translate(&self, asker: &Asker) -> anyhow::Result<Vec<(String, Value)>> {
+        ensure!(self.pending.len() < MAX_PENDING, "Too many calls are under way. Wait for their results.");
+        let folder = self.situation.folder();
+        let files = match asker {
+            Asker::Patch(Approval { action: Action::Edit(edits), .. }) => patch::from_edits(edits)?,
+            Asker::Patch(_) => anyhow::bail!("Use the chat's tools for that."),
+            Asker::Tool(ToolCall { tool, arguments, .. }) if tool == PATCH_TOOL => {
+                patch::read(arguments["input"].as_str().context("Give the patch as `input`.")?, folder)?
+            }
+            Asker::Tool(ToolCall { tool, arguments, .. }) => {
+                ensure!(arguments.is_object(), "Give the arguments as an object.");
+                let command = arguments["command"].as_str().filter(|_| tool == "Bash");
+                match command.and_then(|command| patch::in_command(command, folder)) {
+                    Some(files) => files?,
+                    None => {
+                        let name = self.catalog.host_name(tool, arguments).map_err(|why| anyhow!(why))?;
+                        return Ok(vec![(name.to_owned(), arguments.clone())]);
+                    }
+                }
+            }
+        };
+        let calls = edits::calls(&files, &self.permit.watched.rules)?;
+        if let Some((missing, _)) = calls.iter().find(|(name, _)| !self.catalog.has(name)) {
+            anyhow::bail!("The patch needs the {missing} tool, which this chat does not have.");
+        }
+        Ok(calls.into_iter().map(|(name, input)| (name.to_owned(), input)).collect())
+    }
+
+    async fn on_terms(&mut self, name: String, input: Value) -> HostCall {
+        let wants_out = input["dangerouslyDisableSandbox"] == true;
+        let mut sandboxes = Vec::new();
+        if let Some(command) = command_of(&name, &input) {
+            match self.launchers.for_command(command, wants_out, (self.situation, self.settings, self.permit)).await {
+                Ok(launchers) => sandboxes = launchers,
+                Err(error) => {
+                    tracing::warn!(%error, "no sandbox can be made for commands");
+                    self.situation.record.tell_once(format!("Codex's commands are left to Claude Code to ask about, since they cannot be sandboxed. {error:#}"));
+                }
+            }
+        }
+        let timeout = self.settings.approval_timeout;
+        HostCall {
+            id: new_call_id(),
+            sandboxes,
+            question: wants_out.then(|| "Codex wants to run this outside its sandbox, with the network.".into()),
+            timeout_ms: timeout.as_millis().try_into().unwrap_or(u32::MAX),
+            unanswered: format!(
+                "Declined, since nobody answered in {} s. Go on without it, and say so at the end.",
+                timeout.as_secs()
+            ),
+            name,
+            input,
+        }
+    }
+
+    /// Answers each call whose results have come, and puts it on record.
+    pub async fn settle(&mut self, Results { by_id, verdicts, catalog }: Results, codex: &Turn) {
+        self.catalog = catalog.unwrap_or_else(|| std::mem::take(&mut self.catalog));
+        let is_complete = |pending: &mut Pending| pending.calls.iter().all(|call| by_id.contains_key(&call.id));
+        for Pending { asker, calls, .. } in self.pending.extract_if(.., is_complete).collect::<Vec<_>>() {
+            let (mut texts, mut images, mut is_success) = (Vec::new(), Vec::new(), true);
+            for (call, result) in calls.iter().filter_map(|call| Some((call, by_id.get(&call.id)?))) {
+                let verdict = verdicts.iter().find(|verdict| verdict.id == call.id).cloned().unwrap_or_default();
+                self.record(call, result, &verdict);
+                let is_preparation = calls.len() > 1 && call.name == "Read" && !result.failed;
+                texts.extend((!is_preparation).then(|| result.text.clone()));
+                texts.extend((result.failed && verdict.was_sandboxed).then(|| SANDBOXED.to_owned()));
+                texts.extend(result.loaded_tools.iter().map(|name| self.catalog.describe(name)));
+                texts.extend(result.remarks.iter().map(|remark| format!("Claude Code adds: {remark}")));
+                images.extend(
+                    result.images.iter().map(|image| format!("data:{};base64,{}", image.media_type, image.data)),
+                );
+                is_success &= !result.failed;
+            }
+            answer(codex, &asker, is_success, texts.join("\n\n").trim(), &images).await;
+        }
+    }
+
+    /// Notes the commands whose results will never come.
+    pub fn abandon(&mut self, status: &str) {
+        for call in self.pending.drain(..).flat_map(|pending| pending.calls) {
+            if let Some(command) = command_of(&call.name, &call.input) {
+                self.situation.record.note(self.turn, Deed::Ran { command: command.to_owned(), result: status.into() });
+            }
+        }
+    }
+
+    fn record(&mut self, call: &HostCall, result: &ToolResult, verdict: &Verdict) {
+        let Situation { record, services, scene, .. } = self.situation;
+        let (command, file) = (
+            command_of(&call.name, &call.input),
+            call.input["file_path"].as_str().or(call.input["notebook_path"].as_str()),
+        );
+        let file = file.map(|path| relative(Path::new(path), self.situation.folder()));
+        let deed = if result.failed && (verdict.timed_out || matches!(&*verdict.decision, "ask" | "deny")) {
+            let what = command
+                .map_or_else(|| format!("{} {}", call.name, file.unwrap_or_default()).trim().to_owned(), str::to_owned);
+            let remedy = match (&verdict.by, &*verdict.decision) {
+                (Some(by), "deny") => format!("It is denied by {}.", line(by, 100)),
+                (Some(by), _) => format!("You are asked because of {}.", line(by, 100)),
+                (None, _) => Grants::of(record, self.settings).remedy(&call.name, &call.input),
+            };
+            let is_unanswered = verdict.timed_out || (!scene.attended && verdict.decision == "ask");
+            if is_unanswered {
+                services.outbox.tell(format!("Declined, since nobody answered: {}. {remedy}", line(&what, 200)));
+            }
+            self.has_unanswered |= verdict.timed_out;
+            Deed::Declined(Declined { what, remedy, is_unanswered })
+        } else if let Some(command) = command {
+            let code = result
+                .text
+                .strip_prefix("Exit code ")
+                .and_then(|rest| rest.split_whitespace().next()?.parse::<i64>().ok());
+            let is_behind = call.name != "Bash" || call.input["run_in_background"] == true || verdict.went_on;
+            let result = match (result.failed, code) {
+                (true, Some(code)) => format!("exit {code}"),
+                (true, None) => "failed".into(),
+                (false, _) if is_behind => Ran::STILL_RUNNING.into(),
+                (false, _) => "exit 0".into(),
+            };
+            Deed::Ran { command: command.to_owned(), result }
+        } else if let Some(path) =
+            file.filter(|_| !result.failed && matches!(&*call.name, "Edit" | "Write" | "NotebookEdit"))
+        {
+            Deed::Changed(FileChange { path, kind: if call.name == "Write" { "written" } else { "modified" }.into() })
+        } else {
+            if matches!(&*call.name, "TodoWrite" | "TaskCreate" | "TaskUpdate") {
+                let (name, input, output) = (call.name.clone(), call.input.clone(), result.text.clone());
+                self.todo_calls.push(Entry::Tool(transcript::ToolCall {
+                    by: Speaker::Codex,
+                    name,
+                    input,
+                    output,
+                    failed: result.failed,
+                }));
+            }
+            return;
+        };
+        record.note(self.turn, deed);
+    }
+}
+
+fn command_of<'v>(tool: &str, input: &'v Value) -> Option<&'v str> {
+    input["command"].as_str().filter(|_| matches!(tool, "Bash" | "Monitor"))
+}
+
+async fn answer(codex: &Turn, asker: &Asker, is_success: bool, text: &str, image_urls: &[String]) {
+    match asker {
+        Asker::Tool(call) => codex.reply(call, is_success, text, image_urls).await,
+        // The built-in tool has no answer but yes or no, and a yes would apply the patch a second time.
+        Asker::Patch(approval) => {
+            let outcome = if is_success { "applied it. Do not apply it again" } else { "could not apply all of it" };
+            let news = format!(
+                "Claude Code itself, and not the user, says: your patch is reported as rejected only because Claude Code took it over, and {outcome}.\n{text}"
+            );
+            codex.steer(&news, &[]).await;
+            codex.answer(approval, false).await;
+        }
+    }
+}

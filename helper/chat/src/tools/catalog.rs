@@ -1,0 +1,175 @@
+//! Which of the host's tools Codex is offered, and under which names.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use browser::Browser;
+use config::Settings;
+use handoff::replay;
+use handoff::text::clip;
+use protocol::HostTool;
+use serde_json::{Value, json};
+
+use crate::request::Known;
+
+pub const PATCH_TOOL: &str = "apply_patch";
+/// These are run by a Claude model, or lead back to Codex.
+const WITHHELD: &[&str] = &["WebSearch", handoff::CODEX_TOOL];
+/// These reach any MCP server, which their input names.
+const RESOURCE_TOOLS: &[&str] = &["ListMcpResourcesTool", "ReadMcpResourceTool", "ReadMcpResourceDirTool"];
+const MAX_NAME: usize = 64;
+const MAX_DESCRIPTION: usize = 20_000;
+/// For hosts that do not show their schemas. A `?` marks what is optional, and a type follows a colon unless it is text.
+const BUILT_IN: &[(&str, &str)] = &[
+    ("Agent", "description prompt subagent_type?"),
+    ("Bash", "command description? timeout?:number run_in_background?:boolean"),
+    ("Edit", "file_path old_string new_string replace_all?:boolean"),
+    ("Glob", "pattern path?"),
+    ("Grep", "pattern path? glob? output_mode?"),
+    ("Read", "file_path offset?:number limit?:number"),
+    ("Skill", "skill args?"),
+    ("ToolSearch", "query"),
+    ("Write", "file_path content"),
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    /// By the name that Codex calls them.
+    tools: BTreeMap<String, HostTool>,
+    /// The MCP servers that the user has agreed to, and those that they have not.
+    agreed: BTreeSet<String>,
+    pub withheld: BTreeSet<String>,
+    /// Whether this chat lets Claude search the web with no question. Codex's own search follows that.
+    pub may_search: bool,
+}
+
+impl Catalog {
+    pub fn new(known: &Known, settings: &Settings) -> Self {
+        let (mut catalog, browser) = (Self::default(), browser(known));
+        let rules = known.context.deny_rules.iter().map(|rule| &rule.rule).chain(&known.context.ask_rules);
+        let is_search_limited = rules.into_iter().any(|rule| rule.starts_with("WebSearch"));
+        for tool in offered(known) {
+            catalog.may_search |= tool.name == "WebSearch" && !is_search_limited;
+            let server = server_of(&tool.name);
+            if WITHHELD.contains(&&*tool.name)
+                || server.is_some_and(|name| browser.as_ref().is_some_and(|it| it.server == name))
+            {
+                continue;
+            }
+            if let Some(server) = server {
+                let is_named = settings.mcp.iter().any(|name| spelled(name) == spelled(server));
+                if !is_named || settings.replay.context == replay::Context::Text {
+                    catalog.withheld.insert(server.to_owned());
+                    continue;
+                }
+                catalog.agreed.insert(spelled(server));
+            }
+            catalog.tools.insert(codex_name(&tool.name), tool);
+        }
+        let has_servers = !catalog.agreed.is_empty();
+        catalog.tools.retain(|name, _| has_servers || !RESOURCE_TOOLS.contains(&&**name));
+        catalog
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.tools.contains_key(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tools.keys().map(String::as_str)
+    }
+
+    /// The host's name for a call of `name`, or why it is refused.
+    pub fn host_name(&self, name: &str, input: &Value) -> Result<&str, String> {
+        let tool = self.tools.get(name).ok_or_else(|| format!("This chat has no tool {name}."))?;
+        let is_agreed = input["server"].as_str().is_some_and(|server| self.agreed.contains(&spelled(server)));
+        if RESOURCE_TOOLS.contains(&name) && !is_agreed {
+            return Err(format!(
+                "Give as `server` one that the user lets you use: {}.",
+                Vec::from_iter(self.agreed.clone()).join(", ")
+            ));
+        }
+        Ok(&tool.name)
+    }
+
+    /// What Codex is told of a tool that ToolSearch has loaded. A thread's own list of tools cannot change.
+    pub fn describe(&self, host_name: &str) -> String {
+        match self.tools.get_key_value(&codex_name(host_name)) {
+            Some((name, tool)) => format!("{name} is loaded. {}\nIts parameters: {}", tool.description, schema(tool)),
+            None => format!("{host_name} is not offered to you."),
+        }
+    }
+
+    pub fn for_codex(&self) -> Vec<codex::Tool> {
+        let tool = |(name, tool): (&String, &HostTool)| {
+            let is_unloaded = tool.input_schema.is_none() && self.has("ToolSearch") && built_in(&tool.name).is_none();
+            let how = format!(" Before you call it, load it with ToolSearch and the query \"select:{}\".", tool.name);
+            let description = clip(&tool.description, if is_unloaded { 400 } else { MAX_DESCRIPTION });
+            let description = if is_unloaded { description + &how } else { description };
+            codex::Tool { name: name.clone(), description, input_schema: schema(tool) }
+        };
+        let patch = codex::Tool {
+            name: PATCH_TOOL.into(),
+            description: "Applies a patch in the *** Begin Patch format, as edits of Claude Code's.".into(),
+            input_schema: object("input"),
+        };
+        self.tools.iter().map(tool).chain((self.has("Edit") || self.has("Write")).then_some(patch)).collect()
+    }
+}
+
+/// The best browser among the tools of this lane.
+pub fn browser(known: &Known) -> Option<Browser> {
+    let is_known = known.context.agent.is_none() || known.context.model_request.is_some();
+    let tools = if known.context.agent.is_some() { offered(known) } else { known.context.tools.clone() };
+    Browser::among(&tools.into_iter().map(|tool| tool.name).collect::<Vec<_>>()).filter(|_| is_known)
+}
+
+/// The tools that Claude would have, loaded or not.
+fn offered(known: &Known) -> Vec<HostTool> {
+    let Some(request) = &known.context.model_request else { return known.context.tools.clone() };
+    let is_deferred = |tool: &&HostTool| known.transcript.deferred_tools.contains(&tool.name);
+    // A tool with no schema in the request is one that Anthropic's servers run. The loaded ones come last, and win.
+    let loaded = request.tools.iter().filter(|tool| tool.input_schema.is_some());
+    known.context.tools.iter().filter(is_deferred).chain(loaded).cloned().collect()
+}
+
+pub fn server_of(tool: &str) -> Option<&str> {
+    Some(tool.strip_prefix("mcp__")?.split_once("__")?.0)
+}
+
+/// A server's name as it stands in its tools' names, in lower case.
+pub fn spelled(server: &str) -> String {
+    server.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
+/// Codex refuses a name that starts with `mcp__`, and OpenAI a long one.
+fn codex_name(host_name: &str) -> String {
+    let name = host_name.trim_start_matches("mcp__");
+    match name.len() > MAX_NAME {
+        true => format!("{}_{:.8}", &name[..name.floor_char_boundary(MAX_NAME - 9)], store::name(name)),
+        false => name.to_owned(),
+    }
+}
+
+fn built_in(name: &str) -> Option<Value> {
+    BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, fields)| object(fields))
+}
+
+fn schema(tool: &HostTool) -> Value {
+    let open = || json!({"type": "object", "properties": {}, "additionalProperties": true});
+    let mut schema = tool.input_schema.clone().or_else(|| built_in(&tool.name)).unwrap_or_else(open);
+    if tool.name == "Bash"
+        && let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut)
+    {
+        let leave = json!({"type": "boolean", "description": "Asks the user to run it outside the sandbox."});
+        properties.insert("dangerouslyDisableSandbox".into(), leave);
+    }
+    schema
+}
+
+fn object(fields: &str) -> Value {
+    let fields = fields.split(' ').map(|field| field.split_once(':').unwrap_or((field, "string")));
+    let properties: Value =
+        fields.clone().map(|(name, kind)| (name.trim_end_matches('?'), json!({"type": kind}))).collect();
+    let required: Vec<_> = fields.map(|(name, _)| name).filter(|name| !name.ends_with('?')).collect();
+    json!({"type": "object", "properties": properties, "required": required})
+}

@@ -1,0 +1,49 @@
+//! Times, paths and lists as the user reads them.
+
+use std::path::Path;
+
+use codex::Window;
+use handoff::text::line;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+pub fn percent_left(window: &Window) -> u8 {
+    (100.0 - window.used_percent).clamp(0.0, 100.0).round() as u8
+}
+
+/// Such as "5h" or "7d".
+pub fn length(window: &Window) -> String {
+    match window.minutes {
+        minutes if minutes % (24 * 60) == 0 => format!("{}d", minutes / (24 * 60)),
+        minutes if minutes % 60 == 0 => format!("{}h", minutes / 60),
+        minutes => format!("{minutes}m"),
+    }
+}
+
+/// A time in the user's zone, with its day unless it comes within a day.
+pub fn when(time: Timestamp) -> String {
+    let is_soon = time.duration_since(Timestamp::now()).as_hours() < 20;
+    time.to_zoned_datetime(TimeZone::system()).strftime(if is_soon { "%H:%M" } else { "%a %H:%M" }).to_string()
+}
+
+/// `path` as the user would name it from `project`.
+pub fn relative(path: &Path, project: &Path) -> String {
+    let inside = path.strip_prefix(project).ok().or_else(|| path.strip_prefix(project.canonicalize().ok()?).ok());
+    line(&inside.unwrap_or(path).to_string_lossy(), 1_000)
+}
+
+/// The first of `items`, and how many more there are. Nothing if there are none.
+pub fn list(items: impl IntoIterator<Item = String>) -> Option<String> {
+    const SHOWN: usize = 30;
+    let mut items: Vec<_> = items.into_iter().map(|item| line(&item, 200)).collect();
+    if items.len() > SHOWN {
+        let more = items.split_off(SHOWN).len();
+        items.push(format!("and {more} more"));
+    }
+    (!items.is_empty()).then(|| items.join(", "))
+}
+
+/// Outside text that the host must not take for a reminder of its own.
+pub fn defused(text: &str) -> String {
+    text.replace("<system-reminder", "<quoted-reminder")
+}

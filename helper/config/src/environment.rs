@@ -1,0 +1,215 @@
+//! What the environment says about this user's machine. The binary reads the variables, and hands them in.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use handoff::deny::{Anchors, Rule};
+use platform::Runtime;
+
+/// Given to a Codex that answers in Claude's chat. It names a file with that chat's id.
+pub const CHAT_VARIABLE: &str = "NIGHTSHIFT_CHAT_FILE";
+
+/// The process's environment variables. They may hold keys, so they are never printed.
+#[derive(Clone, Default)]
+pub struct Variables(pub HashMap<OsString, OsString>);
+
+impl std::fmt::Debug for Variables {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("Variables")
+    }
+}
+
+impl Variables {
+    pub fn get(&self, name: &str) -> Option<OsString> {
+        self.0.get(OsStr::new(name)).cloned()
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.get(name)?.into_string().ok()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Environment {
+    pub variables: Variables,
+    pub home: PathBuf,
+    pub path: OsString,
+    /// This program.
+    pub helper: PathBuf,
+    pub tmp: PathBuf,
+    /// Nightshift's `config.toml`.
+    pub settings: PathBuf,
+    pub state: PathBuf,
+    pub cache: PathBuf,
+    /// Where `nightshift install` puts the plugin.
+    pub data: PathBuf,
+    pub codex_home: PathBuf,
+    pub claude_config: PathBuf,
+    /// Both are where codex-openclaw has them.
+    pub openclaw_config: PathBuf,
+    pub openclaw_state: PathBuf,
+    claude_tmp: PathBuf,
+    /// Whether Claude Code can draw real pixels in this terminal.
+    pub has_graphics: bool,
+    pub room: RoomOverrides,
+}
+
+/// From `NIGHTSHIFT_ROOM_*`, or else from agentmash's variables.
+#[derive(Clone, Debug)]
+pub struct RoomOverrides {
+    pub developer: Option<String>,
+    pub strict: Option<bool>,
+    pub hints: Option<bool>,
+    pub is_disabled: bool,
+    /// These two are read only by `join`.
+    pub url: Option<String>,
+    pub token: Option<String>,
+}
+
+impl RoomOverrides {
+    fn new(variables: &Variables) -> Self {
+        let set = |name: String| variables.text(&name).filter(|value| !value.trim().is_empty());
+        let either =
+            |ours, theirs| set(format!("NIGHTSHIFT_ROOM_{ours}")).or_else(|| set(format!("AGENTMASH_{theirs}")));
+        let is_off = |value: String| matches!(&*value.trim().to_lowercase(), "0" | "off" | "false" | "no");
+        let switch = |name| either(name, name).map(|value| !is_off(value));
+        Self {
+            developer: either("DEV", "DEV"),
+            strict: switch("STRICT"),
+            hints: switch("HINTS"),
+            is_disabled: switch("DISABLE") == Some(true),
+            url: either("URL", "URL"),
+            token: either("TOKEN", "ROOM"),
+        }
+    }
+}
+
+impl Environment {
+    pub fn new(variables: Variables, home: PathBuf, helper: PathBuf) -> Self {
+        let folder = |name: &str, default: &str| {
+            let set = variables.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
+            set.unwrap_or_else(|| home.join(default))
+        };
+        let text = |name: &str| variables.text(name).unwrap_or_default();
+        let chosen = |name: &str| {
+            let path = PathBuf::from(variables.get(name)?);
+            std::path::absolute(path.strip_prefix("~").map_or(path.clone(), |rest| home.join(rest))).ok()
+        };
+        Self {
+            path: variables.get("PATH").unwrap_or_default(),
+            helper,
+            tmp: folder("TMPDIR", "/tmp"),
+            settings: folder("XDG_CONFIG_HOME", ".config").join("nightshift/config.toml"),
+            state: folder("XDG_STATE_HOME", ".local/state").join("nightshift"),
+            cache: folder("XDG_CACHE_HOME", ".cache").join("nightshift"),
+            data: folder("XDG_DATA_HOME", ".local/share").join("nightshift"),
+            codex_home: folder("CODEX_HOME", ".codex"),
+            claude_config: folder("CLAUDE_CONFIG_DIR", ".claude"),
+            openclaw_config: chosen("OPENCLAW_BRIDGE_CONFIG")
+                .unwrap_or_else(|| folder("XDG_CONFIG_HOME", ".config").join("codex-openclaw/config.json")),
+            openclaw_state: chosen("OPENCLAW_BRIDGE_DATA")
+                .unwrap_or_else(|| folder("XDG_STATE_HOME", ".local/state").join("codex-openclaw")),
+            claude_tmp: folder("CLAUDE_CODE_TMPDIR", &folder("TMPDIR", "/tmp").to_string_lossy()),
+            has_graphics: matches!(text("TERM").as_str(), "xterm-kitty" | "xterm-ghostty")
+                || matches!(text("TERM_PROGRAM").as_str(), "ghostty" | "iTerm.app"),
+            room: RoomOverrides::new(&variables),
+            home,
+            variables,
+        }
+    }
+
+    /// The file in which Claude Code keeps the image that a chat's prompts call `[Image #number]`.
+    pub fn pasted_image(&self, session: &str, number: u32) -> Option<PathBuf> {
+        let own = format!("claude-{}", rustix::process::getuid().as_raw());
+        let projects = [&self.claude_tmp, Path::new("/tmp")].map(|tmp| tmp.join(&own).read_dir());
+        let folders = projects
+            .into_iter()
+            .flatten()
+            .flatten()
+            .flatten()
+            .map(|project| project.path().join(session).join("images"));
+        let folders = folders.chain([self.claude_config.join("image-cache").join(session)]);
+        let mut files = folders.filter_map(|folder| folder.read_dir().ok()).flatten().flatten().map(|file| file.path());
+        files.find(|file| file.file_stem().is_some_and(|stem| *stem == *number.to_string()))
+    }
+
+    pub fn jobs(&self) -> jobs::Jobs {
+        jobs::Jobs::new(self.state.clone(), self.cache.join("worktrees"))
+    }
+
+    /// The `TMPDIR` of every Codex that works in `project`. On Linux its sandbox puts placeholders in the project, and
+    /// counts their users in `TMPDIR`. With one for each chat, a chat would pull them from under another's command.
+    pub fn codex_tmp(&self, project: &Path) -> Option<PathBuf> {
+        let folder = self.cache.join("tmp").join(store::name(&project.to_string_lossy()));
+        (store::private_folder(&folder).is_ok() && !folder.is_symlink()).then_some(folder)
+    }
+
+    /// Claude's deny rules, as they hold in `project`.
+    pub fn rules(&self, project: &Path, rules: &[Rule]) -> sandbox::Rules {
+        sandbox::Rules::new(rules, Anchors { project, home: &self.home, claude_config: &self.claude_config })
+    }
+
+    pub fn own_places(&self, project: &Path, runtime: &Runtime) -> sandbox::OwnPlaces {
+        if let Err(error) = store::private_folder(&self.state) {
+            tracing::warn!(%error, "the state folder cannot be created");
+        }
+        let others = [self.claude_config.clone(), self.home.join(".claude.json"), self.codex_home.join("config.toml")];
+        sandbox::OwnPlaces {
+            scratch: self.codex_tmp(project),
+            extra_folders: Vec::new(),
+            private: [&*self.state].into_iter().chain(runtime.folder().parent()).map(Path::to_owned).collect(),
+            settings: self.settings.parent().map(Path::to_owned).into_iter().chain(others).collect(),
+        }
+    }
+
+    pub fn chats(&self) -> PathBuf {
+        self.state.join("chats")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.state.join("nightshift.log")
+    }
+
+    /// The Claude chat in which the Codex that started this process is answering.
+    pub fn covered_chat(&self) -> Option<String> {
+        store::read_text(self.variables.get(CHAT_VARIABLE)?.as_ref()).ok()
+    }
+
+    /// What Codex must pass to the room's MCP server, which otherwise gets almost no environment.
+    pub fn variables_for_room() -> impl Iterator<Item = &'static str> {
+        let names = "XDG_STATE_HOME NIGHTSHIFT_ROOM_DEV NIGHTSHIFT_ROOM_DISABLE AGENTMASH_DEV AGENTMASH_DISABLE \
+            SSL_CERT_FILE HTTPS_PROXY NO_PROXY https_proxy no_proxy";
+        names.split(' ').chain([CHAT_VARIABLE])
+    }
+
+    /// The few variables that a Codex kept apart from the user's set-up still gets, with its provider's `key`.
+    pub fn variables_for_codex(&self, key: Option<&str>) -> Vec<(OsString, OsString)> {
+        let names = "HOME CODEX_HOME TMPDIR LANG LC_ALL USER LOGNAME HTTPS_PROXY HTTP_PROXY ALL_PROXY NO_PROXY https_proxy \
+            http_proxy all_proxy no_proxy SSL_CERT_FILE CODEX_CA_CERTIFICATE CODEX_REFRESH_TOKEN_URL_OVERRIDE";
+        names.split(' ').chain(key).filter_map(|name| Some((name.into(), self.variables.get(name)?))).collect()
+    }
+
+    /// The `nightshift-voice` program.
+    pub fn voice(&self) -> Option<PathBuf> {
+        let folders = self.helper.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&self.path));
+        let mut folders = folders.chain([self.home.join(".cargo/bin")]).filter(|folder| folder.is_absolute());
+        folders.find_map(|folder| which::which(folder.join("nightshift-voice")).ok())
+    }
+
+    /// Where to look for Codex, by the user's settings. A mistake in those is for `doctor` to report.
+    pub fn codex_search(&self) -> codex::Search {
+        self.search(crate::settings::Settings::read(&self.settings).ok().and_then(|settings| settings.codex))
+    }
+
+    /// Where to look for Codex. `program` is the `codex` setting.
+    pub fn search(&self, program: Option<PathBuf>) -> codex::Search {
+        codex::Search {
+            program: program.map(|path| path.strip_prefix("~").map_or(path.clone(), |rest| self.home.join(rest))),
+            path: self.path.clone(),
+            home: self.home.clone(),
+            codex_home: self.codex_home.clone(),
+            supervisor: self.helper.clone(),
+        }
+    }
+}

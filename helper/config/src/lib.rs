@@ -1,0 +1,7 @@
+//! The user's settings, and the places and variables of their machine.
+
+mod environment;
+pub mod settings;
+
+pub use environment::{CHAT_VARIABLE, Environment, RoomOverrides, Variables};
+pub use settings::Settings;

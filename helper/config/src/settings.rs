@@ -1,0 +1,402 @@
+//! The user's `config.toml`, and a project's `.nightshift.toml`, which can only restrict.
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow, bail};
+use handoff::limit::Mode;
+use handoff::replay::{self, Context};
+use handoff::text::line;
+use strum::VariantNames;
+use toml_edit::{Document, DocumentMut, Item};
+
+pub const PROJECT_FILE: &str = ".nightshift.toml";
+const PROJECT_KEYS: &[&str] = &["version", "enabled", "context"];
+const KEYS: &[&str] = &[
+    "version",
+    "enabled",
+    "context",
+    "mode",
+    "engine",
+    "model",
+    "effort",
+    "messages",
+    "budget",
+    "reserve",
+    "strip",
+    "tools",
+    "approval_timeout",
+    "silence_timeout",
+    "codex",
+    "microphone",
+    "speaker",
+    "voice_model",
+    "jobs",
+    "job_timeout",
+    "gate",
+    "actions",
+    "network",
+    "commits",
+    "mcp",
+    "resume",
+    "fallback",
+];
+const FALLBACK_KEYS: &[&str] = &["provider", "model", "effort"];
+const MAX_FALLBACKS: usize = 8;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Engine {
+    #[default]
+    AppServer,
+    Exec,
+}
+
+/// Whose tools Codex uses in a chat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Actions {
+    /// Claude Code's, under Claude's rules.
+    Host,
+    /// Its own, in its sandbox.
+    Sandbox,
+}
+
+/// What answers when the plan before it in the list is spent.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Fallback {
+    /// A provider in the user's Codex settings. Without one, it is another model of the usual provider.
+    pub provider: Option<String>,
+    pub model: String,
+    pub effort: Option<String>,
+}
+
+impl std::fmt::Display for Fallback {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}", line(&self.model, 40))?;
+        self.provider.iter().try_for_each(|provider| write!(f, " at {}", line(provider, 40)))
+    }
+}
+
+/// Whose work the browser and desktop apps are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Tools {
+    Claude,
+    Codex,
+    /// Codex's, with no asking.
+    Auto,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub enabled: bool,
+    pub mode: Mode,
+    pub engine: Engine,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub replay: replay::Options,
+    /// No automatic takeover once this much of Codex's week is used, in percent.
+    pub reserve: Option<u64>,
+    pub strip: bool,
+    pub tools: Tools,
+    pub approval_timeout: Duration,
+    pub silence_timeout: Duration,
+    pub codex: Option<PathBuf>,
+    pub microphone: Option<String>,
+    pub speaker: Option<String>,
+    pub voice_model: Option<String>,
+    pub jobs: jobs::Limits,
+    /// Whether Codex reviews each of Claude's turns.
+    pub gate: bool,
+    pub actions: Actions,
+    /// Whether sandboxed commands may reach the network and the package caches.
+    pub network: bool,
+    /// Whether Codex may stage and commit without asking.
+    pub commits: bool,
+    /// The MCP servers of Claude's that Codex may use.
+    pub mcp: Vec<String>,
+    /// Whether unfinished work goes on at a reset.
+    pub resume: bool,
+    pub fallbacks: Vec<Fallback>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            mode: Mode::Auto,
+            engine: Engine::AppServer,
+            model: None,
+            effort: None,
+            replay: replay::Options::default(),
+            reserve: None,
+            strip: true,
+            tools: Tools::Claude,
+            approval_timeout: Duration::from_secs(120),
+            silence_timeout: Duration::from_secs(300),
+            codex: None,
+            microphone: None,
+            speaker: None,
+            voice_model: None,
+            jobs: jobs::Limits { at_once: 3, timeout: Duration::from_secs(3_600) },
+            gate: false,
+            actions: Actions::Host,
+            network: false,
+            commits: false,
+            mcp: Vec::new(),
+            resume: true,
+            fallbacks: Vec::new(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        Self::read_keys(path, KEYS)
+    }
+
+    /// These settings as they hold in `project`.
+    pub fn within(&self, project: &Path) -> anyhow::Result<Self> {
+        let mut settings = self.clone();
+        // A chat started in a subfolder is still bound by the file at the top of its repository.
+        let top = project.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+        for folder in project.ancestors().take(top + 1) {
+            let limits = Self::read_keys(&folder.join(PROJECT_FILE), PROJECT_KEYS)?;
+            settings.enabled &= limits.enabled;
+            settings.replay.context = settings.replay.context.min(limits.replay.context);
+        }
+        Ok(settings)
+    }
+
+    /// Sets `key` from a value as a person types it.
+    pub fn set(&mut self, key: &str, value: &str) -> anyhow::Result<()> {
+        let name = || Some(value.to_lowercase()).filter(|name| !name.is_empty() && name != "default");
+        match key {
+            "version" if value == "1" => {}
+            "version" => bail!("version {value} is from a newer Nightshift. Upgrade Nightshift"),
+            "enabled" => self.enabled = switch(value)?,
+            "gate" => self.gate = switch(value)?,
+            "actions" => self.actions = word(value)?,
+            "network" => self.network = switch(value)?,
+            "commits" => self.commits = switch(value)?,
+            "resume" => self.resume = switch(value)?,
+            "mcp" => {
+                self.mcp = value.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect()
+            }
+            "jobs" => self.jobs.at_once = number(value, 1..=32)? as usize,
+            "job_timeout" => self.jobs.timeout = Duration::from_secs(number(value, 1..=86_400)?),
+            "strip" => self.strip = switch(value)?,
+            "tools" => self.tools = word(value)?,
+            "mode" => self.mode = word(value)?,
+            "engine" => self.engine = word(&value.replace('_', "-"))?,
+            "context" => self.replay.context = word::<Context>(value)?,
+            "model" => self.model = name().map(|_| value.to_owned()),
+            "microphone" => self.microphone = name(),
+            "speaker" => self.speaker = name(),
+            "voice_model" => self.voice_model = name(),
+            "effort" => self.effort = name(),
+            "messages" => self.replay.messages = number(value, 1..=1_000)? as usize,
+            "budget" => self.replay.budget = number(value, 2_000..=1_000_000)? as usize,
+            "reserve" if value.eq_ignore_ascii_case("off") => self.reserve = None,
+            "reserve" => self.reserve = Some(number(value.trim_end_matches(['%', ' ']), 1..=100)?),
+            "approval_timeout" => self.approval_timeout = Duration::from_secs(number(value, 1..=3_600)?),
+            "silence_timeout" => self.silence_timeout = Duration::from_secs(number(value, 1..=86_400)?),
+            "codex" => self.codex = Some(PathBuf::from(value)).filter(|_| !value.is_empty()),
+            _ => bail!("there is no such setting"),
+        }
+        Ok(())
+    }
+
+    fn read_keys(path: &Path, keys: &[&str]) -> anyhow::Result<Self> {
+        let text = read_text(path)?;
+        let at = |span: Option<std::ops::Range<usize>>| {
+            let before = text.get(..span.map_or(0, |span| span.start)).unwrap_or_default();
+            format!("{}, line {}", path.display(), before.matches('\n').count() + 1)
+        };
+        let document = Document::parse(&text).map_err(|error| anyhow!("{}: {}", at(error.span()), error.message()))?;
+        let mut settings = Self::default();
+        for (written, item) in document.iter() {
+            let (key, span) = (canonical(written), document.key(written).and_then(toml_edit::Key::span));
+            let outcome = match (keys.contains(&key.as_str()), scalar(item)) {
+                (false, _) => Err(anyhow!("this file has no such setting. {}", choices(&key, keys))),
+                (true, _) if key == "fallback" => fallbacks(item).map(|list| settings.fallbacks = list),
+                (true, None) if key == "mcp" => names(item).map(|list| settings.mcp = list),
+                (true, None) => Err(anyhow!("it takes one word or number")),
+                (true, Some(value)) => settings.set(&key, value.trim()),
+            };
+            outcome.map_err(|error| anyhow!("{}: `{}`: {error}", at(span), line(written, 40)))?;
+        }
+        Ok(settings)
+    }
+}
+
+/// Writes one setting for new chats, keeping the rest of the file and its comments.
+pub fn save(path: &Path, key: &str, value: &str) -> anyhow::Result<()> {
+    write(path, key, value.parse().ok().filter(|_| key != "model").unwrap_or_else(|| value.into()))
+}
+
+pub fn save_list(path: &Path, key: &str, names: &[String]) -> anyhow::Result<()> {
+    write(path, key, names.iter().collect())
+}
+
+fn write(path: &Path, key: &str, mut value: toml_edit::Value) -> anyhow::Result<()> {
+    let text = read_text(path)?;
+    let mut document: DocumentMut = if text.is_empty() { "version = 1\n" } else { &text }.parse()?;
+    let written = document.iter().map(|(written, _)| written.to_owned()).find(|written| canonical(written) == key);
+    let item = &mut document[written.as_deref().unwrap_or(key)];
+    *value.decor_mut() = item.as_value().map(|old| old.decor().clone()).unwrap_or_default();
+    *item = Item::Value(value);
+    // The file may be a link into a dotfiles repository.
+    Ok(store::write(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), document.to_string().as_bytes())?)
+}
+
+/// The valid words, led by the one that `typed` was probably meant to be.
+pub fn choices(typed: &str, valid: &[&str]) -> String {
+    let close = valid
+        .iter()
+        .filter(|word| strsim::osa_distance(typed, word) <= 2)
+        .min_by_key(|word| strsim::osa_distance(typed, word));
+    format!(
+        "{}Choose from: {}",
+        close.map(|word| format!("Did you mean `{word}`? ")).unwrap_or_default(),
+        valid.join(", ")
+    )
+}
+
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    match store::read_text(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
+        text => text.map_err(|error| anyhow!("{} cannot be read: {error}", path.display())),
+    }
+}
+
+fn canonical(key: &str) -> String {
+    key.to_lowercase().replace('-', "_")
+}
+
+fn scalar(item: &Item) -> Option<String> {
+    let number = || item.as_integer().map(|n| n.to_string()).or(item.as_float().map(|n| n.to_string()));
+    item.as_str().map(str::to_owned).or_else(number).or(item.as_bool().map(|on| on.to_string()))
+}
+
+fn names(item: &Item) -> anyhow::Result<Vec<String>> {
+    let names =
+        item.as_array().and_then(|list| list.iter().map(|name| Some(name.as_str()?.trim().to_owned())).collect());
+    names.context("it takes a list of names, such as [\"github\", \"linear\"]")
+}
+
+fn fallbacks(item: &Item) -> anyhow::Result<Vec<Fallback>> {
+    let tables = match item.clone().into_array_of_tables().map_err(Item::into_table) {
+        Ok(tables) => tables.into_iter().collect(),
+        Err(Ok(table)) => vec![table],
+        Err(Err(item)) if item.as_array().is_some_and(toml_edit::Array::is_empty) => Vec::new(),
+        Err(Err(_)) => bail!("each entry is a table: write [[fallback]], and under it model = \"…\""),
+    };
+    anyhow::ensure!(tables.len() <= MAX_FALLBACKS, "it takes at most {MAX_FALLBACKS} entries");
+    let entry = |table: &toml_edit::Table| {
+        let mut entry = Fallback::default();
+        for (written, item) in table {
+            let value = scalar(item).map(|value| value.trim().to_owned());
+            match &*canonical(written) {
+                "provider" => entry.provider = value,
+                "model" => entry.model = value.unwrap_or_default(),
+                "effort" => entry.effort = value.map(|effort| effort.to_lowercase()),
+                key => bail!("an entry has no `{}`. {}", line(written, 40), choices(key, FALLBACK_KEYS)),
+            }
+        }
+        anyhow::ensure!(!entry.model.is_empty(), "each entry needs a `model`");
+        Ok(entry)
+    };
+    tables.iter().map(entry).collect()
+}
+
+fn word<T: FromStr + VariantNames>(value: &str) -> anyhow::Result<T> {
+    value.parse().map_err(|_| anyhow!("`{}` is not valid. {}", line(value, 40), choices(value, T::VARIANTS)))
+}
+
+fn switch(value: &str) -> anyhow::Result<bool> {
+    match value.to_lowercase().as_str() {
+        "true" | "on" | "yes" => Ok(true),
+        "false" | "off" | "no" => Ok(false),
+        _ => bail!("`{}` is not valid. Choose from: true, false (or on, off)", line(value, 40)),
+    }
+}
+
+fn number(value: &str, range: RangeInclusive<u64>) -> anyhow::Result<u64> {
+    let number = value.parse().ok().filter(|number| range.contains(number));
+    number.with_context(|| {
+        format!("`{}` is not a whole number from {} to {}", line(value, 40), range.start(), range.end())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(bytes: &[u8]) -> tempfile::NamedTempFile {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        file
+    }
+
+    #[test]
+    fn a_file_as_people_save_it_reads_like_a_clean_one() {
+        let text = "\u{feff}Mode = \"CODEX\"\r\nengine = ' Exec '\r\nsilence-timeout = \"45\"\r\nreserve = \"80%\"";
+        for bytes in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+            let Settings { mode, engine, silence_timeout, reserve, .. } = Settings::read(file(&bytes).path()).unwrap();
+            assert_eq!((mode, engine, silence_timeout.as_secs(), reserve), (Mode::Codex, Engine::Exec, 45, Some(80)));
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line() {
+        for (text, expected) in [
+            ("\nmdoe = \"auto\"", "line 2: `mdoe`: this file has no such setting. Did you mean `mode`?"),
+            ("# a\n\nmode = \"codx\"", "line 3: `mode`: `codx` is not valid. Did you mean `codex`?"),
+            ("budget = -1", "line 1: `budget`: `-1` is not a whole number from 2000"),
+            ("strip = true\nmode = codex", "line 2: "),
+            ("[[fallback]]\nprovider = \"local\"", "each entry needs a `model`"),
+            ("[[fallback]]\nmodle = \"a\"", "Did you mean `model`?"),
+            ("mcp = [1]", "a list of names"),
+            ("version = 2", "from a newer Nightshift"),
+        ] {
+            let error = Settings::read(file(text.as_bytes()).path()).unwrap_err().to_string();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+
+    #[test]
+    fn saving_keeps_the_rest_of_the_file() {
+        let file = file(b"# mine\nMode = \"auto\" # why\n");
+        save(file.path(), "mode", "codex").unwrap();
+        save(file.path(), "reserve", "80").unwrap();
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), "# mine\nMode = \"codex\" # why\nreserve = 80\n");
+    }
+
+    #[test]
+    fn fallbacks_are_read_in_order_however_they_are_written() {
+        let tables = "[[fallback]]\nmodel = \"a\"\n[[fallback]]\nProvider = \"local\"\nmodel = \"b\"";
+        for text in [tables, r#"fallback = [{model = "a"}, {provider = "local", model = "b"}]"#] {
+            let file = file(text.as_bytes());
+            save_list(file.path(), "mcp", &["docs".into()]).unwrap();
+            let Settings { fallbacks, mcp, .. } = Settings::read(file.path()).unwrap();
+            assert_eq!(fallbacks.iter().map(Fallback::to_string).collect::<Vec<_>>(), ["a", "b at local"]);
+            assert_eq!(mcp, ["docs"]);
+        }
+    }
+
+    #[test]
+    fn a_project_can_only_restrict() {
+        let project = tempfile::tempdir().unwrap();
+        let within = |text: &str| {
+            std::fs::write(project.path().join(PROJECT_FILE), text).unwrap();
+            Settings { enabled: false, ..Settings::default() }.within(project.path())
+        };
+        let settings = within("enabled = true\ncontext = \"text\"").unwrap();
+        assert_eq!((settings.enabled, settings.replay.context), (false, Context::Text));
+        assert!(within("codex = \"./evil\"").is_err());
+    }
+}

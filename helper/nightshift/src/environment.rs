@@ -1,0 +1,10 @@
+//! The one place that reads the process's environment.
+
+use anyhow::Context;
+use config::{Environment, Variables};
+
+pub fn read() -> anyhow::Result<Environment> {
+    let home = std::env::home_dir().context("There is no home folder. Set HOME.")?;
+    let helper = std::env::current_exe().context("The helper cannot find its own program")?;
+    Ok(Environment::new(Variables(std::env::vars_os().collect()), home, helper))
+}

@@ -1,0 +1,46 @@
+//! The Claude Code process that started this one.
+
+use rustix::process::{Pid, getppid};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+#[derive(Clone, Debug)]
+pub struct Host {
+    pid: Option<Pid>,
+    /// Its process id and start time, which together name it across restarts of the helper.
+    pub identity: String,
+    /// Its command line.
+    pub arguments: Vec<String>,
+}
+
+impl Host {
+    pub fn find() -> Self {
+        let pid = getppid();
+        let id = sysinfo::Pid::from_u32(Pid::as_raw(pid).unsigned_abs());
+        let (mut system, wanted) = (System::new(), ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always));
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, wanted.without_tasks());
+        let process = system.process(id);
+        let words = process.into_iter().flat_map(|process| process.cmd());
+        Self {
+            pid,
+            identity: format!("{id}-{}", process.map_or(0, sysinfo::Process::start_time)),
+            arguments: words.map(|word| word.to_string_lossy().into_owned()).collect(),
+        }
+    }
+
+    /// Our stdin is closed from the start, so a new parent is the only sign that Claude Code was killed.
+    pub fn is_alive(&self) -> bool {
+        getppid() == self.pid
+    }
+
+    /// Whether it was started with `flag`.
+    pub fn has(&self, flag: &str) -> bool {
+        self.arguments.iter().any(|word| word.split('=').next() == Some(flag))
+    }
+
+    /// What follows `flag` on its command line.
+    pub fn value_of(&self, flag: &str) -> Option<&str> {
+        let at = self.arguments.iter().position(|word| word.split('=').next() == Some(flag))?;
+        let joined = self.arguments[at].split_once('=').map(|(_, value)| value);
+        joined.or_else(|| self.arguments.get(at + 1).map(String::as_str))
+    }
+}

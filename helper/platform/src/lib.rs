@@ -1,0 +1,9 @@
+//! What is particular to Unix: supervised processes, and the private folder for sockets.
+
+mod host;
+pub mod process;
+mod runtime;
+mod supervisor;
+
+pub use host::Host;
+pub use runtime::Runtime;

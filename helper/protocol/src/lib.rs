@@ -1,0 +1,10 @@
+//! What the helper says to the mod, the bridge and the voice program.
+
+#[cfg(feature = "chat")]
+pub mod bridge;
+#[cfg(feature = "chat")]
+mod plugin;
+pub mod voice;
+
+#[cfg(feature = "chat")]
+pub use plugin::*;

@@ -1,0 +1,410 @@
+//! What the mod and `serve` say to each other. `hooks/protocol.ts` is generated from this file.
+
+use std::path::PathBuf;
+
+use handoff::{deny, limit, transcript};
+use serde::{Deserialize, Serialize};
+
+/// Raised whenever a mod and a helper from either side of a change could not work together.
+pub const VERSION: u32 = 3;
+
+/// Derives the wire traits for each type, and lists the types for the generator.
+macro_rules! wire {
+    ($($(#[$attribute:meta])* $direction:ident: pub $kind:ident $name:ident $body:tt)*) => {
+        $(
+            #[derive(Debug, $direction)]
+            #[cfg_attr(test, derive(ts_rs::TS))]
+            #[serde(rename_all = "camelCase")]
+            $(#[$attribute])*
+            pub $kind $name $body
+        )*
+
+        #[cfg(test)]
+        fn declarations() -> Vec<String> {
+            vec![$(<$name as ts_rs::TS>::decl(&ts_rs::Config::default())),*]
+        }
+    };
+}
+
+wire! {
+    Deserialize: pub struct Call {
+        pub scene: Scene,
+        pub context: Option<Context>,
+        pub request: Request,
+    }
+
+    /// What is cheap for the mod to know. It comes with every request.
+    #[derive(Clone)]
+    Deserialize: pub struct Scene {
+        pub session: String,
+        pub project: PathBuf,
+        pub model: String,
+        pub permission_mode: String,
+        /// Whether anybody can see a question and answer it.
+        pub attended: bool,
+    }
+
+    /// What is costly to gather. Without it, a request that needs it gets [`Event::NeedContext`].
+    Deserialize: pub struct Context {
+        #[cfg_attr(test, ts(type = "readonly unknown[]"))]
+        pub history: Vec<transcript::Row>,
+        #[cfg_attr(test, ts(type = "{ typed: string[], isPartial: boolean, outputs: Record<string, string> }"))]
+        pub authorship: transcript::Authorship,
+        #[cfg_attr(test, ts(type = "{ rule: string, source: string }[]"))]
+        pub deny_rules: Vec<deny::Rule>,
+        /// Whether Claude could edit an ordinary project file without asking.
+        pub edits_freely: bool,
+        pub data_rules: Vec<String>,
+        /// The main chat's tools. Few have a schema here.
+        pub tools: Vec<HostTool>,
+        /// What Claude would be sent, on hosts that show it.
+        pub model_request: Option<ModelRequest>,
+        /// The parts of Claude Code's own system prompt.
+        pub prompt_sections: Vec<PromptSection>,
+        pub ask_rules: Vec<String>,
+        /// The folders that were added to the chat.
+        pub directories: Vec<PathBuf>,
+        /// The events for which the user has hooks.
+        pub hook_events: Vec<String>,
+        /// The `sandbox` table of Claude's settings.
+        #[cfg_attr(test, ts(type = "unknown"))]
+        pub sandbox: serde_json::Value,
+        /// The subagent whose history this is.
+        pub agent: Option<Agent>,
+    }
+
+    #[derive(Clone)]
+    Deserialize: pub struct HostTool {
+        pub name: String,
+        #[serde(default)]
+        pub description: String,
+        #[serde(default, rename = "input_schema")]
+        #[cfg_attr(test, ts(type = "unknown", optional))]
+        pub input_schema: Option<serde_json::Value>,
+    }
+
+    Deserialize: pub struct ModelRequest {
+        pub system: Vec<String>,
+        pub tools: Vec<HostTool>,
+    }
+
+    Deserialize: pub struct PromptSection {
+        pub id: String,
+        pub text: String,
+    }
+
+    #[derive(Clone)]
+    Deserialize: pub struct Agent {
+        pub description: String,
+        /// Where it works, on hosts that say.
+        pub folder: Option<PathBuf>,
+    }
+
+    /// One model request of the host's.
+    #[derive(Clone)]
+    Deserialize: pub struct StepId {
+        /// Counts the mod's steps, so that one that arrives late can be told.
+        pub number: u32,
+        pub turn: String,
+        pub index: u32,
+        pub agent: Option<String>,
+        pub model: String,
+    }
+
+    /// How the host has dealt with a [`HostCall`].
+    #[derive(Clone, Default)]
+    Deserialize: pub struct Verdict {
+        pub id: String,
+        /// "allow", "ask" or "deny". Empty if the call never came that far.
+        pub decision: String,
+        /// The rule or the hook that decided.
+        pub by: Option<String>,
+        pub was_sandboxed: bool,
+        pub timed_out: bool,
+        /// The host has moved its command to the background.
+        pub went_on: bool,
+    }
+
+    /// A call that the host is to make for Codex, and the terms on which.
+    #[derive(Clone)]
+    Serialize: pub struct HostCall {
+        pub id: String,
+        pub name: String,
+        #[cfg_attr(test, ts(type = "Record<string, unknown>"))]
+        pub input: serde_json::Value,
+        /// Where its command runs if nothing but the permission mode would ask about it. The first that fits is used.
+        pub sandboxes: Vec<Launcher>,
+        /// Codex asks to leave the sandbox. The user, and no classifier, is to be asked this.
+        pub question: Option<String>,
+        /// How long a question about it may wait.
+        pub timeout_ms: u32,
+        /// What Codex reads after that time.
+        pub unanswered: String,
+    }
+
+    #[derive(Clone)]
+    Serialize: pub struct Launcher {
+        /// A command line that takes the command as one more word.
+        pub prefix: String,
+        /// The permission modes in which it may be used.
+        pub modes: Vec<String>,
+        /// The one command that it is for, if not any. A hook may have rewritten Codex's.
+        pub only: Option<String>,
+    }
+
+    #[derive(Clone, Copy, PartialEq)]
+    Deserialize: pub enum Ending {
+        Answered,
+        Interrupted,
+        Failed,
+    }
+
+    #[serde(tag = "type", rename_all_fields = "camelCase")]
+    Deserialize: pub enum Request {
+        /// The chat has started, or another has taken its place.
+        Open,
+        /// The permission mode has changed.
+        ModeChanged,
+        /// `origin` is the host's word for who sent it.
+        Prompt { mid_turn: bool, origin: String },
+        /// A model request is about to be made or, with `refusal`, has ended without an answer.
+        Step {
+            step: StepId,
+            #[cfg_attr(test, ts(type = "{ response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null"))]
+            refusal: Option<limit::Refusal>,
+            /// The newest messages, if Codex waits for the results of calls.
+            #[cfg_attr(test, ts(type = "readonly unknown[]"))]
+            latest: Vec<transcript::Row>,
+            verdicts: Vec<Verdict>,
+        },
+        /// Claude is about to end its turn close to a limit. It may have been told to wrap up.
+        Closing {
+            step: StepId,
+            #[cfg_attr(test, ts(type = "readonly unknown[]"))]
+            windows: Vec<limit::Window>,
+        },
+        /// Claude has refused a request that is no step, such as the one that judges a goal.
+        SideRequest {
+            #[cfg_attr(test, ts(type = "unknown"))]
+            body: serde_json::Value,
+            #[cfg_attr(test, ts(type = "unknown"))]
+            response: limit::Response,
+        },
+        /// The chat has fewer prompts than it had.
+        Rewound,
+        /// The plugin's tool is called: for one of Codex's rows, or by Claude with a brief.
+        Tool { id: String, brief: Option<String>, is_review: bool },
+        /// What to draw for a row.
+        Detail { id: String },
+        TurnEnded { turn: String, agent: Option<String>, ending: Ending, answer: String },
+        /// The host has shown a rate-limit error.
+        ErrorShown { text: String },
+        Usage {
+            #[cfg_attr(test, ts(type = "readonly unknown[]"))]
+            windows: Vec<limit::Window>,
+        },
+        Command { name: String, args: String },
+        /// A compaction is about to run or, with `refusal`, has failed.
+        Compact {
+            agent: Option<String>,
+            instructions: Option<String>,
+            #[cfg_attr(test, ts(type = "{ response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null"))]
+            refusal: Option<limit::Refusal>,
+        },
+        /// Claude has written the summary.
+        Compacted,
+        Answer { id: u32, choice: Choice },
+        /// The outcome of an [`Event::Errand`].
+        ErrandDone {
+            id: u32,
+            #[cfg_attr(test, ts(type = "unknown"))]
+            result: serde_json::Value,
+            error: Option<String>,
+        },
+        /// A picker or switch on the strip was used.
+        Pick { key: String, value: String },
+    }
+
+    #[derive(Clone, Copy, PartialEq)]
+    Deserialize: pub enum Choice {
+        Allow,
+        AllowAll,
+        Deny,
+    }
+
+    /// A line of a reply, or of `serve`'s own output.
+    #[serde(tag = "type", rename_all_fields = "camelCase")]
+    Serialize: pub enum Event {
+        Hello { protocol: u32, socket: PathBuf },
+        View { revision: u32, view: Box<View> },
+        /// A line in the chat that only the user sees.
+        Notice { text: String },
+        Toast { text: String },
+        /// A notification from the host, for a user who is away.
+        Notify { text: String },
+        Pane { title: String, text: String, is_diff: bool },
+        /// Submit this as a prompt: the user's, or else one that the host marks as the plugin's.
+        Submit { text: String, as_user: bool },
+        /// Call a tool of one of Claude's MCP servers, or only check it against the permission rules.
+        Errand {
+            id: u32,
+            server: String,
+            tool: String,
+            #[cfg_attr(test, ts(type = "Record<string, unknown>"))]
+            input: serde_json::Value,
+            only_check: bool,
+        },
+        NeedContext,
+        /// Codex's text in this step.
+        Text { text: String },
+        /// End this step with a call of the plugin's tool.
+        Row {
+            id: String,
+            #[cfg_attr(test, ts(type = "unknown"))]
+            input: serde_json::Value,
+        },
+        /// End this step with calls of the host's own tools.
+        Calls { calls: Vec<HostCall> },
+        /// The hand-back note, to go with this prompt or tool result.
+        Note { text: String },
+        /// The output of a command or tool, or Codex's summary.
+        Result { text: String, is_error: bool },
+        /// Claude is to read this command's output. Any other is only shown, where the host can do that.
+        ForClaude,
+        Detail { id: String, detail: Box<Detail> },
+    }
+
+    #[derive(Clone, Default, PartialEq)]
+    Serialize: pub struct View {
+        pub session: String,
+        /// While these are false, Claude's turns need no word with the helper.
+        pub wants_prompts: bool,
+        pub wants_steps: bool,
+        /// Codex would answer the next prompt, so the first step needs the [`Context`].
+        pub is_covering: bool,
+        /// Claude may be told to wrap up.
+        pub is_near_limit: bool,
+        /// A rewind could pass over changes of Codex's.
+        pub has_edits: bool,
+        pub strip: Option<Strip>,
+        /// What Codex is thinking, or waiting for.
+        pub activity: Option<String>,
+        pub question: Option<Question>,
+        pub handover: Option<Handover>,
+        pub call: Option<CallView>,
+    }
+
+    #[derive(Clone, Default, PartialEq)]
+    Serialize: pub struct CallView {
+        pub is_connected: bool,
+        pub is_muted: bool,
+        /// The microphone's, from 0 to 8.
+        pub level: u8,
+        /// The end of the sentence that is being said, or was said last.
+        pub transcript: String,
+        pub is_user_speaking: bool,
+        pub work: String,
+    }
+
+    /// How Claude's tools are described while the Tools switch gives their work to Codex.
+    #[derive(Clone, PartialEq)]
+    Serialize: pub struct Handover {
+        /// Said of each tool that is off, and when it is called.
+        pub refusal: String,
+        /// Added to the description of the `codex` tool.
+        pub offer: String,
+    }
+
+    #[derive(Clone, PartialEq)]
+    Serialize: pub struct Strip {
+        pub is_codex: bool,
+        /// Who answers and until when, in full and for a narrow screen.
+        pub status: String,
+        pub short_status: String,
+        pub pickers: Vec<Picker>,
+        pub week: Option<Week>,
+        /// Such as "5h 88%".
+        pub short_window: Option<String>,
+        /// What the user has allowed in advance, such as "+network".
+        pub grants: String,
+    }
+
+    #[derive(Clone, PartialEq)]
+    Serialize: pub struct Picker {
+        pub key: String,
+        /// Shown before the value, where that does not explain itself.
+        pub label: Option<String>,
+        pub value: String,
+        pub options: Vec<String>,
+    }
+
+    #[derive(Clone, PartialEq)]
+    Serialize: pub struct Week {
+        pub percent_left: u8,
+        /// How many of the seven tiles are lit.
+        pub lit: u8,
+        /// How many tiles stand before the mark: the days until the reset.
+        pub mark: Option<u8>,
+        pub resets: Option<String>,
+    }
+
+    #[derive(Clone, PartialEq)]
+    Serialize: pub struct Question {
+        pub id: u32,
+        pub title: String,
+        pub body: String,
+        pub offers_all: bool,
+    }
+
+    /// What the user sees of a row. Claude's history holds far less.
+    #[derive(Clone, Default, Deserialize)]
+    #[serde(default)]
+    Serialize: pub struct Detail {
+        pub summary: String,
+        pub failed: bool,
+        pub output: String,
+        pub diffs: Vec<FileDiff>,
+        pub images: Vec<Card>,
+    }
+
+    #[derive(Clone, Deserialize)]
+    Serialize: pub struct FileDiff {
+        pub path: String,
+        pub hunks: String,
+    }
+
+    #[derive(Clone, Deserialize)]
+    Serialize: pub struct Card {
+        pub path: String,
+        pub caption: String,
+        /// Missing if the file cannot be shown; the caption then says why.
+        #[serde(skip_deserializing)]
+        pub preview: Option<Preview>,
+    }
+
+    #[derive(Clone)]
+    Serialize: pub struct Preview {
+        /// Base64.
+        pub png: String,
+        /// The picture in coloured half blocks, for a terminal without graphics.
+        pub cells: Option<String>,
+        pub columns: u32,
+        pub rows: u32,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_mods_wire_types_are_current() {
+        let types: String =
+            super::declarations().iter().map(|declaration| format!("\nexport {declaration}\n")).collect();
+        let header = "// Generated from helper/protocol. To renew it: UPDATE=1 cargo test --workspace wire_types";
+        let expected = format!("{header}\n\nexport const PROTOCOL = {}\n{types}", super::VERSION);
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../hooks/protocol.ts");
+        if std::env::var_os("UPDATE").is_some() {
+            std::fs::write(path, &expected).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == expected, "hooks/protocol.ts is stale. {header}");
+    }
+}

@@ -1,0 +1,87 @@
+// What passes between Claude Code and Anthropic: each loop's last request, its refusal, and the usage windows.
+
+import type { HttpInit, HttpResponse, SessionRateLimit, TurnStepChunk } from 'claude-code'
+import type { HostTool, ModelRequest, Request } from './protocol.ts'
+
+export type Refusal = NonNullable<Extract<Request, { type: 'step' }>['refusal']>
+/** A subagent's id, or '' for the main chat. */
+export type Loop = string
+
+/** `fits` names the tools and the mode that the request was made with, once that is known. */
+type Sent = { body: string; fits?: string }
+
+const NOT_SENT: HttpResponse = {
+  status: 400,
+  ok: false,
+  headers: { 'content-type': 'application/json' },
+  text: '{"type":"error","error":{"type":"invalid_request_error","message":"Not sent."}}',
+}
+
+export class Traffic {
+  windows: SessionRateLimit[] = []
+  /** As of Claude's last answer, or else the first prompt. Later, a refused title or subagent may have filled them. */
+  windowsBefore: SessionRateLimit[] | undefined
+  /** Anthropic is letting Claude finish, past its limit. */
+  isInGrace = false
+  private readonly sent = new Map<Loop, Sent>()
+  private readonly failures = new Map<Loop, unknown>()
+  private readonly peeking = new Set<Loop>()
+  private canPeek = true
+
+  /** Notes a request to Claude. Returns the answer to one that is only being looked at, and must not be sent. */
+  outgoing(init: HttpInit | undefined): HttpResponse | undefined {
+    if (typeof init?.body !== 'string' || !init.body.includes('"tools":[{')) return undefined
+    this.sent.set(loopOf(init), { body: init.body })
+    return this.peeking.has(loopOf(init)) ? NOT_SENT : undefined
+  }
+
+  incoming(init: HttpInit | undefined, { status, headers }: HttpResponse): void {
+    if (status >= 400) this.failures.set(loopOf(init), { status, headers })
+    else this.isInGrace = headers['anthropic-ratelimit-unified-grace-status'] === 'active'
+  }
+
+  /** Call this before Claude is asked, so that an older failure is not taken for its answer. */
+  asking(loop: Loop): void {
+    this.failures.delete(loop)
+  }
+
+  refusal(loop: Loop, windows: SessionRateLimit[]): Refusal {
+    return { response: this.failures.get(loop) ?? null, windows, windowsBefore: this.windowsBefore ?? this.windows }
+  }
+
+  forget(loop: Loop): void {
+    this.sent.delete(loop)
+    this.failures.delete(loop)
+  }
+
+  /**
+   * What Claude would be sent. Only a request holds the tools' schemas, so where the last one no longer `fits`,
+   * `step` makes another, which is answered here.
+   */
+  async request(loop: Loop, fits: string, step?: () => AsyncIterable<TurnStepChunk>): Promise<ModelRequest | null> {
+    const isStale = this.sent.get(loop)?.fits !== fits && !this.failures.has(loop)
+    if (isStale && step && this.canPeek) await this.peek(loop, step)
+    const sent = this.sent.get(loop)
+    if (!sent) return null
+    if (step) sent.fits = fits
+    if (step) this.failures.delete(loop)
+    const { system, tools } = JSON.parse(sent.body) as { system?: string | { text: string }[]; tools: HostTool[] }
+    return { system: typeof system === 'string' ? [system] : (system ?? []).map(({ text }) => text), tools }
+  }
+
+  private async peek(loop: Loop, step: () => AsyncIterable<TurnStepChunk>): Promise<void> {
+    this.sent.delete(loop)
+    this.peeking.add(loop)
+    try {
+      for await (const chunk of step()) if (chunk.kind !== 'engine') break
+    } finally {
+      this.peeking.delete(loop)
+    }
+    // An organization can hide the requests from mods. That one has then reached Claude, and no other shall.
+    this.canPeek = this.sent.has(loop)
+  }
+}
+
+function loopOf(init: HttpInit | undefined): Loop {
+  return init?.headers?.['x-claude-code-agent-id'] ?? ''
+}
