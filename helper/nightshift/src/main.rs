@@ -1,7 +1,12 @@
 //! The `nightshift` command: the plugin's helper, and what installs and checks it.
 
+// The print macros come first, since they hold only in the modules that follow.
+#[macro_use]
+mod output;
+
 mod bridge;
 mod call;
+mod completions;
 mod doctor;
 mod install;
 mod machine;
@@ -61,6 +66,8 @@ enum Command {
         #[command(subcommand)]
         command: Option<openclaw::Command>,
     },
+    /// Print a script that completes these commands in your shell
+    Completions { shell: clap_complete::Shell },
     /// Serve one Claude Code process (started by the plugin)
     #[command(hide = true)]
     Serve,
@@ -81,10 +88,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    run(Command::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
+    output::finish(run(Command::parse()))
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -102,6 +106,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Openclaw { command } => return openclaw::run(Machine::from_env()?, command),
         Command::Talkto { command } => return talkto::run(&Machine::from_env()?, command),
         Command::Room { command } => return room::run(Machine::from_env()?, command),
+        Command::Completions { shell } => print!("{}", completions::script::<Command>(shell)),
         Command::Bridge(bridge) => block_on(mcp::serve(bridge))?,
         Command::Supervise { remove, argv } => {
             let code = codex::process::supervise(std::io::BufReader::new(std::io::stdin()), &argv, &remove)?;
