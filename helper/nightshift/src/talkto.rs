@@ -70,15 +70,14 @@ pub enum Command {
 pub fn run(machine: &Machine, command: Command) -> anyhow::Result<ExitCode> {
     let file = Talkto::locate(&std::env::current_dir().context("The current folder is gone")?);
     let explain = |error| explain(&file.path, error);
-    let out = &mut io::stdout();
     match command {
         Command::Init { agents } => {
             let state = if file.init().map_err(explain)? { "Made" } else { "The discussion is in" };
-            writeln!(out, "{state} {}", file.path.display())?;
+            println!("{state} {}", file.path.display());
             for path in ["AGENTS.md", "CLAUDE.md"].iter().filter(|_| agents).map(|name| file.path.with_file_name(name))
             {
                 if add_pointer(&path).map_err(|error| self::explain(&path, error.into()))? {
-                    writeln!(out, "Added a line to {}", path.display())?;
+                    println!("Added a line to {}", path.display());
                 }
             }
         }
@@ -94,10 +93,10 @@ pub fn run(machine: &Machine, command: Command) -> anyhow::Result<ExitCode> {
             let post = Post { from: me, to, time, topic: topic.unwrap_or_default(), body, ask: (!done).then_some(ask) };
             let Posted { heading, unread } = file.post(&post, &bookmark.load(SEEN)).map_err(explain)?;
             // The message is sent, whether or not `watch` can later check that it is still there.
-            let _ = bookmark.save(POSTED, &Some(heading));
-            writeln!(out, "Posted to {}", file.path.display())?;
+            bookmark.note_post(Some(heading));
+            println!("Posted to {}", file.path.display());
             if unread > 0 {
-                writeln!(out, "It crossed with {} to you, which `watch` will print.", count(unread, "message"))?;
+                println!("It crossed with {} to you, which `watch` will print.", count(unread, "message"));
             }
         }
         Command::Watch { me, timeout, next } => {
@@ -106,10 +105,10 @@ pub fn run(machine: &Machine, command: Command) -> anyhow::Result<ExitCode> {
         Command::Status { me } => {
             ensure!(file.path.exists(), "There is no {}. Run `nightshift talkto init`.", file.path.display());
             let discussion = file.read().map_err(explain)?;
-            writeln!(out, "{}", status(&file, &discussion))?;
+            println!("{}", status(&file, &discussion));
             if let Some(me) = me {
                 for message in discussion.unread(&me, &Bookmark::new(machine, &file, &me).load(SEEN)) {
-                    writeln!(out, "Unread: {}", message.heading())?;
+                    println!("Unread: {}", message.heading());
                 }
             }
         }
@@ -128,34 +127,38 @@ fn watch(file: &Talkto, me: &Name, bookmark: &Bookmark, timeout: Duration, next:
         let is_new = discussion.messages.last().is_some_and(|last| Some(&last.id) != old_end.as_ref());
         is_new && (discussion.is_closed() || !discussion.unread(me, &seen).is_empty())
     };
-    let discussion = file.watch(timeout, has_news).map_err(explain)?;
-    let out = &mut io::stdout();
+    let discussion =
+        file.watch(timeout, |discussion| has_news(discussion) && !discussion.may_go_on()).map_err(explain)?;
     if let Some(heading) = bookmark.load::<Option<String>>(POSTED)
         && file.read().map_err(explain)?.quoted(&heading).is_none()
     {
         eprintln!("warning: Your last post is gone from the file: {heading}. If an editor saved over it, post again.");
-        let _ = bookmark.save(POSTED, &None::<String>);
+        bookmark.note_post(None);
     }
     if !has_news(&discussion) {
-        writeln!(out, "Nothing new for {me} in {} s.\n{}", timeout.as_secs(), status(file, &discussion))?;
+        println!("Nothing new for {me} in {} s.\n{}", timeout.as_secs(), status(file, &discussion));
         return Ok(SILENT.into());
     }
 
     let unread = discussion.unread(me, &seen);
     for message in &unread {
-        writeln!(out, "{}", message.text)?;
+        // Not `println!`: a message that has reached nobody must not be marked as read.
+        writeln!(io::stdout(), "{}", message.news(&seen))
+            .map_err(|error| anyhow!("The messages could not be printed ({error}), and stay unread. Watch again."))?;
     }
     // Only now, so that a watch which dies first loses nothing.
-    seen.extend(unread.iter().map(|message| message.id.clone()));
-    if !unread.is_empty() && bookmark.save(SEEN, &seen).is_err() {
+    seen.extend(unread.iter().flat_map(|message| message.marks()));
+    if !unread.is_empty()
+        && let Err(error) = bookmark.save(SEEN, &seen)
+    {
         eprintln!(
-            "warning: This could not be marked as read, and will be printed again. Allow writes to {}, as Codex's \
-             `--sandbox workspace-write` does, or set TMPDIR.",
+            "warning: This could not be marked as read ({error}), and will be printed again. Allow writes to {}, as \
+             Codex's `--sandbox workspace-write` does, or set TMPDIR.",
             bookmark.folder.display()
         );
     }
     if unread.last().is_none_or(|last| last.closes()) {
-        writeln!(out, "The discussion is closed.")?;
+        println!("The discussion is closed.");
         return Ok(CLOSED.into());
     }
     Ok(ExitCode::SUCCESS)
@@ -218,7 +221,16 @@ impl Bookmark {
     }
 
     fn load<T: DeserializeOwned + Default>(&self, part: &str) -> T {
-        self.path(part).ok().and_then(|path| store::load(&path).ok()).unwrap_or_default()
+        match self.path(part).map(|path| store::load(&path)) {
+            Ok(Ok(value)) => return value,
+            Ok(Err(cause)) => tracing::warn!(?cause, part, "a talkto bookmark cannot be read"),
+            Err(error) => tracing::debug!(%error, "there is no folder of talkto bookmarks to use"),
+        }
+        T::default()
+    }
+
+    fn note_post(&self, heading: Option<String>) {
+        self.save(POSTED, &heading).unwrap_or_else(|error| tracing::warn!(%error, "the last post cannot be noted"));
     }
 
     fn save(&self, part: &str, value: &impl Serialize) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::line::{Heading, Line, Name, Waiting, fences, letters};
 
-/// The ids of the messages that a watch has handed to one reader.
+/// What a watch has handed to one reader: the [`Message::marks`] of each message.
 pub type Seen = BTreeSet<String>;
 
 #[derive(Debug, Default)]
@@ -15,8 +15,7 @@ pub struct Discussion {
     open: Vec<Draft>,
     /// Unfinished when another message landed after it. Its writer may yet go on.
     interrupted: Option<Draft>,
-    /// What stands after the last message, under no heading.
-    postscript: String,
+    is_at_rest: bool,
     /// The first message with each heading.
     by_letters: HashMap<String, usize>,
 }
@@ -26,6 +25,8 @@ pub struct Message {
     pub id: String,
     /// From its heading to its `Waiting on:` line, with nothing that could drive a terminal.
     pub text: String,
+    /// What stands after its `Waiting on:` line, under no heading. It may grow after the message has been read.
+    postscript: String,
     pub(crate) heading: Heading,
     waiting: Waiting,
     /// How many of the first messages its writer had read, as far as the file tells.
@@ -53,6 +54,33 @@ impl Message {
     pub fn closes(&self) -> bool {
         self.waiting.closes()
     }
+
+    /// The whole message with its postscript, or only the part of the postscript that is new since it was `seen`.
+    pub fn news(&self, seen: &Seen) -> String {
+        let (start, first) = match seen.contains(&self.id) {
+            true => (self.continued(), self.postscript_lines().position(|(mark, _)| !seen.contains(&mark))),
+            false => (self.text.clone(), Some(0)),
+        };
+        let lines = self.postscript_lines().skip(first.unwrap_or(usize::MAX));
+        lines.fold(start, |text, (_, line)| text + line + "\n")
+    }
+
+    /// What to add to [`Seen`] once its news has been handed over.
+    pub fn marks(&self) -> impl Iterator<Item = String> {
+        [self.id.clone()].into_iter().chain(self.postscript_lines().map(|(mark, _)| mark))
+    }
+
+    fn continued(&self) -> String {
+        format!("## {} (continued)\n", self.heading.text)
+    }
+
+    /// Each line with its mark. Blank lines and rules at the end only part this message from the next.
+    fn postscript_lines(&self) -> impl Iterator<Item = (String, &str)> {
+        let is_gap = |line: &&str| line.chars().all(|c| c.is_whitespace() || "-*_=".contains(c));
+        let lines = self.postscript.lines();
+        let count = lines.clone().count() - lines.clone().rev().take_while(is_gap).count();
+        lines.take(count).enumerate().map(|(index, line)| (id(&format!("{} {index}", self.id), line), line))
+    }
 }
 
 impl Discussion {
@@ -60,7 +88,7 @@ impl Discussion {
     pub fn parse(text: &str, is_at_rest: bool) -> Self {
         let text = clean(text);
         let mut fences = fences(&text).into_iter().peekable();
-        let (mut discussion, mut end) = (Self::default(), 0);
+        let (mut discussion, mut end) = (Self { is_at_rest, ..Self::default() }, 0);
         for (index, line) in text.split_inclusive('\n').enumerate() {
             let start = end;
             end += line.len();
@@ -73,19 +101,23 @@ impl Discussion {
                 }
                 kind => kind,
             };
-            discussion.read(index + 1, line.trim_end_matches('\n'), kind);
+            let is_half_a_postscript =
+                discussion.open.is_empty() && matches!(kind, Line::Text) && !line.ends_with('\n');
+            if is_at_rest || !is_half_a_postscript {
+                discussion.read(index + 1, line.trim_end_matches('\n'), kind);
+            }
         }
         discussion
     }
 
-    /// The messages to `me` that no watch has handed over, and that `me` has not answered.
+    /// The messages to `me` that no watch has handed over whole, and that `me` has not answered.
     pub fn unread(&self, me: &Name, seen: &Seen) -> Vec<&Message> {
         let mine: Vec<_> = self.messages.iter().filter(|message| message.heading.from == *me).collect();
         let is_answered = |index: usize, from: &Name| {
             mine.iter().rev().any(|answer| answer.follows > index && answer.heading.is_for(from))
         };
         let all = self.messages.iter().enumerate();
-        all.filter(|(_, message)| message.heading.is_for(me) && !seen.contains(&message.id))
+        all.filter(|(_, message)| message.heading.is_for(me) && !message.marks().all(|mark| seen.contains(&mark)))
             .filter(|(index, message)| !is_answered(*index, &message.heading.from))
             .map(|(_, message)| message)
             .collect()
@@ -93,6 +125,13 @@ impl Discussion {
 
     pub fn is_closed(&self) -> bool {
         self.messages.last().is_some_and(Message::closes)
+    }
+
+    /// Whether the last message has announced more lines, which may still be being written.
+    pub fn may_go_on(&self) -> bool {
+        !self.is_at_rest
+            && self.open.is_empty()
+            && self.messages.last().is_some_and(|last| last.waiting.announces_more())
     }
 
     /// The line and the heading of the message that the file ends in, if it has no `Waiting on:` line yet.
@@ -107,6 +146,12 @@ impl Discussion {
         self.by_letters.get(&quote).copied().or_else(by_start)
     }
 
+    /// `name` as its owner spells it, since other watchers mind letter case.
+    pub(crate) fn spelling(&self, name: &Name) -> Name {
+        let own = || self.messages.iter().map(|message| &message.heading.from).rfind(|from| *from == name).cloned();
+        name.as_agent().or_else(own).unwrap_or_else(|| name.clone())
+    }
+
     fn is_whole(&self, waiting: &Waiting) -> bool {
         let names_reader = self.open.last().is_some_and(|draft| draft.heading.is_for(&waiting.who));
         waiting.closes() || names_reader || waiting.has_request() && !waiting.who.is_any(&["nobody"])
@@ -116,8 +161,14 @@ impl Discussion {
         if let Line::Heading(heading) = &kind {
             self.begin(number, heading);
         }
+        let is_announced =
+            |last: &Message| last.waiting.announces_more() && !last.postscript.trim_start().contains("\n\n");
         // A blank line or a rule only stands between two messages.
-        if self.open.is_empty() && line.contains(char::is_alphanumeric) {
+        if self.open.is_empty()
+            && self.interrupted.is_some()
+            && line.contains(char::is_alphanumeric)
+            && !self.messages.last().is_some_and(is_announced)
+        {
             self.open.extend(self.interrupted.take());
         }
         let answered = if let Line::ReplyTo(quote) = &kind { self.quoted(quote) } else { None };
@@ -135,10 +186,10 @@ impl Discussion {
 
     /// A second `Waiting on:` line sends the rest of a message that seemed to end at its first.
     fn read_postscript(&mut self, number: usize, line: &str, kind: Line) {
-        let Some(last) = self.messages.last() else { return };
-        self.postscript.extend([line, "\n"]);
+        let Some(last) = self.messages.last_mut() else { return };
+        last.postscript.extend([line, "\n"]);
         if let Line::Waiting(waiting) = kind {
-            let text = format!("## {} (continued)\n{}", last.heading.text, self.postscript);
+            let text = last.continued() + &std::mem::take(&mut last.postscript);
             self.open.push(Draft { heading: last.heading.clone(), line: number, text, follows: 0, has_quote: false });
             self.finish(waiting);
         }
@@ -154,7 +205,7 @@ impl Discussion {
         }
         let is_quote = !self.open.is_empty() && self.quoted(&heading.text).is_some();
         match self.open.last_mut() {
-            Some(draft) if draft.heading.from == heading.from && draft.heading.to == heading.to => {}
+            Some(draft) if draft.heading.has_parties_of(heading) => {}
             Some(draft) if is_quote => draft.has_quote = true,
             _ => {
                 let (heading, follows) = (heading.clone(), self.messages.len());
@@ -172,12 +223,15 @@ impl Discussion {
         text.extend(parts.map(|quote| quote.text));
         let interrupted = std::mem::take(&mut self.open).pop().or(self.interrupted.take());
         self.interrupted = interrupted.filter(|draft| draft.heading.from != heading.from);
-        // By its words, since an editor may change the spaces in a file that it saves.
-        let id = store::name(&format!("{} {}", self.messages.len(), text.split_whitespace().collect::<String>()));
-        self.postscript.clear();
+        let id = id(&self.messages.len().to_string(), &text);
         self.by_letters.entry(heading.letters.clone()).or_insert(self.messages.len());
-        self.messages.push(Message { id, text, heading, waiting, follows });
+        self.messages.push(Message { id, text, postscript: String::new(), heading, waiting, follows });
     }
+}
+
+/// Names `text` by its `place` and its words, since an editor may change the spaces in a file that it saves.
+fn id(place: &str, text: &str) -> String {
+    store::name(&format!("{place} {}", text.split_whitespace().collect::<String>()))
 }
 
 /// With Unix line ends, and nothing that could drive a terminal.

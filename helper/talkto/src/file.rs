@@ -98,6 +98,7 @@ impl Talkto {
             return Err(Error::Encoding);
         }
         let discussion = Discussion::parse(&text, true);
+        let post = post.addressed(&discussion);
         let mut added = post.after(&text, &discussion, seen);
         if text.contains("\r\n") {
             added = added.replace('\n', "\r\n");
@@ -192,7 +193,9 @@ fn main_checkout(cwd: &Path) -> Option<PathBuf> {
         let mut git = Command::new("git");
         // Set by a Git hook, these would point at another repository.
         git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_COMMON_DIR");
-        let output = git.args(args).current_dir(cwd).output().ok().filter(|output| output.status.success())?;
+        let output = git.args(args).current_dir(cwd).output();
+        let output = output.inspect_err(|error| tracing::warn!(%error, "Git cannot be asked for the main checkout"));
+        let output = output.ok().filter(|output| output.status.success())?;
         Some(PathBuf::from(String::from_utf8(output.stdout).ok()?.strip_suffix('\n')?))
     };
     let folder = |flag| cwd.join(git(&["rev-parse", flag])?).canonicalize().ok();

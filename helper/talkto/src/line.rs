@@ -14,6 +14,9 @@ macro_rules! regex {
     }};
 }
 
+/// As other watchers spell them. They mind letter case.
+const AGENTS: [&str; 2] = ["Claude", "Codex"];
+
 /// Someone in a discussion. Letter case does not tell two apart.
 #[derive(Clone, Debug)]
 pub struct Name(String);
@@ -34,7 +37,16 @@ impl Name {
 
     /// Whom a message goes to unless it says otherwise.
     pub fn partners(&self) -> Vec<Self> {
-        ["Claude", "Codex"].map(|name| Self(name.into())).into_iter().filter(|name| name != self).collect()
+        AGENTS.map(|name| Self(name.into())).into_iter().filter(|name| name != self).collect()
+    }
+
+    /// The usual spelling, if this is one of the two agents.
+    pub(crate) fn as_agent(&self) -> Option<Self> {
+        AGENTS.map(|name| Self(name.into())).into_iter().find(|name| name == self)
+    }
+
+    pub(crate) fn is_everyone(&self) -> bool {
+        self.is_any(&["all", "both", "everyone"])
     }
 }
 
@@ -72,7 +84,13 @@ pub(crate) struct Heading {
 
 impl Heading {
     pub fn is_for(&self, name: &Name) -> bool {
-        self.from != *name && self.to.iter().any(|to| to == name || to.is_any(&["all", "both", "everyone"]))
+        self.from != *name && self.to.iter().any(|to| to == name || to.is_everyone())
+    }
+
+    /// Whether both have the same sender and the same readers, in any order.
+    pub fn has_parties_of(&self, other: &Self) -> bool {
+        let covers = |one: &Self, other: &Self| other.to.iter().all(|name| one.to.contains(name));
+        self.from == other.from && covers(self, other) && covers(other, self)
     }
 }
 
@@ -91,6 +109,11 @@ pub(crate) struct Waiting {
 impl Waiting {
     pub fn closes(&self) -> bool {
         regex!(r"(?i)^\W*(?:nobody|no.?one|none)\W*done\b").is_match(&self.text)
+    }
+
+    /// As in `Waiting on: Claude — two things:`.
+    pub fn announces_more(&self) -> bool {
+        self.text.ends_with([':', '：'])
     }
 
     /// Whether it says what is needed, as well as from whom.

@@ -8,6 +8,7 @@ use crate::line::{Line, Name, closing_fence};
 const MAX_TOPIC: usize = 80;
 const MAX_ASK: usize = 200;
 
+#[derive(Clone)]
 pub struct Post {
     pub from: Name,
     pub to: Vec<Name>,
@@ -29,7 +30,19 @@ pub struct Posted {
 
 impl Post {
     pub(crate) fn waiting_on(&self) -> String {
-        self.ask.as_ref().map_or("nobody — done".into(), |ask| format!("{} — {}", self.readers(), line(ask, MAX_ASK)))
+        self.ask.as_ref().map_or("nobody — done".into(), |ask| format!("{} — {}", list(&self.to), line(ask, MAX_ASK)))
+    }
+
+    /// The same post, with each reader named once and every name as `discussion` spells it.
+    pub(crate) fn addressed(&self, discussion: &Discussion) -> Self {
+        let partners = self.to.iter().any(Name::is_everyone).then(|| self.from.partners()).unwrap_or_default();
+        let mut to = Vec::new();
+        for name in partners.iter().chain(&self.to) {
+            if !to.contains(name) {
+                to.push(discussion.spelling(name));
+            }
+        }
+        Self { from: discussion.spelling(&self.from), to, ..self.clone() }
     }
 
     /// What to add to a file that holds `text`, with Unix line ends.
@@ -37,7 +50,15 @@ impl Post {
         let text = clean(text);
         let mut added = String::from(if text.ends_with('\n') { "" } else { "\n" });
         added += &closing_fence(&text);
-        added += &format!("\n## {}\n", self.heading(discussion));
+        added.push('\n');
+        // Other watchers look only at the name after the arrow, so each reader gets a heading that starts with theirs.
+        let (subject, mut readers) = (self.subject(discussion), self.to.clone());
+        for (index, reader) in self.to.iter().enumerate() {
+            if index == 0 || !reader.is_everyone() {
+                added += &format!("## {}\n", self.title(&readers, &subject));
+            }
+            readers.rotate_left(1);
+        }
 
         let unread = discussion.unread(&self.from, seen);
         let answered = discussion.messages.iter().rfind(|message| {
@@ -62,19 +83,26 @@ impl Post {
         added + &format!("\nWaiting on: {}\n", self.waiting_on())
     }
 
-    /// Unlike any before it, so that it is not taken for a quote, and `Reply to:` can name it.
     pub(crate) fn heading(&self, discussion: &Discussion) -> String {
-        let topic = [&self.topic, &self.body].into_iter().find(|topic| !topic.trim().is_empty());
-        let topic = line(topic.map_or("done", |topic| topic), MAX_TOPIC);
-        let first = format!("{} → {} — {} · {topic}", self.from, self.readers(), self.time);
-        let numbered = (2..).map(|number| format!("{first} ({number})"));
-        std::iter::once(first.clone())
-            .chain(numbered)
-            .find(|text| discussion.quoted(text).is_none())
-            .unwrap_or_default()
+        self.title(&self.to, &self.subject(discussion))
     }
 
-    fn readers(&self) -> String {
-        self.to.iter().map(Name::to_string).collect::<Vec<_>>().join(", ")
+    fn title(&self, readers: &[Name], subject: &str) -> String {
+        format!("{} → {} — {} · {subject}", self.from, list(readers), self.time)
     }
+
+    /// The topic, numbered if the heading would repeat another: that would read as a quote, and mislead `Reply to:`.
+    fn subject(&self, discussion: &Discussion) -> String {
+        let topic = [&self.topic, &self.body].into_iter().find(|topic| !topic.trim().is_empty());
+        let topic = line(topic.map_or("done", |topic| topic), MAX_TOPIC);
+        let numbered = (2..).map(|number| format!("{topic} ({number})"));
+        std::iter::once(topic.clone())
+            .chain(numbered)
+            .find(|subject| discussion.quoted(&self.title(&self.to, subject)).is_none())
+            .unwrap_or_default()
+    }
+}
+
+fn list(names: &[Name]) -> String {
+    names.iter().map(Name::to_string).collect::<Vec<_>>().join(", ")
 }

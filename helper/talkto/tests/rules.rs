@@ -274,3 +274,88 @@ fn what_cannot_be_posted_leaves_the_file_alone() {
     std::os::unix::fs::symlink("profile", &project.file.path).unwrap();
     assert!(matches!(refusal("x"), Error::NotAFile));
 }
+
+/// What Claude's watch would print, which is then `seen`.
+fn news(text: &str, is_at_rest: bool, seen: &mut Seen) -> String {
+    let discussion = Discussion::parse(text, is_at_rest);
+    let unread = discussion.unread(&name("Claude"), seen);
+    let news = unread.iter().map(|message| message.news(seen)).collect();
+    seen.extend(unread.iter().flat_map(|message| message.marks()));
+    news
+}
+
+#[test]
+fn the_lines_after_waiting_on_arrive_once_however_late() {
+    let start = format!("{TO_ME}Hm.\nWaiting on: Claude — two things:\n1. OTTER\n");
+    let mut seen = Seen::new();
+    assert_eq!(news(&format!("{start}2. BAD"), false, &mut seen), start);
+    let whole = format!("{start}2. BADGER\n\n```\nx\n```\n\n---\n\n");
+    assert_eq!(news(&whole, false, &mut seen), format!("{} (continued)\n2. BADGER\n\n```\nx\n```\n", TO_ME.trim_end()));
+    assert_eq!(news(&format!("{whole}## Codex → Bob — 14:06\nSTOAT\nWaiting on: Bob\nWALRUS\n"), true, &mut seen), "");
+
+    assert!(Discussion::parse(&start, false).may_go_on());
+    assert!(!Discussion::parse(&start, true).may_go_on());
+    assert!(!Discussion::parse(&format!("{TO_ME}{END}"), false).may_go_on());
+    assert!(news(&format!("{MINE}Abandoned.\n{start}"), true, &mut Seen::new()).contains("OTTER"));
+}
+
+#[test]
+fn a_bookmark_of_the_first_release_still_counts() {
+    let mut seen = Seen::from(["c7a2bd4e4ad6da65c108ce1d".to_owned()]);
+    assert_eq!(news(&format!("{TO_ME}OTTER\n{END}"), true, &mut seen), "");
+}
+
+/// As codex-claude-bridge's watcher reads the file: by exact spelling, and only the name after the arrow.
+fn wakes_a_plain_watcher(text: &str, me: &str, other: &str) -> bool {
+    let since_mine = text.rsplit(&format!("\n## {me} →")).next().unwrap();
+    since_mine.split_once(&format!("\n## {other} → {me}")).is_some_and(|(_, rest)| rest.contains("\nWaiting on:"))
+}
+
+#[test]
+fn a_post_wakes_a_plain_watcher_of_each_reader_in_any_spelling_and_order() {
+    for (from, to, sender, readers) in [
+        ("codex", "CLAUDE", "Codex", "Claude"),
+        ("Codex", "bob,claude,Claude", "Codex", "Bob,Claude"),
+        ("User", "Claude,Codex", "User", "Claude,Codex"),
+        ("claude", "all", "Claude", "Codex"),
+        ("BOB", "codex", "Bob", "Codex"),
+    ] {
+        let project = Project::new();
+        project.append("## Bob → Eve — 14:00\nWaiting on: Eve\n");
+        let (time, ask, to) = ("14:05".into(), Some("a view".into()), to.split(',').map(name).collect());
+        let post = Post { from: name(from), to, time, topic: "Cache".into(), body: "OTTER".into(), ask };
+        let heading = project.file.post(&post, &Seen::new()).unwrap().heading;
+        for reader in readers.split(',') {
+            assert!(wakes_a_plain_watcher(&project.text(), reader, sender), "{reader}: {}", project.text());
+            assert_eq!(project.unread(reader).len(), 1, "{reader}: {}", project.text());
+        }
+        let discussion = project.file.read().unwrap();
+        assert_eq!((discussion.messages.len(), discussion.quoted(&heading)), (2, Some(1)));
+        assert_eq!(discussion.unfinished(), None);
+    }
+}
+
+#[test]
+fn the_watch_command_in_the_rules_prints_what_is_new_once_it_is_sent() {
+    let project = Project::new();
+    let rules = project.text();
+    let command = rules.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0;
+    // Where the command would pause and look again, it ends.
+    let look = |me: &str| {
+        let script = format!("sleep() {{ exit 4; }}; {}", command.replace("me=Codex", &format!("me={me}")));
+        let mut shell = std::process::Command::new("sh");
+        let output = shell.args(["-c", &script]).current_dir(project.file.path.parent().unwrap()).output().unwrap();
+        assert!(output.stderr.is_empty(), "{output:?}");
+        (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+    };
+    assert_eq!(look("Claude"), (4, String::new()));
+    project.post("Codex", "Claude", "Answered.");
+    project.post("Claude", "Codex", "OTTER");
+    project.append("## Codex → Claude2 — 14:06 · Claude\nWaiting on: Claude2\n");
+    let half = "## codex -> Bob, claude - 14:07\nBADGER\n";
+    project.append(half);
+    assert_eq!(look("Claude"), (4, String::new()));
+    let rest = "**Waiting on:** Claude — two things:\n1. STOAT\n";
+    project.append(rest);
+    assert_eq!(look("Claude"), (0, format!("{half}{rest}")));
+}

@@ -110,6 +110,16 @@ fn a_watch_follows_a_hand_whose_editor_replaces_the_file() {
 }
 
 #[test]
+fn a_watch_prints_what_follows_waiting_on() {
+    let world = world();
+    world.write("talkto.md", format!("{BY_HAND}Hm.\nWaiting on: Claude — two things:\n1. OTTER\n2. BADGER"));
+    exits(&world, 0, "talkto watch --as Claude").has("two things:\n1. OTTER\n2. BADGER\n");
+    exits(&world, 4, "talkto watch --as Claude --timeout 0");
+    world.sh(r"printf '\n3. STOAT\n' >> talkto.md");
+    exits(&world, 0, "talkto watch --as Claude").has("(continued)\n3. STOAT").lacks("BADGER");
+}
+
+#[test]
 fn a_post_that_an_editor_saves_over_is_reported_once() {
     let world = world();
     exits(&world, 0, "talkto init; cp talkto.md buffer; echo OTTER | talkto post --as Claude");
