@@ -37,6 +37,9 @@ pub struct UserConfig {
 #[derive(Clone, Debug, Default, Deserialize)]
 struct Provider {
     env_key: Option<String>,
+    /// The variable that holds each header's value.
+    #[serde(default, deserialize_with = "or_empty")]
+    env_http_headers: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -126,6 +129,14 @@ impl UserConfig {
     /// The name of the variable in which the user's model provider expects its key.
     pub fn key_variable(&self) -> Option<&str> {
         self.model_providers.get(self.model_provider.as_ref()?)?.env_key.as_deref()
+    }
+
+    /// The names of all the variables that Codex reads for its model provider: the key's, and those of headers.
+    pub fn provider_variables(&self) -> Vec<&str> {
+        let provider = self.model_provider.as_ref().and_then(|name| self.model_providers.get(name));
+        let headers = provider.into_iter().flat_map(|provider| provider.env_http_headers.values().map(String::as_str));
+        let built_in = ["OPENAI_ORGANIZATION", "OPENAI_PROJECT"].into_iter().filter(|_| !self.has_custom_provider());
+        self.key_variable().into_iter().chain(headers).chain(built_in).collect()
     }
 
     /// Overrides that turn off all that reaches past the sandbox. `--ignore-user-config` would hide the provider too.

@@ -2,9 +2,13 @@
 //!
 //! The tools, their results and their error codes are those of Engineering Bridge 0.2.
 
+mod failure;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use codex::{Access, Codex, Permissions, Sandbox, Setup, UserConfig};
 use handoff::text::len;
 use jobs::{Cause, Job, Jobs, Kind, State, Work};
@@ -35,25 +39,34 @@ struct Workspace {
 
 #[derive(Deserialize, JsonSchema)]
 struct RunTask {
+    /// An id from list_workspaces.
+    #[schemars(length(min = 1))]
     workspace_id: String,
+    #[schemars(length(min = 1, max = MAX_INSTRUCTION))]
     instruction: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Task {
+    #[schemars(length(min = 1), extend("format" = "uuid"))]
     task_id: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Generate {
+    /// An id from list_workspaces, with allow_write.
+    #[schemars(length(min = 1))]
     workspace_id: String,
+    #[schemars(length(min = 1, max = MAX_INSTRUCTION))]
     change_request: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Apply {
+    /// The task_id from generate_controlled_patch.
+    #[schemars(length(min = 1), extend("format" = "uuid"))]
     patch_task_id: String,
-    /// Exactly APPLY.
+    #[schemars(extend("const" = "APPLY"))]
     confirmation: String,
 }
 
@@ -114,10 +127,13 @@ impl Workspaces {
 
     async fn work(&self, root: &Path, settings: &Settings, prompt: String) -> Result<Work, codex::Error> {
         let mut codex = Codex::locate(&self.machine.search(settings.codex.clone())).await?;
-        codex.keep_only(Machine::variables_for_codex(UserConfig::read(&self.machine.codex_home)?.key_variable()));
+        let mut variables = self.provider_variables()?;
+        variables.extend(Machine::variables_for_codex(None));
+        codex.keep_only(variables.into_iter().collect());
         let mut permissions = Permissions::new(Sandbox::ReadOnly);
-        if store::private_folder(&self.machine.state).is_ok() {
-            permissions.limit(self.machine.state.clone(), Access::Deny);
+        match store::private_folder(&self.machine.state) {
+            Ok(()) => permissions.limit(sandbox::resolved(&self.machine.state), Access::Deny),
+            Err(error) => tracing::warn!(%error, "the state folder cannot be created"),
         }
         let (model, effort) = (settings.model.clone(), settings.effort.clone());
         let setup = Setup {
@@ -132,10 +148,47 @@ impl Workspaces {
         Ok(Work { is_isolated: true, ..Work::new(codex, setup, prompt) })
     }
 
+    /// The variables that hold the model provider's key and headers.
+    fn provider_variables(&self) -> Result<BTreeMap<OsString, OsString>, codex::Error> {
+        let config = UserConfig::read(&self.machine.codex_home)?;
+        let set = |name| Machine::variables_for_codex(Some(name)).into_iter().find(|(known, _)| known == name);
+        Ok(config.provider_variables().into_iter().filter_map(set).collect())
+    }
+
+    fn result(&self, job: &Job) -> Value {
+        let (mut result, said) = (status(job), job.messages.join("\n"));
+        if job.state == State::Completed {
+            // What the caller reads is what would be applied.
+            let patch = (job.kind != Kind::Task).then(|| jobs::patch::extract(&job.messages)).flatten();
+            result["output"] = patch.unwrap_or(said).into();
+        } else if let Some(error) = failure::for_caller(&job.state) {
+            self.log_cause(job);
+            result["error"] = error;
+            if !said.is_empty() {
+                result["partial_output"] = said.into();
+            }
+        } else {
+            result["ready"] = false.into();
+        }
+        result
+    }
+
+    fn log_cause(&self, job: &Job) {
+        let State::Failed { message, .. } = &job.state else { return };
+        let variables = self.provider_variables().unwrap_or_else(|error| {
+            tracing::warn!(%error, "the provider's variables are not known, so only their shapes are masked");
+            BTreeMap::new()
+        });
+        let cause = failure::for_log(message, variables.values().filter_map(|value| value.to_str()));
+        tracing::warn!(task = job.id, cause, "an MCP task failed");
+    }
+
     async fn apply(&self, Apply { patch_task_id, confirmation }: Apply) -> anyhow::Result<Value> {
         ensure!(confirmation == "APPLY", "The confirmation must be exactly APPLY.");
-        let job =
-            self.jobs.get(&self.owner, &patch_task_id).await.map_err(|_| anyhow!("There is no such patch task."))?;
+        let job = match self.jobs.get(&self.owner, &patch_task_id).await {
+            Err(jobs::Error::Unknown) => anyhow::bail!("There is no such patch task."),
+            job => job?,
+        };
         let Kind::Proposal { workspace, .. } = &job.kind else {
             anyhow::bail!("That task proposes no patch. Use generate_controlled_patch.")
         };
@@ -186,12 +239,12 @@ impl mcp::Server for Workspaces {
             }
             "run_task" => {
                 let RunTask { workspace_id, instruction } = call.read()?;
-                json!({"task_id": self.start(&workspace_id, Kind::Task, checked(instruction)?).await?})
+                json!({"task_id": self.start(named(&workspace_id)?, Kind::Task, checked(instruction)?).await?})
             }
             "generate_controlled_patch" => {
                 let Generate { workspace_id, change_request } = call.read()?;
                 let prompt = format!("{PROPOSE}\n\n{}", checked(change_request)?);
-                let base_head = jobs::clean_head(&self.writable(&workspace_id)?.root).await?;
+                let base_head = jobs::clean_head(&self.writable(named(&workspace_id)?)?.root).await?;
                 let kind = Kind::Proposal { workspace: workspace_id.clone(), base_head: base_head.clone() };
                 json!({"task_id": self.start(&workspace_id, kind, prompt).await?, "base_head": base_head})
             }
@@ -205,7 +258,7 @@ impl mcp::Server for Workspaces {
                 };
                 match job {
                     Err(jobs::Error::Unknown) => return Ok(mcp::failure(json!({"error": "UNKNOWN_TASK"}))),
-                    job if tool == "task_result" => result(&job?),
+                    job if tool == "task_result" => self.result(&job?),
                     job => status(&job?),
                 }
             }
@@ -231,6 +284,11 @@ fn read(file: &Path) -> anyhow::Result<Vec<Workspace>> {
     Ok(workspaces)
 }
 
+fn named(workspace: &str) -> anyhow::Result<&str> {
+    ensure!(!workspace.is_empty(), "The workspace_id is empty. Give one from list_workspaces.");
+    Ok(workspace)
+}
+
 fn checked(instruction: String) -> anyhow::Result<String> {
     ensure!(!instruction.trim().is_empty(), "The instruction is empty. Say what Codex is to do.");
     ensure!(
@@ -248,35 +306,4 @@ fn status(job: &Job) -> Value {
         }
         _ => json!({"task_id": job.id, "state": job.state.name()}),
     }
-}
-
-fn result(job: &Job) -> Value {
-    let (mut result, said) = (status(job), job.messages.join("\n"));
-    let (code, message) = match &job.state {
-        State::Queued | State::Running => {
-            result["ready"] = false.into();
-            return result;
-        }
-        State::Completed => {
-            // What the caller reads is what would be applied.
-            let patch = (job.kind != Kind::Task).then(|| jobs::patch::extract(&job.messages)).flatten();
-            result["output"] = patch.unwrap_or(said).into();
-            return result;
-        }
-        State::Failed { cause: Cause::UnknownWorkspace, message } => ("UNKNOWN_WORKSPACE", message.as_str()),
-        State::Failed { cause: Cause::CodexUnavailable, message } => ("CODEX_UNAVAILABLE", message.as_str()),
-        State::Failed { cause: Cause::CodexFailed, message } => ("CODEX_EXECUTION_FAILED", message.as_str()),
-        State::Failed { cause: Cause::NoAnswer, message } => ("CODEX_PROTOCOL_ERROR", message.as_str()),
-        State::Failed { cause: Cause::Internal, message } => ("INTERNAL_ERROR", message.as_str()),
-        State::Cancelled => ("CODEX_EXECUTION_FAILED", "The task was cancelled."),
-        State::TimedOut => ("CODEX_EXECUTION_FAILED", "The task timed out. Raise `job_timeout` to give it longer."),
-        State::Interrupted => {
-            ("CODEX_EXECUTION_FAILED", "The task was interrupted, since its server ended. Run it again.")
-        }
-    };
-    result["error"] = json!({"code": code, "message": message, "retryable": false});
-    if !said.is_empty() {
-        result["partial_output"] = said.into();
-    }
-    result
 }

@@ -1,8 +1,8 @@
 //! `nightshift mcp`, driven by the official MCP SDK against real Codex.
 
-use testkit::{Expect, McpClient, Value, World, eventually, json};
+use testkit::{Expect, Login, McpClient, Options, Value, World, eventually, json};
 
-use crate::{HELPER, oldest, running, world};
+use crate::{HELPER, oldest, running, world, world_with};
 
 fn serve(world: &World) -> McpClient {
     world.sh("mkdir -p ../plain");
@@ -91,6 +91,8 @@ fn failures_have_the_bridges_codes() {
     world.codex.script(json!([{"status": 400}, {}]));
     assert_eq!(error("app")["code"], "CODEX_EXECUTION_FAILED");
     assert_eq!(error("app")["code"], "CODEX_PROTOCOL_ERROR");
+    world.sign_out();
+    error("app").to_string().has("CODEX_EXECUTION_FAILED").has("codex login");
     world.settings("codex = \"/nowhere\"");
     assert_eq!(error("app")["code"], "CODEX_UNAVAILABLE");
     for id in ["00000000-0000-4000-8000-000000000000", "../../x"] {
@@ -106,6 +108,50 @@ fn failures_have_the_bridges_codes() {
         world.write("../bad.json", bad);
         world.sh(&format!("{HELPER} mcp ../bad.json 2>&1; test $? = 1")).has("bad.json");
     }
+}
+
+#[test]
+fn a_provider_gets_its_headers_and_the_caller_none_of_its_error() {
+    let mut world = world_with(Options { login: Login::Provider, ..Options::default() });
+    // The scripted server records this header.
+    let secrets = r#"name = "mock", env_key = "PASS", env_http_headers = { chatgpt-account-id = "TEAM" }"#;
+    world.write(world.home.join(".codex/config.toml"), world.codex_config().replace(r#"name = "mock""#, secrets));
+    world.env.extend([("PASS".into(), "walrus".into()), ("TEAM".into(), "badger".into())]);
+    let mut client = serve(&world);
+    world.codex.script(json!([{"shell": "env"}, {"text": "Done."}]));
+    let task = run(&mut client, "app");
+    assert_eq!(result(&mut client, &task)["output"], "Done.");
+    assert_eq!(world.codex.last_account(), "badger");
+    world.codex.saw().has("HOME=").lacks("walrus").lacks("badger");
+
+    for words in ["Bad key", "Quota exceeded for", "Connection failed for"] {
+        world.codex.script(json!([{"status": 400, "body": {"error": {"message": format!("{words} walrus")}}}]));
+        let task = run(&mut client, "app");
+        let failed = result(&mut client, &task).to_string();
+        failed.has("CODEX_EXECUTION_FAILED").has("Nightshift's log").lacks("walrus").lacks(words);
+    }
+}
+
+#[test]
+fn the_schemas_state_the_limits_that_are_enforced() {
+    let world = world();
+    let mut client = serve(&world);
+    let tools = client.tools();
+    let schema = |tool: &str, argument: &str| {
+        tools.iter().find(|known| known["name"] == tool).unwrap()["inputSchema"]["properties"][argument].clone()
+    };
+    assert_eq!(schema("apply_controlled_patch", "confirmation")["const"], "APPLY");
+    assert_eq!(schema("task_result", "task_id")["format"], "uuid");
+    for (tool, text) in [("run_task", "instruction"), ("generate_controlled_patch", "change_request")] {
+        assert_eq!([&schema(tool, "workspace_id")["minLength"], &schema(tool, text)["minLength"]], [1, 1]);
+        let too_long = "x".repeat(usize::try_from(schema(tool, text)["maxLength"].as_u64().unwrap()).unwrap() + 1);
+        for (workspace, words, refusal) in
+            [("", "x", "workspace_id is empty"), ("app", "", "is empty"), ("app", &too_long, "Shorten it")]
+        {
+            client.call(tool, json!({"workspace_id": workspace, text: words})).unwrap_err().has(refusal);
+        }
+    }
+    assert!(world.codex.requests().is_empty());
 }
 
 #[test]
