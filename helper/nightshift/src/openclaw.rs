@@ -1,7 +1,7 @@
 //! `nightshift openclaw`: consulting an OpenClaw agent from the command line and over MCP.
 
 use std::ffi::OsStr;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -27,7 +27,7 @@ static CALLS: Semaphore = Semaphore::const_new(8);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Say which agent to ask, and give Claude Code the tools
+    /// Say which agent to ask, or adopt codex-openclaw's settings, and give Claude Code the tools
     Configure(Flags),
     /// Check the Gateway and the agent, and send no message
     Status,
@@ -39,32 +39,33 @@ pub enum Command {
     Serve,
 }
 
+/// A flag that is left out takes its value from the file, if there is one.
 #[derive(clap::Args)]
 pub struct Flags {
-    /// local or ssh
-    #[arg(long, default_value_t = Config::default().transport)]
-    transport: String,
-    /// The agent to ask
-    #[arg(long, default_value_t = Config::default().agent_id)]
-    agent_id: String,
-    /// The name that its answers carry
-    #[arg(long, default_value_t = Config::default().display_name)]
-    display_name: String,
-    /// OpenClaw's program, on the machine where it runs
-    #[arg(long, default_value_t = Config::default().openclaw_bin)]
-    openclaw_bin: String,
+    /// local or ssh [default: local]
+    #[arg(long)]
+    transport: Option<String>,
+    /// The agent to ask [default: main]
+    #[arg(long)]
+    agent_id: Option<String>,
+    /// The name that its answers carry [default: OpenClaw]
+    #[arg(long)]
+    display_name: Option<String>,
+    /// OpenClaw's program, on the machine where it runs [default: openclaw]
+    #[arg(long)]
+    openclaw_bin: Option<String>,
     /// An SSH alias, a host or user@host
     #[arg(long)]
     ssh_host: Option<String>,
     /// Run OpenClaw as this user of the SSH host, through `sudo -n`
     #[arg(long)]
     run_as_user: Option<String>,
-    /// Kept for codex-openclaw, and never run
-    #[arg(long, default_value_t = Config::default().remote_python)]
-    remote_python: String,
-    /// How long the agent may take, from 10 to 1800
-    #[arg(long, default_value_t = Config::default().turn_timeout_seconds)]
-    turn_timeout_seconds: u32,
+    /// Kept for codex-openclaw, and never run [default: python3]
+    #[arg(long)]
+    remote_python: Option<String>,
+    /// How long the agent may take, from 10 to 1800 [default: 180]
+    #[arg(long)]
+    turn_timeout_seconds: Option<u32>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -100,7 +101,7 @@ pub fn run(machine: Machine, command: Option<Command>) -> anyhow::Result<ExitCod
         Command::Collect => input().and_then(|arguments| call("openclaw_collect", arguments)),
     };
     let result = result.unwrap_or_else(|error| json!({"error": format!("{error:#}")}));
-    writeln!(std::io::stdout(), "{}", harmless(&result))?;
+    println!("{}", harmless(&result));
     let is_down = result["connected"] == false || result["agent_available"] == false;
     Ok(ExitCode::from(u8::from(is_down || result["error"].is_string())))
 }
@@ -164,17 +165,28 @@ impl mcp::Server for Tools {
 }
 
 fn configure(machine: &Machine, flags: Flags) -> anyhow::Result<Value> {
-    let config = Config {
-        transport: flags.transport,
-        agent_id: flags.agent_id,
-        display_name: flags.display_name,
-        openclaw_bin: flags.openclaw_bin,
-        ssh_host: flags.ssh_host.unwrap_or_default(),
-        run_as_user: flags.run_as_user.unwrap_or_default(),
-        remote_python: flags.remote_python,
-        turn_timeout_seconds: flags.turn_timeout_seconds,
+    let path = &machine.openclaw_config;
+    let existing = match Config::read(path) {
+        Ok(config) => Some(config),
+        Err(openclaw::Error::NotConfigured) => None,
+        Err(error) => anyhow::bail!("{error} It is never overwritten."),
     };
-    config.create(&machine.openclaw_config)?;
+    let base = existing.clone().unwrap_or_default();
+    let config = Config {
+        transport: flags.transport.unwrap_or(base.transport),
+        agent_id: flags.agent_id.unwrap_or(base.agent_id),
+        display_name: flags.display_name.unwrap_or(base.display_name),
+        openclaw_bin: flags.openclaw_bin.unwrap_or(base.openclaw_bin),
+        ssh_host: flags.ssh_host.unwrap_or(base.ssh_host),
+        run_as_user: flags.run_as_user.unwrap_or(base.run_as_user),
+        remote_python: flags.remote_python.unwrap_or(base.remote_python),
+        turn_timeout_seconds: flags.turn_timeout_seconds.unwrap_or(base.turn_timeout_seconds),
+    };
+    match existing {
+        None => config.create(path)?,
+        Some(existing) if existing == config => eprintln!("The settings in {} are used as they are.", path.display()),
+        Some(_) => return Err(openclaw::Error::AlreadyConfigured(path.clone()).into()),
+    }
     offer_to_claude(machine);
     Ok(json!({"configured": true, "path": machine.openclaw_config.to_string_lossy()}))
 }
@@ -197,8 +209,11 @@ pub fn offer_to_claude(machine: &Machine) {
 pub fn withdraw_from_claude(machine: &Machine) {
     // Claude Code's file is in the home folder unless CLAUDE_CONFIG_DIR is set.
     let names_the_server = |folder: &PathBuf| {
-        let file = std::fs::read(folder.join(".claude.json")).unwrap_or_default();
-        serde_json::from_slice::<Value>(&file).is_ok_and(|settings| settings["mcpServers"][SERVER].is_object())
+        let file = std::fs::read(folder.join(".claude.json"));
+        let settings = file.and_then(|file| Ok(serde_json::from_slice::<Value>(&file)?));
+        settings
+            .inspect_err(|error| tracing::debug!(%error, ?folder, "no .claude.json can be read"))
+            .is_ok_and(|settings| settings["mcpServers"][SERVER].is_object())
     };
     if [&machine.home, &machine.claude_config].into_iter().any(names_the_server)
         && let Err(error) = claude_mcp(machine, "remove", &[])

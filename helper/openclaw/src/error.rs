@@ -6,7 +6,10 @@ pub enum Error {
     NotConfigured,
     #[error("{} cannot be used ({}). Correct that file or its folder.", .0.display(), .1)]
     Config(PathBuf, String),
-    #[error("{} holds other settings, and is never overwritten. Edit it, or delete it first.", .0.display())]
+    #[error(
+        "{} holds other settings, and is never overwritten. Edit it, or configure with no flags to use it as it is.",
+        .0.display()
+    )]
     AlreadyConfigured(PathBuf),
     /// A rule that an argument breaks.
     #[error("{0}. Correct it and try again.")]

@@ -180,7 +180,7 @@ impl Agent {
                 Ok(mut reply) if reply["message"].is_object() => return Ok(reply["message"].take()),
                 // Only a Gateway that has answered will not do better next time.
                 Err(failure) if failure.kind != Kind::Refused => return Err(failure),
-                _ => {}
+                _ => tracing::warn!("the Gateway does not give a long answer whole, so it is passed on cut short"),
             }
         }
         Ok(message.clone())

@@ -62,8 +62,10 @@ impl Record {
         let private = || {
             store::private_folder(folder)?;
             // Only a new file is opened here: closing one drops the locks that SQLite holds on it in this process.
-            let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path);
-            std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600))
+            match std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path) {
+                Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
+                _ => std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)),
+            }
         };
         private().map_err(|error| Error::Storage(path.clone(), error))?;
         let db = Connection::open(&path)?;

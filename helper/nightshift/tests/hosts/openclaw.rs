@@ -249,6 +249,21 @@ fn the_configuration_is_checked_and_never_overwritten() {
 }
 
 #[test]
+fn codex_openclaws_configuration_is_adopted_as_it_is() {
+    let world = stand_in();
+    let theirs = "{\n  \"transport\": \"ssh\", \"ssh_host\": \"me@box\",\n  \"agent_id\": \"work\"\n}\n";
+    world.write(CONFIG, theirs);
+    let run = |command: &str| cli(&world, command, &json!({}));
+    text(&run("configure --agent-id main")["error"]).has("never overwritten").has("no flags");
+    world.read("../home/.claude.json").lacks("nightshift-openclaw");
+    for command in ["configure", "configure --agent-id work"] {
+        assert_eq!(run(command)["configured"], true);
+        world.read("../home/.claude.json").has("nightshift-openclaw");
+    }
+    assert_eq!(world.read(CONFIG), theirs);
+}
+
+#[test]
 fn codex_openclaws_record_is_taken_over_and_a_newer_one_is_refused() {
     let world = stand_in();
     // What it stores for the default target, and for "Why?" when it is killed while sending.
