@@ -9,6 +9,7 @@ use crate::devices::{self, Names, Side};
 use crate::owner::{Owner, PROTOCOL, Report};
 use crate::peer::Peer;
 use crate::playback;
+use crate::silence::Silence;
 
 /// The longest that recorded sound, a request or one of WebRTC's timers waits to be noticed.
 const TICK: Duration = Duration::from_millis(5);
@@ -16,7 +17,7 @@ const TICK: Duration = Duration::from_millis(5);
 const LONGEST_TURN: Duration = Duration::from_millis(250);
 const LEVEL_EVERY: Duration = Duration::from_millis(200);
 
-pub fn run(names: Names, owner: &Owner) -> Result<()> {
+pub fn run(names: Names, mut silence: Silence, owner: &Owner) -> Result<()> {
     let (mut capture, mut speaker, packets) = devices::promptly(move || {
         let (microphone, speaker) = (names.find(Side::Microphone)?, names.find(Side::Speaker)?);
         let (speaker, packets, played) = playback::start(&speaker)?;
@@ -37,6 +38,7 @@ pub fn run(names: Names, owner: &Owner) -> Result<()> {
         capture.stream.watch(elapsed)?;
         speaker.watch(elapsed)?;
         capture.collect(elapsed);
+        silence.watch(capture.has_heard, if connected { elapsed } else { Duration::ZERO })?;
         loop {
             if owner.muted() || !connected {
                 capture.withhold()?;

@@ -18,6 +18,8 @@ const IN_TRANSIT: usize = 4 * FRAME;
 
 pub struct Capture {
     pub stream: Stream,
+    /// Whether any sample so far has been other than zero, muted or not.
+    pub has_heard: bool,
     rate: u32,
     recorded: Consumer<f32>,
     played: Consumer<f32>,
@@ -38,6 +40,7 @@ impl Capture {
         let rate = device.config.sample_rate;
         let (mut sink, recorded) = RingBuffer::new(rate as usize / 2);
         Ok(Self {
+            has_heard: false,
             rate,
             recorded,
             played,
@@ -64,7 +67,10 @@ impl Capture {
         self.allowance = (self.allowance + earned).min(self.rate as usize);
         if let Ok(chunk) = self.recorded.read_chunk(self.recorded.slots().min(self.allowance)) {
             self.allowance -= chunk.len();
-            chunk.into_iter().for_each(|sample| self.resampler.push(sample, &mut self.pending));
+            for sample in chunk {
+                self.has_heard |= sample != 0.0;
+                self.resampler.push(sample, &mut self.pending);
+            }
         }
     }
 

@@ -9,6 +9,7 @@ mod owner;
 mod peer;
 mod playback;
 mod resample;
+mod silence;
 mod sockets;
 mod streams;
 
@@ -19,6 +20,7 @@ use clap::Parser;
 
 use devices::{Names, Side};
 use owner::{Owner, Report};
+use silence::Silence;
 
 /// Between the devices, all audio is mono at this rate.
 const RATE: u32 = 48_000;
@@ -31,19 +33,27 @@ enum Command {
     /// Check that the microphone and the speaker can be used, without recording
     Check(Names),
     /// Carry a call's audio, speaking JSON lines on stdin and stdout until stdin ends
-    Call(Names),
+    Call {
+        #[command(flatten)]
+        names: Names,
+        /// End the call if the microphone gives only zeros for this long [default: 15 on macOS, elsewhere never]
+        #[arg(long, value_name = "SECONDS")]
+        silence_limit: Option<u64>,
+    },
 }
 
 fn main() -> ExitCode {
     match Command::parse() {
         Command::Check(names) => match devices::promptly(move || check(&names)) {
+            // A write fails only once its reader is gone, and then there is nobody to tell.
             Ok(found) => {
-                let _ = writeln!(std::io::stdout(), "{found}");
+                _ = writeln!(std::io::stdout(), "{found}");
                 return ExitCode::SUCCESS;
             }
-            Err(error) => eprintln!("{error}"),
+            Err(error) => _ = writeln!(std::io::stderr(), "{error}"),
         },
-        Command::Call(names) => match call::run(names, &Owner::listen()) {
+        Command::Call { names, silence_limit } => match call::run(names, Silence::new(silence_limit), &Owner::listen())
+        {
             Ok(()) => return ExitCode::SUCCESS,
             Err(error) => Report::Error { message: error.to_string() }.send(),
         },

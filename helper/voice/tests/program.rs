@@ -37,7 +37,11 @@ struct Call {
 
 impl Call {
     fn start(devices: &Devices) -> Self {
-        let mut command = program(&devices.config(), &["call"]);
+        Self::start_with(devices, &["call"])
+    }
+
+    fn start_with(devices: &Devices, arguments: &[&str]) -> Self {
+        let mut command = program(&devices.config(), arguments);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("start the program");
         let (output, (sender, lines)) = (BufReader::new(child.stdout.take().expect("a pipe")), channel());
         std::thread::spawn(move || {
@@ -222,6 +226,33 @@ fn an_unplugged_device_ends_the_call() {
     let _peer = call.connect();
     devices.unplug();
     call.fails("unplugged");
+}
+
+#[test]
+fn a_microphone_that_gives_only_zeros_is_reported_and_a_quiet_one_is_not() {
+    let (_folder, devices) = devices();
+    let mut call = Call::start_with(&devices, &["call", "--silence-limit", "2"]);
+    let _peer = call.connect();
+    call.fails("Privacy & Security > Microphone");
+
+    let mut call = Call::start_with(&devices, &["call", "--silence-limit", "2"]);
+    call.send(json!({"type": "mute", "muted": true}));
+    let _peer = call.connect();
+    // The faintest noise that there is, and then zeros, as from a noise gate.
+    devices.speak(&[1; RATE / 2]);
+    sleep(Duration::from_secs(4));
+    assert_eq!(call.levels(), [0]);
+    call.hang_up();
+}
+
+#[test]
+fn a_closed_pipe_changes_no_exit_code() {
+    let (_folder, devices) = devices();
+    for (arguments, code) in [(&["check"][..], 0), (&["check", "--speaker", "piano"], 1)] {
+        let (_, pipe) = std::io::pipe().unwrap();
+        let status = program(&devices.config(), arguments).stdout(pipe.try_clone().unwrap()).stderr(pipe).status();
+        assert_eq!(status.unwrap().code(), Some(code));
+    }
 }
 
 #[test]
