@@ -43,14 +43,16 @@ pub(crate) struct Pattern {
 impl Rules {
     pub fn new(rules: &[Rule], anchors: Anchors) -> Self {
         let Denials { closed, no_edits, not_carried, mut malformed } = Denials::read(rules, anchors);
-        let mut patterns = Vec::new();
+        let (project, mut patterns) = (resolved(anchors.project), Vec::new());
         for closed in closed {
-            match Pattern::new(Closed { base: resolved(&closed.base), ..closed.clone() }) {
-                Ok(pattern) => patterns.push(pattern),
+            let closed = Closed { base: resolved(&closed.base), ..closed };
+            let twin = past_links(&closed).filter(|_| closed.base != project);
+            match twin.into_iter().chain([closed.clone()]).map(Pattern::new).collect::<Result<Vec<_>, _>>() {
+                Ok(both) => patterns.extend(both),
                 Err(_) => malformed.push(closed.rule),
             }
         }
-        Self { project: resolved(anchors.project), patterns, no_edits, not_carried, malformed }
+        Self { project, patterns, no_edits, not_carried, malformed }
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
@@ -81,7 +83,8 @@ impl Rules {
     pub fn is_protected(&self, path: &Path) -> bool {
         let real = resolved(path);
         let is_named_so = real.strip_prefix(&self.project).unwrap_or(&real).components().any(|part| {
-            let name = part.as_os_str().to_string_lossy().to_lowercase();
+            // By way of capitals, since a disk that ignores case also takes `ſ` for `s`.
+            let name = part.as_os_str().to_string_lossy().to_uppercase().to_lowercase();
             [HOST_FILES, CODEX_FOLDERS, &["..", ".claude.json"]].concat().contains(&&*name)
         });
         let mut targets = HOST_FILES.iter().chain(CODEX_FOLDERS).map(|name| resolved(&self.project.join(name)));
@@ -143,6 +146,16 @@ impl Pattern {
     pub fn reaches_into(&self, folder: &Path) -> bool {
         self.searched_folders.is_match(folder) || self.names(folder)
     }
+}
+
+/// The same rule from the real place of the folders that it names, if a link is among them. On macOS, `/tmp`, `/var`
+/// and `/etc` are links, and Codex names the files in them by their real paths.
+fn past_links(closed: &Closed) -> Option<Closed> {
+    let plain = closed.pattern.split(['*', '?', '[', '\\']).next()?;
+    let (folders, _) = plain.rsplit_once('/')?;
+    let named = closed.base.join(folders);
+    let (base, pattern) = (resolved(&named), closed.pattern[folders.len() + 1..].to_owned());
+    (base != named).then(|| Closed { base, pattern, ..closed.clone() })
 }
 
 fn glob(base: &Path, pattern: &str) -> Result<Glob, globset::Error> {

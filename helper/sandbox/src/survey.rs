@@ -40,6 +40,7 @@ impl Survey {
                 }
             }
         }
+        survey.only_in_project.dedup();
         survey.walk(&rules.project, &rules.patterns.iter().collect::<Vec<_>>(), true);
         survey
     }
