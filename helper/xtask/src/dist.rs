@@ -71,6 +71,8 @@ fn pack(root: &Path, helper: &Path, out: &Path, name: &str) -> anyhow::Result<Pa
     for path in PLUGIN.iter().chain(PAPERS.iter().filter(|paper| root.join(paper).exists())) {
         copy(&root.join(path), &plugin.join(path), 0o644)?;
     }
+    let notices = crate::notices::gather(&["nightshift", VOICE])?;
+    fs::write(plugin.join("NOTICE"), format!("{}\n{notices}", fs::read_to_string(root.join("NOTICE"))?))?;
     copy(helper, &plugin.join("libexec/nightshift"), 0o755)?;
     copy(&helper.with_file_name(VOICE), &plugin.join("libexec").join(VOICE), 0o755)?;
 

@@ -2,8 +2,13 @@
 
 mod bench;
 mod checks;
+mod conda;
+mod consent;
+mod cross;
 mod demo;
 mod dist;
+mod newest;
+mod notices;
 mod picture;
 mod plugin;
 mod shell;
@@ -18,12 +23,16 @@ use clap::Parser;
 enum Task {
     /// Install what the checks need, then run all of them
     Test {
-        /// Run the ignored, slower tests too
+        /// Also run the ignored, slower tests, and the checks that need micromamba
         #[arg(long)]
         full: bool,
     },
-    /// Check the formatting and lints of the Rust and the TypeScript
+    /// Check the Rust, the TypeScript, the dependencies' licences and sources, and the workflows
     Lint,
+    /// Type-check both programs and their tests for macOS
+    Cross,
+    /// Pin the newest Claude Code and Codex for the tests
+    NewestHosts,
     /// Type-check, validate and test the mod in hooks/
     Mod,
     /// Show a takeover and a hand-back, with real hosts and scripted models
@@ -47,6 +56,8 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Test { full } => checks::test(full),
         Task::Lint => checks::lint(),
+        Task::Cross => cross::check(),
+        Task::NewestHosts => newest::pin(),
         Task::Mod => plugin::check(),
         Task::Demo { interactive } => demo::run(interactive),
         Task::Bench { names } => bench::run(&names),

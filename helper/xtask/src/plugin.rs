@@ -4,10 +4,10 @@ use std::fs;
 use std::path::Path;
 use std::process::Stdio;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use testkit::{World, eventually, workspace};
 
-use crate::shell::run;
+use crate::shell::{output, run};
 use crate::tools;
 
 const TYPES: &str = ".claude-plugin/types";
@@ -20,9 +20,22 @@ pub fn check() -> Result<()> {
     run(tools::tsc()?.args(["--project", "tsconfig.json"]))?;
 
     let world = world();
-    for check in ["validate", "test"] {
-        run(world.command("claude").current_dir(&world.plugin).stdin(Stdio::null()).args(["plugin", check, "."]))?;
+    let claude = |arguments: &[&str]| {
+        let mut claude = world.command("claude");
+        claude.current_dir(&world.plugin).stdin(Stdio::null()).arg("plugin").args(arguments);
+        claude
+    };
+    run(&mut claude(&["test", "."]))?;
+    // What is validated is what is shipped, and that has no tests.
+    for file in walkdir::WalkDir::new(&world.plugin) {
+        let file = file?;
+        if file.file_name().to_string_lossy().contains(".test.") {
+            fs::remove_file(file.path())?;
+        }
     }
+    let report = output(&mut claude(&["validate", "--strict", "."]))?;
+    // The warnings for the plugin directory do not change the exit code.
+    ensure!(!report.contains('⚠'), "`claude plugin validate` has warnings:\n{report}");
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
@@ -14,7 +14,11 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 }
 
 pub fn cargo(arguments: &[&str]) -> Command {
-    let mut cargo = command(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo_at(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()), arguments)
+}
+
+pub fn cargo_at(program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
+    let mut cargo = command(program);
     // `cargo run` set these for xtask. Some build scripts watch them, and would rebuild every time.
     for (name, _) in std::env::vars_os() {
         if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
@@ -27,11 +31,25 @@ pub fn cargo(arguments: &[&str]) -> Command {
 
 /// Announces a command and runs it. It must succeed.
 pub fn run(command: &mut Command) -> Result<()> {
-    let program = Path::new(command.get_program()).file_name().unwrap_or_default();
-    let words: Vec<_> = [program].into_iter().chain(command.get_args()).map(OsStr::to_string_lossy).collect();
-    let line = words.join(" ");
+    let line = line(command);
     eprintln!("$ {line}");
     let status = command.status().with_context(|| format!("`{line}` could not start"))?;
     ensure!(status.success(), "`{line}` failed ({status})");
     Ok(())
+}
+
+/// Announces a command and returns its standard output, which is shown only if it fails.
+pub fn output(command: &mut Command) -> Result<String> {
+    let line = line(command);
+    eprintln!("$ {line}");
+    let output = command.stderr(Stdio::inherit()).output().with_context(|| format!("`{line}` could not start"))?;
+    let printed = String::from_utf8_lossy(&output.stdout).into_owned();
+    ensure!(output.status.success(), "`{line}` failed ({})\n{printed}", output.status);
+    Ok(printed)
+}
+
+fn line(command: &Command) -> String {
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default();
+    let words: Vec<_> = [program].into_iter().chain(command.get_args()).map(OsStr::to_string_lossy).collect();
+    words.join(" ")
 }

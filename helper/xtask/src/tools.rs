@@ -4,6 +4,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, bail, ensure};
 
+use crate::consent;
 use crate::shell::{command, run};
 
 /// A system package, by its name in apt, and a command that succeeds once it is installed.
@@ -78,17 +79,19 @@ fn install_packages(packages: &[Package]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    if cfg!(target_os = "macos") && which::which("brew").is_ok() {
+    let names = missing.join(" ");
+    let has = |program| which::which(program).is_ok();
+    if cfg!(target_os = "macos") && has("brew") && consent::allows(&format!("run `brew install {names}`"))? {
         let kind = |name| if name == "chromium" { "--cask" } else { "--formula" };
         return missing.into_iter().try_for_each(|name| run(command("brew").args(["install", kind(name), name])));
     }
     let root = rustix::process::geteuid().is_root();
-    if which::which("apt-get").is_err() || !(root || succeeds(&["sudo", "-n", "true"])) {
-        let names = missing.join(" ").replace("libasound2-dev", "libasound2-dev (on Fedora, alsa-lib-devel)");
+    if !(has("apt-get") && (root || has("sudo")) && consent::allows(&format!("run `sudo apt-get install {names}`"))?) {
+        let names = names.replace("libasound2-dev", "libasound2-dev (on Fedora, alsa-lib-devel)");
         bail!("Install these with your package manager, then run this again: {names}");
     }
     let as_root = |words: &[&str]| {
-        let sudo: &[_] = if root { &[] } else { &["sudo", "-n"] };
+        let sudo: &[_] = if root { &[] } else { &["sudo"] };
         run(command("env").args(sudo).args(["env", "DEBIAN_FRONTEND=noninteractive"]).args(words))
     };
     if missing.contains(&"openssh-server") {
