@@ -35,7 +35,7 @@ impl Post {
 
     /// The same post, with each reader named once and every name as `discussion` spells it.
     pub(crate) fn addressed(&self, discussion: &Discussion) -> Self {
-        let partners = self.to.iter().any(Name::is_everyone).then(|| self.from.partners()).unwrap_or_default();
+        let partners = if self.to.iter().any(Name::is_everyone) { self.from.partners() } else { Vec::new() };
         let mut to = Vec::new();
         for name in partners.iter().chain(&self.to) {
             if !to.contains(name) {

@@ -26,10 +26,10 @@ pub fn test(full: bool) -> Result<()> {
 }
 
 pub fn lint() -> Result<()> {
-    lint_code()?;
     // Not the advisories, whose database would have to be fetched.
     run(conda::program("cargo-deny=0.19.0")?.args(["--workspace", "--locked", "check", "licenses", "sources"]))?;
-    run(&mut conda::program("actionlint=1.7.12")?)
+    run(&mut conda::program("actionlint=1.7.12")?)?;
+    lint_code()
 }
 
 /// The lints that need only Rust and Node.
