@@ -30,6 +30,8 @@ const NAMES: &[&str] = &[
     "'é [1]*\"'",
     "./-rf",
     "\"$(printf 'new\\nline')\"",
+    // APFS refuses a name that is not UTF-8.
+    #[cfg(target_os = "linux")]
     "\"$(printf 'x\\377')\"",
 ];
 const FOLDERS: &[&str] = &["d", "d/f", "web", "frontend", "sub", "build", "a.txt"];

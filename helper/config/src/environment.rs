@@ -183,11 +183,11 @@ impl Environment {
         names.split(' ').chain([CHAT_VARIABLE])
     }
 
-    /// The few variables that a Codex kept apart from the user's set-up still gets, with its provider's `key`.
-    pub fn variables_for_codex(&self, key: Option<&str>) -> Vec<(OsString, OsString)> {
+    /// The few variables that a Codex kept apart from the user's set-up still gets.
+    pub fn variables_for_codex(&self) -> Vec<(OsString, OsString)> {
         let names = "HOME CODEX_HOME TMPDIR LANG LC_ALL USER LOGNAME HTTPS_PROXY HTTP_PROXY ALL_PROXY NO_PROXY https_proxy \
             http_proxy all_proxy no_proxy SSL_CERT_FILE CODEX_CA_CERTIFICATE CODEX_REFRESH_TOKEN_URL_OVERRIDE";
-        names.split(' ').chain(key).filter_map(|name| Some((name.into(), self.variables.get(name)?))).collect()
+        names.split(' ').filter_map(|name| Some((name.into(), self.variables.get(name)?))).collect()
     }
 
     /// The `nightshift-voice` program.

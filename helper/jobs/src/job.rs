@@ -117,7 +117,7 @@ impl From<codex::Error> for State {
         } else {
             Cause::CodexFailed
         };
-        Self::Failed { cause, message: error.to_string() }
+        Self::Failed { cause, message: handoff::mask::secrets(&error.to_string()) }
     }
 }
 

@@ -1,7 +1,12 @@
 //! The `nightshift` command: the plugin's helper, and what installs and checks it.
 
+// The print macros come first, since they hold only in the modules that follow.
+#[macro_use]
+mod output;
+
 mod bridge;
 mod call;
+mod completions;
 mod doctor;
 mod environment;
 mod install;
@@ -67,6 +72,8 @@ enum Command {
         #[command(subcommand)]
         command: Option<openclaw::Command>,
     },
+    /// Print a script that completes these commands in your shell
+    Completions { shell: clap_complete::Shell },
     /// Serve one Claude Code process (started by the plugin)
     #[command(hide = true)]
     Serve,
@@ -90,10 +97,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    run(Command::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
+    output::finish(run(Command::parse()))
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -112,6 +116,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Openclaw { command } => return openclaw::run(machine()?, command),
         Command::Talkto { command } => return talkto::run(&machine()?, command),
         Command::Room { command } => return room::run(machine()?, command),
+        Command::Completions { shell } => print!("{}", completions::script::<Command>(shell)),
         Command::Bridge(bridge) => block_on(mcp::serve(bridge))?,
         Command::Supervise { tied: true, argv, .. } => return Err(platform::process::exec_tied(&argv).into()),
         Command::Supervise { remove, argv, .. } => {

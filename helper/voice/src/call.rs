@@ -6,9 +6,12 @@ use anyhow::Result;
 
 use crate::capture::Capture;
 use crate::devices::{self, Names, Side};
-use crate::owner::{Owner, PROTOCOL, Report};
+use protocol::voice::{Report, VERSION};
+
+use crate::owner::{Owner, report};
 use crate::peer::Peer;
 use crate::playback;
+use crate::silence::Silence;
 
 /// The longest that recorded sound, a request or one of WebRTC's timers waits to be noticed.
 const TICK: Duration = Duration::from_millis(5);
@@ -16,14 +19,14 @@ const TICK: Duration = Duration::from_millis(5);
 const LONGEST_TURN: Duration = Duration::from_millis(250);
 const LEVEL_EVERY: Duration = Duration::from_millis(200);
 
-pub fn run(names: Names, owner: &Owner) -> Result<()> {
+pub fn run(names: Names, mut silence: Silence, owner: &Owner) -> Result<()> {
     let (mut capture, mut speaker, packets) = devices::promptly(move || {
         let (microphone, speaker) = (names.find(Side::Microphone)?, names.find(Side::Speaker)?);
         let (speaker, packets, played) = playback::start(&speaker)?;
         Ok((Box::new(Capture::start(&microphone, played)?), speaker, packets))
     })?;
     let (mut peer, sdp) = Peer::offer(packets)?;
-    Report::Offer { protocol: PROTOCOL, sdp }.send();
+    report(&Report::Offer { protocol: VERSION, sdp });
 
     let (mut last_turn, mut last_reading) = (Instant::now(), Instant::now());
     let (mut connected, mut shown) = (false, None);
@@ -37,6 +40,7 @@ pub fn run(names: Names, owner: &Owner) -> Result<()> {
         capture.stream.watch(elapsed)?;
         speaker.watch(elapsed)?;
         capture.collect(elapsed);
+        silence.watch(capture.has_heard, if connected { elapsed } else { Duration::ZERO })?;
         loop {
             if owner.muted() || !connected {
                 capture.withhold()?;
@@ -46,13 +50,13 @@ pub fn run(names: Names, owner: &Owner) -> Result<()> {
         }
         if !connected && peer.connected() {
             (connected, last_reading) = (true, now);
-            Report::Connected.send();
+            report(&Report::Connected);
         }
         if connected && now - last_reading >= LEVEL_EVERY {
             last_reading = now;
             let level = capture.level();
             if shown.replace(level) != Some(level) {
-                Report::Level { level }.send();
+                report(&Report::Level { level });
             }
         }
     }

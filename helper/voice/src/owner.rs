@@ -7,36 +7,16 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use serde::{Deserialize, Serialize};
+use protocol::voice::{MAX_LINE, Report, Request};
 
-pub const PROTOCOL: u32 = 1;
-const LONGEST_LINE: u64 = 1 << 20;
 /// How long the call has to close its peer once stdin has ended.
 const GRACE: Duration = Duration::from_millis(200);
 
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "lowercase")]
-pub enum Report {
-    Offer { protocol: u32, sdp: String },
-    Connected,
-    Level { level: u8 },
-    Error { message: String },
-}
-
-impl Report {
-    /// A failed write means that the owner is gone, which the end of stdin shows too.
-    pub fn send(&self) {
-        if let Ok(line) = serde_json::to_string(self) {
-            let _ = writeln!(std::io::stdout(), "{line}");
-        }
+/// A failed write means that the owner is gone, which the end of stdin shows too.
+pub fn report(report: &Report) {
+    if let Ok(line) = serde_json::to_string(report) {
+        let _ = writeln!(std::io::stdout(), "{line}");
     }
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "lowercase")]
-enum Request {
-    Answer { sdp: String },
-    Mute { muted: bool },
 }
 
 /// Flags, not messages: they must get through however busy or stuck the call is.
@@ -87,7 +67,7 @@ fn read(flags: &Flags, answers: &SyncSender<Result<String>>) {
     let mut stdin = std::io::stdin().lock();
     loop {
         let mut line = Vec::new();
-        if !matches!(stdin.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line), Ok(1..)) {
+        if !matches!(stdin.by_ref().take(MAX_LINE as u64).read_until(b'\n', &mut line), Ok(1..)) {
             return;
         }
         let answer = match serde_json::from_slice(&line) {

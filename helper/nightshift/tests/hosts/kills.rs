@@ -23,7 +23,7 @@ fn busy(engine_name: &str, state: While) -> (World, Chat) {
     world.codex.script(match state {
         While::Idle => json!([first]),
         While::Streaming => json!([first, {"text": "Slowly and endlessly", "delay": 100}]),
-        While::Running => json!([first, {"shell": "setsid sleep 986 & sleep 987"}]),
+        While::Running => json!([first, {"shell": "perl -MPOSIX -e 'setsid; exec qw(sleep 986)' & sleep 987"}]),
     });
     let mut chat = world.chat();
     chat.send("Work");

@@ -1,8 +1,8 @@
 //! A login that changes while Codex runs.
 
-use testkit::{Expect, Login, Options, eventually, json};
+use testkit::{Expect, eventually, json};
 
-use crate::{limited, running, threads, world_with};
+use crate::{limited, running, threads};
 
 #[test]
 fn a_renewed_token_does_not_end_the_turn() {
@@ -23,7 +23,8 @@ fn a_renewed_token_does_not_end_the_turn() {
 #[cfg(target_os = "linux")]
 #[ignore = "slow: needs a keychain of its own"]
 fn a_login_in_the_keychain_is_noticed() {
-    let mut world = world_with(Options { login: Login::ApiKey, ..Options::default() });
+    let mut world =
+        crate::world_with(testkit::Options { login: testkit::Login::ApiKey, ..testkit::Options::default() });
     world.sign_out();
     world.write(world.home.join(".codex/config.toml"), world.codex_config().replace("\"file\"", "\"keyring\""));
     let bus = format!("unix:path={}/bus", world.root.display());
