@@ -74,7 +74,8 @@ export class Calls {
   /** Notes that the tool has run. Returns the input as the user's hooks are to see it. */
   ran(id: string, input: unknown, response?: unknown): unknown {
     const open = this.open.get(id)
-    if (open) Object.assign(open.verdict, { decision: 'allow', wentOn: Object.hasOwn(response ?? {}, 'backgroundTaskId') })
+    if (open)
+      Object.assign(open.verdict, { decision: 'allow', wentOn: Object.hasOwn(response ?? {}, 'backgroundTaskId') })
     return open?.original ?? input
   }
 
@@ -90,7 +91,8 @@ export class Calls {
         // Where the host does not say whether it waits, an approved command must get its time to run.
         const toRun = state || open.call.name !== 'Bash' ? 0 : Number(open.call.input.timeout ?? COMMAND_MS)
         const isAsking = open.verdict.decision === 'ask' && (state?.status ?? 'waiting') === 'waiting'
-        const isToolAsking = open.call.name !== 'Agent' && ['sandbox request', 'input needed'].includes(`${state?.waitingFor}`)
+        const isToolAsking =
+          open.call.name !== 'Agent' && ['sandbox request', 'input needed'].includes(`${state?.waitingFor}`)
         waited = isAsking || isToolAsking ? waited + LOOK_MS : 0
         if (waited < open.call.timeoutMs + toRun || isOver) continue
         open.verdict.timedOut = true

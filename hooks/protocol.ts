@@ -1,6 +1,6 @@
-// Generated from protocol.rs. To renew it: UPDATE=1 cargo test wire_types
+// Generated from helper/protocol. To renew it: UPDATE=1 cargo test --workspace wire_types
 
-export const PROTOCOL = 2
+export const PROTOCOL = 3
 
 export type Call = { scene: Scene, context: Context | null, request: Request, };
 
@@ -16,21 +16,127 @@ export type Context = { history: readonly unknown[], authorship: { typed: string
  */
 editsFreely: boolean, dataRules: Array<string>, 
 /**
- * The names of Claude's MCP tools.
+ * The main chat's tools. Few have a schema here.
  */
-tools: Array<string>, };
+tools: Array<HostTool>, 
+/**
+ * What Claude would be sent, on hosts that show it.
+ */
+modelRequest: ModelRequest | null, 
+/**
+ * The parts of Claude Code's own system prompt.
+ */
+promptSections: Array<PromptSection>, askRules: Array<string>, 
+/**
+ * The folders that were added to the chat.
+ */
+directories: Array<string>, 
+/**
+ * The events for which the user has hooks.
+ */
+hookEvents: Array<string>, 
+/**
+ * The `sandbox` table of Claude's settings.
+ */
+sandbox: unknown, 
+/**
+ * The subagent whose history this is.
+ */
+agent: Agent | null, };
 
-export type Request = { "type": "open" } | { "type": "modeChanged" } | { "type": "prompt", midTurn: boolean, } | { "type": "step", turn: string, index: number, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "tool", id: string, brief: string | null, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, answer: string | null, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
+export type HostTool = { name: string, description: string, input_schema?: unknown, };
+
+export type ModelRequest = { system: Array<string>, tools: Array<HostTool>, };
+
+export type PromptSection = { id: string, text: string, };
+
+export type Agent = { description: string, 
+/**
+ * Where it works, on hosts that say.
+ */
+folder: string | null, };
+
+export type StepId = { 
+/**
+ * Counts the mod's steps, so that one that arrives late can be told.
+ */
+number: number, turn: string, index: number, agent: string | null, model: string, };
+
+export type Verdict = { id: string, 
+/**
+ * "allow", "ask" or "deny". Empty if the call never came that far.
+ */
+decision: string, 
+/**
+ * The rule or the hook that decided.
+ */
+by: string | null, wasSandboxed: boolean, timedOut: boolean, 
+/**
+ * The host has moved its command to the background.
+ */
+wentOn: boolean, };
+
+export type HostCall = { id: string, name: string, input: Record<string, unknown>, 
+/**
+ * Where its command runs if nothing but the permission mode would ask about it. The first that fits is used.
+ */
+sandboxes: Array<Launcher>, 
+/**
+ * Codex asks to leave the sandbox. The user, and no classifier, is to be asked this.
+ */
+question: string | null, 
+/**
+ * How long a question about it may wait.
+ */
+timeoutMs: number, 
+/**
+ * What Codex reads after that time.
+ */
+unanswered: string, };
+
+export type Launcher = { 
+/**
+ * A command line that takes the command as one more word.
+ */
+prefix: string, 
+/**
+ * The permission modes in which it may be used.
+ */
+modes: Array<string>, 
+/**
+ * The one command that it is for, if not any. A hook may have rewritten Codex's.
+ */
+only: string | null, };
+
+export type Ending = "answered" | "interrupted" | "failed";
+
+export type Request = { "type": "open" } | { "type": "modeChanged" } | { "type": "prompt", midTurn: boolean, origin: string, } | { "type": "step", step: StepId, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, 
+/**
+ * The newest messages, if Codex waits for the results of calls.
+ */
+latest: readonly unknown[], verdicts: Array<Verdict>, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, agent: string | null, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
 
 export type Choice = "allow" | "allowAll" | "deny";
 
-export type Event = { "type": "hello", protocol: number, socket: string, } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
+export type Event = { "type": "hello", protocol: number, socket: string, } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
 
 export type View = { session: string, 
 /**
  * While these are false, Claude's turns need no word with the helper.
  */
-wantsPrompts: boolean, wantsSteps: boolean, strip: Strip | null, 
+wantsPrompts: boolean, wantsSteps: boolean, 
+/**
+ * Codex would answer the next prompt, so the first step needs the [`Context`].
+ */
+isCovering: boolean, 
+/**
+ * Claude may be told to wrap up.
+ */
+isNearLimit: boolean, 
+/**
+ * A rewind could pass over changes of Codex's.
+ */
+hasEdits: boolean, strip: Strip | null, 
 /**
  * What Codex is thinking, or waiting for.
  */
@@ -64,7 +170,11 @@ status: string, shortStatus: string, pickers: Array<Picker>, week: Week | null,
 /**
  * Such as "5h 88%".
  */
-shortWindow: string | null, };
+shortWindow: string | null, 
+/**
+ * What the user has allowed in advance, such as "+network".
+ */
+grants: string, };
 
 export type Picker = { key: string, 
 /**

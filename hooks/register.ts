@@ -54,7 +54,7 @@ function host($: EngineInterface, loop: Loop = '', step?: Step): Host {
   }
 }
 
-function permissions($: EngineInterface): Permissions {
+function permissionHost($: EngineInterface): Permissions {
   return {
     mode: () => mode($),
     check: (tool, input) => $.tool.check({ tool, input }),
@@ -147,7 +147,7 @@ async function messages($: EngineInterface, loop: Loop, last?: number): Promise<
   return Array.isArray(found) ? found.slice(-(last ?? 0)) : []
 }
 
-async function refusal($: EngineInterface, loop: Loop): Promise<Refusal> {
+async function lastRefusal($: EngineInterface, loop: Loop): Promise<Refusal> {
   return traffic.refusal(loop, (await $.session.usage()).rateLimits)
 }
 
@@ -300,7 +300,11 @@ export function register(on: On): void {
       const latest = ended.length > 0 && !refusal ? await messages($, loop, 2) : []
       const request: Request = { type: 'step', step, refusal, latest, verdicts: ended.map(({ verdict }) => verdict) }
       const withContext = !!refusal || (e.index === 0 && !!helper.view?.isCovering)
-      const reply = helper.insist(host($, loop, () => next(e)), request, withContext)
+      const reply = helper.insist(
+        host($, loop, () => next(e)),
+        request,
+        withContext,
+      )
       return yield* fromCodex(e, reply, (made) => calls.begin(loop, made))
     }
     const mustAsk = helper.wants('wantsSteps') || (!loop && helper.expectsTurn)
@@ -312,7 +316,7 @@ export function register(on: On): void {
     let isRefused = false
     let claude = fromClaude(next(e), async function* () {
       isRefused = true
-      return next.signal.aborted ? undefined : yield* cover(await refusal($, loop))
+      return next.signal.aborted ? undefined : yield* cover(await lastRefusal($, loop))
     })
     if (traffic.isInGrace || helper.view?.isNearLimit)
       claude = unlessWrappingUp(claude, async () => {
@@ -348,10 +352,10 @@ export function register(on: On): void {
     return { result: result?.text ?? 'stopped', ...(note && { context: [note.text] }) }
   })
 
-  on('tool.call', { tool_use_id: CODEX_CALL }, ($, e, next) => calls.inTime(e.tool_use_id, next(e), permissions($)))
+  on('tool.call', { tool_use_id: CODEX_CALL }, ($, e, next) => calls.inTime(e.tool_use_id, next(e), permissionHost($)))
 
   on('classic.PreToolUse', { tool_use_id: CODEX_CALL }, async ($, e, next) =>
-    calls.afterHooks(e.tool_use_id, 'command' in e ? e.command : undefined, await next(e), permissions($)),
+    calls.afterHooks(e.tool_use_id, 'command' in e ? e.command : undefined, await next(e), permissionHost($)),
   )
 
   on('tool.check', { tool_use_id: CODEX_CALL }, async (_, e, next) => calls.decide(e.tool_use_id ?? '', await next(e)))
@@ -406,7 +410,7 @@ export function register(on: On): void {
     const attempt = next(e)
     const result = await attempt.catch(ignore)
     if (result?.messages && !loop) await ask($, { type: 'compacted' })
-    return (result?.messages ? undefined : await byCodex(await refusal($, loop))) ?? attempt
+    return (result?.messages ? undefined : await byCodex(await lastRefusal($, loop))) ?? attempt
   })
 
   on('ui.render', { component: 'AbovePrompt' }, async ($, e, next) => {
@@ -419,7 +423,12 @@ export function register(on: On): void {
   })
 
   on('ui.render', { component: 'ToolUse', props: { tool: TOOL } }, async ($, e) =>
-    heading($.ui.resolve(e), e.props, e.props.isRunning ? undefined : await detailOf($, e.props.tool_use_id), !!helper.view?.question),
+    heading(
+      $.ui.resolve(e),
+      e.props,
+      e.props.isRunning ? undefined : await detailOf($, e.props.tool_use_id),
+      !!helper.view?.question,
+    ),
   )
 
   on('ui.render', { component: 'ToolResult', props: { tool: TOOL } }, async ($, e, next) => {

@@ -12,7 +12,12 @@ const VERBS: Record<string, [plain: string, ongoing: string]> = {
   used: ['use', 'using'],
 }
 
-export function heading({ Box, Text }: ElementTable, call: RenderPropsOf['ToolUse'], detail?: Detail, isAsking = false): RenderElement {
+export function heading(
+  { Box, Text }: ElementTable,
+  call: RenderPropsOf['ToolUse'],
+  detail?: Detail,
+  isAsking = false,
+): RenderElement {
   const [verb, what] = Object.entries(call.input ?? {})[0] ?? ['brief', '']
   const [plain, ongoing] = VERBS[verb] ?? []
   let words = verb

@@ -104,6 +104,10 @@ impl Routes {
 
     async fn route(&self, request: Request, exchange: &Exchange) -> anyhow::Result<()> {
         let (services, owner) = (&self.services, &self.owner);
+        // After a helper's crash the host may still be running Codex's command. These requests do not wait for its end.
+        if !matches!(request, Request::Open | Request::ModeChanged | Request::Usage { .. } | Request::Detail { .. } | Request::Prompt { mid_turn: true, .. }) {
+            exchange.record.recover(&services.environment).await;
+        }
         match request {
             Request::Open => greet(exchange),
             // Entering has told the runs.
@@ -165,7 +169,6 @@ impl Routes {
             previous => {
                 tracing::info!(session = scene.session, "a chat is opened");
                 let record = Arc::new(Record::open(&services.environment, &scene.session, services.outbox.clone()));
-                record.recover(&services.environment).await;
                 (record, previous)
             }
         };

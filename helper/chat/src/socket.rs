@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use futures_util::stream;
 use http_body_util::{BodyExt, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
@@ -71,7 +72,15 @@ async fn accept(listener: UnixListener, routes: Arc<Routes>, chat: Handle, ticke
             });
             async move { Ok::<_, Infallible>(hyper::Response::new(StreamBody::new(frames))) }
         });
-        tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+        let caller = stream.peer_cred().ok().and_then(|caller| caller.pid());
+        let connection = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+        tokio::spawn(async move {
+            // The mod waits for its `call` for as long as that lives.
+            tokio::select! {
+                ended = connection => ended.unwrap_or_else(|error| tracing::debug!(%error, "a caller has hung up")),
+                Some(()) = OptionFuture::from(caller.map(platform::kill_if_frozen)) => {}
+            }
+        });
     }
 }
 

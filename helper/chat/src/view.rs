@@ -18,9 +18,10 @@ impl Shown {
     pub fn publish(&self, services: &Services, status: &Status, call: Option<CallView>, is_near_limit: bool) -> Event {
         let (settings, record) = (services.settings.known(), services.record());
         let (may_owe_note, awaits_claude, has_edits) = record.as_ref().map_or((false, false, false), |record| {
+            let is_open = record.is_recording();
             let can_be_rewound = |turn: &Turn| turn.has_edits() && turn.position.is_some();
             record.read(|it| {
-                (it.ledger.is_open(), it.ledger.awaits_claude(), it.ledger.turns().iter().any(can_be_rewound))
+                (it.ledger.is_open() || is_open, it.ledger.awaits_claude() || is_open, it.ledger.turns().iter().any(can_be_rewound))
             })
         });
         let view = View {

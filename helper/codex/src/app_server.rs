@@ -233,6 +233,13 @@ impl AppServer {
         Ok(())
     }
 
+    /// Starts a thread, only to see that it can.
+    pub async fn try_thread(&self, setup: &Setup) -> Result<(), Error> {
+        let thread = self.open(None, setup).await?;
+        self.release(&thread).await;
+        Ok(())
+    }
+
     async fn take_thread(&self, thread: Option<&str>, setup: &Setup) -> Result<String, Error> {
         let spare = self.0.spare.lock().await.take_if(|_| thread.is_none() && !setup.ephemeral);
         match spare {

@@ -1,12 +1,12 @@
 //! Checks each link from Claude Code to Codex, one line each, and names the fix. No model is asked anything.
 
 mod claude_settings;
+mod fallbacks;
+mod finding;
 mod takeover;
 
-use std::fmt::Display;
 use std::path::Path;
 use std::process::Stdio;
-use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use codex::{AppServer, Codex, Error, UserConfig, Version, Window};
@@ -16,15 +16,11 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tokio::time::timeout;
 
+use self::finding::{Finding, PATIENCE, cause, found};
 use crate::install::{Claude, HELPER, PLUGIN, VERSION, plugin_folder};
 use crate::machine::Machine;
 use crate::settings::{PROJECT_FILE, Settings};
 use platform::Runtime;
-
-const PATIENCE: Duration = Duration::from_secs(15);
-
-/// What a check found out for later checks, and the words for its line; or the cause and the fix.
-type Finding<T = ()> = anyhow::Result<(T, String)>;
 
 /// Whether Codex can cover. A check is left out when one that it rests on has failed.
 pub async fn run(machine: &Machine) -> bool {
@@ -66,6 +62,9 @@ pub async fn run(machine: &Machine) -> bool {
             if let Some(server) = server {
                 if let (Some(setup), Some(_)) = (setup, has_plan) {
                     report.need("Thread", takeover::start_thread(&server, &setup).await);
+                    for fallback in &settings.fallbacks {
+                        report.want("Fallback", fallbacks::check(machine, fallback, &config, &server, &setup).await);
+                    }
                 }
                 if has_plan == Some(true) {
                     report.want("Limits", limits(&server).await);
@@ -113,10 +112,6 @@ fn show<T>(verdict: &str, name: &str, finding: Finding<T>) -> Option<T> {
     };
     println!("{verdict:<5} {name:<15} {}", line(&text, 1_000));
     value
-}
-
-fn found<T>(value: T, text: impl Display) -> Finding<T> {
-    Ok((value, text.to_string()))
 }
 
 async fn claude<'a>(machine: &'a Machine, project: &'a Path) -> Finding<Claude<'a>> {
@@ -264,14 +259,3 @@ async fn limits(server: &AppServer) -> Finding {
     found((), usage.windows.iter().map(window).collect::<Vec<_>>().join(", "))
 }
 
-/// An error without its advice, which would be to run this command.
-fn cause(error: Error) -> String {
-    match error {
-        Error::CannotStart { cause, .. }
-        | Error::NoSandbox(cause)
-        | Error::Failed(cause)
-        | Error::Died(cause)
-        | Error::Unreachable(cause) => cause,
-        other => other.to_string(),
-    }
-}

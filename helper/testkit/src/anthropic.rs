@@ -25,6 +25,7 @@ struct State {
     steps: VecDeque<Value>,
     /// Scripts for the conversations in which a message starts with a given text.
     own_steps: Vec<(String, VecDeque<Value>)>,
+    model: Option<responses::Model>,
     in_grace: bool,
     requests: Vec<Value>,
     answered: u64,
@@ -71,6 +72,11 @@ impl Anthropic {
         self.state.lock().own_steps.push((opening.into(), steps.as_array().expect("a list of steps").clone().into()));
     }
 
+    /// Has `model` choose the step for each request that no script has one for.
+    pub fn answer_with(&self, model: impl FnMut(&Value) -> Value + Send + 'static) {
+        self.state.lock().model = Some(Box::new(model));
+    }
+
     /// Drops the steps that are left.
     pub fn drop_script(&self) {
         self.state.lock().steps.clear();
@@ -101,6 +107,11 @@ impl Anthropic {
         let resets_at = self.state.lock().limit.as_ref().map_or(0, |limit| limit.resets_at);
         assert!(resets_at - now() <= 300, "the reset is {} s away", resets_at - now());
         crate::eventually("the reset", 310, || now() > resets_at);
+    }
+
+    /// The seconds until the announced reset. They are negative once it has passed, or if there was no limit.
+    pub fn seconds_to_reset(&self) -> i64 {
+        self.state.lock().limit.as_ref().map_or(0, |limit| limit.resets_at) - now()
     }
 
     /// Lifts the limit ahead of its announced reset.
@@ -147,7 +158,8 @@ impl State {
             if self.limit_on(&model).is_none() {
                 let own =
                     self.own_steps.iter_mut().find(|(opening, _)| responses::has_user_text(&body["messages"], opening));
-                step = own.map_or(&mut self.steps, |(_, steps)| steps).pop_front().unwrap_or_default();
+                let scripted = own.map_or(&mut self.steps, |(_, steps)| steps).pop_front();
+step = scripted.or_else(|| Some(self.model.as_mut()?(&body))).unwrap_or_default();
             }
             self.requests.push(body);
         } else if body["output_config"]["format"]["schema"]["properties"].get("ok").is_some() {

@@ -222,6 +222,18 @@ impl Answer {
         Self { text, is_error, deltas, took, events: turn.into_iter().map(|(_, event)| event).collect() }
     }
 
+    /// The name, the result's text and whether it failed, for each call of one of the host's own tools.
+    pub fn calls(&self) -> Vec<(String, String, bool)> {
+        let blocks = || self.events.iter().flat_map(|event| event["message"]["content"].as_array().into_iter().flatten());
+        let calls = blocks().filter(|block| block["type"] == "tool_use" && block["name"] != "mcp__nightshift__codex");
+        let with_result = |call: &Value| {
+            let result = blocks().find(|block| block["tool_use_id"] == call["id"]).unwrap_or(&Value::Null);
+            let text = result["content"].as_str().map_or_else(|| result["content"].to_string(), str::to_owned);
+            (call["name"].as_str().unwrap_or_default().to_owned(), text, result["is_error"] == true)
+        };
+        calls.map(with_result).collect()
+    }
+
     #[track_caller]
     pub fn has(&self, needle: impl AsRef<str>) -> &Self {
         self.text.has(needle);

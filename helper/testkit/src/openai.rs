@@ -28,6 +28,7 @@ struct State {
     steps: VecDeque<Value>,
     /// Scripts for the conversations in which a message starts with a given text.
     own_steps: Vec<(String, VecDeque<Value>)>,
+    model: Option<responses::Model>,
     /// The path and body of every request.
     seen: Vec<(String, Value)>,
     answered: u64,
@@ -71,7 +72,7 @@ impl OpenAi {
     /// - `wait`: seconds before the response.
     /// - `drop: true`: end the stream before the response is complete.
     /// - `status`, with an optional `body`: an HTTP error.
-    /// - `limit: true`: the plan's usage limit.
+    /// - `limit: true`: the plan's usage limit. With a number, its primary window resets in so many seconds.
     /// - `headers`: more response headers.
     #[track_caller]
     pub fn script(&self, steps: Value) {
@@ -82,6 +83,11 @@ impl OpenAi {
     #[track_caller]
     pub fn script_for(&self, opening: &str, steps: Value) {
         self.state.lock().own_steps.push((opening.into(), steps.as_array().expect("a list of steps").clone().into()));
+    }
+
+    /// Has `model` choose the step for each request that no script has one for.
+    pub fn answer_with(&self, model: impl FnMut(&Value) -> Value + Send + 'static) {
+        self.state.lock().model = Some(Box::new(model));
     }
 
     /// Drops the steps that are left.
@@ -215,8 +221,11 @@ impl State {
             .map_or(&mut self.steps, |(_, steps)| steps)
             .pop_front()
             .or_else(|| responses::inline_step(&body["input"]));
-        let step = step.unwrap_or_else(|| json!({"text": "Codex here."}));
+        let step = step.or_else(|| Some(self.model.as_mut()?(body))).unwrap_or_else(|| json!({"text": "Codex here."}));
         let limited = step.get("limit").is_some_and(|limit| limit != false);
+        if let Some((seconds, window)) = step["limit"].as_i64().zip(self.windows.first_mut()) {
+            window.2 = now() + seconds;
+        }
         let mut reply = if limited {
             let resets_at = self.windows.first().map(|window| window.2);
             let error = json!({"type": "usage_limit_reached", "plan_type": "plus", "resets_at": resets_at});

@@ -45,8 +45,16 @@ pub fn within(root: &Path, home: &Path) -> Vec<Process> {
 }
 
 pub fn kill(process: &Process) {
+    signal(process, Signal::KILL);
+}
+
+pub fn freeze(process: &Process) {
+    signal(process, Signal::STOP);
+}
+
+fn signal(process: &Process, signal: Signal) {
     if let Some(pid) = i32::try_from(process.pid).ok().and_then(Pid::from_raw) {
         // It may have ended since it was listed.
-        let _ = kill_process(pid, Signal::KILL);
+        let _ = kill_process(pid, signal);
     }
 }

@@ -4,6 +4,9 @@ use serde_json::{Value, json};
 
 use crate::server::{Event, seconds};
 
+/// Chooses a step by the body of a request.
+pub type Model = Box<dyn FnMut(&Value) -> Value + Send>;
+
 /// The step that a `MOCK:[step, ...]` in the newest user message holds for this request: step N follows N tool results.
 pub fn inline_step(input: &Value) -> Option<Value> {
     let mut results = 0;

@@ -173,11 +173,15 @@ impl World {
         self.read(self.home.join(".codex/config.toml"))
     }
 
-    /// Switches Codex's plugins on. Codex then fetches OpenAI's catalog from a fixed address, so all that is not for
-    /// loopback is sent to one of the world's servers as its proxy, which refuses it.
+    /// Switches Codex's plugins on. Codex then fetches OpenAI's catalog from a fixed address, which is refused.
     pub fn enable_codex_plugins(&mut self) {
         let config = self.codex_config().replace("features.plugins = false", "features.plugins = true");
         self.write(self.home.join(".codex/config.toml"), config);
+        self.refuse_outside_traffic();
+    }
+
+    /// Sends all that is not for loopback to one of the world's servers as its proxy, which refuses it.
+    pub fn refuse_outside_traffic(&mut self) {
         let proxy = self.claude.url();
         for (name, value) in [("https_proxy", &*proxy), ("http_proxy", &proxy), ("no_proxy", "127.0.0.1,localhost")] {
             self.env.extend([name.to_owned(), name.to_uppercase()].map(|name| (name, value.to_owned())));
@@ -228,6 +232,19 @@ impl World {
         write(&self.home.join(".codex/config.toml"), format!("{}{toml}\n", self.codex_config()));
     }
 
+    /// Gives Codex another model provider, with a scripted server of its own.
+    pub fn add_provider(&self, name: &str) -> OpenAi {
+        let server = OpenAi::start(None);
+        server.set_windows(&[]);
+        self.configure_codex(&format!(r#"model_providers.{name} = {{ name = "{name}", base_url = "{}/v1" }}"#, server.url()));
+        server
+    }
+
+    /// The text of Nightshift's log, or nothing.
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.home.join(".local/state/nightshift/nightshift.log")).unwrap_or_default()
+    }
+
     /// Replaces Claude Code's settings for the project.
     pub fn claude_settings(&self, settings: Value) {
         self.write(".claude/settings.json", settings.to_string());
@@ -249,6 +266,11 @@ impl World {
     /// Sends SIGKILL to `pid` if it is one of this world's processes.
     pub fn kill(&self, pid: u32) {
         self.processes().iter().filter(|process| process.pid == pid).for_each(processes::kill);
+    }
+
+    /// Sends SIGSTOP to `pid` if it is one of this world's processes.
+    pub fn freeze(&self, pid: u32) {
+        self.processes().iter().filter(|process| process.pid == pid).for_each(processes::freeze);
     }
 
     /// The sockets and symbolic links under `tmp`, apart from Claude Code's own sockets.
@@ -303,6 +325,12 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.log();
+            let last: Vec<_> = log.lines().rev().take(25).collect();
+            eprintln!("The end of Nightshift's log:");
+            last.iter().rev().for_each(|line| eprintln!("{line}"));
+        }
         // In rounds, since a process may start another just before it is killed.
         poll(Duration::from_secs(5), || {
             let left = self.processes();

@@ -3,10 +3,12 @@
 use anyhow::Result;
 
 use crate::shell::{cargo, run};
-use crate::{conda, consent, plugin, tools};
+use crate::{conda, consent, plugin, soak, tools};
 
 /// It reaches OpenClaw as another user would, through `sudo`.
 const TEST_WITH_SUDO: &str = "a_real_gateway_is_consulted";
+/// In faults.
+const SHORT_SOAK: usize = 30;
 
 pub fn test(full: bool) -> Result<()> {
     tools::prepare_worlds()?;
@@ -22,7 +24,8 @@ pub fn test(full: bool) -> Result<()> {
             tests.args(["--skip", TEST_WITH_SUDO]);
         }
     }
-    run(&mut tests)
+    run(&mut tests)?;
+    if full { soak::run(1, SHORT_SOAK) } else { Ok(()) }
 }
 
 pub fn lint() -> Result<()> {

@@ -63,6 +63,7 @@ fn narrate(world: &World) -> Result<()> {
     world.claude.wait_for_reset();
     turn(&mut chat, "5. Claude has the chat back", PROMPTS[2])?;
     section("6. The hand-back note that Claude received", &note(world).context("Claude received no hand-back note.")?);
+    turn(&mut chat, "7. The morning report", "/nightshift report")?;
     chat.close();
     Ok(())
 }

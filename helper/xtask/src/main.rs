@@ -12,6 +12,7 @@ mod notices;
 mod picture;
 mod plugin;
 mod shell;
+mod soak;
 mod tools;
 
 use std::process::ExitCode;
@@ -46,6 +47,14 @@ enum Task {
         /// The groups to run, or else all
         names: Vec<String>,
     },
+    /// Drive the real hosts through random turns while their processes are killed and frozen
+    Soak {
+        #[arg(default_value_t = 1)]
+        seed: u64,
+        /// How many faults to bring about
+        #[arg(default_value_t = 100)]
+        faults: usize,
+    },
     /// Take the README's picture of the terminal again
     Picture,
     /// Pack the plugin with this platform's helper
@@ -61,6 +70,7 @@ fn main() -> ExitCode {
         Task::Mod => plugin::check(),
         Task::Demo { interactive } => demo::run(interactive),
         Task::Bench { names } => bench::run(&names),
+        Task::Soak { seed, faults } => soak::run(seed, faults),
         Task::Picture => picture::run(),
         Task::Dist => dist::run(),
     };

@@ -1,4 +1,4 @@
-//! The README's picture: the real terminal during the demo's takeover.
+//! The README's picture: the real terminal with the demo's takeover and its report.
 
 use anyhow::Result;
 
@@ -13,6 +13,8 @@ pub fn run() -> Result<()> {
         terminal.wait_for(answer);
         terminal.wait_until_gone("esc to interrupt");
     }
+    terminal.type_line("/nightshift report");
+    terminal.wait_for("Codex says, unchecked");
     // From the first prompt down, with the empty middle of the window closed up.
     let (plain, coloured) = (terminal.screen(), terminal.screen_with_colours());
     let mut rows: Vec<_> =

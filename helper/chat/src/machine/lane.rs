@@ -36,7 +36,7 @@ pub enum Stage {
     Answered,
     /// Codex has failed, and Claude is asked. Codex is not tried again, so that Claude's own error can show.
     HandingBack,
-    /// Codex has failed or was stopped, and the turn is about to end.
+    /// Codex has failed or the voice has answered, and the turn is about to end.
     Over,
 }
 

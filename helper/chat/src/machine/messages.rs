@@ -140,7 +140,7 @@ pub enum Relayed {
     /// Its source is used up, until this reset if one is known.
     Spent(Option<Timestamp>),
     Failed,
-    /// The host has stopped listening, as it does on Esc.
+    /// The host has stopped listening, as it does on Esc. If it was only the connection, it asks again.
     HungUp,
 }
 
@@ -196,7 +196,8 @@ pub enum Order {
     /// Send the step again now.
     Again,
     /// Pass the run's output on. With `has_news`, it must first hear any new prompts.
-    Relay { run: RunId, has_news: bool, needs_mark: bool },
+    /// With `gives_way`, a better source is ready, and the run is to end once its last results are on record.
+    Relay { run: RunId, has_news: bool, needs_mark: bool, gives_way: bool },
     /// Answer with what the voice has said.
     Say(Private),
     /// Say why Codex cannot go on. With `asks_claude`, Claude is asked next.

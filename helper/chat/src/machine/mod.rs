@@ -3,6 +3,8 @@
 //! Everything slow is an [`Effect`] whose result comes back as an [`Input`]. Each result names its turn or its run, and
 //! a stale one changes nothing. `docs/architecture.md` has the diagram.
 
+#[cfg(test)]
+mod harness;
 mod lane;
 mod limits;
 mod messages;

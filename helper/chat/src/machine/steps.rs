@@ -134,15 +134,13 @@ impl Machine {
             Stage::Admitting(_) if step.seen.is_none() => Order::NeedContext,
             Stage::Admitting(cause) => {
                 let running = self.start(lane, &step.lane, cause);
-                relay(lane, running, is_main, false)
-            }
-            Stage::AwaitingTool { running, .. } if self.best_source().is_some_and(|best| best < running.source) => {
-                self.effects.push(Effect::Stop { run: running.run, is_continued: true });
-                lane.stage = Stage::Admitting(Cause::Restart(Restart::Source));
-                Order::Again
+                relay(lane, running, is_main, false, false)
             }
             Stage::Covering(_) | Stage::AwaitingTool { .. } if has_news && step.seen.is_none() => Order::NeedContext,
-            Stage::Covering(running) | Stage::AwaitingTool { running, .. } => relay(lane, running, is_main, has_news),
+            Stage::Covering(running) | Stage::AwaitingTool { running, .. } => {
+let gives_way = self.best_source().is_some_and(|best| best < running.source);
+relay(lane, running, is_main, has_news, gives_way)
+}
         }
     }
 
@@ -194,7 +192,7 @@ impl Machine {
                 *if is_main { &mut resume.main_is_unfinished } else { &mut resume.has_casualties } = true;
                 (if asks_claude { Stage::HandingBack } else { Stage::Over }, Order::GiveUp { asks_claude })
             }
-            Relayed::HungUp => (Stage::Over, Order::Nothing),
+            Relayed::HungUp => (Stage::Admitting(Cause::Restart(Restart::Results)), Order::Nothing),
         };
         if !matches!(stage, Stage::AwaitingTool { .. }) {
             self.effects.push(Effect::Stop { run, is_continued: order == Order::Again });
@@ -212,9 +210,9 @@ impl Machine {
     }
 }
 
-fn relay(lane: &mut Lane, running: Running, is_main: bool, has_news: bool) -> Order {
+fn relay(lane: &mut Lane, running: Running, is_main: bool, has_news: bool, gives_way: bool) -> Order {
     lane.stage = Stage::Covering(running);
     // A subagent's last words are its report, and go to its parent as they are.
     let needs_mark = is_main && !std::mem::replace(&mut lane.is_marked, true);
-    Order::Relay { run: running.run, has_news, needs_mark }
+    Order::Relay { run: running.run, has_news, needs_mark, gives_way }
 }

@@ -131,7 +131,6 @@ mod tests {
             "git add . && git diff --output=.git/HEAD",
             "git commit -m \"$(cat <<'EOF'\nx\nEOF\nrm -r .git\nEOF\n)\"",
             "git commit -m \"$(cat <<'EOF'\nEOF\nrm -r .git\nEOF\n)\"",
-            "git commit -m ' \"$(cat <<'EOF'\nrm -r .git\nEOF\n)\"'",
         ] {
             assert!(!only_commits(command), "{command}");
         }

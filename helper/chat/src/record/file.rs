@@ -28,6 +28,8 @@ pub struct Record {
     pub thread_lock: tokio::sync::Mutex<()>,
     /// Held while a checkpoint is taken and entered, so that the turns' spans never overlap.
     pub(super) checkpointing: tokio::sync::Mutex<()>,
+    /// The turns that were still open when the record was read.
+    pub(super) cut_off: tokio::sync::Mutex<Vec<u64>>,
     pub(super) outbox: Arc<Outbox>,
     stored: Mutex<Stored>,
     /// The file could not be read, and may be whole. It is left as it is.
@@ -57,19 +59,28 @@ impl Record {
             };
             outbox.tell(format!("This chat's record, {}, {warning}.", file.display()));
         }
-        Self {
+        let mut stored = stored.unwrap_or_default();
+        let cut_off = stored.mark_cut_off(&folder);
+        let has_crashed = !cut_off.is_empty();
+        let record = Self {
+            cut_off: cut_off.into(),
             session: session.to_owned(),
             scratch: environment.cache.join("scratch").join(store::name(session)),
             presence: Presence::default(),
             working: Default::default(),
             thread_lock: Default::default(),
             checkpointing: Default::default(),
-            stored: Mutex::new(stored.unwrap_or_default()),
+            stored: Mutex::new(stored),
             compacting: Mutex::default(),
             is_foreign,
             folder,
             outbox,
+        };
+        if has_crashed {
+            // Every write is a sign of life, so the time of the crash must be in the first.
+            record.update(|_| {});
         }
+        record
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&Stored) -> T) -> T {

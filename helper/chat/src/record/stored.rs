@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use handoff::ledger::{Declined, FileChange, Ledger};
 use handoff::replay::Keepsakes;
@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 use store::Unreadable;
 
 const VERSION: u32 = 2;
+/// How long after its last sign of life a run may still have changed a file.
+const OUTLIVES_SIGN: Duration = Duration::from_secs(1);
 /// In bytes. A longer journal is folded into `chat.json`.
 pub const MAX_JOURNAL: u64 = 4 << 20;
 
@@ -107,6 +109,20 @@ impl Stored {
         Ok(journal.metadata()?.len())
     }
 
+    /// Notes that the open turns have been absent since their last sign of life, and returns their ids.
+    pub fn mark_cut_off(&mut self, folder: &Path) -> Vec<u64> {
+        let alive = last_alive(folder).and_then(|at| at.duration_since(UNIX_EPOCH).ok());
+        let gone = alive.and_then(|alive| (alive + OUTLIVES_SIGN).as_nanos().try_into().ok()).unwrap_or(0);
+        let mark = |turn: &mut handoff::ledger::Turn| {
+            turn.absences.push(gone..i64::MAX);
+            turn.id
+        };
+        let ids: Vec<_> = self.ledger.running().map(mark).collect();
+        // How much of those turns the thread holds is unknown.
+        self.thread.take_if(|_| !ids.is_empty());
+        ids
+    }
+
     pub fn apply(&mut self, id: u64, deed: Deed) {
         match (deed, self.ledger.turn(id)) {
             (Deed::Ran { command, result }, _) => self.ledger.ran(id, &command, &result),
@@ -135,7 +151,7 @@ pub fn mark_alive(folder: &Path) -> std::io::Result<()> {
     open_journal(folder)?.set_modified(SystemTime::now())
 }
 
-pub fn last_alive(folder: &Path) -> Option<SystemTime> {
+fn last_alive(folder: &Path) -> Option<SystemTime> {
     [journal(folder), file(folder)].iter().filter_map(|path| path.metadata().ok()?.modified().ok()).max()
 }
 

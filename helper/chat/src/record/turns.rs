@@ -12,15 +12,11 @@ use handoff::deny::Rule;
 use handoff::folders::summed_up;
 use handoff::ledger::{FileChange, MAX_FILES, Outcome, Turn};
 use handoff::text::line;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use sandbox::Rules;
 
 use super::file::Record;
-use super::stored;
 use crate::wording::{list, relative};
-
-/// How long after its last sign of life a run may still have changed a file. Signs come each second.
-const OUTLIVES_SIGN: SignedDuration = SignedDuration::from_millis(1_500);
 
 /// What the checkpoints of one project cover.
 #[derive(Clone)]
@@ -148,32 +144,18 @@ impl Record {
         }
     }
 
-    /// Completes the record of any turn that a crash cut off. What changed after the crash is not taken for Codex's.
+    /// Completes the record of the turns that a crash cut off. What changed after the crash is not taken for Codex's.
     pub async fn recover(&self, environment: &Environment) {
-        let (turns, rules, folders) = self.read(|stored| {
-            let cut_off = stored.ledger.turns().iter().filter(|turn| turn.outcome == Outcome::Running);
-            (cut_off.cloned().collect::<Vec<_>>(), stored.deny_rules.clone(), stored.folders.clone())
-        });
-        let alive = stored::last_alive(&self.folder).and_then(|at| Timestamp::try_from(at).ok()).unwrap_or_default();
-        let gone = alive.checked_add(OUTLIVES_SIGN).unwrap_or(alive).as_nanosecond().try_into().unwrap_or(0);
-        // On disk before anything else is, since every write is a sign of life.
-        if !turns.is_empty() {
-            self.update(|stored| {
-                stored.ledger.running().for_each(|turn| turn.absences.push(gone..i64::MAX));
-                // How much of those turns the thread holds is unknown.
-                stored.thread = None;
-            });
-        }
-        for Turn { id, project, .. } in turns {
+        let mut cut_off = self.cut_off.lock().await;
+        let (rules, folders) = self.read(|stored| (stored.deny_rules.clone(), stored.folders.clone()));
+        for Turn { id, project, absences, .. } in cut_off.iter().filter_map(|id| self.turn(*id)) {
             tracing::warn!(id, "a turn was cut off by a crash");
-            let watched = Watched::new(environment, &project, &rules, folders.clone());
-            let absences = self.turn(id).map(|turn| turn.absences).unwrap_or_default();
             let cause = "Claude Code or Nightshift's helper stopped in the middle of it".into();
-            let finish = |turn: &mut Turn| {
-                (turn.outcome, turn.ended_at) = (Outcome::Failed { cause }, Some(alive.as_millisecond()))
-            };
-            self.close(id, &watched, absences, finish).await;
+            let ended_at = absences.first().map(|absence| absence.start / 1_000_000);
+            let finish = |turn: &mut Turn| (turn.outcome, turn.ended_at) = (Outcome::Failed { cause }, ended_at.min(turn.ended_at));
+            self.close(id, &Watched::new(environment, &project, &rules, folders.clone()), absences, finish).await;
         }
+        cut_off.clear();
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use codex::{Action, Error, Event, Finished, Turn};
 use handoff::Transcript;
-use handoff::ledger::FileChange;
+use handoff::ledger::{FileChange, Ran};
 use handoff::text::{clip, line};
 use handoff::transcript::Image;
 use tokio::sync::mpsc;
@@ -16,9 +16,10 @@ use super::rows::{self, OpenRow};
 use super::speech::Speech;
 use super::task::{Prepared, Purpose};
 use super::{attachments, briefing};
+use crate::machine::Restart;
 use crate::policy::approvals::Approvals;
 use crate::record::Deed;
-use crate::tools::calls::{Asker, HostTools};
+use crate::tools::calls::{Asker, HostTools, Results};
 use crate::wording::relative;
 
 const SAY_SILENT_AFTER: Duration = Duration::from_secs(20);
@@ -26,6 +27,13 @@ const SAY_SILENT_AFTER: Duration = Duration::from_secs(20);
 const QUIET_COMMAND: Duration = Duration::from_secs(60 * 60);
 const MAX_TODOS: usize = 100;
 const REASONING_KEPT: usize = 4_000;
+
+/// Why Codex's turn did not come to its own end.
+pub enum Cut {
+    Stopped,
+    Outdated(Restart),
+    Error(Error),
+}
 
 pub struct Follower<'a> {
     run: &'a Prepared,
@@ -80,7 +88,20 @@ impl<'a> Follower<'a> {
         }
     }
 
-    pub async fn follow(&mut self, turn: &mut Turn, deliveries: &mut mpsc::Receiver<Delivery>) -> Result<(), Error> {
+    pub async fn follow(&mut self, turn: &mut Turn, deliveries: &mut mpsc::Receiver<Delivery>) -> Result<(), Cut> {
+        let outcome = self.until_done(turn, deliveries).await;
+        // The host goes on with a call although Codex has died, and what that changes belongs to this turn.
+        while !matches!(outcome, Err(Cut::Outdated(_))) && let Some(tools) = self.host_tools.as_mut().filter(|tools| tools.is_waiting()) {
+            match deliveries.recv().await {
+                Some(Delivery::Results(results)) => tools.settle(Results { are_last: true, ..results }, turn).await,
+                Some(Delivery::Prompts(..)) => {}
+                None => break,
+            }
+        }
+        outcome
+    }
+
+    async fn until_done(&mut self, turn: &mut Turn, deliveries: &mut mpsc::Receiver<Delivery>) -> Result<(), Cut> {
         loop {
             let timeout = self.run.settings.silence_timeout;
             let patience = if self.rows.is_empty() { timeout } else { timeout.max(QUIET_COMMAND) };
@@ -92,17 +113,23 @@ impl<'a> Follower<'a> {
                 event = turn.next() => match event {
                     Event::Done(Err(Error::Unsupervised)) => {
                         turn.interrupt().await;
-                        return Err(Error::Unsupervised);
+                        return Err(Cut::Error(Error::Unsupervised));
                     }
-                    Event::Done(outcome) => return outcome,
+                    Event::Done(outcome) => return outcome.map_err(Cut::Error),
                     event => self.hear(event, turn).await,
                 },
-                () = tokio::time::sleep_until(deadline), if !waits_for_others => self.look_into_silence(turn, warns, patience).await?,
+                () = tokio::time::sleep_until(deadline), if !waits_for_others => self.look_into_silence(turn, warns, patience).await.map_err(Cut::Error)?,
                 (approval, allow) = self.approvals.next() => {
                     turn.answer(&approval, allow).await;
                     self.silence.since = Instant::now();
                 }
-                Some(delivery) = deliveries.recv() => self.deliver(delivery, turn).await,
+                Some(delivery) = deliveries.recv() => {
+                    let is_last = matches!(delivery, Delivery::Results(Results { are_last: true, .. }));
+                    self.deliver(delivery, turn).await;
+                    if is_last {
+                        return Err(Cut::Outdated(Restart::Source));
+                    }
+                }
             }
         }
     }
@@ -168,7 +195,8 @@ impl<'a> Follower<'a> {
             row.abandon(situation, status).await;
         }
         if let Some(tools) = &mut self.host_tools {
-            tools.abandon(status);
+            // Only the host can stop a command of its own.
+ tools.abandon(if situation.services.host.is_alive() { status } else { Ran::STILL_RUNNING });
             self.has_unanswered |= tools.has_unanswered;
         }
         for declined in std::mem::take(&mut self.approvals.unanswered) {

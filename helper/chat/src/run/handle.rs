@@ -86,7 +86,7 @@ impl Run {
         let awaited = std::mem::take(&mut *self.awaited.lock());
         let is_complete = awaited.iter().all(|id| results.by_id.contains_key(id));
         if is_complete
-            && !awaited.is_empty()
+            && (!awaited.is_empty() || results.are_last)
             && self.deliveries.send_timeout(Delivery::Results(results), PATIENCE).await.is_err()
         {
             tracing::info!("results came for a run that has ended");

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::briefing::Briefing;
-use super::events::Follower;
+use super::events::{Cut, Follower};
 use super::output::{Delivery, End, Output};
 use super::task::{Prepared, Purpose, Task};
 use crate::machine::{LooseEnds, Restart};
@@ -144,11 +144,11 @@ impl Runner {
                 Ok(turn) => {
                     let turn = progress.turn.insert(turn);
                     let outcome = tokio::select! {
-                        outcome = follower.follow(turn, &mut self.deliveries) => outcome.map_err(Cut::Error),
+                        outcome = follower.follow(turn, &mut self.deliveries) => outcome,
                         () = stop.cancelled() => Err(Cut::Stopped),
-                        () = plan_mode_begins(run) => Err(Cut::PlanMode),
+                        () = plan_mode_begins(run) => Err(Cut::Outdated(Restart::Mode)),
                     };
-                    if matches!(outcome, Err(Cut::Stopped | Cut::PlanMode)) {
+                    if matches!(outcome, Err(Cut::Stopped | Cut::Outdated(_))) {
                         turn.interrupt().await;
                     }
                     outcome
@@ -173,7 +173,7 @@ impl Runner {
                     return End::Finished(progress.answer.clone(), loose_ends);
                 }
                 Err(Cut::Stopped) => break,
-                Err(Cut::PlanMode) => return End::Outdated(Restart::Mode),
+                Err(Cut::Outdated(restart)) => return End::Outdated(restart),
                 Err(Cut::Error(Error::ThreadLost(_))) if !is_fresh && !progress.has_output => {
                     services.outbox.tell(
                         "Codex's thread could not be continued, so it has a new one and was told the chat again.",
@@ -185,13 +185,6 @@ impl Runner {
         }
         End::Stopped
     }
-}
-
-/// Why Codex's turn did not come to its own end.
-enum Cut {
-    Stopped,
-    PlanMode,
-    Error(Error),
 }
 
 async fn admit(task: Task) -> anyhow::Result<(Prepared, Driver)> {

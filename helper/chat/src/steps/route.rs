@@ -54,10 +54,11 @@ impl Steps {
                     _ = self.owner.wait_until(ASK_AGAIN, |status| *status != before) => {}
                     () = exchange.reply.closed() => return Ok(None),
                 },
-                (Order::Relay { run: run_id, has_news, needs_mark }, Some(run)) => {
+                (Order::Relay { run: run_id, has_news, needs_mark, gives_way }, Some(run)) => {
                     refusal = None;
                     answer.needs_mark |= needs_mark;
-                    let (relayed, cause) = cover(&mut answer, &run, results.take(), has_news, is_main).await?;
+ let results = results.take().map(|results| Results { are_last: gives_way, ..results });
+                    let (relayed, cause) = cover(&mut answer, &run, results, has_news, is_main).await?;
                     let order = self.owner.send(Input::Relayed(run_id, relayed)).await;
                     if matches!(order, Order::Again | Order::GiveUp { .. }) && answer.has_text {
                         answer.say("\n\n").await;
@@ -163,7 +164,7 @@ fn read_results(exchange: &Exchange, latest: &[Row], verdicts: Vec<Verdict>) -> 
         Some(settings) => Some(Catalog::new(exchange.known()?, &settings)),
         None => None,
     };
-    Ok(Results { by_id, verdicts, catalog })
+    Ok(Results { by_id, verdicts, catalog, are_last: false })
 }
 
 fn describe(exchange: &Exchange, id: &StepId) -> Step {

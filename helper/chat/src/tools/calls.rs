@@ -54,6 +54,8 @@ pub struct Results {
     pub verdicts: Vec<Verdict>,
     /// The tools as they are now, if a ToolSearch has changed them.
     pub catalog: Option<Catalog>,
+    /// Another run takes over, so they are only put on record.
+    pub are_last: bool,
 }
 
 struct Pending {
@@ -174,7 +176,7 @@ impl<'a> HostTools<'a> {
     }
 
     /// Answers each call whose results have come, and puts it on record.
-    pub async fn settle(&mut self, Results { by_id, verdicts, catalog }: Results, codex: &Turn) {
+    pub async fn settle(&mut self, Results { by_id, verdicts, catalog, are_last }: Results, codex: &Turn) {
         self.catalog = catalog.unwrap_or_else(|| std::mem::take(&mut self.catalog));
         let is_complete = |pending: &mut Pending| pending.calls.iter().all(|call| by_id.contains_key(&call.id));
         for Pending { asker, calls, .. } in self.pending.extract_if(.., is_complete).collect::<Vec<_>>() {
@@ -192,7 +194,9 @@ impl<'a> HostTools<'a> {
                 );
                 is_success &= !result.failed;
             }
-            answer(codex, &asker, is_success, texts.join("\n\n").trim(), &images).await;
+            if !are_last {
+ answer(codex, &asker, is_success, texts.join("\n\n").trim(), &images).await;
+}
         }
     }
 

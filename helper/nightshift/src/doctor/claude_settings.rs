@@ -6,7 +6,7 @@ use anyhow::bail;
 use handoff::deny::Rule;
 use serde::Deserialize;
 
-use super::{Finding, found};
+use super::finding::{Finding, found};
 use crate::machine::Machine;
 
 const MANAGED: &str =

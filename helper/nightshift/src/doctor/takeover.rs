@@ -8,7 +8,7 @@ use sandbox::Plan;
 use tokio::time::timeout;
 
 use super::claude_settings::ClaudeSettings;
-use super::{Finding, PATIENCE, cause, found};
+use super::finding::{Finding, PATIENCE, cause, found};
 use crate::machine::Machine;
 use platform::Runtime;
 

@@ -1,12 +1,12 @@
-//! Codex's requests for approval.
+//! The requests for approval of a Codex that acts with its own tools.
 
 use testkit::{Expect, json};
 
-use crate::{add, escalate, limited};
+use crate::{OWN_TOOLS, add, escalate, limited};
 
 #[test]
 fn a_request_is_allowed_denied_or_allowed_for_the_rest_of_the_turn() {
-    let world = limited("");
+    let world = limited(OWN_TOOLS);
     let steps = ["one", "two", "three", "four"].map(|name| escalate(&format!("touch ../{name}")));
     world.codex.script(json!(steps));
     let terminal = world.terminal(80, &[]);
@@ -33,7 +33,7 @@ fn a_request_is_allowed_denied_or_allowed_for_the_rest_of_the_turn() {
 #[test]
 fn unanswered_or_headless_it_is_declined_and_the_turn_goes_on() {
     // The wait is longer than Codex may be silent: a pending approval is not silence.
-    let world = limited("approval_timeout = 5\nsilence_timeout = 4");
+    let world = limited(&format!("{OWN_TOOLS}approval_timeout = 5\nsilence_timeout = 4"));
     world.codex.script(json!([escalate("touch ../one")]));
     let mut chat = world.chat();
     chat.say("Work").has("Codex here.");
@@ -49,7 +49,7 @@ fn unanswered_or_headless_it_is_declined_and_the_turn_goes_on() {
 
 #[test]
 fn where_claude_must_ask_codex_is_read_only_until_it_is_allowed_edits_once() {
-    let world = limited("");
+    let world = limited(OWN_TOOLS);
     world
         .codex
         .script(json!([{"shell": "touch early"}, add("a.txt", "a"), add("b.txt", "b"), {"text": "Both added."}]));

@@ -49,7 +49,7 @@ fn commands_work_during_a_limit_and_a_wrong_word_gets_the_valid_ones() {
 
 #[test]
 fn the_engine_can_change_under_one_thread() {
-    let world = limited("");
+    let world = limited(crate::OWN_TOOLS);
     let mut chat = world.chat();
     for engine in ["app-server", "exec", "app-server"] {
         chat.say(&format!("/nightshift engine {engine}"));

@@ -8,25 +8,32 @@ mod cannot_cover;
 mod commands;
 mod deny_rules;
 mod faults;
+mod fallbacks;
 mod history;
+mod host_tools;
 mod images;
 mod install;
 mod jobs;
 mod kills;
+mod log;
 mod logins;
 mod machines;
+mod night;
 mod openclaw;
+mod parity;
 mod permissions;
 mod places;
 mod real_chats;
 mod room;
 mod strip;
+mod subagents;
 mod supervision;
 mod takeover;
 // Elsewhere there are no file devices, and a call would open the real microphone.
 #[cfg(target_os = "linux")]
 mod talk;
 mod talkto;
+mod unattended;
 mod undo;
 mod workspaces;
 
@@ -65,6 +72,16 @@ fn engine(name: &str) -> String {
 /// The step in which Codex adds a file with a patch.
 fn add(path: &str, line: &str) -> Value {
     json!({"patch": format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch")})
+}
+
+/// The step in which Codex calls one of the host's tools.
+fn call(tool: &str, input: Value) -> Value {
+    json!({"call": [tool, input]})
+}
+
+/// What Claude Code's Agent tool takes, for a subagent that its parent waits for.
+fn task(prompt: &str) -> Value {
+    json!({"description": prompt, "prompt": prompt, "subagent_type": "general-purpose", "run_in_background": false})
 }
 
 /// The last hand-back note that Claude has read.
@@ -110,4 +127,13 @@ fn other_mod(world: &World, body: &str) -> String {
 fn escalate(command: &str) -> Value {
     let call = json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "It is outside."});
     json!({"js": format!("text(await tools.exec_command({call}))")})
+}
+
+/// Rewinds to before the last prompt, with the first of the host's options, which must be `option`.
+fn rewind(terminal: &testkit::Terminal, option: &str) {
+    terminal.type_line("/rewind");
+    terminal.wait_for("(current)");
+    terminal.keys(&["Up", "Enter"]);
+    terminal.wait_for(&format!("1. {option}"));
+    terminal.keys(&["Enter"]);
 }

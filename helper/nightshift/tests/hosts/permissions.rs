@@ -86,12 +86,11 @@ fn claudes_deny_rules_close_paths_to_codex_and_to_checkpoints() {
         world.codex.saw().lacks("WALRUS").lacks("NARWHAL").has("ORCA");
         assert_eq!(world.read("locked.txt"), "ORCA");
 
-        let objects = world.sh("find ~/.local/state/nightshift -name objects");
-        let kept = world.sh(&format!(
-            "GIT_OBJECT_DIRECTORY={} git cat-file --batch-all-objects --batch | tr -cd '[:print:]'",
-            objects.trim()
-        ));
-        kept.has("permissions").lacks("WALRUS").lacks("NARWHAL").lacks("ORCA");
+        let id = |path: &str| world.sh(&format!("git hash-object {path}")).trim().to_uppercase();
+        let vault = world.sh("find ~/.local/state/nightshift -name '*.sqlite'");
+        let vault = rusqlite::Connection::open(vault.trim()).unwrap();
+        let kept: String = vault.query_row("SELECT group_concat(hex(id)) FROM copies", [], |row| row.get(0)).unwrap();
+        kept.has(id(".claude/settings.json")).lacks(id("secrets/key")).lacks(id("deep/a.pem")).lacks(id("locked.txt"));
 
         chat.ask_codex("Again");
         assert_eq!(chat.notices().iter().filter(|notice| notice.contains("Bash(rm:*)")).count(), 1);

@@ -1,8 +1,8 @@
 //! `/nightshift diff` and `/nightshift undo`.
 
-use testkit::{Expect, Options, json};
+use testkit::{Expect, Options, eventually, json};
 
-use crate::{add, limited, world_with};
+use crate::{OWN_TOOLS, add, limited, note, running, world_with};
 
 #[test]
 fn undo_goes_turn_by_turn_and_keeps_what_is_the_users() {
@@ -23,7 +23,7 @@ fn undo_goes_turn_by_turn_and_keeps_what_is_the_users() {
     chat.say("Second");
     world.sh("echo since >> list");
 
-    let shown = chat.say("/nightshift diff 2").has("2 files").lacks("+codex").text.clone();
+    let shown = chat.say("/nightshift diff 2").has("3 files").has("too large: build").lacks("+codex").text.clone();
     world
         .read(shown.rsplit_once("is in ").unwrap().1.trim())
         .has("+codex")
@@ -65,4 +65,108 @@ fn outside_git_it_says_what_cannot_be_tracked() {
     chat.say("/nightshift undo").has("not in a Git repository").has("a.txt");
     chat.say("Back");
     crate::note(&world).has("a.txt").has("could not be tracked");
+}
+
+#[test]
+fn a_dry_run_changes_nothing_undo_all_covers_the_shift_and_redo_takes_it_back() {
+    let world = limited("");
+    world.sh("printf 'a\\r\\n' > crlf; chmod 600 crlf; echo '* text=auto' > .gitattributes; git add . 2>&-; git commit -qm crlf");
+    world.codex.script(json!([{"shell": "rm crlf"}, {"text": "One."}, {"shell": "echo new > new"}, {"text": "Two."}]));
+    let mut chat = world.chat();
+    chat.say("First");
+    chat.say("Second");
+    chat.say("/nightshift undo all --dry-run").has("Nothing was undone").has("bring back crlf; remove new");
+    chat.say("/nightshift undo --dryrun").has("Did you mean `--dry-run`?");
+    chat.say("/nightshift diff all").has("2 requests").has("2 files");
+    assert!(world.exists("new"));
+
+    chat.say("/nightshift undo all").has("crlf, new");
+    assert_eq!((world.read("crlf"), world.exists("new")), ("a\r\n".into(), false));
+    world.sh("ls -l crlf").has("-rw-------");
+    chat.say("/nightshift redo").has("crlf, new");
+    assert_eq!((world.exists("crlf"), world.read("new")), (false, "new\n".into()));
+    chat.say("/nightshift redo").has("no undo");
+}
+
+#[test]
+fn the_only_copy_of_an_ignored_file_is_removed_only_on_the_users_word_and_even_then_saved() {
+    let world = limited("");
+    world.sh("mkdir web; echo app > web/app; echo /web/.env > .gitignore; git add .; git commit -qm web; echo key > web/.env");
+    world.codex.script(json!([{"shell": "mv web frontend"}]));
+    let mut chat = world.chat();
+    chat.say("Rename it");
+    chat.say("/nightshift undo").has("Nothing was undone").has("web/.env").has("left of them: frontend/.env").has("undo confirm");
+    assert!(world.exists("frontend/.env") && !world.exists("web"));
+    chat.say("/nightshift undo confirm").has("Undid");
+    chat.say("/nightshift redo");
+    assert_eq!(world.read("frontend/.env"), "key\n");
+}
+
+#[test]
+fn after_a_crash_the_users_later_work_is_not_undone_and_the_note_outlasts_a_compaction() {
+    for settings in ["", OWN_TOOLS] {
+        let world = limited(settings);
+        world.codex.script(json!([{"text": "Starting.", "shell": "echo x > by-codex"}, {"shell": "sleep 987"}]));
+        let mut chat = world.chat();
+        chat.send("Work");
+        eventually("the command", 60, || !running(&world, "sleep 987").is_empty());
+        eventually("the chat to be saved", 10, || !world.sh("grep -rl Starting. ~/.claude/projects || true").is_empty());
+        let (session, all) = (chat.session(), world.processes());
+        all.iter().for_each(|process| world.freeze(process.pid));
+        all.iter().for_each(|process| world.kill(process.pid));
+        world.sh("sleep 3; echo mine > later; echo more >> README.md");
+
+        let mut chat = world.chat_with(&["--resume", &session]);
+        chat.say("/nightshift undo").has("Nothing was undone").has("remove by-codex").has("README.md, later");
+        chat.say("/compact");
+        world.claude.restore();
+        chat.say("/nightshift claude");
+        chat.say("Back");
+        note(&world).has("\"by-codex\" (added)").has("or by someone else:\n- \"README.md\"");
+        chat.say("/nightshift undo confirm").has("Undid");
+        assert_eq!(world.sh("git status --porcelain"), " M README.md\n?? later\n");
+    }
+}
+
+#[test]
+fn what_the_user_edits_while_codex_thinks_is_left_alone() {
+    let world = limited("");
+    world.codex.script(json!([{"shell": "touch by-codex"}, {"text": "Thinking it over", "delay": 1.5}]));
+    let mut chat = world.chat();
+    chat.send("Work");
+    chat.wait_for("\"it \"");
+    world.write("mine", "x");
+    chat.answer();
+    chat.say("/nightshift undo").has("not at work").has("mine");
+    chat.say("/nightshift undo confirm");
+    assert_eq!(world.sh("git status --porcelain"), "?? mine\n");
+}
+
+#[test]
+fn the_note_sums_up_a_crowded_folder_keeps_a_failure_and_names_a_command_that_was_left_running() {
+    let world = limited(OWN_TOOLS);
+    let js = "await tools.exec_command({cmd: 'exit 3'}); for (let n = 0; n < 45; n++) await tools.exec_command({cmd: `: ${n}`, login: false})";
+    world.codex.script(json!([
+        {"shell": "mkdir node_modules; cd node_modules; seq 3000 | xargs touch; touch ../app.js"},
+        {"js": js},
+        {"js": "await tools.exec_command({cmd: 'sleep 987', yield_time_ms: 300})"},
+    ]));
+    let mut chat = world.chat();
+    chat.say("Work");
+    eventually("the command to end", 10, || running(&world, "sleep 987").is_empty());
+    chat.say("/nightshift notes").has("\"app.js\" (added)").has("(3000 files)").has("exit 3").has("stopped at the end of the turn");
+}
+
+#[test]
+fn a_rewind_over_codexs_changes_offers_the_undo() {
+    let world = limited("");
+    world.codex.script(json!([{"text": "First."}, {"shell": "touch by-codex"}, {"text": "Second."}]));
+    let terminal = world.terminal(120, &[]);
+    for (prompt, answer) in [("One", "First."), ("Two", "Second.")] {
+        terminal.type_line(prompt);
+        terminal.wait_for(answer);
+        terminal.wait_until_gone("esc to interrupt");
+    }
+    crate::rewind(&terminal, "Restore conversation");
+    terminal.wait_for("changes are still in the files: by-codex");
 }

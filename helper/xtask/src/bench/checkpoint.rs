@@ -34,3 +34,21 @@ pub fn run(helper: &Path) -> Result<()> {
     report("A chat's first checkpoint, with 5 changed", "ms", first, status, Some(2.0));
     Ok(())
 }
+
+pub fn state(helper: &Path) -> Result<()> {
+    let world = World::new(helper);
+    world.settings("mode = \"codex\"");
+    (0..30_000).for_each(|n| world.write(format!("vendor/{}/{n}.js", n / 100), format!("exports.n = {n}\n").repeat(20)));
+    let (mut chat, mut turn) = (world.chat(), 0);
+    let mut after = |turns: usize| {
+        for _ in 0..turns {
+            turn += 1;
+            world.codex.script(serde_json::json!([{"shell": format!("touch {turn}")}]));
+            chat.say("Work").has("Codex here.");
+        }
+        anyhow::Ok(world.sh("du -sk ~/.local/state/nightshift/chats | cut -f1").trim().parse::<f64>()? * 1024.0 / 1e6)
+    };
+    let (first, later) = (after(1)?, after(19)?);
+    report("A chat's state with 30,000 unignored files after 20 editing turns, against 1", "MB", later, first, Some(1.25));
+    Ok(())
+}

@@ -23,14 +23,18 @@ pub fn run(helper: &Path) -> Result<()> {
     let own = processes.iter().filter(|process| {
         process.command.ends_with("nightshift serve") || process.command.contains("nightshift-janitor")
     });
-    let resident = own.map(|process| megabytes(&world, process)).sum::<Result<f64>>()?;
-    report(
-        "The helper's processes while Claude answers, against 10 MB. No Codex runs",
-        "MB",
-        resident,
-        10.0,
-        Some(1.0),
-    );
+    let resident = own.clone().map(|process| megabytes(&world, process)).sum::<Result<f64>>()?;
+    if cfg!(target_os = "linux") {
+        // With a second chat open, the program's own pages are shared, and what stays private is one chat's cost.
+        world.terminal(100, &[]).wait_for("5h 88%");
+        let private = |process: &Process| {
+            let sum = format!("awk '/^Private_/ {{ sum += $2 }} END {{ print sum }}' /proc/{}/smaps_rollup", process.pid);
+            anyhow::Ok(world.sh(&sum).trim().parse::<f64>()? * 1024.0 / 1e6)
+        };
+        let each = own.map(private).sum::<Result<f64>>()?;
+        report("Each further chat's own memory, against the helper's resident size", "MB", each, resident, None);
+    }
+    report("The helper's resident size while Claude answers, against 10 MB. No Codex runs", "MB", resident, 10.0, None);
 
     let world = World::new(helper);
     world.settings("mode = \"codex\"");

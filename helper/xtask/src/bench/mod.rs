@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: each figure beside its baseline, from one run, with instant scripted models.
 
+mod actions;
 mod bare;
 mod checkpoint;
 mod memory;
@@ -19,8 +20,12 @@ type Bench = fn(&Path) -> Result<()>;
 
 const BENCHES: &[(&str, Bench)] = &[
     ("turns", turns::ordinary),
+    ("actions", actions::ten_calls),
+    ("long-turn", actions::long_turn),
+    ("long-answer", actions::long_answer),
     ("history", turns::long_history),
     ("checkpoint", checkpoint::run),
+    ("state", checkpoint::state),
     ("memory", memory::run),
     ("voice", voice::run),
     ("talkto", talkto::run),

@@ -17,10 +17,13 @@ fn claude_turn(chat: &mut Chat) -> Duration {
 }
 
 fn first_text(chat: &mut Chat) -> Result<Duration> {
-    settled(chat.say("Hello").has("Codex here.").deltas.first().map(|(at, _)| *at).context("no text was streamed"))
+    let answer = chat.say("Hello");
+    // The mark comes at once, and is no word of Codex's.
+    let first = answer.has("Codex here.").deltas.iter().find(|(_, text)| text.contains("Codex "));
+    settled(first.map(|(at, _)| *at).context("no text was streamed"))
 }
 
-fn covering(helper: &Path) -> World {
+pub fn covering(helper: &Path) -> World {
     let world = World::new(helper);
     world.claude.exhaust(3_600, "five_hour");
     world
@@ -32,15 +35,13 @@ pub fn ordinary(helper: &Path) -> Result<()> {
     let mut after_codex = free.chat();
     after_codex.ask_codex("Hello");
     let (mut app_server, mut thread) = (Bare::app_server(&free, "")?, None);
-    let mut guarded = Bare::app_server(&free, &format!(r#"{:?}="deny""#, free.plugin))?;
     nearly.claude.set_utilization(0.95);
-    let [without, with, after_codex, app_server, guarded, covered, exec, hit] = medians(ROUNDS, || {
+    let [without, with, after_codex, app_server, covered, exec, hit] = medians(ROUNDS, || {
         Ok([
             claude_turn(&mut without),
             claude_turn(&mut with),
             claude_turn(&mut after_codex),
             settled(app_server.turn()?),
-            settled(guarded.turn()?),
             first_text(&mut covered)?,
             settled(Bare::exec(&free, &mut thread)?),
             hits_the_limit(&nearly)?,
@@ -50,7 +51,6 @@ pub fn ordinary(helper: &Path) -> Result<()> {
     report("A Claude turn, against one without the plugin", "ms", with, without, Some(1.25));
     report("The same, in a chat where Codex has answered", "ms", after_codex, without, None);
     report("First text of a covered turn, against the floor", "ms", covered, floor, Some(1.25));
-    report("The same, against a floor whose sandbox closes one folder", "ms", covered, without + guarded, None);
     report("First text of bare `codex exec resume`, against the floor", "ms", exec, floor, None);
     report("First text of the turn that hits the limit, against the floor", "ms", hit, floor, Some(3.0));
     Ok(())

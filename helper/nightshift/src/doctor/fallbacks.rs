@@ -1,0 +1,32 @@
+//! Checks a `[[fallback]]` entry as far as that costs nothing: no model is asked.
+
+use anyhow::ensure;
+use codex::{AppServer, Setup, UserConfig};
+use config::Environment;
+use config::settings::Fallback;
+
+use super::finding::{Finding, cause, found};
+
+pub async fn check(environment: &Environment, fallback: &Fallback, config: &UserConfig, server: &AppServer, setup: &Setup) -> Finding {
+    let mut setup = Setup { model: Some(fallback.model.clone()), effort: fallback.effort.clone(), ..setup.clone() };
+    match &fallback.provider {
+        Some(provider) => {
+            ensure!(
+                config.knows_provider(provider),
+                "{fallback}: Codex's settings have no such provider. Add [model_providers.{provider}] to its config.toml."
+            );
+            if let Some(key) = config.key_variable_of(provider) {
+                let is_set = environment.variables.get(key).is_some_and(|value| !value.is_empty());
+                ensure!(is_set, "{fallback}: its key is missing. Set {key} where you start Claude Code.");
+            }
+            setup.config.insert("model_provider".into(), provider.clone().into());
+        }
+        None if config.has_custom_provider() => {}
+        None => {
+            let is_listed = server.models().await?.iter().any(|model| model.id == fallback.model);
+            ensure!(is_listed, "{fallback}: Codex lists no such model. Correct its name, or give its `provider`.");
+        }
+    }
+    server.try_thread(&setup).await.map_err(|error| anyhow::anyhow!("{fallback}: no thread can start ({}).", cause(error)))?;
+    found((), format!("{fallback} can start a thread. It was not asked anything"))
+}

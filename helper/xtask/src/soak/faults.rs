@@ -1,0 +1,59 @@
+//! What can go wrong in a turn.
+
+use testkit::World;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    Kill(Victim),
+    Freeze(Victim),
+    /// Claude Code is stopped for two seconds, as by Ctrl+Z.
+    SuspendHost,
+    /// A model's answer breaks off, or its server is overloaded.
+    BreakStream,
+    Esc,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Victim {
+    Host,
+    Helper,
+    Call,
+    Supervisor,
+    Codex,
+    Bridge,
+}
+
+impl Fault {
+    pub fn random(random: &mut fastrand::Rng) -> Self {
+        use Victim::{Bridge, Call, Codex, Helper, Host, Supervisor};
+        let victim = [Helper, Helper, Call, Call, Supervisor, Codex, Codex, Bridge][random.usize(..8)];
+        match random.u8(..20) {
+            0..10 => Self::Kill(victim),
+            10..13 => Self::Freeze(victim),
+            13 | 14 => Self::Kill(Host),
+            15 => Self::SuspendHost,
+            16 | 17 => Self::BreakStream,
+            _ => Self::Esc,
+        }
+    }
+
+    /// Whether the turn must be answered all the same. Otherwise it may end with the cause.
+    pub fn is_survived(self) -> bool {
+        !matches!(self, Self::Esc | Self::Kill(Victim::Host | Victim::Supervisor | Victim::Codex | Victim::Bridge) | Self::Freeze(Victim::Codex | Victim::Bridge))
+    }
+}
+
+impl Victim {
+    pub fn find(self, world: &World, host: u32) -> Option<u32> {
+        let is_it = |command: &str| match self {
+            Self::Host => false,
+            Self::Helper => command.ends_with("nightshift serve"),
+            Self::Call => command.contains("nightshift call "),
+            Self::Supervisor => command.contains("nightshift supervise ") && command.contains(" app-server "),
+            Self::Codex => command.contains(" app-server ") && !command.contains(" supervise "),
+            Self::Bridge => command.contains("nightshift bridge "),
+        };
+        let found = || world.processes().into_iter().find(|process| is_it(&process.command)).map(|process| process.pid);
+        (self == Self::Host).then_some(host).or_else(found)
+    }
+}

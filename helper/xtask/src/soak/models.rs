@@ -1,0 +1,63 @@
+//! Two models that go only by what they are sent, so that what they are not told shows.
+//!
+//! Message `n` asks for one command, which adds its author's name to the file `f-n`. A model that finds that command
+//! in the chat does not run it again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use handoff::Speaker;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use testkit::World;
+
+#[derive(Clone, Default)]
+pub struct Models(Arc<Mutex<State>>);
+
+#[derive(Default)]
+pub struct State {
+    /// The next answer fails once.
+    pub must_break: bool,
+    /// The notes in the last request that Claude answered in the main chat, by their ids.
+    pub notes: BTreeMap<String, String>,
+}
+
+impl Models {
+    pub fn serve(world: &World) -> Self {
+        let models = Self::default();
+        let (claude, codex) = (models.clone(), models.clone());
+        world.claude.answer_with(move |body| claude.step(Speaker::Claude, &body["messages"].to_string()));
+        world.codex.answer_with(move |body| codex.step(Speaker::Codex, &body["input"].to_string()));
+        models
+    }
+
+    pub fn state(&self) -> parking_lot::MutexGuard<'_, State> {
+        self.0.lock()
+    }
+
+    fn step(&self, me: Speaker, chat: &str) -> Value {
+        let numbers = chat.split("MSG-").skip(1).filter_map(|rest| rest.split_once('.')?.0.parse::<u32>().ok());
+        let is_summary = chat.contains("Summarize this chat for an assistant") || chat.contains("create a detailed summary");
+        let Some(n) = numbers.max().filter(|_| !is_summary) else { return json!({"text": "A summary, or nothing to do."}) };
+        let is_parent = chat.contains(&format!("Delegate MSG-{n}."));
+        let call = if is_parent && !chat.contains(&format!("Subtask MSG-{n}.")) {
+            Some(json!(["Agent", {"description": "Part", "prompt": format!("Subtask MSG-{n}."), "run_in_background": false}]))
+        } else if !is_parent && !chat.contains(&format!(">> f-{n};")) {
+            Some(json!(["Bash", {"command": format!("sh -c 'echo {me} >> f-{n}; sleep 0.3'")}]))
+        } else {
+            None
+        };
+        let mut step = match call {
+            Some(call) => json!({"text": "Working on it.", "delay": 0.05, "call": call, "tool": call}),
+            None => json!({"text": format!("That is all done now. Answer {n} by {me}."), "delay": 0.05}),
+        };
+        let mut state = self.0.lock();
+        if std::mem::take(&mut state.must_break) {
+            step = if me == Speaker::Claude { json!({"status": 529}) } else { json!({"text": "Broken off", "drop": true}) };
+        } else if me == Speaker::Claude {
+            let notes = chat.split("<nightshift-note id=").skip(1).filter_map(|rest| rest.split("</nightshift-note>").next()?.split_once('>'));
+            state.notes = notes.map(|(id, note)| (id.to_owned(), note.to_owned())).collect();
+        }
+        step
+    }
+}
