@@ -75,7 +75,10 @@ export class Calls {
   ran(id: string, input: unknown, response?: unknown): unknown {
     const open = this.open.get(id)
     if (open)
-      Object.assign(open.verdict, { decision: 'allow', wentOn: Object.hasOwn(response ?? {}, 'backgroundTaskId') })
+      Object.assign(open.verdict, {
+        decision: 'allow',
+        wentOn: !!(response as { backgroundTaskId?: string } | undefined)?.backgroundTaskId,
+      })
     return open?.original ?? input
   }
 

@@ -24,6 +24,7 @@ const BROWSER_AND_DESKTOP = /^mcp__(Claude_Browser|claude-in-chrome|computer-use
 const SOURCES: SettingsSource[] = ['user', 'project', 'local', 'flag', 'policy']
 /** The most rows of the chat that the host hands over. */
 const MAX_ROWS = 4096
+const REWIND_LOOK_MS = 500
 const CODEX_CALL = /^toolu_codex_/
 const ENDINGS = { answer: 'answered', aborted: 'interrupted', refusal: 'failed', error: 'failed' } as const
 const NO_HELPER = "Nightshift's helper is not running. Run `nightshift doctor` in a terminal."
@@ -212,12 +213,13 @@ async function detailOf($: EngineInterface, id: string): Promise<Detail | undefi
 }
 
 async function lookForRewind($: EngineInterface): Promise<void> {
-  if (screen.hasShrunk(await $.session.turns())) await ask($, { type: 'rewound' }, true)
+  if (helper.view?.hasEdits && screen.hasShrunk(await $.session.turns())) await ask($, { type: 'rewound' }, true)
 }
 
 export function register(on: On): void {
   on('session.start', async ($, e, next) => {
     helper.start(host($))
+    if (e.isInteractive) $.clock.every(REWIND_LOOK_MS, () => void lookForRewind($).catch(ignore))
     const brief = { type: 'string', description: 'The whole task' }
     const review = { type: 'boolean', description: 'Only review the uncommitted changes, with the brief as the focus' }
     await Promise.all([
@@ -416,7 +418,6 @@ export function register(on: On): void {
   on('ui.render', { component: 'AbovePrompt' }, async ($, e, next) => {
     const others = await next(e)
     if (!helper.view) return others
-    if (helper.view.hasEdits) $.clock.after(0, () => void lookForRewind($).catch(ignore))
     const ui = $.ui.resolve(e)
     const own = band(ui, helper.view, e.props.bodyColumns, (request) => void press($, request))
     return own.length > 0 ? ui.Box({ flexDirection: 'column', children: [others, ...own] }) : others

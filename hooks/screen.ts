@@ -22,7 +22,7 @@ export class Screen {
     return hasChanged
   }
 
-  /** The host has no event for a rewind, but the chat then has fewer prompts. */
+  /** The oldest hosts would not load a mod that names the event for a rewind. But the chat then has fewer prompts. */
   hasShrunk(prompts: number): boolean {
     const hasShrunk = prompts < this.prompts
     this.prompts = prompts

@@ -142,7 +142,7 @@ impl OwnerTask {
                     owner.send(Input::Closed(id)).await
                 });
             }
-            Effect::Stop { run, is_continued } => self.runs.remove(&run)?.stop(is_continued),
+            Effect::Stop { run, why } => self.runs.remove(&run)?.stop(why),
             Effect::Submit { prompt, as_user } => self.services.outbox.push(Event::Submit { text: prompt.0, as_user }),
             Effect::Tell(notice) => notices::tell(&self.services, notice),
         }

@@ -35,7 +35,7 @@ impl Shown {
                 .as_ref()
                 .filter(|settings| settings.strip)
                 .map(|settings| strip(services, status, settings)),
-            activity: services.activity.lock().clone(),
+            activity: services.activity.lock().clone().or_else(|| services.job_progress.lock().values().cloned().reduce(|a, b| format!("{a} · {b}"))),
             question: services.questions.current(),
             handover: settings
                 .filter(|settings| settings.tools != Tools::Claude && !services.settings.is_off())

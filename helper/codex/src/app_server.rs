@@ -233,6 +233,15 @@ impl AppServer {
         Ok(())
     }
 
+    /// Makes a thread that holds `history`, for another Codex to resume.
+    pub async fn store_thread(&self, setup: &Setup, history: &[Message]) -> Result<String, Error> {
+        let thread = self.open(None, setup).await?;
+        let items: Vec<_> = history.iter().map(history_item).collect();
+        self.0.rpc.command("thread/inject_items", json!({"threadId": thread, "items": items})).await?;
+        self.release(&thread).await;
+        Ok(thread)
+    }
+
     /// Starts a thread, only to see that it can.
     pub async fn try_thread(&self, setup: &Setup) -> Result<(), Error> {
         let thread = self.open(None, setup).await?;

@@ -25,6 +25,12 @@ pub struct Job {
     /// The checkpoints around its work. A job of an earlier version has only its patch file.
     #[serde(default)]
     pub harvest: Option<crate::worktree::Harvest>,
+    /// All that the user has asked of it, for carrying it on. Its title is only the start of that.
+    #[serde(default)]
+    pub task: Option<String>,
+    /// What it is doing, while it runs.
+    #[serde(default)]
+    pub progress: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,6 +86,8 @@ impl Job {
             changed: Vec::new(),
             is_applied: false,
             harvest: None,
+            task: None,
+            progress: None,
         }
     }
 

@@ -8,6 +8,7 @@ mod job;
 pub mod patch;
 pub mod review;
 mod runner;
+mod steering;
 mod worktree;
 
 use std::fs::{File, TryLockError};
@@ -67,7 +68,7 @@ impl Jobs {
     /// Queues `job`. The handle gives it back as it has ended; dropping the handle leaves it running.
     pub fn start(&self, job: Job, work: Work, limits: Limits) -> Result<JoinHandle<Job>, Error> {
         let place = self.open.clone().try_acquire_owned().map_err(|_| Error::TooMany)?;
-        let owned = try_lock(&self.file(&job.id, "lock"))?;
+        let owned = try_lock(&self.file(&job.id, "lock"))?.ok_or(Error::Refused("That job is running already.".into()))?;
         self.save(&job)?;
         let jobs = self.clone();
         Ok(tokio::spawn(async move {
@@ -99,7 +100,11 @@ impl Jobs {
     pub async fn list(&self, owner: &str) -> Vec<Job> {
         let mut jobs = Vec::new();
         for entry in self.state.join("jobs").read_dir().into_iter().flatten().flatten() {
-            jobs.extend(self.get(owner, &entry.file_name().to_string_lossy()).await);
+            match self.get(owner, &entry.file_name().to_string_lossy()).await {
+                Ok(job) => jobs.push(job),
+                Err(Error::Unknown) => {}
+                Err(error) => tracing::warn!(%error, "a job is left out of the list"),
+            }
         }
         jobs.sort_by_key(|job| std::cmp::Reverse(job.created_at));
         jobs

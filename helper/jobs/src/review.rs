@@ -59,7 +59,9 @@ impl Target {
             std::fs::File::open(&copy)?.set_modified(modified)?;
         }
         git = git.env("GIT_INDEX_FILE", copy);
-        let _ = git.run(&["add", "--intent-to-add", "--ignore-errors", "--ignore-removal", "."], &[]).await;
+        if let Err(error) = git.run(&["add", "--intent-to-add", "--ignore-errors", "--ignore-removal", "."], &[]).await {
+            tracing::warn!(%error, "some new files may be missing from a review");
+        }
 
         let diff: Vec<_> = ["diff", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames"]
             .into_iter()

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use checkpoint::Scope;
-use codex::{Codex, Event, ExecOptions, Setup, Turn, TurnSpec};
+use handoff::mask;
+use handoff::text::{count, line};
+use codex::{Action, Codex, Event, ExecOptions, Setup, Turn, TurnSpec};
 use serde_json::Value;
 
 use crate::{Cause, Error, Job, Jobs, Limits, POLL, State};
@@ -69,11 +71,27 @@ impl Jobs {
                 .map_err(Error::Io)?;
         }
         work.codex.check_login().await?;
-        let spec = TurnSpec { thread: None, setup, history: Vec::new(), prompt: work.prompt, images: work.images };
+        let mut spec = TurnSpec { thread: None, setup, history: Vec::new(), prompt: work.prompt, images: work.images };
         let turn = turn.insert(work.codex.exec_with(&spec, &options).await?);
-        let mut is_retry = false;
+        let (mut is_retry, mut actions) = (false, 0);
         loop {
-            match turn.next().await {
+            let event = tokio::select! {
+                event = turn.next() => event,
+                // `exec` cannot be steered, so it is started again.
+                text = self.next_steer(&job.id) => {
+                    turn.interrupt().await;
+                    spec.prompt += &job.sequel(&text);
+                    job.add_to_task(&text);
+                    *turn = work.codex.exec_with(&spec, &options).await?;
+                    continue;
+                }
+            };
+            match event {
+                Event::Started { action, .. } => {
+                    actions += 1;
+                    job.progress = Some(format!("action {actions}: {}", line(&mask::secrets(&describe(&action)), 80)));
+                    self.save(job)?;
+                }
                 Event::Text { text, .. } => {
                     // A retried request answers again from its start.
                     job.messages.pop_if(|last| std::mem::take(&mut is_retry) && *last == text);
@@ -98,9 +116,19 @@ impl Jobs {
 
     /// Records the end. Whatever the job has written by then is kept as its patch.
     pub(crate) async fn end(&self, job: &mut Job, state: State) {
+        job.progress = None;
         job.state = self.harvest(job).await.map_or_else(State::from, |()| state);
         if let Err(error) = self.save(job) {
             job.state = error.into();
         }
+    }
+}
+
+fn describe(action: &Action) -> String {
+    match action {
+        Action::Command(command) => command.clone(),
+        Action::Edit(edits) => format!("editing {}", count(edits.len(), "file")),
+        Action::Image => "drawing".into(),
+        Action::Tool { name, .. } => name.clone(),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use checkpoint::{Checkpoints, Git, Scope};
+use checkpoint::{Checkpoints, Git, Scope, Span};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Job, Jobs};
@@ -41,23 +41,39 @@ impl Jobs {
     /// Makes a copy of the project as it is now, and returns the project's place in it.
     pub(crate) async fn branch(&self, job: &mut Job, scope: &Scope) -> Result<PathBuf, Error> {
         let (git, folder) = (top_level(&job.project).await?, self.worktrees.join(&job.id));
-        job.worktree = Some(Worktree { folder: folder.clone(), before: None });
+        let before = match &job.harvest {
+            // A job that is continued goes on in the worktree that was kept for it.
+            Some(kept) if folder.exists() => if job.is_applied { kept.after.clone() } else { kept.before.clone() },
+            _ => self.copy_project(job, scope, &git, &folder).await?,
+        };
+        (job.worktree, job.is_applied) = (Some(Worktree { folder: folder.clone(), before: Some(before) }), false);
+        self.save(job)?;
+        let project = folder.join(Git::new(&job.project).text(&["rev-parse", "--show-prefix"]).await?.trim_end_matches('/'));
+        std::fs::create_dir_all(&project)?;
+        Ok(project.canonicalize()?)
+    }
+
+    /// Returns the checkpoint of the plain copy. The changes of a job that is continued are made again after it.
+    async fn copy_project(&self, job: &mut Job, scope: &Scope, git: &Git, folder: &Path) -> Result<String, Error> {
+        job.worktree = Some(Worktree { folder: folder.to_owned(), before: None });
         self.save(job)?;
         store::private_folder(&self.worktrees)?;
         // A checkout would put the files through Git's filters. The job gets them as they are.
         git.run(&["worktree", "add", "--quiet", "--detach", "--no-checkout", &folder.to_string_lossy(), "HEAD"], &[])
             .await?;
-        Git::new(&folder).run(&["read-tree", "HEAD"], &[]).await?;
+        Git::new(folder).run(&["read-tree", "HEAD"], &[]).await?;
         let scratch = tempfile::tempdir_in(self.file(&job.id, ""))?;
-        Checkpoints::new(git.folder(), scratch.path()).copy_to(scope, &folder).await?;
+        Checkpoints::new(git.folder(), scratch.path()).copy_to(scope, folder).await?;
 
-        let before = self.checkpoints(job, &folder).take(&Scope::default()).await?;
-        job.worktree = Some(Worktree { folder: folder.clone(), before: Some(before) });
-        self.save(job)?;
-        let project =
-            folder.join(Git::new(&job.project).text(&["rev-parse", "--show-prefix"]).await?.trim_end_matches('/'));
-        std::fs::create_dir_all(&project)?;
-        Ok(project.canonicalize()?)
+        let checkpoints = self.checkpoints(job, folder);
+        let before = checkpoints.take(&Scope::default()).await?;
+        if let Some(earlier) = job.harvest.as_ref().filter(|_| !job.is_applied) {
+            let plan = checkpoints.plan_apply(Span::new(&earlier.before, &earlier.after), folder).await?;
+            plan.carry_out(&scratch.path().join("saved")).await.map_err(|error| {
+                Error::Refused(format!("Its changes so far no longer fit the project, because {error}. Its patch is kept."))
+            })?;
+        }
+        Ok(before)
     }
 
     /// Turns the job's worktree into a patch, and removes it unless it holds something that no patch can.

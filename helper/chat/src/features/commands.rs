@@ -47,6 +47,7 @@ pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &
         }
         Command::Job(Job::Jobs) => jobs::list(exchange).await?,
         Command::Job(Job::Result { id }) => return jobs::result(exchange, id).await,
+        Command::Job(Job::Continue { id, text }) => jobs::carry_on(exchange, id, typed.text(&text.words)).await?,
         Command::Job(Job::Apply { id }) => return jobs::apply(exchange, id).await,
         Command::Job(Job::Cancel { id }) => jobs::cancel(exchange, id).await?,
         Command::Call(Call::Talk { word }) => talk.control(exchange, owner, &word.unwrap_or_default())?,

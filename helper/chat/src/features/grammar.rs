@@ -133,6 +133,12 @@ pub enum Job {
     Jobs,
     /// Show a job's answer and patch
     Result { id: Option<String> },
+    /// Steer a running job, or carry on one that has ended
+    Continue {
+        id: String,
+        #[command(flatten)]
+        text: Text,
+    },
     /// Apply a job's patch
     Apply { id: Option<String> },
     /// Stop a job
@@ -248,7 +254,7 @@ impl<'a> Typed<'a> {
                 let text = error.to_string();
                 return anyhow!(
                     "Nothing was done: {}.",
-                    line(text.lines().next().unwrap_or_default().trim_start_matches("error: "), 200)
+                    line(text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "), 200)
                 );
             }
         };

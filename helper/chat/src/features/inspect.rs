@@ -3,6 +3,7 @@
 use anyhow::Context;
 use config::settings::Engine;
 use handoff::Transcript;
+use handoff::replay::Replay;
 use handoff::report::Report;
 use handoff::text::{count, len};
 use jiff::Timestamp;
@@ -12,7 +13,7 @@ use crate::machine::Status;
 use crate::policy::grants::Grants;
 use crate::request::Exchange;
 use crate::run::briefing::Briefing;
-use crate::run::{Purpose, Task};
+use crate::run::{Prepared, Purpose, Task};
 use crate::strip;
 use crate::wording::{length, list, percent_left, when};
 
@@ -101,8 +102,9 @@ pub async fn open(exchange: &Exchange) -> anyhow::Result<String> {
         Task::new(exchange, Purpose::Job, exchange.transcript()?.clone()).prepare(exchange.settings()?, false).await?;
     let thread = exchange.record.read(|stored| stored.thread.clone());
     let thread =
-        thread.context("Codex has no thread for this chat yet. Send it a message first, with /codex <prompt>.")?.id;
-    let _idle = exchange.record.idle().await?;
+        thread.context("Codex has no thread for this chat yet. Send it a message first, with /codex <prompt>.")?;
+    let _idle = (exchange.record.idle().await?, exchange.record.thread_lock.lock().await);
+    let thread = if thread.make.is_empty() { thread.id } else { copy_of_chat(&run).await? };
     let program = services.engines.codex(&run.settings).await?.program;
     services.engines.release(&thread).await;
 
@@ -116,6 +118,16 @@ pub async fn open(exchange: &Exchange) -> anyhow::Result<String> {
         "Run this in another terminal. It starts `codex resume {thread}` with this chat's permissions.\n\nsh {}",
         shlex::try_quote(&script)?
     ))
+}
+
+/// A new thread that has been told the chat. The chat's own has tools, or a provider, that Codex's terminal would lack.
+async fn copy_of_chat(run: &Prepared) -> anyhow::Result<String> {
+    let (situation, mut transcript) = (&run.situation, Transcript::clone(&run.transcript));
+    transcript.push_prompt("");
+    let replay = Replay::full(&transcript, &situation.record.read(|stored| stored.keepsakes.clone()), run.settings.replay);
+    let history: Vec<_> = replay.history.into_iter().map(|it| codex::Message { role: it.role.to_string(), text: it.text }).collect();
+    let server = situation.services.engines.server(&run.settings, &situation.scene.project).await?;
+    Ok(server.store_thread(&codex::Setup { ephemeral: false, ..run.permit.setup.clone() }, &history).await?)
 }
 
 pub fn notes(exchange: &Exchange) -> anyhow::Result<String> {

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, bail, ensure};
 use codex::Sandbox;
-use handoff::Transcript;
+use handoff::{Transcript, mask};
 use handoff::replay::Replay;
-use handoff::text::{clip, count, line};
+use handoff::text::{clip, count, len, line};
 use jobs::review::Review;
 use jobs::{Job, Kind, State, Work};
 use protocol::{Event, Scene};
@@ -18,9 +18,10 @@ use crate::run::{Prepared, Purpose, Task, attachments};
 use crate::wording::defused;
 
 const INTRODUCTION: &str = "You are Codex. The user has given you a task to do in the background, with nobody to ask. \
-    Their chat with Claude comes first, as context. End with a short report.";
+    Their chat with Claude may come first, as context. End with a short report.";
 const IN_A_COPY: &str =
     "You work in a copy of the project, which lacks the files that Git ignores. Your changes come back as a patch.";
+const LOOK_EVERY: std::time::Duration = std::time::Duration::from_secs(1);
 const LISTED: usize = 20;
 /// What Claude's context gets of a result.
 const RESULT_SHOWN: usize = 12_000;
@@ -40,29 +41,51 @@ pub async fn start_task(situation: &Situation, task: &str, pick: Pick) -> anyhow
         Replay::full(&run.transcript, &situation.record.read(|stored| stored.keepsakes.clone()), run.settings.replay);
     let images = [attachments::attach(&run, task, &mut replay.prompt), run.pasted.clone()].concat();
 
+    let (work, how) = task_work(&mut run, &replay.as_one_prompt()).await?;
+    let job = Job { task: Some(clip(&mask::secrets(task), codex::MAX_PROMPT / 4)), ..Job::new(&owner(&situation.scene), Kind::Task, line(task, 60), &situation.scene.project) };
+    let (id, end) = start(&run, job, Work { images, ..work })?;
+    follow(situation, &id, end);
+    Ok(format!("Job {} has started. {how}", short(&id)))
+}
+
+/// Steers a running job, or starts one that has ended again.
+pub async fn carry_on(situation: &Situation, id: String, text: &str) -> anyhow::Result<String> {
+    let (jobs, mut run) = (&situation.services.jobs, prepare(situation, Transcript::default(), Pick::default()).await?);
+    let mut job = find(situation, "continue", Some(id)).await?;
+    let id = job.id.clone();
+    ensure!(len(text) <= codex::MAX_PROMPT / 4, "That text is too long. Put it in a file, and name the file.");
+    if !job.state.has_ended() {
+        ensure!(!text.is_empty(), "Job {} is still {}. To steer it, add what it is to do.", short(&id), job.state.name());
+        if jobs.steer(&job, text).await? {
+            return Ok(format!("Job {} has been told.", short(&id)));
+        }
+        job = jobs.get(&job.owner, &id).await?;
+    }
+    ensure!(job.kind == Kind::Task, "A review cannot be continued. Run /nightshift review again.");
+    let text = if text.is_empty() { "Carry on, and finish the task." } else { text };
+    let task = job.task.as_deref().unwrap_or(&job.title);
+    let (work, how) = task_work(&mut run, &format!("{task}{}", job.sequel(text))).await?;
+    job.add_to_task(text);
+    follow(situation, &id, jobs.restart(job, work, run.settings.jobs)?);
+    Ok(format!("Job {} goes on. {how}", short(&id)))
+}
+
+/// The work for `task`, and a sentence on where it is done.
+async fn task_work(run: &mut Prepared, task: &str) -> anyhow::Result<(Work, &'static str)> {
     // A worktree is nobody else's, so Codex may write there even where Claude must ask.
     let (sandbox, how) = match run.permit.config.sandbox() {
-        sandbox if run.permit.edits == Edits::Never || sandbox == Sandbox::ReadOnly => {
-            (Sandbox::ReadOnly, "It can only read, as in this chat.")
-        }
-        _ if !jobs::can_branch(&situation.scene.project).await => {
-            (Sandbox::ReadOnly, "It can only read, since a worktree needs a Git commit.")
-        }
+        sandbox if run.permit.edits == Edits::Never || sandbox == Sandbox::ReadOnly => (Sandbox::ReadOnly, "It can only read, as in this chat."),
+        _ if !jobs::can_branch(&run.situation.scene.project).await => (Sandbox::ReadOnly, "It can only read, since a worktree needs a Git commit."),
         sandbox => {
-            let network = matches!(sandbox, Sandbox::Lifted | Sandbox::Project { network: true, .. })
-                || Grants::of(&situation.record, &run.settings).network;
+            let network = matches!(sandbox, Sandbox::Lifted | Sandbox::Project { network: true, .. }) || Grants::of(&run.situation.record, &run.settings).network;
             (Sandbox::Project { also: Vec::new(), network }, "It works in a Git worktree of its own.")
         }
     };
     let scope = checkpoint::Scope { folders: Vec::new(), ..run.permit.watched.scope.clone() };
     let worktree = (sandbox != Sandbox::ReadOnly).then_some(scope);
     run.permit.setup.permissions.sandbox = sandbox;
-    let prompt =
-        format!("{INTRODUCTION} {}\n\n{}", if worktree.is_some() { IN_A_COPY } else { "" }, replay.as_one_prompt());
-    let work = Work { images, worktree, ..work(&run, prompt).await? };
-    let (id, end) = start(&run, Kind::Task, line(task, 60), work)?;
-    announce_end(situation, end);
-    Ok(format!("Job {} has started. {how}", short(&id)))
+    let prompt = format!("{INTRODUCTION} {}\n\n{task}", if worktree.is_some() { IN_A_COPY } else { "" });
+    Ok((Work { worktree, ..work(run, prompt).await? }, how))
 }
 
 pub async fn work(run: &Prepared, prompt: String) -> anyhow::Result<Work> {
@@ -70,26 +93,33 @@ pub async fn work(run: &Prepared, prompt: String) -> anyhow::Result<Work> {
     Ok(Work::new(run.situation.services.engines.codex(&run.settings).await?, run.permit.setup.clone(), prompt))
 }
 
-pub fn start(run: &Prepared, kind: Kind, title: String, work: Work) -> anyhow::Result<(String, JoinHandle<Job>)> {
-    let Situation { scene, services, .. } = &run.situation;
-    let job = Job::new(&owner(scene), kind, title, &scene.project);
-    Ok((job.id.clone(), services.jobs.start(job, work, run.settings.jobs)?))
+pub fn start(run: &Prepared, job: Job, work: Work) -> anyhow::Result<(String, JoinHandle<Job>)> {
+    Ok((job.id.clone(), run.situation.services.jobs.start(job, work, run.settings.jobs)?))
 }
 
-pub fn announce_end(situation: &Situation, end: JoinHandle<Job>) {
-    let outbox = situation.services.outbox.clone();
+/// Shows the progress of job `id` above the strip, and announces its end.
+pub fn follow(situation: &Situation, id: &str, mut end: JoinHandle<Job>) {
+    let (services, owner, id) = (situation.services.clone(), owner(&situation.scene), id.to_owned());
     tokio::spawn(async move {
-        let Ok(job) = end.await.inspect_err(|error| tracing::error!(%error, "a job's task has failed")) else { return };
+        let ended = loop {
+            if let Ok(ended) = tokio::time::timeout(LOOK_EVERY, &mut end).await {
+                break ended;
+            }
+            let progress = services.jobs.get(&owner, &id).await.map(|job| job.progress.unwrap_or(job.state.name().into()));
+            services.job_progress.lock().extend(progress.map(|progress| (id.clone(), format!("Job {}, {progress}", short(&id)))));
+        };
+        services.job_progress.lock().remove(&id);
+        let Ok(job) = ended.inspect_err(|error| tracing::error!(%error, "a job's task has failed")) else { return };
         let text = format!("Job {0} {1}: {2}. See /nightshift result {0}", short(&job.id), job.state.name(), job.title);
         // A toast is gone in seconds, and the user may be asleep.
-        outbox.push(Event::Toast { text: text.clone() });
-        outbox.tell(text);
+        services.outbox.push(Event::Toast { text: text.clone() });
+        services.outbox.tell(text);
     });
 }
 
 pub async fn list(situation: &Situation) -> anyhow::Result<String> {
     let row = |job: &Job| {
-        let changes = changes(job).map(|text| format!(" ({text})")).unwrap_or_default();
+        let changes = job.progress.clone().or_else(|| changes(job)).map(|text| format!(" ({text})")).unwrap_or_default();
         format!("{}  {:<11}  {}{changes}", short(&job.id), job.state.name(), job.title)
     };
     Ok(all(situation).await?.iter().take(LISTED).map(row).collect::<Vec<_>>().join("\n"))

@@ -25,7 +25,7 @@ pub async fn review(exchange: &Exchange, asked: &grammar::Review, focus: &str) -
     let run = reviewer(exchange, settings::pick(exchange, &asked.options).await?).await?;
     let (id, end) = start_on(&run, &target, asked.adversarial, focus).await?;
     if asked.options.background {
-        chat_jobs::announce_end(exchange, end);
+        chat_jobs::follow(exchange, &id, end);
         exchange.reply.result(format!("Job {} has started.", short(&id))).await;
     } else {
         exchange.reply.share(wait_for(exchange, &target, &id, end).await?).await;
@@ -55,7 +55,8 @@ pub async fn reviewer(situation: &Situation, pick: Pick) -> anyhow::Result<Prepa
 
 pub async fn start(run: &Prepared, of: &str, prompt: String) -> anyhow::Result<(String, JoinHandle<Job>)> {
     let work = Work { schema: Some(review::schema()), ..chat_jobs::work(run, prompt).await? };
-    chat_jobs::start(run, Kind::Review, format!("review of {}", line(of, 60)), work)
+    let scene = &run.situation.scene;
+chat_jobs::start(run, Job::new(&owner(scene), Kind::Review, format!("review of {}", line(of, 60)), &scene.project), work)
 }
 
 async fn start_on(

@@ -237,6 +237,15 @@ pub enum Notice {
     LeftOut(Private),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StopReason {
+    Interrupted,
+    /// Another run takes its place.
+    Continued,
+    /// The host has ended the turn on its last call, as it does for a structured answer or a wake-up.
+    Finished,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     /// For the sender of the input. There is at most one.
@@ -249,7 +258,7 @@ pub enum Effect {
     /// Let go of a run, and stop it if it is still going. Each run gets one.
     Stop {
         run: RunId,
-        is_continued: bool,
+        why: StopReason,
     },
     Submit {
         prompt: Private,

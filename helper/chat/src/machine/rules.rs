@@ -6,7 +6,7 @@ use protocol::Ending;
 
 use super::harness::{Harness, agent, at, refusal, run_of};
 use super::messages::LaneId::Main;
-use super::messages::{Effect, Input, LooseEnds, Notice, Order, Origin, Pick, Private, Relayed, Restart, Step};
+use super::messages::{Effect, Input, LooseEnds, Notice, Order, Origin, Pick, Private, Relayed, Restart, Step, StopReason};
 
 const DONE: Relayed = Relayed::Finished(LooseEnds { has_todos: false, has_unanswered: false });
 const TODOS_OPEN: Relayed = Relayed::Finished(LooseEnds { has_todos: true, has_unanswered: false });
@@ -105,7 +105,7 @@ fn a_subagents_own_limit_leaves_the_main_chat_to_claude_and_esc_stops_it() {
     let run = run_of(&harness.send(Input::Step(step)));
     assert!(matches!(harness.ask(Main, "work", 0), Order::ClaudeBegins { .. }));
     harness.end(Main, "work", Ending::Interrupted);
-    assert!(harness.effects.contains(&Effect::Stop { run, is_continued: false }));
+    assert!(harness.effects.contains(&Effect::Stop { run, why: StopReason::Interrupted }));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lane::Lane;
 use super::limits::Limits;
-use super::messages::{Effect, LaneId, Notice, Policy, RunId, Source};
+use super::messages::{Effect, LaneId, Notice, Policy, RunId, Source, StopReason};
 use super::prompts::{Asked, OwnTurns};
 use super::resume::{Resume, Wake};
 
@@ -124,9 +124,9 @@ impl Machine {
     }
 
     /// Ends the turn of lane `id` and stops its run. Any step of that turn is stale from now on.
-    pub(super) fn close_lane(&mut self, id: &LaneId) -> Option<Lane> {
+    pub(super) fn close_lane(&mut self, id: &LaneId, why: StopReason) -> Option<Lane> {
         let lane = self.lanes.remove(id)?;
-        self.effects.extend(lane.running().map(|running| Effect::Stop { run: running.run, is_continued: false }));
+        self.effects.extend(lane.running().map(|running| Effect::Stop { run: running.run, why }));
         self.retire(&lane.turn);
         Some(lane)
     }

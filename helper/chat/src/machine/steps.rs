@@ -5,7 +5,7 @@ use handoff::limit::{Limit, Mode, Refusal};
 use jiff::Timestamp;
 
 use super::lane::{Cause, Lane, Running, Stage};
-use super::messages::{Assignment, Effect, LaneId, Notice, Order, Origin, Pick, Relayed, Restart, RunId, Step};
+use super::messages::{Assignment, Effect, LaneId, Notice, Order, Origin, Pick, Relayed, Restart, RunId, Step, StopReason};
 use super::state::Machine;
 
 impl Machine {
@@ -40,7 +40,7 @@ impl Machine {
 
     /// Opens a lane for the turn of `step`. Returns an order if the step needs no more than that, or must come again.
     fn begin(&mut self, step: &Step, now: Timestamp) -> Option<Order> {
-        self.close_lane(&step.lane);
+        self.close_lane(&step.lane, StopReason::Interrupted);
         let mut speaker = if step.refusal.is_some() { Speaker::Claude } else { self.who_answers(&step.model, now) };
         if step.lane != LaneId::Main {
             self.lanes.insert(step.lane.clone(), Lane::new(&step.turn, Origin::Chat, speaker, now));
@@ -61,8 +61,8 @@ impl Machine {
         match &origin {
             Origin::Asked(_) => speaker = Speaker::Codex,
             Origin::Spoken(by) => speaker = *by,
-            // The mode has changed in mid-turn, or this helper is new. If Claude began the turn, it finishes it.
-            _ if step.index > 0 => {
+            // The user has chosen Codex in mid-turn. If Claude began the turn, it finishes it.
+            _ if step.index > 0 && self.policy.mode == Mode::Codex => {
                 let last = step.seen.as_ref().and_then(|seen| seen.last_speaker);
                 speaker = last.filter(|last| *last == Speaker::Claude).unwrap_or(speaker);
             }
@@ -100,7 +100,7 @@ impl Machine {
             return Order::Nothing;
         }
         if self.lanes.get(&step.lane).is_some_and(|lane| lane.turn != step.turn) {
-            self.close_lane(&step.lane);
+            self.close_lane(&step.lane, StopReason::Interrupted);
         }
         let lane = self.lanes.entry(step.lane.clone());
         let lane = lane.or_insert_with(|| Lane::new(&step.turn, Origin::Chat, Speaker::Claude, now));
@@ -195,7 +195,8 @@ relay(lane, running, is_main, has_news, gives_way)
             Relayed::HungUp => (Stage::Admitting(Cause::Restart(Restart::Results)), Order::Nothing),
         };
         if !matches!(stage, Stage::AwaitingTool { .. }) {
-            self.effects.push(Effect::Stop { run, is_continued: order == Order::Again });
+            let why = if order == Order::Again { StopReason::Continued } else { StopReason::Interrupted };
+self.effects.push(Effect::Stop { run, why });
         }
         self.lanes.entry(id).and_modify(|lane| lane.stage = stage);
         order

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use protocol::Ending;
 
 use super::lane::{Lane, Stage};
-use super::messages::{Effect, Input, LaneId, Notice, Order, Origin, Policy, Private};
+use super::messages::{Effect, Input, LaneId, Notice, Order, Origin, Policy, Private, StopReason};
 use super::resume::{self, Wake};
 use super::state::Machine;
 
@@ -99,7 +99,8 @@ impl Machine {
     /// The next turn may have begun by now: the host does not wait for this.
     fn turn_ended(&mut self, id: &LaneId, turn: &str, ending: Ending, now: Timestamp) -> Order {
         let is_current = self.lanes.get(id).is_some_and(|lane| lane.turn == turn);
-        let Some(lane) = is_current.then(|| self.close_lane(id)).flatten() else {
+        let why = if ending == Ending::Answered { StopReason::Finished } else { StopReason::Interrupted };
+        let Some(lane) = is_current.then(|| self.close_lane(id, why)).flatten() else {
             self.retire(turn);
             return Order::Nothing;
         };
@@ -117,7 +118,7 @@ impl Machine {
                 }
             }
             // The host has cut Codex off.
-            (LaneId::Main, _) => self.memory.resume.main_is_unfinished |= lane.running().is_some(),
+            (LaneId::Main, _) => self.memory.resume.main_is_unfinished |= lane.running().is_some() && ending == Ending::Failed,
             (LaneId::Subagent(_), Ending::Failed) => self.memory.resume.has_casualties = true,
             (LaneId::Subagent(_), _) => {}
         }
@@ -153,7 +154,7 @@ impl Machine {
 
     fn close_all_lanes(&mut self) {
         for id in self.lanes.keys().cloned().collect::<Vec<_>>() {
-            self.close_lane(&id);
+            self.close_lane(&id, StopReason::Interrupted);
         }
     }
 }

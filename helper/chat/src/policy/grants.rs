@@ -37,11 +37,8 @@ impl Grants {
                 _ => format!("The allow rule {} would let it through.", line(tool, 100)),
             };
         };
-        let is_word =
-            |word: &&str| word.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)) && !word.starts_with('-');
-        let mut words = command.split_whitespace();
-        let start: Vec<_> = words.next().into_iter().chain(words.next().filter(is_word)).collect();
-        let rule = format!("allow rule Bash({}:*)", line(&start.join(" "), 60));
+        let rules = rules_for(command);
+        let rule = format!("allow {} {}", if rules.len() > 1 { "rules" } else { "rule" }, line(&rules.join(", "), 100));
         match self {
             Self { commits: false, .. } if commits::only_commits(command) => {
                 format!("/nightshift allow commits or the {rule} would let it through.")
@@ -51,5 +48,26 @@ impl Grants {
             }
             _ => format!("The {rule} would let it through."),
         }
+    }
+}
+
+/// A rule for each command of a chain, since the host wants each allowed.
+fn rules_for(chain: &str) -> Vec<String> {
+    let words = shlex::split(&chain.replace(['\n', ';'], " ; ")).unwrap_or_else(|| chain.split_whitespace().map(str::to_owned).collect());
+    let is_verb = |word: &&String| word.chars().all(|c| c.is_alphabetic() || c == '-') && !word.starts_with('-');
+    let rule = |command: &[String]| {
+        let verb = command.get(1).filter(is_verb).map(|verb| format!(" {verb}")).unwrap_or_default();
+        Some(format!("Bash({}{verb}:*)", command.first()?))
+    };
+    let mut rules: Vec<_> = words.split(|word| ["&&", "||", "|", ";"].contains(&&**word)).filter_map(rule).collect();
+    rules.dedup();
+    rules
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_chain_needs_a_rule_for_each_of_its_commands() {
+        assert_eq!(super::rules_for("npm install x && sleep 6; node -e 'a; b | c'"), ["Bash(npm install:*)", "Bash(sleep:*)", "Bash(node:*)"]);
     }
 }

@@ -12,6 +12,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::output::{Delivery, End, Output};
 use super::runner::{Runner, Shared};
 use super::task::Task;
+use crate::machine::StopReason;
 use crate::tools::calls::Results;
 
 const QUEUE: usize = 256;
@@ -112,8 +113,8 @@ impl Run {
         self.has_missed_prompt.load(Ordering::Relaxed)
     }
 
-    pub fn stop(&self, is_continued: bool) {
-        self.shared.is_continued.store(is_continued, Ordering::Relaxed);
+    pub fn stop(&self, why: StopReason) {
+        self.shared.stop_reason.get_or_init(|| why);
         self.shared.stop.cancel();
     }
 

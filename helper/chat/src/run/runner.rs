@@ -1,6 +1,5 @@
 //! The task behind a run: its admission, the start of Codex's turn, and its record.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{bail, ensure};
@@ -16,7 +15,7 @@ use super::briefing::Briefing;
 use super::events::{Cut, Follower};
 use super::output::{Delivery, End, Output};
 use super::task::{Prepared, Purpose, Task};
-use crate::machine::{LooseEnds, Restart};
+use crate::machine::{LooseEnds, Restart, StopReason};
 use crate::policy::admission::{self, InReserve};
 use crate::request::Situation;
 use crate::services::Driver;
@@ -26,8 +25,7 @@ use crate::wording::when;
 #[derive(Default)]
 pub struct Shared {
     pub stop: CancellationToken,
-    /// It is stopped so that another run can take its place.
-    pub is_continued: AtomicBool,
+    pub stop_reason: OnceLock<StopReason>,
     /// Cancelled once it is on record.
     pub closed: CancellationToken,
     pub record: OnceLock<ledger::Turn>,
@@ -111,8 +109,11 @@ impl Runner {
             End::Finished(..) => Outcome::Finished,
             End::Outdated(_) => Outcome::Continued,
             End::Spent(..) if run.assignment.has_successor => Outcome::Continued,
-            End::Stopped if self.shared.is_continued.load(Ordering::Relaxed) => Outcome::Continued,
-            End::Stopped => Outcome::Interrupted,
+            End::Stopped => match self.shared.stop_reason.get() {
+                Some(StopReason::Continued) => Outcome::Continued,
+                Some(StopReason::Finished) => Outcome::Finished,
+                Some(StopReason::Interrupted) | None => Outcome::Interrupted,
+            },
             End::Spent(cause, _) | End::Failed(cause) => Outcome::Failed { cause: cause.clone() },
         };
         let todos = std::mem::take(&mut progress.todos);
@@ -200,6 +201,8 @@ async fn admit(task: Task) -> anyhow::Result<(Prepared, Driver)> {
         admission::check_data_rules(situation, &settings).await?;
     }
     services.engines.name_chat(&situation.scene.session);
+    // This comes first, since it finds out a server that has frozen.
+    let config = services.engines.codex_settings(&settings, project).await?;
     let (driver, no_server) = services.engines.driver(&settings, project).await?;
     if let Some(error) = no_server {
         services
@@ -218,7 +221,7 @@ async fn admit(task: Task) -> anyhow::Result<(Prepared, Driver)> {
         tracing::warn!(parts = task.transcript.unreadable, "the chat has parts of an unknown shape");
         situation.record.tell_once("Parts of this chat have a shape that Nightshift does not know, so Codex is not told of them. Upgrade Nightshift.".into());
     }
-    Ok((task.prepare(settings, matches!(driver, Driver::Exec(_))).await?, driver))
+    Ok((task.prepare_with(settings, config, matches!(driver, Driver::Exec(_))).await?, driver))
 }
 
 fn opening(run: &Prepared) -> ledger::Turn {

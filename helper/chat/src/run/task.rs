@@ -72,16 +72,20 @@ impl Task {
         self.transcript.request().map_or("", |request| &request.text)
     }
 
-    pub async fn prepare(self, mut settings: Settings, is_exec: bool) -> anyhow::Result<Prepared> {
+    pub async fn prepare(self, settings: Settings, is_exec: bool) -> anyhow::Result<Prepared> {
+        let config = self.situation.services.engines.codex_settings(&settings, &self.situation.scene.project).await?;
+        self.prepare_with(settings, config, is_exec).await
+    }
+
+    pub async fn prepare_with(self, mut settings: Settings, config: UserConfig, is_exec: bool) -> anyhow::Result<Prepared> {
         let (situation, pick) = (&self.situation, &self.assignment.pick);
-        let (services, known) = (&situation.services, situation.known()?);
+        let known = situation.known()?;
         settings.model = pick.model.clone().or(settings.model);
         settings.effort = pick.effort.clone().or(settings.effort);
         if matches!(self.purpose, Purpose::Text(_)) {
             // A summary or a judgement must cover the whole chat, as far as the budget allows.
             settings.replay.messages = usize::MAX;
         }
-        let config = services.engines.codex_settings(&settings, &situation.scene.project).await?;
         let own_tools_because = self.why_own_tools(&settings, &config, is_exec);
         let is_text = matches!(self.purpose, Purpose::Text(_));
         let catalog = (own_tools_because.is_none() && !is_text).then(|| Catalog::new(known, &settings));

@@ -6,7 +6,7 @@ mod engines;
 mod questions;
 mod settings;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -42,6 +42,8 @@ pub struct Services {
     pub on_screen: watch::Sender<Option<(Scene, Arc<Record>)>>,
     /// What Codex is thinking, or waiting for.
     pub activity: Mutex<Option<String>>,
+    /// What each of this chat's background jobs is doing, by its id.
+    pub job_progress: Mutex<BTreeMap<String, String>>,
 }
 
 impl Services {
@@ -59,6 +61,7 @@ impl Services {
             bridges: Mutex::default(),
             on_screen: watch::Sender::new(None),
             activity: Mutex::default(),
+            job_progress: Mutex::default(),
             engines,
             runtime,
             environment,

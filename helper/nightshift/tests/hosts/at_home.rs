@@ -2,13 +2,13 @@
 
 use testkit::{Expect, eventually, json};
 
-use crate::{ENGINES, NOTE, add, engine, limited, note, threads, world};
+use crate::{ENGINES, NOTE, OWN_TOOLS, add, engine, limited, note, threads, world};
 
 const TOOL: &str = "mcp__nightshift__codex";
 
 #[test]
-fn work_shows_as_it_happens_and_again_after_a_resume() {
-    let world = limited("");
+fn work_with_its_own_tools_shows_as_it_happens_and_again_after_a_resume() {
+    let world = limited(OWN_TOOLS);
     world.codex.script(json!([
         {"shell": "seq 5000; until [ -e go ]; do sleep 0.1; done; exit 3"},
         {"patch": "*** Begin Patch\n*** Update File: README.md\n@@\n-one\n+two\n*** End Patch"},
@@ -16,7 +16,7 @@ fn work_shows_as_it_happens_and_again_after_a_resume() {
     ]));
     let terminal = world.terminal(80, &[]);
     terminal.type_line("Work");
-    terminal.wait_for("● Codex ran seq 5000").lacks("⎿");
+    terminal.wait_for("● Codex is running seq 5000").lacks("⎿");
     world.write("go", "");
     let shows_the_work = |screen: String| {
         screen
@@ -66,7 +66,7 @@ fn typing_ahead_reaches_codex_once_and_in_order() {
             .script(json!([{"shell": "until [ -e go ]; do sleep 0.1; done"}, {"wait": 1, "text": "First done."}]));
         let terminal = world.terminal(80, &[]);
         terminal.type_line("Work");
-        terminal.wait_for("Codex ran until");
+        terminal.wait_for("Codex is running until");
         terminal.type_line("Also OTTER");
         terminal.type_line("Then BADGER");
         world.write("go", "");
@@ -89,7 +89,7 @@ fn a_prompt_typed_ahead_of_the_reset_carries_the_note() {
     world.codex.script(json!([add("a.txt", "a"), {"text": "Slowly now, one word at a time.", "delay": 0.8}]));
     let terminal = world.terminal(80, &[]);
     terminal.type_line("Work");
-    terminal.wait_for("Codex edited");
+    terminal.wait_for("Write(a.txt)");
     terminal.wait_for("⎿");
     terminal.type_line("And then?");
     terminal.wait_for("Claude here.");
@@ -172,7 +172,7 @@ fn the_reserve_stops_takeovers_but_not_a_request_for_codex() {
 
 #[test]
 fn open_continues_the_thread_in_codexs_own_terminal_with_the_same_permissions() {
-    let world = limited("");
+    let world = limited(OWN_TOOLS);
     world.write(".mcp.json", "{}");
     let mut chat = world.chat();
     chat.say("About OTTER");
@@ -197,4 +197,15 @@ fn open_continues_the_thread_in_codexs_own_terminal_with_the_same_permissions() 
     // That Codex now holds the thread, so the chat goes on in a new one.
     chat.say("Go on").has("Codex here.");
     world.codex.saw().has("OTTER");
+}
+
+#[test]
+fn open_gives_codexs_own_terminal_a_copy_of_a_chat_that_used_the_hosts_tools() {
+    let world = limited("");
+    let mut chat = world.chat();
+    chat.say("About OTTER");
+    let output = chat.say("/nightshift open").text;
+    let thread = output.split_once("codex resume ").unwrap().1.split('`').next().unwrap();
+    world.sh(&format!("codex exec -s read-only resume {thread} Hello"));
+    world.codex.saw().has("OTTER").lacks("claude_code");
 }

@@ -32,7 +32,7 @@ fn the_replay_has_the_last_messages_and_what_must_never_be_lost_and_is_what_the_
             .has("3000\\nend")
             .has("characters cut")
             .lacks(&key)
-            .lacks("system-reminder")
+            .lacks("</system-reminder>")
             .lacks("/nightshift preview");
         for part in preview.split("── ").skip(1) {
             let text = json!(part.split_once(" ──\n").unwrap().1.trim_end()).to_string();

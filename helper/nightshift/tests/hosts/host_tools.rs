@@ -35,19 +35,18 @@ fn a_command_that_only_the_mode_asks_about_runs_in_the_sandbox_and_hooks_see_it_
 
 #[test]
 fn an_approved_command_gets_the_network_and_an_unanswered_question_does_not_hold_the_night() {
-    let (world, site) = (limited("approval_timeout = 4"), Site::start(""));
+    let (world, site) = (limited("approval_timeout = 5"), Site::start(""));
     let question = json!({"questions": [{"question": "Which one?", "header": "Pick", "multiSelect": false,
         "options": [{"label": "A", "description": "a"}, {"label": "B", "description": "b"}]}]});
-    let slow = format!("sleep 6; {}", fetch(&site, "approved"));
+    let slow = format!("sleep 7; {}", fetch(&site, "approved"));
     world.codex.script(json!([outside(&slow), outside("npm install left-pad"), call("AskUserQuestion", question)]));
     let terminal = world.terminal(200, AUTO);
     terminal.type_line("Work");
-    terminal.wait_for("outside its sandbox, with the network");
-    terminal.keys(&["Enter"]);
+    crate::approve(&terminal, "Do you want to proceed?").has("outside its sandbox, with the network");
     terminal.wait_for("Which one?");
     terminal.wait_for("Codex here.").has("allow rule Bash(npm install:*)").has("allow network").has("Claude takes it up");
     assert_eq!(site.visits(), ["/approved"]);
-    assert_eq!(world.codex.saw().matches("nobody answered in 4 s").count(), 2);
+    assert_eq!(world.codex.saw().matches("nobody answered in 5 s").count(), 2);
 }
 
 #[test]
@@ -73,7 +72,7 @@ fn a_night_in_auto_installs_a_package_edits_tests_against_a_dev_server_and_commi
     let mut chat = world.chat_with(AUTO);
     world.codex.script(json!([{"shell": commit.replace("-qm", "--allow-empty -qm")}, outside(commit), {"text": "I may not commit."}]));
     chat.say("Commit");
-    chat.wait_for("/nightshift allow commits or the allow rule Bash(git add:*)");
+    chat.wait_for("/nightshift allow commits or the allow rules Bash(git add:*), Bash(git commit:*)");
 
     chat.say("/nightshift allow network");
     chat.say("/nightshift allow commits");
@@ -183,7 +182,7 @@ fn in_plan_mode_codex_presents_a_plan_and_carries_on_once_it_is_approved() {
     terminal.type_line("Plan it");
     terminal.wait_for("1. Yes");
     prompt(&world).has("present it with ExitPlanMode");
-    terminal.keys(&["Enter"]);
+    crate::approve(&terminal, "Exit plan mode?");
     terminal.wait_for("Codex here.");
     assert!(world.exists("built"));
 }

@@ -143,3 +143,54 @@ fn the_gate_is_off_by_default_and_sends_findings_back_twice_at_most() {
     assert_eq!(world.codex.requests().len(), 2);
     world.codex.saw().has("+first").has("+second").lacks("ungated");
 }
+
+#[test]
+fn a_job_shows_its_progress_is_steered_and_is_continued_after_a_limit_and_after_its_end() {
+    let world = limited("");
+    let mut chat = world.chat();
+    world.codex.script(json!([{"text": "Begun.", "shell": "echo 1 > one; sleep 987"}, {"shell": "cat one > two"}, {"limit": true}]));
+    let id = start(&mut chat, "Count the OTTERS");
+    eventually("the command", 60, || !running(&world, "sleep 987").is_empty());
+    eventually("the progress", 20, || chat.say("/nightshift jobs").text.contains("(action 1: echo 1 > one; sleep 987)"));
+    chat.say(&format!("/nightshift continue {id} Mind the BADGER")).has("has been told");
+    chat.wait_for(&format!("Job {id} failed"));
+    world.codex.saw().has("OTTERS").has("Begun.").has("BADGER");
+    assert!(running(&world, "sleep 987").is_empty());
+
+    world.codex.script(json!([{"shell": "cat one two > three"}, {"text": "Counted."}]));
+    chat.say(&format!("/nightshift continue {id}")).has("goes on");
+    chat.wait_for(&format!("Job {id} completed"));
+    world.codex.saw().has("OTTERS").has("BADGER");
+    chat.say(&format!("/nightshift apply {id}")).has("one, three, two");
+    assert_eq!(world.read("three"), "1\n1\n");
+
+    world.codex.script(json!([{"shell": "mv three four; git init -q nested"}]));
+    chat.say(&format!("/nightshift continue {id} Rename it"));
+    eventually("the end", 60, || chat.say("/nightshift jobs").text.contains("completed"));
+    chat.say(&format!("/nightshift apply {id}")).has("four, three").has("Its worktree is kept");
+}
+
+#[test]
+fn a_model_and_an_effort_hold_for_one_call_and_a_review_has_the_review_model() {
+    let world = world();
+    world.configure_codex("review_model = \"gpt-5.5\"");
+    world.write("README.md", "BADGER\n");
+    let mut chat = world.chat();
+    let asked = || world.codex.requests().pop().map(|body| (body["model"].clone(), body["reasoning"]["effort"].clone())).unwrap();
+    chat.ask_codex("Hello");
+    let usual = asked();
+    chat.ask_codex("--model GPT-5.5 --effort high Hello again");
+    assert_eq!((asked(), &*crate::prompt(&world)), ((json!("gpt-5.5"), json!("high")), "Hello again"));
+    chat.ask_codex("Once more");
+    assert_eq!(asked(), usual);
+    chat.say("/codex --model gpt-9 Hello").has("no model `gpt-9`");
+
+    chat.say(&format!("/nightshift review --model {} --effort high", usual.0.as_str().unwrap()));
+    assert_eq!(asked(), (usual.0, json!("high")));
+    world.claude.script(json!([{"tool": ["mcp__nightshift__codex", {"review": true, "brief": "Mind the locks"}]}]));
+    world.codex.script(json!([{"shell": "touch made"}, finding("The badger is loose.")]));
+    chat.say("Get a review");
+    world.claude.saw().has("The badger is loose.");
+    world.codex.saw().has("+BADGER").has("Mind the locks");
+    assert!(asked().0 == "gpt-5.5" && !world.exists("made"));
+}

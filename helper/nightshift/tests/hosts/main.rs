@@ -24,7 +24,9 @@ mod parity;
 mod permissions;
 mod places;
 mod real_chats;
+mod released;
 mod room;
+mod screens;
 mod strip;
 mod subagents;
 mod supervision;
@@ -136,4 +138,12 @@ fn rewind(terminal: &testkit::Terminal, option: &str) {
     terminal.keys(&["Up", "Enter"]);
     terminal.wait_for(&format!("1. {option}"));
     terminal.keys(&["Enter"]);
+}
+
+/// Says yes to the host's dialog that has `text`, and returns the screen with it. A dialog ignores keys at first.
+fn approve(terminal: &testkit::Terminal, text: &str) -> String {
+    let screen = terminal.wait_for(text);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    terminal.keys(&["Enter"]);
+    screen
 }

@@ -11,7 +11,6 @@ fn a_goal_survives_both_limits_and_the_report_matches_what_happened() {
     let mut world = world();
     world.env.insert("CLAUDE_CODE_ENABLE_TODO_TOOLS".into(), "1".into());
     world.settings("commits = true\n[[fallback]]\nprovider = \"local\"\nmodel = \"tiny\"");
-    world.claude_settings(json!({"permissions": {"allow": ["Agent"]}}));
     let local = world.add_provider("local");
     let parts = ["lexer", "parser", "printer"];
     let todo = |subject: &str| json!(["TaskCreate", {"subject": subject, "description": subject}]);

@@ -104,10 +104,12 @@ fn play(mut world: World, by_codex: bool, mode: &str, flags: &[&str], more: &[&s
     };
     // Claude is told that it has no such tool, and Codex's call never reaches the host.
     let results = answer.calls().into_iter().filter(|(_, text, _)| !text.contains("No such tool available"));
+    // What `auto` mode would put to its classifier is refused to both, in words that depend on why none has run.
+    let wording = |text: &str| if text.to_lowercase().contains("auto mode") { "no classifier".to_owned() } else { plain(text) };
     Trace {
         files: plain(&world.sh("git log --format=%s; git status --porcelain -uall; cat README.md; cat formatter.log ../outside.txt 2>&1; true")),
         hook_calls: world.sh("cat ../hooks.jsonl").lines().filter(|line| !line.is_empty()).map(hook_call).collect(),
-        results: results.map(|(name, text, failed)| (name, plain(&text), failed)).collect(),
+        results: results.map(|(name, text, failed)| (name, wording(&text), failed)).collect(),
     }
 }
 

@@ -12,7 +12,7 @@ fn strip(screen: &str) -> &str {
 fn it_is_one_line_at_80_and_160_columns_and_follows_the_limits() {
     for world in [world(), oldest()] {
         let terminal = world.terminal(80, &[]);
-        strip(&terminal.wait_for("7d ■■■■│■□□")).has("Claude").has("astra ▾").has("5h 88%");
+        strip(&terminal.wait_for("7d ■■■■│■□□")).has("Codex standby").has("astra ▾").has("5h 88%");
 
         world.claude.exhaust(3_600, "five_hour");
         let now = jiff::Timestamp::now().as_second();

@@ -24,7 +24,7 @@ fn a_call_carries_audio_both_ways_lands_in_the_chat_and_passes_a_task_to_claude(
     let terminal = world.terminal(80, &[]);
     terminal.type_line("The release is called HERON-7.");
     terminal.wait_for("Claude here.");
-    terminal.wait_for("5h 88%").lines().find(|row| row.contains("7d ")).unwrap().has("Claude").has("Talk");
+    terminal.wait_for("5h 88%").lines().find(|row| row.contains("7d ")).unwrap().has("standby").has("Talk");
     assert!(!devices.is_microphone_open());
     terminal.keys(&["C-x", "Tab", "Tab", "Tab", "Tab", "Enter"]);
     terminal.wait_for("Live").has("Mute").has("End").has("Work: codex");
@@ -69,6 +69,8 @@ fn a_call_carries_audio_both_ways_lands_in_the_chat_and_passes_a_task_to_claude(
 #[test]
 fn codex_does_spoken_work_and_a_task_for_claude_waits_while_it_is_busy() {
     for world in [world(), oldest()] {
+        // A headless host takes a command only between steps, and only a row of ours ends early for that.
+        world.settings(crate::OWN_TOOLS);
         let (world, _devices, mut chat) = in_a_call(world);
         let voice = world.codex.voice();
         voice.user_says("Call it OTTER.");
@@ -98,7 +100,7 @@ fn codex_does_spoken_work_and_a_task_for_claude_waits_while_it_is_busy() {
 #[test]
 fn an_unanswered_approval_is_declined_and_the_call_goes_on() {
     let mut world = world();
-    world.settings("approval_timeout = 2");
+    world.settings(&format!("{}approval_timeout = 2", crate::OWN_TOOLS));
     let (_devices, voice) = (world.audio(), world.codex.voice());
     let terminal = world.terminal(160, &[]);
     terminal.type_line("/nightshift talk");

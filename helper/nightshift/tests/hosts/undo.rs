@@ -25,7 +25,7 @@ fn undo_goes_turn_by_turn_and_keeps_what_is_the_users() {
 
     let shown = chat.say("/nightshift diff 2").has("3 files").has("too large: build").lacks("+codex").text.clone();
     world
-        .read(shown.rsplit_once("is in ").unwrap().1.trim())
+        .read(shown.rsplit_once("is in ").unwrap().1.lines().next().unwrap())
         .has("+codex")
         .has("-one")
         .lacks("+before")
@@ -167,6 +167,7 @@ fn a_rewind_over_codexs_changes_offers_the_undo() {
         terminal.wait_for(answer);
         terminal.wait_until_gone("esc to interrupt");
     }
+    std::thread::sleep(std::time::Duration::from_secs(1));
     crate::rewind(&terminal, "Restore conversation");
     terminal.wait_for("changes are still in the files: by-codex");
 }

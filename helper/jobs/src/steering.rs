@@ -1,0 +1,74 @@
+//! More instructions for a job: for one that runs, in whichever process, and for one that has ended.
+
+use std::path::PathBuf;
+
+use handoff::text::clip;
+use tokio::task::JoinHandle;
+
+use crate::{Error, Job, Jobs, Limits, POLL, State, Work};
+
+/// What a new start of Codex is told of its own earlier words.
+const SAID_KEPT: usize = 30_000;
+/// How often a steer looks whether it was taken. A job that is still queued takes it when it starts.
+const LOOKS: usize = 20;
+
+impl Jobs {
+    /// Passes `text` to a job that has not ended. False if it has ended first.
+    pub async fn steer(&self, job: &Job, text: &str) -> Result<bool, Error> {
+        let file = self.steers(&job.id).join(format!("{:020}.txt", checkpoint::now()));
+        store::write(&file, text.as_bytes())?;
+        for _ in 0..LOOKS {
+            tokio::time::sleep(POLL).await;
+            if !file.exists() {
+                break;
+            } else if self.get(&job.owner, &job.id).await?.state.has_ended() {
+                return Ok(std::fs::remove_file(file).is_err());
+            }
+        }
+        Ok(true)
+    }
+
+    /// Queues a job that has ended once more. Its changes so far are in its new worktree, and in its next patch.
+    pub fn restart(&self, mut job: Job, work: Work, limits: Limits) -> Result<JoinHandle<Job>, Error> {
+        if job.harvest.is_none() && !job.changed.is_empty() && !job.is_applied {
+            return Err(Error::Refused("An earlier Nightshift made this job's patch. Apply it, then continue the job.".into()));
+        }
+        let cancel = self.file(&job.id, "cancel");
+        if cancel.exists() {
+            std::fs::remove_file(cancel)?;
+        }
+        job.state = State::Queued;
+        self.start(job, work, limits)
+    }
+
+    /// The oldest text that waits for job `id`. Nothing is lost if this is cancelled.
+    pub(crate) async fn next_steer(&self, id: &str) -> String {
+        loop {
+            let files = self.steers(id).read_dir().into_iter().flatten().flatten().map(|file| file.path());
+            if let Some(file) = files.filter(|file| file.extension().is_some_and(|it| it == "txt")).min() {
+                match std::fs::read_to_string(&file).and_then(|text| std::fs::remove_file(file).map(|()| text)) {
+                    Ok(text) => return text,
+                    Err(error) => tracing::warn!(%error, "instructions for a job cannot be read"),
+                }
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    fn steers(&self, id: &str) -> PathBuf {
+        self.file(id, "steers")
+    }
+}
+
+impl Job {
+    /// What follows the task, for a Codex that starts afresh on it.
+    pub fn sequel(&self, text: &str) -> String {
+        let said = clip(&self.messages.join("\n\n"), SAID_KEPT);
+        format!("\n\nYou have begun this already, and any changes are in the files. You said:\n{said}\n\nThe user now adds:\n{text}")
+    }
+
+    pub fn add_to_task(&mut self, text: &str) {
+        let task = self.task.take().unwrap_or_else(|| self.title.clone());
+        self.task = Some(clip(&format!("{task}\n\n{}", handoff::mask::secrets(text)), codex::MAX_PROMPT / 4));
+    }
+}
