@@ -327,7 +327,8 @@ export function register(on: On): void {
         return find(await ask($, { type: 'closing', step, windows }, true, loop), 'row')
       })
     const result = yield* claude
-    if (!isRefused && !loop) noteWindows($).catch(ignore)
+    // A subagent starts before this step has ended, and may have been refused by now.
+    if (!isRefused && !loop && !result.toolUses.some(({ name }) => name === 'Agent')) noteWindows($).catch(ignore)
     return result
   })
 

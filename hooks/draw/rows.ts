@@ -21,7 +21,7 @@ export function heading(
   const [verb, what] = Object.entries(call.input ?? {})[0] ?? ['brief', '']
   const [plain, ongoing] = VERBS[verb] ?? []
   let words = verb
-  if (plain && call.isRunning) words = isAsking ? `asks to ${plain}` : `is ${ongoing}`
+  if (plain && call.output === undefined && !detail?.summary) words = isAsking ? `asks to ${plain}` : `is ${ongoing}`
   else if (plain && detail?.summary === 'declined') words = `asked to ${plain}`
   const failed = call.isErrored || call.isInterrupted || detail?.failed || verb === 'stopped'
   const dot = Text({

@@ -53,15 +53,11 @@ impl Routes {
     pub async fn call(&self, body: &[u8], reply: Reply) {
         let outcome = async {
             let Call { scene, context, request } = serde_json::from_slice(body).inspect_err(|error| {
-                tracing::error!(
-                    line = error.line(),
-                    column = error.column(),
-                    "a request of the mod's is not understood"
-                );
-                self.services.outbox.tell_once(
-                    "Nightshift does not understand this Claude Code, so Codex may not cover. Upgrade Nightshift."
-                        .into(),
-                );
+                tracing::error!(kind = ?error.classify(), column = error.column(), "a request of the mod's is not understood");
+                // A host that is quitting cuts its last request short.
+                if !error.is_eof() {
+                    self.services.outbox.tell_once("Nightshift does not understand this Claude Code, so Codex may not cover. Upgrade Nightshift.".into());
+                }
             })?;
             let situation = Situation::new(self.services.clone(), self.enter(&scene).await, scene, context);
             self.route(request, &Exchange { situation, reply: reply.clone() }).await

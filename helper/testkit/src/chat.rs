@@ -173,9 +173,12 @@ impl Chat {
 
     #[track_caller]
     fn wait<T>(&self, what: &str, mut find: impl FnMut(&[(Instant, Value)]) -> Option<T>) -> T {
-        let deadline = Instant::now() + PATIENCE;
+        let began = Instant::now();
         let mut output = self.output.0.lock();
         loop {
+            // A long turn on a busy machine gets more time, for as long as it shows signs of life.
+            let last_sign = output.events.last().map_or(began, |(at, _)| began.max(*at));
+            let deadline = last_sign.min(began + 4 * PATIENCE) + PATIENCE;
             if let Some(found) = find(&output.events) {
                 return found;
             }

@@ -1,12 +1,32 @@
 //! The test command, with the quickest checks first.
 
-use anyhow::Result;
+use std::process::Stdio;
+
+use anyhow::{Result, ensure};
 
 use crate::shell::{cargo, run};
 use crate::{conda, consent, plugin, soak, tools};
 
 /// It reaches OpenClaw as another user would, through `sudo`.
 const TEST_WITH_SUDO: &str = "a_real_gateway_is_consulted";
+/// The starts of the names of the host tests that run without `--full`: one for each main feature.
+const QUICK: &[&str] = &[
+    "takeover::a_limit_in_mid_turn",
+    "host_tools::a_patch_becomes_edits",
+    "host_tools::a_night_in_auto",
+    "parity::in_auto_mode",
+    "subagents::a_subagent_whose_model",
+    "unattended::codex_judges",
+    "unattended::the_wrap_up",
+    "fallbacks::a_fallback_steps_in",
+    "undo::a_dry_run",
+    "released::its_turns",
+    "permissions::codex_writes_in_the_project",
+    "commands::commands_work_during_a_limit",
+    "jobs::a_review_has",
+    "log::the_log_is_private",
+    "screens::the_strip",
+];
 /// In faults.
 const SHORT_SOAK: usize = 30;
 
@@ -15,17 +35,26 @@ pub fn test(full: bool) -> Result<()> {
     if full { lint() } else { lint_code() }?;
     plugin::check()?;
     // This builds nightshift-voice too, before any test runs, because its package has integration tests.
-    let mut tests = cargo(&["test", "--workspace", "--no-fail-fast"]);
-    if full {
-        tools::prepare_slow_tests()?;
-        tests.args(["--", "--include-ignored"]);
-        if !consent::allows("let a test run `sudo -n` to your own account")? {
-            eprintln!("warning: {TEST_WITH_SUDO} is left out, since it uses sudo. Allow that in a terminal to run it.");
-            tests.args(["--skip", TEST_WITH_SUDO]);
-        }
+    let mut tests = cargo(&["test", "--workspace", "--no-fail-fast", "--"]);
+    if !full {
+        run(tests.args(host_tests()?.iter().flat_map(|name| ["--skip", name])))?;
+        return run(cargo(&["test", "--workspace", "--test", "hosts", "--"]).args(QUICK));
+    }
+    tools::prepare_slow_tests()?;
+    tests.arg("--include-ignored");
+    if !consent::allows("let a test run `sudo -n` to your own account")? {
+        eprintln!("warning: {TEST_WITH_SUDO} is left out, since it uses sudo. Allow that in a terminal to run it.");
+        tests.args(["--skip", TEST_WITH_SUDO]);
     }
     run(&mut tests)?;
-    if full { soak::run(1, SHORT_SOAK) } else { Ok(()) }
+    soak::run(1, SHORT_SOAK)
+}
+
+/// The full name of each test that runs the real hosts.
+fn host_tests() -> Result<Vec<String>> {
+    let listed = cargo(&["test", "--quiet", "--workspace", "--test", "hosts", "--", "--list"]).stderr(Stdio::inherit()).output()?;
+    ensure!(listed.status.success(), "The tests do not compile.");
+    Ok(String::from_utf8_lossy(&listed.stdout).lines().filter_map(|line| Some(line.strip_suffix(": test")?.to_owned())).collect())
 }
 
 pub fn lint() -> Result<()> {

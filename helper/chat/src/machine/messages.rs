@@ -242,7 +242,7 @@ pub enum StopReason {
     Interrupted,
     /// Another run takes its place.
     Continued,
-    /// The host has ended the turn on its last call, as it does for a structured answer or a wake-up.
+    /// It has finished, or the host has ended the turn on its last call, as it does for a structured answer or a wake-up.
     Finished,
 }
 

@@ -195,7 +195,11 @@ relay(lane, running, is_main, has_news, gives_way)
             Relayed::HungUp => (Stage::Admitting(Cause::Restart(Restart::Results)), Order::Nothing),
         };
         if !matches!(stage, Stage::AwaitingTool { .. }) {
-            let why = if order == Order::Again { StopReason::Continued } else { StopReason::Interrupted };
+            let why = match stage {
+                Stage::Answered => StopReason::Finished,
+                _ if order == Order::Again => StopReason::Continued,
+                _ => StopReason::Interrupted,
+            };
 self.effects.push(Effect::Stop { run, why });
         }
         self.lanes.entry(id).and_modify(|lane| lane.stage = stage);

@@ -189,7 +189,7 @@ fn open_continues_the_thread_in_codexs_own_terminal_with_the_same_permissions() 
     // The steps go with the message, since this Codex also asks its model for a title.
     terminal.type_line(r#"MOCK:[{"shell": "echo x > .mcp.json; touch ../outside inside"}]"#);
     eventually("the command's result", 30, || {
-        world.codex.saw().contains("Read-only") || world.codex.saw().contains("not permitted")
+        world.codex.saw().contains("Read-only file system") || world.codex.saw().contains("not permitted")
     });
     assert_eq!(threads(&world).first(), threads(&world).last());
     assert!(world.exists("inside") && !world.exists("../outside") && world.read(".mcp.json") == "{}");

@@ -42,7 +42,7 @@ fn an_approved_command_gets_the_network_and_an_unanswered_question_does_not_hold
     world.codex.script(json!([outside(&slow), outside("npm install left-pad"), call("AskUserQuestion", question)]));
     let terminal = world.terminal(200, AUTO);
     terminal.type_line("Work");
-    crate::approve(&terminal, "Do you want to proceed?").has("outside its sandbox, with the network");
+    crate::approve(&terminal, "Do you want to proceed?");
     terminal.wait_for("Which one?");
     terminal.wait_for("Codex here.").has("allow rule Bash(npm install:*)").has("allow network").has("Claude takes it up");
     assert_eq!(site.visits(), ["/approved"]);

@@ -144,6 +144,6 @@ fn rewind(terminal: &testkit::Terminal, option: &str) {
 fn approve(terminal: &testkit::Terminal, text: &str) -> String {
     let screen = terminal.wait_for(text);
     std::thread::sleep(std::time::Duration::from_secs(1));
-    terminal.keys(&["Enter"]);
+    terminal.keys(if screen.contains("❯ No") { &["Down", "Enter"] } else { &["Enter"] });
     screen
 }

@@ -36,7 +36,8 @@ fn a_goal_survives_both_limits_and_the_report_matches_what_happened() {
     ]));
     local.script(json!([{"shell": "touch fixed"}, {"status": 400}]));
 
-    let terminal = world.terminal(160, &["--permission-mode", "auto"]);
+    // In `auto`, Claude's own Agent calls would need the classifier, which is not scripted.
+    let terminal = world.terminal(160, &[]);
     terminal.type_line("/goal All three parts are ported and committed");
     eventually("the commit", 120, || world.sh("git log --format=%s").contains("Port all three"));
     terminal.wait_for("Claude takes it up");

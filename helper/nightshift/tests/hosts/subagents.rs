@@ -60,7 +60,7 @@ fn codex_starts_subagents_in_the_background_and_in_a_worktree() {
     world.codex.script(json!([{"calls": [["Agent", behind], ["Agent", apart]]}]));
     world.codex.script_for("Task behind", writes("behind"));
     world.codex.script_for("Task apart", json!([{"shell": "sh -c 'echo x > apart'"}, {"text": "Report on apart."}]));
-    let mut chat = world.chat_with(&["--permission-mode", "auto"]);
+    let mut chat = world.chat_with(&["--permission-mode", "auto", "--allowedTools", "Agent"]);
     chat.say("Split the work");
     let main_saw = || world.codex.requests().into_iter().map(|body| body["input"].to_string()).filter(|input| input.contains("Split the work")).collect::<String>();
     eventually("both reports", 60, || main_saw().contains("Report on behind.") && main_saw().contains("Report on apart."));
