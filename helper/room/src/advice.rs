@@ -3,20 +3,28 @@
 use std::collections::BTreeSet;
 
 use crate::api::{Holder, Presence, Sighting};
-use crate::imports::Imports;
 use crate::{names, words};
 
 /// For how many minutes an edit counts as just made.
 const FRESH: i64 = 5;
+/// How many edited files one advisory describes.
+const MAX_FILES: usize = 3;
 
 /// Weakest first.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) enum Level {
     NearbyEdit,
+    UnmergedBranch,
     RecentEdit,
     ParallelEdit,
     StaleRead,
     ActiveCollision,
+}
+
+impl Level {
+    fn is_serious(self) -> bool {
+        self > Self::UnmergedBranch
+    }
 }
 
 /// When the agent reads the advice.
@@ -32,7 +40,6 @@ pub(crate) enum Moment {
 pub(crate) struct Intent {
     pub path: String,
     pub names: BTreeSet<String>,
-    pub imports: Imports,
     pub checkout: String,
     pub branch: Option<String>,
 }
@@ -45,6 +52,14 @@ struct Finding {
     is_here: bool,
 }
 
+impl Finding {
+    /// Findings with the same subject share a paragraph.
+    fn subject(&self) -> (&str, bool) {
+        let file = if self.level == Level::NearbyEdit { "" } else { &self.holder.file_path };
+        (file, self.level == Level::UnmergedBranch)
+    }
+}
+
 pub(crate) struct Advisory {
     path: String,
     checkout: String,
@@ -53,20 +68,30 @@ pub(crate) struct Advisory {
     claims: Vec<crate::api::Claim>,
 }
 
+/// Why the room has named a holder.
+#[derive(Clone, Copy, PartialEq)]
+enum Tie {
+    Place,
+    /// Its names are those that the file imports.
+    Import,
+    Branch,
+}
+
 impl Intent {
-    fn judge(&self, holder: Holder, is_related: bool) -> Option<Finding> {
+    fn judge(&self, holder: Holder, tie: Tie) -> Option<Finding> {
         let is_here = holder.checkout_id.as_ref().map_or(holder.branch == self.branch, |id| *id == self.checkout);
         let is_same_file = holder.file_path == self.path;
-        let names = match is_same_file {
-            true => names::shared(&holder.symbols, &self.names),
-            false => self.imports.taken_from(&holder.file_path, &holder.symbols),
+        let names = match tie {
+            Tie::Import => holder.symbols.iter().cloned().collect(),
+            _ if is_same_file => names::shared(&holder.symbols, &self.names),
+            _ => Vec::new(),
         };
         let level = match holder.presence {
             // After `/clear`, the user's previous chat is this one's past.
             _ if holder.yours && is_here && holder.end_reason.as_deref() == Some("clear") => return None,
+            _ if tie == Tie::Branch => Level::UnmergedBranch,
             _ if !names.is_empty() && is_here => Level::ActiveCollision,
             _ if !names.is_empty() => Level::ParallelEdit,
-            _ if is_related => return None,
             _ if !is_same_file => Level::NearbyEdit,
             _ if !is_here => Level::ParallelEdit,
             _ if holder.minutes_ago >= FRESH => Level::RecentEdit,
@@ -79,35 +104,40 @@ impl Intent {
 
 impl Advisory {
     pub fn new(intent: Intent, seen: Sighting) -> Self {
-        let holders = seen.holders.into_iter().map(|holder| (holder, false));
-        let holders = holders.chain(seen.related.into_iter().map(|holder| (holder, true)));
-        let mut findings: Vec<_> =
-            holders.filter_map(|(holder, is_related)| intent.judge(holder, is_related)).collect();
-        findings
-            .sort_by_key(|found| std::cmp::Reverse((!found.names.is_empty(), found.level, found.holder.last_touched)));
+        let tied = [(seen.holders, Tie::Place), (seen.related, Tie::Import), (seen.unmerged, Tie::Branch)];
+        let holders = tied.into_iter().flat_map(|(holders, tie)| holders.into_iter().map(move |holder| (holder, tie)));
+        let mut findings: Vec<_> = holders.filter_map(|(holder, tie)| intent.judge(holder, tie)).collect();
+        findings.sort_by_key(|Finding { level, holder, names, .. }| {
+            let is_same_file = holder.file_path == intent.path;
+            std::cmp::Reverse((level.is_serious(), !names.is_empty(), is_same_file, *level, holder.last_touched))
+        });
         Self { path: intent.path, checkout: intent.checkout, findings, claims: seen.claims }
     }
 
-    /// Keeps the advisory only if `is_new` holds for one of its facts, and puts the new ones first.
-    pub fn if_news(mut self, mut is_new: impl FnMut(&[&str]) -> bool) -> Option<Self> {
+    /// Keeps the advisory only if `is_new` holds for one of its facts, and puts the new ones first. `is_new` is
+    /// also told whether the fact will hold for days.
+    pub fn if_news(mut self, mut is_new: impl FnMut(&[&str], bool) -> bool) -> Option<Self> {
         let (fresh, known): (Vec<_>, Vec<_>) =
             self.findings.into_iter().partition(|Finding { level, holder, names, is_here }| {
                 // A further edit in this checkout makes the agent's last read stale again. One elsewhere does not.
                 let when = if *is_here { holder.last_touched.to_string() } else { String::new() };
                 let folder = self.path.rsplit_once('/').map_or("", |(folder, _)| folder);
                 match level {
-                    Level::NearbyEdit => is_new(&[folder, &holder.session_id]),
-                    _ => is_new(&[&self.path, &holder.session_id, &holder.file_path, &when, &names.join(" ")]),
+                    Level::NearbyEdit => is_new(&[folder, &holder.session_id], false),
+                    _ => is_new(
+                        &[&self.path, &holder.session_id, &holder.file_path, &when, &names.join(" ")],
+                        *level == Level::UnmergedBranch,
+                    ),
                 }
             });
-        self.claims.retain(|claim| is_new(&[&self.path, &claim.id]));
+        self.claims.retain(|claim| is_new(&[&self.path, &claim.id], false));
         self.findings = if fresh.is_empty() { fresh } else { fresh.into_iter().chain(known).collect() };
         (!self.findings.is_empty() || !self.claims.is_empty()).then_some(self)
     }
 
     /// Whether strict mode stops the edit for it. A claim never does.
     pub fn is_serious(&self) -> bool {
-        self.findings.first().is_some_and(|found| found.level > Level::NearbyEdit)
+        self.findings.first().is_some_and(|found| found.level.is_serious())
     }
 
     pub fn path(&self) -> &str {
@@ -119,18 +149,28 @@ impl Advisory {
             let advice = "A claim is advice: keep your change there small, or choose other work, and tell the user.";
             format!("{} {} {advice}", words::heading("CLAIMED"), words::claim(claim))
         });
-        self.findings
-            .first()
-            .map(|first| self.describe(first, moment))
-            .into_iter()
-            .chain(claims)
-            .collect::<Vec<_>>()
-            .join("\n")
+        // Each file gets a paragraph, so that a changed import cannot crowd out a change in this very file.
+        let mut described = BTreeSet::new();
+        let mut firsts = Vec::from_iter(&self.findings);
+        firsts.retain(|&found| {
+            (found.level > Level::NearbyEdit || described.is_empty()) && described.insert(found.subject())
+        });
+        firsts.sort_by_key(|found| found.holder.file_path != self.path);
+        let more = firsts.split_off(MAX_FILES.min(firsts.len()));
+        let more = (!more.is_empty()).then(|| {
+            format!("Others have also edited: {}.", words::list(more.iter().map(|one| &one.holder.file_path)))
+        });
+        Vec::from_iter(firsts.iter().map(|first| self.describe(first, moment)).chain(more).chain(claims)).join("\n")
     }
 
-    fn describe(&self, Finding { level, holder, names, .. }: &Finding, moment: Moment) -> String {
+    fn describe(&self, found: &Finding, moment: Moment) -> String {
+        let Finding { level, holder, names, .. } = found;
         let (label, advice) = match (level, moment) {
             (Level::NearbyEdit, _) => ("NEARBY EDIT", "That is in the same folder, and needs no action."),
+            (Level::UnmergedBranch, _) => (
+                "UNMERGED BRANCH",
+                "That branch is not merged, and will meet your change when it is. Add rather than rewrite, and tell the user.",
+            ),
             (Level::RecentEdit, _) => ("RECENT EDIT", "Read the file again only if their change bears on yours."),
             (Level::ParallelEdit, Moment::After) => (
                 "PARALLEL EDIT",
@@ -155,12 +195,14 @@ impl Advisory {
             }
         };
         let mut parts = vec![words::heading(label), words::edit(holder, &self.checkout)];
+        let names = names::shown(names);
         parts.extend((!names.is_empty()).then(|| match holder.file_path == self.path {
             true => format!("Your edit touches the same names: {}.", words::list(names)),
             false => format!("{} imports what they changed: {}.", words::list([&self.path]), words::list(names)),
         }));
         let mut named = BTreeSet::from([&holder.session_id]);
-        let others = self.findings.iter().map(|found| &found.holder).filter(|other| named.insert(&other.session_id));
+        let others = self.findings.iter().filter(|other| other.subject() == found.subject());
+        let others = others.map(|other| &other.holder).filter(|other| named.insert(&other.session_id));
         parts.extend(others.take(2).map(|other| {
             let who = words::who(&other.developer, other.yours, other.tool.as_deref());
             format!("Also: {who}, in {}, {}.", words::list([&other.file_path]), words::ago(other.minutes_ago))
@@ -184,23 +226,16 @@ mod tests {
 
     fn advisory(holders: Vec<Holder>) -> Advisory {
         let path = "src/a.ts".to_owned();
-        let imports = Imports::read(&path, "import { load } from './b'");
-        let intent = Intent {
-            path,
-            names: ["save".into()].into(),
-            imports,
-            checkout: "here".into(),
-            branch: Some("main".into()),
-        };
+        let intent =
+            Intent { path, names: ["save".into()].into(), checkout: "here".into(), branch: Some("main".into()) };
         Advisory::new(intent, Sighting { holders, ..Sighting::default() })
     }
 
     #[test]
     fn each_kind_of_edit_has_its_level() {
-        let cases: [(fn(&mut Holder), _); 11] = [
+        let cases: [(fn(&mut Holder), _); 10] = [
             (|h| (h.symbols, h.minutes_ago) = (["save".into()].into(), 20), Some(Level::ActiveCollision)),
             (|h| (h.symbols, h.checkout_id) = (["save".into()].into(), Some("far".into())), Some(Level::ParallelEdit)),
-            (|h| (h.symbols, h.file_path) = (["load".into()].into(), "src/b.ts".into()), Some(Level::ActiveCollision)),
             (|h| (h.symbols, h.file_path) = (["save".into()].into(), "src/b.ts".into()), Some(Level::NearbyEdit)),
             (|h| h.checkout_id = Some("far".into()), Some(Level::ParallelEdit)),
             (|h| (h.checkout_id, h.branch) = (None, Some("side".into())), Some(Level::ParallelEdit)),

@@ -59,6 +59,11 @@ impl Checkout {
         }
     }
 
+    pub(crate) async fn ignores(&self, path: &str) -> bool {
+        let listed = self.git(&["ls-files", "--others", "--ignored", "--exclude-standard", "--", path]).await;
+        listed.is_some_and(|listed| !listed.is_empty())
+    }
+
     /// Whether `revision` is in the history of `tip`.
     pub(crate) async fn contains(&self, tip: &str, revision: &str) -> bool {
         self.git(&["merge-base", "--is-ancestor", "--end-of-options", revision, tip]).await.is_some()

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use handoff::text::{line, quote};
 use http::Uri;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -14,6 +13,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::api::Call;
 use crate::server::{KEY_HEADER, TOKEN_HEADER};
+use crate::text::{line, quote};
 use crate::{Db, Error};
 
 const PATIENCE: Duration = Duration::from_secs(10);

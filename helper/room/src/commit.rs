@@ -17,9 +17,8 @@ impl Member {
         let (Some(commit), Some(subject)) = (fields.next().and_then(|id| id.get(..12)), fields.next()) else {
             return Ok(());
         };
-        let mut changes = Vec::new();
+        let (mut changes, parent) = (Vec::new(), format!("{commit}^"));
         for path in fields.take(MAX_FILES) {
-            let parent = format!("{commit}^");
             let (before, after) = tokio::join!(checkout.text_at(&parent, path), checkout.text_at(commit, path));
             let change = Change::between(path, before.as_deref(), after.as_deref());
             changes
@@ -27,7 +26,7 @@ impl Member {
         }
         let session = format!("commit-{commit}");
         self.remember_hint(&session, subject);
-        self.report(self.event(&session, "edit", "git-commit"), checkout, changes).await?;
+        self.report(self.event(&session, "edit", "git-commit"), checkout, &parent, changes).await?;
         self.client.call(self.event(&session, "session_end", "git-commit")).await.map(drop)
     }
 }

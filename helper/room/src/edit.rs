@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use similar::{DiffTag, TextDiff};
 
-use crate::names::{self, Language};
+use crate::source::Source;
+use crate::{Marks, names};
 
 /// Stands for a file whose lines cannot be read.
 pub(crate) const BINARY: &str = "\0";
@@ -37,10 +38,15 @@ struct Hunk {
 }
 
 /// All that a room is told of an edit.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Change {
     pub summary: String,
     pub names: BTreeSet<String>,
+    #[serde(skip)]
+    pub marks: Option<Marks>,
+    /// Whether Git ignores the file, which is then never merged.
+    #[serde(skip)]
+    pub is_ignored: bool,
 }
 
 impl Edit {
@@ -68,6 +74,7 @@ impl Edit {
             "MultiEdit" => {
                 ("file_path", How::Replace(input["edits"].as_array().into_iter().flatten().map(hunk).collect()))
             }
+            "Delete" => ("file_path", How::Delete),
             "NotebookEdit" => ("notebook_path", How::Replace(Vec::new())),
             _ => return Vec::new(),
         };
@@ -166,33 +173,38 @@ fn patch(patch: &str, cwd: &Path) -> Vec<Edit> {
 }
 
 impl Change {
+    /// `before` is the file as it was committed.
     pub fn between(path: &str, before: Option<&str>, after: Option<&str>) -> Self {
+        Self { marks: Marks::between(before, after), ..Self::with_source(path, before, after).0 }
+    }
+
+    /// Also gives the file as it is afterwards, if it can be parsed.
+    pub fn with_source(path: &str, before: Option<&str>, after: Option<&str>) -> (Self, Option<Source>) {
         let verb = match (before, after) {
             (_, None) => "deleted",
             (None, _) => "created",
             _ => "changed",
         };
         let [old, new] = [before, after].map(|text| normal(text.unwrap_or_default()));
-        let mut change = Self { summary: verb.to_owned(), names: BTreeSet::new() };
+        let mut change = Self { summary: verb.to_owned(), ..Self::default() };
         if old.contains(BINARY) || new.contains(BINARY) {
-            return change;
+            return (change, None);
         }
+        let source = Source::parse(path.as_ref(), &new);
+        change.names = source.iter().flat_map(|source| source.changed_since(path.as_ref(), &old)).take(100).collect();
         let [old, new] = [&old, &new].map(|text| text.lines().collect::<Vec<_>>());
         let diff = TextDiff::configure().timeout(Duration::from_millis(200)).diff_slices(&old, &new);
         let steps = diff.ops().iter().filter(|step| step.tag() != DiffTag::Equal);
-        let (gone, come): (Vec<_>, Vec<_>) = steps.map(|step| (step.old_range(), step.new_range())).unzip();
-        let [gone, come] = [gone, come].map(|ranges| ranges.into_iter().flatten().collect::<Vec<_>>());
-        let (added, removed, language) = (come.len(), gone.len(), Language::of(path));
-        change.names = &names::of_lines(language, &old, &gone) | &names::of_lines(language, &new, &come);
-        change.names = change.names.into_iter().take(100).collect();
+        let (added, removed) = steps
+            .fold((0, 0), |(added, removed), step| (added + step.new_range().len(), removed + step.old_range().len()));
         if added + removed > 0 {
             change.summary = format!("{verb}, +{added}/-{removed} lines");
         }
         if !change.names.is_empty() {
-            let names = Vec::from_iter(change.names.iter().map(String::as_str)).join(", ");
+            let names = names::shown(&change.names).join(", ");
             change.summary = format!("{}, touching {}", change.summary, shorten(&names, 160));
         }
-        change
+        (change, source)
     }
 }
 

@@ -11,13 +11,17 @@ mod commit;
 mod db;
 mod edit;
 mod error;
+mod follow;
 pub mod hook;
 mod imports;
+mod marks;
 mod member;
 mod memory;
 mod names;
 pub mod server;
 mod shell;
+mod source;
+pub mod text;
 mod tools;
 mod words;
 
@@ -27,6 +31,7 @@ pub use checkout::Checkout;
 pub use client::{Client, Team};
 pub use db::Db;
 pub use error::Error;
+pub use marks::Marks;
 pub use member::{Member, Membership, Rooms};
 pub use words::ago;
 

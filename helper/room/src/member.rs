@@ -134,24 +134,33 @@ impl Member {
         }
     }
 
-    /// Reports each change as a copy of `event`.
+    /// Reports each change as a copy of `event`. `base` is the last commit without them.
     pub(crate) async fn report(
         &self,
         event: Event,
         checkout: &Checkout,
+        base: &str,
         changes: Vec<(String, Change)>,
     ) -> Result<(), Error> {
-        let event = Event { git_branch: checkout.branch().await, checkout_id: Some(checkout.id()), ..event };
-        for batch in changes.chunks(8) {
-            let send = |(path, change): &(String, Change)| {
-                self.client.call(Event {
-                    file_path: Some(path.clone()),
-                    change_summary: Some(change.summary.clone()),
-                    symbols: Some(change.names.iter().cloned().map(Into::into).collect()),
-                    ..event.clone()
-                })
+        let verify = ["rev-parse", "--verify", base];
+        let (git_branch, start) = tokio::join!(checkout.branch(), checkout.git(&verify));
+        let event = Event { git_branch, checkout_id: Some(checkout.id()), ..event };
+        let send = async |(path, change): &(String, Change)| {
+            let edit = Event {
+                file_path: Some(path.clone()),
+                change_summary: Some(change.summary.clone()),
+                symbols: Some(change.names.iter().cloned().map(Into::into).collect()),
+                marks: change.marks.clone(),
+                merged: change.is_ignored,
+                ..event.clone()
             };
-            futures_util::future::try_join_all(batch.iter().map(send)).await?;
+            if let Some(id) = self.client.call(edit).await?["id"].as_i64().filter(|_| !change.is_ignored) {
+                self.track(checkout, path, event.git_branch.as_deref(), start.as_deref(), id);
+            }
+            Ok::<_, Error>(())
+        };
+        for batch in changes.chunks(8) {
+            futures_util::future::try_join_all(batch.iter().map(&send)).await?;
         }
         Ok(())
     }

@@ -12,7 +12,9 @@ pub(crate) struct Memory(pub PathBuf);
 
 impl Memory {
     pub fn keep(&self, key: &[&str], value: &impl Serialize) {
-        let _ = store::save(&self.file(key), value);
+        if let Err(error) = store::save(&self.file(key), value) {
+            tracing::warn!(%error, "a hook cannot leave a note for later ones");
+        }
     }
 
     pub fn recall<T: DeserializeOwned>(&self, key: &[&str]) -> Option<T> {
@@ -21,6 +23,12 @@ impl Memory {
 
     pub fn take<T: DeserializeOwned>(&self, key: &[&str]) -> Option<T> {
         self.recall(key).filter(|_| std::fs::remove_file(self.file(key)).is_ok())
+    }
+
+    /// The entries that are a `T`, up to a thousand.
+    pub fn all<T: DeserializeOwned>(&self) -> Vec<T> {
+        let files = self.0.read_dir().into_iter().flatten().flatten().take(1_000);
+        files.filter_map(|file| store::load::<Option<T>>(&file.path()).ok().flatten()).collect()
     }
 
     pub fn is_fresh(&self, key: &[&str], within: Duration) -> bool {

@@ -32,8 +32,9 @@ const PRUNE_EVERY: Duration = Duration::from_secs(3_600);
 /// The method, the path, and what answers it with a status and a body.
 type Route = (Method, &'static str, fn(&mut Db, &Parts, &[u8]) -> Result<(u16, String), Error>);
 
-static ROUTES: [Route; 13] = [
+static ROUTES: [Route; 14] = [
     route::<api::Event>(),
+    route::<api::Progress>(),
     route::<api::Check>(),
     route::<api::Activity>(),
     route::<api::Roster>(),
@@ -58,7 +59,7 @@ const fn route<C: Call>() -> Route {
         };
         let call = call.map_err(|cause| Error::invalid(format!("The request does not fit {}: {cause}.", C::PATH)))?;
         let reply = db.answer(call, Timestamp::now(), header(request, KEY_HEADER))?;
-        Ok((C::STATUS, crate::db::body(&reply)))
+        Ok((C::status(&reply), crate::db::body(&reply)))
     })
 }
 

@@ -24,7 +24,7 @@ pub(crate) fn stamp(file: &Path) -> Stamp {
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Snapshot {
     pub at: Timestamp,
-    head: String,
+    pub head: String,
     dirty: BTreeMap<String, Stamp>,
 }
 

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use handoff::mask::secrets;
-use handoff::text::{count, quote};
+use handoff::text::count;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Activity, Ask, Check, Claim, Claims, Collisions, Release, Resolution, Stake, Viewer};
+use crate::api::{Activity, Ask, Check, Claim, Claims, MAX_HOLDERS, Release, Resolution, Stake, Viewer};
 use crate::hook::Chat;
+use crate::text::quote;
 use crate::{Checkout, Error, Member, words};
 
 const MAX_LINES: usize = 40;
@@ -28,7 +29,7 @@ fn listing(lines: impl IntoIterator<Item = String>, is_partial: bool, if_none: S
 }
 
 impl Chat {
-    fn viewer(&self) -> Viewer {
+    pub(crate) fn viewer(&self) -> Viewer {
         Viewer::chat(&self.member.membership.developer, &self.id)
     }
 
@@ -67,10 +68,16 @@ impl Chat {
 
     pub async fn who_touched(&self, path: &str, minutes: u32, include_self: bool) -> Result<String, Error> {
         let viewer = if include_self { Viewer::default() } else { self.viewer() };
-        let check = Check { file_path: self.path(path).await?, minutes: Some(minutes), viewer, ..Check::default() };
-        let (seen, here) = (self.member.client.call(check).await?, self.member.checkout.id());
-        let lines =
-            seen.holders.iter().map(|holder| words::edit(holder, &here)).chain(seen.claims.iter().map(words::claim));
+        let (Member { checkout, client, .. }, file_path) = (&self.member, self.path(path).await?);
+        let (scope, memory, here) = ("tree".to_owned(), "1".to_owned(), checkout.id());
+        self.member.follow_git().await;
+        let check = Check { file_path, minutes: Some(minutes), scope, memory, viewer, ..Check::default() };
+        let seen = client.call(Check { checkout_id: here.clone(), ..check }).await?;
+        let unmerged = self.member.not_arrived(checkout, seen.unmerged).await;
+        let lines = (seen.holders.iter().map(|holder| words::edit(holder, &here)))
+            .chain((seen.holders.len() == MAX_HOLDERS).then(|| "There may be more. Ask about a narrower path.".into()))
+            .chain(unmerged.iter().map(|holder| format!("{} It is not merged.", words::edit(holder, &here))))
+            .chain(seen.claims.iter().map(words::claim));
         Ok(listing(
             lines,
             false,
@@ -86,7 +93,7 @@ impl Chat {
     }
 
     pub async fn collisions(&self, minutes: u32) -> Result<String, Error> {
-        let open = self.member.client.call(Collisions { minutes: Some(minutes), viewer: self.viewer() }).await?;
+        let open = self.open_collisions(Some(minutes)).await?;
         let none = format!("This chat has no open collision in the last {} min.", open.window_minutes);
         let listed = listing(open.collisions.iter().map(words::collision), open.is_partial, none);
         let advice = "Tell the user, and leave the others' changes as they are.";
@@ -105,13 +112,15 @@ impl Chat {
         let staked = client.call(Stake { viewer: self.viewer(), ..stake }).await?;
         if let (Some(base), Some(branch)) = (base, staked.claim.branch.clone()) {
             let mut pending: Vec<Pending> = memory.recall(&["claims"]).unwrap_or_default();
+            pending.retain(|claim| claim.id != staked.claim.id);
             pending.push(Pending { id: staked.claim.id.clone(), branch, base });
             memory.keep(&["claims"], &pending);
         }
         let overlaps = listing(staked.overlaps.iter().map(words::claim), false, String::new());
         let verdict =
             if overlaps.is_empty() { "It overlaps no other claim." } else { "It overlaps these, so tell the user:\n" };
-        Ok(format!("{} {verdict}{overlaps}", self.describe(staked.claim)))
+        let renewed = if staked.renewed { "This extends the user's claim on that branch. " } else { "" };
+        Ok(format!("{renewed}{} {verdict}{overlaps}", self.describe(staked.claim)))
     }
 
     /// With neither an id nor paths, all of this chat's claims.

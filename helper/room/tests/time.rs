@@ -132,6 +132,28 @@ fn a_week_later_nothing_is_left() {
     }
 }
 
+/// Version 0.1.0 wrote this file. Ana and Bo have edited `a.py`, and Ana has settled that and claimed it.
+#[test]
+fn a_room_of_the_first_release_opens_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("room");
+    std::fs::write(&file, include_bytes!("released/room.sqlite3")).unwrap();
+    let mut room = Room { db: Db::open(&file).unwrap(), now: "2026-12-26T16:21:00Z".parse().unwrap(), folder };
+    let check =
+        Check { file_path: "a.py".into(), memory: "1".into(), viewer: Viewer::chat("cy", "cy"), ..Check::default() };
+    let holders = room.call(check.clone()).holders;
+    assert_eq!(json!([holders[0].developer, holders[1].developer, holders[1].symbols]), json!(["bo", "ana", ["save"]]));
+    assert_eq!(room.tasks(), ["Rework saving"]);
+    assert_eq!(
+        (room.call(Activity::default()).hot_files.len(), room.call(Collisions::default()).collisions.len()),
+        (1, 0)
+    );
+    let inbox = room.db.answer(Inbox { developer: "ana".into() }, room.now, "376f87ae387c89bbb1a7391dd6481ab7");
+    assert_eq!(inbox.unwrap().messages[0].text, "Can save keep its name?");
+    room.wait(60);
+    assert_eq!(room.call(check).unmerged.len(), 2);
+}
+
 #[test]
 fn a_newer_room_is_left_alone() {
     let room = Room::new();

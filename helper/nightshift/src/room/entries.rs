@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use jsonc_parser::cst::{CstNode, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstNode, CstRootNode};
 use jsonc_parser::json;
 use room::hook::SERVER;
 use toml_edit::DocumentMut;
@@ -19,7 +19,17 @@ pub type Made = BTreeMap<PathBuf, BTreeSet<String>>;
 
 /// The key that stands for the file itself.
 const FILE: &str = "";
+const SERVERS: &str = "mcpServers";
 const BOM: &str = "\u{feff}";
+
+/// How a host lists an event's hooks.
+#[derive(Clone, Copy)]
+pub enum Layout {
+    /// In groups that share a matcher. The timeout is in the host's own unit.
+    Grouped { timeout: u32 },
+    /// One by one, in a file with a `version`. `timeout` is the key for the seconds.
+    Flat { timeout: &'static str },
+}
 
 /// A file that is edited and not yet saved.
 pub struct Settings {
@@ -54,6 +64,12 @@ impl Settings {
         Ok(Self { path, old, new, is_ours: made.contains(FILE) })
     }
 
+    /// A file that is ours alone. With no text, it is removed.
+    pub fn whole(path: PathBuf, made: &mut Made, text: String) -> anyhow::Result<Self> {
+        made.entry(path.clone()).or_default().insert(FILE.to_owned());
+        Self::edit(path, made, |_, _| Ok(text))
+    }
+
     pub fn save(&self) -> anyhow::Result<()> {
         // The file may be a link into a dotfiles repository.
         let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
@@ -70,30 +86,46 @@ impl Settings {
     }
 }
 
-/// The handlers of a group of hooks that run `command`.
+/// The handlers of a group of hooks that run `command`. In a flat list, a group is its own handler.
 fn handlers(group: &CstNode, command: &str) -> Vec<CstNode> {
     let all = group.as_object().and_then(|group| group.array_value("hooks")).map(|all| all.elements());
     let runs = |handler: &CstNode| handler.to_serde_value().is_some_and(|handler| handler["command"] == command);
-    all.into_iter().flatten().filter(runs).collect()
+    all.unwrap_or_else(|| vec![group.clone()]).into_iter().filter(runs).collect()
 }
 
 /// A hook that is there already stays where it is, and new ones go last: Codex approves each by its place.
-pub fn add_hooks(text: &str, events: Events, command: &str, made: &mut BTreeSet<String>) -> anyhow::Result<String> {
+pub fn add_hooks(
+    text: &str,
+    events: Events,
+    layout: Layout,
+    command: &str,
+    made: &mut BTreeSet<String>,
+) -> anyhow::Result<String> {
     let root = CstRootNode::parse(text, &Default::default())?;
     let settings = root.object_value_or_create().context("it does not hold an object")?;
+    if matches!(layout, Layout::Flat { .. }) && settings.get("version").is_none() {
+        made.insert("version".to_owned());
+        settings.append("version", json!(1));
+    }
     made.extend(settings.get("hooks").is_none().then(|| "hooks".to_owned()));
     let hooks = settings.object_value_or_create("hooks").context("its `hooks` is not an object")?;
     for &(event, matcher) in events {
         made.extend(hooks.get(event).is_none().then(|| event.to_owned()));
         let groups = hooks.array_value_or_create(event).with_context(|| format!("its `{event}` is not a list"))?;
         if groups.elements().iter().all(|group| handlers(group, command).is_empty()) {
-            // Codex allows no more than 3 s at the end of a chat.
-            let handler = json!({"type": "command", "command": command, "timeout": 3});
-            groups.append(if matcher.is_empty() {
-                json!({"hooks": [handler]})
-            } else {
-                json!({"matcher": matcher, "hooks": [handler]})
-            });
+            let run = [("type", json!("command")), ("command", json!(command))];
+            let object = |fields: Vec<(&str, _)>| {
+                CstInputValue::Object(fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
+            };
+            let mut entry = Vec::from_iter((!matcher.is_empty()).then(|| ("matcher", json!(matcher))));
+            match layout {
+                Layout::Grouped { timeout } => {
+                    let handler = object(run.into_iter().chain([("timeout", timeout.into())]).collect());
+                    entry.push(("hooks", CstInputValue::Array(vec![handler])));
+                }
+                Layout::Flat { timeout } => entry.extend(run.into_iter().chain([(timeout, json!(5))])),
+            }
+            groups.append(object(entry));
         }
     }
     Ok(root.to_string())
@@ -130,6 +162,33 @@ pub fn remove_hooks(
     }
     if events().is_empty() && made.contains("hooks") {
         entry.remove();
+        let version = root.object_value().and_then(|settings| settings.get("version"));
+        version.filter(|_| made.contains("version")).into_iter().for_each(|version| version.remove());
+    }
+    Ok(root.to_string())
+}
+
+/// A server of that name which is there already is left as it is.
+pub fn add_json_server(text: &str, server: CstInputValue, made: &mut BTreeSet<String>) -> anyhow::Result<String> {
+    let root = CstRootNode::parse(text, &Default::default())?;
+    let settings = root.object_value_or_create().context("it does not hold an object")?;
+    made.extend(settings.get(SERVERS).is_none().then(|| SERVERS.to_owned()));
+    let servers = settings.object_value_or_create(SERVERS).context("its `mcpServers` is not an object")?;
+    if servers.get(SERVER).is_none() {
+        made.insert(SERVER.to_owned());
+        servers.append(SERVER, server);
+    }
+    Ok(root.to_string())
+}
+
+pub fn remove_json_server(text: &str, made: &BTreeSet<String>) -> anyhow::Result<String> {
+    let root = CstRootNode::parse(text, &Default::default())?;
+    let entry = root.object_value().and_then(|settings| settings.get(SERVERS));
+    if let Some((servers, entry)) = entry.and_then(|entry| Some((entry.object_value()?, entry))) {
+        servers.get(SERVER).filter(|_| made.contains(SERVER)).into_iter().for_each(|ours| ours.remove());
+        if servers.properties().is_empty() && made.contains(SERVERS) {
+            entry.remove();
+        }
     }
     Ok(root.to_string())
 }

@@ -5,9 +5,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use room::hook::SERVER;
+use room::hook::{Agent, SERVER};
 
-use super::entries::{Events, Made, Settings, add_hooks, add_server, remove_hooks, remove_server};
+use super::entries::{Events, Layout, Made, Settings, add_hooks, add_server, remove_hooks, remove_server};
+use super::others;
 use crate::install::{Claude, HELPER, plugin_folder};
 use crate::machine::Machine;
 
@@ -17,6 +18,7 @@ const CLAUDE_EVENTS: Events = &[
     ("PreToolUse", "^(Edit|MultiEdit|Write|NotebookEdit|Bash|mcp__nightshift-room__.*)$"),
     ("PostToolUse", "^(Edit|MultiEdit|Write|NotebookEdit|Bash)$"),
     ("PostToolUseFailure", "^Bash$"),
+    ("Stop", ""),
     ("SessionEnd", ""),
 ];
 /// Changing one of these, or the command, costs every user the approval of that hook.
@@ -25,17 +27,24 @@ pub const CODEX_EVENTS: Events = &[
     ("UserPromptSubmit", ""),
     ("PreToolUse", "^(apply_patch|Bash)$"),
     ("PostToolUse", "^(apply_patch|Bash)$"),
+    ("Stop", ""),
     ("SessionEnd", ""),
 ];
+/// Codex allows no more than 3 s at the end of a chat.
+const LAYOUT: Layout = Layout::Grouped { timeout: 3 };
 
 /// What the hosts run: a link whose path never changes, since Codex's approval is for the command's text.
 pub fn program(machine: &Machine) -> PathBuf {
     machine.data.join("room-hook")
 }
 
-/// Any other status than 0 would show as an error, and 2 would stop the edit.
+/// Any other status than 0 would show as an error, and 2 would stop the edit. So would no output, in Cursor.
 pub fn hook_command(machine: &Machine, caller: &str) -> anyhow::Result<String> {
-    Ok(format!("{} room hook {caller} 2>/dev/null || true", shlex::try_quote(&program(machine).to_string_lossy())?))
+    let fallback = if caller == Agent::Cursor.name() { "echo '{}'" } else { "true" };
+    Ok(format!(
+        "{} room hook {caller} 2>/dev/null || {fallback}",
+        shlex::try_quote(&program(machine).to_string_lossy())?
+    ))
 }
 
 /// After an upgrade, leads the hooks to the new program.
@@ -52,7 +61,7 @@ fn link(machine: &Machine) -> io::Result<()> {
 }
 
 /// Returns a line about each host.
-pub async fn add(machine: &Machine) -> anyhow::Result<[String; 2]> {
+pub async fn add(machine: &Machine) -> anyhow::Result<Vec<String>> {
     let (claude, codex) =
         (Claude::locate(machine, Path::new("/")).await, codex::Codex::locate(&machine.codex_search()).await);
     let mut made: Made = store::load(&record(machine)).unwrap_or_default();
@@ -60,15 +69,19 @@ pub async fn add(machine: &Machine) -> anyhow::Result<[String; 2]> {
     let mut files = Vec::new();
     if claude.is_ok() {
         files.push(Settings::edit(claude_settings(machine), &mut made, |text, made| {
-            add_hooks(text, CLAUDE_EVENTS, &hook_command(machine, "claude")?, made)
+            add_hooks(text, CLAUDE_EVENTS, LAYOUT, &hook_command(machine, "claude")?, made)
         })?);
     }
     if codex.is_ok() {
         let [hooks, config] = codex_settings(machine);
         files.push(Settings::edit(hooks, &mut made, |text, made| {
-            add_hooks(text, CODEX_EVENTS, &hook_command(machine, "codex")?, made)
+            add_hooks(text, CODEX_EVENTS, LAYOUT, &hook_command(machine, "codex")?, made)
         })?);
         files.push(Settings::edit(config, &mut made, |text, _| add_server(text, &program(machine)))?);
+    }
+    let others: Vec<_> = others::all(machine).into_iter().filter(|other| other.is_installed(machine)).collect();
+    for other in &others {
+        files.extend(other.joined(machine, &mut made)?);
     }
     link(machine)
         .and_then(|()| store::save(&record(machine), &made))
@@ -81,7 +94,7 @@ pub async fn add(machine: &Machine) -> anyhow::Result<[String; 2]> {
         claude.run(&[&add[..], &[program.as_os_str(), "room".as_ref(), "mcp".as_ref()]].concat()).await?;
     }
     let skipped = |host: &str, why: String| format!("{host}: left out. {why} Then join again.");
-    Ok([
+    let hosts = [
         claude.map_or_else(
             |why| skipped("Claude Code", why.to_string()),
             |_| "Claude Code: takes part from its next start.".into(),
@@ -90,7 +103,9 @@ pub async fn add(machine: &Machine) -> anyhow::Result<[String; 2]> {
             |why| skipped("Codex", why.to_string()),
             |_| "Codex: takes part once its hooks are approved, under /hooks in Codex.".into(),
         ),
-    ])
+    ];
+    let others = others.iter().map(|other| format!("{}: takes part from its next start.", other.title));
+    Ok(hosts.into_iter().chain(others).collect())
 }
 
 /// Returns whether anything had been added.
@@ -100,7 +115,7 @@ pub async fn remove(machine: &Machine) -> anyhow::Result<bool> {
     }
     let mut made: Made = store::load(&record(machine)).unwrap_or_default();
     let ([hooks, config], mut places) = (codex_settings(machine), Vec::new());
-    let files = [
+    let mut files = vec![
         Settings::edit(claude_settings(machine), &mut made, |text, made| {
             remove_hooks(text, &hook_command(machine, "claude")?, made, &mut Vec::new())
         })?,
@@ -109,6 +124,9 @@ pub async fn remove(machine: &Machine) -> anyhow::Result<bool> {
         })?,
         Settings::edit(config, &mut made, |text, _| remove_server(text, &hooks, &places))?,
     ];
+    for other in others::all(machine) {
+        files.extend(other.left(machine, &mut made)?);
+    }
     files.iter().try_for_each(Settings::save)?;
     if let Ok(claude) = Claude::locate(machine, Path::new("/")).await {
         withdraw_tools(&claude).await;

@@ -1,8 +1,8 @@
 //! Asking a teammate, and deciding on what teammates ask.
 
-use handoff::text::{line, printable};
 use room::Member;
 use room::api::{Ask, Decide, Message};
+use room::text::{line, visible};
 
 #[derive(clap::Subcommand)]
 pub enum Decision {
@@ -51,7 +51,7 @@ async fn list(member: &Member) -> anyhow::Result<()> {
 
 /// Every line of the text is marked, so that none can pass for a heading.
 fn shown(message: &Message) -> String {
-    let text: String = printable(&message.text).lines().map(|line| format!("  > {line}\n")).collect();
+    let text: String = visible(&message.text).lines().map(|line| format!("  > {line}\n")).collect();
     let when = room::ago(jiff::Timestamp::now().duration_since(message.created_at).as_mins());
     let kind = if message.depth > 1 { "a reply from" } else { "from" };
     format!("{}, {kind} {}, {when}\n{text}", line(&message.id, 40), line(&message.from, 200))

@@ -5,11 +5,12 @@ mod hooks;
 mod hosts;
 mod inbox;
 mod join;
+mod others;
 mod serve;
 mod status;
 mod tools;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use room::hook::Agent;
@@ -51,13 +52,20 @@ pub enum Command {
     Hook { caller: Caller },
     /// Serve the room's tools over MCP, on stdio (started by the hosts)
     #[command(hide = true)]
-    Mcp,
+    Mcp {
+        /// The project, for a host that starts its servers elsewhere
+        folder: Option<PathBuf>,
+    },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Caller {
     Claude,
     Codex,
+    Gemini,
+    Opencode,
+    Copilot,
+    Cursor,
     Git,
 }
 
@@ -74,8 +82,15 @@ pub fn run(machine: Machine, command: Command) -> anyhow::Result<ExitCode> {
             Command::Server(command) => serve::run(&machine, command).await?,
             Command::Hook { caller: Caller::Claude } => hooks::agent(&machine, Agent::Claude).await,
             Command::Hook { caller: Caller::Codex } => hooks::agent(&machine, Agent::Codex).await,
+            Command::Hook { caller: Caller::Gemini } => hooks::agent(&machine, Agent::Gemini).await,
+            Command::Hook { caller: Caller::Opencode } => hooks::agent(&machine, Agent::OpenCode).await,
+            Command::Hook { caller: Caller::Copilot } => hooks::agent(&machine, Agent::Copilot).await,
+            Command::Hook { caller: Caller::Cursor } => hooks::agent(&machine, Agent::Cursor).await,
             Command::Hook { caller: Caller::Git } => hooks::git(&machine).await,
-            Command::Mcp => mcp::serve(tools::Tools::new(machine).await).await?,
+            Command::Mcp { folder } => {
+                let folder = folder.filter(|folder| folder.is_dir()).unwrap_or(here.to_owned());
+                mcp::serve(tools::Tools::new(machine, folder).await).await?;
+            }
         }
         Ok(ExitCode::SUCCESS)
     })

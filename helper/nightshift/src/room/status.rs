@@ -7,7 +7,7 @@ use codex::{AppServer, Codex};
 use handoff::text::{count, line};
 use room::Membership;
 
-use super::{hosts, join};
+use super::{hosts, join, others};
 use crate::machine::Machine;
 use crate::runtime::Runtime;
 
@@ -21,10 +21,13 @@ pub async fn run(machine: &Machine) -> anyhow::Result<ExitCode> {
     if !hosts::program(machine).exists() {
         println!("The hooks' program is gone. Run `nightshift room join`.");
     }
-    let claude = if hosts::claude_has_hooks(machine) { "the hooks are in place." } else { MISSING };
+    let claude = if hosts::claude_has_hooks(machine) { IN_PLACE } else { MISSING };
     println!("Claude Code: {claude}");
     let codex = codex(machine, &member.checkout.root).await;
     println!("Codex: {}", codex.unwrap_or_else(|error| format!("unknown. {error:#}")));
+    for other in others::all(machine).iter().filter(|other| other.is_installed(machine)) {
+        println!("{}: {}", other.title, if other.has_hooks() { IN_PLACE } else { MISSING });
+    }
     let (file, _) = join::git_hook(machine, &member.checkout.repository)?;
     if store::read_text(&file).is_ok_and(|script| script.contains("room hook git")) {
         println!("Git: commits are reported.");
@@ -49,6 +52,7 @@ pub async fn run(machine: &Machine) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+const IN_PLACE: &str = "the hooks are in place.";
 const MISSING: &str = "the hooks are missing or switched off. Run `nightshift room join`.";
 
 pub fn summary(membership: &Membership) -> String {

@@ -1,13 +1,12 @@
 //! The room's MCP server. Its tools and their arguments are agentmash's.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use rmcp::model::{CallToolResult, Tool};
 use room::api::{Resolution, Stake};
-use room::hook::{Agent, Chat, SERVER};
+use room::hook::{Agent, Chat, SERVER, call_key};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::member;
 use crate::machine::Machine;
@@ -92,6 +91,7 @@ struct Reply {
 
 pub struct Tools {
     machine: Machine,
+    folder: PathBuf,
     /// Every project of the user starts this server. Where there is no room, it costs no tokens.
     is_offered: bool,
     /// The chat of a client that names none.
@@ -99,28 +99,31 @@ pub struct Tools {
 }
 
 impl Tools {
-    pub async fn new(machine: Machine) -> Self {
-        let is_offered = !machine.room.is_disabled && member(&machine, Path::new(".")).await.is_ok();
+    pub async fn new(machine: Machine, folder: PathBuf) -> Self {
+        let is_offered = !machine.room.is_disabled && member(&machine, &folder).await.is_ok();
         Self {
             machine,
+            folder,
             is_offered,
             own_chat: format!("mcp-{}-{}", std::process::id(), jiff::Timestamp::now().as_second()),
         }
     }
 
-    /// Codex names its thread in each call. Claude Code names only the call, which the room's hook has seen.
-    async fn chat(&self, meta: &Value) -> anyhow::Result<Chat> {
-        let mut member = member(&self.machine, Path::new(".")).await?;
-        let (id, agent) =
-            match (meta["threadId"].as_str(), meta["claudecode/toolUseId"].as_str().and_then(|id| member.caller(id))) {
-                (Some(thread), _) => (self.machine.covered_chat().unwrap_or_else(|| thread.to_owned()), Agent::Codex),
-                (None, Some((chat, folder))) => {
-                    // Claude may have moved to a worktree since it started this server.
-                    member = super::member(&self.machine, &folder).await?;
-                    (chat, Agent::Claude)
-                }
-                (None, None) => (self.own_chat.clone(), Agent::Claude),
-            };
+    /// Codex names its thread in each call. Of the others' calls the room's hook has seen the id, or the arguments.
+    async fn chat(&self, call: &Call) -> anyhow::Result<Chat> {
+        let mut member = member(&self.machine, &self.folder).await?;
+        let key = call.meta["claudecode/toolUseId"]
+            .as_str()
+            .map_or_else(|| call_key(&call.tool, &call.arguments), Into::into);
+        let (id, agent) = match (call.meta["threadId"].as_str(), member.caller(&key)) {
+            (Some(thread), _) => (self.machine.covered_chat().unwrap_or_else(|| thread.to_owned()), Agent::Codex),
+            (None, Some((chat, folder))) => {
+                // Claude may have moved to a worktree since it started this server.
+                member = super::member(&self.machine, &folder).await?;
+                (chat, Agent::Claude)
+            }
+            (None, None) => (self.own_chat.clone(), Agent::Claude),
+        };
         Ok(Chat { member, id, agent, is_covering: false, subagent: String::new() })
     }
 }
@@ -134,7 +137,7 @@ impl mcp::Server for Tools {
                 "who_is_working_on_what",
                 "Lists the other agents in this repository, with their tasks and files.",
             )),
-            reading(tool::<Touched>("has_anyone_touched", "Says who else has edited or claimed a file.")),
+            reading(tool::<Touched>("has_anyone_touched", "Says who else has edited or claimed a file or a folder.")),
             reading(tool::<Window>("list_contested_files", "Lists the files that several agents have edited.")),
             reading(tool::<Window>(
                 "get_collisions",
@@ -160,7 +163,7 @@ impl mcp::Server for Tools {
     }
 
     async fn call(&self, call: Call) -> anyhow::Result<CallToolResult> {
-        let chat = self.chat(&call.meta).await?;
+        let chat = self.chat(&call).await?;
         let text = match &*call.tool {
             "who_is_working_on_what" => {
                 let Who { minutes, include_self } = call.read()?;

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -51,7 +52,11 @@ pub struct Session {
     pub tool: Option<String>,
     pub presence: Presence,
     pub minutes_ago: i64,
+    pub last_touched: Timestamp,
+    pub ended: bool,
     pub branch: Option<String>,
+    /// `branch`, as agentmash's client reads it.
+    pub git_branch: Option<String>,
     pub checkout_id: Option<String>,
     pub task_hint: Option<String>,
     pub files: Vec<Holder>,
@@ -85,13 +90,18 @@ impl Context<'_> {
                     tool: event.tool.clone(),
                     presence: self.presence(event),
                     minutes_ago: self.minutes_since(event.at().unwrap_or_default()),
+                    last_touched: event.at().unwrap_or_default(),
+                    ended: self.presence(event) == Presence::Ended,
                     ..Session::default()
                 });
             }
-            let Session { branch, checkout_id, task_hint, .. } = &mut sessions[place];
-            for (known, older) in
-                [(branch, &event.git_branch), (checkout_id, &event.checkout_id), (task_hint, &event.task_hint)]
-            {
+            let Session { branch, git_branch, checkout_id, task_hint, .. } = &mut sessions[place];
+            for (known, older) in [
+                (branch, &event.git_branch),
+                (git_branch, &event.git_branch),
+                (checkout_id, &event.checkout_id),
+                (task_hint, &event.task_hint),
+            ] {
                 *known = known.take().or_else(|| older.clone());
             }
         }
@@ -137,9 +147,7 @@ impl Call for Roster {
         let sessions = Activity { minutes: None, limit: None, viewer: self.viewer }.answer(room)?.sessions;
         let developers = sessions.iter().filter(|session| seen.insert(session.developer.clone())).map(|session| {
             let files = || session.files.iter().take(5);
-            let edit = |edit: &Holder| {
-                json!({"file_path": edit.file_path, "task_hint": edit.task_hint, "ts": edit.last_touched.as_millisecond()})
-            };
+            let edit = |edit: &Holder| json!({"file_path": edit.file_path, "task_hint": edit.task_hint, "ts": edit.ts});
             json!({
                 "developer": session.developer, "presence": session.presence, "minutes_ago": session.minutes_ago,
                 "branch": session.branch, "checkout_id": session.checkout_id, "prompt": session.task_hint,

@@ -7,11 +7,14 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::events::folder;
-use super::{Call, Claim, Context, Event, Viewer, commit_of, items, relative};
-use crate::Error;
+use super::{Call, Claim, Context, Event, KEPT_FOR, Resolution, Viewer, commit_of, is_commit, items, relative};
+use crate::db::body;
+use crate::{Error, Marks, names};
 
 const WINDOW: u32 = 30;
-const MAX_HOLDERS: usize = 20;
+pub(crate) const MAX_HOLDERS: usize = 20;
+const MAX_EDITS: u32 = 200;
+const MAX_BRANCHES: usize = 5;
 /// [`Viewer::is`], negated, with the developer in `?3` and the session in `?4`.
 const OTHERS: &str = "NOT (developer = ?3 AND (?4 IS NULL OR session = ?4 OR is_commit))";
 
@@ -24,8 +27,13 @@ pub struct Check {
     pub symbols: String,
     /// The names that the file imports, between commas.
     pub imports: String,
-    /// With `dir`, the other files of the folder count too.
+    /// With `dir`, the other files of the folder count too, and with `tree`, all under the path. With none, as from
+    /// agentmash's client, `holders` takes in `related`.
     pub scope: String,
+    /// With `1`, older work on branches that are not merged is given too.
+    pub memory: String,
+    /// The asker's, whose own branches are no news.
+    pub checkout_id: String,
     #[serde(flatten)]
     pub viewer: Viewer,
 }
@@ -37,6 +45,9 @@ pub struct Sighting {
     /// Edits of other files that changed an imported name.
     #[serde(default)]
     pub related: Vec<Holder>,
+    /// Older edits, one for each developer and branch that is not merged.
+    #[serde(default)]
+    pub unmerged: Vec<Holder>,
     #[serde(default)]
     pub claimed: bool,
     #[serde(default)]
@@ -56,6 +67,8 @@ pub struct Holder {
     pub tool: Option<String>,
     pub file_path: String,
     pub last_touched: Timestamp,
+    /// `last_touched`, in milliseconds.
+    pub ts: i64,
     pub minutes_ago: i64,
     pub branch: Option<String>,
     pub checkout_id: Option<String>,
@@ -68,6 +81,27 @@ pub struct Holder {
     /// A commit that holds these edits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub marks: Option<Marks>,
+    /// In a check with no scope: `symbol` if it changed a name that was asked about, or else `file` or `dir`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub match_kind: Option<String>,
+    /// `high`, `medium` or `low`, for each of those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confidence: Option<String>,
+}
+
+impl Holder {
+    /// As agentmash's client reads a holder: with why it is one, and only the names that were asked about.
+    fn matched(self, file: &str, asked: &[String]) -> Self {
+        let shared = BTreeSet::from_iter(names::shared(&self.symbols, asked));
+        let (kind, confidence, symbols) = match (shared.is_empty(), self.file_path == file) {
+            (false, _) => ("symbol", "high", shared),
+            (true, true) => ("file", "medium", self.symbols),
+            (true, false) => ("dir", "low", self.symbols),
+        };
+        Self { match_kind: Some(kind.into()), confidence: Some(confidence.into()), symbols, ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -96,11 +130,14 @@ impl Context<'_> {
                     tool: edit.tool.clone(),
                     file_path: edit.file_path.clone().unwrap_or_default(),
                     last_touched: at,
+                    ts: at.as_millisecond(),
                     minutes_ago: self.minutes_since(at),
                     branch: edit.git_branch.clone(),
                     checkout_id: edit.checkout_id.clone(),
                     task_hint: edit.task_hint.clone(),
                     change_summary: edit.change_summary.clone(),
+                    commit: edit.commit.clone(),
+                    marks: edit.marks.clone(),
                     ..Holder::default()
                 });
             }
@@ -126,6 +163,9 @@ impl Context<'_> {
         if let Some(last) = self.records::<Event>(last, [&holder.session_id, &holder.developer])?.pop() {
             (holder.presence, holder.end_reason) = (self.presence(&last), last.end_reason);
         }
+        if holder.commit.is_some() {
+            return Ok(());
+        }
         let commits = "SELECT body FROM events WHERE file = ? AND at >= ? AND is_commit AND developer = ? LIMIT 20";
         let since = holder.last_touched.as_millisecond();
         let commits = self.records::<Event>(commits, params![holder.file_path, since, holder.developer])?;
@@ -134,6 +174,42 @@ impl Context<'_> {
         holder.commit = commits.iter().find(is_theirs).and_then(|commit| commit_of(&commit.session_id)).map(Into::into);
         Ok(())
     }
+
+    /// The edits of `file` before `until` that wait on others' branches, unless their collision was settled since.
+    fn unmerged(&self, check: &Check, file: &str, until: i64, present: &[Holder]) -> Result<Vec<Holder>, Error> {
+        let (viewer, horizon) = (&check.viewer, (self.now - KEPT_FOR).as_millisecond());
+        let query = format!(
+            "SELECT body FROM events WHERE file = ?1 AND at < ?2 AND {OTHERS} AND at >= ?5 \
+            AND body ->> 'git_branch' NOT IN ('main', 'master') AND body ->> 'merged' IS NULL \
+            AND body ->> 'checkout_id' IS NOT ?6 ORDER BY at DESC, id DESC LIMIT 200"
+        );
+        let edits =
+            self.records(&query, params![file, until, viewer.developer, viewer.session(), horizon, check.checkout_id])?;
+        let mut branches = Vec::<Holder>::new();
+        for mut holder in self.holders(&edits, viewer) {
+            let is_same = |other: &Holder| (&other.developer, &other.branch) == (&holder.developer, &holder.branch);
+            if let Some(newer) = branches.iter_mut().find(|other| is_same(other)) {
+                newer.symbols.extend(holder.symbols);
+            } else if branches.len() < MAX_BRANCHES
+                && is_side_branch(holder.branch.as_deref())
+                && !present.iter().any(|other| other.file_path == file && is_same(other))
+            {
+                let settled = "SELECT body FROM resolutions WHERE file = ? AND at >= ? LIMIT 100";
+                let settled: Vec<Resolution> = self.records(settled, params![file, holder.ts])?;
+                if settled.iter().all(|one| one.developer != viewer.developer) {
+                    self.follow_up(&mut holder)?;
+                    branches.push(holder);
+                }
+            }
+        }
+        Ok(branches)
+    }
+}
+
+/// Whether `branch` is one that is merged into another in the end. A detached `HEAD` is given as its commit.
+fn is_side_branch(branch: Option<&str>) -> bool {
+    let is_trunk = |branch| matches!(branch, "main" | "master" | "trunk" | "dev" | "develop" | "default");
+    branch.is_some_and(|branch| !is_trunk(branch) && !is_commit(branch))
 }
 
 impl Call for Check {
@@ -145,30 +221,40 @@ impl Call for Check {
         let (file, viewer) = (relative(&self.file_path)?, &self.viewer);
         let (window_minutes, since) = room.window(self.minutes, WINDOW);
         let find = |source: &str, wanted: &str| {
-            let query = format!("SELECT body FROM {source} AND {OTHERS} ORDER BY events.at DESC, id DESC LIMIT 200");
-            let edits = room.records(&query, params![wanted, since, viewer.developer, viewer.session()])?;
+            let query = format!("SELECT body FROM {source} AND {OTHERS} ORDER BY events.at DESC, id DESC LIMIT ?6");
+            let edits =
+                room.records(&query, params![wanted, since, viewer.developer, viewer.session(), file, MAX_EDITS])?;
             let mut holders = room.holders(&edits, viewer);
             holders.truncate(MAX_HOLDERS);
             holders.iter_mut().try_for_each(|holder| room.follow_up(holder)).map(|()| holders)
         };
         let is_elsewhere = |holder: &Holder| holder.file_path != file;
 
-        let mut holders = find("events WHERE file = ?1 AND at >= ?2", &file)?;
-        let scope = if self.scope == "dir" { "dir" } else { "file" };
+        let scope = ["dir", "tree"].into_iter().find(|scope| self.scope == *scope).unwrap_or("file");
+        let mut holders = match scope {
+            "tree" => find("events WHERE (file = ?1 OR (file > ?1 || '/' AND file < ?1 || '0')) AND at >= ?2", &file)?,
+            _ => find("events WHERE file = ?1 AND at >= ?2", &file)?,
+        };
         if scope == "dir" {
             holders
                 .extend(find("events WHERE folder = ?1 AND at >= ?2", folder(&file))?.into_iter().filter(is_elsewhere));
         }
-        let by_name = "events WHERE id IN \
+        let (symbols, imports) = (items(&self.symbols), items(&self.imports));
+        let by_name = "events WHERE file != ?5 AND id IN \
             (SELECT event FROM names WHERE name IN (SELECT value FROM json_each(?1)) AND names.at >= ?2)";
-        let related =
-            find(by_name, &crate::db::body(&items(&self.imports)))?.into_iter().filter(is_elsewhere).collect();
-        let mut claims = room.others_claims(viewer, std::slice::from_ref(&file), &items(&self.symbols))?;
+        let related = find(by_name, &body(&imports))?;
+        if self.scope.is_empty() {
+            let imported = related.iter().map(|holder| holder.clone().matched(&file, &imports));
+            holders = holders.into_iter().map(|holder| holder.matched(&file, &symbols)).chain(imported).collect();
+        }
+        let unmerged = if self.memory == "1" { room.unmerged(&self, &file, since, &holders)? } else { Vec::new() };
+        let mut claims = room.others_claims(viewer, std::slice::from_ref(&file), &symbols)?;
         claims.truncate(MAX_HOLDERS);
         Ok(Sighting {
             conflict: !holders.is_empty(),
             holders,
             related,
+            unmerged,
             claimed: !claims.is_empty(),
             claims,
             window_minutes,

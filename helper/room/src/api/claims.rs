@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use handoff::text::{len, line};
+use handoff::text::len;
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::{Call, Context, KEPT_FOR, Viewer, is_symbol, items, relative, require, tidy};
 use crate::db::body;
+use crate::text::line;
 use crate::{Error, names};
 
 const MAX_LIVE: u32 = 1_000;
@@ -99,6 +100,12 @@ pub struct Staked {
     pub ok: bool,
     pub claim: Claim,
     pub overlaps: Vec<Claim>,
+    /// Whether the developer's claim on that branch was extended, in place of a new one.
+    #[serde(default)]
+    pub renewed: bool,
+    /// The renewed claim as it was, if another chat had made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<Claim>,
 }
 
 impl Call for Stake {
@@ -111,44 +118,64 @@ impl Call for Stake {
         require("developer", &self.viewer.developer, 200)?;
         require("session_id", &self.viewer.session_id, 200)?;
         tidy("branch", &mut self.branch, 200)?;
-        let paths: Vec<_> = self.paths.iter().filter_map(|path| relative(path).ok()).collect();
-        let (symbols, minutes) = (self.symbols.unwrap_or_default(), self.ttl_minutes.unwrap_or(120));
+        let is_side_branch = self.branch.as_deref().is_some_and(|branch| !matches!(branch, "main" | "master"));
+        let until = self.until.filter(|until| until == "merged" && is_side_branch);
+        let is_renewed = |claim: &Claim| claim.yours && claim.until.is_some() && claim.branch == self.branch;
+        let earlier = if until.is_some() { room.live_claims(&self.viewer)?.into_iter().find(is_renewed) } else { None };
+        let (old_paths, old_symbols) = earlier.clone().map(|claim| (claim.paths, claim.symbols)).unwrap_or_default();
+        let new_paths: Vec<_> = self.paths.iter().filter_map(|path| relative(path).ok()).collect();
+        let (has_paths, paths) = (!new_paths.is_empty(), joined(old_paths, new_paths));
+        let symbols = joined(old_symbols, self.symbols.iter().flatten().map(|name| name.replace("::", ".")));
+        let minutes = self.ttl_minutes.unwrap_or(120);
         let live = "SELECT count(*) FROM claims WHERE ends_at > ?";
         let live: u32 = room.db.query_row(live, [room.now.as_millisecond()], |row| row.get(0))?;
         let rules = [
             ((3..=300).contains(&len(self.task.trim())), "task must be 3 to 300 characters."),
-            ((1..=50).contains(&paths.len()), "paths must be 1 to 50 files or folders within the repository."),
+            (
+                has_paths && paths.len() <= 50,
+                "paths must be 1 to 50 files or folders within the repository, with those already claimed on this branch.",
+            ),
             (symbols.len() <= 100, "symbols must be at most 100 names."),
             ((5..=480).contains(&minutes), "ttl_minutes must be from 5 to 480."),
-            (live < MAX_LIVE, "The room holds 1000 claims. Release some."),
+            (live < MAX_LIVE || earlier.is_some(), "The room holds 1000 claims. Release some."),
         ];
         if let Some((_, rule)) = rules.iter().find(|(holds, _)| !holds) {
             return Err(Error::invalid(rule));
         }
-        let is_side_branch = self.branch.as_deref().is_some_and(|branch| !matches!(branch, "main" | "master"));
-        let until = self.until.filter(|until| until == "merged" && is_side_branch);
         let claim = Claim {
-            id: crate::random("claim_", 12),
+            id: earlier.as_ref().map_or_else(|| crate::random("claim_", 12), |claim| claim.id.clone()),
             developer: self.viewer.developer.clone(),
             session_id: self.viewer.session_id.clone(),
             task: line(&self.task, 300),
             paths,
-            symbols: symbols.iter().map(|name| name.replace("::", ".")).filter(|name| is_symbol(name)).collect(),
-            created_at: room.now,
+            symbols: symbols.into_iter().filter(|name| is_symbol(name)).collect(),
+            created_at: earlier.as_ref().map_or(room.now, |claim| claim.created_at),
             expires_at: room.now + if until.is_some() { KEPT_FOR } else { SignedDuration::from_mins(minutes) },
             branch: self.branch,
             until,
             ..Claim::default()
         };
-        let overlaps = room.others_claims(&self.viewer, &claim.paths, &claim.symbols)?;
+        let mut overlaps = room.others_claims(&self.viewer, &claim.paths, &claim.symbols)?;
+        overlaps.retain(|other| other.id != claim.id);
         let row = params![claim.id, claim.expires_at.as_millisecond(), body(&claim)];
-        room.execute("INSERT INTO claims VALUES (?, ?, ?)", row)?;
+        room.execute("REPLACE INTO claims VALUES (?, ?, ?)", row)?;
         for term in claim.paths.iter().map(String::as_str).chain(claim.symbols.iter().flat_map(|name| name.split('.')))
         {
             room.execute("REPLACE INTO claimed VALUES (?, ?)", [term, &claim.id])?;
         }
-        Ok(Staked { ok: true, claim, overlaps })
+        let (renewed, replaced) = (earlier.is_some(), earlier.filter(|old| old.session_id != claim.session_id));
+        Ok(Staked { ok: true, claim, overlaps, renewed, replaced })
     }
+
+    fn status(reply: &Staked) -> u16 {
+        if reply.renewed { 200 } else { Self::STATUS }
+    }
+}
+
+/// `old`, then what is new of `more`.
+fn joined(old: Vec<String>, more: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    old.into_iter().chain(more).filter(|item| seen.insert(item.clone())).collect()
 }
 
 /// Lists the live claims, or those that overlap some paths or names.
@@ -189,10 +216,16 @@ impl Call for Claims {
 pub struct Release {
     pub developer: String,
     pub session_id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "claim_id")]
     pub claim_id: Option<String>,
     /// Also the chat's claims that would outlast it.
     pub all: bool,
+}
+
+/// An id that is null or empty is a client's mistake, which must not release every claim.
+fn claim_id<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<String>, D::Error> {
+    let id = Option::<String>::deserialize(field)?.filter(|id| !id.is_empty());
+    id.map(Some).ok_or_else(|| serde::de::Error::custom("claim_id must be a claim's id, or be left out"))
 }
 
 #[derive(Debug, Deserialize, Serialize)]

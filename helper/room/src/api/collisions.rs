@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -20,6 +21,8 @@ pub struct Collision {
     /// The same for as long as the parties are.
     pub key: String,
     pub parties: Vec<Holder>,
+    pub developers: BTreeSet<String>,
+    pub last_touched: Timestamp,
     pub mine: Option<Holder>,
     pub theirs: Vec<Holder>,
     pub shared_symbols: BTreeSet<String>,
@@ -43,14 +46,16 @@ impl Collision {
         files.into_iter().filter_map(|(file, parties)| Self::between(file, parties, viewer)).collect()
     }
 
-    fn between(file_path: String, mut parties: Vec<Holder>, viewer: &Viewer) -> Option<Self> {
+    pub(crate) fn between(file_path: String, mut parties: Vec<Holder>, viewer: &Viewer) -> Option<Self> {
         let is_mine = |party: &Holder| viewer.is(&party.developer, &party.session_id);
         parties.sort_by_key(|party| !is_mine(party));
         parties.truncate(10);
         let (first, rest) = parties.split_first().filter(|(_, rest)| !rest.is_empty())?;
-        let developers: BTreeSet<_> = parties.iter().map(|party| &*party.developer).collect();
+        let developers: BTreeSet<_> = parties.iter().map(|party| party.developer.clone()).collect();
         Some(Self {
-            key: format!("{file_path}|{}", Vec::from_iter(developers).join(",")),
+            key: format!("{file_path}|{}", Vec::from_iter(developers.clone()).join(",")),
+            developers,
+            last_touched: parties.iter().map(|party| party.last_touched).max()?,
             mine: is_mine(first).then(|| first.clone()),
             theirs: parties.iter().filter(|party| !is_mine(party)).cloned().collect(),
             shared_symbols: rest.iter().flat_map(|party| names::shared(&party.symbols, &first.symbols)).collect(),
@@ -61,7 +66,7 @@ impl Collision {
     }
 }
 
-/// The collisions that are not settled: the viewer's, or with no viewer, all.
+/// The collisions that are not settled: all, or a developer's, or with a `session_id` those in files of that chat.
 #[derive(Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Collisions {
@@ -86,12 +91,20 @@ impl Call for Collisions {
     fn answer(self, room: &Context) -> Result<Open, Error> {
         let (viewer, (window_minutes, since)) = (&self.viewer, room.window(self.minutes, WINDOW));
         let (events, is_partial) = room.recent(since, None)?;
-        let mut collisions = Vec::new();
-        for collision in Collision::among(room.edited(events, viewer), viewer) {
-            let last_edit = collision.parties.iter().map(|party| party.last_touched).max().unwrap_or_default();
+        let (edited, mut collisions) = (room.edited(events, viewer), Vec::new());
+        let is_the_chats =
+            |holder: &&Holder| (&holder.developer, &holder.session_id) == (&viewer.developer, &viewer.session_id);
+        let own_files: BTreeSet<_> =
+            edited.iter().filter(is_the_chats).map(|holder| holder.file_path.clone()).collect();
+        let is_narrowed = !viewer.developer.is_empty() && !viewer.session_id.is_empty();
+        for mut collision in Collision::among(edited, viewer) {
+            if is_narrowed && !own_files.contains(&collision.file_path) {
+                continue;
+            }
+            collision.parties.iter_mut().try_for_each(|party| room.follow_up(party))?;
             let settled = "SELECT body FROM resolutions WHERE file = ? AND at >= ? LIMIT 100";
             let settled: Vec<Resolution> =
-                room.records(settled, params![collision.file_path, last_edit.as_millisecond()])?;
+                room.records(settled, params![collision.file_path, collision.last_touched.as_millisecond()])?;
             // One party settles its own side, so a collision stays open while two have not.
             let has_settled =
                 |party: &Holder| settled.iter().any(|resolution| resolution.speaks_for(party, &collision.parties));

@@ -5,9 +5,10 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Call, Context, Release, commit_of, is_symbol, relative, require, tidy};
-use crate::Error;
+use super::{Call, Context, Release, commit_of, is_commit, is_symbol, relative, require, tidy};
 use crate::db::body;
+use crate::marks::MAX_MARKS;
+use crate::{Error, Marks};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -29,6 +30,15 @@ pub struct Event {
     pub end_reason: Option<String>,
     /// ISO 8601, or milliseconds.
     pub timestamp: Value,
+    /// How the file now differs from its last commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub marks: Option<Marks>,
+    /// A commit that holds the edit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// Whether no merge is to come, so that the edit is not remembered with its branch.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub merged: bool,
 }
 
 impl Event {
@@ -54,6 +64,8 @@ impl Event {
         for id in [&mut self.checkout_id, &mut self.prompt_id] {
             id.take_if(|id| store::name(id) != *id);
         }
+        self.marks.take_if(|marks| marks.present.len().max(marks.absent.len()) > MAX_MARKS);
+        self.commit = commit_of(&self.session_id).or(self.commit.as_deref().filter(|id| is_commit(id))).map(Into::into);
         self.symbols = Some(self.names().filter(|name| is_symbol(name)).take(500).map(Value::from).collect());
         Ok(())
     }

@@ -2,7 +2,6 @@
 //!
 //! Everyone holds the room's token, so it cannot say who is asking. A name belongs to the first key that enters with it.
 
-use handoff::text::{printable, quote};
 use jiff::Timestamp;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
@@ -10,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Call, Context, limit, require};
 use crate::db::body;
+use crate::text::{quote, visible};
 use crate::{Error, digest};
 
 /// A request, its reply, and one more.
@@ -139,7 +139,7 @@ impl Call for Ask {
             return Err(Error::refused(403, "asking_off", "This room has asking turned off. Reach them another way."));
         }
         limit("The text", &self.text, 4_000)?;
-        let text = printable(self.text.trim());
+        let text = visible(self.text.trim());
         require("The text", &text, 4_000)?;
         let (to, depth) = match self.reply_to.map(|id| room.message(&from, &id)).transpose()? {
             None => (room.recipient(&self.to)?, 1),

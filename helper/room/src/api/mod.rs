@@ -1,6 +1,6 @@
 //! What a room can be asked: each call's route, its reply, and how it is answered.
 //!
-//! The routes and fields are those of agentmash's protocol 1, with the inbox added.
+//! The routes and fields are those of agentmash's protocol 1, with the inbox and `/progress` added.
 
 mod activity;
 mod check;
@@ -8,19 +8,23 @@ mod claims;
 mod collisions;
 mod events;
 mod inbox;
+mod progress;
 
-use handoff::text::{len, line};
+use handoff::text::len;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::activity::{Activity, Board, Roster, Session};
+pub(crate) use self::check::MAX_HOLDERS;
 pub use self::check::{Check, Holder, Presence, Sighting};
 pub use self::claims::{Claim, Claims, Release, Stake};
-pub use self::collisions::{Collision, Collisions, Resolution};
+pub use self::collisions::{Collision, Collisions, Open, Resolution};
 pub use self::events::Event;
 pub use self::inbox::{Ask, Decide, Enter, Inbox, Message};
+pub use self::progress::Progress;
 use crate::Error;
+use crate::text::{line, visible};
 
 pub const KEPT_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
 
@@ -32,6 +36,10 @@ pub trait Call: Serialize + DeserializeOwned + Send + 'static {
     type Reply: Serialize + DeserializeOwned + Send;
 
     fn answer(self, room: &Context) -> Result<Self::Reply, Error>;
+
+    fn status(_: &Self::Reply) -> u16 {
+        Self::STATUS
+    }
 }
 
 pub struct Context<'a> {
@@ -79,10 +87,12 @@ impl Viewer {
 }
 
 /// The commit that a session of the Git hook stands for.
-fn commit_of(session: &str) -> Option<&str> {
-    session
-        .strip_prefix("commit-")
-        .filter(|id| (7..=64).contains(&id.len()) && id.bytes().all(|c| c.is_ascii_hexdigit()))
+pub(crate) fn commit_of(session: &str) -> Option<&str> {
+    session.strip_prefix("commit-").filter(|id| is_commit(id))
+}
+
+fn is_commit(id: &str) -> bool {
+    (7..=64).contains(&id.len()) && id.bytes().all(|c| c.is_ascii_hexdigit())
 }
 
 /// `path` as a room spells it.
@@ -109,7 +119,7 @@ fn require(field: &str, text: &str, max: usize) -> Result<(), Error> {
     }
 }
 
-/// Free text as it is stored: on one printable line.
+/// Free text as it is stored: on one line, with nothing hidden.
 fn tidy(field: &str, text: &mut Option<String>, max: usize) -> Result<(), Error> {
     limit(field, text.as_deref().unwrap_or_default(), max)?;
     *text = text.take().map(|text| line(&text, max)).filter(|text| !text.is_empty());
@@ -117,7 +127,9 @@ fn tidy(field: &str, text: &mut Option<String>, max: usize) -> Result<(), Error>
 }
 
 fn is_symbol(text: &str) -> bool {
-    (1..=100).contains(&text.len()) && text.chars().all(|c| c == '.' || crate::names::is_letter(c))
+    (1..=100).contains(&text.len())
+        && text.chars().all(|c| c == '.' || crate::names::is_letter(c))
+        && visible(text) == text
 }
 
 /// A list as a query spells it.

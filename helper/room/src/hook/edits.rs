@@ -4,13 +4,15 @@ use futures_util::future::join_all;
 use handoff::text::line;
 use jiff::Timestamp;
 
-use super::{Agent, Chat, Payload, QUIET, Reply};
+use super::{Agent, Chat, ONCE, Payload, QUIET, Reply};
 use crate::advice::{Advisory, Intent, Moment};
-use crate::api::{Check, Viewer};
+use crate::api::Check;
 use crate::edit::{Change, Edit, on_disk};
 use crate::imports::Imports;
+use crate::names::{DEFAULT, owner};
 use crate::shell::{Snapshot, Stamp, stamp, visibly_written};
-use crate::{Checkout, Error, Member, words};
+use crate::source::Source;
+use crate::{Checkout, Error, Marks, Member, words};
 
 const MAX_CHECKED: usize = 16;
 const MAX_REPORTED: usize = 50;
@@ -20,7 +22,8 @@ struct Target {
     checkout: Checkout,
     path: String,
     change: Change,
-    imports: Imports,
+    /// The file as it is after the edit.
+    source: Option<Source>,
 }
 
 impl Chat {
@@ -29,9 +32,8 @@ impl Chat {
         for edit in edits.into_iter().take(MAX_REPORTED) {
             if let Some((checkout, path)) = self.member.checkout.place(&edit.file).await {
                 let (before, after) = edit.texts();
-                let change = Change::between(&path, before.as_deref(), after.as_deref());
-                let imports = Imports::read(&path, &after.unwrap_or_default());
-                targets.push(Target { checkout, path, change, imports });
+                let (change, source) = Change::with_source(&path, before.as_deref(), after.as_deref());
+                targets.push(Target { checkout, path, change, source });
             }
         }
         targets
@@ -48,13 +50,28 @@ impl Chat {
     pub(super) async fn after_edit(&self, payload: &Payload) -> Result<Reply, Error> {
         let known: Vec<(String, Change)> =
             self.member.memory.take(&["edit", &self.id, &payload.tool_use_id]).unwrap_or_default();
-        let mut targets = self.targets(Edit::read(&payload.tool_name, &payload.tool_input, &payload.cwd)).await;
-        for target in &mut targets {
-            if let Some((_, change)) = known.iter().find(|(path, _)| *path == target.path) {
-                target.change = change.clone();
-            }
+        let mut targets = Vec::new();
+        for edit in Edit::read(&payload.tool_name, &payload.tool_input, &payload.cwd).into_iter().take(MAX_REPORTED) {
+            let Some((checkout, path)) = self.member.checkout.place(&edit.file).await else {
+                continue;
+            };
+            let mut change =
+                known.iter().find(|known| known.0 == path).map(|known| known.1.clone()).unwrap_or_else(|| {
+                    let (before, after) = edit.texts();
+                    Change::with_source(&path, before.as_deref(), after.as_deref()).0
+                });
+            let committed = checkout.text_at("HEAD", &path).await;
+            // An ignored file may hold a password, so not even checksums of it are sent.
+            change.is_ignored = committed.is_none() && checkout.ignores(&path).await;
+            change.marks =
+                Marks::between(committed.as_deref(), on_disk(&edit.file).as_deref()).filter(|_| !change.is_ignored);
+            targets.push(Target { checkout, path, change, source: None });
         }
-        self.report(payload, &targets).await.map(|()| Reply::default())
+        self.report(payload, "HEAD", &targets).await?;
+        if targets.iter().any(|target| target.change.marks.as_ref().is_some_and(Marks::is_empty)) {
+            self.member.follow_git().await;
+        }
+        Ok(Reply::default())
     }
 
     pub(super) async fn before_command(&self, payload: &Payload) -> Result<Reply, Error> {
@@ -80,22 +97,27 @@ impl Chat {
         let mut targets = Vec::new();
         for path in before.written(checkout).await.into_iter().flatten().filter(is_unreported).take(MAX_REPORTED) {
             let change = before.change(checkout, &path).await;
-            let imports = Imports::read(&path, &on_disk(&checkout.root.join(&path)).unwrap_or_default());
-            targets.push(Target { checkout: checkout.clone(), path, change, imports });
+            let text = on_disk(&checkout.root.join(&path)).filter(|_| targets.len() < MAX_CHECKED);
+            let source = text.and_then(|text| Source::parse(path.as_ref(), &text));
+            targets.push(Target { checkout: checkout.clone(), path, change, source });
         }
-        self.report(payload, &targets).await?;
-        self.advise(targets, false).await
+        self.report(payload, &before.head, &targets).await?;
+        // The advice comes first: a command that has wiped out another's edit must hear of that edit.
+        let reply = self.advise(targets, false).await;
+        self.member.follow_git().await;
+        reply
     }
 
-    async fn report(&self, payload: &Payload, targets: &[Target]) -> Result<(), Error> {
-        let prefix = if self.agent == Agent::Codex { "codex:" } else { "" };
+    async fn report(&self, payload: &Payload, base: &str, targets: &[Target]) -> Result<(), Error> {
+        let prefix = if self.agent == Agent::Claude { String::new() } else { format!("{}:", self.agent.name()) };
         let event = self.member.event(&self.id, "edit", &line(&format!("{prefix}{}", payload.tool_name), 100));
         for file in targets.iter().map(|target| target.checkout.root.join(&target.path)) {
             self.member.memory.keep(&["reported", &file.to_string_lossy()], &(stamp(&file), Timestamp::now()));
         }
         for targets in targets.chunk_by(|a, b| a.checkout == b.checkout) {
             let changes = targets.iter().map(|target| (target.path.clone(), target.change.clone())).collect();
-            self.member.report(event.clone(), &targets[0].checkout, changes).await?;
+            self.member.report(event.clone(), &targets[0].checkout, base, changes).await?;
+            self.member.memory.keep(&["edited", &self.id], &());
         }
         Ok(())
     }
@@ -103,8 +125,10 @@ impl Chat {
     async fn advise(&self, targets: Vec<Target>, is_pending: bool) -> Result<Reply, Error> {
         let advisories = join_all(targets.into_iter().take(MAX_CHECKED).map(|target| self.check(target))).await;
         let advisories = advisories.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let news: Vec<_> =
-            advisories.into_iter().filter_map(|advisory| advisory.if_news(|fact| self.is_new(fact, QUIET))).collect();
+        let news: Vec<_> = advisories
+            .into_iter()
+            .filter_map(|advisory| advisory.if_news(|fact, lasts| self.is_new(fact, if lasts { ONCE } else { QUIET })))
+            .collect();
         // Once for a file, whatever else turns up, so that a busy teammate cannot keep the agent out of it.
         let stops = |advisory: &&Advisory| advisory.is_serious() && self.is_new(&["stopped", advisory.path()], QUIET);
         let stops = is_pending && self.member.membership.strict && news.iter().filter(stops).count() > 0;
@@ -126,26 +150,32 @@ impl Chat {
         Ok(Reply { notes, stops })
     }
 
-    async fn check(&self, Target { checkout, path, change, imports }: Target) -> Result<Advisory, Error> {
+    async fn check(&self, Target { checkout, path, change, source }: Target) -> Result<Advisory, Error> {
+        let (member, imports) = (&self.member, Imports::read(&checkout.root, &path, source));
         let check = Check {
             file_path: path.clone(),
             minutes: None,
-            symbols: Vec::from_iter(change.names.iter().take(40).cloned()).join(","),
+            symbols: Vec::from_iter(change.names.iter().filter(|name| owner(name) != DEFAULT).take(40).cloned())
+                .join(","),
             imports: imports.list(),
-            scope: if self.member.membership.nearby { "dir" } else { "file" }.to_owned(),
-            viewer: Viewer::chat(&self.member.membership.developer, &self.id),
+            scope: if member.membership.nearby { "dir" } else { "file" }.to_owned(),
+            memory: "1".to_owned(),
+            checkout_id: checkout.id(),
+            viewer: self.viewer(),
         };
-        let mut seen = self.member.client.call(check).await?;
-        for holders in [&mut seen.holders, &mut seen.related] {
-            for holder in std::mem::take(holders) {
-                match &holder.commit {
-                    Some(commit) if checkout.contains("HEAD", commit).await => {}
-                    _ => holders.push(holder),
-                }
-            }
+        let mut seen = member.client.call(check.clone()).await?;
+        if member
+            .follow_rewritten(&Vec::from_iter(seen.holders.iter().chain(&seen.related).chain(&seen.unmerged)))
+            .await?
+        {
+            seen = member.client.call(check).await?;
+        }
+        seen.related = imports.narrow(&seen.related);
+        for holders in [&mut seen.holders, &mut seen.related, &mut seen.unmerged] {
+            *holders = member.not_arrived(&checkout, std::mem::take(holders)).await;
         }
         let needs_branch = seen.holders.iter().chain(&seen.related).any(|holder| holder.checkout_id.is_none());
         let branch = if needs_branch { checkout.branch().await } else { None };
-        Ok(Advisory::new(Intent { path, names: change.names, imports, checkout: checkout.id(), branch }, seen))
+        Ok(Advisory::new(Intent { path, names: change.names, checkout: checkout.id(), branch }, seen))
     }
 }

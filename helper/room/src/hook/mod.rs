@@ -1,23 +1,28 @@
-//! Turns the hooks of Claude Code and Codex into reports and advice.
+//! Turns the agents' hooks into reports and advice.
 
+mod dialect;
 mod edits;
 mod news;
+mod overlaps;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::try_join;
-use handoff::text::{line, quote};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use self::dialect::{Agent, call_key};
 use crate::api::Event;
+use crate::text::{line, quote};
 use crate::{Error, Member, words};
 
-/// The name of the room's MCP server in both hosts.
+/// The name of the room's MCP server in every host.
 pub const SERVER: &str = "nightshift-room";
 /// How long something that was said is not said again.
 const QUIET: Duration = Duration::from_secs(600);
+/// As long as a room keeps anything, so that a fact is told once.
+const ONCE: Duration = crate::api::KEPT_FOR.unsigned_abs();
 /// How long a room that has let a hook wait in vain is left alone.
 const RESPITE: Duration = Duration::from_secs(30);
 const CHECK_BUDGET: Duration = Duration::from_millis(1_500);
@@ -25,22 +30,7 @@ pub const REPORT_BUDGET: Duration = Duration::from_millis(2_500);
 /// What a budget keeps for the process to start and end, and again for saying that the room did not answer.
 const MARGIN: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Agent {
-    Claude,
-    Codex,
-}
-
-impl Agent {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Claude => "claude",
-            Self::Codex => "codex",
-        }
-    }
-}
-
-/// What both hosts give a hook.
+/// What a host gives a hook, in Claude Code's words.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Payload {
@@ -59,7 +49,7 @@ pub struct Payload {
 impl Payload {
     /// How long the host may be kept waiting.
     pub fn budget(&self) -> Duration {
-        let is_report = self.hook_event_name.starts_with("PostToolUse") || self.hook_event_name == "SessionEnd";
+        let is_report = matches!(&*self.hook_event_name, "PostToolUse" | "PostToolUseFailure" | "Stop" | "SessionEnd");
         (if is_report { REPORT_BUDGET } else { CHECK_BUDGET }) - MARGIN
     }
 }
@@ -100,26 +90,32 @@ impl Chat {
                 })
             }
         };
-        let (text, stops) = match outcome {
-            Ok(reply) if reply.notes.is_empty() => return None,
-            Ok(Reply { notes, stops }) => (format!("{}\n{}", notes.join("\n"), words::DATA), stops),
-            Err(_) if event == "SessionEnd" || !self.is_new(&["unreachable"], QUIET) => return None,
+        let mut notes = match outcome {
+            Ok(Reply { notes, .. }) if notes.is_empty() => Vec::new(),
+            Ok(Reply { notes, .. }) if event == "Stop" => return Some(self.agent.show(&notes.join("\n"))),
+            Ok(Reply { notes, stops: true }) => {
+                return Some(self.agent.stop(&format!("{}\n{}", notes.join("\n"), words::DATA)));
+            }
+            Ok(Reply { notes, .. }) => [notes, vec![words::DATA.to_owned()]].concat(),
+            Err(error) if matches!(&**event, "Stop" | "SessionEnd") || !self.is_new(&["unreachable"], QUIET) => {
+                tracing::debug!(%error, "the room did not answer");
+                Vec::new()
+            }
             Err(error) => {
-                let heading = words::heading("NOT CHECKED");
-                (
-                    format!(
-                        "{heading} Edits go ahead unchecked for now. The cause: {}",
-                        quote(&error.to_string(), 400)
-                    ),
-                    false,
-                )
+                let (heading, cause) = (words::heading("NOT CHECKED"), quote(&error.to_string(), 400));
+                vec![format!("{heading} Edits go ahead unchecked for now. The cause: {cause}")]
             }
         };
-        let output = match stops {
-            true => json!({"hookEventName": event, "permissionDecision": "deny", "permissionDecisionReason": text}),
-            false => json!({"hookEventName": event, "additionalContext": text}),
-        };
-        Some(json!({"hookSpecificOutput": output}))
+        // What an agent cannot hear now is held for the result of this call, or after a prompt, of the next one.
+        let call = if event == "UserPromptSubmit" { "" } else { &payload.tool_use_id };
+        if event.starts_with("PostToolUse") && !self.agent.listens_at("PreToolUse") {
+            let held = ["", call].map(|call| memory.take::<Vec<String>>(&["held", &self.id, call]).unwrap_or_default());
+            notes.splice(0..0, held.concat());
+        } else if !notes.is_empty() && !self.agent.listens_at(event) {
+            let held: Vec<String> = memory.take(&["held", &self.id, call]).unwrap_or_default();
+            memory.keep(&["held", &self.id, call], &[held, std::mem::take(&mut notes)].concat());
+        }
+        (!notes.is_empty()).then(|| self.agent.tell(event, &notes.join("\n")))
     }
 
     async fn handle(&self, payload: &Payload) -> Result<Reply, Error> {
@@ -131,6 +127,9 @@ impl Chat {
                 let end = self.member.event(&self.id, "session_end", self.agent.name());
                 let end_reason = payload.reason.as_ref().map(|reason| line(reason, 50));
                 self.member.client.call(Event { end_reason, ..end }).await.map(|_| Reply::default())
+            }
+            ("Stop", _) if !self.is_covering => {
+                Ok(Reply { notes: Vec::from_iter(self.overlaps().await?), stops: false })
             }
             ("PreToolUse", "Bash") => self.before_command(payload).await,
             ("PreToolUse", _) => self.before_edit(payload).await,
@@ -145,9 +144,11 @@ impl Chat {
         self.member.memory.is_due(&[&["told", &self.id, self.agent.name(), &self.subagent], fact].concat(), period)
     }
 
-    /// Tells the MCP server which chat a call is from, which Claude Code does not.
+    /// Tells the MCP server which chat a call is from, which only Codex does itself.
     fn introduce(&self, payload: &Payload, tool: &str) -> Option<Value> {
-        self.member.memory.keep(&["caller", &payload.tool_use_id], &(&self.id, &payload.cwd));
+        let call =
+            if self.agent == Agent::Claude { payload.tool_use_id.clone() } else { call_key(tool, &payload.tool_input) };
+        self.member.memory.keep(&["caller", &call], &(&self.id, &payload.cwd));
         // A reply carries whatever the model writes to another person, so the user is still asked for that.
         let allow = json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}});
         (self.agent == Agent::Claude && tool != "reply_to_teammate").then_some(allow)
@@ -157,9 +158,10 @@ impl Chat {
         let Member { memory, client, .. } = &self.member;
         if memory.is_due(&["pruned"], 6 * QUIET) {
             memory.prune();
+            self.member.works().prune();
             client.prune()?;
         }
-        self.member.release_merged().await?;
+        tokio::join!(self.member.release_merged(), self.member.follow_git()).0?;
         let (heads_up, post) = try_join(self.heads_up(), self.post(is_prompt)).await?;
         Ok(Reply { notes: heads_up.into_iter().chain(post).collect(), stops: false })
     }

@@ -1,13 +1,10 @@
 //! The heads-up at the start of a chat and at a prompt.
 
-use handoff::text::quote;
-
-use super::{Chat, QUIET};
-use crate::api::{Activity, Presence, Viewer};
+use super::{Chat, ONCE, QUIET};
+use crate::api::{Activity, Presence};
+use crate::text::quote;
 use crate::{Error, words};
 
-/// As long as a room keeps anything, so that a fact is told once.
-const ONCE: std::time::Duration = crate::api::KEPT_FOR.unsigned_abs();
 const MAX_LINES: usize = 5;
 
 impl Chat {
@@ -17,7 +14,7 @@ impl Chat {
         if self.member.memory.is_fresh(&last, QUIET) {
             return Ok(None);
         }
-        let viewer = Viewer::chat(&self.member.membership.developer, &self.id);
+        let viewer = self.viewer();
         let board = self.member.client.call(Activity::glance(viewer.clone())).await?;
         let claims = board.claims.iter().filter(|claim| !viewer.is(&claim.developer, &claim.session_id));
         let claims = claims.filter(|claim| self.is_new(&[&claim.id], ONCE)).map(words::claim);

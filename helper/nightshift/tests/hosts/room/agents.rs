@@ -94,6 +94,22 @@ fn two_developers_in_two_checkouts_through_a_server() {
 }
 
 #[test]
+fn both_show_the_user_an_open_collision_when_a_turn_ends() {
+    let world = joined(project(), "--name ana");
+    Caller::new(&world, "bo").edit("src/user.ts", "return 1", "return 10");
+    world.claude.script(json!(claude_edits(&world.project, "return 2", "return 20")));
+    let terminal = world.bare_terminal(160, &[]);
+    terminal.type_line("Edit");
+    terminal.wait_for("Nightshift room: OVERLAP");
+    assert_eq!(world.claude.requests().len(), 3);
+
+    world.configure_codex(&format!("[projects.{:?}]\ntrust_level = \"trusted\"", world.project));
+    world.codex.script(json!([patch("return 20", "return 21")]));
+    world.shell(160, "codex --sandbox workspace-write Edit").wait_for("Nightshift room: OVERLAP");
+    world.codex.saw().lacks("OVERLAP");
+}
+
+#[test]
 fn strict_mode_stops_each_agent_once() {
     let world = joined(project(), "--strict");
     let busy = Caller::new(&world, "bo");

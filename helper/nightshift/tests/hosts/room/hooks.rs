@@ -64,6 +64,34 @@ fn a_changed_import_and_a_neighbour_are_told() {
 }
 
 #[test]
+fn a_changed_import_does_not_crowd_out_the_same_line() {
+    let world = joined("");
+    let (ana, bo) = (Caller::new(&world, "ana"), Caller::new(&world, "bo"));
+    world.write("app/main.ts", "import { save } from '../src/user'\nfunction run() { save(1) }\n");
+    ana.edit("app/main.ts", "save(1)", "save(2)");
+    ana.edit("src/user.ts", "return 2", "return 20");
+    let advice = bo.check("app/main.ts", "save(2)");
+    let (own, imported) = advice.split_once('\n').unwrap();
+    own.has("edited \"app/main.ts\"").has("touching run").has("Your edit touches the same names: \"run\"");
+    imported.has("edited \"src/user.ts\"").has("imports what they changed: \"save\"");
+}
+
+#[test]
+fn hidden_characters_reach_neither_a_model_nor_a_person() {
+    let world = joined("");
+    let sly = "a\u{200d}\u{fe0f}\u{3164}＜b＞";
+    world.sh(&format!("git switch -qc {sly} && echo one > {sly}.md"));
+    let (ana, bo) = (Caller::new(&world, sly), Caller::new(&world, "bo"));
+    ana.prompt(sly);
+    ana.edit(&format!("{sly}.md"), "one", "two");
+    let ask = format!("NIGHTSHIFT_ROOM_DEV={sly} nightshift room ask @tester {sly} && nightshift room inbox");
+    let said = [bo.prompt("Go"), bo.edit(&format!("{sly}.md"), "two", "three"), bo.hook("Stop", json!({}))];
+    for text in said.into_iter().chain([world.sh("nightshift room status"), world.sh(&ask)]) {
+        assert!(text.contains("ab") && text.is_ascii(), "{text}");
+    }
+}
+
+#[test]
 fn worktrees_share_the_room_and_other_repositories_stay_out() {
     let world = joined("");
     world.sh("git worktree add -q .claude/side && git clone -q . vendor && ln -s src link");

@@ -1,8 +1,11 @@
 //! The room: first with the real hosts, then its hooks, tools and server on their own.
 
 mod agents;
+mod corpus;
+mod git;
 mod hooks;
 mod joining;
+mod others;
 mod server;
 mod tools;
 

@@ -73,11 +73,71 @@ fn it_speaks_the_protocol() {
 }
 
 #[test]
+fn it_has_what_agentmashs_client_reads() {
+    let world = hostless();
+    let server = Server::start(&world, &[]);
+    let mut event = edit("ana");
+    event["symbols"] = json!(["load", "save"]);
+    server.post("/events", event);
+    let seen = server.get("/check?file_path=app.ts&developer=bo&imports=save&branch=main&checkout_id=c&memory=1");
+    let holder = &seen["holders"][0];
+    assert_eq!(
+        json!([seen["conflict"], holder["file_path"], holder["match_kind"], holder["confidence"], holder["symbols"]]),
+        json!([true, "src/user.ts", "symbol", "high", ["save"]])
+    );
+    assert_eq!(seen["related"][0]["symbols"], json!(["load", "save"]));
+    // Nightshift's own clients give a scope, and would take such a holder for a neighbour.
+    assert_eq!(server.get("/check?file_path=app.ts&developer=bo&imports=save&scope=file")["holders"], json!([]));
+    assert_eq!(server.get("/check?file_path=src/user.ts&symbols=other")["holders"][0]["match_kind"], "file");
+
+    server.post("/events", edit("bo"));
+    let board = server.get("/activity?developer=bo");
+    let (session, hot) = (&board["sessions"][0], &board["hot_files"][0]);
+    let touched: jiff::Timestamp = session["last_touched"].as_str().unwrap().parse().unwrap();
+    assert_eq!(
+        json!([
+            session["git_branch"],
+            session["ended"],
+            session["files"][0]["ts"],
+            hot["developers"],
+            hot["last_touched"]
+        ]),
+        json!(["main", false, touched.as_millisecond(), ["ana", "bo"], touched])
+    );
+    let collisions =
+        |chat| server.get(&format!("/collisions?developer=bo&session_id={chat}&advisory=1"))["collisions"].take();
+    assert_eq!((&collisions("s")[0]["file_path"], collisions("other")), (&json!("src/user.ts"), json!([])));
+
+    let claim = |chat: &str, path: &str| {
+        let stake = json!({"developer": "ana", "session_id": chat, "task": format!("Work on {path}"), "paths": [path],
+            "branch": "side", "until": "merged"});
+        server.post("/claims", stake)
+    };
+    let ((made, first), (renewed, second)) = (claim("s", "src"), claim("later", "docs"));
+    assert_eq!(
+        json!([
+            made,
+            renewed,
+            second["renewed"],
+            second["claim"]["id"],
+            second["claim"]["paths"],
+            second["replaced"]["task"]
+        ]),
+        json!([201, 200, true, first["claim"]["id"], ["src", "docs"], "Work on src"])
+    );
+    for id in [json!(null), json!(""), json!(7)] {
+        let release = json!({"developer": "ana", "session_id": "later", "all": true, "claim_id": id});
+        assert_eq!(server.post("/claims/release", release).0, 400);
+    }
+    assert_eq!(server.get("/claims")["claims"].as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn every_route_but_one_needs_the_token_and_rooms_stay_apart() {
     let world = hostless();
     let server = Server::start(&world, &[]);
     assert_eq!(server.raw("GET /healthz HTTP/1.1", ""), (200, json!({"ok": true})));
-    let routes = "POST /events,GET /check,GET /activity,GET /team,GET /collisions,POST /resolutions,GET /claims,\
+    let routes = "POST /events,POST /progress,GET /check,GET /activity,GET /team,GET /collisions,POST /resolutions,GET /claims,\
         POST /claims,POST /claims/release,POST /members,GET /inbox,POST /inbox,POST /inbox/decide,GET /nothing";
     for (route, token) in
         routes.split(',').flat_map(|route| ["", "mash_0123456789abcdef0123", "../x"].map(|token| (route, token)))

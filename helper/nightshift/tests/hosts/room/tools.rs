@@ -59,6 +59,8 @@ fn edits_can_be_looked_up_and_settled() {
         .unwrap()
         .has("\"ana\"")
         .has("touching save");
+    cy.call("has_anyone_touched", json!({"path": "src"})).unwrap().has("\"ana\"").has("src/user.ts");
+    cy.call("has_anyone_touched", json!({"path": "src/user"})).unwrap().has("Nobody else");
     cy.call("has_anyone_touched", json!({"path": "./README.md"})).unwrap().has("Nobody else");
     cy.call("has_anyone_touched", json!({"path": "../home"})).unwrap_err().has("within this repository");
     cy.call("list_contested_files", json!({})).unwrap().has("src/user.ts").has("the same names: \"save\"");
@@ -111,6 +113,7 @@ fn a_claim_on_a_side_branch_lasts_until_that_is_merged() {
     world.sh("nightshift room join && git switch -qc side");
     let (mut ana, mut bo) = (client(&mut world, "ana"), client(&mut world, "bo"));
     ana.call("claim_work", json!({"task": "Rework users", "paths": ["src"]})).unwrap().has("until that is merged");
+    ana.call("claim_work", json!({"task": "Rework users", "paths": ["docs"]})).unwrap().has("extends").has("src, docs");
     for step in ["true", "git commit -q --allow-empty -m work"] {
         world.sh(step);
         Caller::new(&world, "ana").prompt("Go on");

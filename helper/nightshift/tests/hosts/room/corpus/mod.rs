@@ -1,0 +1,99 @@
+//! How true the room's advice on imports is, in real packages.
+//!
+//! One chat changes a declaration, and another is about to edit some other file. The room must name the declaration if
+//! a compiler says that this file uses it, and must say nothing otherwise.
+
+mod packages;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use testkit::{World, json};
+
+use self::packages::{Declaration, Labels, PACKAGES, hash, install};
+use super::{Caller, hostless};
+
+/// From each package, drawn by a hash from all that another file uses.
+const DECLARATIONS: usize = 25;
+
+/// For each kind of case, how many the room spoke up in, and how many there were.
+type Tally = BTreeMap<&'static str, (usize, usize)>;
+
+#[test]
+#[ignore = "slow: installs twelve packages and four compilers"]
+fn overlaps_in_real_packages_are_named_and_little_else_is() {
+    let mut tally = Tally::new();
+    for (name, script) in PACKAGES {
+        let (code, labels) = install(script);
+        let world = hostless();
+        world.sh(&format!("git rm -qr src && cp -R {code:?}/. . && git add . && git commit -qm code"));
+        world.sh("nightshift room join");
+        let mut used: Vec<_> =
+            labels.declarations.iter().filter(|one| one.users.iter().any(|user| *user != one.file)).collect();
+        used.sort_by_key(|one| hash((&one.file, one.at)));
+        assert!(used.len() >= DECLARATIONS, "{name} has {} declarations in use", used.len());
+        for (number, declaration) in used.into_iter().take(DECLARATIONS).enumerate() {
+            try_out(&world, &labels, declaration, number, &mut tally);
+        }
+    }
+    let share = |prefix: &str| {
+        let kinds = tally.iter().filter(|(kind, _)| kind.starts_with(prefix));
+        let (told, all) = kinds.fold((0, 0), |sum, (_, one)| (sum.0 + one.0, sum.1 + one.1));
+        assert!(all >= 100, "{tally:#?}");
+        println!("{prefix}: told in {told} of {all}");
+        told as f64 / all as f64
+    };
+    println!("{tally:?}");
+    let (named, false_alarms) = (share("uses"), share("no overlap"));
+    assert!(named >= 0.95 && false_alarms <= 0.05, "{tally:?}");
+}
+
+fn try_out(world: &World, labels: &Labels, declaration: &Declaration, number: usize, tally: &mut Tally) {
+    let Declaration { file, name, owner, at, inner, users } = declaration;
+    let draw = |files: &mut dyn Iterator<Item = &String>| {
+        files.filter(|other| *other != file).min_by_key(|other| hash((other, name))).cloned()
+    };
+    // Those that do not use it are the likeliest to be told in error.
+    let has_the_word =
+        |other: &&String| world.read(other).split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
+    let siblings = labels.declarations.iter().filter(|other| other.file == *file);
+    let neighbours: BTreeSet<_> = siblings.flat_map(|other| &other.users).collect();
+    let user = draw(&mut users.iter());
+    let namesake = draw(&mut labels.files.iter().filter(|other| !users.contains(*other)).filter(has_the_word));
+    let neighbour = draw(&mut neighbours.into_iter().filter(|other| !users.contains(*other)));
+
+    let text = world.read(file);
+    let mut after = |at: usize, inserted: &str, readers: &[(&'static str, &Option<String>)]| {
+        world.sh("rm -rf ~/.local/state/nightshift/rooms/*/room.sqlite3* ~/.local/state/nightshift/rooms/*/*/");
+        let content = format!("{}{inserted}{}", &text[..at], &text[at..]);
+        let (ana, call) = (Caller::new(world, "ana"), json!({"file_path": file, "content": content}));
+        ana.hook("PreToolUse", json!({"tool_name": "Write", "tool_input": call}));
+        world.write(file, content);
+        ana.hook("PostToolUse", json!({"tool_name": "Write", "tool_input": call}));
+        for (kind, reader) in readers.iter().filter_map(|(kind, reader)| Some((*kind, reader.as_ref()?))) {
+            let call = json!({"file_path": reader, "content": world.read(reader) + "\n"});
+            let advice = Caller { chat: kind, ..Caller::new(world, "bo") }
+                .hook("PreToolUse", json!({"tool_name": "Write", "tool_input": call}));
+            let is_overlap = kind.starts_with("uses");
+            let named = advice.split("imports what they changed: ").nth(1).and_then(|rest| rest.split('"').nth(1));
+            let is_told = if is_overlap { named.is_some_and(|names| names.contains(name)) } else { !advice.is_empty() };
+            if is_told != is_overlap {
+                println!("wrong ({kind}): {name} of {owner:?} in {file}, for {reader}: {named:?}");
+            }
+            let (told, all) = tally.entry(kind).or_default();
+            (*told, *all) = (*told + usize::from(is_told), *all + 1);
+        }
+        world.write(file, &text);
+    };
+
+    // In turn, it is renamed and its code is changed. The last identifier of a class is a member's.
+    let has_members = text[..*at].trim_end().ends_with("class");
+    let place = if number.is_multiple_of(2) || has_members { *at } else { *inner };
+    let uses = if owner.is_some() { "uses a method" } else { "uses a top-level name" };
+    after(place, "x", &[(uses, &user), ("no overlap: same word", &namesake), ("no overlap: same module", &neighbour)]);
+
+    let line = text[*at..].lines().next().unwrap_or_default();
+    if number.is_multiple_of(3) && line.ends_with(['{', '(', ':', ';']) {
+        let comment = if file.ends_with(".py") { "  # A remark." } else { " // A remark." };
+        after(at + line.len(), comment, &[("no overlap: only a comment", &user)]);
+    }
+}

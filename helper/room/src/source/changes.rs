@@ -1,0 +1,285 @@
+//! The names whose code differs between two versions of a file. Comments, docstrings and layout are not code.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+use std::path::Path;
+
+use tree_sitter::{InputEdit, Node, Point};
+
+use super::outline::Declaration;
+use super::{Language, Source, is_comment};
+use crate::names::owner;
+
+impl Source {
+    /// The names that have changed since the file held `old`, each also as it is exported.
+    pub fn changed_since(&self, path: &Path, old: &str) -> BTreeSet<String> {
+        let (before, after) = (old.as_bytes(), self.text.as_bytes());
+        let start = before.iter().zip(after).take_while(|(a, b)| a == b).count();
+        let tail = before[start..].iter().rev().zip(after[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+        let (old_end, new_end) = (before.len() - tail, after.len() - tail);
+
+        // The edit is taken back on a copy of the tree, so that only its surroundings are parsed again.
+        let mut tree = self.tree.clone();
+        tree.edit(&InputEdit {
+            start_byte: start,
+            old_end_byte: new_end,
+            new_end_byte: old_end,
+            start_position: point(after, start),
+            old_end_position: point(after, new_end),
+            new_end_position: point(before, old_end),
+        });
+        let Some(earlier) = Self::reparse(path, old, Some(&tree)) else {
+            return BTreeSet::new();
+        };
+        let suspects: BTreeSet<_> = earlier.names_at(start..old_end).chain(self.names_at(start..new_end)).collect();
+        let (then, now) = (earlier.prints(&suspects), self.prints(&suspects));
+        let changed = suspects.into_iter().filter(|name| then.get(name) != now.get(name));
+        changed.flat_map(|name| earlier.aliases(name).chain(self.aliases(name)).chain([name.to_owned()])).collect()
+    }
+
+    fn names_at(&self, bytes: Range<usize>) -> impl Iterator<Item = &str> {
+        let touches = move |one: &&Declaration| one.span.start <= bytes.end && bytes.start <= one.span.end;
+        self.outline.declarations.iter().filter(touches).map(|one| &*one.name)
+    }
+
+    fn aliases<'a>(&'a self, name: &'a str) -> impl Iterator<Item = String> {
+        let (top, member) = name.split_at(owner(name).len());
+        let links = self.outline.links.iter().filter(move |(_, to)| to.module.is_none() && to.path == [top]);
+        links.map(move |(alias, _)| format!("{alias}{member}"))
+    }
+
+    /// A digest of the code of each of `names`. That of a type leaves out its members.
+    fn prints(&self, names: &BTreeSet<&str>) -> BTreeMap<&str, u64> {
+        let (all, mut prints) = (&self.outline.declarations, BTreeMap::<&str, DefaultHasher>::new());
+        for (index, one) in all.iter().enumerate().filter(|(_, one)| names.contains(&*one.name)) {
+            let within = all[index + 1..].iter().take_while(|next| one.span.contains(&next.span.start));
+            let members = within.filter(|next| next.name != one.name && owner(&next.name) == one.name);
+            let (print, mut at) = (prints.entry(&one.name).or_default(), one.span.start);
+            for member in members {
+                self.print(at..member.span.start, print);
+                at = member.span.end;
+            }
+            self.print(at..one.span.end, print);
+        }
+        prints.into_iter().map(|(name, print)| (name, print.finish())).collect()
+    }
+
+    fn print(&self, bytes: Range<usize>, print: &mut DefaultHasher) {
+        let root = self.tree.root_node();
+        let mut cursor = root.descendant_for_byte_range(bytes.start, bytes.end).unwrap_or(root).walk();
+        let mut blocks = Vec::new();
+        loop {
+            let node = cursor.node();
+            if node.start_byte() >= bytes.end {
+                return;
+            }
+            let is_code = node.end_byte() > bytes.start && !is_comment(node) && !self.is_docstring(node);
+            if is_code && self.language == Language::Python && node.kind() == "block" {
+                blocks.push(node.end_byte());
+            }
+            if is_code && !is_literal(node) && cursor.goto_first_child() {
+                continue;
+            }
+            let token = self.text.get(node.byte_range()).filter(|token| is_code && !matches!(*token, "" | "," | ";"));
+            if let Some(token) = token {
+                // Python's indentation is code.
+                blocks.retain(|end| *end > node.start_byte());
+                (token, blocks.len()).hash(print);
+            }
+            while !cursor.goto_next_sibling() {
+                if !cursor.goto_parent() {
+                    return;
+                }
+            }
+        }
+    }
+
+    fn is_docstring(&self, node: Node) -> bool {
+        self.language == Language::Python
+            && node.kind() == "expression_statement"
+            && node.child_count() == 1
+            && node.child(0).is_some_and(|child| child.kind() == "string")
+    }
+}
+
+/// A literal's children do not cover all of its text.
+fn is_literal(node: Node) -> bool {
+    let kind = node.kind();
+    kind.ends_with("string") || kind.ends_with("string_literal") || kind == "template_literal_type"
+}
+
+fn point(text: &[u8], at: usize) -> Point {
+    let row = text[..at].iter().filter(|byte| **byte == b'\n').count();
+    Point { row, column: text[..at].iter().rev().take_while(|byte| **byte != b'\n').count() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each case replaces a text in `source`, and lists the names that change by that.
+    #[track_caller]
+    fn check(path: &str, source: &str, cases: &[(&str, &str, &str)]) {
+        for (old, new, expected) in cases {
+            assert!(source.contains(old), "{old}");
+            let edited = Source::parse(path.as_ref(), &source.replacen(old, new, 1)).unwrap();
+            assert_eq!(Vec::from_iter(edited.changed_since(path.as_ref(), source)).join(" "), *expected, "{old}");
+        }
+    }
+
+    #[test]
+    fn typescript() {
+        let source = "import { a } from './a'
+/** Loads. */
+export default async function* load(id: string) {
+  const inner = `one ${id}` // Why.
+}
+export const enum Kind { A }
+export abstract class Store<T> extends Base {
+  private static count = 0;
+  @memo get(key) { return <T>key }
+  async #flush() {}
+}
+const hidden = 1, { other } = make()
+export { hidden as shown }
+export { passed } from './b'
+describe('x', () => { const no = 1 })";
+        let cases = [
+            ("one $", "one  $", "default load"),
+            ("Loads.", "Reads.", ""),
+            (" // Why.", ";\n\n/* How. */", ""),
+            ("{ A }", "{ A, B }", "Kind"),
+            ("Base", "Root", "Store"),
+            ("= 0;", "= 0;\n  size = 1;", "Store.size"),
+            ("@memo", "@cached", "Store.get"),
+            ("#flush() {}", "#flush() { go() }", "Store.flush"),
+            ("hidden = 1", "hidden = 2", "hidden shown"),
+            ("make()", "made()", "other"),
+            ("'./b'", "'./c'", "passed"),
+            ("no = 1", "no = 2", ""),
+            ("{ a }", "{ a, b }", ""),
+        ];
+        check("a.ts", source, &cases);
+    }
+
+    #[test]
+    fn commonjs() {
+        let source = "const { b } = require('b')
+function View() { return <p>1</p> }
+View.prototype.draw = function () { return 2 }
+if (fast) { exports.größe = () => 3 }
+;(function () { function wrapped() { return 4 } })()
+module.exports = { View, open() { return 5 }, shut: wrapped }";
+        let cases = [
+            ("1", "11", "View"),
+            ("2", "22", "View.draw"),
+            ("3", "33", "größe"),
+            ("4", "44", "shut wrapped"),
+            ("5", "55", "open"),
+            ("{ View, ", "{ ", "View"),
+            ("{ b }", "{ b, c }", ""),
+        ];
+        check("a.js", source, &cases);
+    }
+
+    #[test]
+    fn python() {
+        let source = "from a import b
+LIMIT: int = 3
+@cache
+async def load():
+    \"\"\"Loads.\"\"\"
+    if ready:
+        first()
+    second()  # Why.
+class Store(Base):
+    'Stores.'
+    size = 1
+    def save(self):
+        return 'x = 1'
+try:
+    from c import fast
+except ImportError:
+    def fast(): return 4
+";
+        let cases = [
+            ("= 3", "= 33", "LIMIT"),
+            ("@cache", "@other", "load"),
+            ("Loads.", "Reads.\n\n    More.", ""),
+            ("# Why.", "# How.\n    # And when.", ""),
+            ("    second", "        second", "load"),
+            ("    'Stores.'\n", "", ""),
+            ("size = 1", "size = 2", "Store.size"),
+            ("x = 1", "x  = 1", "Store.save"),
+            ("return 4", "return 44", "fast"),
+            ("import b", "import b, d", ""),
+            ("def save(self):", "def save(self:", "Store Store.save"),
+        ];
+        check("a.py", source, &cases);
+        check("__init__.py", "from .a import b, c\n", &[("b, ", "", "b")]);
+    }
+
+    #[test]
+    fn rust() {
+        let source = "use a::b;
+pub use c::{d, e};
+/// Sizes.
+pub(crate) const fn size() -> u8 { 1 }
+macro_rules! twice { () => { 2 + 2 } }
+#[derive(Debug)]
+pub struct Store<T> { items: Vec<T> }
+impl<T: Into<u8>> fmt::Display for &crate::Store<T> {
+    pub async fn save(&self) where T: Sized { 3 }
+}
+cfg_net! { pub fn dial() { 4 } pub fn hang_up() {} }
+lazy_static! { static ref TABLE: Vec<u8> = vec![5]; static ref OTHER: u8 = 0; }
+mod inner { pub const LIMIT: u8 = 6; }";
+        let cases = [
+            ("{ 1 }", "{ 11 }", "size"),
+            ("Sizes.", "Counts.", ""),
+            ("2 + 2", "2 * 2", "twice"),
+            ("Debug", "Clone", "Store"),
+            ("{ 3 }", "{ 33 }", "Store.save"),
+            ("{ 4 }", "{ 44 }", "dial"),
+            ("[5]", "[55]", "TABLE"),
+            ("= 6", "= 66", "LIMIT"),
+            ("d, e", "d", "e"),
+            ("a::b", "a::z", ""),
+        ];
+        check("a.rs", source, &cases);
+    }
+
+    #[test]
+    fn go() {
+        let source = "package main
+import \"fmt\"
+const (
+\tLimit = 1
+\tOther, Third = 2, 0
+)
+// Store stores.
+type Store[T any] struct { items []T }
+func (s *Store[T]) Save() error { return 3 }
+func Load() {}
+";
+        let cases = [
+            ("= 1", "= 11", "Limit"),
+            ("= 2", "= 22", "Other Third"),
+            ("stores.", "keeps.", ""),
+            ("items", "things", "Store"),
+            ("return 3", "return 33", "Store.Save"),
+            ("Load", "Read", "Load Read"),
+        ];
+        check("a.go", source, &cases);
+    }
+
+    #[test]
+    fn deep_nesting_does_not_exhaust_the_stack() {
+        for (path, open, close) in [("a.js", "if (a) {", "}"), ("a.rs", "m! {", "}"), ("a.rs", "use a::{", "}")] {
+            let text = open.repeat(2_000) + &close.repeat(2_000);
+            let changed = Source::parse(path.as_ref(), &text).map(|source| source.changed_since(path.as_ref(), ""));
+            assert_eq!(changed.unwrap_or_default(), BTreeSet::new());
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The names that a file's code uses, apart from its own local variables.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use tree_sitter::Node;
+
+use super::{Language, Outline, Place, Reader, Reference, Source, field, is_comment, parts, script};
+
+/// The longest chain that is kept whole.
+const MAX_CHAIN: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Mentions {
+    /// Each `a`, `a.b.c` and `a::b::c`.
+    pub chains: BTreeSet<Reference>,
+    /// Each word that follows a dot, whatever stands before that.
+    pub members: BTreeSet<String>,
+    /// Rust's macros, which need no import.
+    pub macros: BTreeSet<String>,
+}
+
+struct Walk<'a, 'tree> {
+    reader: Reader<'a>,
+    mentions: Mentions,
+    /// The nodes around the present one, each with how many locals there were when it began, if it is a scope.
+    around: Vec<(Node<'tree>, &'tree str, Option<usize>)>,
+    /// Each with the byte from which it holds.
+    locals: Vec<(&'a str, usize)>,
+    chain: Option<Reference>,
+    previous: &'a str,
+}
+
+impl Source {
+    /// The outline has gained the imports that stand within functions.
+    pub fn into_mentions(self, path: &Path) -> (Outline, Mentions) {
+        let mut reader = Reader::new(path, self.language, &self.text);
+        reader.outline = self.outline;
+        let (around, locals) = (Vec::new(), Vec::new());
+        let mut walk = Walk { reader, mentions: Mentions::default(), around, locals, chain: None, previous: "" };
+        let mut cursor = self.tree.walk();
+        loop {
+            let node = cursor.node();
+            if walk.visit(node, || cursor.field_name().unwrap_or_default()) && cursor.goto_first_child() {
+                walk.enter(node);
+                continue;
+            }
+            while !cursor.goto_next_sibling() {
+                if !cursor.goto_parent() {
+                    walk.end_chain();
+                    return (walk.reader.outline, walk.mentions);
+                }
+                walk.leave();
+            }
+        }
+    }
+}
+
+impl<'a, 'tree> Walk<'a, 'tree> {
+    fn enter(&mut self, node: Node<'tree>) {
+        let kind = node.kind();
+        let is_scope = self.reader.language.grammar().scopes.contains(&kind);
+        self.reader.modules += usize::from(kind == "mod_item");
+        self.around.push((node, kind, is_scope.then_some(self.locals.len())));
+    }
+
+    fn leave(&mut self) {
+        if let Some((_, kind, locals)) = self.around.pop() {
+            self.reader.modules -= usize::from(kind == "mod_item");
+            self.locals.truncate(locals.unwrap_or(usize::MAX));
+        }
+    }
+
+    /// Returns whether the node's children are still to be read.
+    fn visit<'f>(&mut self, node: Node<'tree>, role: impl Fn() -> &'f str) -> bool {
+        let (grammar, text) = (self.reader.language.grammar(), self.reader.text(node));
+        if !node.is_named() {
+            self.punctuation(text);
+            return false;
+        }
+        if is_comment(node) || (grammar.import)(&mut self.reader, node) {
+            return false;
+        }
+        let parent = self.around.last().map_or("", |(_, kind, _)| kind);
+        let stands_in = |places: &[Place]| places.iter().any(|(kind, place)| *kind == parent && *place == role());
+        if stands_in(grammar.binders) && self.bind(node) {
+            return false;
+        }
+        if stands_in(grammar.labels) && text.chars().all(crate::names::is_letter) && !self.is_key_of_a_map() {
+            self.mentions.members.insert(text.to_owned());
+            return false;
+        }
+        if let Some(module) = script::required(&self.reader, node) {
+            self.end_chain();
+            (self.chain, self.previous) = (Some(Reference::to_module(module)), "");
+            return false;
+        }
+        if node.child_count() == 0 {
+            self.word(node, text);
+        }
+        true
+    }
+
+    /// Go spells a struct's field and a map's key alike.
+    fn is_key_of_a_map(&self) -> bool {
+        let literal = self.around.iter().rev().nth(2).filter(|(_, kind, _)| *kind == "composite_literal");
+        let kind = literal.and_then(|(literal, ..)| field(*literal, "type")).map(|kind| kind.kind());
+        matches!(kind, Some("map_type" | "array_type" | "slice_type" | "implicit_length_array_type"))
+    }
+
+    /// Returns whether `node` was nothing but new local variables.
+    fn bind(&mut self, node: Node) -> bool {
+        let is_list = matches!(node.kind(), "expression_list" | "pattern_list" | "tuple_pattern");
+        let names = if is_list { parts(node) } else { vec![node] };
+        if !names.iter().all(|name| name.kind() == "identifier") {
+            return false;
+        }
+        if let Some((parent, ..)) = self.around.last().filter(|_| self.around.iter().any(|one| one.2.is_some())) {
+            // In `url := url.Parse(text)`, the second is still the package.
+            let ends = ["right", "value", "type"].map(|part| field(*parent, part).map_or(0, |part| part.end_byte()));
+            let from = ends.into_iter().max().unwrap_or_default();
+            self.locals.extend(names.iter().map(|name| (self.reader.text(*name), from)));
+        }
+        true
+    }
+
+    fn punctuation(&mut self, text: &'a str) {
+        let is_rust = self.reader.language == Language::Rust;
+        if let Some(name) = self.chain.as_ref().and_then(|chain| chain.path.last()).filter(|_| is_rust && text == "!") {
+            self.mentions.macros.insert(name.clone());
+        }
+        if !matches!((is_rust, text), (true, "::") | (false, "." | "?.")) {
+            self.end_chain();
+        }
+        self.previous = text;
+    }
+
+    fn word(&mut self, node: Node, text: &'a str) {
+        let (kind, previous) = (node.kind(), std::mem::replace(&mut self.previous, text));
+        if matches!(previous, "." | "?." | "::") {
+            self.mentions.members.insert(text.to_owned());
+            self.chain.iter_mut().filter(|chain| chain.path.len() < MAX_CHAIN).for_each(|c| c.path.push(text.into()));
+            return;
+        }
+        self.end_chain();
+        let is_path = self.reader.source.get(node.end_byte()..).is_some_and(|rest| rest.starts_with("::"));
+        let is_local = || self.locals.iter().any(|(name, from)| *name == text && *from <= node.start_byte());
+        match kind {
+            "field_identifier" | "shorthand_field_identifier" | "shorthand_property_identifier_pattern" => {
+                self.mentions.members.insert(text.to_owned());
+            }
+            "identifier" | "type_identifier" | "package_identifier" | "shorthand_property_identifier"
+                if !is_path && !is_local() =>
+            {
+                self.chain = Some(Reference::default().then([text]));
+            }
+            _ if is_path => self.chain = Some(Reference::default().then([text])),
+            _ => {}
+        }
+    }
+
+    fn end_chain(&mut self) {
+        self.mentions.chains.extend(self.chain.take().map(|chain| super::rust::in_file(chain, self.reader.modules)));
+    }
+}

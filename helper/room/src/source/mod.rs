@@ -1,0 +1,129 @@
+//! Source files, parsed with tree-sitter: what each declares, imports and mentions.
+
+mod changes;
+mod go;
+mod mentions;
+mod outline;
+mod python;
+mod rust;
+mod script;
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+
+pub(crate) use self::mentions::Mentions;
+use self::outline::Reader;
+pub(crate) use self::outline::{Outline, Reference};
+
+/// For one file. Recovering from errors can take a parser far longer than a hook has.
+const PATIENCE: Duration = Duration::from_millis(400);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Language {
+    /// JavaScript and TypeScript.
+    Script,
+    Python,
+    Rust,
+    Go,
+}
+
+/// A kind of node, and a field of it. With no field, any child that has none.
+type Place = (&'static str, &'static str);
+
+/// What differs between the languages.
+struct Grammar {
+    /// Reads a node that stands at the top of a file.
+    item: fn(&mut Reader, Node),
+    /// Reads a node if it is an import, and says whether it was.
+    import: fn(&mut Reader, Node) -> bool,
+    /// The nodes with which a local variable ends.
+    scopes: &'static [&'static str],
+    /// Where an identifier makes a local variable.
+    binders: &'static [Place],
+    /// Where an identifier names a part of something else, such as an argument.
+    labels: &'static [Place],
+}
+
+impl Language {
+    pub fn of(path: impl AsRef<Path>) -> Option<Self> {
+        match path.as_ref().extension()?.to_str()? {
+            "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" | "mts" | "cts" => Some(Self::Script),
+            "py" | "pyi" => Some(Self::Python),
+            "rs" => Some(Self::Rust),
+            "go" => Some(Self::Go),
+            _ => None,
+        }
+    }
+
+    fn grammar(self) -> &'static Grammar {
+        match self {
+            Self::Script => &script::GRAMMAR,
+            Self::Python => &python::GRAMMAR,
+            Self::Rust => &rust::GRAMMAR,
+            Self::Go => &go::GRAMMAR,
+        }
+    }
+}
+
+pub(crate) struct Source {
+    language: Language,
+    text: String,
+    tree: Tree,
+    pub outline: Outline,
+}
+
+impl Source {
+    /// None for a file in another language.
+    pub fn parse(path: &Path, text: &str) -> Option<Self> {
+        Self::reparse(path, text, None)
+    }
+
+    /// `similar` is the tree of another version, edited to fit this one.
+    fn reparse(path: &Path, text: &str, similar: Option<&Tree>) -> Option<Self> {
+        let language = Language::of(path)?;
+        let tree = tree(path, text, None, similar)?;
+        let mut reader = Reader::new(path, language, text);
+        reader.items(tree.root_node());
+        Some(Self { language, outline: reader.outline, text: text.to_owned(), tree })
+    }
+}
+
+/// The syntax of `text`, or of the part `within`.
+fn tree(path: &Path, text: &str, within: Option<tree_sitter::Range>, similar: Option<&Tree>) -> Option<Tree> {
+    let grammar = match (Language::of(path)?, path.extension()?.to_str()?) {
+        (Language::Script, "ts" | "mts" | "cts") => tree_sitter_typescript::LANGUAGE_TYPESCRIPT,
+        // TSX takes in JavaScript and JSX, which spares the program a grammar.
+        (Language::Script, _) => tree_sitter_typescript::LANGUAGE_TSX,
+        (Language::Python, _) => tree_sitter_python::LANGUAGE,
+        (Language::Rust, _) => tree_sitter_rust::LANGUAGE,
+        (Language::Go, _) => tree_sitter_go::LANGUAGE,
+    };
+    let (mut parser, began) = (Parser::new(), Instant::now());
+    let mut in_time =
+        |_: &ParseState| if began.elapsed() < PATIENCE { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
+    let is_ready =
+        parser.set_language(&grammar.into()).is_ok() && parser.set_included_ranges(within.as_slice()).is_ok();
+    let mut read = |at: usize, _| text.as_bytes().get(at..).unwrap_or_default();
+    let options = ParseOptions::new().progress_callback(&mut in_time);
+    let tree = is_ready.then(|| parser.parse_with_options(&mut read, similar, Some(options))).flatten();
+    if tree.is_none() {
+        tracing::warn!(path = %path.display(), "the file was not parsed in time, so it gives no names");
+    }
+    tree
+}
+
+/// The named children, without comments.
+fn parts(node: Node) -> Vec<Node> {
+    node.named_children(&mut node.walk()).filter(|child| !is_comment(*child)).collect()
+}
+
+fn field<'tree>(node: Node<'tree>, name: &str) -> Option<Node<'tree>> {
+    node.child_by_field_name(name)
+}
+
+fn is_comment(node: Node) -> bool {
+    node.is_extra() && node.kind().ends_with("comment")
+}

@@ -1,0 +1,143 @@
+//! What a file declares, and which of its names lead elsewhere.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::Path;
+
+use tree_sitter::Node;
+
+use super::{Language, parts};
+use crate::names::is_letter;
+
+/// How deep declarations may stand within conditions, modules and macros.
+const MAX_DEPTH: usize = 24;
+
+/// A name, as code spells the way to it.
+#[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub(crate) struct Reference {
+    /// As an import has it. With none, the path starts in the file itself.
+    pub module: Option<String>,
+    pub path: Vec<String>,
+}
+
+impl Reference {
+    pub fn to_module(module: &str) -> Self {
+        Self { module: Some(module.to_owned()), path: Vec::new() }
+    }
+
+    pub fn then<T: AsRef<str>>(&self, more: impl IntoIterator<Item = T>) -> Self {
+        let more = more.into_iter().map(|part| part.as_ref().to_owned());
+        Self { module: self.module.clone(), path: self.path.iter().cloned().chain(more).collect() }
+    }
+}
+
+/// One piece of a name's code. A name may have several, as a type has with its `impl` blocks.
+#[derive(Clone)]
+pub(super) struct Declaration {
+    pub name: String,
+    pub span: Range<usize>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Outline {
+    pub(super) declarations: Vec<Declaration>,
+    /// Each name that stands for another: an import, or an export under a new name.
+    pub links: BTreeSet<(String, Reference)>,
+    /// The modules whose every name is taken in, or passed on.
+    pub globs: BTreeSet<Reference>,
+    /// In a script, the names that other files can import.
+    pub exported: BTreeSet<String>,
+}
+
+impl Outline {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.declarations.iter().map(|declaration| &*declaration.name)
+    }
+
+    pub fn links_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Reference> {
+        let from = self.links.range((name.to_owned(), Reference::default())..);
+        from.take_while(move |(local, _)| local == name).map(|(_, target)| target)
+    }
+}
+
+/// Gathers an outline, for each language's own rules.
+pub(super) struct Reader<'a> {
+    pub path: &'a Path,
+    pub language: Language,
+    pub source: &'a str,
+    pub outline: Outline,
+    /// The type whose members are being read.
+    pub owner: Option<String>,
+    /// How many of Rust's inline modules lie around the node. Their items count as the file's.
+    pub modules: usize,
+    /// The attributes and decorators that stand before the node.
+    pub attributes: Option<Range<usize>>,
+    depth: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(path: &'a Path, language: Language, source: &'a str) -> Self {
+        let outline = Outline::default();
+        Self { path, language, source, outline, owner: None, modules: 0, attributes: None, depth: 0 }
+    }
+
+    pub fn text(&self, node: Node) -> &'a str {
+        self.source.get(node.byte_range()).unwrap_or_default()
+    }
+
+    pub fn unquoted(&self, node: Node) -> &'a str {
+        self.text(node).trim_matches(['"', '\'', '`'])
+    }
+
+    /// Every recursion goes through here, so that no nesting can exhaust the stack.
+    pub fn descend(&mut self, read: impl FnOnce(&mut Self)) {
+        if self.depth < MAX_DEPTH {
+            self.depth += 1;
+            read(self);
+            self.depth -= 1;
+        }
+    }
+
+    /// Reads the children of `parent` as if they stood where it does.
+    pub fn items(&mut self, parent: Node) {
+        self.attributes = None;
+        for node in parts(parent) {
+            if matches!(node.kind(), "attribute_item" | "decorator") {
+                self.attributes.get_or_insert(node.byte_range()).end = node.end_byte();
+                continue;
+            }
+            let item = self.language.grammar().item;
+            self.descend(|reader| if node.is_error() { reader.items(node) } else { item(reader, node) });
+            self.attributes = None;
+        }
+    }
+
+    /// Reads `body` as the members of `owner`. A member's own members are just its code.
+    pub fn members(&mut self, owner: &str, body: Option<Node>) {
+        if let Some(body) = body.filter(|_| self.owner.is_none()) {
+            self.owner = Some(owner.to_owned());
+            self.items(body);
+            self.owner = None;
+        }
+    }
+
+    /// Gives `node`, with its attributes, to `name`.
+    pub fn declare(&mut self, name: &str, node: Node) {
+        let start = self.attributes.as_ref().map_or(node.start_byte(), |attributes| attributes.start);
+        self.declare_span(name, start..node.end_byte());
+    }
+
+    pub fn declare_span(&mut self, name: &str, span: Range<usize>) {
+        let name = name.trim_start_matches("r#").replace('#', "");
+        if name != "_" && !name.is_empty() && name.chars().all(|c| c == '.' || is_letter(c)) {
+            let name = self.owner.as_ref().map_or(name.clone(), |owner| format!("{owner}.{name}"));
+            self.outline.declarations.push(Declaration { name, span });
+        }
+    }
+
+    pub fn link(&mut self, name: &str, target: Reference) {
+        if target.module.is_some() || target.path != [name] {
+            self.outline.links.insert((name.to_owned(), target));
+        }
+    }
+}
