@@ -3,6 +3,9 @@
 /// What a JavaScript module exports as a whole.
 pub(crate) const DEFAULT: &str = "default";
 
+/// In a check, stands for every name.
+pub(crate) const ANY: &str = "*";
+
 pub(crate) fn is_letter(c: char) -> bool {
     c.is_alphanumeric() || matches!(c, '_' | '$')
 }
@@ -10,6 +13,12 @@ pub(crate) fn is_letter(c: char) -> bool {
 /// The top-level part of a name, which is what other files import.
 pub(crate) fn owner(name: &str) -> &str {
     name.split('.').next().unwrap_or(name)
+}
+
+/// What a check may ask for to find `name`: its owner, and for a member also `.member`.
+pub(crate) fn keys(name: &str) -> impl Iterator<Item = &str> {
+    let (owner, member) = name.split_at(owner(name).len());
+    [owner, member].into_iter().filter(|key| !key.is_empty())
 }
 
 /// Those of `theirs` that meet one of `ours`. A type meets its members, and two members do not meet.

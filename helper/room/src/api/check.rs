@@ -25,7 +25,7 @@ pub struct Check {
     pub minutes: Option<u32>,
     /// The names that the edit touches, between commas.
     pub symbols: String,
-    /// The names that the file imports, between commas.
+    /// The names that the file imports, between commas. `.save` is that member of any type, and `*` is every name.
     pub imports: String,
     /// With `dir`, the other files of the folder count too, and with `tree`, all under the path. With none, as from
     /// agentmash's client, `holders` takes in `related`.
@@ -242,7 +242,10 @@ impl Call for Check {
         let (symbols, imports) = (items(&self.symbols), items(&self.imports));
         let by_name = "events WHERE file != ?5 AND id IN \
             (SELECT event FROM names WHERE name IN (SELECT value FROM json_each(?1)) AND names.at >= ?2)";
-        let related = find(by_name, &body(&imports))?;
+        let related = match imports.iter().any(|name| name == names::ANY) {
+            true => find("events WHERE file != ?5 AND id IN (SELECT event FROM names WHERE names.at >= ?2)", "")?,
+            false => find(by_name, &body(&imports))?,
+        };
         if self.scope.is_empty() {
             let imported = related.iter().map(|holder| holder.clone().matched(&file, &imports));
             holders = holders.into_iter().map(|holder| holder.matched(&file, &symbols)).chain(imported).collect();

@@ -90,8 +90,8 @@ impl Call for Event {
             params![at, now, developer, session_id, is_commit, file, file.map(folder), body(&self)],
         )?;
         let id = room.db.last_insert_rowid();
-        for name in self.names().filter(|_| file.is_some()) {
-            room.execute("REPLACE INTO names VALUES (?, ?, ?)", params![crate::names::owner(name), at, id])?;
+        for name in self.names().filter(|_| file.is_some()).flat_map(crate::names::keys) {
+            room.execute("REPLACE INTO names VALUES (?, ?, ?)", params![name, at, id])?;
         }
         if self.event_type == "session_end" {
             Release { developer: self.developer, session_id: self.session_id, ..Release::default() }.answer(room)?;

@@ -28,6 +28,9 @@ use crate::text::{line, visible};
 
 pub const KEPT_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
 
+/// How many items of a list in a query are read.
+pub(crate) const MAX_ITEMS: usize = 500;
+
 pub trait Call: Serialize + DeserializeOwned + Send + 'static {
     const PATH: &str;
     /// A POST has its fields in a JSON body, and a GET in its query.
@@ -134,5 +137,5 @@ fn is_symbol(text: &str) -> bool {
 
 /// A list as a query spells it.
 fn items(list: &str) -> Vec<String> {
-    list.split(',').filter(|item| !item.is_empty()).take(500).map(str::to_owned).collect()
+    list.split(',').filter(|item| !item.is_empty()).take(MAX_ITEMS).map(str::to_owned).collect()
 }

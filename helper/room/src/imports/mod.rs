@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 
 use self::modules::Modules;
 use self::trail::{Follower, Trail};
-use crate::api::Holder;
-use crate::names::{DEFAULT, owner};
+use crate::api::{Holder, MAX_ITEMS};
+use crate::names::{ANY, DEFAULT, owner};
 use crate::source::{Language, Mentions, Outline, Reference, Source};
 
 /// How much of a request's address the names may fill.
@@ -64,17 +64,20 @@ impl Imports {
         Follower::new(modules, language, &self.path, self.outline.clone(), is_hasty)
     }
 
-    /// The names to ask the room about, between commas.
+    /// The names to ask the room about, between commas. If they are too many, the first stands for all.
     pub fn list(&self) -> String {
         let is_script = Language::of(&self.path) == Some(Language::Script) && !self.references.is_empty();
         let named = self.references.iter().flat_map(|(_, names)| names).chain(&self.mentions.macros);
-        let all = is_script.then_some(DEFAULT).into_iter().chain(named.map(String::as_str));
+        let members: Vec<_> = self.mentions.members.iter().map(|member| format!(".{member}")).collect();
+        let all = is_script.then_some(DEFAULT).into_iter().chain(named.chain(&members).map(String::as_str));
         let (mut seen, mut length) = (BTreeSet::new(), 0);
-        let fits = |name: &&str| {
+        let mut names: Vec<_> = all.filter(|name| seen.insert(*name)).collect();
+        let fits = |name: &&&str| {
             length += if name.is_ascii() { name.len() } else { 3 * name.len() } + 3;
             length < MAX_LIST
         };
-        all.filter(|name| seen.insert(*name)).take_while(fits).collect::<Vec<_>>().join(",")
+        names.truncate(names.iter().take(MAX_ITEMS - 1).take_while(fits).count());
+        Vec::from_iter((names.len() < seen.len()).then_some(ANY).into_iter().chain(names)).join(",")
     }
 
     /// Leaves each of `holders`, which have edited other files, with the names that this file takes from there.
@@ -98,8 +101,10 @@ impl Imports {
             return BTreeSet::new();
         }
         let (owners, mut trail) = (BTreeSet::from_iter(changed.iter().map(|name| owner(name))), Trail::new());
+        let is_called = |name: &String| name.split_once('.').is_some_and(|own| self.mentions.members.contains(own.1));
+        let needs_all = owners.contains(DEFAULT) || changed.iter().any(is_called);
         for (reference, names) in &self.references {
-            if owners.contains(DEFAULT) || names.iter().any(|name| owners.contains(&**name)) {
+            if needs_all || names.iter().any(|name| owners.contains(&**name)) {
                 follower.follow(&self.path, reference, &mut trail);
             }
         }
@@ -118,16 +123,43 @@ impl Imports {
                 // Rust lets a type's members stand in another file.
                 let mut homes = Trail::from([(follower.home(file), owner.to_owned())]);
                 follower.follow(file, &Reference::default().then([owner]), &mut homes);
-                self.uses(member) && homes.iter().any(|home| home.1 == owner && trail.contains(home))
+                match homes.iter().any(|home| home.1 == owner && trail.contains(home)) {
+                    true => self.uses(owner, member),
+                    false => self.mentions.members.contains(member) && self.is_handed(follower, owner, &trail),
+                }
             }
         };
         changed.iter().filter(is_taken).cloned().collect()
     }
 
     /// Whether the file may call or override `member`. A constructor or an operator is called without its name.
-    fn uses(&self, member: &str) -> bool {
-        let is_overridden = || self.outline.names().any(|own| own.split_once('.').is_some_and(|own| own.1 == member));
-        member == "constructor" || member.starts_with("__") || self.mentions.members.contains(member) || is_overridden()
+    fn uses(&self, owner: &str, member: &str) -> bool {
+        let has_own = |of: Option<&str>| {
+            let mut members = self.outline.names().filter_map(|own| own.split_once('.'));
+            members.any(|own| of.map_or(own.1 == member, |owner| own.0 == owner))
+        };
+        let is_the_owner = |name: &String| {
+            let is_alias = self.outline.links_of(name).any(|to| to.path.last().is_some_and(|last| last == owner));
+            name == owner || is_alias || (name == "Self" && has_own(Some(owner)))
+        };
+        let mut steps = self.mentions.chains.iter().flat_map(|chain| chain.path.windows(2));
+        member == "constructor"
+            || member.starts_with("__")
+            || self.mentions.members.contains(member)
+            || (self.outline.bases.contains(owner) && has_own(None))
+            || steps.any(|step| step[1] == member && is_the_owner(&step[0]))
+    }
+
+    /// Whether the file may hold an `owner` without naming that type: something that it does use has the type in its
+    /// code. This stands in for type inference.
+    fn is_handed(&self, follower: &mut Follower, owner: &str, trail: &Trail) -> bool {
+        let homes = BTreeSet::from_iter(trail.iter().map(|(home, _)| home));
+        homes.into_iter().any(|home| {
+            follower.names_with(home, owner).into_iter().any(|name| match name.split_once('.') {
+                Some((other, member)) => other != owner && self.mentions.members.contains(member),
+                None => trail.contains(&(home.clone(), name)),
+            })
+        })
     }
 }
 

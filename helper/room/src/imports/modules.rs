@@ -23,6 +23,12 @@ impl Modules<'_> {
         store::read_text(&self.root.join(file)).ok()
     }
 
+    /// The files of a Go package.
+    pub fn files(&self, package: &Path) -> Vec<PathBuf> {
+        let all = self.root.join(package).read_dir().into_iter().flatten().flatten();
+        all.map(|file| package.join(file.file_name())).filter(|file| Language::of(file) == Some(Language::Go)).collect()
+    }
+
     fn first(&self, files: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
         files.into_iter().find(|file| file == self.edited || self.root.join(file).is_file())
     }

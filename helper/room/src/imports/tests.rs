@@ -11,7 +11,9 @@ fn check(files: &[(&str, &str)], reader: &str, cases: &[(&str, &str)]) {
         for change in changes.split(' ') {
             let (file, names) = change.trim_start_matches('!').split_once(':').unwrap();
             let symbols: BTreeSet<_> = names.split(',').map(str::to_owned).collect();
-            let is_asked = imports.list().split(',').any(|asked| symbols.iter().any(|name| owner(name) == asked));
+            let is_asked = imports.list().split(',').any(|asked| {
+                asked == ANY || symbols.iter().flat_map(|name| crate::names::keys(name)).any(|key| key == asked)
+            });
             let taken = imports.narrow(&[Holder { file_path: file.into(), symbols, ..Holder::default() }]);
             assert_eq!(is_asked && !taken.is_empty(), !change.starts_with('!'), "{change} in: {text}");
         }
@@ -24,7 +26,7 @@ fn es_modules() {
         ("src/models/index.ts", "export * from './user'\nexport * from './role'\nexport { wipe as reset } from './db'"),
         ("src/models/user.ts", "export class User { save() {} }\nfunction grant() {}\nexport default function f() {}"),
         ("src/models/role.ts", "export function grant() {}\nexport * from './index'"),
-        ("src/models/db.ts", "export function wipe() {}"),
+        ("src/models/db.ts", "export function wipe() {}\nexport const find = (): User => users[0]"),
         ("src/old/user.ts", "export class User {}"),
         ("tsconfig.json", "{ // Shared.\n\"extends\": \"./base\" }"),
         ("base.json", r#"{"compilerOptions": {"paths": {"@/*": ["src/*"]}}}"#),
@@ -41,6 +43,9 @@ fn es_modules() {
         ("import g from './models/user'", "src/models/user.ts:default,f !src/old/user.ts:default"),
         ("import { User } from '@/models/user'\nx.save()", "src/models/user.ts:User.save"),
         ("import { User } from './models'\n// x.save()", "!src/models/user.ts:User.save"),
+        ("import { find } from './models/db'\nfind().save()", "src/models/user.ts:User.save"),
+        ("import { wipe } from './models/db'\nform.save()", "!src/models/user.ts:User.save"),
+        ("import { User } from './models'\nclass A extends User { save() {} }", "src/models/user.ts:User.save"),
         ("import { tool } from '@us/kit'", "kit/src/index.ts:tool"),
         ("import { User } from 'firebase'", "!src/models/user.ts:User"),
         ("async function f() { const { wipe } = await import('./models/db') }", "src/models/db.ts:wipe"),
@@ -103,6 +108,7 @@ fn rust() {
         ("fn f() { assert!(super::db::open()) }", "x/src/db.rs:open"),
         ("use crate::db::*;\nfn f(db: Db) { db.save() }", "x/src/db/write.rs:Db.save !x/src/db.rs:open"),
         ("mod tests { use super::*; fn f() { open() } }", "!x/src/db.rs:open"),
+        ("use crate::db::Db;\nfn f() { Db::open(); Vec::new() }", "x/src/db.rs:Db.open !x/src/db.rs:Db.new"),
         ("fn f() { twice!() }", "x/src/macros.rs:twice !y/src/macros.rs:twice"),
     ];
     check(&files, "x/src/a.rs", &cases);
@@ -111,9 +117,11 @@ fn rust() {
 
 #[test]
 fn go() {
+    let many: String = (0..1_000).map(|number| format!("name{number}, ")).collect();
     let imports = "package app\nimport (\n\"fmt\"\n\"x.io/app/store\"\n)\n";
     let cases = [
         ("package app\nvar _ = load()", "b.go:load !store/b.go:load !b_test.go:load"),
+        (&format!("package app\nvar _ = []int{{ {many} }}"), "b.go:name999 !b.go:name1000"),
         ("package app\nfunc f() { load := 1; use(T{load: load}) }", "!b.go:load"),
         ("package app\nfunc load() {}\nvar _ = load()", "!a_windows.go:load"),
         (&format!("{imports}func f() {{ store := store.Load() }}"), "store/disk.go:Load !other/store/disk.go:Load"),

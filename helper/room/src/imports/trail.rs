@@ -25,7 +25,7 @@ pub(super) struct Follower<'a> {
     language: Language,
     /// Whether only those files are parsed that may give the name in question to something else.
     is_hasty: bool,
-    texts: HashMap<PathBuf, Option<String>>,
+    texts: HashMap<PathBuf, Option<Rc<str>>>,
     outlines: HashMap<PathBuf, Option<Rc<Outline>>>,
     located: HashMap<(PathBuf, String), Option<PathBuf>>,
     library: OnceCell<Option<(String, PathBuf)>>,
@@ -38,7 +38,8 @@ impl<'a> Follower<'a> {
     /// `outline` is that of `file` as it is about to be.
     pub fn new(modules: Modules<'a>, language: Language, file: &Path, outline: Outline, is_hasty: bool) -> Self {
         let outlines = HashMap::from([(file.to_owned(), Some(Rc::new(outline)))]);
-        let (texts, located, library) = Default::default();
+        let texts = HashMap::from([(file.to_owned(), None)]);
+        let (located, library) = Default::default();
         Self { modules, language, is_hasty, texts, outlines, located, library, open: Vec::new(), began: Instant::now() }
     }
 
@@ -137,16 +138,35 @@ impl<'a> Follower<'a> {
         }
     }
 
+    /// The declarations at `home` whose code has `word`.
+    pub fn names_with(&mut self, home: &Path, word: &str) -> Vec<String> {
+        let files = if self.language == Language::Go { self.modules.files(home) } else { vec![home.to_owned()] };
+        let mut names = Vec::new();
+        for file in files {
+            if self.began.elapsed() < PATIENCE
+                && self.text(&file).is_some_and(|text| text.contains(word))
+                && let (Some(outline), Some(text)) = (self.outline(&file, word), self.text(&file))
+            {
+                names.extend(outline.names_with(word, &text).map(str::to_owned));
+            }
+        }
+        names
+    }
+
+    fn text(&mut self, file: &Path) -> Option<Rc<str>> {
+        self.texts.entry(file.to_owned()).or_insert_with(|| self.modules.read(file).map(Rc::from)).clone()
+    }
+
     fn outline(&mut self, file: &Path, name: &str) -> Option<Rc<Outline>> {
         if let Some(known) = self.outlines.get(file) {
             return known.clone();
         }
-        let text = self.texts.entry(file.to_owned()).or_insert_with(|| self.modules.read(file)).as_ref()?;
+        let text = self.text(file)?;
         let renames = || [format!(" as {name}"), format!("{name}: require"), format!("{name} = require")];
         if self.is_hasty && !renames().iter().any(|sign| text.contains(sign)) {
             return None;
         }
-        let outline = Source::parse(file, text).map(|source| Rc::new(source.outline));
+        let outline = Source::parse(file, &text).map(|source| Rc::new(source.outline));
         self.outlines.entry(file.to_owned()).or_insert(outline).clone()
     }
 }

@@ -33,6 +33,7 @@ pub(super) static GRAMMAR: Grammar = Grammar {
         ("type_switch_statement", "alias"),
     ],
     labels: &[("keyed_element", "key")],
+    titles: &[("method_declaration", "name"), ("field_declaration", "name")],
 };
 
 fn item(reader: &mut Reader, node: Node) {

@@ -83,7 +83,7 @@ impl<'a, 'tree> Walk<'a, 'tree> {
         }
         let parent = self.around.last().map_or("", |(_, kind, _)| kind);
         let stands_in = |places: &[Place]| places.iter().any(|(kind, place)| *kind == parent && *place == role());
-        if stands_in(grammar.binders) && self.bind(node) {
+        if stands_in(grammar.titles) || (stands_in(grammar.binders) && self.bind(node)) {
             return false;
         }
         if stands_in(grammar.labels) && text.chars().all(crate::names::is_letter) && !self.is_key_of_a_map() {
@@ -138,7 +138,10 @@ impl<'a, 'tree> Walk<'a, 'tree> {
     fn word(&mut self, node: Node, text: &'a str) {
         let (kind, previous) = (node.kind(), std::mem::replace(&mut self.previous, text));
         if matches!(previous, "." | "?." | "::") {
-            self.mentions.members.insert(text.to_owned());
+            // The chain says whose member `Type::member` is.
+            if previous != "::" || self.chain.is_none() {
+                self.mentions.members.insert(text.to_owned());
+            }
             self.chain.iter_mut().filter(|chain| chain.path.len() < MAX_CHAIN).for_each(|c| c.path.push(text.into()));
             return;
         }

@@ -45,6 +45,8 @@ struct Grammar {
     binders: &'static [Place],
     /// Where an identifier names a part of something else, such as an argument.
     labels: &'static [Place],
+    /// Where an identifier only gives a member its name.
+    titles: &'static [Place],
 }
 
 impl Language {

@@ -47,11 +47,22 @@ pub(crate) struct Outline {
     pub globs: BTreeSet<Reference>,
     /// In a script, the names that other files can import.
     pub exported: BTreeSet<String>,
+    /// The classes that its own extend, and the traits that it implements.
+    pub bases: BTreeSet<String>,
 }
 
 impl Outline {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.declarations.iter().map(|declaration| &*declaration.name)
+    }
+
+    /// The names whose code has `word`. `text` is the file's.
+    pub fn names_with<'a>(&'a self, word: &'a str, text: &'a str) -> impl Iterator<Item = &'a str> {
+        let has_word = move |code: &str| code.split(|c| !is_letter(c)).any(|other| other == word);
+        self.declarations
+            .iter()
+            .filter(move |one| text.get(one.span.clone()).is_some_and(has_word))
+            .map(|one| &*one.name)
     }
 
     pub fn links_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Reference> {
@@ -133,6 +144,11 @@ impl<'a> Reader<'a> {
             let name = self.owner.as_ref().map_or(name.clone(), |owner| format!("{owner}.{name}"));
             self.outline.declarations.push(Declaration { name, span });
         }
+    }
+
+    pub fn extends(&mut self, bases: Option<Node>) {
+        let words = bases.map_or("", |bases| self.text(bases)).split(|c| !is_letter(c));
+        self.outline.bases.extend(words.map(str::to_owned));
     }
 
     pub fn link(&mut self, name: &str, target: Reference) {

@@ -17,7 +17,8 @@ pub(super) static GRAMMAR: Grammar = Grammar {
         ("assignment", "left"),
         ("for_statement", "left"),
     ],
-    labels: &[("keyword_argument", "name"), ("function_definition", "name")],
+    labels: &[("keyword_argument", "name")],
+    titles: &[("function_definition", "name")],
 };
 
 fn item(reader: &mut Reader, node: Node) {
@@ -26,6 +27,7 @@ fn item(reader: &mut Reader, node: Node) {
             let definition = field(node, "definition").unwrap_or(node);
             let name = field(definition, "name").map(|name| reader.text(name)).unwrap_or_default();
             reader.declare(name, node);
+            reader.extends(field(definition, "superclasses"));
             reader.members(name, field(definition, "body").filter(|_| definition.kind() == "class_definition"));
         }
         "assignment" | "augmented_assignment" | "type_alias_statement" => {

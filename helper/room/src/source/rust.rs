@@ -10,7 +10,8 @@ pub(super) static GRAMMAR: Grammar = Grammar {
     import,
     scopes: &["function_item", "block", "closure_expression"],
     binders: &[("parameter", "pattern"), ("let_declaration", "pattern"), ("closure_parameters", "")],
-    labels: &[("function_item", "name"), ("function_signature_item", "name"), ("enum_variant", "name")],
+    labels: &[],
+    titles: &[("function_item", "name"), ("function_signature_item", "name"), ("enum_variant", "name")],
 };
 
 fn item(reader: &mut Reader, node: Node) {
@@ -32,6 +33,7 @@ fn item(reader: &mut Reader, node: Node) {
             if node.kind() == "trait_item" || field(node, "trait").is_some() {
                 reader.declare(name, node);
             }
+            reader.extends(field(node, "trait"));
             reader.members(name, body);
         }
         "mod_item" => module(reader, node, name),

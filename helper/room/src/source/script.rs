@@ -16,6 +16,7 @@ pub(super) static GRAMMAR: Grammar = Grammar {
         ("arrow_function", "parameter"),
     ],
     labels: &[],
+    titles: &[("method_definition", "name")],
 };
 
 fn item(reader: &mut Reader, node: Node) {
@@ -75,6 +76,7 @@ fn declaration<'a>(reader: &mut Reader<'a>, node: Node, whole: Node) -> Vec<&'a 
         return Vec::new();
     };
     reader.declare(name, whole);
+    reader.extends(parts(node).into_iter().find(|part| part.kind() == "class_heritage"));
     reader.members(name, field(node, "body").filter(|_| kind.contains("class") || kind.ends_with("module")));
     vec![name]
 }

@@ -51,6 +51,10 @@ function meant(symbol, seen = new Set()) {
 
 for (const file of files) {
   const used = new Set(identifiers(file).flatMap((name) => meant(checker.getSymbolAtLocation(name))))
+  // `{ Name: require('./name') }` passes a class on without any identifier for it.
+  for (const { parent: call } of identifiers(file).filter((name) => name.text === 'require')) {
+    if (ts.isPropertyAssignment(call.parent)) used.add(checker.getTypeAtLocation(call).symbol?.valueDeclaration)
+  }
   for (const node of used) declarations.get(node)?.users.push(relative(root, file.fileName))
 }
 const names = paths.map((path) => relative(root, path))
