@@ -198,6 +198,10 @@ impl Advisory {
         let names = names::shown(names);
         parts.extend((!names.is_empty()).then(|| match holder.file_path == self.path {
             true => format!("Your edit touches the same names: {}.", words::list(names)),
+            // Whose member a call means is judged without types.
+            false if names.iter().all(|name| name.contains('.')) => {
+                format!("{} probably uses what they changed: {}.", words::list([&self.path]), words::list(names))
+            }
             false => format!("{} imports what they changed: {}.", words::list([&self.path]), words::list(names)),
         }));
         let mut named = BTreeSet::from([&holder.session_id]);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use similar::{DiffTag, TextDiff};
 
-use crate::source::Source;
+use crate::source::changed_names;
 use crate::{Marks, names};
 
 /// Stands for a file whose lines cannot be read.
@@ -175,11 +175,10 @@ fn patch(patch: &str, cwd: &Path) -> Vec<Edit> {
 impl Change {
     /// `before` is the file as it was committed.
     pub fn between(path: &str, before: Option<&str>, after: Option<&str>) -> Self {
-        Self { marks: Marks::between(before, after), ..Self::with_source(path, before, after).0 }
+        Self { marks: Marks::between(before, after), ..Self::unmarked(path, before, after) }
     }
 
-    /// Also gives the file as it is afterwards, if it can be parsed.
-    pub fn with_source(path: &str, before: Option<&str>, after: Option<&str>) -> (Self, Option<Source>) {
+    pub fn unmarked(path: &str, before: Option<&str>, after: Option<&str>) -> Self {
         let verb = match (before, after) {
             (_, None) => "deleted",
             (None, _) => "created",
@@ -188,10 +187,9 @@ impl Change {
         let [old, new] = [before, after].map(|text| normal(text.unwrap_or_default()));
         let mut change = Self { summary: verb.to_owned(), ..Self::default() };
         if old.contains(BINARY) || new.contains(BINARY) {
-            return (change, None);
+            return change;
         }
-        let source = Source::parse(path.as_ref(), &new);
-        change.names = source.iter().flat_map(|source| source.changed_since(path.as_ref(), &old)).take(100).collect();
+        change.names = changed_names(path.as_ref(), &old, &new).into_iter().take(100).collect();
         let [old, new] = [&old, &new].map(|text| text.lines().collect::<Vec<_>>());
         let diff = TextDiff::configure().timeout(Duration::from_millis(200)).diff_slices(&old, &new);
         let steps = diff.ops().iter().filter(|step| step.tag() != DiffTag::Equal);
@@ -204,7 +202,7 @@ impl Change {
             let names = names::shown(&change.names).join(", ");
             change.summary = format!("{}, touching {}", change.summary, shorten(&names, 160));
         }
-        (change, source)
+        change
     }
 }
 

@@ -11,7 +11,6 @@ use crate::edit::{Change, Edit, on_disk};
 use crate::imports::Imports;
 use crate::names::{DEFAULT, owner};
 use crate::shell::{Snapshot, Stamp, stamp, visibly_written};
-use crate::source::Source;
 use crate::{Checkout, Error, Marks, Member, words};
 
 const MAX_CHECKED: usize = 16;
@@ -23,7 +22,7 @@ struct Target {
     path: String,
     change: Change,
     /// The file as it is after the edit.
-    source: Option<Source>,
+    text: Option<String>,
 }
 
 impl Chat {
@@ -32,8 +31,10 @@ impl Chat {
         for edit in edits.into_iter().take(MAX_REPORTED) {
             if let Some((checkout, path)) = self.member.checkout.place(&edit.file).await {
                 let (before, after) = edit.texts();
-                let (change, source) = Change::with_source(&path, before.as_deref(), after.as_deref());
-                targets.push(Target { checkout, path, change, source });
+                let change = Change::unmarked(&path, before.as_deref(), after.as_deref());
+                targets.push(Target { checkout, path, change, text: after });
+                // Parsing is not interrupted, so the deadline gets its chance between files.
+                tokio::task::yield_now().await;
             }
         }
         targets
@@ -58,14 +59,14 @@ impl Chat {
             let mut change =
                 known.iter().find(|known| known.0 == path).map(|known| known.1.clone()).unwrap_or_else(|| {
                     let (before, after) = edit.texts();
-                    Change::with_source(&path, before.as_deref(), after.as_deref()).0
+                    Change::unmarked(&path, before.as_deref(), after.as_deref())
                 });
             let committed = checkout.text_at("HEAD", &path).await;
             // An ignored file may hold a password, so not even checksums of it are sent.
             change.is_ignored = committed.is_none() && checkout.ignores(&path).await;
             change.marks =
                 Marks::between(committed.as_deref(), on_disk(&edit.file).as_deref()).filter(|_| !change.is_ignored);
-            targets.push(Target { checkout, path, change, source: None });
+            targets.push(Target { checkout, path, change, text: None });
         }
         self.report(payload, "HEAD", &targets).await?;
         if targets.iter().any(|target| target.change.marks.as_ref().is_some_and(Marks::is_empty)) {
@@ -98,8 +99,7 @@ impl Chat {
         for path in before.written(checkout).await.into_iter().flatten().filter(is_unreported).take(MAX_REPORTED) {
             let change = before.change(checkout, &path).await;
             let text = on_disk(&checkout.root.join(&path)).filter(|_| targets.len() < MAX_CHECKED);
-            let source = text.and_then(|text| Source::parse(path.as_ref(), &text));
-            targets.push(Target { checkout: checkout.clone(), path, change, source });
+            targets.push(Target { checkout: checkout.clone(), path, change, text });
         }
         self.report(payload, &before.head, &targets).await?;
         // The advice comes first: a command that has wiped out another's edit must hear of that edit.
@@ -150,8 +150,8 @@ impl Chat {
         Ok(Reply { notes, stops })
     }
 
-    async fn check(&self, Target { checkout, path, change, source }: Target) -> Result<Advisory, Error> {
-        let (member, imports) = (&self.member, Imports::read(&checkout.root, &path, source));
+    async fn check(&self, Target { checkout, path, change, text }: Target) -> Result<Advisory, Error> {
+        let (member, imports) = (&self.member, Imports::read(&checkout.root, &path, text.unwrap_or_default()));
         let check = Check {
             file_path: path.clone(),
             minutes: None,

@@ -1,11 +1,12 @@
 //! The names that a source file takes from other files.
 //!
-//! The room is asked with bare names, which costs little. Only if another chat has changed one of them are the imports
-//! followed, to see whether it is the same one.
+//! The room is asked with the imports and the file's bare words, which costs little. Only if another chat has changed one
+//! of those is the whole file parsed and are the imports followed, to see whether it is the same name.
 
 mod modules;
 mod trail;
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -22,6 +23,8 @@ const MAX_LIST: usize = 6_000;
 pub(crate) struct Imports {
     root: PathBuf,
     path: PathBuf,
+    /// In a first look, the whole file. The outline then has only its imports, and the mentions are guessed.
+    text: String,
     outline: Outline,
     mentions: Mentions,
     /// What may lead out of the file, the imports first. Each has every name that it goes by on the way.
@@ -29,16 +32,20 @@ pub(crate) struct Imports {
 }
 
 impl Imports {
-    /// `source` is the file at `path` in the checkout at `root`.
-    pub fn read(root: &Path, path: &str, source: Option<Source>) -> Self {
-        let (Some(source), Some(language)) = (source, Language::of(path)) else {
-            return Self::default();
-        };
-        let (outline, mentions) = source.into_mentions(path.as_ref());
-        let (root, path) = (root.to_owned(), PathBuf::from(path));
-        let mut imports = Self { root, path, outline, mentions, references: Vec::new() };
-        imports.references = imports.outward(language);
-        imports
+    /// A first look at `text`, which is the file at `path` in the checkout at `root`.
+    pub fn read(root: &Path, path: &str, text: String) -> Self {
+        let source = Source::parse_imports(path.as_ref(), &text);
+        Self { text, ..Self::default() }.with(root, path.as_ref(), source)
+    }
+
+    fn with(mut self, root: &Path, path: &Path, source: Option<Source>) -> Self {
+        if let (Some(source), Some(language)) = (source, Language::of(path)) {
+            (self.outline, self.mentions) = source.into_mentions(path);
+            (self.root, self.path) = (root.to_owned(), path.to_owned());
+            self.mentions.guess(&self.text);
+            self.references = self.outward(language);
+        }
+        self
     }
 
     fn outward(&self, language: Language) -> Vec<(Reference, BTreeSet<String>)> {
@@ -49,14 +56,19 @@ impl Imports {
             (_, [name, ..], Language::Python | Language::Rust) => !outline.globs.is_empty() && !own.contains(&**name),
             _ => false,
         };
+        // In `const { name } = module`, any word may be one of the module's.
+        let unpacks = |name: &String| language == Language::Script && self.text.contains(&format!("}} = {name}"));
+        let takes_any = outline.links.iter().any(|(name, _)| unpacks(name));
         let mut follower = self.follower(language, true);
         let name = |reference: &Reference| {
             let mut trail = Trail::new();
-            follower.follow(&self.path, reference, &mut trail);
+            if reference.module.is_some() || reference.path.len() > 1 || language == Language::Python {
+                follower.follow(&self.path, reference, &mut trail);
+            }
             (reference.clone(), trail.into_iter().map(|(_, name)| name).chain(reference.path.clone()).collect())
         };
         let links = outline.links.iter().map(|(_, target)| target);
-        links.chain(self.mentions.chains.iter().filter(may_lead_out)).map(name).collect()
+        links.chain(self.mentions.chains.iter().filter(|chain| takes_any || may_lead_out(chain))).map(name).collect()
     }
 
     fn follower(&self, language: Language, is_hasty: bool) -> Follower<'_> {
@@ -85,13 +97,32 @@ impl Imports {
         let Some(language) = Language::of(&self.path).filter(|_| !holders.is_empty()) else {
             return Vec::new();
         };
-        let (mut follower, mut narrowed) = (self.follower(language, false), Vec::new());
+        let (whole, mut follower, mut narrowed) = (OnceCell::new(), self.follower(language, false), Vec::new());
         for holder in holders.iter().filter(|holder| Language::of(&holder.file_path) == Some(language)) {
             follower.turn_to(holder.file_path.as_ref());
-            let symbols = self.taken(&mut follower, &holder.symbols);
+            let symbols = if self.lists_all(&mut follower, &holder.symbols) {
+                holder.symbols.clone()
+            } else {
+                let whole = whole.get_or_init(|| {
+                    let whole = Self::default().with(&self.root, &self.path, Source::parse(&self.path, &self.text));
+                    follower.know(&self.path, whole.outline.clone());
+                    whole
+                });
+                whole.taken(&mut follower, &holder.symbols)
+            };
             narrowed.extend((!symbols.is_empty()).then(|| Holder { symbols, ..holder.clone() }));
         }
         narrowed
+    }
+
+    /// Whether the imports themselves name all of `changed`, so that the rest of the file has no say.
+    fn lists_all(&self, follower: &mut Follower, changed: &BTreeSet<String>) -> bool {
+        let (home, mut trail) = (follower.home(follower.modules.edited), Trail::new());
+        for (_, target) in self.outline.links.iter().filter(|(_, to)| to.path.iter().any(|name| changed.contains(name)))
+        {
+            follower.follow(&self.path, target, &mut trail);
+        }
+        changed.iter().all(|name| trail.contains(&(home.clone(), name.clone())))
     }
 
     fn taken(&self, follower: &mut Follower, changed: &BTreeSet<String>) -> BTreeSet<String> {
@@ -150,8 +181,8 @@ impl Imports {
             || steps.any(|step| step[1] == member && is_the_owner(&step[0]))
     }
 
-    /// Whether the file may hold an `owner` without naming that type: something that it does use has the type in its
-    /// code. This stands in for type inference.
+    /// Whether the file may hold an `owner` without naming that type: something that it does use may hand one out.
+    /// This stands in for type inference.
     fn is_handed(&self, follower: &mut Follower, owner: &str, trail: &Trail) -> bool {
         let homes = BTreeSet::from_iter(trail.iter().map(|(home, _)| home));
         homes.into_iter().any(|home| {

@@ -7,7 +7,7 @@ fn check(files: &[(&str, &str)], reader: &str, cases: &[(&str, &str)]) {
     let root = tempfile::tempdir().unwrap();
     files.iter().for_each(|(path, text)| store::write(&root.path().join(path), text.as_bytes()).unwrap());
     for (text, changes) in cases {
-        let imports = Imports::read(root.path(), reader, Source::parse(reader.as_ref(), text));
+        let imports = Imports::read(root.path(), reader, (*text).to_owned());
         for change in changes.split(' ') {
             let (file, names) = change.trim_start_matches('!').split_once(':').unwrap();
             let symbols: BTreeSet<_> = names.split(',').map(str::to_owned).collect();

@@ -7,11 +7,11 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::modules::{Modules, folder};
-use crate::names::DEFAULT;
+use crate::names::{DEFAULT, is_letter};
 use crate::source::{Language, Outline, Reference, Source};
 
 /// After this long, no further file is read.
-const PATIENCE: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_millis(700);
 const MAX_HOPS: usize = 24;
 
 /// Each file that a name passes through, with what it is called there. The last need not declare it: the other chat
@@ -26,6 +26,7 @@ pub(super) struct Follower<'a> {
     /// Whether only those files are parsed that may give the name in question to something else.
     is_hasty: bool,
     texts: HashMap<PathBuf, Option<Rc<str>>>,
+    renamed: HashMap<PathBuf, HashSet<String>>,
     outlines: HashMap<PathBuf, Option<Rc<Outline>>>,
     located: HashMap<(PathBuf, String), Option<PathBuf>>,
     library: OnceCell<Option<(String, PathBuf)>>,
@@ -39,8 +40,25 @@ impl<'a> Follower<'a> {
     pub fn new(modules: Modules<'a>, language: Language, file: &Path, outline: Outline, is_hasty: bool) -> Self {
         let outlines = HashMap::from([(file.to_owned(), Some(Rc::new(outline)))]);
         let texts = HashMap::from([(file.to_owned(), None)]);
-        let (located, library) = Default::default();
-        Self { modules, language, is_hasty, texts, outlines, located, library, open: Vec::new(), began: Instant::now() }
+        let (renamed, located, library) = Default::default();
+        Self {
+            modules,
+            language,
+            is_hasty,
+            texts,
+            renamed,
+            outlines,
+            located,
+            library,
+            open: Vec::new(),
+            began: Instant::now(),
+        }
+    }
+
+    /// Starts anew on `file`, now that more is known of it.
+    pub fn know(&mut self, file: &Path, outline: Outline) {
+        self.began = Instant::now();
+        self.outlines.insert(file.to_owned(), Some(Rc::new(outline)));
     }
 
     /// Turns to another edited file, and keeps what has been parsed.
@@ -94,7 +112,7 @@ impl<'a> Follower<'a> {
 
     fn look_within(&mut self, file: &Path, path: &[String], is_import: bool, trail: &mut Trail) -> Found {
         let (name, rest) = path.split_first()?;
-        let child = self.modules.child(self.language, file, name).filter(|_| !rest.is_empty());
+        let child = rest.first().and_then(|_| self.modules.child(self.language, file, name));
         if let Some(child) = child.filter(|_| is_import || self.language == Language::Rust) {
             return self.look_up(&child, rest, true, trail);
         }
@@ -138,7 +156,7 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// The declarations at `home` whose code has `word`.
+    /// The declarations at `home` that may hand out a value of the type `word`.
     pub fn names_with(&mut self, home: &Path, word: &str) -> Vec<String> {
         let files = if self.language == Language::Go { self.modules.files(home) } else { vec![home.to_owned()] };
         let mut names = Vec::new();
@@ -147,10 +165,22 @@ impl<'a> Follower<'a> {
                 && self.text(&file).is_some_and(|text| text.contains(word))
                 && let (Some(outline), Some(text)) = (self.outline(&file, word), self.text(&file))
             {
-                names.extend(outline.names_with(word, &text).map(str::to_owned));
+                let has_word = |code: &str| code.split(|c| !is_letter(c)).any(|other| other == word);
+                let handing = outline.code(&text).filter(|(_, code)| has_word(self.interface(code)));
+                names.extend(handing.map(|(name, _)| name.to_owned()));
             }
         }
         names
+    }
+
+    /// The part of a declaration that shows what types it gives. Where types are written out, a body has no say.
+    fn interface<'c>(&self, code: &'c str) -> &'c str {
+        let head = code.split('{').next().unwrap_or(code);
+        match self.language {
+            Language::Rust if head.contains("fn ") => head.split_once("->").map_or("", |(_, result)| result),
+            Language::Go if head.starts_with("func ") => head,
+            _ => code,
+        }
     }
 
     fn text(&mut self, file: &Path) -> Option<Rc<str>> {
@@ -162,11 +192,18 @@ impl<'a> Follower<'a> {
             return known.clone();
         }
         let text = self.text(file)?;
-        let renames = || [format!(" as {name}"), format!("{name}: require"), format!("{name} = require")];
-        if self.is_hasty && !renames().iter().any(|sign| text.contains(sign)) {
+        if self.is_hasty && !self.renamed.entry(file.to_owned()).or_insert_with(|| renamed(&text)).contains(name) {
             return None;
         }
-        let outline = Source::parse(file, &text).map(|source| Rc::new(source.outline));
+        let parse = if self.is_hasty { Source::parse_imports } else { Source::parse };
+        let outline = parse(file, &text).map(|source| Rc::new(source.outline));
         self.outlines.entry(file.to_owned()).or_insert(outline).clone()
     }
+}
+
+/// The words that `text` may give as a new name to something imported.
+fn renamed(text: &str) -> HashSet<String> {
+    let aliases = text.split(" as ").skip(1).filter_map(|rest| rest.split(|c| !is_letter(c)).next());
+    let words = text.split("require(").map(|before| before.trim_end_matches([' ', ':', '=']));
+    aliases.chain(words.filter_map(|before| before.rsplit(|c| !is_letter(c)).next())).map(str::to_owned).collect()
 }

@@ -8,16 +8,47 @@ use std::path::Path;
 use tree_sitter::{InputEdit, Node, Point};
 
 use super::outline::Declaration;
-use super::{Language, Source, is_comment};
+use super::{Language, Source, excerpt, is_comment};
 use crate::names::owner;
 
+/// The names that differ between the texts `old` and `new` of the file at `path`, each also as it is exported.
+pub(crate) fn changed_names(path: &Path, old: &str, new: &str) -> BTreeSet<String> {
+    let Some(language) = Language::of(path).filter(|_| old != new) else {
+        return BTreeSet::new();
+    };
+    let (start, old_end, new_end) = difference(old, new);
+    let pieces = excerpt::pieces(language, new);
+    let from = pieces.iter().map(|piece| piece.start).rfind(|at| *at < start).unwrap_or(0);
+    let to = pieces.iter().map(|piece| piece.end).find(|at| *at > new_end).unwrap_or(new.len());
+    let exports = |within: Range<usize>| -> String {
+        let pieces = pieces.iter().filter(|piece| within.contains(&piece.start)).map(|piece| &new[piece.clone()]);
+        pieces.filter(|piece| excerpt::exports(language, piece)).collect()
+    };
+    let (head, tail) = (exports(0..from), exports(to..new.len()));
+    let [then, now] = [&old[from..old_end + (to - new_end)], &new[from..to]].map(|part| [&head, part, &tail].concat());
+
+    let compare = |old: &str, new: &str| Source::parse(path, new)?.changed_since(path, old);
+    match compare(&then, &now) {
+        Some((_, false)) if now.len() < new.len() => compare(old, new),
+        compared => compared,
+    }
+    .map(|(names, _)| names)
+    .unwrap_or_default()
+}
+
+/// The byte at which the two part, and where each meets the other again.
+fn difference(old: &str, new: &str) -> (usize, usize, usize) {
+    let (old, new) = (old.as_bytes(), new.as_bytes());
+    let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+    let tail = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    (start, old.len() - tail, new.len() - tail)
+}
+
 impl Source {
-    /// The names that have changed since the file held `old`, each also as it is exported.
-    pub fn changed_since(&self, path: &Path, old: &str) -> BTreeSet<String> {
+    /// The names that have changed since the text was `old`, and whether both texts parse without a mistake.
+    fn changed_since(&self, path: &Path, old: &str) -> Option<(BTreeSet<String>, bool)> {
         let (before, after) = (old.as_bytes(), self.text.as_bytes());
-        let start = before.iter().zip(after).take_while(|(a, b)| a == b).count();
-        let tail = before[start..].iter().rev().zip(after[start..].iter().rev()).take_while(|(a, b)| a == b).count();
-        let (old_end, new_end) = (before.len() - tail, after.len() - tail);
+        let (start, old_end, new_end) = difference(old, &self.text);
 
         // The edit is taken back on a copy of the tree, so that only its surroundings are parsed again.
         let mut tree = self.tree.clone();
@@ -29,13 +60,12 @@ impl Source {
             old_end_position: point(after, new_end),
             new_end_position: point(before, old_end),
         });
-        let Some(earlier) = Self::reparse(path, old, Some(&tree)) else {
-            return BTreeSet::new();
-        };
+        let earlier = Self::reparse(path, old, Some(&tree))?;
         let suspects: BTreeSet<_> = earlier.names_at(start..old_end).chain(self.names_at(start..new_end)).collect();
         let (then, now) = (earlier.prints(&suspects), self.prints(&suspects));
         let changed = suspects.into_iter().filter(|name| then.get(name) != now.get(name));
-        changed.flat_map(|name| earlier.aliases(name).chain(self.aliases(name)).chain([name.to_owned()])).collect()
+        let names = changed.flat_map(|name| earlier.aliases(name).chain(self.aliases(name)).chain([name.to_owned()]));
+        Some((names.collect(), earlier.is_sound() && self.is_sound()))
     }
 
     fn names_at(&self, bytes: Range<usize>) -> impl Iterator<Item = &str> {
@@ -123,8 +153,8 @@ mod tests {
     fn check(path: &str, source: &str, cases: &[(&str, &str, &str)]) {
         for (old, new, expected) in cases {
             assert!(source.contains(old), "{old}");
-            let edited = Source::parse(path.as_ref(), &source.replacen(old, new, 1)).unwrap();
-            assert_eq!(Vec::from_iter(edited.changed_since(path.as_ref(), source)).join(" "), *expected, "{old}");
+            let changed = changed_names(path.as_ref(), source, &source.replacen(old, new, 1));
+            assert_eq!(Vec::from_iter(changed).join(" "), *expected, "{old}");
         }
     }
 
@@ -278,8 +308,7 @@ func Load() {}
     fn deep_nesting_does_not_exhaust_the_stack() {
         for (path, open, close) in [("a.js", "if (a) {", "}"), ("a.rs", "m! {", "}"), ("a.rs", "use a::{", "}")] {
             let text = open.repeat(2_000) + &close.repeat(2_000);
-            let changed = Source::parse(path.as_ref(), &text).map(|source| source.changed_since(path.as_ref(), ""));
-            assert_eq!(changed.unwrap_or_default(), BTreeSet::new());
+            assert_eq!(changed_names(path.as_ref(), "", &text), BTreeSet::new());
         }
     }
 }

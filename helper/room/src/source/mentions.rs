@@ -6,6 +6,7 @@ use std::path::Path;
 use tree_sitter::Node;
 
 use super::{Language, Outline, Place, Reader, Reference, Source, field, is_comment, parts, script};
+use crate::names::is_letter;
 
 /// The longest chain that is kept whole.
 const MAX_CHAIN: usize = 8;
@@ -14,10 +15,24 @@ const MAX_CHAIN: usize = 8;
 pub(crate) struct Mentions {
     /// Each `a`, `a.b.c` and `a::b::c`.
     pub chains: BTreeSet<Reference>,
-    /// Each word that follows a dot, whatever stands before that.
+    /// The words that may name a member of any type, as `b` does in `a().b`.
     pub members: BTreeSet<String>,
     /// Rust's macros, which need no import.
     pub macros: BTreeSet<String>,
+}
+
+impl Mentions {
+    /// Adds all that `text` may mention, by its words alone.
+    pub fn guess(&mut self, text: &str) {
+        let text = text.replace("?.", ".").replace("!.", ".");
+        for run in text.split(|c| !is_letter(c) && !matches!(c, '.' | ':' | '!')).filter(|run| !run.is_empty()) {
+            let is_word = |word: &&str| word.starts_with(|c: char| is_letter(c) && !c.is_numeric());
+            let words = Vec::from_iter(run.split(['.', ':', '!']).filter(is_word).take(MAX_CHAIN));
+            self.members.extend(words.iter().skip(usize::from(!run.starts_with('.'))).map(|word| (*word).to_owned()));
+            self.macros.extend(words.last().filter(|_| run.ends_with('!')).map(|word| (*word).to_owned()));
+            self.chains.extend((!words.is_empty()).then(|| Reference::default().then(words)));
+        }
+    }
 }
 
 struct Walk<'a, 'tree> {
@@ -86,7 +101,7 @@ impl<'a, 'tree> Walk<'a, 'tree> {
         if stands_in(grammar.titles) || (stands_in(grammar.binders) && self.bind(node)) {
             return false;
         }
-        if stands_in(grammar.labels) && text.chars().all(crate::names::is_letter) && !self.is_key_of_a_map() {
+        if stands_in(grammar.labels) && text.chars().all(is_letter) && !self.is_key_of_a_map() {
             self.mentions.members.insert(text.to_owned());
             return false;
         }
@@ -138,8 +153,7 @@ impl<'a, 'tree> Walk<'a, 'tree> {
     fn word(&mut self, node: Node, text: &'a str) {
         let (kind, previous) = (node.kind(), std::mem::replace(&mut self.previous, text));
         if matches!(previous, "." | "?." | "::") {
-            // The chain says whose member `Type::member` is.
-            if previous != "::" || self.chain.is_none() {
+            if self.may_be_a_member(previous, text) {
                 self.mentions.members.insert(text.to_owned());
             }
             self.chain.iter_mut().filter(|chain| chain.path.len() < MAX_CHAIN).for_each(|c| c.path.push(text.into()));
@@ -159,6 +173,20 @@ impl<'a, 'tree> Walk<'a, 'tree> {
             }
             _ if is_path => self.chain = Some(Reference::default().then([text])),
             _ => {}
+        }
+    }
+
+    /// Whether `word` may be a member of any type. It is not where the chain before it says whose it is.
+    fn may_be_a_member(&self, separator: &str, word: &str) -> bool {
+        let outline = &self.reader.outline;
+        match self.chain.as_ref().map(|chain| &chain.path[..]) {
+            Some(_) if separator == "::" => false,
+            Some([head]) if head == "self" => !outline.names().any(|own| own.split('.').nth(1) == Some(word)),
+            // CommonJS imports an object as it does a module.
+            Some([head]) if self.reader.language != Language::Script => {
+                !outline.links_of(head).any(|target| target.path.is_empty())
+            }
+            _ => true,
         }
     }
 

@@ -1,6 +1,7 @@
 //! Source files, parsed with tree-sitter: what each declares, imports and mentions.
 
 mod changes;
+mod excerpt;
 mod go;
 mod mentions;
 mod outline;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
+pub(crate) use self::changes::changed_names;
 pub(crate) use self::mentions::Mentions;
 use self::outline::Reader;
 pub(crate) use self::outline::{Outline, Reference};
@@ -81,6 +83,19 @@ impl Source {
     /// None for a file in another language.
     pub fn parse(path: &Path, text: &str) -> Option<Self> {
         Self::reparse(path, text, None)
+    }
+
+    /// Only the statements that have imports, if they stand on their own.
+    pub fn parse_imports(path: &Path, text: &str) -> Option<Self> {
+        let language = Language::of(path)?;
+        let pieces = excerpt::pieces(language, text).into_iter().map(|piece| &text[piece]);
+        let part: String = pieces.filter(|piece| excerpt::imports(language, piece)).collect();
+        let source = Self::parse(path, &part)?;
+        if source.is_sound() || part.len() == text.len() { Some(source) } else { Self::parse(path, text) }
+    }
+
+    fn is_sound(&self) -> bool {
+        !self.tree.root_node().has_error()
     }
 
     /// `similar` is the tree of another version, edited to fit this one.

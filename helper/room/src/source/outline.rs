@@ -56,13 +56,9 @@ impl Outline {
         self.declarations.iter().map(|declaration| &*declaration.name)
     }
 
-    /// The names whose code has `word`. `text` is the file's.
-    pub fn names_with<'a>(&'a self, word: &'a str, text: &'a str) -> impl Iterator<Item = &'a str> {
-        let has_word = move |code: &str| code.split(|c| !is_letter(c)).any(|other| other == word);
-        self.declarations
-            .iter()
-            .filter(move |one| text.get(one.span.clone()).is_some_and(has_word))
-            .map(|one| &*one.name)
+    /// Each declaration's name and code. `text` is the file's.
+    pub fn code<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.declarations.iter().filter_map(|one| Some((&*one.name, text.get(one.span.clone())?)))
     }
 
     pub fn links_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Reference> {

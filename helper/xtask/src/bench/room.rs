@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use room::api::{Activity, Check, Event, Stake, Viewer};
-use room::{Client, Team};
+use room::{Client, Marks, Team};
 use serde_json::{Value, json};
 use testkit::World;
 
@@ -35,6 +35,8 @@ fn edit(agent: u64, file: u64) -> Event {
         task_hint: Some("Carry on with the parser. ".repeat(8)),
         change_summary: Some("changed, +3/-1 lines".into()),
         symbols: Some(vec![format!("name{file}").into()]),
+        git_branch: Some(format!("branch{agent}")),
+        marks: Some(Marks { present: vec![1, 2, 3, 4], absent: vec![5, 6] }),
         ..Event::default()
     }
 }
@@ -128,8 +130,16 @@ fn agent(number: u64, team: &Team) -> Result<Vec<Duration>> {
         }
         let file = (number * EDITS_EACH + round) % FILES;
         let (file_path, imports) = (format!("src/file{file}.ts"), format!("name{},name{}", file + 1, file + 2));
+        let (scope, memory) = ("file".to_owned(), "1".to_owned());
         let start = Instant::now();
-        client().call_blocking(Check { file_path, imports, viewer: viewer.clone(), ..Check::default() })?;
+        client().call_blocking(Check {
+            file_path,
+            imports,
+            scope,
+            memory,
+            viewer: viewer.clone(),
+            ..Check::default()
+        })?;
         let checked = start.elapsed();
         client().call_blocking(edit(number, file))?;
         times.extend([checked, start.elapsed() - checked]);

@@ -23,13 +23,18 @@ type Tally = BTreeMap<&'static str, (usize, usize)>;
 fn overlaps_in_real_packages_are_named_and_little_else_is() {
     let mut tally = Tally::new();
     for (name, script) in PACKAGES {
-        let (code, labels) = install(script);
+        let (code, mut labels) = install(script);
+        // The room reads no larger file, and says so.
+        let is_read = |file: &String| code.join(file).metadata().unwrap().len() <= store::MAX_TEXT;
+        labels.files.retain(is_read);
+        labels.declarations.retain(|one| is_read(&one.file));
+        labels.declarations.iter_mut().for_each(|one| one.users.retain(is_read));
         let world = hostless();
         world.sh(&format!("git rm -qr src && cp -R {code:?}/. . && git add . && git commit -qm code"));
         world.sh("nightshift room join");
         let mut used: Vec<_> =
             labels.declarations.iter().filter(|one| one.users.iter().any(|user| *user != one.file)).collect();
-        used.sort_by_key(|one| hash((&one.file, one.at)));
+        used.sort_by_cached_key(|one| hash((&one.file, one.at)));
         assert!(used.len() >= DECLARATIONS, "{name} has {} declarations in use", used.len());
         for (number, declaration) in used.into_iter().take(DECLARATIONS).enumerate() {
             try_out(&world, &labels, declaration, number, &mut tally);
@@ -59,7 +64,8 @@ fn try_out(world: &World, labels: &Labels, declaration: &Declaration, number: us
     let neighbours: BTreeSet<_> = siblings.flat_map(|other| &other.users).collect();
     let user = draw(&mut users.iter());
     let namesake = draw(&mut labels.files.iter().filter(|other| !users.contains(*other)).filter(has_the_word));
-    let neighbour = draw(&mut neighbours.into_iter().filter(|other| !users.contains(*other)));
+    let neighbour =
+        draw(&mut neighbours.into_iter().filter(|other| !users.contains(*other) && Some(*other) != namesake.as_ref()));
 
     let text = world.read(file);
     let mut after = |at: usize, inserted: &str, readers: &[(&'static str, &Option<String>)]| {
@@ -74,7 +80,7 @@ fn try_out(world: &World, labels: &Labels, declaration: &Declaration, number: us
             let advice = Caller { chat: kind, ..Caller::new(world, "bo") }
                 .hook("PreToolUse", json!({"tool_name": "Write", "tool_input": call}));
             let is_overlap = kind.starts_with("uses");
-            let named = advice.split("imports what they changed: ").nth(1).and_then(|rest| rest.split('"').nth(1));
+            let named = advice.split("what they changed: ").nth(1).and_then(|rest| rest.split('"').nth(1));
             let is_told = if is_overlap { named.is_some_and(|names| names.contains(name)) } else { !advice.is_empty() };
             if is_told != is_overlap {
                 println!("wrong ({kind}): {name} of {owner:?} in {file}, for {reader}: {named:?}");

@@ -1,11 +1,11 @@
 //! Real packages at pinned versions, each with a compiler's word on which of its files use which declaration.
 
 use std::collections::BTreeSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 
 /// Each has a script that puts its code in `code` and prints the labels. It runs in an empty folder, after [`TOOLS`].
 pub const PACKAGES: [(&str, &str); 12] = [
@@ -80,10 +80,8 @@ pub struct Declaration {
     pub users: BTreeSet<String>,
 }
 
-pub fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+pub fn hash(value: impl serde::Serialize) -> String {
+    format!("{:.16x}", Sha256::digest(serde_json::to_vec(&value).unwrap()))
 }
 
 /// The package's code and its labels. Both are kept until a pin or a labeller changes.
@@ -91,7 +89,7 @@ pub fn install(script: &str) -> (PathBuf, Labels) {
     let here = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/hosts/room/corpus");
     let labellers = ["label.mjs", "label.go", "label_python.py", "label_rust.py"];
     let version = hash((script, TOOLS, labellers.map(|file| std::fs::read(here.join(file)).unwrap())));
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("corpus/{version:x}"));
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("corpus/{version}"));
     if !folder.join("labels.json").exists() {
         let _ = std::fs::remove_dir_all(&folder);
         std::fs::create_dir_all(&folder).unwrap();
