@@ -128,7 +128,7 @@ impl Member {
     }
 
     /// Brings the room up to date with every checkout of this machine. A failure costs only that.
-    pub(crate) async fn follow_git(&self) {
+    pub(crate) async fn follow_git(&self, within: Duration) {
         let follow = async {
             let works = self.works().all::<Work>();
             if works.is_empty() {
@@ -142,7 +142,7 @@ impl Member {
             }
             Ok::<_, Error>(())
         };
-        match tokio::time::timeout(PATIENCE, follow).await {
+        match tokio::time::timeout(within.min(PATIENCE), follow).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => tracing::warn!(%error, "the room was not told what Git has done"),
             Err(_) => tracing::debug!("the next hook goes on following Git"),

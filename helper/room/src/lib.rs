@@ -40,6 +40,12 @@ fn digest(parts: &[&str]) -> String {
     format!("{:.32x}", Sha256::digest(parts.join("\0")))
 }
 
+/// FNV-1a, folded to `bits`. Other machines must get the same sum, whatever they were built with.
+fn checksum(bytes: impl Iterator<Item = u8>, bits: u32) -> u32 {
+    let sum = bytes.fold(0x811c_9dc5_u32, |sum, byte| (sum ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    (sum ^ (sum >> bits)) & ((1 << bits) - 1)
+}
+
 /// `prefix` and `length` random hex digits, of which there can be 32.
 fn random(prefix: &str, length: usize) -> String {
     format!("{prefix}{}", &digest(&[&uuid::Uuid::new_v4().to_string()])[..length])

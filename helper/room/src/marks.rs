@@ -49,12 +49,7 @@ fn pairs(text: Option<&str>) -> Option<Vec<u32>> {
     };
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim_end).filter(|line| !line.is_empty());
     let lines: Vec<_> = [""].into_iter().chain(lines).chain([""]).collect();
-    // FNV-1a, since the sums must be the same in every build.
-    let sum = |pair: &[&str]| {
-        let bytes = pair.iter().flat_map(|line| line.bytes().chain([b'\n']));
-        let sum = bytes.fold(0x811c_9dc5_u32, |sum, byte| (sum ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-        (sum ^ (sum >> BITS)) & ((1 << BITS) - 1)
-    };
+    let sum = |pair: &[&str]| crate::checksum(pair.iter().flat_map(|line| line.bytes().chain([b'\n'])), BITS);
     (!text.contains(BINARY)).then(|| lines.windows(2).map(sum).collect())
 }
 

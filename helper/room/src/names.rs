@@ -15,10 +15,15 @@ pub(crate) fn owner(name: &str) -> &str {
     name.split('.').next().unwrap_or(name)
 }
 
-/// What a check may ask for to find `name`: its owner, and for a member also `.member`.
-pub(crate) fn keys(name: &str) -> impl Iterator<Item = &str> {
+/// Stands in a check for a word that is no import. It may come from a string or a comment, which must stay private.
+pub(crate) fn veiled(word: &str) -> String {
+    format!("-{:04x}", crate::checksum(word.bytes(), 16))
+}
+
+/// What a check may ask for to find `name`: its owner, plain or veiled, and for a member also `.member`, veiled.
+pub(crate) fn keys(name: &str) -> impl Iterator<Item = String> {
     let (owner, member) = name.split_at(owner(name).len());
-    [owner, member].into_iter().filter(|key| !key.is_empty())
+    [owner.to_owned(), veiled(owner)].into_iter().chain((!member.is_empty()).then(|| veiled(member)))
 }
 
 /// Those of `theirs` that meet one of `ours`. A type meets its members, and two members do not meet.

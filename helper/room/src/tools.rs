@@ -1,6 +1,7 @@
 //! What the MCP tools and `status` do, and how their results read.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use handoff::mask::secrets;
 use handoff::text::count;
@@ -70,7 +71,7 @@ impl Chat {
         let viewer = if include_self { Viewer::default() } else { self.viewer() };
         let (Member { checkout, client, .. }, file_path) = (&self.member, self.path(path).await?);
         let (scope, memory, here) = ("tree".to_owned(), "1".to_owned(), checkout.id());
-        self.member.follow_git().await;
+        self.member.follow_git(Duration::MAX).await;
         let check = Check { file_path, minutes: Some(minutes), scope, memory, viewer, ..Check::default() };
         let seen = client.call(Check { checkout_id: here.clone(), ..check }).await?;
         let unmerged = self.member.not_arrived(checkout, seen.unmerged).await;

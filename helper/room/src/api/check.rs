@@ -25,7 +25,7 @@ pub struct Check {
     pub minutes: Option<u32>,
     /// The names that the edit touches, between commas.
     pub symbols: String,
-    /// The names that the file imports, between commas. `.save` is that member of any type, and `*` is every name.
+    /// The names that the file imports, between commas. One may be given as a checksum, and `*` is every name.
     pub imports: String,
     /// With `dir`, the other files of the folder count too, and with `tree`, all under the path. With none, as from
     /// agentmash's client, `holders` takes in `related`.

@@ -4,7 +4,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Call, Context, Event, is_commit, relative, require, tidy};
+use super::{Call, Context, Event, commit_of, is_commit, relative, require, tidy};
 use crate::db::body;
 use crate::{Error, Marks};
 
@@ -44,7 +44,9 @@ impl Call for Progress {
         let meant = params![relative(&self.file_path)?, self.first_event, self.checkout_id, self.git_branch];
         let edits: Vec<(i64, Event)> = room.records(query, meant)?;
 
-        let is_new = self.commit.is_some() && edits.iter().all(|(_, edit)| edit.commit != self.commit);
+        // The Git hook's own report of a commit does not say which edits went into it.
+        let is_known = |edit: &Event| edit.commit == self.commit && commit_of(&edit.session_id).is_none();
+        let is_new = self.commit.is_some() && !edits.iter().any(|(_, edit)| is_known(edit));
         let is_undone = |edit: &Event| !self.uncommitted && !is_new && (self.commit.is_none() || edit.commit.is_none());
         // A chat that has wiped out another's edit has news for that one.
         let wipes = |edit: &Event| {

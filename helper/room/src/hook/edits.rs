@@ -1,5 +1,7 @@
 //! Checks an edit or a command before it runs, and reports what it changed.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use handoff::text::line;
 use jiff::Timestamp;
@@ -70,7 +72,7 @@ impl Chat {
         }
         self.report(payload, "HEAD", &targets).await?;
         if targets.iter().any(|target| target.change.marks.as_ref().is_some_and(Marks::is_empty)) {
-            self.member.follow_git().await;
+            self.member.follow_git(Duration::MAX).await;
         }
         Ok(Reply::default())
     }
@@ -102,10 +104,7 @@ impl Chat {
             targets.push(Target { checkout: checkout.clone(), path, change, text });
         }
         self.report(payload, &before.head, &targets).await?;
-        // The advice comes first: a command that has wiped out another's edit must hear of that edit.
-        let reply = self.advise(targets, false).await;
-        self.member.follow_git().await;
-        reply
+        self.advise(targets, false).await
     }
 
     async fn report(&self, payload: &Payload, base: &str, targets: &[Target]) -> Result<(), Error> {

@@ -78,10 +78,11 @@ impl Chat {
         if let Some(tool) = payload.tool_name.strip_prefix(&format!("mcp__{SERVER}__")) {
             return self.introduce(payload, tool);
         }
+        let deadline = tokio::time::Instant::now() + left.saturating_sub(MARGIN);
         let outcome = match memory.is_fresh(&["slow"], RESPITE) {
             true => Err(Error::Unreachable("it was too slow a moment ago".into())),
             false => {
-                tokio::time::timeout(left.saturating_sub(MARGIN), self.handle(payload)).await.unwrap_or_else(|_| {
+                tokio::time::timeout_at(deadline, self.handle(payload)).await.unwrap_or_else(|_| {
                     // Git in a large repository is no reason to leave the room alone.
                     if payload.tool_name != "Bash" {
                         memory.keep(&["slow"], &());
@@ -90,6 +91,11 @@ impl Chat {
                 })
             }
         };
+        // Git is followed with the time that is left, and last: a command must hear of an edit that it has wiped out.
+        let has_run = event.starts_with("PostToolUse") && payload.tool_name == "Bash";
+        if outcome.is_ok() && (has_run || matches!(&**event, "SessionStart" | "UserPromptSubmit" | "SessionEnd")) {
+            self.member.follow_git(deadline.duration_since(tokio::time::Instant::now())).await;
+        }
         let mut notes = match outcome {
             Ok(Reply { notes, .. }) if notes.is_empty() => Vec::new(),
             Ok(Reply { notes, .. }) if event == "Stop" => return Some(self.agent.show(&notes.join("\n"))),
@@ -161,7 +167,7 @@ impl Chat {
             self.member.works().prune();
             client.prune()?;
         }
-        tokio::join!(self.member.release_merged(), self.member.follow_git()).0?;
+        self.member.release_merged().await?;
         let (heads_up, post) = try_join(self.heads_up(), self.post(is_prompt)).await?;
         Ok(Reply { notes: heads_up.into_iter().chain(post).collect(), stops: false })
     }

@@ -1,5 +1,7 @@
 //! The collisions that a chat has left open, for its user at the end of a turn.
 
+use std::time::Duration;
+
 use super::{Chat, ONCE};
 use crate::api::{Collision, Collisions, Open, Presence};
 use crate::{Error, words};
@@ -8,7 +10,7 @@ impl Chat {
     /// Without those that Git has settled, and without the user's own earlier chats in this checkout.
     pub(crate) async fn open_collisions(&self, minutes: Option<u32>) -> Result<Open, Error> {
         let (member, viewer) = (&self.member, self.viewer());
-        member.follow_git().await;
+        member.follow_git(Duration::MAX).await;
         let mut open = member.client.call(Collisions { minutes, viewer: viewer.clone() }).await?;
         let here = Some(member.checkout.id());
         for Collision { file_path, mine, mut theirs, .. } in std::mem::take(&mut open.collisions) {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use self::modules::Modules;
 use self::trail::{Follower, Trail};
 use crate::api::{Holder, MAX_ITEMS};
-use crate::names::{ANY, DEFAULT, owner};
+use crate::names::{ANY, DEFAULT, owner, veiled};
 use crate::source::{Language, Mentions, Outline, Reference, Source};
 
 /// How much of a request's address the names may fill.
@@ -79,17 +79,27 @@ impl Imports {
     /// The names to ask the room about, between commas. If they are too many, the first stands for all.
     pub fn list(&self) -> String {
         let is_script = Language::of(&self.path) == Some(Language::Script) && !self.references.is_empty();
-        let named = self.references.iter().flat_map(|(_, names)| names).chain(&self.mentions.macros);
-        let members: Vec<_> = self.mentions.members.iter().map(|member| format!(".{member}")).collect();
-        let all = is_script.then_some(DEFAULT).into_iter().chain(named.chain(&members).map(String::as_str));
+        // The links come first among the references, so that an import is given plainly.
+        let is_imported = |index: usize, reference: &Reference| {
+            index < self.outline.links.len()
+                || reference.module.is_some()
+                || reference.path.first().is_some_and(|head| self.outline.links_of(head).next().is_some())
+        };
+        let named = self.references.iter().enumerate().flat_map(|(index, (reference, names))| {
+            let is_plain = is_imported(index, reference);
+            names.iter().map(move |name| if is_plain { name.clone() } else { veiled(name) })
+        });
+        let members = self.mentions.members.iter().map(|member| veiled(&format!(".{member}")));
+        let words = self.mentions.macros.iter().map(|name| veiled(name)).chain(members);
         let (mut seen, mut length) = (BTreeSet::new(), 0);
-        let mut names: Vec<_> = all.filter(|name| seen.insert(*name)).collect();
-        let fits = |name: &&&str| {
+        let all = is_script.then(|| DEFAULT.to_owned()).into_iter().chain(named).chain(words);
+        let mut names: Vec<_> = all.filter(|name| seen.insert(name.clone())).collect();
+        let fits = |name: &&String| {
             length += if name.is_ascii() { name.len() } else { 3 * name.len() } + 3;
             length < MAX_LIST
         };
         names.truncate(names.iter().take(MAX_ITEMS - 1).take_while(fits).count());
-        Vec::from_iter((names.len() < seen.len()).then_some(ANY).into_iter().chain(names)).join(",")
+        Vec::from_iter((names.len() < seen.len()).then(|| ANY.to_owned()).into_iter().chain(names)).join(",")
     }
 
     /// Leaves each of `holders`, which have edited other files, with the names that this file takes from there.

@@ -129,3 +129,10 @@ fn go() {
     ];
     check(&[("go.mod", "module x.io/app\n")], "a.go", &cases);
 }
+
+#[test]
+fn no_word_of_a_string_or_a_comment_is_sent() {
+    let text = "package app\nimport \"x.io/store\"\nvar _ = store.Load(\"hunter2\", `a.hunter2`) // hunter2!";
+    let list = Imports::read("/nowhere".as_ref(), "a.go", text.to_owned()).list();
+    assert!(list.contains("Load") && !list.contains("hunter2"), "{list}");
+}

@@ -131,6 +131,16 @@ fn a_branch_is_remembered_for_a_week_or_until_it_is_merged() {
 }
 
 #[test]
+fn the_git_hook_does_not_make_a_committed_edit_look_taken_back() {
+    let world = hostless();
+    world.sh("nightshift room join --git-hook");
+    let ana = Caller::new(&world, "ana");
+    ana.edit("src/user.ts", "return 1", "return 10");
+    ana.run("git commit -qam ten");
+    news(&Caller::new(&world, "bo")).has("ACTIVE COLLISION] \"ana\" with Claude");
+}
+
+#[test]
 fn of_an_ignored_file_no_checksum_is_sent() {
     let world = hostless();
     world.sh("nightshift room join && echo .env > .gitignore && echo KEY=1 > .env");
