@@ -35,7 +35,7 @@ fn edit(agent: u64, file: u64) -> Event {
         task_hint: Some("Carry on with the parser. ".repeat(8)),
         change_summary: Some("changed, +3/-1 lines".into()),
         symbols: Some(vec![format!("name{file}").into()]),
-        git_branch: Some(format!("branch{agent}")),
+        git_branch: Some("main".into()),
         marks: Some(Marks { present: vec![1, 2, 3, 4], absent: vec![5, 6] }),
         ..Event::default()
     }
