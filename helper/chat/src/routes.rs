@@ -101,7 +101,14 @@ impl Routes {
     async fn route(&self, request: Request, exchange: &Exchange) -> anyhow::Result<()> {
         let (services, owner) = (&self.services, &self.owner);
         // After a helper's crash the host may still be running Codex's command. These requests do not wait for its end.
-        if !matches!(request, Request::Open | Request::ModeChanged | Request::Usage { .. } | Request::Detail { .. } | Request::Prompt { mid_turn: true, .. }) {
+        if !matches!(
+            request,
+            Request::Open
+                | Request::ModeChanged
+                | Request::Usage { .. }
+                | Request::Detail { .. }
+                | Request::Prompt { mid_turn: true, .. }
+        ) {
             exchange.record.recover(&services.environment).await;
         }
         match request {

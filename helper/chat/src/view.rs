@@ -21,7 +21,11 @@ impl Shown {
             let is_open = record.is_recording();
             let can_be_rewound = |turn: &Turn| turn.has_edits() && turn.position.is_some();
             record.read(|it| {
-                (it.ledger.is_open() || is_open, it.ledger.awaits_claude() || is_open, it.ledger.turns().iter().any(can_be_rewound))
+                (
+                    it.ledger.is_open() || is_open,
+                    it.ledger.awaits_claude() || is_open,
+                    it.ledger.turns().iter().any(can_be_rewound),
+                )
             })
         });
         let view = View {
@@ -35,7 +39,11 @@ impl Shown {
                 .as_ref()
                 .filter(|settings| settings.strip)
                 .map(|settings| strip(services, status, settings)),
-            activity: services.activity.lock().clone().or_else(|| services.job_progress.lock().values().cloned().reduce(|a, b| format!("{a} · {b}"))),
+            activity: services
+                .activity
+                .lock()
+                .clone()
+                .or_else(|| services.job_progress.lock().values().cloned().reduce(|a, b| format!("{a} · {b}"))),
             question: services.questions.current(),
             handover: settings
                 .filter(|settings| settings.tools != Tools::Claude && !services.settings.is_off())

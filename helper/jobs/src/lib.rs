@@ -68,7 +68,8 @@ impl Jobs {
     /// Queues `job`. The handle gives it back as it has ended; dropping the handle leaves it running.
     pub fn start(&self, job: Job, work: Work, limits: Limits) -> Result<JoinHandle<Job>, Error> {
         let place = self.open.clone().try_acquire_owned().map_err(|_| Error::TooMany)?;
-        let owned = try_lock(&self.file(&job.id, "lock"))?.ok_or(Error::Refused("That job is running already.".into()))?;
+        let owned =
+            try_lock(&self.file(&job.id, "lock"))?.ok_or(Error::Refused("That job is running already.".into()))?;
         self.save(&job)?;
         let jobs = self.clone();
         Ok(tokio::spawn(async move {

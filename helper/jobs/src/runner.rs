@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use checkpoint::Scope;
+use codex::{Action, Codex, Event, ExecOptions, Setup, Turn, TurnSpec};
 use handoff::mask;
 use handoff::text::{count, line};
-use codex::{Action, Codex, Event, ExecOptions, Setup, Turn, TurnSpec};
 use serde_json::Value;
 
 use crate::{Cause, Error, Job, Jobs, Limits, POLL, State};

@@ -31,7 +31,9 @@ impl Jobs {
     /// Queues a job that has ended once more. Its changes so far are in its new worktree, and in its next patch.
     pub fn restart(&self, mut job: Job, work: Work, limits: Limits) -> Result<JoinHandle<Job>, Error> {
         if job.harvest.is_none() && !job.changed.is_empty() && !job.is_applied {
-            return Err(Error::Refused("An earlier Nightshift made this job's patch. Apply it, then continue the job.".into()));
+            return Err(Error::Refused(
+                "An earlier Nightshift made this job's patch. Apply it, then continue the job.".into(),
+            ));
         }
         let cancel = self.file(&job.id, "cancel");
         if cancel.exists() {
@@ -64,7 +66,9 @@ impl Job {
     /// What follows the task, for a Codex that starts afresh on it.
     pub fn sequel(&self, text: &str) -> String {
         let said = clip(&self.messages.join("\n\n"), SAID_KEPT);
-        format!("\n\nYou have begun this already, and any changes are in the files. You said:\n{said}\n\nThe user now adds:\n{text}")
+        format!(
+            "\n\nYou have begun this already, and any changes are in the files. You said:\n{said}\n\nThe user now adds:\n{text}"
+        )
     }
 
     pub fn add_to_task(&mut self, text: &str) {

@@ -43,12 +43,19 @@ impl Jobs {
         let (git, folder) = (top_level(&job.project).await?, self.worktrees.join(&job.id));
         let before = match &job.harvest {
             // A job that is continued goes on in the worktree that was kept for it.
-            Some(kept) if folder.exists() => if job.is_applied { kept.after.clone() } else { kept.before.clone() },
+            Some(kept) if folder.exists() => {
+                if job.is_applied {
+                    kept.after.clone()
+                } else {
+                    kept.before.clone()
+                }
+            }
             _ => self.copy_project(job, scope, &git, &folder).await?,
         };
         (job.worktree, job.is_applied) = (Some(Worktree { folder: folder.clone(), before: Some(before) }), false);
         self.save(job)?;
-        let project = folder.join(Git::new(&job.project).text(&["rev-parse", "--show-prefix"]).await?.trim_end_matches('/'));
+        let project =
+            folder.join(Git::new(&job.project).text(&["rev-parse", "--show-prefix"]).await?.trim_end_matches('/'));
         std::fs::create_dir_all(&project)?;
         Ok(project.canonicalize()?)
     }
@@ -70,7 +77,9 @@ impl Jobs {
         if let Some(earlier) = job.harvest.as_ref().filter(|_| !job.is_applied) {
             let plan = checkpoints.plan_apply(Span::new(&earlier.before, &earlier.after), folder).await?;
             plan.carry_out(&scratch.path().join("saved")).await.map_err(|error| {
-                Error::Refused(format!("Its changes so far no longer fit the project, because {error}. Its patch is kept."))
+                Error::Refused(format!(
+                    "Its changes so far no longer fit the project, because {error}. Its patch is kept."
+                ))
             })?;
         }
         Ok(before)

@@ -10,60 +10,62 @@ use std::process::Stdio;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use codex::{AppServer, Codex, Error, UserConfig, Version, Window};
+use config::Environment;
+use config::settings::{PROJECT_FILE, Settings};
 use handoff::limit::Mode;
 use handoff::text::{count, line};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use platform::Runtime;
 use tokio::time::timeout;
 
 use self::finding::{Finding, PATIENCE, cause, found};
-use crate::install::{Claude, HELPER, PLUGIN, VERSION, plugin_folder};
-use crate::machine::Machine;
-use crate::settings::{PROJECT_FILE, Settings};
-use platform::Runtime;
+use crate::hosts::claude::Claude;
+use crate::hosts::plugin::{HELPER, PLUGIN, VERSION, plugin_folder};
 
 /// Whether Codex can cover. A check is left out when one that it rests on has failed.
-pub async fn run(machine: &Machine) -> bool {
-    let project = std::env::current_dir().unwrap_or_else(|_| machine.home.clone());
+pub async fn run(environment: &Environment) -> bool {
+    let project = std::env::current_dir().unwrap_or_else(|_| environment.home.clone());
     let mut report = Report::default();
 
-    if let Some(claude) = report.need("Claude Code", claude(machine, &project).await) {
-        report.need("Plugin", plugin(machine, &claude).await);
+    if let Some(claude) = report.need("Claude Code", claude(environment, &project).await) {
+        report.need("Plugin", plugin(environment, &claude).await);
     }
-    let claude_settings = claude_settings::ClaudeSettings::read(machine, &project);
+    let claude_settings = claude_settings::ClaudeSettings::read(environment, &project);
     report.need("Hooks", claude_settings.allow_hooks());
-    let settings = report.need("Settings", settings(machine));
+    let settings = report.need("Settings", settings(environment));
     if let (Some(settings), Some(())) = (&settings, report.need("Project", project_file(&project))) {
-        report.want("Takeover", switched_on(machine, settings, &project));
+        report.want("Takeover", switched_on(environment, settings, &project));
     }
-    report.need("State", state(machine));
-    let runtime = report.need("Sockets", sockets(machine));
-    report.want("Git", git(machine).await);
+    report.need("State", state(environment));
+    let runtime = report.need("Sockets", sockets(environment));
+    report.want("Git", git(environment).await);
     let settings = settings.unwrap_or_default();
-    report.want("Audio", audio(machine, &settings).await);
-    if machine.openclaw_config.exists() {
-        report.want("OpenClaw", crate::openclaw::check(machine).await.and_then(|text| found((), text)));
+    report.want("Audio", audio(environment, &settings).await);
+    if environment.openclaw_config.exists() {
+        report.want("OpenClaw", crate::openclaw::check(environment).await.and_then(|text| found((), text)));
     }
 
-    let codex = report.need("Codex", codex(machine, &settings).await);
+    let codex = report.need("Codex", codex(environment, &settings).await);
     if codex.is_none() {
-        let files = UserConfig::from_files(&machine.codex_home, &project).map_err(Into::into);
+        let files = UserConfig::from_files(&environment.codex_home, &project).map_err(Into::into);
         report.need("Codex settings", files.and_then(|_| found((), "its files are valid")));
     }
     if let (Some(codex), Some(runtime)) = (codex, runtime) {
         let codex =
-            machine.codex_tmp(&project).into_iter().fold(codex, |codex, tmp| codex.with_variable("TMPDIR", tmp));
-        if let Some(config) = report.need("Codex settings", codex_config(machine, &codex, &project).await) {
+            environment.codex_tmp(&project).into_iter().fold(codex, |codex, tmp| codex.with_variable("TMPDIR", tmp));
+        if let Some(config) = report.need("Codex settings", codex_config(environment, &codex, &project).await) {
             let server = report.want("App-server", app_server(&codex, &project, &runtime).await);
             let has_plan = report.need("Login", login(&codex, &config, server.as_ref()).await);
             let trial =
-                takeover::Trial { machine, project: &project, runtime: &runtime, codex: &codex, config: &config };
+                takeover::Trial { environment, project: &project, runtime: &runtime, codex: &codex, config: &config };
             let setup = report.need("Sandbox", trial.run_command(&claude_settings).await);
             if let Some(server) = server {
                 if let (Some(setup), Some(_)) = (setup, has_plan) {
                     report.need("Thread", takeover::start_thread(&server, &setup).await);
                     for fallback in &settings.fallbacks {
-                        report.want("Fallback", fallbacks::check(machine, fallback, &config, &server, &setup).await);
+                        report
+                            .want("Fallback", fallbacks::check(environment, fallback, &config, &server, &setup).await);
                     }
                 }
                 if has_plan == Some(true) {
@@ -114,13 +116,13 @@ fn show<T>(verdict: &str, name: &str, finding: Finding<T>) -> Option<T> {
     value
 }
 
-async fn claude<'a>(machine: &'a Machine, project: &'a Path) -> Finding<Claude<'a>> {
-    let claude = Claude::locate(machine, project).await?;
+async fn claude<'a>(environment: &'a Environment, project: &'a Path) -> Finding<Claude<'a>> {
+    let claude = Claude::locate(environment, project).await?;
     let text = format!("{} at {}", claude.version, claude.program.display());
     found(claude, text)
 }
 
-async fn plugin(machine: &Machine, claude: &Claude<'_>) -> Finding {
+async fn plugin(environment: &Environment, claude: &Claude<'_>) -> Finding {
     let plugin = claude.plugin().await?.context("It is not installed in Claude Code. Run `nightshift install`.")?;
     let (version, folder) = (&plugin.version, plugin.folder());
     ensure!(plugin.enabled, "It is disabled. Run `claude plugin enable {PLUGIN}`.");
@@ -131,15 +133,15 @@ async fn plugin(machine: &Machine, claude: &Claude<'_>) -> Finding {
     ensure!(version == VERSION, "It is version {version}, and this helper is {VERSION}. Run `nightshift install`.");
     // Builds from Git share a version number. A plugin with no helper of its own uses this one.
     let is_stale = std::fs::read(folder.join(HELPER))
-        .is_ok_and(|theirs| std::fs::read(&machine.helper).is_ok_and(|ours| ours != theirs));
+        .is_ok_and(|theirs| std::fs::read(&environment.helper).is_ok_and(|ours| ours != theirs));
     ensure!(!is_stale, "It holds another build of {VERSION} than this helper. Run `nightshift install`.");
     found((), format!("{version}, enabled, in {}", folder.display()))
 }
 
-fn settings(machine: &Machine) -> Finding<Settings> {
-    let settings = Settings::read(&machine.settings).map_err(correct_it)?;
-    let path = machine.settings.display();
-    found(settings, if machine.settings.exists() { path.to_string() } else { format!("the defaults (no {path})") })
+fn settings(environment: &Environment) -> Finding<Settings> {
+    let settings = Settings::read(&environment.settings).map_err(correct_it)?;
+    let path = environment.settings.display();
+    found(settings, if environment.settings.exists() { path.to_string() } else { format!("the defaults (no {path})") })
 }
 
 fn project_file(project: &Path) -> Finding {
@@ -152,53 +154,53 @@ fn correct_it(error: anyhow::Error) -> anyhow::Error {
 }
 
 /// Switching Codex off is a choice and not a fault, but it is why no takeover comes.
-fn switched_on(machine: &Machine, settings: &Settings, project: &Path) -> Finding {
-    ensure!(settings.enabled, "Switched off. Remove `enabled = false` from {}.", machine.settings.display());
+fn switched_on(environment: &Environment, settings: &Settings, project: &Path) -> Finding {
+    ensure!(settings.enabled, "Switched off. Remove `enabled = false` from {}.", environment.settings.display());
     let is_enabled = settings.within(project)?.enabled;
     ensure!(is_enabled, "Switched off in this project. Remove `enabled = false` from its {PROJECT_FILE}.");
     ensure!(settings.mode != Mode::Claude, "The mode is `claude`, so Codex never takes over. Type `/nightshift auto`.");
     found((), format!("on, in mode {}", settings.mode))
 }
 
-fn state(machine: &Machine) -> Finding {
-    let folder = machine.state.display();
-    store::private_folder(&machine.state).and_then(|()| tempfile::tempfile_in(&machine.state)).map_err(|error| {
-        anyhow!("{folder} cannot be written ({error}). Correct its permissions, or set XDG_STATE_HOME.")
-    })?;
+fn state(environment: &Environment) -> Finding {
+    let folder = environment.state.display();
+    store::private_folder(&environment.state).and_then(|()| tempfile::tempfile_in(&environment.state)).map_err(
+        |error| anyhow!("{folder} cannot be written ({error}). Correct its permissions, or set XDG_STATE_HOME."),
+    )?;
     found((), folder)
 }
 
-fn sockets(machine: &Machine) -> Finding<Runtime> {
-    let runtime = Runtime::create(&machine.tmp)?;
+fn sockets(environment: &Environment) -> Finding<Runtime> {
+    let runtime = Runtime::create(&environment.tmp)?;
     let folder = runtime.folder().parent().unwrap_or(runtime.folder()).display().to_string();
     std::os::unix::net::UnixListener::bind(runtime.socket())
         .map_err(|error| anyhow!("No socket can be opened in {folder} ({error}). Set TMPDIR to a local folder."))?;
     found(runtime, folder)
 }
 
-async fn git(machine: &Machine) -> Finding {
+async fn git(environment: &Environment) -> Finding {
     let mut git = tokio::process::Command::new("git");
-    git.arg("--version").env("PATH", &machine.path).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
+    git.arg("--version").env("PATH", &environment.path).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
     let output = timeout(PATIENCE, git.output()).await.ok().and_then(Result::ok);
     let version = output.and_then(|output| Version::find(&String::from_utf8_lossy(&output.stdout)));
     found((), version.context("Git does not run, so Codex's changes cannot be listed or undone. Install Git.")?)
 }
 
 /// As the plugin's helper sees it, since a voice program that `install` built is only there.
-async fn audio(machine: &Machine, settings: &Settings) -> Finding {
-    let installed = plugin_folder(machine).join(HELPER);
-    let mut machine = machine.clone();
+async fn audio(environment: &Environment, settings: &Settings) -> Finding {
+    let installed = plugin_folder(environment).join(HELPER);
+    let mut environment = environment.clone();
     if installed.exists() {
-        machine.helper = installed;
+        environment.helper = installed;
     }
-    found((), chat::voice::check(&machine, settings).await?)
+    found((), chat::voice::check(&environment, settings).await?)
 }
 
-async fn codex(machine: &Machine, settings: &Settings) -> Finding<Codex> {
-    let codex = Codex::locate(&machine.search(settings.codex.clone())).await.map_err(|error| match error {
+async fn codex(environment: &Environment, settings: &Settings) -> Finding<Codex> {
+    let codex = Codex::locate(&environment.search(settings.codex.clone())).await.map_err(|error| match error {
         Error::CannotStart { program, cause } => {
             let fix = match settings.codex {
-                Some(_) => format!("Correct `codex` in {}", machine.settings.display()),
+                Some(_) => format!("Correct `codex` in {}", environment.settings.display()),
                 None => "Install it again with `npm install -g @openai/codex`".to_owned(),
             };
             anyhow!("{} does not start ({cause}). {fix}.", program.display())
@@ -209,8 +211,8 @@ async fn codex(machine: &Machine, settings: &Settings) -> Finding<Codex> {
     found(codex, text)
 }
 
-async fn codex_config(machine: &Machine, codex: &Codex, project: &Path) -> Finding<UserConfig> {
-    let path = machine.codex_home.join("config.toml");
+async fn codex_config(environment: &Environment, codex: &Codex, project: &Path) -> Finding<UserConfig> {
+    let path = environment.codex_home.join("config.toml");
     let text = if path.exists() { path.display().to_string() } else { format!("the defaults (no {})", path.display()) };
     found(codex.settings(project).await?, text)
 }
@@ -258,4 +260,3 @@ async fn limits(server: &AppServer) -> Finding {
     };
     found((), usage.windows.iter().map(window).collect::<Vec<_>>().join(", "))
 }
-

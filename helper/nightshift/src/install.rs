@@ -1,29 +1,18 @@
 //! Adds the plugin to Claude Code and Codex from the files embedded in this program, and removes it again.
 
-mod claude;
-mod codex_plugin;
 mod voice;
 
-use std::ffi::OsStr;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
-use anyhow::{Context, anyhow};
-use codex::process::Supervised;
+use anyhow::Context;
+use config::Environment;
+use config::settings::PROJECT_FILE;
 use include_dir::{Dir, include_dir};
 
-pub use self::claude::Claude;
-use self::codex_plugin::CodexCli;
-use crate::machine::Machine;
-use crate::settings::PROJECT_FILE;
-
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-pub const PLUGIN: &str = "nightshift@nightshift";
-/// Where the mod looks for the helper, within the plugin.
-pub const HELPER: &str = "libexec/nightshift";
-const MARKETPLACE: &str = "nightshift";
-const HOST_TIMEOUT: Duration = Duration::from_secs(60);
+use crate::hosts::claude::{self, Claude};
+use crate::hosts::codex_plugin::{self, CodexCli};
+use crate::hosts::plugin::{HELPER, VERSION, plugin_folder};
 
 /// Named one by one, since their folders hold other files too.
 const FILES: &[(&str, &str)] = &[
@@ -45,20 +34,21 @@ const PRIVACY: &str = "\
 Once Claude is at its usage limit, or when you ask for Codex, Nightshift sends to OpenAI:
   - the chat's last 20 messages, with their tool calls
   - its first request, its latest summary, the to-do list and your CLAUDE.md
+  - your memory, your list of skills and what your hooks add
   - the current request, with its images and the files it mentions
-  - whatever Codex then reads in the project
+  - whatever Codex then reads, with Claude's tools and under Claude's rules
 Keys and tokens in the history are masked. The status strip also asks OpenAI for Codex's limits.
 During a Talk call, and only then, your microphone goes to OpenAI too.";
 
-pub fn install(machine: &Machine, may_build_voice: bool, for_codex: bool) -> anyhow::Result<()> {
-    let folder = plugin_folder(machine);
-    let hosts = crate::block_on(Hosts::locate(machine, for_codex))?;
-    let talk = crate::block_on(async {
-        let voice = voice::obtain(machine, &folder, may_build_voice && hosts.claude.is_some()).await;
-        write_plugin(machine, &folder, voice.as_ref().ok().map(|voice| &*voice.program)).with_context(|| {
-            format!("{} cannot be written. Make room there, or set XDG_DATA_HOME", machine.data.display())
+pub fn install(environment: &Environment, may_build_voice: bool, for_codex: bool) -> anyhow::Result<()> {
+    let folder = plugin_folder(environment);
+    let hosts = crate::executor::block_on(Hosts::locate(environment, for_codex))?;
+    let talk = crate::executor::block_on(async {
+        let voice = voice::obtain(environment, &folder, may_build_voice && hosts.claude.is_some()).await;
+        write_plugin(environment, &folder, voice.as_ref().ok().map(|voice| &*voice.program)).with_context(|| {
+            format!("{} cannot be written. Make room there, or set XDG_DATA_HOME", environment.data.display())
         })?;
-        crate::room::relink(machine).context("The room's hooks are not upgraded. Run `nightshift room join`")?;
+        crate::room::relink(environment).context("The room's hooks are not upgraded. Run `nightshift room join`")?;
         hosts.register(&folder).await?;
         Ok(voice.map_or_else(|how_to_add| how_to_add, |voice| voice.note.to_owned()))
     })?;
@@ -70,9 +60,9 @@ pub fn install(machine: &Machine, may_build_voice: bool, for_codex: bool) -> any
         println!("Claude Code was not found. Install again once it is there.");
         return Ok(());
     }
-    crate::openclaw::offer_to_claude(machine);
+    crate::openclaw::offer_to_claude(environment);
     // Someone who installed from the archive has no `nightshift` on PATH.
-    let on_path = which::which_in("nightshift", Some(&machine.path), "/").is_ok();
+    let on_path = which::which_in("nightshift", Some(&environment.path), "/").is_ok();
     let command = if on_path { "nightshift".into() } else { folder.join(HELPER) };
     println!("{talk}\n\n{PRIVACY}");
     println!("To send nothing from a project, put `enabled = false` in its {PROJECT_FILE}.\n");
@@ -80,30 +70,30 @@ pub fn install(machine: &Machine, may_build_voice: bool, for_codex: bool) -> any
     Ok(())
 }
 
-pub fn uninstall(machine: &Machine) -> anyhow::Result<()> {
-    crate::openclaw::withdraw_from_claude(machine);
-    let in_codex = codex_plugin::has_plugin(machine) || codex_plugin::has_marketplace(machine);
-    let in_claude = crate::block_on(async {
-        crate::room::leave_all(machine).await?;
+pub fn uninstall(environment: &Environment) -> anyhow::Result<()> {
+    crate::openclaw::withdraw_from_claude(environment);
+    let in_codex = codex_plugin::has_plugin(environment) || codex_plugin::has_marketplace(environment);
+    let in_claude = crate::executor::block_on(async {
+        crate::room::leave_all(environment).await?;
         if in_codex {
-            match CodexCli::locate(machine).await {
+            match CodexCli::locate(environment).await {
                 Ok(codex) => codex.forget().await?,
                 Err(error) => println!("Codex's config.toml still names the plugin. {error} Then uninstall again."),
             }
         }
         // A Claude Code that is gone has nothing to be told.
-        match Claude::any(machine, Path::new("/")) {
+        match Claude::any(environment, Path::new("/")) {
             Some(claude) => claude.forget().await,
             None => Ok(false),
         }
     })?;
-    let folder = plugin_folder(machine);
+    let folder = plugin_folder(environment);
     let was_written = folder.exists();
     // Claude Code would keep its copy, with the helper in it, for days.
-    for folder in [&folder, &claude::cached_copies(machine), &codex_plugin::cached_copies(machine)] {
+    for folder in [&folder, &claude::cached_copies(environment), &codex_plugin::cached_copies(environment)] {
         remove(folder).with_context(|| format!("{} cannot be removed. Delete it yourself", folder.display()))?;
     }
-    let _ = std::fs::remove_dir(&machine.data);
+    let _ = std::fs::remove_dir(&environment.data);
     match in_claude || in_codex || was_written {
         true if in_codex => println!("Nightshift is removed. Restart Claude Code and Codex to unload it."),
         true => println!("Nightshift is removed. Restart Claude Code to unload it."),
@@ -111,8 +101,8 @@ pub fn uninstall(machine: &Machine) -> anyhow::Result<()> {
     }
     println!(
         "Your settings and state are left alone:\n  {}\n  {}",
-        machine.settings.display(),
-        machine.state.display()
+        environment.settings.display(),
+        environment.state.display()
     );
     Ok(())
 }
@@ -124,15 +114,15 @@ struct Hosts<'a> {
 }
 
 impl<'a> Hosts<'a> {
-    async fn locate(machine: &'a Machine, for_codex: bool) -> anyhow::Result<Self> {
+    async fn locate(environment: &'a Environment, for_codex: bool) -> anyhow::Result<Self> {
         // Codex runs a copy, which an upgrade must not leave behind.
-        let with_codex = for_codex || codex_plugin::has_plugin(machine);
-        if with_codex && Claude::any(machine, Path::new("/")).is_none() {
-            return Ok(Self { claude: None, codex: Some(CodexCli::taking_plugins(machine).await?) });
+        let with_codex = for_codex || codex_plugin::has_plugin(environment);
+        if with_codex && Claude::any(environment, Path::new("/")).is_none() {
+            return Ok(Self { claude: None, codex: Some(CodexCli::taking_plugins(environment).await?) });
         }
-        let mut hosts = Self { claude: Some(Claude::locate(machine, Path::new("/")).await?), codex: None };
+        let mut hosts = Self { claude: Some(Claude::locate(environment, Path::new("/")).await?), codex: None };
         if with_codex {
-            match CodexCli::taking_plugins(machine).await {
+            match CodexCli::taking_plugins(environment).await {
                 Ok(codex) => hosts.codex = Some(codex),
                 Err(error) if for_codex => return Err(error),
                 Err(error) => println!("Codex's copy of the plugin is not upgraded. {error}"),
@@ -152,14 +142,10 @@ impl<'a> Hosts<'a> {
     }
 }
 
-pub fn plugin_folder(machine: &Machine) -> PathBuf {
-    machine.data.join("plugin")
-}
-
 /// Builds the plugin beside `folder` and then swaps it in, so that a failure leaves the old one working.
-fn write_plugin(machine: &Machine, folder: &Path, voice: Option<&Path>) -> io::Result<()> {
-    store::private_folder(&machine.data)?;
-    let staging = tempfile::tempdir_in(&machine.data)?;
+fn write_plugin(environment: &Environment, folder: &Path, voice: Option<&Path>) -> io::Result<()> {
+    store::private_folder(&environment.data)?;
+    let staging = tempfile::tempdir_in(&environment.data)?;
     let (new, old) = (staging.path().join("new"), staging.path().join("old"));
     for (path, text) in FILES {
         store::write(&new.join(path), text.as_bytes())?;
@@ -168,7 +154,7 @@ fn write_plugin(machine: &Machine, folder: &Path, voice: Option<&Path>) -> io::R
         write_shipped(embedded, &new.join(name))?;
     }
     // A copy, so that the mod and its helper stay a pair when this program is moved or upgraded.
-    std::fs::copy(&machine.helper, new.join(HELPER))?;
+    std::fs::copy(&environment.helper, new.join(HELPER))?;
     if let Some(program) = voice {
         std::fs::copy(program, new.join(voice::PROGRAM))?;
     }
@@ -192,21 +178,4 @@ fn write_shipped(embedded: &Dir, root: &Path) -> io::Result<()> {
 fn remove(folder: &Path) -> io::Result<()> {
     std::fs::remove_dir_all(folder)
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
-}
-
-async fn run_host(machine: &Machine, program: &Path, cwd: &Path, args: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
-    // A launcher script needs the Node that stands beside it.
-    let folders = std::env::split_paths(&machine.path).chain(program.parent().map(Path::to_owned));
-    let path = std::env::join_paths(folders).unwrap_or_else(|_| machine.path.clone());
-    let mut supervisor = tokio::process::Command::new(&machine.helper);
-    supervisor.current_dir(cwd).env("PATH", path).env("NO_COLOR", "1");
-    let argv: Vec<_> = std::iter::once(program.as_os_str()).chain(args.iter().map(AsRef::as_ref)).collect();
-    let work = async {
-        Supervised::spawn(supervisor, &argv, "", &[]).await.map_err(|error| error.to_string())?.output().await
-    };
-    let late = |_| Err(format!("no answer in {} s", HOST_TIMEOUT.as_secs()));
-    tokio::time::timeout(HOST_TIMEOUT, work).await.unwrap_or_else(late).map_err(|cause| {
-        let command = argv.join(" ".as_ref());
-        anyhow!("`{}` failed ({cause}). Run it yourself to see more, then try again.", command.display())
-    })
 }

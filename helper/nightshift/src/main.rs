@@ -9,9 +9,10 @@ mod call;
 mod completions;
 mod doctor;
 mod environment;
+mod executor;
+mod hosts;
 mod install;
 mod log;
-mod machine;
 mod mcp;
 mod openclaw;
 mod report;
@@ -25,7 +26,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use config::settings;
+use crate::executor::block_on;
 
 /// Lets Codex cover for Claude Code while Claude is at its usage limit.
 #[derive(Parser)]
@@ -101,21 +102,23 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let machine = || environment::read().inspect(log::start);
+    let environment = || environment::read().inspect(log::start);
     match command {
-        Command::Install { no_voice, codex } => install::install(&machine()?, !no_voice, codex)?,
-        Command::Uninstall => install::uninstall(&machine()?)?,
+        Command::Install { no_voice, codex } => install::install(&environment()?, !no_voice, codex)?,
+        Command::Uninstall => install::uninstall(&environment()?)?,
         Command::Doctor => {
-            return block_on(async { Ok(ExitCode::from(u8::from(!doctor::run(&machine()?).await))) });
+            return block_on(async { Ok(ExitCode::from(u8::from(!doctor::run(&environment()?).await))) });
         }
-        Command::Report { json } => report::print(&machine()?, json)?,
-        Command::Logs => log::print(&machine()?)?,
-        Command::Serve => block_on(chat::serve(machine()?))?,
+        Command::Report { json } => report::print(&environment()?, json)?,
+        Command::Logs => log::print(&environment()?)?,
+        Command::Serve => block_on(chat::serve(environment()?))?,
         Command::Call { socket } => block_on(call::relay(&socket))?,
-        Command::Mcp { workspaces } => block_on(mcp::serve(workspaces::Workspaces::open(machine()?, &workspaces)?))?,
-        Command::Openclaw { command } => return openclaw::run(machine()?, command),
-        Command::Talkto { command } => return talkto::run(&machine()?, command),
-        Command::Room { command } => return room::run(machine()?, command),
+        Command::Mcp { workspaces } => {
+            block_on(mcp::serve(workspaces::Workspaces::open(environment()?, &workspaces)?))?
+        }
+        Command::Openclaw { command } => return openclaw::run(environment()?, command),
+        Command::Talkto { command } => return talkto::run(&environment()?, command),
+        Command::Room { command } => return room::run(environment()?, command),
         Command::Completions { shell } => print!("{}", completions::script::<Command>(shell)),
         Command::Bridge(bridge) => block_on(mcp::serve(bridge))?,
         Command::Supervise { tied: true, argv, .. } => return Err(platform::process::exec_tied(&argv).into()),
@@ -125,12 +128,4 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(work);
-    // A write to a stdout that nobody reads would otherwise keep the process alive.
-    runtime.shutdown_background();
-    outcome
 }

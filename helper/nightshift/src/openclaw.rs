@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, ensure};
+use config::Environment;
 use handoff::text::{line, printable};
 use openclaw::{Agent, Config, Gateway};
 use rmcp::model::{CallToolResult, Tool, ToolAnnotations};
@@ -14,9 +15,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use crate::block_on;
-use crate::install::{Claude, HELPER, plugin_folder};
-use crate::machine::Machine;
+use crate::executor::block_on;
+use crate::hosts::claude::Claude;
+use crate::hosts::plugin::{HELPER, plugin_folder};
 use crate::mcp::{self, Call};
 
 /// The server's name in Claude Code.
@@ -90,12 +91,13 @@ struct Collect {
     request_id: String,
 }
 
-pub fn run(machine: Machine, command: Option<Command>) -> anyhow::Result<ExitCode> {
-    let call =
-        |tool: &str, arguments| block_on(answer(&machine, Call { tool: tool.into(), arguments, meta: Value::Null }));
+pub fn run(environment: Environment, command: Option<Command>) -> anyhow::Result<ExitCode> {
+    let call = |tool: &str, arguments| {
+        block_on(answer(&environment, Call { tool: tool.into(), arguments, meta: Value::Null }))
+    };
     let result = match command.unwrap_or(Command::Serve) {
-        Command::Serve => return block_on(mcp::serve(Tools(machine))).map(|()| ExitCode::SUCCESS),
-        Command::Configure(flags) => configure(&machine, flags),
+        Command::Serve => return block_on(mcp::serve(Tools(environment))).map(|()| ExitCode::SUCCESS),
+        Command::Configure(flags) => configure(&environment, flags),
         Command::Status => call("openclaw_status", json!({})),
         Command::Ask => input().and_then(|arguments| call("openclaw_ask", arguments)),
         Command::Collect => input().and_then(|arguments| call("openclaw_collect", arguments)),
@@ -117,14 +119,14 @@ fn input() -> anyhow::Result<Value> {
 }
 
 /// The configuration is read for each call, so that a running server sees a new one.
-fn agent(machine: &Machine) -> anyhow::Result<Agent> {
-    let config = Config::read(&machine.openclaw_config)?;
-    let gateway = Gateway { config, path: machine.path.clone(), supervisor: machine.helper.clone() };
-    Ok(Agent { gateway, folder: machine.openclaw_state.clone() })
+fn agent(environment: &Environment) -> anyhow::Result<Agent> {
+    let config = Config::read(&environment.openclaw_config)?;
+    let gateway = Gateway { config, path: environment.path.clone(), supervisor: environment.helper.clone() };
+    Ok(Agent { gateway, folder: environment.openclaw_state.clone() })
 }
 
-async fn answer(machine: &Machine, call: Call) -> anyhow::Result<Value> {
-    let agent = agent(machine)?;
+async fn answer(environment: &Environment, call: Call) -> anyhow::Result<Value> {
+    let agent = agent(environment)?;
     Ok(match call.tool.as_str() {
         "openclaw_ask" => {
             let Ask { thread_id, request_id, message } = call.read()?;
@@ -138,7 +140,7 @@ async fn answer(machine: &Machine, call: Call) -> anyhow::Result<Value> {
     })
 }
 
-struct Tools(Machine);
+struct Tools(Environment);
 
 impl mcp::Server for Tools {
     const NAME: &str = "openclaw-bridge";
@@ -164,8 +166,8 @@ impl mcp::Server for Tools {
     }
 }
 
-fn configure(machine: &Machine, flags: Flags) -> anyhow::Result<Value> {
-    let path = &machine.openclaw_config;
+fn configure(environment: &Environment, flags: Flags) -> anyhow::Result<Value> {
+    let path = &environment.openclaw_config;
     let existing = match Config::read(path) {
         Ok(config) => Some(config),
         Err(openclaw::Error::NotConfigured) => None,
@@ -187,26 +189,26 @@ fn configure(machine: &Machine, flags: Flags) -> anyhow::Result<Value> {
         Some(existing) if existing == config => eprintln!("The settings in {} are used as they are.", path.display()),
         Some(_) => return Err(openclaw::Error::AlreadyConfigured(path.clone()).into()),
     }
-    offer_to_claude(machine);
-    Ok(json!({"configured": true, "path": machine.openclaw_config.to_string_lossy()}))
+    offer_to_claude(environment);
+    Ok(json!({"configured": true, "path": environment.openclaw_config.to_string_lossy()}))
 }
 
 /// Gives Claude Code the tools if OpenClaw is configured. In the plugin's manifest they would cost every user a process.
-pub fn offer_to_claude(machine: &Machine) {
-    if !machine.openclaw_config.exists() {
+pub fn offer_to_claude(environment: &Environment) {
+    if !environment.openclaw_config.exists() {
         return;
     }
-    withdraw_from_claude(machine);
+    withdraw_from_claude(environment);
     // The plugin's copy stays where it is when this program is moved.
-    let installed = plugin_folder(machine).join(HELPER);
-    let helper = if installed.exists() { &installed } else { &machine.helper };
-    match claude_mcp(machine, "add", &["--".as_ref(), helper.as_os_str(), "openclaw".as_ref(), "serve".as_ref()]) {
+    let installed = plugin_folder(environment).join(HELPER);
+    let helper = if installed.exists() { &installed } else { &environment.helper };
+    match claude_mcp(environment, "add", &["--".as_ref(), helper.as_os_str(), "openclaw".as_ref(), "serve".as_ref()]) {
         Ok(()) => eprintln!("Claude Code gets the OpenClaw tools at its next start, from your MCP server {SERVER}."),
         Err(error) => eprintln!("Claude Code did not get the OpenClaw tools. {}", line(&format!("{error:#}"), 1_000)),
     }
 }
 
-pub fn withdraw_from_claude(machine: &Machine) {
+pub fn withdraw_from_claude(environment: &Environment) {
     // Claude Code's file is in the home folder unless CLAUDE_CONFIG_DIR is set.
     let names_the_server = |folder: &PathBuf| {
         let file = std::fs::read(folder.join(".claude.json"));
@@ -215,22 +217,22 @@ pub fn withdraw_from_claude(machine: &Machine) {
             .inspect_err(|error| tracing::debug!(%error, ?folder, "no .claude.json can be read"))
             .is_ok_and(|settings| settings["mcpServers"][SERVER].is_object())
     };
-    if [&machine.home, &machine.claude_config].into_iter().any(names_the_server)
-        && let Err(error) = claude_mcp(machine, "remove", &[])
+    if [&environment.home, &environment.claude_config].into_iter().any(names_the_server)
+        && let Err(error) = claude_mcp(environment, "remove", &[])
     {
         eprintln!("Claude Code may still list the MCP server {SERVER}. {}", line(&format!("{error:#}"), 1_000));
     }
 }
 
-fn claude_mcp(machine: &Machine, verb: &str, rest: &[&OsStr]) -> anyhow::Result<()> {
+fn claude_mcp(environment: &Environment, verb: &str, rest: &[&OsStr]) -> anyhow::Result<()> {
     let args = [&["mcp", verb, "--scope", "user", SERVER].map(OsStr::new), rest].concat();
-    block_on(async { Claude::locate(machine, Path::new("/")).await?.run(&args).await.map(drop) })
+    block_on(async { Claude::locate(environment, Path::new("/")).await?.run(&args).await.map(drop) })
 }
 
 /// The words for doctor's line.
-pub async fn check(machine: &Machine) -> anyhow::Result<String> {
-    let health = agent(machine)?.status().await?;
-    let (id, file) = (health.agent_id, machine.openclaw_config.display());
+pub async fn check(environment: &Environment) -> anyhow::Result<String> {
+    let health = agent(environment)?.status().await?;
+    let (id, file) = (health.agent_id, environment.openclaw_config.display());
     ensure!(health.connected, "Its Gateway says that it is unwell. Run `openclaw doctor`.");
     ensure!(health.agent_available, "Its Gateway has no agent {id}. Correct agent_id in {file}.");
     Ok(format!("agent {id}, by the {} transport", health.transport))

@@ -7,12 +7,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
+use config::Environment;
 use handoff::text::count;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use talkto::{Discussion, MAX_BODY, Name, Post, Posted, Seen, Talkto};
-
-use crate::machine::Machine;
 
 const CLOSED: u8 = 3;
 const SILENT: u8 = 4;
@@ -67,7 +66,7 @@ pub enum Command {
     },
 }
 
-pub fn run(machine: &Machine, command: Command) -> anyhow::Result<ExitCode> {
+pub fn run(environment: &Environment, command: Command) -> anyhow::Result<ExitCode> {
     let file = Talkto::locate(&std::env::current_dir().context("The current folder is gone")?);
     let explain = |error| explain(&file.path, error);
     match command {
@@ -88,7 +87,7 @@ pub fn run(machine: &Machine, command: Command) -> anyhow::Result<ExitCode> {
             io::stdin().take(MAX_BODY as u64 + 1).read_to_end(&mut body)?;
             let body = encoding_rs::UTF_8.decode(&body).0.into_owned();
             ensure!(done || !body.trim().is_empty(), "The message is empty. Give it on stdin.");
-            let bookmark = Bookmark::new(machine, &file, &me);
+            let bookmark = Bookmark::new(environment, &file, &me);
             let time = jiff::ZonedDateTime::now().strftime("%F %R %Z").to_string();
             let post = Post { from: me, to, time, topic: topic.unwrap_or_default(), body, ask: (!done).then_some(ask) };
             let Posted { heading, unread } = file.post(&post, &bookmark.load(SEEN)).map_err(explain)?;
@@ -100,14 +99,14 @@ pub fn run(machine: &Machine, command: Command) -> anyhow::Result<ExitCode> {
             }
         }
         Command::Watch { me, timeout, next } => {
-            return watch(&file, &me, &Bookmark::new(machine, &file, &me), Duration::from_secs(timeout), next);
+            return watch(&file, &me, &Bookmark::new(environment, &file, &me), Duration::from_secs(timeout), next);
         }
         Command::Status { me } => {
             ensure!(file.path.exists(), "There is no {}. Run `nightshift talkto init`.", file.path.display());
             let discussion = file.read().map_err(explain)?;
             println!("{}", status(&file, &discussion));
             if let Some(me) = me {
-                for message in discussion.unread(&me, &Bookmark::new(machine, &file, &me).load(SEEN)) {
+                for message in discussion.unread(&me, &Bookmark::new(environment, &file, &me).load(SEEN)) {
                     println!("Unread: {}", message.heading());
                 }
             }
@@ -215,8 +214,8 @@ struct Bookmark {
 }
 
 impl Bookmark {
-    fn new(machine: &Machine, file: &Talkto, reader: &Name) -> Self {
-        let folder = machine.tmp.join(format!("nightshift-talkto-{}", rustix::process::getuid().as_raw()));
+    fn new(environment: &Environment, file: &Talkto, reader: &Name) -> Self {
+        let folder = environment.tmp.join(format!("nightshift-talkto-{}", rustix::process::getuid().as_raw()));
         Self { folder, name: store::name(&format!("{} {}", file.path.display(), reader.to_string().to_lowercase())) }
     }
 

@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use codex::{Access, Codex, Permissions, Sandbox, Setup, UserConfig};
+use config::Environment;
+use config::settings::Settings;
 use handoff::text::len;
 use jobs::{Cause, Job, Jobs, Kind, State, Work};
 use rmcp::model::{CallToolResult, Tool};
@@ -17,9 +19,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::machine::Machine;
 use crate::mcp::{self, Call};
-use crate::settings::Settings;
 
 const UNKNOWN_WORKSPACE: &str = "The requested workspace is not registered.";
 const PROPOSE: &str = "You cannot write. Answer with one patch in the format of `git diff` that makes the change below. \
@@ -71,7 +71,7 @@ struct Apply {
 }
 
 pub struct Workspaces {
-    machine: Machine,
+    environment: Environment,
     registered: Vec<Workspace>,
     jobs: Jobs,
     /// The tasks of one workspaces file are not seen through another.
@@ -79,12 +79,12 @@ pub struct Workspaces {
 }
 
 impl Workspaces {
-    pub fn open(machine: Machine, file: &Path) -> anyhow::Result<Self> {
+    pub fn open(environment: Environment, file: &Path) -> anyhow::Result<Self> {
         let registered =
             read(file).with_context(|| format!("{} is not a list of {{id, root, allow_write}}", file.display()))?;
-        let jobs = machine.jobs();
+        let jobs = environment.jobs();
         jobs.prune();
-        Ok(Self { owner: format!("mcp:{}", file.canonicalize()?.display()), machine, registered, jobs })
+        Ok(Self { owner: format!("mcp:{}", file.canonicalize()?.display()), environment, registered, jobs })
     }
 
     fn workspace(&self, id: &str) -> Option<&Workspace> {
@@ -120,19 +120,19 @@ impl Workspaces {
 
     fn settings(&self, root: &Path) -> anyhow::Result<Settings> {
         ensure!(root.is_dir(), "The workspace's folder does not exist. Correct the workspaces file.");
-        let settings = Settings::read(&self.machine.settings)?.within(root)?;
+        let settings = Settings::read(&self.environment.settings)?.within(root)?;
         ensure!(settings.enabled, "Codex is switched off for this workspace by `enabled = false`.");
         Ok(settings)
     }
 
     async fn work(&self, root: &Path, settings: &Settings, prompt: String) -> Result<Work, codex::Error> {
-        let mut codex = Codex::locate(&self.machine.search(settings.codex.clone())).await?;
+        let mut codex = Codex::locate(&self.environment.search(settings.codex.clone())).await?;
         let mut variables = self.provider_variables()?;
-        variables.extend(self.machine.variables_for_codex());
+        variables.extend(self.environment.variables_for_codex());
         codex.keep_only(variables.into_iter().collect());
         let mut permissions = Permissions::new(Sandbox::ReadOnly);
-        match store::private_folder(&self.machine.state) {
-            Ok(()) => permissions.limit(sandbox::resolved(&self.machine.state), Access::Deny),
+        match store::private_folder(&self.environment.state) {
+            Ok(()) => permissions.limit(sandbox::resolved(&self.environment.state), Access::Deny),
             Err(error) => tracing::warn!(%error, "the state folder cannot be created"),
         }
         let (model, effort) = (settings.model.clone(), settings.effort.clone());
@@ -142,8 +142,8 @@ impl Workspaces {
 
     /// The variables that hold the model provider's key and headers.
     fn provider_variables(&self) -> Result<BTreeMap<OsString, OsString>, codex::Error> {
-        let config = UserConfig::read(&self.machine.codex_home)?;
-        let set = |name: &str| Some((name.into(), self.machine.variables.get(name)?));
+        let config = UserConfig::read(&self.environment.codex_home)?;
+        let set = |name: &str| Some((name.into(), self.environment.variables.get(name)?));
         Ok(config.provider_variables().into_iter().filter_map(set).collect())
     }
 

@@ -159,7 +159,7 @@ impl State {
                 let own =
                     self.own_steps.iter_mut().find(|(opening, _)| responses::has_user_text(&body["messages"], opening));
                 let scripted = own.map_or(&mut self.steps, |(_, steps)| steps).pop_front();
-step = scripted.or_else(|| Some(self.model.as_mut()?(&body))).unwrap_or_default();
+                step = scripted.or_else(|| Some(self.model.as_mut()?(&body))).unwrap_or_default();
             }
             self.requests.push(body);
         } else if body["output_config"]["format"]["schema"]["properties"].get("ok").is_some() {

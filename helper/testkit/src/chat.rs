@@ -227,7 +227,8 @@ impl Answer {
 
     /// The name, the result's text and whether it failed, for each call of one of the host's own tools.
     pub fn calls(&self) -> Vec<(String, String, bool)> {
-        let blocks = || self.events.iter().flat_map(|event| event["message"]["content"].as_array().into_iter().flatten());
+        let blocks =
+            || self.events.iter().flat_map(|event| event["message"]["content"].as_array().into_iter().flatten());
         let calls = blocks().filter(|block| block["type"] == "tool_use" && block["name"] != "mcp__nightshift__codex");
         let with_result = |call: &Value| {
             let result = blocks().find(|block| block["tool_use_id"] == call["id"]).unwrap_or(&Value::Null);

@@ -236,7 +236,10 @@ impl World {
     pub fn add_provider(&self, name: &str) -> OpenAi {
         let server = OpenAi::start(None);
         server.set_windows(&[]);
-        self.configure_codex(&format!(r#"model_providers.{name} = {{ name = "{name}", base_url = "{}/v1" }}"#, server.url()));
+        self.configure_codex(&format!(
+            r#"model_providers.{name} = {{ name = "{name}", base_url = "{}/v1" }}"#,
+            server.url()
+        ));
         server
     }
 

@@ -11,7 +11,7 @@ use crate::{conda, consent, plugin, soak, tools};
 const TEST_WITH_SUDO: &str = "a_real_gateway_is_consulted";
 /// The starts of the names of the host tests that run without `--full`: one for each main feature.
 const QUICK: &[&str] = &[
-    "takeover::a_limit_in_mid_turn",
+    "takeover::the_app_server_covers",
     "host_tools::a_patch_becomes_edits",
     "host_tools::a_night_in_auto",
     "parity::in_auto_mode",
@@ -52,9 +52,14 @@ pub fn test(full: bool) -> Result<()> {
 
 /// The full name of each test that runs the real hosts.
 fn host_tests() -> Result<Vec<String>> {
-    let listed = cargo(&["test", "--quiet", "--workspace", "--test", "hosts", "--", "--list"]).stderr(Stdio::inherit()).output()?;
+    let listed = cargo(&["test", "--quiet", "--workspace", "--test", "hosts", "--", "--list"])
+        .stderr(Stdio::inherit())
+        .output()?;
     ensure!(listed.status.success(), "The tests do not compile.");
-    Ok(String::from_utf8_lossy(&listed.stdout).lines().filter_map(|line| Some(line.strip_suffix(": test")?.to_owned())).collect())
+    Ok(String::from_utf8_lossy(&listed.stdout)
+        .lines()
+        .filter_map(|line| Some(line.strip_suffix(": test")?.to_owned()))
+        .collect())
 }
 
 pub fn lint() -> Result<()> {

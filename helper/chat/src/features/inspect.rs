@@ -124,8 +124,10 @@ pub async fn open(exchange: &Exchange) -> anyhow::Result<String> {
 async fn copy_of_chat(run: &Prepared) -> anyhow::Result<String> {
     let (situation, mut transcript) = (&run.situation, Transcript::clone(&run.transcript));
     transcript.push_prompt("");
-    let replay = Replay::full(&transcript, &situation.record.read(|stored| stored.keepsakes.clone()), run.settings.replay);
-    let history: Vec<_> = replay.history.into_iter().map(|it| codex::Message { role: it.role.to_string(), text: it.text }).collect();
+    let replay =
+        Replay::full(&transcript, &situation.record.read(|stored| stored.keepsakes.clone()), run.settings.replay);
+    let history: Vec<_> =
+        replay.history.into_iter().map(|it| codex::Message { role: it.role.to_string(), text: it.text }).collect();
     let server = situation.services.engines.server(&run.settings, &situation.scene.project).await?;
     Ok(server.store_thread(&codex::Setup { ephemeral: false, ..run.permit.setup.clone() }, &history).await?)
 }

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, bail, ensure};
 use codex::Sandbox;
-use handoff::{Transcript, mask};
 use handoff::replay::Replay;
 use handoff::text::{clip, count, len, line};
+use handoff::{Transcript, mask};
 use jobs::review::Review;
 use jobs::{Job, Kind, State, Work};
 use protocol::{Event, Scene};
@@ -42,7 +42,10 @@ pub async fn start_task(situation: &Situation, task: &str, pick: Pick) -> anyhow
     let images = [attachments::attach(&run, task, &mut replay.prompt), run.pasted.clone()].concat();
 
     let (work, how) = task_work(&mut run, &replay.as_one_prompt()).await?;
-    let job = Job { task: Some(clip(&mask::secrets(task), codex::MAX_PROMPT / 4)), ..Job::new(&owner(&situation.scene), Kind::Task, line(task, 60), &situation.scene.project) };
+    let job = Job {
+        task: Some(clip(&mask::secrets(task), codex::MAX_PROMPT / 4)),
+        ..Job::new(&owner(&situation.scene), Kind::Task, line(task, 60), &situation.scene.project)
+    };
     let (id, end) = start(&run, job, Work { images, ..work })?;
     follow(situation, &id, end);
     Ok(format!("Job {} has started. {how}", short(&id)))
@@ -55,7 +58,12 @@ pub async fn carry_on(situation: &Situation, id: String, text: &str) -> anyhow::
     let id = job.id.clone();
     ensure!(len(text) <= codex::MAX_PROMPT / 4, "That text is too long. Put it in a file, and name the file.");
     if !job.state.has_ended() {
-        ensure!(!text.is_empty(), "Job {} is still {}. To steer it, add what it is to do.", short(&id), job.state.name());
+        ensure!(
+            !text.is_empty(),
+            "Job {} is still {}. To steer it, add what it is to do.",
+            short(&id),
+            job.state.name()
+        );
         if jobs.steer(&job, text).await? {
             return Ok(format!("Job {} has been told.", short(&id)));
         }
@@ -74,10 +82,15 @@ pub async fn carry_on(situation: &Situation, id: String, text: &str) -> anyhow::
 async fn task_work(run: &mut Prepared, task: &str) -> anyhow::Result<(Work, &'static str)> {
     // A worktree is nobody else's, so Codex may write there even where Claude must ask.
     let (sandbox, how) = match run.permit.config.sandbox() {
-        sandbox if run.permit.edits == Edits::Never || sandbox == Sandbox::ReadOnly => (Sandbox::ReadOnly, "It can only read, as in this chat."),
-        _ if !jobs::can_branch(&run.situation.scene.project).await => (Sandbox::ReadOnly, "It can only read, since a worktree needs a Git commit."),
+        sandbox if run.permit.edits == Edits::Never || sandbox == Sandbox::ReadOnly => {
+            (Sandbox::ReadOnly, "It can only read, as in this chat.")
+        }
+        _ if !jobs::can_branch(&run.situation.scene.project).await => {
+            (Sandbox::ReadOnly, "It can only read, since a worktree needs a Git commit.")
+        }
         sandbox => {
-            let network = matches!(sandbox, Sandbox::Lifted | Sandbox::Project { network: true, .. }) || Grants::of(&run.situation.record, &run.settings).network;
+            let network = matches!(sandbox, Sandbox::Lifted | Sandbox::Project { network: true, .. })
+                || Grants::of(&run.situation.record, &run.settings).network;
             (Sandbox::Project { also: Vec::new(), network }, "It works in a Git worktree of its own.")
         }
     };
@@ -105,8 +118,12 @@ pub fn follow(situation: &Situation, id: &str, mut end: JoinHandle<Job>) {
             if let Ok(ended) = tokio::time::timeout(LOOK_EVERY, &mut end).await {
                 break ended;
             }
-            let progress = services.jobs.get(&owner, &id).await.map(|job| job.progress.unwrap_or(job.state.name().into()));
-            services.job_progress.lock().extend(progress.map(|progress| (id.clone(), format!("Job {}, {progress}", short(&id)))));
+            let progress =
+                services.jobs.get(&owner, &id).await.map(|job| job.progress.unwrap_or(job.state.name().into()));
+            services
+                .job_progress
+                .lock()
+                .extend(progress.map(|progress| (id.clone(), format!("Job {}, {progress}", short(&id)))));
         };
         services.job_progress.lock().remove(&id);
         let Ok(job) = ended.inspect_err(|error| tracing::error!(%error, "a job's task has failed")) else { return };
@@ -119,7 +136,8 @@ pub fn follow(situation: &Situation, id: &str, mut end: JoinHandle<Job>) {
 
 pub async fn list(situation: &Situation) -> anyhow::Result<String> {
     let row = |job: &Job| {
-        let changes = job.progress.clone().or_else(|| changes(job)).map(|text| format!(" ({text})")).unwrap_or_default();
+        let changes =
+            job.progress.clone().or_else(|| changes(job)).map(|text| format!(" ({text})")).unwrap_or_default();
         format!("{}  {:<11}  {}{changes}", short(&job.id), job.state.name(), job.title)
     };
     Ok(all(situation).await?.iter().take(LISTED).map(row).collect::<Vec<_>>().join("\n"))

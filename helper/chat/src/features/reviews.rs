@@ -56,7 +56,11 @@ pub async fn reviewer(situation: &Situation, pick: Pick) -> anyhow::Result<Prepa
 pub async fn start(run: &Prepared, of: &str, prompt: String) -> anyhow::Result<(String, JoinHandle<Job>)> {
     let work = Work { schema: Some(review::schema()), ..chat_jobs::work(run, prompt).await? };
     let scene = &run.situation.scene;
-chat_jobs::start(run, Job::new(&owner(scene), Kind::Review, format!("review of {}", line(of, 60)), &scene.project), work)
+    chat_jobs::start(
+        run,
+        Job::new(&owner(scene), Kind::Review, format!("review of {}", line(of, 60)), &scene.project),
+        work,
+    )
 }
 
 async fn start_on(

@@ -33,7 +33,8 @@ pub fn agent(name: &str) -> LaneId {
 
 impl Harness {
     pub fn new(change: impl FnOnce(&mut Policy)) -> Self {
-        let mut policy = Policy { session: "chat".into(), model: "opus".into(), slots: 2, resumes: true, ..Policy::default() };
+        let mut policy =
+            Policy { session: "chat".into(), model: "opus".into(), slots: 2, resumes: true, ..Policy::default() };
         change(&mut policy);
         let mut harness = Self { machine: Machine::default(), policy, now: 0, effects: Vec::new(), steps: 0 };
         harness.send(Input::Configure(harness.policy.clone()));
@@ -42,7 +43,9 @@ impl Harness {
 
     pub fn send(&mut self, input: Input) -> Order {
         let effects = self.machine.apply(input, at(self.now));
-        let mut orders = effects.iter().filter_map(|effect| if let Effect::Order(order) = effect { Some(order.clone()) } else { None });
+        let mut orders = effects
+            .iter()
+            .filter_map(|effect| if let Effect::Order(order) = effect { Some(order.clone()) } else { None });
         let order = orders.next().unwrap_or(Order::Nothing);
         assert_eq!(orders.next(), None);
         self.effects.extend(effects);
@@ -60,7 +63,16 @@ impl Harness {
     pub fn step(&mut self, lane: LaneId, turn: &str, index: u32) -> Step {
         self.steps += 1;
         let seen = Some(Seen { request: Private(turn.into()), cue: Private(turn.into()), last_speaker: None });
-        Step { number: self.steps, lane, turn: turn.into(), index, model: "opus".into(), refusal: None, note_is_due: Some(false), seen }
+        Step {
+            number: self.steps,
+            lane,
+            turn: turn.into(),
+            index,
+            model: "opus".into(),
+            refusal: None,
+            note_is_due: Some(false),
+            seen,
+        }
     }
 
     pub fn ask(&mut self, lane: LaneId, turn: &str, index: u32) -> Order {

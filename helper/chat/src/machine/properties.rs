@@ -9,7 +9,9 @@ use handoff::limit::Mode;
 use protocol::Ending;
 
 use super::harness::{Harness, agent, at, refusal};
-use super::messages::{Effect, Input, LaneId, LooseEnds, Notice, Order, Pick, Policy, Private, Relayed, Restart, RunId, Step};
+use super::messages::{
+    Effect, Input, LaneId, LooseEnds, Notice, Order, Pick, Policy, Private, Relayed, Restart, RunId, Step,
+};
 
 /// What an observer knows from the inputs and the effects alone.
 struct Observer {
@@ -46,7 +48,10 @@ fn any_order_of_events_keeps_the_rules() {
         let (more_runs, more_resumes) = played.unwrap_or_else(|_| panic!("run it again with SEED={seed}"));
         (runs, resumes) = (runs + more_runs, resumes + more_resumes);
     }
-    assert!(seeds.count() < 100 || (runs > 1_000 && resumes > 10), "too little happened: {runs} runs, {resumes} resumes");
+    assert!(
+        seeds.count() < 100 || (runs > 1_000 && resumes > 10),
+        "too little happened: {runs} runs, {resumes} resumes"
+    );
 }
 
 impl Observer {
@@ -54,7 +59,8 @@ impl Observer {
         let mut random = Rng::with_seed(seed);
         let harness = Harness::new(|policy| {
             policy.mode = [Mode::Auto, Mode::Auto, Mode::Auto, Mode::Codex, Mode::Claude][random.usize(..5)];
-            (policy.fallbacks, policy.slots, policy.host_continues) = (random.usize(..3), random.usize(1..3), random.bool());
+            (policy.fallbacks, policy.slots, policy.host_continues) =
+                (random.usize(..3), random.usize(1..3), random.bool());
         });
         let (turns, made, runs, late, has_been_limited, announced, resumed) = Default::default();
         Self { harness, random, turns, made, runs, late, has_been_limited, announced, resumed }
@@ -62,7 +68,9 @@ impl Observer {
 
     fn play(mut self) -> (usize, usize) {
         for _ in 0..300 {
-            let lane = [LaneId::Main, LaneId::Main, LaneId::Main, agent("a"), agent("b"), agent("c")][self.random.usize(..6)].clone();
+            let lane = [LaneId::Main, LaneId::Main, LaneId::Main, agent("a"), agent("b"), agent("c")]
+                [self.random.usize(..6)]
+            .clone();
             match self.random.u8(..20) {
                 0..8 => self.step(lane),
                 8..12 => self.end_turn(&lane),
@@ -86,7 +94,10 @@ impl Observer {
         assert!(self.runs.values().all(|run| run.is_stopped), "a run was left going");
         self.close_runs(true);
         assert_eq!(self.harness.machine.status(at(self.harness.now)).open_runs, 0);
-        (self.harness.effects.iter().filter(|effect| matches!(effect, Effect::Start { .. })).count(), self.resumed.len())
+        (
+            self.harness.effects.iter().filter(|effect| matches!(effect, Effect::Start { .. })).count(),
+            self.resumed.len(),
+        )
     }
 
     /// Plays one step as `steps::route` does. It must come to an end.
@@ -112,11 +123,17 @@ impl Observer {
                 Order::Again => {}
                 Order::Wait if self.runs.values().any(|run| run.is_stopped && !run.is_closed) => self.close_runs(true),
                 Order::Wait => {
-                    assert!(lane != LaneId::Main && self.slots_held() >= self.harness.policy.slots, "a step waits for nothing");
+                    assert!(
+                        lane != LaneId::Main && self.slots_held() >= self.harness.policy.slots,
+                        "a step waits for nothing"
+                    );
                     return;
                 }
                 Order::Relay { run, .. } => {
-                    assert!(self.runs[&run].turn == turn && !self.runs[&run].is_stopped, "a step was given another turn's run");
+                    assert!(
+                        self.runs[&run].turn == turn && !self.runs[&run].is_stopped,
+                        "a step was given another turn's run"
+                    );
                     self.runs.entry(run).and_modify(|run| run.holds_slot = true);
                     assert!(self.slots_held() <= self.harness.policy.slots);
                     step.refusal = None;
@@ -130,7 +147,10 @@ impl Observer {
                         return;
                     }
                     self.has_been_limited = true;
-                    step = Step { refusal: refusal(self.harness.now + self.random.i64(1..900)), ..self.harness.step(lane.clone(), &turn, index) };
+                    step = Step {
+                        refusal: refusal(self.harness.now + self.random.i64(1..900)),
+                        ..self.harness.step(lane.clone(), &turn, index)
+                    };
                 }
             }
         }
@@ -139,7 +159,9 @@ impl Observer {
     fn relay(&mut self, run: RunId, attempt: u32) -> Order {
         let relayed = match self.random.u8(..if attempt < 10 { 10 } else { 7 }) {
             0..3 => Relayed::Calls { awaits_agents: self.random.bool() },
-            3..5 => Relayed::Finished(LooseEnds { has_todos: self.random.bool(), has_unanswered: self.random.u8(..4) == 0 }),
+            3..5 => {
+                Relayed::Finished(LooseEnds { has_todos: self.random.bool(), has_unanswered: self.random.u8(..4) == 0 })
+            }
             5 => Relayed::Failed,
             6 => Relayed::HungUp,
             7 => Relayed::Outdated(Restart::Prompt),
@@ -157,14 +179,18 @@ impl Observer {
         self.announced.take_if(|_| *lane == LaneId::Main && ending == Ending::Interrupted && order != Order::Nothing);
         let own: Vec<_> = self.runs.iter().filter(|(_, run)| run.turn == turn).collect();
         assert!(own.iter().all(|(_, run)| run.is_stopped), "a run has outlived its turn");
-        self.late.extend(own.iter().flat_map(|(id, _)| [Relayed::HungUp, Relayed::Failed].map(|relayed| Input::Relayed(**id, relayed))));
+        self.late.extend(
+            own.iter()
+                .flat_map(|(id, _)| [Relayed::HungUp, Relayed::Failed].map(|relayed| Input::Relayed(**id, relayed))),
+        );
         self.late.extend([ended, Input::Step(self.harness.step(lane.clone(), &turn, index))]);
     }
 
     fn arrive_late(&mut self) {
         if !self.late.is_empty() {
             self.send(Input::Tick);
-            let (input, before) = (self.late.swap_remove(self.random.usize(..self.late.len())), self.harness.effects.len());
+            let (input, before) =
+                (self.late.swap_remove(self.random.usize(..self.late.len())), self.harness.effects.len());
             self.send(input);
             assert_eq!(self.harness.effects[before..], [], "a late input had an effect");
         }
@@ -195,17 +221,31 @@ impl Observer {
             match effect {
                 Effect::Start { run, lane, assignment } => {
                     let (turn, mode) = (self.turns[&lane].0.clone(), self.harness.policy.mode);
-                    let is_due = turn.starts_with("asked") || mode == Mode::Codex || (mode == Mode::Auto && self.has_been_limited);
-                    assert!(is_due && assignment.source <= self.harness.policy.fallbacks, "Codex was given a turn with no cause");
-                    assert!(self.runs.values().all(|other| other.lane != lane || other.is_closed), "two runs share a lane");
+                    let is_due = turn.starts_with("asked")
+                        || mode == Mode::Codex
+                        || (mode == Mode::Auto && self.has_been_limited);
+                    assert!(
+                        is_due && assignment.source <= self.harness.policy.fallbacks,
+                        "Codex was given a turn with no cause"
+                    );
+                    assert!(
+                        self.runs.values().all(|other| other.lane != lane || other.is_closed),
+                        "two runs share a lane"
+                    );
                     let seen = RunSeen { lane, turn, is_stopped: false, is_closed: false, holds_slot: false };
                     assert!(self.runs.insert(run, seen).is_none());
                 }
-                Effect::Stop { run, .. } => assert!(!std::mem::replace(&mut self.runs.get_mut(&run).unwrap().is_stopped, true)),
+                Effect::Stop { run, .. } => {
+                    assert!(!std::mem::replace(&mut self.runs.get_mut(&run).unwrap().is_stopped, true))
+                }
                 Effect::Tell(Notice::WillResume { at, .. }) => self.announced = Some(at.as_second()),
                 Effect::Submit { .. } => {
-                    let reset = self.announced.take().expect("work was resumed unannounced, or after the user had stepped in");
-                    assert!(reset <= self.harness.now && !self.resumed.contains(&reset), "work was resumed early, or twice");
+                    let reset =
+                        self.announced.take().expect("work was resumed unannounced, or after the user had stepped in");
+                    assert!(
+                        reset <= self.harness.now && !self.resumed.contains(&reset),
+                        "work was resumed early, or twice"
+                    );
                     assert!(self.runs.values().all(|run| run.is_stopped));
                     self.resumed.push(reset);
                 }

@@ -6,14 +6,17 @@ use protocol::Ending;
 
 use super::harness::{Harness, agent, at, refusal, run_of};
 use super::messages::LaneId::Main;
-use super::messages::{Effect, Input, LooseEnds, Notice, Order, Origin, Pick, Private, Relayed, Restart, Step, StopReason};
+use super::messages::{
+    Effect, Input, LooseEnds, Notice, Order, Origin, Pick, Private, Relayed, Restart, Step, StopReason,
+};
 
 const DONE: Relayed = Relayed::Finished(LooseEnds { has_todos: false, has_unanswered: false });
 const TODOS_OPEN: Relayed = Relayed::Finished(LooseEnds { has_todos: true, has_unanswered: false });
 const CALLS: Relayed = Relayed::Calls { awaits_agents: false };
 
 fn sources(harness: &Harness) -> Vec<usize> {
-    let source = |effect: &Effect| if let Effect::Start { assignment, .. } = effect { Some(assignment.source) } else { None };
+    let source =
+        |effect: &Effect| if let Effect::Start { assignment, .. } = effect { Some(assignment.source) } else { None };
     harness.effects.iter().filter_map(source).collect()
 }
 
@@ -37,7 +40,12 @@ fn a_cancelled_step_that_resumes_late_leaves_the_next_turn_alone() {
     let second = run_of(&harness.ask(Main, "second", 0));
 
     harness.effects.clear();
-    for stale in [Input::Step(unheard), Input::Step(late), Input::Relayed(first, Relayed::HungUp), Input::Relayed(first, Relayed::Failed)] {
+    for stale in [
+        Input::Step(unheard),
+        Input::Step(late),
+        Input::Relayed(first, Relayed::HungUp),
+        Input::Relayed(first, Relayed::Failed),
+    ] {
         harness.send(stale);
     }
     harness.end(Main, "first", Ending::Interrupted);
@@ -83,7 +91,12 @@ fn a_wrap_up_is_a_limit() {
     let step = harness.step(Main, "work", 4);
     assert_eq!(harness.send(Input::WrappedUp(step, Limit::from_wrap_up(&[], "opus", at(0)))), Order::TakeOver);
     run_of(&harness.ask(Main, "work", 5));
-    assert!(harness.effects.iter().any(|effect| matches!(effect, Effect::Start { assignment, .. } if assignment.after_wrap_up)));
+    assert!(
+        harness
+            .effects
+            .iter()
+            .any(|effect| matches!(effect, Effect::Start { assignment, .. } if assignment.after_wrap_up))
+    );
 }
 
 #[test]
@@ -137,7 +150,8 @@ fn unfinished_work_resumes_once_at_the_first_reset_and_finished_work_wakes_nobod
         (TODOS_OPEN, Ending::Interrupted, vec![]),
     ] {
         let mut harness = night(relayed.clone(), ending);
-        let is_announced = harness.effects.iter().any(|effect| matches!(effect, Effect::Tell(Notice::WillResume { .. })));
+        let is_announced =
+            harness.effects.iter().any(|effect| matches!(effect, Effect::Tell(Notice::WillResume { .. })));
         harness.crash();
         assert_eq!((is_announced, harness.wait_until(1_000)), (!expected.is_empty(), expected), "{relayed:?}");
     }
@@ -192,7 +206,11 @@ fn a_reset_that_passed_during_the_turn_resumes_at_its_end() {
 fn own_turns_are_submitted_one_at_a_time_and_not_into_another_chat() {
     let mut harness = Harness::new(|_| {});
     for (session, prompt) in [("chat", "one"), ("earlier", "lost"), ("chat", "two")] {
-        harness.send(Input::Enqueue { session: session.into(), prompt: Private(prompt.into()), origin: Origin::Spoken(Speaker::Codex) });
+        harness.send(Input::Enqueue {
+            session: session.into(),
+            prompt: Private(prompt.into()),
+            origin: Origin::Spoken(Speaker::Codex),
+        });
     }
     assert_eq!(harness.wait_until(5), [0]);
     let run = run_of(&harness.ask(Main, "one", 0));

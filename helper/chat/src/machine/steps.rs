@@ -5,7 +5,9 @@ use handoff::limit::{Limit, Mode, Refusal};
 use jiff::Timestamp;
 
 use super::lane::{Cause, Lane, Running, Stage};
-use super::messages::{Assignment, Effect, LaneId, Notice, Order, Origin, Pick, Relayed, Restart, RunId, Step, StopReason};
+use super::messages::{
+    Assignment, Effect, LaneId, Notice, Order, Origin, Pick, Relayed, Restart, RunId, Step, StopReason,
+};
 use super::state::Machine;
 
 impl Machine {
@@ -138,9 +140,9 @@ impl Machine {
             }
             Stage::Covering(_) | Stage::AwaitingTool { .. } if has_news && step.seen.is_none() => Order::NeedContext,
             Stage::Covering(running) | Stage::AwaitingTool { running, .. } => {
-let gives_way = self.best_source().is_some_and(|best| best < running.source);
-relay(lane, running, is_main, has_news, gives_way)
-}
+                let gives_way = self.best_source().is_some_and(|best| best < running.source);
+                relay(lane, running, is_main, has_news, gives_way)
+            }
         }
     }
 
@@ -200,7 +202,7 @@ relay(lane, running, is_main, has_news, gives_way)
                 _ if order == Order::Again => StopReason::Continued,
                 _ => StopReason::Interrupted,
             };
-self.effects.push(Effect::Stop { run, why });
+            self.effects.push(Effect::Stop { run, why });
         }
         self.lanes.entry(id).and_modify(|lane| lane.stage = stage);
         order

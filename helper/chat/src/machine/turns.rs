@@ -118,7 +118,9 @@ impl Machine {
                 }
             }
             // The host has cut Codex off.
-            (LaneId::Main, _) => self.memory.resume.main_is_unfinished |= lane.running().is_some() && ending == Ending::Failed,
+            (LaneId::Main, _) => {
+                self.memory.resume.main_is_unfinished |= lane.running().is_some() && ending == Ending::Failed
+            }
             (LaneId::Subagent(_), Ending::Failed) => self.memory.resume.has_casualties = true,
             (LaneId::Subagent(_), _) => {}
         }

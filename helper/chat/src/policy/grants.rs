@@ -53,7 +53,8 @@ impl Grants {
 
 /// A rule for each command of a chain, since the host wants each allowed.
 fn rules_for(chain: &str) -> Vec<String> {
-    let words = shlex::split(&chain.replace(['\n', ';'], " ; ")).unwrap_or_else(|| chain.split_whitespace().map(str::to_owned).collect());
+    let words = shlex::split(&chain.replace(['\n', ';'], " ; "))
+        .unwrap_or_else(|| chain.split_whitespace().map(str::to_owned).collect());
     let is_verb = |word: &&String| word.chars().all(|c| c.is_alphabetic() || c == '-') && !word.starts_with('-');
     let rule = |command: &[String]| {
         let verb = command.get(1).filter(is_verb).map(|verb| format!(" {verb}")).unwrap_or_default();
@@ -68,6 +69,9 @@ fn rules_for(chain: &str) -> Vec<String> {
 mod tests {
     #[test]
     fn a_chain_needs_a_rule_for_each_of_its_commands() {
-        assert_eq!(super::rules_for("npm install x && sleep 6; node -e 'a; b | c'"), ["Bash(npm install:*)", "Bash(sleep:*)", "Bash(node:*)"]);
+        assert_eq!(
+            super::rules_for("npm install x && sleep 6; node -e 'a; b | c'"),
+            ["Bash(npm install:*)", "Bash(sleep:*)", "Bash(node:*)"]
+        );
     }
 }

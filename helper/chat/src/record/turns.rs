@@ -152,7 +152,9 @@ impl Record {
             tracing::warn!(id, "a turn was cut off by a crash");
             let cause = "Claude Code or Nightshift's helper stopped in the middle of it".into();
             let ended_at = absences.first().map(|absence| absence.start / 1_000_000);
-            let finish = |turn: &mut Turn| (turn.outcome, turn.ended_at) = (Outcome::Failed { cause }, ended_at.min(turn.ended_at));
+            let finish = |turn: &mut Turn| {
+                (turn.outcome, turn.ended_at) = (Outcome::Failed { cause }, ended_at.min(turn.ended_at))
+            };
             self.close(id, &Watched::new(environment, &project, &rules, folders.clone()), absences, finish).await;
         }
         cut_off.clear();

@@ -91,7 +91,9 @@ impl<'a> Follower<'a> {
     pub async fn follow(&mut self, turn: &mut Turn, deliveries: &mut mpsc::Receiver<Delivery>) -> Result<(), Cut> {
         let outcome = self.until_done(turn, deliveries).await;
         // The host goes on with a call although Codex has died, and what that changes belongs to this turn.
-        while !matches!(outcome, Err(Cut::Outdated(_))) && let Some(tools) = self.host_tools.as_mut().filter(|tools| tools.is_waiting()) {
+        while !matches!(outcome, Err(Cut::Outdated(_)))
+            && let Some(tools) = self.host_tools.as_mut().filter(|tools| tools.is_waiting())
+        {
             match deliveries.recv().await {
                 Some(Delivery::Results(results)) => tools.settle(Results { are_last: true, ..results }, turn).await,
                 Some(Delivery::Prompts(..)) => {}
@@ -196,7 +198,7 @@ impl<'a> Follower<'a> {
         }
         if let Some(tools) = &mut self.host_tools {
             // Only the host can stop a command of its own.
- tools.abandon(if situation.services.host.is_alive() { status } else { Ran::STILL_RUNNING });
+            tools.abandon(if situation.services.host.is_alive() { status } else { Ran::STILL_RUNNING });
             self.has_unanswered |= tools.has_unanswered;
         }
         for declined in std::mem::take(&mut self.approvals.unanswered) {

@@ -77,7 +77,12 @@ impl Task {
         self.prepare_with(settings, config, is_exec).await
     }
 
-    pub async fn prepare_with(self, mut settings: Settings, config: UserConfig, is_exec: bool) -> anyhow::Result<Prepared> {
+    pub async fn prepare_with(
+        self,
+        mut settings: Settings,
+        config: UserConfig,
+        is_exec: bool,
+    ) -> anyhow::Result<Prepared> {
         let (situation, pick) = (&self.situation, &self.assignment.pick);
         let known = situation.known()?;
         settings.model = pick.model.clone().or(settings.model);

@@ -57,7 +57,7 @@ impl Steps {
                 (Order::Relay { run: run_id, has_news, needs_mark, gives_way }, Some(run)) => {
                     refusal = None;
                     answer.needs_mark |= needs_mark;
- let results = results.take().map(|results| Results { are_last: gives_way, ..results });
+                    let results = results.take().map(|results| Results { are_last: gives_way, ..results });
                     let (relayed, cause) = cover(&mut answer, &run, results, has_news, is_main).await?;
                     let order = self.owner.send(Input::Relayed(run_id, relayed)).await;
                     if matches!(order, Order::Again | Order::GiveUp { .. }) && answer.has_text {

@@ -195,8 +195,8 @@ impl<'a> HostTools<'a> {
                 is_success &= !result.failed;
             }
             if !are_last {
- answer(codex, &asker, is_success, texts.join("\n\n").trim(), &images).await;
-}
+                answer(codex, &asker, is_success, texts.join("\n\n").trim(), &images).await;
+            }
         }
     }
 

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use config::Environment;
 use handoff::deny::Rule;
 use serde::Deserialize;
 
 use super::finding::{Finding, found};
-use crate::machine::Machine;
 
 const MANAGED: &str =
     if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
@@ -31,9 +31,9 @@ struct Permissions {
 
 impl ClaudeSettings {
     /// A file that cannot be read is passed over, as Claude Code does.
-    pub fn read(machine: &Machine, project: &Path) -> Self {
+    pub fn read(environment: &Environment, project: &Path) -> Self {
         let files = [
-            ("user", machine.claude_config.join("settings.json")),
+            ("user", environment.claude_config.join("settings.json")),
             ("project", project.join(".claude/settings.json")),
             ("local", project.join(".claude/settings.local.json")),
             ("policy", Path::new(MANAGED).join("managed-settings.json")),

@@ -7,7 +7,13 @@ use config::settings::Fallback;
 
 use super::finding::{Finding, cause, found};
 
-pub async fn check(environment: &Environment, fallback: &Fallback, config: &UserConfig, server: &AppServer, setup: &Setup) -> Finding {
+pub async fn check(
+    environment: &Environment,
+    fallback: &Fallback,
+    config: &UserConfig,
+    server: &AppServer,
+    setup: &Setup,
+) -> Finding {
     let mut setup = Setup { model: Some(fallback.model.clone()), effort: fallback.effort.clone(), ..setup.clone() };
     match &fallback.provider {
         Some(provider) => {
@@ -27,6 +33,9 @@ pub async fn check(environment: &Environment, fallback: &Fallback, config: &User
             ensure!(is_listed, "{fallback}: Codex lists no such model. Correct its name, or give its `provider`.");
         }
     }
-    server.try_thread(&setup).await.map_err(|error| anyhow::anyhow!("{fallback}: no thread can start ({}).", cause(error)))?;
+    server
+        .try_thread(&setup)
+        .await
+        .map_err(|error| anyhow::anyhow!("{fallback}: no thread can start ({}).", cause(error)))?;
     found((), format!("{fallback} can start a thread. It was not asked anything"))
 }

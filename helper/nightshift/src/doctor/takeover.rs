@@ -4,20 +4,20 @@ use std::path::Path;
 
 use anyhow::{anyhow, bail};
 use codex::{AppServer, Codex, Error, Setup, UserConfig};
+use config::Environment;
+use platform::Runtime;
 use sandbox::Plan;
 use tokio::time::timeout;
 
 use super::claude_settings::ClaudeSettings;
 use super::finding::{Finding, PATIENCE, cause, found};
-use crate::machine::Machine;
-use platform::Runtime;
 
 const NAMESPACE_FIX: &str = "Codex's sandbox needs user namespaces. On Ubuntu 24.04 and later, run `sudo apt install \
     bubblewrap apparmor-profiles`, then `sudo apparmor_parser -r /usr/share/apparmor/extra-profiles/bwrap-userns-restrict` \
     and copy that file to /etc/apparmor.d. In a container, let it create user namespaces.";
 
 pub struct Trial<'a> {
-    pub machine: &'a Machine,
+    pub environment: &'a Environment,
     pub project: &'a Path,
     pub runtime: &'a Runtime,
     pub codex: &'a Codex,
@@ -26,9 +26,9 @@ pub struct Trial<'a> {
 
 impl Trial<'_> {
     pub async fn run_command(&self, claude: &ClaudeSettings) -> Finding<Setup> {
-        let Self { machine, project, runtime, codex, config } = *self;
-        let rules = machine.rules(project, &claude.deny_rules());
-        let Plan { permissions, .. } = Plan::new(config.sandbox(), &rules, &machine.own_places(project, runtime))?;
+        let Self { environment, project, runtime, codex, config } = *self;
+        let rules = environment.rules(project, &claude.deny_rules());
+        let Plan { permissions, .. } = Plan::new(config.sandbox(), &rules, &environment.own_places(project, runtime))?;
         config.admit(&permissions)?;
         let mut command = codex.sandboxed(project, &permissions, &["/bin/sh", "-c", ":"]).await?;
         match timeout(PATIENCE, command.output()).await {

@@ -6,15 +6,15 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use chat::voice::HOW_TO_ADD;
 use codex::process::Supervised;
+use config::Environment;
 use handoff::text::line;
 use tempfile::TempDir;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::VERSION;
-use crate::machine::Machine;
-use chat::voice::HOW_TO_ADD;
+use crate::hosts::plugin::VERSION;
 
 /// Its place in the plugin, beside the helper.
 pub const PROGRAM: &str = "libexec/nightshift-voice";
@@ -29,12 +29,12 @@ pub struct Found {
 }
 
 /// The program, or one line on how to add it. `plugin` is the plugin that is about to be replaced.
-pub async fn obtain(machine: &Machine, plugin: &Path, may_build: bool) -> Result<Found, String> {
-    if let Some(found) = matching(machine.voice()).await {
+pub async fn obtain(environment: &Environment, plugin: &Path, may_build: bool) -> Result<Found, String> {
+    if let Some(found) = matching(environment.voice()).await {
         return Ok(found);
     }
-    let failure = match tools(machine).await.filter(|_| may_build) {
-        Some((cargo, source)) => match build(machine, &cargo, &source).await {
+    let failure = match tools(environment).await.filter(|_| may_build) {
+        Some((cargo, source)) => match build(environment, &cargo, &source).await {
             Ok(found) => return Ok(found),
             Err(error) => format!("The build failed ({}). ", line(&format!("{error:#}"), 200)),
         },
@@ -59,30 +59,30 @@ async fn matching(program: Option<PathBuf>) -> Option<Found> {
 }
 
 /// Cargo and the program's source, if a build can succeed here.
-async fn tools(machine: &Machine) -> Option<(PathBuf, PathBuf)> {
+async fn tools(environment: &Environment) -> Option<(PathBuf, PathBuf)> {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("voice");
     // A helper that was built elsewhere names a folder that another user may have made here.
     let owner = source.join("Cargo.toml").metadata().ok()?.uid();
     if owner != 0 && owner != rustix::process::getuid().as_raw() {
         return None;
     }
-    let folders = std::env::split_paths(&machine.path).chain([machine.home.join(".cargo/bin")]);
+    let folders = std::env::split_paths(&environment.path).chain([environment.home.join(".cargo/bin")]);
     let cargo = folders.filter(|folder| folder.is_absolute()).find_map(|dir| which::which(dir.join("cargo")).ok())?;
     let has_headers = !cfg!(target_os = "linux")
         || output(Command::new("pkg-config").args(["--exists", "alsa"])).await?.status.success();
     has_headers.then_some((cargo, source))
 }
 
-async fn build(machine: &Machine, cargo: &Path, source: &Path) -> anyhow::Result<Found> {
+async fn build(environment: &Environment, cargo: &Path, source: &Path) -> anyhow::Result<Found> {
     println!("Building nightshift-voice for Talk, which takes a few minutes. `install --no-voice` skips this.");
-    store::private_folder(&machine.cache)?;
-    let folder = tempfile::Builder::new().prefix("voice-build").tempdir_in(&machine.cache)?;
+    store::private_folder(&environment.cache)?;
+    let folder = tempfile::Builder::new().prefix("voice-build").tempdir_in(&environment.cache)?;
     let (root, target) = (folder.path(), folder.path().join("target"));
     let mut argv = vec![cargo.as_os_str(), "install".as_ref(), "--locked".as_ref()];
     for (flag, path) in [("--path", source), ("--root", root), ("--target-dir", &target)] {
         argv.extend([flag.as_ref(), path.as_os_str()]);
     }
-    let mut supervisor = Command::new(&machine.helper);
+    let mut supervisor = Command::new(&environment.helper);
     supervisor.current_dir(source).env("CARGO_TERM_COLOR", "never");
     let mut cargo = Supervised::spawn(supervisor, &argv, "", &[]).await?;
     let outcome = tokio::select! {

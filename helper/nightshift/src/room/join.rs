@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::BoolishValueParser;
+use config::Environment;
 use handoff::text::{len, line};
 use room::{Checkout, Error, Membership, Team};
 
 use super::hosts;
-use crate::machine::Machine;
+use super::rooms::stored_rooms;
 
 /// What is left out stays as it is.
 #[derive(clap::Args)]
@@ -41,9 +42,14 @@ pub struct Options {
 }
 
 impl Options {
-    async fn applied(self, machine: &Machine, checkout: &Checkout, old: Membership) -> anyhow::Result<Membership> {
+    async fn applied(
+        self,
+        environment: &Environment,
+        checkout: &Checkout,
+        old: Membership,
+    ) -> anyhow::Result<Membership> {
         let named =
-            self.name.or(Some(old.developer)).filter(|name| !name.is_empty()).or(machine.room.developer.clone());
+            self.name.or(Some(old.developer)).filter(|name| !name.is_empty()).or(environment.room.developer.clone());
         let developer = match named {
             Some(name) => name,
             None => {
@@ -54,9 +60,9 @@ impl Options {
         ensure!((1..=200).contains(&len(&developer)), "A name has 1 to 200 characters. Give another --name.");
 
         let (old_url, old_token) = old.team.map(|team| (team.url, team.token)).unzip();
-        let url = self.url.or(old_url.clone()).or(machine.room.url.clone()).filter(|_| !self.local);
+        let url = self.url.or(old_url.clone()).or(environment.room.url.clone()).filter(|_| !self.local);
         // One server's token is not sent to another.
-        let token = self.token.clone().or(machine.room.token.clone()).or(old_token.filter(|_| url == old_url));
+        let token = self.token.clone().or(environment.room.token.clone()).or(old_token.filter(|_| url == old_url));
         let team = match (url, token) {
             (Some(url), Some(token)) => Some(Team::new(&url, &token)?),
             (Some(_), None) => bail!("A team's room needs its --token. Get it from whoever runs the server."),
@@ -74,14 +80,14 @@ impl Options {
     }
 }
 
-pub async fn join(machine: &Machine, options: Options) -> anyhow::Result<()> {
+pub async fn join(environment: &Environment, options: Options) -> anyhow::Result<()> {
     let (rooms, checkout, wants_git_hook) =
-        (room::Rooms(machine.state.join("rooms")), Checkout::around(Path::new(".")).await?, options.git_hook);
+        (stored_rooms(environment), Checkout::around(Path::new(".")).await?, options.git_hook);
     let old = match rooms.membership(&checkout) {
         Err(Error::NotJoined) => Membership::default(),
         old => old?,
     };
-    let membership = options.applied(machine, &checkout, old).await?;
+    let membership = options.applied(environment, &checkout, old).await?;
     let member = rooms.member(checkout, membership)?;
     // A wrong address or token shows here, before anything is changed.
     let no_inbox = match member.inbox().await {
@@ -91,7 +97,7 @@ pub async fn join(machine: &Machine, options: Options) -> anyhow::Result<()> {
         }
         inbox => inbox.map(|_| None)?,
     };
-    let notes = hosts::add(machine).await?;
+    let notes = hosts::add(environment).await?;
     rooms.save(&member.membership)?;
 
     println!("{}", super::status::summary(&member.membership));
@@ -103,17 +109,17 @@ pub async fn join(machine: &Machine, options: Options) -> anyhow::Result<()> {
         );
     }
     if wants_git_hook {
-        println!("{}", add_git_hook(machine, &member.checkout).await?);
+        println!("{}", add_git_hook(environment, &member.checkout).await?);
     }
     Ok(())
 }
 
-pub async fn leave(machine: &Machine) -> anyhow::Result<()> {
+pub async fn leave(environment: &Environment) -> anyhow::Result<()> {
     let repository = Checkout::around(Path::new(".")).await?.repository;
-    let had_joined = take_out(machine, &repository)?;
-    let others = room::Rooms(machine.state.join("rooms")).all();
+    let had_joined = take_out(environment, &repository)?;
+    let others = stored_rooms(environment).all();
     if others.is_empty() {
-        report_leaving(hosts::remove(machine).await? || had_joined);
+        report_leaving(hosts::remove(environment).await? || had_joined);
         return Ok(());
     }
     println!("This repository is in no room. The hooks stay for these, until `nightshift room leave --all`:");
@@ -122,12 +128,12 @@ pub async fn leave(machine: &Machine) -> anyhow::Result<()> {
 }
 
 /// Returns whether there was anything to leave.
-pub async fn leave_all(machine: &Machine) -> anyhow::Result<bool> {
+pub async fn leave_all(environment: &Environment) -> anyhow::Result<bool> {
     let mut had_joined = false;
-    for membership in room::Rooms(machine.state.join("rooms")).all() {
-        had_joined |= take_out(machine, &membership.repository)?;
+    for membership in stored_rooms(environment).all() {
+        had_joined |= take_out(environment, &membership.repository)?;
     }
-    Ok(hosts::remove(machine).await? || had_joined)
+    Ok(hosts::remove(environment).await? || had_joined)
 }
 
 pub fn report_leaving(had_joined: bool) {
@@ -137,27 +143,27 @@ pub fn report_leaving(had_joined: bool) {
     );
 }
 
-fn take_out(machine: &Machine, repository: &Path) -> anyhow::Result<bool> {
-    let (file, script) = git_hook(machine, repository)?;
+fn take_out(environment: &Environment, repository: &Path) -> anyhow::Result<bool> {
+    let (file, script) = git_hook(environment, repository)?;
     if store::read_text(&file).is_ok_and(|text| text == script) {
         std::fs::remove_file(&file)
             .with_context(|| format!("{} cannot be removed. Delete it yourself", file.display()))?;
     }
-    Ok(room::Rooms(machine.state.join("rooms")).remove(repository)?)
+    Ok(stored_rooms(environment).remove(repository)?)
 }
 
 /// The hook's file, and all that we would put in it.
-pub fn git_hook(machine: &Machine, repository: &Path) -> anyhow::Result<(PathBuf, String)> {
-    Ok((repository.join("hooks/post-commit"), format!("#!/bin/sh\n{}\n", hosts::hook_command(machine, "git")?)))
+pub fn git_hook(environment: &Environment, repository: &Path) -> anyhow::Result<(PathBuf, String)> {
+    Ok((repository.join("hooks/post-commit"), format!("#!/bin/sh\n{}\n", hosts::hook_command(environment, "git")?)))
 }
 
 /// A hook that is there already is the user's, and a hooks folder of their own may be tracked. Neither is touched.
-async fn add_git_hook(machine: &Machine, checkout: &Checkout) -> anyhow::Result<String> {
-    let (file, script) = git_hook(machine, &checkout.repository)?;
+async fn add_git_hook(environment: &Environment, checkout: &Checkout) -> anyhow::Result<String> {
+    let (file, script) = git_hook(environment, &checkout.repository)?;
     let folders = checkout.git(&["config", "--show-scope", "--get-all", "core.hooksPath"]).await.unwrap_or_default();
     let is_redirected = folders.lines().any(|line| !line.starts_with("command"));
     if is_redirected || (file.symlink_metadata().is_ok() && store::read_text(&file).ok().as_ref() != Some(&script)) {
-        let command = hosts::hook_command(machine, "git")?;
+        let command = hosts::hook_command(environment, "git")?;
         return Ok(format!(
             "Git: you have hooks of your own. To report commits, add this line to post-commit:\n  {command}"
         ));

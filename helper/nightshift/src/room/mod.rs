@@ -5,11 +5,13 @@ mod hooks;
 mod hosts;
 mod inbox;
 mod join;
+mod others;
+mod rooms;
 mod serve;
 mod status;
 mod tools;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use room::hook::Agent;
@@ -17,8 +19,10 @@ use room::{Checkout, Member};
 
 pub use self::hosts::relink;
 pub use self::join::leave_all;
-use crate::machine::Machine;
-use crate::{block_on, mcp};
+use self::rooms::stored_rooms;
+use crate::executor::block_on;
+use crate::mcp;
+use config::Environment;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -51,40 +55,54 @@ pub enum Command {
     Hook { caller: Caller },
     /// Serve the room's tools over MCP, on stdio (started by the hosts)
     #[command(hide = true)]
-    Mcp,
+    Mcp {
+        /// The project, for a host that starts its servers elsewhere
+        folder: Option<PathBuf>,
+    },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Caller {
     Claude,
     Codex,
+    Gemini,
+    Opencode,
+    Copilot,
+    Cursor,
     Git,
 }
 
-pub fn run(machine: Machine, command: Command) -> anyhow::Result<ExitCode> {
+pub fn run(environment: Environment, command: Command) -> anyhow::Result<ExitCode> {
     let here = Path::new(".");
     block_on(async {
         match command {
-            Command::Join(options) => join::join(&machine, options).await?,
-            Command::Leave { all: true } => join::report_leaving(leave_all(&machine).await?),
-            Command::Leave { all: false } => join::leave(&machine).await?,
-            Command::Status => return status::run(&machine).await,
-            Command::Ask { name, text } => inbox::ask(&member(&machine, here).await?, name, text.join(" ")).await?,
-            Command::Inbox { decision } => inbox::run(&member(&machine, here).await?, decision).await?,
-            Command::Server(command) => serve::run(&machine, command).await?,
-            Command::Hook { caller: Caller::Claude } => hooks::agent(&machine, Agent::Claude).await,
-            Command::Hook { caller: Caller::Codex } => hooks::agent(&machine, Agent::Codex).await,
-            Command::Hook { caller: Caller::Git } => hooks::git(&machine).await,
-            Command::Mcp => mcp::serve(tools::Tools::new(machine).await).await?,
+            Command::Join(options) => join::join(&environment, options).await?,
+            Command::Leave { all: true } => join::report_leaving(leave_all(&environment).await?),
+            Command::Leave { all: false } => join::leave(&environment).await?,
+            Command::Status => return status::run(&environment).await,
+            Command::Ask { name, text } => inbox::ask(&member(&environment, here).await?, name, text.join(" ")).await?,
+            Command::Inbox { decision } => inbox::run(&member(&environment, here).await?, decision).await?,
+            Command::Server(command) => serve::run(&environment, command).await?,
+            Command::Hook { caller: Caller::Claude } => hooks::agent(&environment, Agent::Claude).await,
+            Command::Hook { caller: Caller::Codex } => hooks::agent(&environment, Agent::Codex).await,
+            Command::Hook { caller: Caller::Gemini } => hooks::agent(&environment, Agent::Gemini).await,
+            Command::Hook { caller: Caller::Opencode } => hooks::agent(&environment, Agent::OpenCode).await,
+            Command::Hook { caller: Caller::Copilot } => hooks::agent(&environment, Agent::Copilot).await,
+            Command::Hook { caller: Caller::Cursor } => hooks::agent(&environment, Agent::Cursor).await,
+            Command::Hook { caller: Caller::Git } => hooks::git(&environment).await,
+            Command::Mcp { folder } => {
+                let folder = folder.filter(|folder| folder.is_dir()).unwrap_or(here.to_owned());
+                mcp::serve(tools::Tools::new(environment, folder).await).await?;
+            }
         }
         Ok(ExitCode::SUCCESS)
     })
 }
 
 /// The user in the checkout around `folder`, with what the environment overrides.
-async fn member(machine: &Machine, folder: &Path) -> Result<Member, room::Error> {
-    let (rooms, checkout) = (room::Rooms(machine.state.join("rooms")), Checkout::around(folder).await?);
-    let (mut membership, overrides) = (rooms.membership(&checkout)?, &machine.room);
+async fn member(environment: &Environment, folder: &Path) -> Result<Member, room::Error> {
+    let (rooms, checkout) = (stored_rooms(environment), Checkout::around(folder).await?);
+    let (mut membership, overrides) = (rooms.membership(&checkout)?, &environment.room);
     membership.developer = overrides.developer.clone().unwrap_or(membership.developer);
     membership.strict = overrides.strict.unwrap_or(membership.strict);
     membership.withholds_hints = overrides.hints.map_or(membership.withholds_hints, |hints| !hints);

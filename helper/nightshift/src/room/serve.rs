@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::builder::BoolishValueParser;
+use config::Environment;
 use room::Db;
 use room::server::{Folder, Server};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::machine::Machine;
+use super::rooms::stored_rooms;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -58,32 +59,32 @@ pub struct Which {
 }
 
 impl Data {
-    fn folder(self, machine: &Machine) -> Folder {
-        Folder(self.data.unwrap_or_else(|| machine.state.join("served")))
+    fn folder(self, environment: &Environment) -> Folder {
+        Folder(self.data.unwrap_or_else(|| environment.state.join("served")))
     }
 }
 
 impl Which {
-    async fn open(self, machine: &Machine) -> anyhow::Result<Db> {
+    async fn open(self, environment: &Environment) -> anyhow::Result<Db> {
         if let Some(token) = self.token {
-            return Ok(self.data.folder(machine).open(token.trim())?);
+            return Ok(self.data.folder(environment).open(token.trim())?);
         }
-        let member = super::member(machine, Path::new(".")).await?;
+        let member = super::member(environment, Path::new(".")).await?;
         ensure!(member.membership.team.is_none(), "This room is on a server. Run this there, with --token.");
-        Ok(room::Rooms(machine.state.join("rooms")).local_room(&member.checkout)?)
+        Ok(stored_rooms(environment).local_room(&member.checkout)?)
     }
 }
 
-pub async fn run(machine: &Machine, command: Command) -> anyhow::Result<()> {
+pub async fn run(environment: &Environment, command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Serve { listen, rate, data } => serve(data.folder(machine), listen, rate).await?,
-        Command::Create(data) => println!("{}", data.folder(machine).create()?),
+        Command::Serve { listen, rate, data } => serve(data.folder(environment), listen, rate).await?,
+        Command::Create(data) => println!("{}", data.folder(environment).create()?),
         Command::Asking { is_allowed, room } => {
-            room.open(machine).await?.allow_asking(is_allowed)?;
+            room.open(environment).await?.allow_asking(is_allowed)?;
             println!("Asking is {}.", if is_allowed { "on" } else { "off" });
         }
         Command::Forget { name, room } => {
-            let was_taken = room.open(machine).await?.forget(name.trim_start_matches('@'))?;
+            let was_taken = room.open(environment).await?.forget(name.trim_start_matches('@'))?;
             ensure!(was_taken, "The room has no member of that name. Give the whole name.");
             println!("The name is free.");
         }

@@ -4,28 +4,31 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use codex::{AppServer, Codex};
+use config::Environment;
 use handoff::text::{count, line};
+use platform::Runtime;
 use room::Membership;
 
-use super::{hosts, join};
-use crate::machine::Machine;
-use platform::Runtime;
+use super::{hosts, join, others};
 
 /// Fails if the room cannot be read.
-pub async fn run(machine: &Machine) -> anyhow::Result<ExitCode> {
-    let member = super::member(machine, Path::new(".")).await?;
+pub async fn run(environment: &Environment) -> anyhow::Result<ExitCode> {
+    let member = super::member(environment, Path::new(".")).await?;
     println!("{}", summary(&member.membership));
-    if machine.room.is_disabled {
+    if environment.room.is_disabled {
         println!("It is switched off here by NIGHTSHIFT_ROOM_DISABLE or AGENTMASH_DISABLE.");
     }
-    if !hosts::program(machine).exists() {
+    if !hosts::program(environment).exists() {
         println!("The hooks' program is gone. Run `nightshift room join`.");
     }
-    let claude = if hosts::claude_has_hooks(machine) { "the hooks are in place." } else { MISSING };
+    let claude = if hosts::claude_has_hooks(environment) { IN_PLACE } else { MISSING };
     println!("Claude Code: {claude}");
-    let codex = codex(machine, &member.checkout.root).await;
+    let codex = codex(environment, &member.checkout.root).await;
     println!("Codex: {}", codex.unwrap_or_else(|error| format!("unknown. {error:#}")));
-    let (file, _) = join::git_hook(machine, &member.checkout.repository)?;
+    for other in others::all(environment).iter().filter(|other| other.is_installed(environment)) {
+        println!("{}: {}", other.title, if other.has_hooks() { IN_PLACE } else { MISSING });
+    }
+    let (file, _) = join::git_hook(environment, &member.checkout.repository)?;
     if store::read_text(&file).is_ok_and(|script| script.contains("room hook git")) {
         println!("Git: commits are reported.");
     }
@@ -49,6 +52,7 @@ pub async fn run(machine: &Machine) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+const IN_PLACE: &str = "the hooks are in place.";
 const MISSING: &str = "the hooks are missing or switched off. Run `nightshift room join`.";
 
 pub fn summary(membership: &Membership) -> String {
@@ -64,12 +68,12 @@ pub fn summary(membership: &Membership) -> String {
 }
 
 /// Only Codex knows whether an approval still holds.
-async fn codex(machine: &Machine, project: &Path) -> anyhow::Result<String> {
-    let (codex, runtime) = (Codex::locate(&machine.codex_search()).await?, Runtime::create(&machine.tmp)?);
+async fn codex(environment: &Environment, project: &Path) -> anyhow::Result<String> {
+    let (codex, runtime) = (Codex::locate(&environment.codex_search()).await?, Runtime::create(&environment.tmp)?);
     let server = AppServer::start(&codex, project, &runtime.folder().join("codex")).await?;
     let hooks = server.hooks().await;
     server.stop().await;
-    let command = hosts::hook_command(machine, "codex")?;
+    let command = hosts::hook_command(environment, "codex")?;
     let ours: Vec<_> =
         hooks?.into_iter().filter(|hook| hook.command.as_ref() == Some(&command) && hook.enabled).collect();
     Ok(match ours.iter().all(codex::Hook::is_approved) {

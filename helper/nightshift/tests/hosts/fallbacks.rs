@@ -41,11 +41,18 @@ fn a_fallback_steps_in_for_the_reserve_but_not_for_a_codex_prompt() {
 
 #[test]
 fn doctor_checks_each_fallback() {
-    let entries = [r#"provider = "absent""#, r#"provider = "paid""#, ""].map(|entry| format!("[[fallback]]\nmodel = \"x\"\n{entry}\n"));
+    let entries = [r#"provider = "absent""#, r#"provider = "paid""#, ""]
+        .map(|entry| format!("[[fallback]]\nmodel = \"x\"\n{entry}\n"));
     let world = limited(&format!("{LOCAL}{}", entries.concat()));
     let local = world.add_provider("local");
-    world.configure_codex(&format!(r#"model_providers.paid = {{ name = "paid", base_url = "{}", env_key = "PAID_KEY" }}"#, local.url()));
+    world.configure_codex(&format!(
+        r#"model_providers.paid = {{ name = "paid", base_url = "{}", env_key = "PAID_KEY" }}"#,
+        local.url()
+    ));
     let said = world.sh(&format!("{HELPER} doctor || true"));
-    said.has("tiny at local can start").has("Add [model_providers.absent]").has("Set PAID_KEY").has("x: Codex lists no such model");
+    said.has("tiny at local can start")
+        .has("Add [model_providers.absent]")
+        .has("Set PAID_KEY")
+        .has("x: Codex lists no such model");
     assert!(local.requests().is_empty());
 }

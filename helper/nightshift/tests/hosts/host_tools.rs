@@ -44,7 +44,11 @@ fn an_approved_command_gets_the_network_and_an_unanswered_question_does_not_hold
     terminal.type_line("Work");
     crate::approve(&terminal, "Do you want to proceed?");
     terminal.wait_for("Which one?");
-    terminal.wait_for("Codex here.").has("allow rule Bash(npm install:*)").has("allow network").has("Claude takes it up");
+    terminal
+        .wait_for("Codex here.")
+        .has("allow rule Bash(npm install:*)")
+        .has("allow network")
+        .has("Claude takes it up");
     assert_eq!(site.visits(), ["/approved"]);
     assert_eq!(world.codex.saw().matches("nobody answered in 5 s").count(), 2);
 }
@@ -61,7 +65,10 @@ fn a_night_in_auto_installs_a_package_edits_tests_against_a_dev_server_and_commi
     let packument = "request.url.endsWith('.tgz') ? require('fs').readFileSync('../pkg.tgz') : JSON.stringify({name: 'greeting', 'dist-tags': {latest: '1.0.0'},
         versions: {'1.0.0': {name: 'greeting', version: '1.0.0', dist: {tarball: `http://${request.headers.host}/greeting.tgz`}}}})";
     world.write("../registry.js", serve.replace("ANSWER", packument).replace("FILE", "'../registry'"));
-    world.write("server.js", format!("const text = () => 'Hello'\n{}\n", serve.replace("ANSWER", "text()").replace("FILE", "'url'")));
+    world.write(
+        "server.js",
+        format!("const text = () => 'Hello'\n{}\n", serve.replace("ANSWER", "text()").replace("FILE", "'url'")),
+    );
     world.write("test.js", "fetch(require('fs').readFileSync('url', 'utf8')).then((it) => it.text()).then((text) => console.log(`Got: ${text}`))");
     world.sh("echo {} > package.json; printf 'node_modules\\nurl\\n' > .gitignore; git add .; git commit -qm app
         tar -C ../pkg -czf ../pkg.tgz package; node ../registry.js > /dev/null 2>&1 &");
@@ -70,7 +77,9 @@ fn a_night_in_auto_installs_a_package_edits_tests_against_a_dev_server_and_commi
     let patch = "*** Begin Patch\n*** Update File: server.js\n-const text = () => 'Hello'\n+const text = () => require('greeting')\n*** End Patch";
     let commit = "git add -A && git commit -qm 'Greet in the morning'";
     let mut chat = world.chat_with(AUTO);
-    world.codex.script(json!([{"shell": commit.replace("-qm", "--allow-empty -qm")}, outside(commit), {"text": "I may not commit."}]));
+    world.codex.script(
+        json!([{"shell": commit.replace("-qm", "--allow-empty -qm")}, outside(commit), {"text": "I may not commit."}]),
+    );
     chat.say("Commit");
     chat.wait_for("/nightshift allow commits or the allow rules Bash(git add:*), Bash(git commit:*)");
 
@@ -87,7 +96,10 @@ fn a_night_in_auto_installs_a_package_edits_tests_against_a_dev_server_and_commi
     ]));
     chat.say("Use the greeting package").has("Codex here.");
     world.codex.saw().has("Got: Good morning");
-    assert_eq!(world.sh("git status --porcelain; git log --format=%s; git config user.name"), "Greet in the morning\napp\nstart\nTester\n");
+    assert_eq!(
+        world.sh("git status --porcelain; git log --format=%s; git config user.name"),
+        "Greet in the morning\napp\nstart\nTester\n"
+    );
     chat.say("/nightshift report").has("Greet in the morning").has("server.js (modified, +1 -1)");
     chat.say("/nightshift").has("Allowed: network, commits");
 }
@@ -95,7 +107,9 @@ fn a_night_in_auto_installs_a_package_edits_tests_against_a_dev_server_and_commi
 #[test]
 fn a_patch_becomes_edits_of_the_hosts_however_it_is_given() {
     let world = limited("");
-    world.claude_settings(json!({"hooks": hook("PreToolUse", "Edit|Write", "! grep -q guarded || { echo Guarded. >&2; exit 2; }")}));
+    world.claude_settings(
+        json!({"hooks": hook("PreToolUse", "Edit|Write", "! grep -q guarded || { echo Guarded. >&2; exit 2; }")}),
+    );
     world.sh("printf 'a\\r\\nb\\r\\n' > crlf; echo old > old; echo gone > gone; echo g > guarded");
     let patch = |body: &str| format!("*** Begin Patch\n{body}\n*** End Patch");
     world.codex.script(json!([
@@ -144,7 +158,9 @@ fn an_mcp_server_is_offered_only_once_the_user_has_agreed_and_never_with_text_co
     chat.say("/nightshift allow mcp ntoes").has("Did you mean `notes`?");
     chat.say("/nightshift allow mcp notes").has("goes to OpenAI");
 
-    world.codex.script(json!([call("ToolSearch", json!({"query": "select:mcp__notes__add"})), call("notes__add", json!({}))]));
+    world
+        .codex
+        .script(json!([call("ToolSearch", json!({"query": "select:mcp__notes__add"})), call("notes__add", json!({}))]));
     world.chat_with(&flags).say("Add a note");
     world.codex.saw().has("notes__add is loaded").has("add done");
 
@@ -157,20 +173,42 @@ fn an_mcp_server_is_offered_only_once_the_user_has_agreed_and_never_with_text_co
 fn codex_knows_what_claude_knew_and_the_preview_shows_it() {
     for world in [world(), oldest()] {
         world.claude.exhaust(3_600, "five_hour");
-        world.write(".claude/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies the EGRET\n---\nSort the PLOVER.\n");
+        world.write(
+            ".claude/skills/tidy/SKILL.md",
+            "---\nname: tidy\ndescription: Tidies the EGRET\n---\nSort the PLOVER.\n",
+        );
         let folder = world.project.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        world.write(world.home.join(format!(".claude/projects/{folder}/memory/MEMORY.md")), "- The user likes the IBIS\n");
+        world.write(
+            world.home.join(format!(".claude/projects/{folder}/memory/MEMORY.md")),
+            "- The user likes the IBIS\n",
+        );
         let hooks = [("SessionStart", "echo STORK"), ("UserPromptSubmit", "echo CRANE")];
-        let hooks: Value = hooks.map(|(event, command)| (event, hook(event, "", command)[event].clone())).into_iter().collect();
+        let hooks: Value =
+            hooks.map(|(event, command)| (event, hook(event, "", command)[event].clone())).into_iter().collect();
         world.claude_settings(json!({"hooks": hooks, "permissions": {"allow": ["Skill"]}}));
         world.codex.script(json!([call("Skill", json!({"skill": "tidy"}))]));
         let mut chat = world.chat_with(&["--append-system-prompt", "Sign as HERON."]);
         chat.say("Tidy up").has("Codex here.");
-        world.codex.saw().has("EGRET").has("IBIS").has("STORK").has("CRANE").has("HERON").has("PLOVER").lacks("You are an interactive");
+        world
+            .codex
+            .saw()
+            .has("EGRET")
+            .has("IBIS")
+            .has("STORK")
+            .has("CRANE")
+            .has("HERON")
+            .has("PLOVER")
+            .lacks("You are an interactive");
 
         chat.say("/nightshift engine exec");
         let shown = chat.say("/nightshift preview").text;
-        world.read(shown.rsplit_once("is in ").unwrap().1.trim()).has("EGRET").has("IBIS").has("STORK").has("CRANE").has("HERON");
+        world
+            .read(shown.rsplit_once("is in ").unwrap().1.trim())
+            .has("EGRET")
+            .has("IBIS")
+            .has("STORK")
+            .has("CRANE")
+            .has("HERON");
     }
 }
 
@@ -195,21 +233,30 @@ fn a_script_gets_the_answer_alone_and_can_tell_who_gave_it() {
 
     world.codex.script(json!([call("StructuredOutput", json!({"count": 3}))]));
     let schema = r#"{"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}"#;
-    let result: Value = serde_json::from_str(&claude(&format!("--output-format json --json-schema '{schema}' Count"))).unwrap();
+    let result: Value =
+        serde_json::from_str(&claude(&format!("--output-format json --json-schema '{schema}' Count"))).unwrap();
     assert_eq!(result["structured_output"], json!({"count": 3}));
     let report: Value = serde_json::from_str(&world.sh(&format!("{} report --json", crate::HELPER))).unwrap();
-    assert_eq!((&report["turns"][1]["session_id"], &report["turns"][1]["outcome"]["state"]), (&result["session_id"], &json!("finished")));
+    assert_eq!(
+        (&report["turns"][1]["session_id"], &report["turns"][1]["outcome"]["state"]),
+        (&result["session_id"], &json!("finished"))
+    );
 }
 
 #[test]
 fn with_its_own_tools_codex_names_once_what_it_cannot_honour() {
     let world = limited(OWN_TOOLS);
-    world.claude_settings(json!({"hooks": hook("PreToolUse", "Edit", "true"), "permissions": {"ask": ["Bash(git push:*)"]}}));
+    world.claude_settings(
+        json!({"hooks": hook("PreToolUse", "Edit", "true"), "permissions": {"ask": ["Bash(git push:*)"]}}),
+    );
     world.codex.script(json!([add("a.txt", "a")]));
     let mut chat = world.chat();
     assert!(chat.say("One").calls().is_empty() && world.exists("a.txt"));
     chat.say("Two");
-    let named = chat.notices().into_iter().filter(|notice| notice.contains("your PreToolUse hooks, the ask rule Bash(git push:*)"));
+    let named = chat
+        .notices()
+        .into_iter()
+        .filter(|notice| notice.contains("your PreToolUse hooks, the ask rule Bash(git push:*)"));
     assert_eq!(named.count(), 1);
 }
 

@@ -148,10 +148,14 @@ fn the_gate_is_off_by_default_and_sends_findings_back_twice_at_most() {
 fn a_job_shows_its_progress_is_steered_and_is_continued_after_a_limit_and_after_its_end() {
     let world = limited("");
     let mut chat = world.chat();
-    world.codex.script(json!([{"text": "Begun.", "shell": "echo 1 > one; sleep 987"}, {"shell": "cat one > two"}, {"limit": true}]));
+    world.codex.script(
+        json!([{"text": "Begun.", "shell": "echo 1 > one; sleep 987"}, {"shell": "cat one > two"}, {"limit": true}]),
+    );
     let id = start(&mut chat, "Count the OTTERS");
     eventually("the command", 60, || !running(&world, "sleep 987").is_empty());
-    eventually("the progress", 20, || chat.say("/nightshift jobs").text.contains("(action 1: echo 1 > one; sleep 987)"));
+    eventually("the progress", 20, || {
+        chat.say("/nightshift jobs").text.contains("(action 1: echo 1 > one; sleep 987)")
+    });
     chat.say(&format!("/nightshift continue {id} Mind the BADGER")).has("has been told");
     chat.wait_for(&format!("Job {id} failed"));
     world.codex.saw().has("OTTERS").has("Begun.").has("BADGER");
@@ -176,7 +180,9 @@ fn a_model_and_an_effort_hold_for_one_call_and_a_review_has_the_review_model() {
     world.configure_codex("review_model = \"gpt-5.5\"");
     world.write("README.md", "BADGER\n");
     let mut chat = world.chat();
-    let asked = || world.codex.requests().pop().map(|body| (body["model"].clone(), body["reasoning"]["effort"].clone())).unwrap();
+    let asked = || {
+        world.codex.requests().pop().map(|body| (body["model"].clone(), body["reasoning"]["effort"].clone())).unwrap()
+    };
     chat.ask_codex("Hello");
     let usual = asked();
     chat.ask_codex("--model GPT-5.5 --effort high Hello again");

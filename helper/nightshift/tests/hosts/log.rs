@@ -10,7 +10,9 @@ use crate::{HELPER, limited, running, world};
 fn the_log_is_private_and_holds_each_decision_but_nothing_of_the_chat() {
     let world = limited("");
     let failure = json!({"status": 400, "body": {"error": {"message": "OTTER is refused"}}});
-    world.codex.script(json!([{"text": "OTTER said.", "shell": "echo OTTER; false"}, {"js": "throw 'OTTER'"}, failure]));
+    world
+        .codex
+        .script(json!([{"text": "OTTER said.", "shell": "echo OTTER; false"}, {"js": "throw 'OTTER'"}, failure]));
     world.chat().say("OTTER asked");
     let log = world.sh(&format!("{HELPER} logs"));
     log.has("Nightshift 0.").has("\"rejected\"").has("Start {").has("GiveUp").has("turn has failed");
@@ -25,7 +27,9 @@ fn a_killed_supervisor_leaves_no_codex_and_a_frozen_codex_is_replaced() {
     let mut chat = world.chat();
     let servers = |is_supervisor: bool| {
         let all = world.processes().into_iter().filter(|process| process.command.contains(" app-server "));
-        all.filter(|process| process.command.contains(" supervise ") == is_supervisor).map(|process| process.pid).collect::<Vec<_>>()
+        all.filter(|process| process.command.contains(" supervise ") == is_supervisor)
+            .map(|process| process.pid)
+            .collect::<Vec<_>>()
     };
     chat.say("One").has("Codex here.");
     world.kill(servers(true)[0]);

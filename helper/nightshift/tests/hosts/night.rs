@@ -23,7 +23,9 @@ fn a_goal_survives_both_limits_and_the_report_matches_what_happened() {
         world.claude.script_for(&format!("Port the {part}"), json!([{"limit": 120}]));
         world.codex.script_for(&format!("Port the {part}"), json!([write, {"text": format!("The {part} is ported.")}]));
     }
-    world.codex.script_for("You are evaluating", json!([verdict(false, "Nothing is committed."), verdict(true, "It is.")]));
+    world
+        .codex
+        .script_for("You are evaluating", json!([verdict(false, "Nothing is committed."), verdict(true, "It is.")]));
     let check = "sh -c 'test -e fixed'";
     world.codex.script(json!([
         {"shell": check},
@@ -48,8 +50,17 @@ fn a_goal_survives_both_limits_and_the_report_matches_what_happened() {
     let report = || world.sh(&format!("{HELPER} report"));
     eventually("Claude's answer to be on record", 20, || report().contains("Claude from"));
     let report = report();
-    parts.iter().for_each(|part| _ = report.has(format!("subagent “Port the {part}” answered")).has(format!("{part} (added, +2 -0)")));
-    report.has("changed 4 files, with 1 commit").has("tiny at local").has("Port all three").has("(exit 1, passed later)");
-    report.has("To do     Write the release notes").has("Codex's week").has("unchecked: “The notes are left for Claude.”");
+    parts.iter().for_each(|part| {
+        _ = report.has(format!("subagent “Port the {part}” answered")).has(format!("{part} (added, +2 -0)"))
+    });
+    report
+        .has("changed 4 files, with 1 commit")
+        .has("tiny at local")
+        .has("Port all three")
+        .has("(exit 1, passed later)");
+    report
+        .has("To do     Write the release notes")
+        .has("Codex's week")
+        .has("unchecked: “The notes are left for Claude.”");
     assert!(report.lines().count() <= 24, "{report}");
 }

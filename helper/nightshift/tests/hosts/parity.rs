@@ -65,8 +65,16 @@ fn furnish(world: &World) {
 fn calls(world: &World) -> Vec<(&'static str, Value)> {
     let path = |name: &str| world.project.join(name);
     let commands = [
-        "touch allowed", "touch asked", "rm README.md", "touch allowed-too && rm README.md", "false", "git commit -q --allow-empty -m night",
-        "touch hook-denies", "touch hook-asks", "touch hook-allows", "touch hook-rewrites",
+        "touch allowed",
+        "touch asked",
+        "rm README.md",
+        "touch allowed-too && rm README.md",
+        "false",
+        "git commit -q --allow-empty -m night",
+        "touch hook-denies",
+        "touch hook-asks",
+        "touch hook-allows",
+        "touch hook-rewrites",
     ];
     let writes = ["plain.txt", "free/a.txt", "asked.txt", "locked.txt", "guarded.txt", "../outside.txt"];
     let mut calls: Vec<_> = commands.map(|command| ("Bash", json!({"command": command}))).into();
@@ -83,14 +91,20 @@ fn play(mut world: World, by_codex: bool, mode: &str, flags: &[&str], more: &[&s
     calls.extend(more.iter().map(|command| ("Bash", json!({"command": command}))));
     if by_codex {
         world.claude.exhaust(3_600, "five_hour");
-        world.codex.script(calls.iter().map(|(name, input)| crate::call(name.trim_start_matches("mcp__"), input.clone())).collect());
+        world.codex.script(
+            calls.iter().map(|(name, input)| crate::call(name.trim_start_matches("mcp__"), input.clone())).collect(),
+        );
     } else {
         world.claude.script(calls.iter().map(|call| json!({"tool": call})).collect());
     }
     if mode == "bypassPermissions" && world.sh("id -u") == "0\n" {
         // Claude Code refuses this mode to root, so it runs as an ordinary user of a namespace.
         let claude = world.sh("command -v claude");
-        testkit::tool(&world, "claude", &format!("exec unshare --map-user=1000 --map-group=1000 {} \"$@\"", claude.trim()));
+        testkit::tool(
+            &world,
+            "claude",
+            &format!("exec unshare --map-user=1000 --map-group=1000 {} \"$@\"", claude.trim()),
+        );
         world.env.insert("PATH".into(), format!("{}/tools:{}", world.root.display(), world.env["PATH"]));
     }
     let server = with_mcp_server(&world);
@@ -105,7 +119,8 @@ fn play(mut world: World, by_codex: bool, mode: &str, flags: &[&str], more: &[&s
     // Claude is told that it has no such tool, and Codex's call never reaches the host.
     let results = answer.calls().into_iter().filter(|(_, text, _)| !text.contains("No such tool available"));
     // What `auto` mode would put to its classifier is refused to both, in words that depend on why none has run.
-    let wording = |text: &str| if text.to_lowercase().contains("auto mode") { "no classifier".to_owned() } else { plain(text) };
+    let wording =
+        |text: &str| if text.to_lowercase().contains("auto mode") { "no classifier".to_owned() } else { plain(text) };
     Trace {
         files: plain(&world.sh("git log --format=%s; git status --porcelain -uall; cat README.md; cat formatter.log ../outside.txt 2>&1; true")),
         hook_calls: world.sh("cat ../hooks.jsonl").lines().filter(|line| !line.is_empty()).map(hook_call).collect(),
@@ -128,8 +143,22 @@ const UNDECIDED: &[&str] = &["sh -c 'touch undecided'"];
 #[test]
 fn in_auto_mode() {
     let trace = compare(world, "auto", &[], &[]);
-    trace.files.has("night").has("?? allowed-rewritten").has("?? hook-allows").has("?? mcp-add").has("two").has("formatted");
-    trace.files.lacks("asked").lacks("locked").lacks("guarded").lacks("hook-denies").lacks("allowed-too").lacks("mcp-ask");
+    trace
+        .files
+        .has("night")
+        .has("?? allowed-rewritten")
+        .has("?? hook-allows")
+        .has("?? mcp-add")
+        .has("two")
+        .has("formatted");
+    trace
+        .files
+        .lacks("asked")
+        .lacks("locked")
+        .lacks("guarded")
+        .lacks("hook-denies")
+        .lacks("allowed-too")
+        .lacks("mcp-ask");
 }
 
 #[test]

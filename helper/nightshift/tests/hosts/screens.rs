@@ -10,9 +10,15 @@ fn pin(name: &str, columns: u16, terminal: &Terminal, first: &str) {
     let screen = terminal.screen();
     let rows = screen.lines().skip_while(|row| !row.contains(first)).take_while(|row| !row.starts_with("────"));
     // The host's own spinner, timings and tips differ from run to run.
-    let is_hosts = |row: &&str| row.starts_with(['✻', '✶', '✳', '✢', '✽', '·', '*']) || row.contains("Tip: ") || row.contains("/effort");
+    let is_hosts = |row: &&str| {
+        row.starts_with(['✻', '✶', '✳', '✢', '✽', '·', '*']) || row.contains("Tip: ") || row.contains("/effort")
+    };
     let rows: Vec<_> = rows.filter(|row| !row.trim().is_empty() && !is_hosts(row)).collect();
-    let filters = vec![(r"\d\d:\d\d", "HH:MM"), ("Mon|Tue|Wed|Thu|Fri|Sat|Sun", "Day"), (r"(?m)^[ ●] Codex asks", "● Codex asks")];
+    let filters = vec![
+        (r"\d\d:\d\d", "HH:MM"),
+        ("Mon|Tue|Wed|Thu|Fri|Sat|Sun", "Day"),
+        (r"(?m)^[ ●] Codex asks", "● Codex asks"),
+    ];
     insta::with_settings!({filters => filters, omit_expression => true, prepend_module_to_snapshot => false}, {
         insta::assert_snapshot!(format!("{name}_{columns}"), rows.join("\n"));
     });

@@ -18,7 +18,10 @@ fn parallel_subagents_go_on_under_codex_within_the_bound_and_their_edits_can_be_
         for name in names {
             world.claude.script_for(&format!("Task {name}"), json!([{"limit": 3_600}]));
             let counts = format!("sh -c 'touch ../in-{name}; sleep 3; ls ../in-* | wc -l > {name}; rm ../in-{name}'");
-            world.codex.script_for(&format!("Task {name}"), json!([{"shell": counts}, {"text": format!("Report on {name}.")}]));
+            world.codex.script_for(
+                &format!("Task {name}"),
+                json!([{"shell": counts}, {"text": format!("Report on {name}.")}]),
+            );
         }
         world.claude_settings(json!({"permissions": {"allow": ["Bash"]}}));
         let mut chat = world.chat();
@@ -35,7 +38,10 @@ fn parallel_subagents_go_on_under_codex_within_the_bound_and_their_edits_can_be_
 #[test]
 fn a_subagent_whose_model_alone_is_limited_keeps_its_instructions_history_and_tools() {
     let world = world();
-    world.write(".claude/agents/scout.md", "---\nname: scout\ndescription: Scouts\ntools: Read, Write\nmodel: sonnet\n---\nSign as OSPREY.\n");
+    world.write(
+        ".claude/agents/scout.md",
+        "---\nname: scout\ndescription: Scouts\ntools: Read, Write\nmodel: sonnet\n---\nSign as OSPREY.\n",
+    );
     let mut scout = task("Scout ahead");
     scout["subagent_type"] = "scout".into();
     world.write("map", "The ford is at KESTREL.");
@@ -62,11 +68,25 @@ fn codex_starts_subagents_in_the_background_and_in_a_worktree() {
     world.codex.script_for("Task apart", json!([{"shell": "sh -c 'echo x > apart'"}, {"text": "Report on apart."}]));
     let mut chat = world.chat_with(&["--permission-mode", "auto", "--allowedTools", "Agent"]);
     chat.say("Split the work");
-    let main_saw = || world.codex.requests().into_iter().map(|body| body["input"].to_string()).filter(|input| input.contains("Split the work")).collect::<String>();
-    eventually("both reports", 60, || main_saw().contains("Report on behind.") && main_saw().contains("Report on apart."));
+    let main_saw = || {
+        world
+            .codex
+            .requests()
+            .into_iter()
+            .map(|body| body["input"].to_string())
+            .filter(|input| input.contains("Split the work"))
+            .collect::<String>()
+    };
+    eventually("both reports", 60, || {
+        main_saw().contains("Report on behind.") && main_saw().contains("Report on apart.")
+    });
     assert!(world.exists("behind") && !world.exists("apart"));
     world.sh("ls .claude/worktrees/*/apart");
-    world.sh(&format!("{} report", crate::HELPER)).has("subagent “Task apart” answered").has("apart (added").has("behind (added");
+    world
+        .sh(&format!("{} report", crate::HELPER))
+        .has("subagent “Task apart” answered")
+        .has("apart (added")
+        .has("behind (added");
 }
 
 #[test]

@@ -43,11 +43,14 @@ fn codex_judges_a_goal_and_a_prompt_hook_and_the_chat_says_so() {
 fn a_self_paced_loop_keeps_ticking() {
     let mut world = limited("");
     with_features(&mut world, json!({"tengu_kairos_loop_dynamic": true}));
-    let wake = json!({"delaySeconds": 60, "reason": "To look again", "prompt": "/loop Look at the OTTER", "noop": false});
+    let wake =
+        json!({"delaySeconds": 60, "reason": "To look again", "prompt": "/loop Look at the OTTER", "noop": false});
     world.codex.script(json!([call("ScheduleWakeup", wake), {"text": "First tick."}, {"text": "Second tick."}]));
     let terminal = world.terminal(100, &["--allowedTools", "ScheduleWakeup"]);
     terminal.type_line("/loop Look at the OTTER");
-    eventually("the next tick", 200, || world.codex.requests().iter().any(|body| body.to_string().matches("/loop Look at the OTTER\\n").count() > 1));
+    eventually("the next tick", 200, || {
+        world.codex.requests().iter().any(|body| body.to_string().matches("/loop Look at the OTTER\\n").count() > 1)
+    });
     terminal.wait_for(" tick.");
 }
 
@@ -55,7 +58,9 @@ fn a_self_paced_loop_keeps_ticking() {
 fn the_wrap_up_is_a_limit_and_its_note_is_not_codexs_orders() {
     let mut world = world();
     with_features(&mut world, json!({"tengu_lantern_wick_mode": "next-steps", "tengu_vellum_anchor": true}));
-    world.claude.script(json!([{"tool": ["Bash", {"command": "echo hi"}], "grace": true}, {"text": "Left to do: the PUFFIN."}]));
+    world.claude.script(
+        json!([{"tool": ["Bash", {"command": "echo hi"}], "grace": true}, {"text": "Left to do: the PUFFIN."}]),
+    );
     let mut chat = world.chat();
     assert!(!chat.say("Port the parser").has("Left to do").has("Codex here.").is_error);
     world.claude.saw().has("[Usage limit reached");
@@ -69,9 +74,13 @@ fn open_todos_wake_claude_at_its_reset_and_finished_work_wakes_nobody() {
     for is_finished in [false, true] {
         let mut world = world();
         world.env.insert("CLAUDE_CODE_ENABLE_TODO_TOOLS".into(), "1".into());
-        world.claude.script(json!([{"tool": ["TaskCreate", {"subject": "Port the lexer", "description": "All of it"}]}, {"limit": 12}]));
+        world.claude.script(
+            json!([{"tool": ["TaskCreate", {"subject": "Port the lexer", "description": "All of it"}]}, {"limit": 12}]),
+        );
         let status = if is_finished { "completed" } else { "in_progress" };
-        world.codex.script(json!([call("TaskUpdate", json!({"taskId": "1", "status": status})), {"text": "That is all."}]));
+        world
+            .codex
+            .script(json!([call("TaskUpdate", json!({"taskId": "1", "status": status})), {"text": "That is all."}]));
         let mut chat = world.chat();
         chat.say("Work");
         chat.wait_for("Claude is back");
@@ -97,5 +106,7 @@ fn with_both_limits_spent_work_resumes_at_codexs_reset_and_the_user_is_notified(
     terminal.wait_for("Codex takes it up when its limit resets").lacks("your message again");
     terminal.wait_for("Taken up again.");
     world.codex.saw().has("Port the parser");
-    eventually("the notification", 20, || world.exists("../notified") && world.read("../notified").contains("Work has stopped. Codex took"));
+    eventually("the notification", 20, || {
+        world.exists("../notified") && world.read("../notified").contains("Work has stopped. Codex took")
+    });
 }

@@ -95,7 +95,11 @@ fn the_only_copy_of_an_ignored_file_is_removed_only_on_the_users_word_and_even_t
     world.codex.script(json!([{"shell": "mv web frontend"}]));
     let mut chat = world.chat();
     chat.say("Rename it");
-    chat.say("/nightshift undo").has("Nothing was undone").has("web/.env").has("left of them: frontend/.env").has("undo confirm");
+    chat.say("/nightshift undo")
+        .has("Nothing was undone")
+        .has("web/.env")
+        .has("left of them: frontend/.env")
+        .has("undo confirm");
     assert!(world.exists("frontend/.env") && !world.exists("web"));
     chat.say("/nightshift undo confirm").has("Undid");
     chat.say("/nightshift redo");
@@ -110,7 +114,9 @@ fn after_a_crash_the_users_later_work_is_not_undone_and_the_note_outlasts_a_comp
         let mut chat = world.chat();
         chat.send("Work");
         eventually("the command", 60, || !running(&world, "sleep 987").is_empty());
-        eventually("the chat to be saved", 10, || !world.sh("grep -rl Starting. ~/.claude/projects || true").is_empty());
+        eventually("the chat to be saved", 10, || {
+            !world.sh("grep -rl Starting. ~/.claude/projects || true").is_empty()
+        });
         let (session, all) = (chat.session(), world.processes());
         all.iter().for_each(|process| world.freeze(process.pid));
         all.iter().for_each(|process| world.kill(process.pid));
@@ -154,7 +160,11 @@ fn the_note_sums_up_a_crowded_folder_keeps_a_failure_and_names_a_command_that_wa
     let mut chat = world.chat();
     chat.say("Work");
     eventually("the command to end", 10, || running(&world, "sleep 987").is_empty());
-    chat.say("/nightshift notes").has("\"app.js\" (added)").has("(3000 files)").has("exit 3").has("stopped at the end of the turn");
+    chat.say("/nightshift notes")
+        .has("\"app.js\" (added)")
+        .has("(3000 files)")
+        .has("exit 3")
+        .has("stopped at the end of the turn");
 }
 
 #[test]

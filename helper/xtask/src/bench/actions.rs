@@ -79,7 +79,10 @@ pub fn long_answer(helper: &Path) -> Result<()> {
         settled(chat.say("Say a lot").took)
     };
     let [claude, codex] = medians(1, || {
-        Ok([time(free.bare_chat(&[]), &|steps| free.claude.script(steps)), time(limited.chat(), &|steps| limited.codex.script(steps))])
+        Ok([
+            time(free.bare_chat(&[]), &|steps| free.claude.script(steps)),
+            time(limited.chat(), &|steps| limited.codex.script(steps)),
+        ])
     })?;
     report("A 1 MB answer in 87,000 deltas, against the same from Claude", "ms", codex, claude, Some(2.0));
     Ok(())

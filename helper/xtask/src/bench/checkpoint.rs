@@ -38,7 +38,8 @@ pub fn run(helper: &Path) -> Result<()> {
 pub fn state(helper: &Path) -> Result<()> {
     let world = World::new(helper);
     world.settings("mode = \"codex\"");
-    (0..30_000).for_each(|n| world.write(format!("vendor/{}/{n}.js", n / 100), format!("exports.n = {n}\n").repeat(20)));
+    (0..30_000)
+        .for_each(|n| world.write(format!("vendor/{}/{n}.js", n / 100), format!("exports.n = {n}\n").repeat(20)));
     let (mut chat, mut turn) = (world.chat(), 0);
     let mut after = |turns: usize| {
         for _ in 0..turns {
@@ -49,6 +50,12 @@ pub fn state(helper: &Path) -> Result<()> {
         anyhow::Ok(world.sh("du -sk ~/.local/state/nightshift/chats | cut -f1").trim().parse::<f64>()? * 1024.0 / 1e6)
     };
     let (first, later) = (after(1)?, after(19)?);
-    report("A chat's state with 30,000 unignored files after 20 editing turns, against 1", "MB", later, first, Some(1.25));
+    report(
+        "A chat's state with 30,000 unignored files after 20 editing turns, against 1",
+        "MB",
+        later,
+        first,
+        Some(1.25),
+    );
     Ok(())
 }

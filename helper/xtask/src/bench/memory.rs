@@ -28,7 +28,8 @@ pub fn run(helper: &Path) -> Result<()> {
         // With a second chat open, the program's own pages are shared, and what stays private is one chat's cost.
         world.terminal(100, &[]).wait_for("5h 88%");
         let private = |process: &Process| {
-            let sum = format!("awk '/^Private_/ {{ sum += $2 }} END {{ print sum }}' /proc/{}/smaps_rollup", process.pid);
+            let sum =
+                format!("awk '/^Private_/ {{ sum += $2 }} END {{ print sum }}' /proc/{}/smaps_rollup", process.pid);
             anyhow::Ok(world.sh(&sum).trim().parse::<f64>()? * 1024.0 / 1e6)
         };
         let each = own.map(private).sum::<Result<f64>>()?;

@@ -39,7 +39,12 @@ impl Fault {
 
     /// Whether the turn must be answered all the same. Otherwise it may end with the cause.
     pub fn is_survived(self) -> bool {
-        !matches!(self, Self::Esc | Self::Kill(Victim::Host | Victim::Supervisor | Victim::Codex | Victim::Bridge) | Self::Freeze(Victim::Codex | Victim::Bridge))
+        !matches!(
+            self,
+            Self::Esc
+                | Self::Kill(Victim::Host | Victim::Supervisor | Victim::Codex | Victim::Bridge)
+                | Self::Freeze(Victim::Codex | Victim::Bridge)
+        )
     }
 }
 

@@ -45,7 +45,10 @@ pub fn run(seed: u64, faults: usize) -> Result<()> {
     let play = || {
         while !is_done() {
             let number = chats.fetch_add(1, Ordering::Relaxed);
-            let chat = || Session::start(&helper, seed.wrapping_mul(100_000).wrapping_add(number), &tally).play(FAULTS_PER_CHAT, &is_done);
+            let chat = || {
+                Session::start(&helper, seed.wrapping_mul(100_000).wrapping_add(number), &tally)
+                    .play(FAULTS_PER_CHAT, &is_done)
+            };
             // A rule is broken by a panic, which has printed the chat's last events and the log.
             if let Err(panic) = std::panic::catch_unwind(AssertUnwindSafe(chat)) {
                 let text = panic.downcast_ref::<String>().map_or("", |text| text.lines().next().unwrap_or_default());
@@ -54,7 +57,9 @@ pub fn run(seed: u64, faults: usize) -> Result<()> {
             eprintln!("{} faults so far", tally.lock().faults.values().sum::<usize>());
         }
     };
-    std::thread::scope(|scope| (0..CHATS_AT_ONCE.min(faults.div_ceil(FAULTS_PER_CHAT))).for_each(|_| drop(scope.spawn(play))));
+    std::thread::scope(|scope| {
+        (0..CHATS_AT_ONCE.min(faults.div_ceil(FAULTS_PER_CHAT))).for_each(|_| drop(scope.spawn(play)))
+    });
 
     let Tally { faults, deeds, broken } = tally.into_inner();
     println!("\nDone: {deeds:?}\nFaults: {faults:?}");

@@ -37,11 +37,16 @@ impl Models {
 
     fn step(&self, me: Speaker, chat: &str) -> Value {
         let numbers = chat.split("MSG-").skip(1).filter_map(|rest| rest.split_once('.')?.0.parse::<u32>().ok());
-        let is_summary = chat.contains("Summarize this chat for an assistant") || chat.contains("create a detailed summary");
-        let Some(n) = numbers.max().filter(|_| !is_summary) else { return json!({"text": "A summary, or nothing to do."}) };
+        let is_summary =
+            chat.contains("Summarize this chat for an assistant") || chat.contains("create a detailed summary");
+        let Some(n) = numbers.max().filter(|_| !is_summary) else {
+            return json!({"text": "A summary, or nothing to do."});
+        };
         let is_parent = chat.contains(&format!("Delegate MSG-{n}."));
         let call = if is_parent && !chat.contains(&format!("Subtask MSG-{n}.")) {
-            Some(json!(["Agent", {"description": "Part", "prompt": format!("Subtask MSG-{n}."), "run_in_background": false}]))
+            Some(
+                json!(["Agent", {"description": "Part", "prompt": format!("Subtask MSG-{n}."), "run_in_background": false}]),
+            )
         } else if !is_parent && !chat.contains(&format!(">> f-{n};")) {
             Some(json!(["Bash", {"command": format!("sh -c 'echo {me} >> f-{n}; sleep 0.3'")}]))
         } else {
@@ -53,9 +58,16 @@ impl Models {
         };
         let mut state = self.0.lock();
         if std::mem::take(&mut state.must_break) {
-            step = if me == Speaker::Claude { json!({"status": 529}) } else { json!({"text": "Broken off", "drop": true}) };
+            step = if me == Speaker::Claude {
+                json!({"status": 529})
+            } else {
+                json!({"text": "Broken off", "drop": true})
+            };
         } else if me == Speaker::Claude {
-            let notes = chat.split("<nightshift-note id=").skip(1).filter_map(|rest| rest.split("</nightshift-note>").next()?.split_once('>'));
+            let notes = chat
+                .split("<nightshift-note id=")
+                .skip(1)
+                .filter_map(|rest| rest.split("</nightshift-note>").next()?.split_once('>'));
             state.notes = notes.map(|(id, note)| (id.to_owned(), note.to_owned())).collect();
         }
         step

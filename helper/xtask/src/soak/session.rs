@@ -76,7 +76,13 @@ impl<'a> Session<'a> {
         self.n += 1;
         let (n, kind, was_free) = (self.n, self.random.u8(..6), self.world.claude.seconds_to_reset() < -1);
         let (is_asked, is_delegated) = (kind == 0 && n > 1, kind == 1);
-        self.count(if is_asked { "/codex turns" } else if is_delegated { "turns with a subagent" } else { "plain turns" });
+        self.count(if is_asked {
+            "/codex turns"
+        } else if is_delegated {
+            "turns with a subagent"
+        } else {
+            "plain turns"
+        });
         match kind {
             _ if is_asked => drop(self.chat.say(&format!("/codex Please MSG-{n}."))),
             _ => self.chat.send(&format!("{} MSG-{n}.", if is_delegated { "Delegate" } else { "Please" })),
@@ -91,8 +97,16 @@ impl<'a> Session<'a> {
         } else {
             let answer = self.chat.answer();
             let by = ["Claude", "Codex"].into_iter().find(|by| answer.text.contains(&format!("Answer {n} by {by}.")));
-            let is_explained = fault == Some(Fault::Esc) || answer.text.contains("Codex stopped") || answer.text.contains("Codex cannot") || answer.text.contains("Codex failed") || answer.text.contains("could not start");
-            assert!(by.is_some() || (is_explained && fault.is_some_and(|fault| !fault.is_survived())), "{what} was lost: {:?}", answer.text);
+            let is_explained = fault == Some(Fault::Esc)
+                || answer.text.contains("Codex stopped")
+                || answer.text.contains("Codex cannot")
+                || answer.text.contains("Codex failed")
+                || answer.text.contains("could not start");
+            assert!(
+                by.is_some() || (is_explained && fault.is_some_and(|fault| !fault.is_survived())),
+                "{what} was lost: {:?}",
+                answer.text
+            );
             let wrong = if is_asked { Some("Claude") } else { was_free.then_some("Codex") };
             assert!(by.is_none() || by != wrong, "{what} was answered by {wrong:?}");
             if answer.text.ends_with("by Claude.") && fault != Some(Fault::Esc) {
@@ -121,7 +135,9 @@ impl<'a> Session<'a> {
                 self.helper_faults.extend((victim == Victim::Helper).then(Instant::now));
                 if matches!(fault, Fault::Kill(_)) { self.world.kill(pid) } else { self.world.freeze(pid) }
             }
-            Fault::SuspendHost => drop(self.world.sh(&format!("kill -STOP {0}; sleep 2; kill -CONT {0}", self.chat.pid()))),
+            Fault::SuspendHost => {
+                drop(self.world.sh(&format!("kill -STOP {0}; sleep 2; kill -CONT {0}", self.chat.pid())))
+            }
             Fault::BreakStream => {
                 self.models.state().must_break = true;
                 let waited = Instant::now();
@@ -189,8 +205,13 @@ impl<'a> Session<'a> {
         for n in &self.codex_files {
             let naming = |text: &str| self.notes.values().filter(|note| note.contains(text)).count();
             // A command that a killed Claude Code has left running is named in place of its file.
-            let (as_file, as_command) = (naming(&format!("\\\"f-{n}\\\" (")), naming(&format!(">> f-{n}; sleep 0.3'\\\": \\\"still running")));
-            assert!(as_file == 1 || (as_file, as_command) == (0, 1), "f-{n} was named to Claude {as_file} times: {:?}", self.notes);
+            let (as_file, as_command) =
+                (naming(&format!("\\\"f-{n}\\\" (")), naming(&format!(">> f-{n}; sleep 0.3'\\\": \\\"still running")));
+            assert!(
+                as_file == 1 || (as_file, as_command) == (0, 1),
+                "f-{n} was named to Claude {as_file} times: {:?}",
+                self.notes
+            );
         }
         self.chat.close();
         self.expect_nothing_left();
@@ -198,7 +219,9 @@ impl<'a> Session<'a> {
 
     fn expect_nothing_left(&self) {
         let waited = Instant::now();
-        eventually("the time for all to end", 30, || self.world.processes().is_empty() || waited.elapsed().as_secs() > 20);
+        eventually("the time for all to end", 30, || {
+            self.world.processes().is_empty() || waited.elapsed().as_secs() > 20
+        });
         assert!(self.world.processes().is_empty(), "left running: {:?}", self.world.processes());
     }
 

@@ -5,23 +5,24 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use codex::Codex;
+use config::Environment;
 
-use super::{MARKETPLACE, PLUGIN, run_host};
-use crate::machine::Machine;
+use super::plugin::{MARKETPLACE, PLUGIN};
+use super::run::run_host;
 
 pub struct CodexCli<'a> {
     program: PathBuf,
-    machine: &'a Machine,
+    environment: &'a Environment,
 }
 
 impl<'a> CodexCli<'a> {
-    pub async fn locate(machine: &'a Machine) -> Result<Self, codex::Error> {
-        Ok(Self { program: Codex::locate(&machine.codex_search()).await?.program, machine })
+    pub async fn locate(environment: &'a Environment) -> Result<Self, codex::Error> {
+        Ok(Self { program: Codex::locate(&environment.codex_search()).await?.program, environment })
     }
 
     /// With plugins off, Codex would say only that the plugin is not in its marketplace.
-    pub async fn taking_plugins(machine: &'a Machine) -> anyhow::Result<Self> {
-        let codex = Self::locate(machine).await?;
+    pub async fn taking_plugins(environment: &'a Environment) -> anyhow::Result<Self> {
+        let codex = Self::locate(environment).await?;
         let features = codex.run(&["features", "list"]).await?;
         ensure!(
             !features.lines().any(|line| line.starts_with("plugins ") && line.trim_end().ends_with("false")),
@@ -38,34 +39,34 @@ impl<'a> CodexCli<'a> {
 
     /// Removes the plugin and its marketplace, wherever they came from.
     pub async fn forget(&self) -> anyhow::Result<()> {
-        if has_plugin(self.machine) {
+        if has_plugin(self.environment) {
             self.run(&["plugin", "remove", PLUGIN]).await?;
         }
-        if has_marketplace(self.machine) {
+        if has_marketplace(self.environment) {
             self.run(&["plugin", "marketplace", "remove", MARKETPLACE]).await?;
         }
         Ok(())
     }
 
     async fn run(&self, args: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
-        run_host(self.machine, &self.program, Path::new("/"), args).await
+        run_host(self.environment, &self.program, Path::new("/"), args).await
     }
 }
 
-pub fn has_plugin(machine: &Machine) -> bool {
-    is_listed(machine, "plugins", PLUGIN)
+pub fn has_plugin(environment: &Environment) -> bool {
+    is_listed(environment, "plugins", PLUGIN)
 }
 
-pub fn has_marketplace(machine: &Machine) -> bool {
-    is_listed(machine, "marketplaces", MARKETPLACE)
+pub fn has_marketplace(environment: &Environment) -> bool {
+    is_listed(environment, "marketplaces", MARKETPLACE)
 }
 
-pub fn cached_copies(machine: &Machine) -> PathBuf {
-    machine.codex_home.join("plugins/cache").join(MARKETPLACE)
+pub fn cached_copies(environment: &Environment) -> PathBuf {
+    environment.codex_home.join("plugins/cache").join(MARKETPLACE)
 }
 
 /// Read from the settings: Codex's own lists fail once a marketplace's folder is gone, and are empty with plugins off.
-fn is_listed(machine: &Machine, table: &str, key: &str) -> bool {
-    let text = store::read_text(&machine.codex_home.join("config.toml")).unwrap_or_default();
+fn is_listed(environment: &Environment, table: &str, key: &str) -> bool {
+    let text = store::read_text(&environment.codex_home.join("config.toml")).unwrap_or_default();
     text.parse::<toml_edit::DocumentMut>().is_ok_and(|config| config.get(table).and_then(|all| all.get(key)).is_some())
 }

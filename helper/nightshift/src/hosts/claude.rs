@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use codex::Version;
+use config::Environment;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{MARKETPLACE, PLUGIN, run_host};
-use crate::machine::Machine;
+use super::plugin::{MARKETPLACE, PLUGIN};
+use super::run::run_host;
 
 const OLDEST_CLAUDE: Version = Version(2, 1, 286);
 
@@ -52,14 +53,14 @@ impl Registered {
 pub struct Claude<'a> {
     pub program: PathBuf,
     pub version: Version,
-    machine: &'a Machine,
+    environment: &'a Environment,
     cwd: &'a Path,
 }
 
 impl<'a> Claude<'a> {
     /// The one that the user's shell would start, or else the first in a usual place. It is run in `cwd`.
-    pub async fn locate(machine: &'a Machine, cwd: &'a Path) -> anyhow::Result<Self> {
-        let claude = Self::any(machine, cwd).context(
+    pub async fn locate(environment: &'a Environment, cwd: &'a Path) -> anyhow::Result<Self> {
+        let claude = Self::any(environment, cwd).context(
             "Claude Code is not installed. Install it with `npm install -g @anthropic-ai/claude-code`, \
              or add its folder to PATH.",
         )?;
@@ -73,8 +74,8 @@ impl<'a> Claude<'a> {
     }
 
     /// The same, whatever its version: an old one can still remove a plugin.
-    pub(super) fn any(machine: &'a Machine, cwd: &'a Path) -> Option<Self> {
-        candidates(machine).next().map(|program| Self { program, version: OLDEST_CLAUDE, machine, cwd })
+    pub fn any(environment: &'a Environment, cwd: &'a Path) -> Option<Self> {
+        candidates(environment).next().map(|program| Self { program, version: OLDEST_CLAUDE, environment, cwd })
     }
 
     /// The plugin, if it is installed. Of several scopes, one where it is enabled.
@@ -83,8 +84,8 @@ impl<'a> Claude<'a> {
         Ok(plugins.into_iter().filter(|plugin| plugin.id == PLUGIN).max_by_key(|plugin| plugin.enabled))
     }
 
-    pub(super) async fn register(&self, folder: &Path) -> anyhow::Result<()> {
-        let settings = self.machine.claude_config.join("settings.json");
+    pub async fn register(&self, folder: &Path) -> anyhow::Result<()> {
+        let settings = self.environment.claude_config.join("settings.json");
         if is_read_only(&settings) {
             return self.register_by_hand(&settings, folder).await;
         }
@@ -111,7 +112,7 @@ impl<'a> Claude<'a> {
     }
 
     /// Removes the marketplace, wherever it came from, and the plugin with it. False if there was none.
-    pub(super) async fn forget(&self) -> anyhow::Result<bool> {
+    pub async fn forget(&self) -> anyhow::Result<bool> {
         let known: Vec<serde_json::Value> = self.list(&["plugin", "marketplace", "list", "--json"]).await?;
         let is_known = known.iter().any(|marketplace| marketplace["name"] == MARKETPLACE);
         if is_known {
@@ -127,7 +128,7 @@ impl<'a> Claude<'a> {
     }
 
     pub async fn run(&self, args: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
-        run_host(self.machine, &self.program, self.cwd, args).await
+        run_host(self.environment, &self.program, self.cwd, args).await
     }
 }
 
@@ -136,19 +137,19 @@ fn is_read_only(file: &Path) -> bool {
         .is_ok_and(|found| found.permissions().readonly() || std::fs::File::options().append(true).open(file).is_err())
 }
 
-pub fn cached_copies(machine: &Machine) -> PathBuf {
-    machine.claude_config.join("plugins/cache").join(MARKETPLACE)
+pub fn cached_copies(environment: &Environment) -> PathBuf {
+    environment.claude_config.join("plugins/cache").join(MARKETPLACE)
 }
 
-fn candidates(machine: &Machine) -> impl Iterator<Item = PathBuf> {
+fn candidates(environment: &Environment) -> impl Iterator<Item = PathBuf> {
     let expand = |pattern: &&str| match pattern.split_once("/*/") {
-        None => vec![machine.home.join(pattern)],
+        None => vec![environment.home.join(pattern)],
         Some((versions, rest)) => {
-            let versions = machine.home.join(versions).read_dir().into_iter().flatten().flatten();
+            let versions = environment.home.join(versions).read_dir().into_iter().flatten().flatten();
             versions.map(|version| version.path().join(rest)).collect()
         }
     };
-    let folders = std::env::split_paths(&machine.path).chain(CLAUDE_FOLDERS.iter().flat_map(expand));
+    let folders = std::env::split_paths(&environment.path).chain(CLAUDE_FOLDERS.iter().flat_map(expand));
     // A relative entry would find a `claude` that a project put there.
     folders.filter(|folder| folder.is_absolute()).filter_map(|folder| which::which(folder.join("claude")).ok())
 }

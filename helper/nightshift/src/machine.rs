@@ -1,1 +1,0 @@
-pub use config::Environment as Machine;

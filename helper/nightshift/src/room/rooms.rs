@@ -1,0 +1,7 @@
+//! Where the user's memberships and local rooms are kept.
+
+use config::Environment;
+
+pub fn stored_rooms(environment: &Environment) -> room::Rooms {
+    room::Rooms(environment.state.join("rooms"))
+}
