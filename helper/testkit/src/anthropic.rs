@@ -240,7 +240,7 @@ fn message(number: u64, model: &str, step: &Value) -> Vec<Event> {
         (json!({"type": "text", "text": ""}), deltas.collect())
     });
     let calls = tools.iter().enumerate().map(|(at, tool)| {
-        let id = if at == 0 { format!("toolu_{number}") } else { format!("toolu_{number}_{at}") };
+        let id = format!("toolu_{number}x{at}");
         let start = json!({"type": "tool_use", "id": id, "name": tool[0], "input": {}});
         (start, vec![json!({"type": "input_json_delta", "partial_json": tool[1].to_string()})])
     });

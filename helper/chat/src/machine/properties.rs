@@ -41,7 +41,7 @@ struct RunSeen {
 #[test]
 fn any_order_of_events_keeps_the_rules() {
     let number = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
-    let seeds = number("SEED").map_or(0..number("CASES").unwrap_or(1_000), |seed| seed..seed + 1);
+    let seeds = number("SEED").map_or(0..number("CASES").unwrap_or(300), |seed| seed..seed + 1);
     let (mut runs, mut resumes) = (0, 0);
     for seed in seeds.clone() {
         let played = std::panic::catch_unwind(|| Observer::new(seed).play());

@@ -32,6 +32,8 @@ impl Grants {
         let Some(command) = input["command"].as_str().filter(|_| tool == "Bash") else {
             return match (tool, input["file_path"].as_str()) {
                 ("AskUserQuestion" | "ExitPlanMode", _) => "Only you can answer that.".into(),
+                // That mode sets an allow rule for this tool aside.
+                ("Agent", _) => "Outside `auto` mode, as in `acceptEdits`, a subagent starts with no question.".into(),
                 ("Read", Some(path)) => format!("The allow rule Read(/{}) would let it through.", line(path, 100)),
                 (_, Some(path)) => format!("The allow rule Edit(/{}) would let it through.", line(path, 100)),
                 _ => format!("The allow rule {} would let it through.", line(tool, 100)),

@@ -45,10 +45,10 @@ fn an_approved_command_gets_the_network_and_an_unanswered_question_does_not_hold
     crate::approve(&terminal, "Do you want to proceed?");
     terminal.wait_for("Which one?");
     terminal
-        .wait_for("Codex here.")
+        .wait_for("Claude takes it up")
         .has("allow rule Bash(npm install:*)")
         .has("allow network")
-        .has("Claude takes it up");
+        .has("Codex here.");
     assert_eq!(site.visits(), ["/approved"]);
     assert_eq!(world.codex.saw().matches("nobody answered in 5 s").count(), 2);
 }

@@ -45,7 +45,8 @@ fn a_goal_survives_both_limits_and_the_report_matches_what_happened() {
     terminal.wait_for("Claude takes it up");
     world.claude.wait_for_reset();
     terminal.wait_for("Claude here.").has("Claude is back. Codex took");
-    note(&world).has("ran 3 subagents").has("\"printer\" (added)").has("Port all three");
+    world.claude.saw().has("ran 3 subagents").has("printer\\\" (added)");
+    note(&world).has("Port all three");
 
     let report = || world.sh(&format!("{HELPER} report"));
     eventually("Claude's answer to be on record", 20, || report().contains("Claude from"));

@@ -16,13 +16,14 @@ fn install(world: &World) -> String {
     let job: Value = serde_json::from_str(&world.read(format!("{fixture}/job/job.json"))).unwrap();
     let (id, digest) = (job["data"]["id"].as_str().unwrap(), Sha256::digest(world.project.to_str().unwrap()));
     world.sh(&format!(
-        "echo codex >> README.md; echo new > new.txt
-        mkdir -p ~/.local/state/nightshift; cd ~/.local/state/nightshift; mkdir chats jobs
+        "mkdir -p ~/.local/state/nightshift; cd ~/.local/state/nightshift; mkdir chats jobs
         cp -R '{fixture}/chat' chats/{SESSION}; cp -R '{fixture}/job' jobs/{id}
         mv chats/*/checkpoints/PROJECT chats/{SESSION}/checkpoints/{digest:.24x}
         grep -rl WORLD . | xargs perl -pi -e 's#WORLD#{}#g'",
         world.root.display()
     ));
+    // What Codex did came after the first checkpoint.
+    world.sh("sleep 0.1; echo codex >> README.md; echo new > new.txt");
     id.to_owned()
 }
 

@@ -26,7 +26,7 @@ fn parallel_subagents_go_on_under_codex_within_the_bound_and_their_edits_can_be_
         world.claude_settings(json!({"permissions": {"allow": ["Bash"]}}));
         let mut chat = world.chat();
         assert!(!chat.say("Split the work").has("Codex here.").is_error);
-        world.codex.saw().has("Report on one.").has("Report on two.").has("Report on three.");
+        crate::prompt(&world).has("Report on one.").has("Report on two.").has("Report on three.");
         assert_eq!(world.sh("cat one two three | sort | tail -1").trim(), "2");
 
         chat.say("/nightshift notes").has("ran 3 subagents").has("\"one\" (added)").has("\"three\" (added)");
@@ -66,7 +66,7 @@ fn codex_starts_subagents_in_the_background_and_in_a_worktree() {
     world.codex.script(json!([{"calls": [["Agent", behind], ["Agent", apart]]}]));
     world.codex.script_for("Task behind", writes("behind"));
     world.codex.script_for("Task apart", json!([{"shell": "sh -c 'echo x > apart'"}, {"text": "Report on apart."}]));
-    let mut chat = world.chat_with(&["--permission-mode", "auto", "--allowedTools", "Agent"]);
+    let mut chat = world.chat();
     chat.say("Split the work");
     let main_saw = || {
         world
@@ -101,4 +101,21 @@ fn esc_stops_the_subagents() {
     chat.answer();
     eventually("the command to end", 20, || running(&world, "sleep 987").is_empty());
     chat.say("/nightshift report").has("subagent “Task slow” interrupted").has("begun").lacks("late");
+}
+
+#[test]
+fn in_auto_mode_the_user_is_asked_in_the_classifiers_place_and_the_subagent_reports() {
+    let world = limited("");
+    world.codex.script(json!([call("Agent", task("Task apart"))]));
+    world.codex.script_for("Task apart", json!([{"shell": "echo x > made"}, call("SubagentHandback", json!({"message": "Report on made."}))]));
+    let terminal = world.terminal(120, &["--permission-mode", "auto"]);
+    terminal.type_line("Split the work");
+    crate::approve(&terminal, "Do you want to proceed?");
+    let is_reported = |body: &Value| ["Split the work", "Report on made."].iter().all(|text| body["input"].to_string().contains(text));
+    std::thread::sleep(std::time::Duration::from_secs(15));
+    eprintln!("{}", terminal.screen());
+    for body in world.codex.requests() { eprintln!("HANDBACK {} {}", body.to_string().contains("Handback"), body["input"].as_array().unwrap().last().unwrap()); }
+    eventually("the report", 10, || world.codex.requests().iter().any(is_reported));
+    panic!();
+    assert!(world.exists("made"));
 }
