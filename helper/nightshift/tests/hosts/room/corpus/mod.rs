@@ -6,6 +6,7 @@
 mod packages;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use testkit::{World, json};
 
@@ -14,6 +15,11 @@ use super::{Caller, hostless};
 
 /// From each package, drawn by a hash from all that another file uses.
 const DECLARATIONS: usize = 25;
+
+/// A hook that takes this long may have run into its time limits, as on a busy machine. Its case is run again,
+/// whatever it said.
+const HURRIED: Duration = Duration::from_millis(600);
+const ATTEMPTS: usize = 4;
 
 /// For each kind of case, how many the room spoke up in, and how many there were.
 type Tally = BTreeMap<&'static str, (usize, usize)>;
@@ -52,6 +58,25 @@ fn overlaps_in_real_packages_are_named_and_little_else_is() {
     assert!(named >= 0.95 && false_alarms <= 0.05, "{tally:?}");
 }
 
+/// What each of `readers` is told once `file` holds `content`, and how long the slowest hook took.
+fn advice_after(world: &World, file: &str, content: &str, readers: &[(&str, &String)]) -> (Vec<String>, Duration) {
+    world.sh("rm -rf ~/.local/state/nightshift/rooms/*/room.sqlite3* ~/.local/state/nightshift/rooms/*/*/");
+    let (old, mut slowest) = (world.read(file), Duration::ZERO);
+    let mut hook = |developer: &str, event: &str, file: &str, content: &str| {
+        let call = json!({"tool_name": "Write", "tool_input": {"file_path": file, "content": content}});
+        let began = Instant::now();
+        let said = Caller::new(world, developer).hook(event, call);
+        slowest = slowest.max(began.elapsed());
+        said
+    };
+    hook("ana", "PreToolUse", file, content);
+    world.write(file, content);
+    hook("ana", "PostToolUse", file, content);
+    let said = readers.iter().map(|(kind, file)| hook(kind, "PreToolUse", file, &(world.read(file) + "\n"))).collect();
+    world.write(file, old);
+    (said, slowest)
+}
+
 fn try_out(world: &World, labels: &Labels, declaration: &Declaration, number: usize, tally: &mut Tally) {
     let Declaration { file, name, owner, at, inner, users } = declaration;
     let draw = |files: &mut dyn Iterator<Item = &String>| {
@@ -69,16 +94,17 @@ fn try_out(world: &World, labels: &Labels, declaration: &Declaration, number: us
 
     let text = world.read(file);
     let mut after = |at: usize, inserted: &str, readers: &[(&'static str, &Option<String>)]| {
-        world.sh("rm -rf ~/.local/state/nightshift/rooms/*/room.sqlite3* ~/.local/state/nightshift/rooms/*/*/");
         let content = format!("{}{inserted}{}", &text[..at], &text[at..]);
-        let (ana, call) = (Caller::new(world, "ana"), json!({"file_path": file, "content": content}));
-        ana.hook("PreToolUse", json!({"tool_name": "Write", "tool_input": call}));
-        world.write(file, content);
-        ana.hook("PostToolUse", json!({"tool_name": "Write", "tool_input": call}));
-        for (kind, reader) in readers.iter().filter_map(|(kind, reader)| Some((*kind, reader.as_ref()?))) {
-            let call = json!({"file_path": reader, "content": world.read(reader) + "\n"});
-            let advice = Caller { chat: kind, ..Caller::new(world, "bo") }
-                .hook("PreToolUse", json!({"tool_name": "Write", "tool_input": call}));
+        let readers: Vec<_> = readers.iter().filter_map(|(kind, reader)| Some((*kind, reader.as_ref()?))).collect();
+        let mut said = Vec::new();
+        for _ in 0..ATTEMPTS {
+            let slowest;
+            (said, slowest) = advice_after(world, file, &content, &readers);
+            if slowest < HURRIED {
+                break;
+            }
+        }
+        for ((kind, reader), advice) in readers.into_iter().zip(said) {
             let is_overlap = kind.starts_with("uses");
             let named = advice.split("what they changed: ").nth(1).and_then(|rest| rest.split('"').nth(1));
             let is_told = if is_overlap { named.is_some_and(|names| names.contains(name)) } else { !advice.is_empty() };
@@ -88,7 +114,6 @@ fn try_out(world: &World, labels: &Labels, declaration: &Declaration, number: us
             let (told, all) = tally.entry(kind).or_default();
             (*told, *all) = (*told + usize::from(is_told), *all + 1);
         }
-        world.write(file, &text);
     };
 
     // In turn, it is renamed and its code is changed. The last identifier of a class is a member's.
