@@ -48,7 +48,7 @@ pub struct Other {
 }
 
 pub fn all(environment: &Environment) -> [Other; 4] {
-    let chosen = |name| std::env::var_os(name).map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let chosen = |name| environment.variables.get(name).map(PathBuf::from).filter(|folder| folder.is_absolute());
     let gemini = chosen("GEMINI_CLI_HOME").unwrap_or(environment.home.clone()).join(".gemini");
     let opencode = chosen("XDG_CONFIG_HOME").unwrap_or(environment.home.join(".config")).join("opencode/plugins");
     let copilot = chosen("COPILOT_HOME").unwrap_or(environment.home.join(".copilot"));

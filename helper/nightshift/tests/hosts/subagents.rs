@@ -104,18 +104,20 @@ fn esc_stops_the_subagents() {
 }
 
 #[test]
+#[ignore = "slow: the host holds the report for two minutes, for a review that Claude cannot give"]
 fn in_auto_mode_the_user_is_asked_in_the_classifiers_place_and_the_subagent_reports() {
     let world = limited("");
     world.codex.script(json!([call("Agent", task("Task apart"))]));
-    world.codex.script_for("Task apart", json!([{"shell": "echo x > made"}, call("SubagentHandback", json!({"message": "Report on made."}))]));
+    world.codex.script_for(
+        "Task apart",
+        json!([{"shell": "echo x > made"}, call("SubagentHandback", json!({"message": "Report on made."}))]),
+    );
     let terminal = world.terminal(120, &["--permission-mode", "auto"]);
     terminal.type_line("Split the work");
     crate::approve(&terminal, "Do you want to proceed?");
-    let is_reported = |body: &Value| ["Split the work", "Report on made."].iter().all(|text| body["input"].to_string().contains(text));
-    std::thread::sleep(std::time::Duration::from_secs(15));
-    eprintln!("{}", terminal.screen());
-    for body in world.codex.requests() { eprintln!("HANDBACK {} {}", body.to_string().contains("Handback"), body["input"].as_array().unwrap().last().unwrap()); }
-    eventually("the report", 10, || world.codex.requests().iter().any(is_reported));
-    panic!();
+    let is_reported = |body: &Value| {
+        ["Split the work", "Report on made."].iter().all(|text| body["input"].to_string().contains(text))
+    };
+    eventually("the report", 240, || world.codex.requests().iter().any(is_reported));
     assert!(world.exists("made"));
 }

@@ -18,7 +18,7 @@ use self::session::Session;
 use crate::{shell, tools};
 
 /// Most of a chat's time goes on waiting, for a reset or for a frozen process to be noticed.
-const CHATS_AT_ONCE: usize = 5;
+const CHATS_AT_ONCE: usize = 8;
 const FAULTS_PER_CHAT: usize = 15;
 
 #[derive(Default)]

@@ -20,6 +20,8 @@ pub struct State {
     pub must_break: bool,
     /// The notes in the last request that Claude answered in the main chat, by their ids.
     pub notes: BTreeMap<String, String>,
+    /// Every note that Claude has read, also in a turn that was then cut off.
+    pub ever_read: BTreeMap<String, String>,
 }
 
 impl Models {
@@ -69,6 +71,8 @@ impl Models {
                 .skip(1)
                 .filter_map(|rest| rest.split("</nightshift-note>").next()?.split_once('>'));
             state.notes = notes.map(|(id, note)| (id.to_owned(), note.to_owned())).collect();
+            let notes = state.notes.clone();
+            state.ever_read.extend(notes);
         }
         step
     }

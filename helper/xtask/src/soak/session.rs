@@ -32,6 +32,8 @@ pub struct Session<'a> {
     /// How many of this Claude Code's announced resumes have come.
     resumes: usize,
     helper_faults: Vec<Instant>,
+    /// What was done, for whoever must find out why a rule broke.
+    steps: Vec<String>,
 }
 
 impl<'a> Session<'a> {
@@ -39,8 +41,8 @@ impl<'a> Session<'a> {
         let world = World::new(helper);
         world.settings("silence_timeout = 15");
         let (models, chat, random) = (Models::serve(&world), world.chat_with(FLAGS), fastrand::Rng::with_seed(seed));
-        let (n, codex_files, others_files, notes, resumes, helper_faults) = Default::default();
-        Self { chat, world, models, random, tally, n, codex_files, others_files, notes, resumes, helper_faults }
+        let (n, codex_files, others_files, notes, resumes, helper_faults, steps) = Default::default();
+        Self { chat, world, models, random, tally, n, codex_files, others_files, notes, resumes, helper_faults, steps }
     }
 
     pub fn play(mut self, faults: usize, is_done: &dyn Fn() -> bool) {
@@ -90,12 +92,14 @@ impl<'a> Session<'a> {
         sleep(Duration::from_millis(self.random.u64(..2_000)));
         let fault = fault.filter(|fault| self.bring_about(*fault));
         let what = format!("message {n} with {fault:?}");
+        self.steps.push(format!("{} {what}", jiff::Timestamp::now()));
         fault.into_iter().for_each(|fault| *self.tally.lock().faults.entry(fault).or_default() += 1);
 
         if fault == Some(Fault::Kill(Victim::Host)) {
             self.reopen();
         } else {
             let answer = self.chat.answer();
+            self.steps.push(format!("  {:?}", answer.text));
             let by = ["Claude", "Codex"].into_iter().find(|by| answer.text.contains(&format!("Answer {n} by {by}.")));
             let is_explained = fault == Some(Fault::Esc)
                 || answer.text.contains("Codex stopped")
@@ -203,15 +207,14 @@ impl<'a> Session<'a> {
         self.chat.say(&format!("Please MSG-{}.", self.n)).has("by Claude.");
         self.notes.append(&mut self.models.state().notes);
         for n in &self.codex_files {
-            let naming = |text: &str| self.notes.values().filter(|note| note.contains(text)).count();
+            let file = format!("\\\"f-{n}\\\" (");
             // A command that a killed Claude Code has left running is named in place of its file.
-            let (as_file, as_command) =
-                (naming(&format!("\\\"f-{n}\\\" (")), naming(&format!(">> f-{n}; sleep 0.3'\\\": \\\"still running")));
-            assert!(
-                as_file == 1 || (as_file, as_command) == (0, 1),
-                "f-{n} was named to Claude {as_file} times: {:?}",
-                self.notes
-            );
+            let command = format!(">> f-{n}; sleep 0.3'\\\": \\\"still running");
+            let is_named =
+                self.models.state().ever_read.values().any(|note| note.contains(&file) || note.contains(&command));
+            // A note is due again if its turn has left the chat, so only those of finished turns count twice.
+            let times = self.notes.values().filter(|note| note.contains(&file)).count();
+            assert!(is_named && times <= 1, "f-{n} was named to Claude {times} times");
         }
         self.chat.close();
         self.expect_nothing_left();
@@ -225,7 +228,22 @@ impl<'a> Session<'a> {
         assert!(self.world.processes().is_empty(), "left running: {:?}", self.world.processes());
     }
 
-    fn count(&self, deed: &'static str) {
+    fn count(&mut self, deed: &'static str) {
+        self.steps.push(format!("{} {deed}", jiff::Timestamp::now()));
         *self.tally.lock().deeds.entry(deed).or_default() += 1;
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let file = testkit::workspace().join(format!("target/soak-{}.txt", self.chat.pid()));
+            let text = format!("{}\n{:#?}\n{}", self.steps.join("\n"), self.chat.notices(), self.world.log());
+            eprintln!(
+                "The chat's steps and its whole log are in {}: {:?}",
+                file.display(),
+                std::fs::write(&file, text)
+            );
+        }
     }
 }
