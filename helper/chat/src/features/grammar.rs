@@ -265,7 +265,8 @@ impl<'a> Typed<'a> {
 }
 
 pub fn help() -> String {
-    let groups: [(&str, fn(clap::Command) -> clap::Command); 6] = [
+    type Group = fn(clap::Command) -> clap::Command;
+    let groups: [(&str, Group); 6] = [
         ("Look", Look::augment_subcommands),
         ("Codex's changes", Change::augment_subcommands),
         ("Questions and grants", Permit::augment_subcommands),

@@ -53,7 +53,7 @@ pub async fn relay(answer: &mut Answer<'_>, run: &Arc<Run>, is_main: bool) -> (R
         End::Finished(_, loose_ends) => {
             // A step with nothing in it would be taken for Claude's.
             answer.say(if answer.has_text { "" } else { "(Finished, with no closing message.)" }).await;
-            return (Relayed::Finished(loose_ends), String::new());
+            (Relayed::Finished(loose_ends), String::new())
         }
         End::Outdated(restart) => (Relayed::Outdated(restart), String::new()),
         End::Spent(cause, reset) => (Relayed::Spent(reset), cause),

@@ -20,7 +20,7 @@ pub struct State {
     pub must_break: bool,
     /// The notes in the last request that Claude answered in the main chat, by their ids.
     pub notes: BTreeMap<String, String>,
-    /// Every note that Claude has read, also in a turn that was then cut off.
+    /// Every note that Claude has read, also for a summary, or in a turn that was then cut off.
     pub ever_read: BTreeMap<String, String>,
 }
 
@@ -38,6 +38,15 @@ impl Models {
     }
 
     fn step(&self, me: Speaker, chat: &str) -> Value {
+        if me == Speaker::Claude {
+            let notes = chat
+                .split("<nightshift-note id=")
+                .skip(1)
+                .filter_map(|rest| rest.split("</nightshift-note>").next()?.split_once('>'));
+            let State { notes: last, ever_read, .. } = &mut *self.0.lock();
+            *last = notes.map(|(id, note)| (id.to_owned(), note.to_owned())).collect();
+            ever_read.extend(last.clone());
+        }
         let numbers = chat.split("MSG-").skip(1).filter_map(|rest| rest.split_once('.')?.0.parse::<u32>().ok());
         let is_summary =
             chat.contains("Summarize this chat for an assistant") || chat.contains("create a detailed summary");
@@ -58,21 +67,12 @@ impl Models {
             Some(call) => json!({"text": "Working on it.", "delay": 0.05, "call": call, "tool": call}),
             None => json!({"text": format!("That is all done now. Answer {n} by {me}."), "delay": 0.05}),
         };
-        let mut state = self.0.lock();
-        if std::mem::take(&mut state.must_break) {
+        if std::mem::take(&mut self.0.lock().must_break) {
             step = if me == Speaker::Claude {
                 json!({"status": 529})
             } else {
                 json!({"text": "Broken off", "drop": true})
             };
-        } else if me == Speaker::Claude {
-            let notes = chat
-                .split("<nightshift-note id=")
-                .skip(1)
-                .filter_map(|rest| rest.split("</nightshift-note>").next()?.split_once('>'));
-            state.notes = notes.map(|(id, note)| (id.to_owned(), note.to_owned())).collect();
-            let notes = state.notes.clone();
-            state.ever_read.extend(notes);
         }
         step
     }

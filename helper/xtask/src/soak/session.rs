@@ -18,6 +18,7 @@ const HELPER_FAULTS_A_MINUTE: usize = 3;
 
 pub struct Session<'a> {
     chat: Chat,
+    id: String,
     world: World,
     models: Models,
     random: fastrand::Rng,
@@ -41,12 +42,27 @@ impl<'a> Session<'a> {
         let world = World::new(helper);
         world.settings("silence_timeout = 15");
         let (models, chat, random) = (Models::serve(&world), world.chat_with(FLAGS), fastrand::Rng::with_seed(seed));
-        let (n, codex_files, others_files, notes, resumes, helper_faults, steps) = Default::default();
-        Self { chat, world, models, random, tally, n, codex_files, others_files, notes, resumes, helper_faults, steps }
+        let (id, n, codex_files, others_files, notes, resumes, helper_faults, steps) = Default::default();
+        Self {
+            chat,
+            id,
+            world,
+            models,
+            random,
+            tally,
+            n,
+            codex_files,
+            others_files,
+            notes,
+            resumes,
+            helper_faults,
+            steps,
+        }
     }
 
     pub fn play(mut self, faults: usize, is_done: &dyn Fn() -> bool) {
         self.turn(None);
+        self.id = self.chat.session();
         let mut made = 0;
         while made < faults && !is_done() {
             match self.random.u8(..16) {
@@ -189,8 +205,9 @@ impl<'a> Session<'a> {
     fn reopen(&mut self) {
         self.count("chats resumed after a kill");
         self.expect_nothing_left();
-        self.chat = self.world.chat_with(&[FLAGS, &["--resume", &self.chat.session()]].concat());
+        self.chat = self.world.chat_with(&[FLAGS, &["--resume", &self.id]].concat());
         (self.resumes, self.helper_faults) = (0, Vec::new());
+        self.settle();
     }
 
     fn undo(&mut self) {
