@@ -4,6 +4,8 @@ use testkit::{Terminal, json};
 
 use crate::{OWN_TOOLS, escalate, world};
 
+const PANE_COLUMN: usize = 88;
+
 /// Holds the screen, from the row with `first` down to the message box, against its snapshot.
 #[track_caller]
 fn pin(name: &str, columns: u16, terminal: &Terminal, first: &str) {
@@ -13,6 +15,10 @@ fn pin(name: &str, columns: u16, terminal: &Terminal, first: &str) {
     let is_hosts = |row: &&str| {
         row.starts_with(['✻', '✶', '✳', '✢', '✽', '·', '*']) || row.contains("Tip: ") || row.contains("/effort")
     };
+    // On a wide screen the host opens a pane of its own for an edit.
+    let rows = rows.map(|row| {
+        row.char_indices().nth(PANE_COLUMN).filter(|(_, c)| *c == '│').map_or(row, |(at, _)| row[..at].trim_end())
+    });
     let rows: Vec<_> = rows.filter(|row| !row.trim().is_empty() && !is_hosts(row)).collect();
     let filters = vec![
         (r"\d\d:\d\d", "HH:MM"),
@@ -38,6 +44,7 @@ fn the_strip_a_takeover_its_report_and_a_question() {
         terminal.type_line("Count on");
         terminal.wait_for("It says two now.");
         terminal.wait_until_gone("esc to interrupt");
+        terminal.wait_for(if columns > 100 { "│README.md" } else { "1 +two" });
         terminal.type_line("/nightshift allow network");
         terminal.wait_for("+network");
         terminal.type_line("/nightshift report");
