@@ -100,7 +100,7 @@ test('a row shows its output, its diff and its image', async ($, on) => {
   for (const surface of SURFACES) {
     const call = { tool_use_id: 'row', tool: TOOL, isErrored: false }
     const running = { ...call, input: { ran: 'make' }, isRunning: true, isInterrupted: false }
-    expect(await (await mount($, surface, 'ToolUse', running)).find({ text: /Codex ran make/ })).toBeDefined()
+    expect(await (await mount($, surface, 'ToolUse', running)).find({ text: /is running make/ })).toBeDefined()
     const ui = await mount($, surface, 'ToolResult', { ...call, output: 'exit 0' })
     expect(await ui.find({ type: 'Text', text: 'built' })).toBeDefined()
     expect(await ui.find({ type: 'Code' })).toBeDefined()

@@ -1,14 +1,14 @@
 //! A scripted Anthropic Messages API, with a plan's usage limits.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use hyper::Method;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::now;
+use crate::script::Script;
 use crate::server::{Event, Reply, Request, Server, seconds};
-use crate::{now, responses};
 
 /// The windows that limit every model: their claim, and their name in headers.
 const WINDOWS: [(&str, &str); 2] = [("five_hour", "5h"), ("seven_day", "7d")];
@@ -22,10 +22,7 @@ pub struct Anthropic {
 
 #[derive(Default)]
 struct State {
-    steps: VecDeque<Value>,
-    /// Scripts for the conversations in which a message starts with a given text.
-    own_steps: Vec<(String, VecDeque<Value>)>,
-    model: Option<responses::Model>,
+    script: Script,
     in_grace: bool,
     requests: Vec<Value>,
     answered: u64,
@@ -63,23 +60,18 @@ impl Anthropic {
     /// - `input_tokens`: the usage to report. A large one triggers automatic compaction.
     #[track_caller]
     pub fn script(&self, steps: Value) {
-        self.state.lock().steps.extend(steps.as_array().expect("a script is a list of steps").iter().cloned());
+        self.state.lock().script.add(None, steps);
     }
 
     /// Queues steps for the conversation in which a user's message starts with `opening`, such as a subagent's.
     #[track_caller]
     pub fn script_for(&self, opening: &str, steps: Value) {
-        self.state.lock().own_steps.push((opening.into(), steps.as_array().expect("a list of steps").clone().into()));
+        self.state.lock().script.add(Some(opening), steps);
     }
 
     /// Has `model` choose the step for each request that no script has one for.
     pub fn answer_with(&self, model: impl FnMut(&Value) -> Value + Send + 'static) {
-        self.state.lock().model = Some(Box::new(model));
-    }
-
-    /// Drops the steps that are left.
-    pub fn drop_script(&self) {
-        self.state.lock().steps.clear();
+        self.state.lock().script.model = Some(Box::new(model));
     }
 
     /// The bodies of the conversation's requests, refused ones too. Side requests, such as for titles, are left out.
@@ -156,10 +148,8 @@ impl State {
         // Only the conversation offers tools.
         if body["tools"].get(0).is_some() {
             if self.limit_on(&model).is_none() {
-                let own =
-                    self.own_steps.iter_mut().find(|(opening, _)| responses::has_user_text(&body["messages"], opening));
-                let scripted = own.map_or(&mut self.steps, |(_, steps)| steps).pop_front();
-                step = scripted.or_else(|| Some(self.model.as_mut()?(&body))).unwrap_or_default();
+                let scripted = self.script.next_for(&body["messages"]);
+                step = scripted.or_else(|| self.script.improvise(&body)).unwrap_or_default();
             }
             self.requests.push(body);
         } else if body["output_config"]["format"]["schema"]["properties"].get("ok").is_some() {

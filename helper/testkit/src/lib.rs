@@ -17,6 +17,7 @@ mod pane;
 mod peer;
 mod processes;
 mod responses;
+mod script;
 mod server;
 mod site;
 mod sshd;

@@ -1,6 +1,5 @@
 //! A scripted stand-in for the OpenAI endpoints that Codex calls.
 
-use std::collections::VecDeque;
 use std::io::Cursor;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_rustls::TlsAcceptor;
 
+use crate::script::Script;
 use crate::server::{Reply, Request, Server, seconds};
 use crate::{Voice, login, now, responses};
 
@@ -25,10 +25,7 @@ pub struct OpenAi {
 
 #[derive(Default)]
 struct State {
-    steps: VecDeque<Value>,
-    /// Scripts for the conversations in which a message starts with a given text.
-    own_steps: Vec<(String, VecDeque<Value>)>,
-    model: Option<responses::Model>,
+    script: Script,
     /// The path and body of every request.
     seen: Vec<(String, Value)>,
     answered: u64,
@@ -76,23 +73,23 @@ impl OpenAi {
     /// - `headers`: more response headers.
     #[track_caller]
     pub fn script(&self, steps: Value) {
-        self.state.lock().steps.extend(steps.as_array().expect("a script is a list of steps").iter().cloned());
+        self.state.lock().script.add(None, steps);
     }
 
     /// Queues steps for the conversation in which a user's message starts with `opening`, such as a subagent's.
     #[track_caller]
     pub fn script_for(&self, opening: &str, steps: Value) {
-        self.state.lock().own_steps.push((opening.into(), steps.as_array().expect("a list of steps").clone().into()));
+        self.state.lock().script.add(Some(opening), steps);
     }
 
     /// Has `model` choose the step for each request that no script has one for.
     pub fn answer_with(&self, model: impl FnMut(&Value) -> Value + Send + 'static) {
-        self.state.lock().model = Some(Box::new(model));
+        self.state.lock().script.model = Some(Box::new(model));
     }
 
     /// Drops the steps that are left.
     pub fn drop_script(&self) {
-        self.state.lock().steps.clear();
+        self.state.lock().script.steps.clear();
     }
 
     /// The bodies of the model requests, refused ones too.
@@ -216,12 +213,8 @@ impl State {
     }
 
     fn respond(&mut self, body: &Value) -> Reply {
-        let own = self.own_steps.iter_mut().find(|(opening, _)| responses::has_user_text(&body["input"], opening));
-        let step = own
-            .map_or(&mut self.steps, |(_, steps)| steps)
-            .pop_front()
-            .or_else(|| responses::inline_step(&body["input"]));
-        let step = step.or_else(|| Some(self.model.as_mut()?(body))).unwrap_or_else(|| json!({"text": "Codex here."}));
+        let step = self.script.next_for(&body["input"]).or_else(|| responses::inline_step(&body["input"]));
+        let step = step.or_else(|| self.script.improvise(body)).unwrap_or_else(|| json!({"text": "Codex here."}));
         let limited = step.get("limit").is_some_and(|limit| limit != false);
         if let Some((seconds, window)) = step["limit"].as_i64().zip(self.windows.first_mut()) {
             window.2 = now() + seconds;

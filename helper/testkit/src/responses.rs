@@ -4,9 +4,6 @@ use serde_json::{Value, json};
 
 use crate::server::{Event, seconds};
 
-/// Chooses a step by the body of a request.
-pub type Model = Box<dyn FnMut(&Value) -> Value + Send>;
-
 /// The step that a `MOCK:[step, ...]` in the newest user message holds for this request: step N follows N tool results.
 pub fn inline_step(input: &Value) -> Option<Value> {
     let mut results = 0;
@@ -103,12 +100,4 @@ fn code(step: &Value, has_bash: bool) -> Option<String> {
         .map(|command| format!("text(await tools.exec_command({{cmd: {command}}}))"));
     let statements: Vec<_> = [step["js"].as_str().map(str::to_owned), patch, shell].into_iter().flatten().collect();
     (!statements.is_empty()).then(|| statements.join(";\n"))
-}
-
-/// Whether one of the user's messages in a request of either API starts with `opening`.
-pub fn has_user_text(messages: &Value, opening: &str) -> bool {
-    let users = messages.as_array().into_iter().flatten().filter(|message| message["role"] == "user");
-    let parts =
-        |message: &Value| message["content"].as_array().cloned().unwrap_or(vec![json!({"text": message["content"]})]);
-    users.flat_map(parts).any(|part| part["text"].as_str().is_some_and(|text| text.starts_with(opening)))
 }
