@@ -34,8 +34,6 @@ export class Helper {
   view: View | undefined
   /** The chat that is on the screen. */
   session: string | undefined
-  /** The last mode that the host has named. The oldest hosts name it only in passing. */
-  permissionMode = 'default'
   /** The next turn's first step must be put to the helper, whatever the view says by then. */
   expectsTurn = false
   private steps = 0
@@ -94,7 +92,7 @@ export class Helper {
       else if (!this.absorb(event)) yield event
     }
     if (!isWhole) throw new Error('its helper stopped')
-    if (needsContext && !withContext) yield* this.call(host, request, true)
+    if (needsContext) yield* this.call(host, request, true)
   }
 
   /** The whole reply, which is empty if the helper is of no use: Claude then works as if the plugin were absent. */

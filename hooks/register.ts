@@ -7,6 +7,7 @@ import { band } from './draw/band.ts'
 import { pane } from './draw/pane.ts'
 import { heading, outcome } from './draw/rows.ts'
 import { find, Helper, type Host, ignore } from './helper.ts'
+import { PermissionMode } from './mode.ts'
 import type { Context, Detail, Event, Request } from './protocol.ts'
 import { Screen } from './screen.ts'
 import { fromClaude, fromCodex, TOOL, unlessWrappingUp } from './steps.ts'
@@ -33,6 +34,7 @@ const helper = new Helper()
 const traffic = new Traffic()
 const calls = new Calls()
 const screen = new Screen()
+const modes = new PermissionMode()
 
 function host($: EngineInterface, loop: Loop = '', step?: Step): Host {
   return {
@@ -74,9 +76,7 @@ async function optional<T>(call: () => Promise<T>): Promise<T | undefined> {
 }
 
 async function mode($: EngineInterface): Promise<string> {
-  const named = await optional(() => $.state.get({ plugin: 'engine', key: 'mode' }))
-  helper.permissionMode = named?.value ?? helper.permissionMode
-  return helper.permissionMode
+  return modes.read(await optional(() => $.state.get({ plugin: 'engine', key: 'mode' })))
 }
 
 async function programs($: EngineInterface): Promise<string[]> {
@@ -116,7 +116,7 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
   const rows = Array.isArray(visible) ? visible : []
   const results = rows.flatMap((row) => row.toolResults ?? []).filter(({ text }) => text.includes('<system-reminder>'))
   const agent = agents.find(({ id }) => id === loop)
-  const fits = JSON.stringify([helper.session, helper.permissionMode, tools.map(({ name }) => name)])
+  const fits = JSON.stringify([helper.session, modes.current, tools.map(({ name }) => name)])
   // A host that has no rules to show does not show its requests either.
   const modelRequest = await traffic.request(loop, fits, inForce?.value && step)
   return {
@@ -246,12 +246,13 @@ export function register(on: On): void {
   // `/clear` and `/resume` change the chat without a `session.start`.
   on('classic.SessionStart', ($, e, next) => {
     helper.session = e.session_id
+    modes.forget()
     if (helper.view) $.clock.after(0, () => void ask($, { type: 'open' }))
     return next(e)
   })
 
   on('classic.UserPromptSubmit', (_, e, next) => {
-    helper.permissionMode = e.permission_mode ?? helper.permissionMode
+    modes.mention(e.permission_mode)
     return next(e)
   })
 
@@ -364,7 +365,7 @@ export function register(on: On): void {
   on('tool.check', { tool_use_id: CODEX_CALL }, async (_, e, next) => calls.decide(e.tool_use_id ?? '', await next(e)))
 
   on('classic.PostToolUse', (_, e, next) => {
-    if (!e.agent_id) helper.permissionMode = e.permission_mode ?? helper.permissionMode
+    if (!e.agent_id) modes.mention(e.permission_mode)
     return next({ ...e, tool_input: calls.ran(e.tool_use_id, e.tool_input, e.tool_response) })
   })
 

@@ -16,7 +16,7 @@ use crate::services::Services;
 /// The host draws at most 100,000 characters at once.
 const PANE: usize = 90_000;
 
-/// Makes the mod send the request again with its [`Context`]. Raise it before changing anything.
+/// Makes the mod send the request again with a fresh [`Context`]. Raise it before changing anything.
 #[derive(Debug, thiserror::Error)]
 #[error("the request needs the chat's context")]
 pub struct NeedContext;
@@ -77,6 +77,11 @@ impl Situation {
 
     pub fn transcript(&self) -> Result<&Arc<Transcript>, NeedContext> {
         Ok(&self.known()?.transcript)
+    }
+
+    /// Whether the user has chosen another permission mode since. No run may then start from this situation.
+    pub fn has_mode_changed(&self) -> bool {
+        self.services.scene().is_some_and(|now| now.permission_mode != self.scene.permission_mode)
     }
 
     /// The settings for a run of Codex, or why there must be none.

@@ -46,7 +46,8 @@ struct Inner {
     started_at: Instant,
     /// Its model provider needs no login.
     needs_no_login: AtomicBool,
-    has_run_a_turn: AtomicBool,
+    /// It has run a turn, or has found the user signed out.
+    has_tried_login: AtomicBool,
     working: Working,
     /// The parameters that each loaded thread was opened with.
     loaded: Mutex<HashMap<String, Value>>,
@@ -97,7 +98,7 @@ impl AppServer {
             login,
             started_at: Instant::now(),
             needs_no_login: AtomicBool::new(false),
-            has_run_a_turn: AtomicBool::new(false),
+            has_tried_login: AtomicBool::new(false),
             working: Working::default(),
             loaded: Mutex::default(),
             spare: Default::default(),
@@ -107,8 +108,8 @@ impl AppServer {
     /// False once the server has died, or the user may have signed in anew: a server keeps the login it started with.
     /// Codex's own renewal of its token looks the same, so see [`Self::is_working`] before stopping it.
     pub fn serves(&self, project: &Path) -> bool {
-        let Inner { rpc, login, needs_no_login, has_run_a_turn, started_at, .. } = &*self.0;
-        let is_new = started_at.elapsed() < UNDATED_LOGIN_HOLDS && !has_run_a_turn.load(Ordering::Relaxed);
+        let Inner { rpc, login, needs_no_login, has_tried_login, started_at, .. } = &*self.0;
+        let is_new = started_at.elapsed() < UNDATED_LOGIN_HOLDS && !has_tried_login.load(Ordering::Relaxed);
         let knows_login = login.is_some() || needs_no_login.load(Ordering::Relaxed) || is_new;
         rpc.is_open() && self.0.project == project && knows_login && *login == self.0.codex.search.login_stamp()
     }
@@ -138,7 +139,10 @@ impl AppServer {
         self.0.needs_no_login.store(!answer.requires_openai_auth, Ordering::Relaxed);
         match answer.account {
             Some(account) => Ok(account.kind),
-            None if answer.requires_openai_auth => Err(Error::SignedOut),
+            None if answer.requires_openai_auth => {
+                self.0.has_tried_login.store(true, Ordering::Relaxed);
+                Err(Error::SignedOut)
+            }
             None => Ok("provider".to_owned()),
         }
     }
@@ -207,7 +211,7 @@ impl AppServer {
     pub async fn start_turn(&self, spec: &TurnSpec) -> Result<Turn, Error> {
         spec.check_size()?;
         let working = self.0.working.clone();
-        self.0.has_run_a_turn.store(true, Ordering::Relaxed);
+        self.0.has_tried_login.store(true, Ordering::Relaxed);
         let thread = self.take_thread(spec.thread.as_deref(), &spec.setup).await?;
         if !spec.history.is_empty() {
             let items: Vec<_> = spec.history.iter().map(history_item).collect();

@@ -64,8 +64,13 @@ impl Steps {
                         answer.say("\n\n").await;
                     }
                     match order {
-                        // The mod may have to ask again, and would not know that the mark is still due.
-                        Order::Again => answer.say("").await,
+                        Order::Again => {
+                            // The mod may have to ask again, and would not know that the mark is still due.
+                            answer.say("").await;
+                            if exchange.has_mode_changed() {
+                                return Err(NeedContext.into());
+                            }
+                        }
                         Order::GiveUp { asks_claude } => {
                             break self.give_up(&mut answer, &cause, asks_claude, is_main).await;
                         }

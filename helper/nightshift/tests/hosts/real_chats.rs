@@ -85,3 +85,15 @@ fn plan_mode_holds_from_the_moment_it_is_chosen() {
         prompt(&world).has("`plan`");
     }
 }
+
+#[test]
+fn plan_mode_holds_when_it_is_chosen_before_the_first_action() {
+    let world = limited(&engine("app-server"));
+    world.codex.script(json!([{"wait": 60}, {"shell": "touch late"}, {"text": "A plan."}]));
+    let terminal = world.terminal(100, &[]);
+    terminal.type_line("Work");
+    eventually("Codex's first request", 30, || world.codex.requests().len() == 1);
+    terminal.keys(&["BTab"]);
+    terminal.wait_for("A plan.").has("plan mode on");
+    assert_eq!((world.exists("late"), world.codex.requests().len()), (false, 3));
+}
