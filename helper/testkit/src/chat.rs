@@ -94,9 +94,10 @@ impl Chat {
     /// Waits for the end of the next turn.
     #[track_caller]
     pub fn answer(&mut self) -> Answer {
+        let mut checked = self.consumed;
         let turn = self.wait("the end of the turn", |events| {
-            let fresh = &events[self.consumed..];
-            fresh.iter().position(|(_, event)| event["type"] == "result").map(|end| fresh[..=end].to_vec())
+            let mut fresh = std::mem::replace(&mut checked, events.len())..events.len();
+            fresh.find(|at| events[*at].1["type"] == "result").map(|end| events[self.consumed..=end].to_vec())
         });
         self.consumed += turn.len();
         Answer::new(self.sent, turn)

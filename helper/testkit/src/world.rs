@@ -297,6 +297,14 @@ impl World {
         self.bare_chat(&[&["--plugin-dir", text(&self.plugin)], flags].concat())
     }
 
+    /// Writes a plugin that has this mod and nothing else, and returns its folder.
+    pub fn write_mod(&self, source: &str) -> String {
+        self.write("../other/.claude-plugin/plugin.json", r#"{"name": "other"}"#);
+        self.write("../other/hooks/hooks.json", r#"{"modules": ["./register.ts"]}"#);
+        self.write("../other/hooks/register.ts", source);
+        self.root.join("other").display().to_string()
+    }
+
     /// A headless Claude Code without `--plugin-dir`.
     pub fn bare_chat(&self, flags: &[&str]) -> Chat {
         Chat::start(self, &with_mode(flags), None)

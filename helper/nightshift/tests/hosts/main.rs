@@ -119,10 +119,7 @@ fn threads(world: &World) -> Vec<String> {
 
 /// Writes another mod, whose `register(on)` has `body`, and returns its folder.
 fn other_mod(world: &World, body: &str) -> String {
-    world.write("../other/.claude-plugin/plugin.json", r#"{"name": "other"}"#);
-    world.write("../other/hooks/hooks.json", r#"{"modules": ["./register.ts"]}"#);
-    world.write("../other/hooks/register.ts", format!("export function register(on) {{ {body} }}"));
-    world.root.join("other").display().to_string()
+    world.write_mod(&format!("export function register(on) {{ {body} }}"))
 }
 
 /// The step in which Codex asks to run a command outside its sandbox.

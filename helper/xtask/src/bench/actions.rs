@@ -9,10 +9,16 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use testkit::{Chat, World};
 
+use super::bare::Bare;
 use super::turns::covering;
 use super::{medians, report, settled};
 
 const FLAGS: &[&str] = &["--allowedTools", "Bash"];
+/// The two hooks that any takeover needs, doing nothing.
+const EMPTY_MOD: &str = "export function register(on) {
+  on('turn.step', async function* (_, e, next) { return yield* next(e) })
+  on('http.fetch', (_, e, next) => next(e))
+}";
 
 /// A step that either model can take. No two are alike, since the host cuts a repeated call short.
 fn action(n: usize) -> Value {
@@ -23,24 +29,43 @@ fn action(n: usize) -> Value {
 pub fn ten_calls(helper: &Path) -> Result<()> {
     let (free, limited) = (World::new(helper), covering(helper));
     let (mut without, mut with, mut covered) = (free.bare_chat(FLAGS), free.chat_with(FLAGS), limited.chat_with(FLAGS));
+    let mut with_empty = free.bare_chat(&[FLAGS, &["--plugin-dir", &free.write_mod(EMPTY_MOD)]].concat());
+    let mut app_server = Bare::app_server(&free)?;
     let turn = |chat: &mut Chat, script: &dyn Fn(Value), calls: usize| {
         script((0..calls).map(action).collect());
         settled(chat.say("Work").took)
     };
+    let mut bare_turn = |calls: usize| {
+        free.codex.script((0..calls).map(action).collect());
+        settled(app_server.turn(calls))
+    };
     let (claude, codex) = (|steps| free.claude.script(steps), |steps| limited.codex.script(steps));
-    let [bare_none, bare_ten, _, with_ten, codex_none, codex_ten] = medians(9, || {
-        Ok([
-            turn(&mut without, &claude, 0),
-            turn(&mut without, &claude, 10),
-            turn(&mut with, &claude, 0),
-            turn(&mut with, &claude, 10),
-            turn(&mut covered, &codex, 0),
-            turn(&mut covered, &codex, 10),
-        ])
-    })?;
-    report("A Claude turn with ten tool calls, against one without the plugin", "ms", with_ten, bare_ten, Some(1.15));
-    let (by_codex, by_claude) = ((codex_ten - codex_none) / 10.0, (bare_ten - bare_none) / 10.0);
+    let [without_none, without_ten, with_ten, empty_ten, codex_none, codex_ten, bare_none, bare_ten] =
+        medians(15, || {
+            Ok([
+                turn(&mut without, &claude, 0),
+                turn(&mut without, &claude, 10),
+                turn(&mut with, &claude, 10),
+                turn(&mut with_empty, &claude, 10),
+                turn(&mut covered, &codex, 0),
+                turn(&mut covered, &codex, 10),
+                bare_turn(0)?,
+                bare_turn(10)?,
+            ])
+        })?;
+    report(
+        "A Claude turn with ten tool calls, against one without the plugin",
+        "ms",
+        with_ten,
+        without_ten,
+        Some(1.15),
+    );
+    report("The same turn under a mod whose two hooks do nothing", "ms", empty_ten, without_ten, None);
+    let [by_codex, by_claude, within_codex] =
+        [codex_ten - codex_none, without_ten - without_none, bare_ten - bare_none].map(|ten| ten / 10.0);
     report("A command of Codex's that the host runs, against the same by Claude", "ms", by_codex, by_claude, Some(1.5));
+    let what = format!("The same, less the {within_codex:.0} ms that a bare Codex takes from one call to the next");
+    report(&what, "ms", by_codex - within_codex, by_claude, None);
     Ok(())
 }
 

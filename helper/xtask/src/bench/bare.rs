@@ -26,25 +26,32 @@ impl Bare {
         Ok(Self { child, lines, thread: Value::Null })
     }
 
-    /// An app-server with a loaded thread, whose sandbox has the rules in `filesystem`.
-    pub fn app_server(world: &World, filesystem: &str) -> Result<Self> {
-        let profile = format!(r#"permissions.bench={{extends=":workspace",filesystem={{{filesystem}}}}}"#);
-        let mut bare =
-            Self::start(world, &["-c", &profile, "-c", "default_permissions=bench", "app-server"], Stdio::piped())?;
-        bare.send(
-            json!({"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "bench", "version": "0"}}}),
-        )?;
+    /// An app-server with a loaded thread, which has a tool named Bash.
+    pub fn app_server(world: &World) -> Result<Self> {
+        let mut bare = Self::start(world, &["-c", "default_permissions=:workspace", "app-server"], Stdio::piped())?;
+        let hello = json!({"clientInfo": {"name": "bench", "version": "0"}, "capabilities": {"experimentalApi": true}});
+        bare.send(json!({"id": 1, "method": "initialize", "params": hello}))?;
         bare.until(|line| line["id"] == 1)?;
-        bare.send(json!({"id": 2, "method": "thread/start", "params": {}}))?;
+        let tool = json!({"type": "function", "name": "Bash", "description": "", "inputSchema": {"type": "object"}});
+        let params = json!({
+            "dynamicTools": [{"type": "namespace", "name": "bench", "description": "", "tools": [tool]}],
+            "config": {"features.code_mode.direct_only_tool_namespaces": ["bench"]},
+        });
+        bare.send(json!({"id": 2, "method": "thread/start", "params": params}))?;
         bare.thread = bare.until(|line| line["id"] == 2)?["result"]["thread"]["id"].take();
         Ok(bare)
     }
 
-    /// The time to the first text of a turn on the loaded thread.
-    pub fn turn(&mut self) -> Result<Duration> {
+    /// The time to the first text of a turn on the loaded thread. The `calls` before that are answered at once.
+    pub fn turn(&mut self, calls: usize) -> Result<Duration> {
         let start = Instant::now();
         let params = json!({"threadId": self.thread, "input": [{"type": "text", "text": "Hello"}]});
         self.send(json!({"id": 3, "method": "turn/start", "params": params}))?;
+        for _ in 0..calls {
+            let call = self.until(|line| line["method"] == "item/tool/call" || line["method"] == "turn/completed")?;
+            let id = call.get("id").context("Codex did not call the tool")?;
+            self.send(json!({"id": id, "result": {"success": true, "contentItems": []}}))?;
+        }
         self.until(|line| line["method"] == "item/agentMessage/delta")?;
         let took = start.elapsed();
         self.until(|line| line["method"] == "turn/completed").map(|_| took)

@@ -34,14 +34,14 @@ pub fn ordinary(helper: &Path) -> Result<()> {
     let (mut without, mut with, mut covered) = (free.bare_chat(&[]), free.chat(), limited.chat());
     let mut after_codex = free.chat();
     after_codex.ask_codex("Hello");
-    let (mut app_server, mut thread) = (Bare::app_server(&free, "")?, None);
+    let (mut app_server, mut thread) = (Bare::app_server(&free)?, None);
     nearly.claude.set_utilization(0.95);
     let [without, with, after_codex, app_server, covered, exec, hit] = medians(ROUNDS, || {
         Ok([
             claude_turn(&mut without),
             claude_turn(&mut with),
             claude_turn(&mut after_codex),
-            settled(app_server.turn()?),
+            settled(app_server.turn(0)?),
             first_text(&mut covered)?,
             settled(Bare::exec(&free, &mut thread)?),
             hits_the_limit(&nearly)?,
