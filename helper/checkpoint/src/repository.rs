@@ -10,6 +10,8 @@ use crate::git::{self, Git};
 
 /// Matches the files that no attribute converts on their way into Git.
 const UNCONVERTED: &str = ":(exclude,attr:!text !eol !crlf !filter !ident !working-tree-encoding)";
+/// About what `ls-files --stage --debug` prints for one file.
+const BYTES_LISTED: usize = 180;
 
 pub(crate) struct Repository {
     /// Git at the top of the work tree.
@@ -17,14 +19,10 @@ pub(crate) struct Repository {
     pub index_stamp: Stamp,
 }
 
-/// Paths are from the top of the work tree.
-#[derive(Default)]
-pub(crate) struct Listing {
-    /// A folder is in it only if it is ignored whole.
-    pub ignored: HashSet<Vec<u8>>,
-    /// Left out where the last snapshot has seen the same index.
-    pub index: Option<HashMap<Vec<u8>, Indexed>>,
-}
+/// Paths from the top of the work tree. A folder is among them only if it is ignored whole.
+pub(crate) type Ignored = HashSet<Vec<u8>>;
+/// By path from the top of the work tree.
+pub(crate) type Index = HashMap<Vec<u8>, Indexed>;
 
 pub(crate) struct Indexed {
     pub id: Id,
@@ -56,20 +54,16 @@ impl Repository {
         self.git.folder()
     }
 
-    pub async fn list(&self, with_index: bool) -> Result<Listing, Error> {
-        let index = async { if with_index { self.index().await.map(Some) } else { Ok(None) } };
-        let ignored =
-            self.git.run(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"], &[]);
-        let (index, ignored) = tokio::try_join!(index, ignored)?;
+    pub async fn ignored(&self) -> Result<Ignored, Error> {
+        let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+        let ignored = self.git.run(&list, &[]).await?;
         let names: Vec<_> = git::fields(&ignored).map(|name| name.strip_suffix(b"/").unwrap_or(name)).collect();
         // Git also lists a folder that merely holds nothing but ignored files. It then lists those too.
         let parents: HashSet<_> = names.iter().filter_map(|name| git::path(name).parent()).collect();
-        let ignored =
-            names.iter().filter(|name| !parents.contains(git::path(name))).map(|name| name.to_vec()).collect();
-        Ok(Listing { ignored, index })
+        Ok(names.iter().filter(|name| !parents.contains(git::path(name))).map(|name| name.to_vec()).collect())
     }
 
-    async fn index(&self) -> Result<HashMap<Vec<u8>, Indexed>, Error> {
+    pub async fn index(&self) -> Result<Index, Error> {
         let with_magic = self.git.clone().env("GIT_LITERAL_PATHSPECS", "0");
         let (listed, converted, autocrlf) = tokio::try_join!(
             self.git.run(&["ls-files", "-z", "--stage", "--debug"], &[]),
@@ -78,7 +72,7 @@ impl Repository {
         )?;
         let converted: HashSet<_> = git::fields(&converted).collect();
         let converts_all = autocrlf.trim_ascii() != b"false";
-        let (mut index, mut rest) = (HashMap::new(), &listed[..]);
+        let (mut index, mut rest) = (HashMap::with_capacity(listed.len() / BYTES_LISTED), &listed[..]);
         while let Some((name, id, stamp)) = read_indexed(&mut rest) {
             // A file as new as the index may have changed since, within the clock's tick.
             let is_sure = |stamp: &Stamp| stamp.changed < self.index_stamp.modified;
@@ -100,7 +94,8 @@ fn read_indexed<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], Option<Id>, Option
     let lines = [until(b'\n')?, until(b'\n')?, until(b'\n')?, until(b'\n')?, until(b'\n')?];
     let pair = |line: &[u8]| {
         let mut numbers = line.split(|byte| !byte.is_ascii_digit()).filter(|digits| !digits.is_empty());
-        let mut next = || std::str::from_utf8(numbers.next()?).ok()?.parse::<u32>().ok();
+        let add_digit = |sum: u32, digit: &u8| sum.checked_mul(10)?.checked_add((digit - b'0').into());
+        let mut next = || numbers.next()?.iter().try_fold(0, add_digit);
         next().zip(next())
     };
     let time = |line| pair(line).map(|(seconds, nanoseconds)| i64::from(seconds) * SECOND + i64::from(nanoseconds));

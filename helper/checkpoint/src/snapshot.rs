@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
 
 use crate::entry::{Content, Entry, Id, MAX_FILE, SECOND, Shape, Stamp, now};
-use crate::repository::{Indexed, Listing, Repository, bytes};
+use crate::repository::{Ignored, Index, Indexed, Repository, bytes};
 use crate::stamps::{self, Stamps};
 use crate::vault::Vault;
 use crate::{Error, Scope, git};
@@ -18,6 +20,8 @@ const MAX_COPIED: u64 = 32 << 20;
 const COST_OF_A_COPY: u64 = 100;
 /// The coarsest clock that a file system has. A file that changed this shortly before a snapshot is read again.
 const TICK: i64 = 2 * SECOND;
+/// Claude Code keeps other agents' checkouts in the first of these, and Playwright's MCP server its screenshots in the other.
+const NOT_THE_PROJECTS: [&str; 2] = [".claude/worktrees", ".playwright-mcp"];
 
 /// By path from the project, which is itself the empty path. A further folder has absolute paths.
 pub(crate) type Entries = BTreeMap<Vec<u8>, Entry>;
@@ -49,6 +53,15 @@ struct Walk<'a> {
     unread: Vec<(usize, Option<Id>)>,
 }
 
+/// What a folder holds.
+#[derive(Default)]
+struct Contents {
+    /// The files and links whose content matters.
+    files: Vec<(PathBuf, Entry)>,
+    others: Vec<(PathBuf, Entry)>,
+    has_git: bool,
+}
+
 impl Snapshot {
     /// `project` has its links followed. What is copied goes into `vault`.
     pub fn take(project: &Path, scope: &Scope, previous: &Self, vault: &Vault) -> Result<Self, Error> {
@@ -56,7 +69,7 @@ impl Snapshot {
         let mut walk = Walk { project, scope, previous, head, entries: Vec::new(), unread: Vec::new() };
         if let Err(error) = walk.root(project) {
             return Ok(Self {
-                head: Head { untracked: Some(error.to_string()), ..walk.head },
+                head: Head { untracked: Some(error.to_string()), repositories: Vec::new(), ..walk.head },
                 entries: Entries::new(),
             });
         }
@@ -76,58 +89,100 @@ impl Walk<'_> {
     fn root(&mut self, folder: &Path) -> Result<(), Error> {
         let repository = git::wait(Repository::around(folder))?;
         let seen = (bytes(repository.top()).to_vec(), repository.index_stamp);
-        let listing = git::wait(repository.list(!self.previous.head.repositories.contains(&seen)))?;
-        let mut above = folder.strip_prefix(repository.top()).into_iter().flat_map(Path::ancestors);
-        if above.any(|name| listing.ignored.contains(bytes(name))) {
-            return Err(Error::Untracked("Git ignores this folder".into()));
-        }
-        self.head.repositories.push(seen);
-        self.entries.push((self.key(folder), Entry::new(&folder.symlink_metadata()?)));
-
-        let mut folders = vec![folder.to_owned()];
-        while let Some(inner) = folders.pop() {
-            let names = inner.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
-            let Ok(names) = names.inspect_err(|error| tracing::info!(%error, "a folder cannot be listed")) else {
-                self.shut(&inner);
-                continue;
-            };
-            let is_nested = inner != folder && names.iter().any(|name| name.file_name() == ".git");
-            if is_nested && git::wait(Repository::around(&inner)).is_ok_and(|own| own.top() == inner) {
-                self.root(&inner)?;
-                continue;
-            }
-            // A file that is removed meanwhile has no metadata.
-            for (path, found) in names.iter().filter_map(|name| Some((name.path(), name.metadata().ok()?))) {
-                folders.extend(self.add(path, Entry::new(&found), repository.top(), &listing));
-            }
-        }
+        let (needs_index, runtime) = (!self.previous.head.repositories.contains(&seen), Handle::current());
+        // Git takes as long to list its index as we take to walk.
+        let (files, index) = std::thread::scope(|threads| {
+            let index = needs_index.then(|| threads.spawn(|| runtime.block_on(repository.index())));
+            let files = self.descend(folder, &repository, seen);
+            (files, index.map(|index| index.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+        });
+        self.add_files(files?, repository.top(), index.transpose()?.as_ref());
         Ok(())
     }
 
-    /// Returns `path` if it is a folder to go into.
-    fn add(&mut self, path: PathBuf, mut entry: Entry, top: &Path, listing: &Listing) -> Option<PathBuf> {
-        let (key, name) = (self.key(&path), within(&path, top)?);
-        if entry.shape == Shape::Folder && (path.ends_with(".claude/worktrees") || path.ends_with(".playwright-mcp")) {
-            // Claude Code keeps other agents' checkouts here, and Playwright's MCP server its screenshots.
-            return None;
+    /// Adds all that is under `root`, apart from the files whose content matters. It returns those, by folder.
+    fn descend(
+        &mut self,
+        root: &Path,
+        repository: &Repository,
+        seen: (Vec<u8>, Stamp),
+    ) -> Result<Vec<Vec<(PathBuf, Entry)>>, Error> {
+        let (top, ignored) = (repository.top(), git::wait(repository.ignored())?);
+        if root.strip_prefix(top).into_iter().flat_map(Path::ancestors).any(|name| ignored.contains(bytes(name))) {
+            return Err(Error::Untracked("Git ignores this folder".into()));
         }
-        let is_git = name == b".git" || name.ends_with(b"/.git");
-        if self.scope.excluded.is_match(&path) {
-            entry.content = Content::Closed;
-        } else if listing.ignored.contains(name) {
-            entry.content = Content::Ignored;
-        } else if !is_git && matches!(entry.shape, Shape::File | Shape::Link) {
-            let indexed = listing.index.as_ref().map(|index| index.get(name));
-            match self.known(&key, &entry, indexed) {
-                Some(content) => entry.content = content,
-                None => self.unread.push((self.entries.len(), indexed.flatten().map(|indexed| indexed.id))),
+        self.head.repositories.push(seen);
+        self.entries.push((self.key(root), Entry::new(&root.symlink_metadata()?)));
+
+        let (mut level, mut files) = (vec![root.to_owned()], Vec::new());
+        while !level.is_empty() {
+            let found: Vec<_> = level.par_iter().map(|folder| self.list(folder, top, &ignored)).collect();
+            for (folder, contents) in std::mem::take(&mut level).into_iter().zip(found) {
+                let Ok(contents) = contents.inspect_err(|error| tracing::info!(%error, "a folder cannot be listed"))
+                else {
+                    self.shut(&folder);
+                    continue;
+                };
+                let is_nested = folder != root && contents.has_git;
+                if is_nested && git::wait(Repository::around(&folder)).is_ok_and(|own| own.top() == folder) {
+                    self.root(&folder)?;
+                    continue;
+                }
+                files.push(contents.files);
+                for (path, entry) in contents.others {
+                    self.entries.push((self.key(&path), entry));
+                    level.extend((entry.shape == Shape::Folder).then_some(path));
+                }
             }
         }
-        if entry.shape == Shape::Folder && (is_git || entry.content != Content::Unknown) {
-            entry.shape = Shape::ShutFolder;
+        Ok(files)
+    }
+
+    fn list(&self, folder: &Path, top: &Path, ignored: &Ignored) -> std::io::Result<Contents> {
+        let mut contents = Contents::default();
+        for name in folder.read_dir()? {
+            let name = name?;
+            let path = name.path();
+            let is_git = bytes(&path).ends_with(b"/.git");
+            contents.has_git |= is_git;
+            // A file that is removed meanwhile has no metadata.
+            let Ok(mut entry) = name.metadata().map(|found| Entry::new(&found)) else { continue };
+            if entry.shape == Shape::Folder && NOT_THE_PROJECTS.iter().any(|ending| path.ends_with(ending)) {
+                continue;
+            }
+            if self.scope.excluded.is_match(&path) {
+                entry.content = Content::Closed;
+            } else if within(&path, top).is_some_and(|name| ignored.contains(name)) {
+                entry.content = Content::Ignored;
+            } else if !is_git && matches!(entry.shape, Shape::File | Shape::Link) {
+                contents.files.push((path, entry));
+                continue;
+            }
+            if entry.shape == Shape::Folder && (is_git || entry.content != Content::Unknown) {
+                entry.shape = Shape::ShutFolder;
+            }
+            contents.others.push((path, entry));
         }
-        self.entries.push((key, entry));
-        (entry.shape == Shape::Folder).then_some(path)
+        // Entries that are nearly in order are much quicker to look up, and to put into a map.
+        for entries in [&mut contents.files, &mut contents.others] {
+            entries.sort_unstable_by(|(a, _), (b, _)| bytes(a).cmp(bytes(b)));
+        }
+        Ok(contents)
+    }
+
+    /// `index` is left out where the last snapshot has seen the same.
+    fn add_files(&mut self, folders: Vec<Vec<(PathBuf, Entry)>>, top: &Path, index: Option<&Index>) {
+        let look_up = |(path, entry): (PathBuf, Entry)| {
+            let (key, indexed) = (self.key(&path), index.map(|index| index.get(within(&path, top)?)));
+            (self.known(&key, &entry, indexed), key, entry, indexed.flatten().map(|indexed| indexed.id))
+        };
+        let folders: Vec<Vec<_>> =
+            folders.into_par_iter().map(|files| files.into_iter().map(look_up).collect()).collect();
+        self.entries.reserve(folders.iter().map(Vec::len).sum());
+        for (content, key, entry, indexed) in folders.into_iter().flatten() {
+            self.unread.extend(content.is_none().then_some((self.entries.len(), indexed)));
+            self.entries.push((key, Entry { content: content.unwrap_or(Content::Unknown), ..entry }));
+        }
     }
 
     /// The content, if it is known without reading the file. `indexed` is missing if the index has not changed.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use testkit::{Chat, World};
@@ -72,26 +72,39 @@ pub fn ten_calls(helper: &Path) -> Result<()> {
 /// The time of an action is the time from one request to the model to the next.
 pub fn long_turn(helper: &Path) -> Result<()> {
     const ACTIONS: usize = 2_010;
-    let (world, times) = (covering(helper), Arc::new(Mutex::new(Vec::new())));
-    let noted = times.clone();
-    world.codex.answer_with(move |_| {
-        let mut times = noted.lock();
-        times.push(Instant::now());
-        if times.len() <= ACTIONS { action(times.len()) } else { json!({"text": "Done."}) }
-    });
+    let (world, samples) = (covering(helper), Arc::new(Mutex::new(Vec::new())));
     let mut chat = world.chat_with(FLAGS);
+    chat.say("Hello");
+    let serve = world.processes().into_iter().find(|process| process.command.ends_with("nightshift serve"));
+    let (serve, noted, start) = (serve.context("the helper is not running")?.pid, samples.clone(), Instant::now());
+    world.codex.answer_with(move |_| {
+        let mut samples = noted.lock();
+        samples.push([start.elapsed(), processor_time(serve)]);
+        if samples.len() <= ACTIONS { action(samples.len()) } else { json!({"text": "Done."}) }
+    });
     chat.send("Work");
     testkit::eventually("the last action", 3_600, || {
         world.codex.forget();
-        times.lock().len() > ACTIONS
+        samples.lock().len() > ACTIONS
     });
-    let around = |n: usize| {
-        let mut took: Vec<Duration> = times.lock()[n - 10..n + 10].windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let around = |n: usize, series: usize| {
+        let step = |pair: &[[Duration; 2]]| pair[1][series].saturating_sub(pair[0][series]);
+        let mut took: Vec<_> = samples.lock()[n - 10..n + 10].windows(2).map(step).collect();
         took.sort();
         took[took.len() / 2].as_secs_f64() * 1e3
     };
-    report("The 2,000th action of a turn, against the 20th", "ms", around(2_000), around(20), Some(1.25));
+    report("The 2,000th action of a turn, against the 20th", "ms", around(2_000, 0), around(20, 0), Some(1.25));
+    if cfg!(target_os = "linux") {
+        report("The same, in the helper's own processor time", "ms", around(2_000, 1), around(20, 1), Some(1.25));
+    }
     Ok(())
+}
+
+/// Summed over the threads of process `pid`. Zero where there is no `/proc`.
+fn processor_time(pid: u32) -> Duration {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let counters = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
+    Duration::from_nanos(counters.filter_map(|line| line.split(' ').next()?.parse::<u64>().ok()).sum())
 }
 
 pub fn long_answer(helper: &Path) -> Result<()> {
