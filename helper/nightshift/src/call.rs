@@ -29,7 +29,9 @@ pub async fn post(socket: &Path, route: &str, body: Vec<u8>, output: &mut (impl 
             output.write_all(&frame.context("the helper stopped")?.into_data().unwrap_or_default())?;
         }
     }
-    let _ = serve.map(|serve| kill_process(serve, Signal::KILL));
+    if let Some(serve) = serve {
+        kill_process(serve, Signal::KILL).context("the helper has hung, and cannot be ended")?;
+    }
     bail!("the helper gave no answer in {} s", HUNG_AFTER.as_secs())
 }
 

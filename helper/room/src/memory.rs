@@ -47,7 +47,7 @@ impl Memory {
     pub fn prune(&self) {
         let files = self.0.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         for file in files.filter(|file| age(file).is_some_and(|age| age > crate::api::KEPT_FOR.unsigned_abs())) {
-            let _ = std::fs::remove_file(file);
+            std::fs::remove_file(file).unwrap_or_else(|error| tracing::info!(%error, "an old note cannot be removed"));
         }
     }
 

@@ -132,7 +132,10 @@ impl Server {
                 let mut http = hyper::server::conn::http1::Builder::new();
                 http.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
                 // A client that stops reading would otherwise keep its slot for good.
-                let _ = tokio::time::timeout(60 * PATIENCE, http.serve_connection(TokioIo::new(stream), service)).await;
+                let served = tokio::time::timeout(60 * PATIENCE, http.serve_connection(TokioIo::new(stream), service));
+                if !matches!(served.await, Ok(Ok(()))) {
+                    tracing::debug!("a client has hung up, or has stalled");
+                }
                 drop(slot);
             });
         }
@@ -143,7 +146,9 @@ impl Server {
             let (folder, log) = (self.folder.clone(), self.log);
             let prune = |file: PathBuf| Db::open(&file)?.prune(Timestamp::now());
             let all = move || folder.rooms().filter_map(|file| prune(file).err()).for_each(|error| log(&error));
-            let _ = tokio::task::spawn_blocking(all).await;
+            if let Err(error) = tokio::task::spawn_blocking(all).await {
+                tracing::warn!(%error, "old events were not pruned");
+            }
             tokio::time::sleep(PRUNE_EVERY).await;
         }
     }

@@ -50,7 +50,17 @@ fn a_cancelled_step_that_resumes_late_leaves_the_next_turn_alone() {
     }
     harness.end(Main, "first", Ending::Interrupted);
     assert_eq!(harness.effects, []);
+    harness.send(Input::Relayed(second, CALLS));
     assert_eq!(run_of(&harness.ask(Main, "second", 1)), second);
+}
+
+#[test]
+fn a_run_is_relayed_by_one_step_at_a_time() {
+    let mut harness = Harness::new(|_| {});
+    let run = harness.cover(Main, "work", 100);
+    assert_eq!(harness.ask(Main, "work", 1), Order::Wait);
+    harness.send(Input::Relayed(run, CALLS));
+    assert_eq!(run_of(&harness.ask(Main, "work", 1)), run);
 }
 
 #[test]

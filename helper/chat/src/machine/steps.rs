@@ -127,6 +127,8 @@ impl Machine {
                 (lane.stage, lane.is_marked) = (Stage::Claude, false);
                 if is_main { Order::HandBack } else { Order::Nothing }
             }
+            // The last step has lost its connection, and may still take output that the host will never see.
+            Stage::Covering(_) => Order::Wait,
             Stage::Admitting(_) if self.is_closing(&step.lane) => Order::Wait,
             Stage::Admitting(_) | Stage::AwaitingTool { awaits_agents: true, .. }
                 if !is_main && self.free_slots() == 0 =>
@@ -138,8 +140,8 @@ impl Machine {
                 let running = self.start(lane, &step.lane, cause);
                 relay(lane, running, is_main, false, false)
             }
-            Stage::Covering(_) | Stage::AwaitingTool { .. } if has_news && step.seen.is_none() => Order::NeedContext,
-            Stage::Covering(running) | Stage::AwaitingTool { running, .. } => {
+            Stage::AwaitingTool { .. } if has_news && step.seen.is_none() => Order::NeedContext,
+            Stage::AwaitingTool { running, .. } => {
                 let gives_way = self.best_source().is_some_and(|best| best < running.source);
                 relay(lane, running, is_main, has_news, gives_way)
             }

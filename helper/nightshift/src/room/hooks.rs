@@ -15,7 +15,8 @@ const MAX_PAYLOAD: u64 = 32 << 20;
 
 pub async fn agent(environment: &Environment, agent: Agent) {
     if let Some(output) = answer(environment, agent).await.or(agent.silence()) {
-        let _ = writeln!(std::io::stdout(), "{output}");
+        writeln!(std::io::stdout(), "{output}")
+            .unwrap_or_else(|error| tracing::info!(%error, "an agent did not wait for its hook"));
     }
 }
 
@@ -39,8 +40,12 @@ async fn answer(environment: &Environment, agent: Agent) -> Option<Value> {
 }
 
 pub async fn git(environment: &Environment) {
-    if !environment.room.is_disabled {
-        let _ =
-            timeout(REPORT_BUDGET, async { member(environment, Path::new(".")).await?.report_commit().await }).await;
+    if environment.room.is_disabled {
+        return;
+    }
+    match timeout(REPORT_BUDGET, async { member(environment, Path::new(".")).await?.report_commit().await }).await {
+        Ok(Ok(_) | Err(room::Error::NotJoined)) => {}
+        Ok(Err(error)) => tracing::warn!(%error, "a commit was not reported"),
+        Err(_) => tracing::warn!("a commit was not reported in time"),
     }
 }

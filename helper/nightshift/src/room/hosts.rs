@@ -134,7 +134,8 @@ pub async fn remove(environment: &Environment) -> anyhow::Result<bool> {
         withdraw_tools(&claude).await;
     }
     for file in [program(environment), record(environment)] {
-        let _ = std::fs::remove_file(file);
+        std::fs::remove_file(file)
+            .unwrap_or_else(|error| tracing::info!(%error, "a file of the hooks was not removed"));
     }
     Ok(true)
 }
