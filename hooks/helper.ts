@@ -36,6 +36,8 @@ export class Helper {
   session: string | undefined
   /** The next turn's first step must be put to the helper, whatever the view says by then. */
   expectsTurn = false
+  /** A prompt typed in mid-turn, until the host has queued it. A row that the helper ends for its sake waits for that. */
+  queueing: Promise<unknown> | undefined
   private steps = 0
   private revision = 0
   private link: Promise<Link | undefined> | undefined

@@ -267,8 +267,12 @@ export function register(on: On): void {
     // If the limit resets before this prompt's first step, the note is still due.
     helper.expectsTurn ||= helper.wants('wantsSteps')
     if (!midTurn && !helper.wants('wantsPrompts')) return next(e)
-    const note = find(await ask($, { type: 'prompt', midTurn, origin: e.origin.kind }), 'note')
-    return next(note ? { ...e, context: [...(e.context ?? []), note.text] } : e)
+    const entered = ask($, { type: 'prompt', midTurn, origin: e.origin.kind }).then((reply) => {
+      const note = find(reply, 'note')
+      return next(note ? { ...e, context: [...(e.context ?? []), note.text] } : e)
+    })
+    if (midTurn) helper.queueing = entered.catch(ignore)
+    return entered
   })
 
   on('http.fetch', async ($, e, next) => {
@@ -351,6 +355,7 @@ export function register(on: On): void {
     const [brief, isReview] = [typeof e.brief === 'string' ? e.brief : null, e.review === true]
     const isClaudes = brief !== null || isReview
     const reply = await ask($, { type: 'tool', id: e.tool_use_id, brief, isReview }, isClaudes)
+    await helper.queueing
     const [result, note] = [find(reply, 'result'), find(reply, 'note')]
     if (isClaudes && result?.isError !== false) return { deny: result?.text ?? NO_HELPER }
     return { result: result?.text ?? 'stopped', ...(note && { context: [note.text] }) }

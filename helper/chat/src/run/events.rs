@@ -174,6 +174,7 @@ impl<'a> Follower<'a> {
                 if let Some((text, images)) = typed
                     && turn.steer(&text, &images).await
                 {
+                    tracing::info!("a prompt has steered Codex's turn");
                     self.run.told(&turn.thread, transcript.end());
                     self.told = transcript;
                     was_taken

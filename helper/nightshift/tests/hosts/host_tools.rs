@@ -268,7 +268,7 @@ fn text_typed_during_a_hosts_command_comes_with_its_result() {
     terminal.type_line("Work");
     eventually("the command", 60, || world.exists("begun"));
     terminal.type_line("Leave the OTTER alone");
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    terminal.wait_for("queued message");
     world.write("go", "");
     terminal.wait_for("Codex here.");
     assert_eq!(world.codex.requests()[1].to_string().matches("OTTER").count(), 1);

@@ -60,12 +60,14 @@ fn a_stop_hooks_feedback_goes_to_claude_after_the_reset() {
 #[test]
 fn text_typed_during_a_command_is_there_for_the_next_action() {
     let world = limited(&engine("app-server"));
+    // The host queues a prompt only once the user's hooks are done with it.
+    world.claude_settings(json!({"hooks": hook("UserPromptSubmit", "", "sleep 1")}));
     world.codex.script(json!([{"shell": "touch begun; until [ -e go ]; do sleep 0.1; done"}]));
     let terminal = world.terminal(100, &[]);
     terminal.type_line("Work");
     eventually("the command", 30, || world.exists("begun"));
     terminal.type_line("Leave the OTTER alone");
-    std::thread::sleep(std::time::Duration::from_secs(2));
+    eventually("the prompt to reach Codex", 30, || world.log().contains("a prompt has steered"));
     world.write("go", "");
     terminal.wait_for("Codex here.");
     assert_eq!(world.codex.requests()[1].to_string().matches("OTTER").count(), 1);

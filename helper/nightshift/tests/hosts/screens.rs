@@ -6,15 +6,28 @@ use crate::{OWN_TOOLS, escalate, world};
 
 const PANE_COLUMN: usize = 88;
 
+/// The screen once a frame is whole. The host's spinner may go on, so only rows that start otherwise must hold still.
+fn settled(terminal: &Terminal) -> String {
+    let still = |screen: &str| Vec::from_iter(screen.lines().filter(|row| !is_hosts(row)).map(str::to_owned));
+    let mut screen = terminal.screen();
+    testkit::eventually("the screen to settle", 30, || {
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        let before = std::mem::replace(&mut screen, terminal.screen());
+        still(&before) == still(&screen)
+    });
+    screen
+}
+
+/// The host's own spinner, timings and tips differ from run to run.
+fn is_hosts(row: &str) -> bool {
+    row.starts_with(['✻', '✶', '✳', '✢', '✽', '·', '*']) || row.contains("Tip: ") || row.contains("/effort")
+}
+
 /// Holds the screen, from the row with `first` down to the message box, against its snapshot.
 #[track_caller]
 fn pin(name: &str, columns: u16, terminal: &Terminal, first: &str) {
-    let screen = terminal.screen();
+    let screen = settled(terminal);
     let rows = screen.lines().skip_while(|row| !row.contains(first)).take_while(|row| !row.starts_with("────"));
-    // The host's own spinner, timings and tips differ from run to run.
-    let is_hosts = |row: &&str| {
-        row.starts_with(['✻', '✶', '✳', '✢', '✽', '·', '*']) || row.contains("Tip: ") || row.contains("/effort")
-    };
     // On a wide screen the host opens a pane of its own for an edit.
     let rows = rows.map(|row| {
         row.char_indices().nth(PANE_COLUMN).filter(|(_, c)| *c == '│').map_or(row, |(at, _)| row[..at].trim_end())
@@ -73,7 +86,8 @@ fn the_help_and_the_strip_beside_a_pane() {
         pin("help", columns, &terminal, "Codex's changes:");
 
         terminal.type_line("/nightshift preview");
-        let screen = terminal.wait_for("── developer ──");
+        terminal.wait_for("── developer ──");
+        let screen = settled(&terminal);
         assert!(screen.contains("Codex standby") || !screen.contains("7d "), "{screen}");
     }
 }
