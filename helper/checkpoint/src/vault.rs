@@ -17,7 +17,6 @@ const MAX_SIZE: u64 = 96 << 20;
 /// The most differences that follow one whole snapshot.
 const MAX_CHAIN: i64 = 200;
 const SCHEMA: &str = "
-    PRAGMA auto_vacuum = FULL;
     CREATE TABLE IF NOT EXISTS copies (id BLOB PRIMARY KEY, deflated BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS snapshots (
         number INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, is_whole INTEGER NOT NULL, head BLOB NOT NULL, entries BLOB NOT NULL
@@ -35,11 +34,13 @@ impl Vault {
         let db = Connection::open(folder.join("checkpoints.sqlite"))?;
         db.busy_timeout(std::time::Duration::from_secs(60))?;
         match db.pragma_query_value(None, "user_version", |row| row.get(0))? {
-            0 => db.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {VERSION}"))?,
-            VERSION => {}
+            // The tables join the first transaction, since each transaction waits for the disk.
+            0 => db.execute_batch(&format!(
+                "PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {VERSION}"
+            ))?,
+            VERSION => db.execute_batch("BEGIN IMMEDIATE")?,
             _ => return Err(Error::Newer),
         }
-        db.execute_batch("BEGIN IMMEDIATE")?;
         Ok(Self(db))
     }
 

@@ -19,11 +19,26 @@ const FILLER: &str = "No response requested.";
 
 /// One message in the form of the Messages API, as the host hands it to a mod. Any JSON can be read as one.
 #[derive(Debug)]
-pub struct Row(pub(crate) Value);
+pub struct Row {
+    is_assistants: bool,
+    pub(crate) blocks: Vec<Block>,
+    /// How many more blocks it has, of an unknown shape.
+    unreadable: usize,
+}
 
 impl<'de> Deserialize<'de> for Row {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Value::deserialize(deserializer).map(Self)
+        // A whole chat of `Value`s would take several times the memory, so each is let go before the next is read.
+        let mut message = Value::deserialize(deserializer)?;
+        let parts = match message.get_mut("content").map(Value::take) {
+            Some(Value::String(text)) => vec![Some(Block::Text { text })],
+            Some(Value::Array(parts)) => parts.into_iter().map(|part| serde_json::from_value(part).ok()).collect(),
+            _ => vec![None],
+        };
+        let unreadable = parts.iter().filter(|part| part.is_none()).count();
+        let mut blocks = Vec::with_capacity(parts.len());
+        blocks.extend(parts.into_iter().flatten());
+        Ok(Self { is_assistants: message["role"] == "assistant", blocks, unreadable })
     }
 }
 
@@ -39,7 +54,7 @@ pub struct Authorship {
     pub outputs: HashMap<String, String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Block {
     Text {
@@ -67,15 +82,9 @@ pub(crate) fn read(rows: Vec<Row>, authorship: Option<&Authorship>) -> Transcrip
     let typed = authorship.iter().flat_map(|authorship| &authorship.typed).map(|text| text.trim()).collect();
     let mut reader = Reader { authorship, typed, ..Reader::default() };
     reader.is_listed = authorship.is_some_and(|authorship| !authorship.is_partial);
-    for Row(mut row) in rows {
-        let blocks = match row.get_mut("content").map(Value::take) {
-            Some(Value::String(text)) => vec![Some(Block::Text { text })],
-            Some(Value::Array(blocks)) => blocks.into_iter().map(|block| serde_json::from_value(block).ok()).collect(),
-            _ => vec![None],
-        };
-        reader.transcript.unreadable += blocks.iter().filter(|block| block.is_none()).count();
-        let blocks = blocks.into_iter().flatten().collect();
-        if row["role"] == "assistant" { reader.assistant(blocks) } else { reader.user(blocks) }
+    for Row { is_assistants, blocks, unreadable } in rows {
+        reader.transcript.unreadable += unreadable;
+        if is_assistants { reader.assistant(blocks) } else { reader.user(blocks) }
     }
     reader.transcript
 }

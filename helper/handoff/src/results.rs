@@ -21,11 +21,10 @@ pub struct ToolResult {
 }
 
 /// Each result by the id of its call. What the user typed meanwhile is left out: it reaches Codex as a prompt.
-pub fn read(Row(message): &Row) -> HashMap<String, ToolResult> {
+pub fn read(message: &Row) -> HashMap<String, ToolResult> {
     let mut results: Vec<(String, ToolResult)> = Vec::new();
     let mut remarks = Vec::new();
-    for block in message["content"].as_array().into_iter().flatten().filter_map(|block| Block::deserialize(block).ok())
-    {
+    for block in message.blocks.iter().cloned() {
         match block {
             Block::ToolResult { tool_use_id, content, is_error } => {
                 let mut result = ToolResult { failed: is_error.unwrap_or(false), ..parts(content) };

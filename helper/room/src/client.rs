@@ -76,6 +76,18 @@ impl Client {
         Self { place: Arc::new(place), key }
     }
 
+    /// Opens a local room on another thread, while the caller works out what to ask.
+    pub(crate) fn open_early(&self) {
+        let place = self.place.clone();
+        tokio::task::spawn_blocking(move || {
+            if let Place::File(file, db) = &*place
+                && let Err(error) = with(file, db, |_| Ok(()))
+            {
+                tracing::debug!(%error, "the room cannot be opened, which the call will report");
+            }
+        });
+    }
+
     pub async fn call<C: Call>(&self, call: C) -> Result<C::Reply, Error> {
         let client = self.clone();
         tokio::task::spawn_blocking(move || client.call_blocking(call)).await.map_err(unreachable)?

@@ -17,6 +17,7 @@ const BUSY: Duration = Duration::from_secs(1);
 const MAX_PAGES: u32 = 1 << 18;
 
 /// Times are in milliseconds. `body` is the record as JSON, and the columns beside it are for finding it.
+/// SQLite uses `unmerged_by_file` only for a query that repeats its condition word for word.
 const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY AUTOINCREMENT, at INTEGER, received_at INTEGER,
         developer TEXT, session TEXT, is_commit INTEGER, file TEXT, folder TEXT, body TEXT);
@@ -25,6 +26,8 @@ const TABLES: &str = "
     CREATE INDEX IF NOT EXISTS by_session ON events (session, developer, at);
     CREATE INDEX IF NOT EXISTS by_file ON events (file, at);
     CREATE INDEX IF NOT EXISTS by_folder ON events (folder, at);
+    CREATE INDEX IF NOT EXISTS unmerged_by_file ON events (file, at)
+        WHERE body ->> 'git_branch' NOT IN ('main', 'master') AND body ->> 'merged' IS NULL;
     CREATE TABLE IF NOT EXISTS names (name TEXT, at INTEGER, event INTEGER, PRIMARY KEY (name, at, event)) WITHOUT ROWID;
     CREATE INDEX IF NOT EXISTS names_by_time ON names (at);
     CREATE TABLE IF NOT EXISTS claims (id TEXT PRIMARY KEY, ends_at INTEGER, body TEXT);

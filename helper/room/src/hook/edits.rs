@@ -43,6 +43,7 @@ impl Chat {
     }
 
     pub(super) async fn before_edit(&self, payload: &Payload) -> Result<Reply, Error> {
+        self.member.client.open_early();
         let targets = self.targets(Edit::read(&payload.tool_name, &payload.tool_input, &payload.cwd)).await;
         // Afterwards the old text is gone.
         let changes: Vec<_> = targets.iter().map(|target| (&target.path, &target.change)).collect();

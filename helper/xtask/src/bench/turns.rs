@@ -32,17 +32,19 @@ pub fn covering(helper: &Path) -> World {
 pub fn ordinary(helper: &Path) -> Result<()> {
     let (free, limited, nearly) = (World::new(helper), covering(helper), World::new(helper));
     let (mut without, mut with, mut covered) = (free.bare_chat(&[]), free.chat(), limited.chat());
-    let mut after_codex = free.chat();
+    // With this flag Codex's mark takes no step of its own, as in a terminal.
+    let (mut after_codex, mut in_one_step) = (free.chat(), limited.chat_with(&["--max-turns", "100"]));
     after_codex.ask_codex("Hello");
     let (mut app_server, mut thread) = (Bare::app_server(&free)?, None);
     nearly.claude.set_utilization(0.95);
-    let [without, with, after_codex, app_server, covered, exec, hit] = medians(ROUNDS, || {
+    let [without, with, after_codex, app_server, covered, in_one_step, exec, hit] = medians(ROUNDS, || {
         Ok([
             claude_turn(&mut without),
             claude_turn(&mut with),
             claude_turn(&mut after_codex),
             settled(app_server.turn(0)?),
             first_text(&mut covered)?,
+            first_text(&mut in_one_step)?,
             settled(Bare::exec(&free, &mut thread)?),
             hits_the_limit(&nearly)?,
         ])
@@ -51,6 +53,7 @@ pub fn ordinary(helper: &Path) -> Result<()> {
     report("A Claude turn, against one without the plugin", "ms", with, without, Some(1.25));
     report("The same, in a chat where Codex has answered", "ms", after_codex, without, None);
     report("First text of a covered turn, against the floor", "ms", covered, floor, Some(1.25));
+    report("The same without the step that carries the mark for a script", "ms", in_one_step, floor, Some(1.25));
     report("First text of bare `codex exec resume`, against the floor", "ms", exec, floor, None);
     report("First text of the turn that hits the limit, against the floor", "ms", hit, floor, Some(3.0));
     Ok(())
