@@ -1,17 +1,20 @@
 // Codex's calls of the host's tools, from the step that makes them to the step that has their results.
-// The helper has set each call's terms. This holds the host's own verdict against them.
+// This reports what the host thinks of each, and carries out the helper's ruling.
 
-import type { PreToolUseResult, SessionState, ToolCheckResult } from 'claude-code'
-import type { HostCall, Verdict } from './protocol.ts'
+import type { PermissionRequestDecision, PreToolUseResult, SessionState, ToolCheckResult } from 'claude-code'
+import { find } from './helper.ts'
+import type { Appeal, Event, Gates, HostCall, HostVerdict, Ruling, Verdict } from './protocol.ts'
 import type { Loop } from './traffic.ts'
 
-/** `original` is the input that a sandbox has been put around. */
-type Open = { call: HostCall; loop: Loop; verdict: Verdict; original?: Record<string, unknown> }
+type Input = Record<string, unknown>
+/** `input` is the call's as the user's hooks have left it. */
+type Open = { call: HostCall; loop: Loop; verdict: Verdict; input: Input; ruling?: Ruling }
 
 /** What this file needs of Claude Code. */
 export type Permissions = {
-  mode: () => Promise<string>
-  check: (tool: string, input: Record<string, unknown>) => Promise<ToolCheckResult>
+  check: (tool: string, input: Input) => Promise<ToolCheckResult>
+  shellFolder: () => Promise<string>
+  appeal: (appeal: Appeal) => Promise<Event[]>
   /** Undefined on the oldest hosts. */
   state: () => Promise<SessionState | undefined>
   sleep: (ms: number) => Promise<void>
@@ -20,14 +23,17 @@ export type Permissions = {
 const LOOK_MS = 250
 /** How long the host lets a command run, unless the call says otherwise. */
 const COMMAND_MS = 120_000
+const WRAPPERS_KEPT = 256
 
 export class Calls {
   private readonly open = new Map<string, Open>()
+  /** The real command of each task in the background, by the wrapper that the host knows it as. */
+  private readonly wrappers = new Map<string, string>()
 
   begin(loop: Loop, calls: HostCall[]): void {
     for (const call of calls) {
-      const verdict = { id: call.id, decision: '', by: null, wasSandboxed: false, timedOut: false, wentOn: false }
-      this.open.set(call.id, { call, loop, verdict })
+      const verdict = { id: call.id, decision: null, by: null, advice: null, timedOut: false, wentOn: false }
+      this.open.set(call.id, { call, loop, verdict, input: call.input })
     }
   }
 
@@ -38,48 +44,75 @@ export class Calls {
     return ended
   }
 
-  /** Puts a command in the sandbox if the user's hooks have had their say, and only the mode would ask about it. */
-  async afterHooks(id: string, command: unknown, said: PreToolUseResult, host: Permissions): Promise<PreToolUseResult> {
+  /** Gets the ruling on a call, once the user's hooks have `said` their part. `command` is the one that they saw. */
+  async afterHooks(id: string, command: unknown, said: PreToolUseResult, gates: Gates, host: Permissions): Promise<PreToolUseResult> {
     const open = this.open.get(id)
     if (!open) return said
     if (said.deny !== undefined || said.ask !== undefined) {
       Object.assign(open.verdict, { decision: said.deny === undefined ? 'ask' : 'deny', by: 'a PreToolUse hook' })
       return said
     }
-    const input = said.updatedInput ?? { ...open.call.input, command }
-    if (said.allow || open.call.sandboxes.length === 0 || typeof input.command !== 'string') return said
-    const [mode, verdict] = await Promise.all([host.mode(), host.check(open.call.name, input)])
-    const sandbox = open.call.sandboxes.find(
-      ({ modes, only }) => modes.includes(mode) && (only ?? input.command) === input.command,
-    )
-    if (!sandbox || verdict.decision !== 'ask' || decider(verdict)) return said
-    open.original = input
-    open.verdict.wasSandboxed = true
-    const quoted = `'${input.command.replaceAll("'", `'\\''`)}'`
-    return { ...said, updatedInput: { ...input, command: `${sandbox.prefix} ${quoted}` } }
+    const tool = open.call.name
+    const input = said.updatedInput ?? (command === undefined ? open.call.input : { ...open.call.input, command })
+    const verdict = reported(said.allow ? { decision: 'allow' } : await host.check(tool, input))
+    if (gates === 'judged' && (verdict.decision !== 'ask' || verdict.by)) return said
+
+    const appeal = { id, agent: open.loop || null, tool, input, verdict, gates, shellFolder: await host.shellFolder() }
+    let reply = await host.appeal({ ...appeal, partVerdicts: null })
+    const parts = find(reply, 'needVerdicts')?.commands.map((part) => host.check('Bash', { command: part }))
+    if (parts) reply = await host.appeal({ ...appeal, partVerdicts: (await Promise.all(parts)).map(reported) })
+    const { ruling, advice } = find(reply, 'ruling') ?? {}
+    if (!ruling || !advice) return gates === 'unjudged' ? { ask: 'One of your hooks gave no verdict on this.' } : said
+    Object.assign(open, { input, ruling })
+    open.verdict.advice = advice
+    const wrapped = ruling.type === 'run' && ruling.proviso === 'none' && ruling.wrapped
+    return wrapped ? { ...said, updatedInput: wrapped } : said
   }
 
-  decide(id: string, verdict: ToolCheckResult): ToolCheckResult {
+  decide(id: string, verdict: ToolCheckResult, isReadOnly: boolean): ToolCheckResult {
     const open = this.open.get(id)
     if (!open) return verdict
-    const by = open.verdict.by ?? decider(verdict)
-    const isModesAlone = verdict.decision === 'ask' && !by
+    const { ruling } = open
+    const runs = ruling?.type === 'run' && (ruling.proviso === 'none' || (ruling.proviso === 'onlyReads' && isReadOnly))
+    // The host has ruled on the real command already. What its rules make of the wrapper does not count.
+    const isWrapped = runs && !!ruling.wrapped
+    const by = open.verdict.by ?? (isWrapped ? null : decider(verdict))
     let decided = verdict
-    if (isModesAlone && open.original) decided = { decision: 'allow' }
-    else if (isModesAlone && open.call.question) decided = { decision: 'ask', reason: open.call.question }
-    Object.assign(open.verdict, { decision: decided.decision, by })
+    if (isWrapped || (runs && verdict.decision === 'ask' && !by)) decided = { decision: 'allow' }
+    if (ruling?.type === 'ask' && verdict.decision !== 'deny') decided = { decision: 'ask', reason: ruling.question }
+    Object.assign(open.verdict, { decision: decided.decision, by: decided.decision === verdict.decision ? by : null })
     return decided
+  }
+
+  /** The answer to a permission request that the user's hooks have left open, if a ruling has waited for them. */
+  afterPermissionHooks(loop: Loop, tool: string, input: unknown): PermissionRequestDecision | undefined {
+    for (const { call, ruling, ...open } of this.open.values()) {
+      const isIt = open.loop === loop && call.name === tool && open.input.command === (input as Input).command
+      if (!isIt || open.verdict.decision !== 'ask' || open.verdict.by || ruling?.type !== 'run') continue
+      open.verdict.decision = 'allow'
+      return { behavior: 'allow', ...(ruling.wrapped && { updatedInput: ruling.wrapped }) }
+    }
+    return undefined
   }
 
   /** Notes that the tool has run. Returns the input as the user's hooks are to see it. */
   ran(id: string, input: unknown, response?: unknown): unknown {
     const open = this.open.get(id)
-    if (open)
-      Object.assign(open.verdict, {
-        decision: 'allow',
-        wentOn: !!(response as { backgroundTaskId?: string } | undefined)?.backgroundTaskId,
-      })
-    return open?.original ?? input
+    if (!open) return input
+    const wentOn = !!(response as { backgroundTaskId?: string } | undefined)?.backgroundTaskId
+    Object.assign(open.verdict, { decision: 'allow', wentOn })
+    const wrapper = open.ruling?.type === 'run' ? open.ruling.wrapped?.command : undefined
+    if (wrapper === undefined || wrapper !== (input as Input).command) return input
+    if (wentOn || open.call.name !== 'Bash') this.wrappers.set(`${wrapper}`, `${open.input.command}`)
+    for (const oldest of this.wrappers.keys()) if (this.wrappers.size > WRAPPERS_KEPT) this.wrappers.delete(oldest)
+    return open.input
+  }
+
+  /** The `result` of stopping a task, with its real command in the place of its wrapper. */
+  unwrapped<T extends { message: string; command?: string }>(result: T): T | undefined {
+    const command = this.wrappers.get(result.command ?? '')
+    if (command === undefined) return undefined
+    return { ...result, command, message: result.message.replace(`${result.command}`, () => command) }
   }
 
   /** The call's `result`, unless a question about it goes unanswered for too long. */
@@ -109,6 +142,10 @@ export class Calls {
       isOver = true
     }
   }
+}
+
+function reported(verdict: ToolCheckResult): HostVerdict {
+  return { decision: verdict.decision, by: decider(verdict), reason: verdict.reason ?? '' }
 }
 
 /** What has decided, other than the permission mode. */

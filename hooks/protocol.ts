@@ -1,6 +1,6 @@
 // Generated from helper/protocol. To renew it: UPDATE=1 cargo test --workspace wire_types
 
-export const PROTOCOL = 3
+export const PROTOCOL = 4
 
 export type Call = { scene: Scene, context: Context | null, request: Request, };
 
@@ -32,9 +32,17 @@ promptSections: Array<PromptSection>, askRules: Array<string>,
  */
 directories: Array<string>, 
 /**
- * The events for which the user has hooks.
+ * Whether Claude could search the web without asking.
  */
-hookEvents: Array<string>, 
+searchesFreely: boolean, 
+/**
+ * The `hooks` table of each of Claude's settings files.
+ */
+hooks: unknown[], 
+/**
+ * The installed plugins that are switched on.
+ */
+plugins: Array<string>, hostSandbox: SandboxState, 
 /**
  * The `sandbox` table of Claude's settings.
  */
@@ -62,29 +70,9 @@ export type StepId = {
  */
 number: number, turn: string, index: number, agent: string | null, model: string, };
 
-export type Verdict = { id: string, 
-/**
- * "allow", "ask" or "deny". Empty if the call never came that far.
- */
-decision: string, 
-/**
- * The rule or the hook that decided.
- */
-by: string | null, wasSandboxed: boolean, timedOut: boolean, 
-/**
- * The host has moved its command to the background.
- */
-wentOn: boolean, };
+export type SandboxState = "off" | "unconfirmed" | "confirmed";
 
 export type HostCall = { id: string, name: string, input: Record<string, unknown>, 
-/**
- * Where its command runs if nothing but the permission mode would ask about it. The first that fits is used.
- */
-sandboxes: Array<Launcher>, 
-/**
- * Codex asks to leave the sandbox. The user, and no classifier, is to be asked this.
- */
-question: string | null, 
 /**
  * How long a question about it may wait.
  */
@@ -94,19 +82,53 @@ timeoutMs: number,
  */
 unanswered: string, };
 
-export type Launcher = { 
+export type Decision = "allow" | "ask" | "deny";
+
+export type HostVerdict = { decision: Decision, 
 /**
- * A command line that takes the command as one more word.
+ * The rule or the hook that decided.
  */
-prefix: string, 
+by: string | null, reason: string, };
+
+export type Gates = "judged" | "unjudged" | "unseen";
+
+export type Appeal = { id: string, agent: string | null, tool: string, 
 /**
- * The permission modes in which it may be used.
+ * As the user's hooks have left it.
  */
-modes: Array<string>, 
+input: Record<string, unknown>, shellFolder: string, verdict: HostVerdict, 
 /**
- * The one command that it is for, if not any. A hook may have rewritten Codex's.
+ * In answer to [`Event::NeedVerdicts`].
  */
-only: string | null, };
+partVerdicts: Array<HostVerdict> | null, gates: Gates, };
+
+export type Ruling = { "type": "host" } | { "type": "ask", question: string, } | { "type": "run", wrapped: Record<string, unknown> | null, proviso: Proviso, };
+
+export type Proviso = "none" | "onlyReads" | "afterPermissionHooks";
+
+export type Advice = { 
+/**
+ * For the user, if the call is declined.
+ */
+remedy: string, 
+/**
+ * For Codex, if its command fails in the sandbox.
+ */
+hint: string | null, };
+
+export type Verdict = { id: string, 
+/**
+ * Nothing if the call never came that far.
+ */
+decision: Decision | null, 
+/**
+ * The rule or the hook that decided.
+ */
+by: string | null, advice: Advice | null, timedOut: boolean, 
+/**
+ * The host has moved its command to the background.
+ */
+wentOn: boolean, };
 
 export type Ending = "answered" | "interrupted" | "failed";
 
@@ -114,11 +136,11 @@ export type Request = { "type": "open" } | { "type": "modeChanged" } | { "type":
 /**
  * The newest messages, if Codex waits for the results of calls.
  */
-latest: readonly unknown[], verdicts: Array<Verdict>, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, agent: string | null, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
+latest: readonly unknown[], verdicts: Array<Verdict>, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, agent: string | null, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
 
 export type Choice = "allow" | "allowAll" | "deny";
 
-export type Event = { "type": "hello", protocol: number, socket: string, } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
+export type Event = { "type": "hello", protocol: number, socket: string, } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "needVerdicts", commands: Array<string>, } | { "type": "ruling", ruling: Ruling, advice: Advice, } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
 
 export type View = { session: string, 
 /**

@@ -6,6 +6,7 @@ import { Calls, type Permissions } from './calls.ts'
 import { band } from './draw/band.ts'
 import { pane } from './draw/pane.ts'
 import { heading, outcome } from './draw/rows.ts'
+import { HookGates } from './gates.ts'
 import { find, Helper, type Host, ignore } from './helper.ts'
 import { PermissionMode } from './mode.ts'
 import type { Context, Detail, Event, Request } from './protocol.ts'
@@ -15,7 +16,7 @@ import { type Loop, type Refusal, Traffic } from './traffic.ts'
 
 /** Makes the request of the step that is being answered. */
 type Step = () => AsyncIterable<TurnStepChunk>
-type Settings = { permissions?: { deny?: unknown; ask?: unknown }; hooks?: object; sandbox?: unknown }
+type Settings = { permissions?: { deny?: unknown; ask?: unknown }; hooks?: object; enabledPlugins?: object; sandbox?: { enabled?: unknown } }
 
 const DESCRIPTION =
   "Hands a task to Codex, OpenAI's coding agent, in this project, and returns its answer and the files it changed. " +
@@ -33,6 +34,7 @@ const NO_HELPER = "Nightshift's helper is not running. Run `nightshift doctor` i
 const helper = new Helper()
 const traffic = new Traffic()
 const calls = new Calls()
+const gates = new HookGates()
 const screen = new Screen()
 const modes = new PermissionMode()
 
@@ -59,8 +61,9 @@ function host($: EngineInterface, loop: Loop = '', step?: Step): Host {
 
 function permissionHost($: EngineInterface): Permissions {
   return {
-    mode: () => mode($),
     check: (tool, input) => $.tool.check({ tool, input }),
+    shellFolder: () => $.session.cwd(),
+    appeal: (appeal) => ask($, { type: 'appeal', appeal }),
     state: async () => (await optional(() => $.session.info()))?.state,
     sleep: (ms) => $.clock.sleep(ms),
   }
@@ -88,17 +91,16 @@ async function programs($: EngineInterface): Promise<string[]> {
 }
 
 async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Context> {
-  const editsFreely = async (): Promise<boolean> => {
-    const input = { file_path: `${await $.session.root()}/any-new-file`, content: '' }
-    return (await $.tool.check({ tool: 'Write', input })).decision === 'allow'
-  }
-  const [history, visible, inForce, files, merged, mayEdit, info, tools, prompt, agents] = await Promise.all([
+  const isAllowed = async (tool: string, input: object): Promise<boolean> =>
+    (await optional(() => $.tool.check({ tool, input })))?.decision === 'allow'
+  const [history, visible, inForce, files, merged, editsFreely, searchesFreely, info, tools, prompt, agents] = await Promise.all([
     messages($, loop),
     loop ? $.session.messages({ agentId: loop }) : $.session.messages(),
     optional(() => $.state.get({ plugin: 'engine', key: 'rules' })),
     Promise.all(SOURCES.map(async (source) => ({ source, ...((await $.settings.read({ source })) as Settings) }))),
     $.settings.read() as Promise<Settings>,
-    optional(editsFreely),
+    $.session.root().then((root) => isAllowed('Write', { file_path: `${root}/any-new-file`, content: '' })),
+    isAllowed('WebSearch', { query: 'anything' }),
     optional(() => $.session.info()),
     $.tool.list(),
     optional(() => $.prompt.compose({})),
@@ -128,16 +130,26 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
     },
     denyRules: rules('deny'),
     askRules: rules('ask').map(({ rule }) => rule),
-    editsFreely: mayEdit ?? false,
+    editsFreely,
+    searchesFreely,
     dataRules: [...(info?.dataRules ?? [])],
     tools: tools.map(({ name, description }) => ({ name, description })),
     modelRequest,
     promptSections: [...(prompt?.sections ?? [])],
     directories: (inForce?.value?.directories ?? []).map(({ path }) => path),
-    hookEvents: [...new Set(files.flatMap(({ hooks }) => Object.keys(hooks ?? {})))],
+    hooks: files.map(({ hooks }) => hooks ?? {}),
+    plugins: Object.entries(merged.enabledPlugins ?? {}).flatMap(([name, isOn]) => (isOn ? [name] : [])),
+    hostSandbox: merged.sandbox?.enabled === true ? await hostSandbox($) : 'off',
     sandbox: merged.sandbox ?? null,
     agent: loop ? { description: agent?.description ?? 'a subagent', folder: agent?.cwd ?? null } : null,
   }
+}
+
+/** Where its sandbox cannot start, the host runs commands without it, whatever the settings say. */
+async function hostSandbox($: EngineInterface): Promise<Context['hostSandbox']> {
+  const probe = await optional(() => $.process.run(['/bin/sh', '-c', 'echo "$SANDBOX_RUNTIME"'], { sandbox: true }))
+  if (!probe) return 'off'
+  return probe.stdout.trim() ? 'confirmed' : 'unconfirmed'
 }
 
 /** A loop's messages as the model gets them, or only the `last` few. */
@@ -279,14 +291,18 @@ export function register(on: On): void {
     if (next.origin.plugin !== 'engine' || !/\/v1\/messages(\?|$)/.test(e.url)) return next(e)
     const notSent = traffic.outgoing(e.init)
     if (notSent) return { value: notSent }
+    const body = e.init?.body
+    const markAnswered = typeof body === 'string' ? gates.asking(body) : undefined
     const result = await next(e)
     if (!result.value) return result
     traffic.incoming(e.init, result.value)
-    const [{ status, headers }, body] = [result.value, e.init?.body]
+    const { status, headers } = result.value
+    if (status === 200 && !next.signal.aborted) markAnswered?.()
     if (status !== 429 || typeof body !== 'string' || body.includes('"tools":[{')) return result
     const request: Request = { type: 'sideRequest', body: JSON.parse(body), response: { status, headers } }
     const judged = find(await ask($, request), 'result')
     if (!judged || judged.isError) return result
+    if (!next.signal.aborted) markAnswered?.()
     const type = judged.text.startsWith('{') ? 'application/json' : 'text/event-stream'
     return { value: { status: 200, ok: true, headers: { 'content-type': type }, text: judged.text } }
   })
@@ -363,11 +379,26 @@ export function register(on: On): void {
 
   on('tool.call', { tool_use_id: CODEX_CALL }, ($, e, next) => calls.inTime(e.tool_use_id, next(e), permissionHost($)))
 
-  on('classic.PreToolUse', { tool_use_id: CODEX_CALL }, async ($, e, next) =>
-    calls.afterHooks(e.tool_use_id, 'command' in e ? e.command : undefined, await next(e), permissionHost($)),
-  )
+  on('classic.PreToolUse', { tool_use_id: CODEX_CALL }, async ($, e, next) => {
+    const [said, isJudged] = await gates.watch(e.tool_use_id, () => next(e))
+    const seen = isJudged ? 'judged' : 'unjudged'
+    const command = 'command' in e ? e.command : undefined
+    return calls.afterHooks(e.tool_use_id, command, said, traffic.isVisible ? seen : 'unseen', permissionHost($))
+  })
 
-  on('tool.check', { tool_use_id: CODEX_CALL }, async (_, e, next) => calls.decide(e.tool_use_id ?? '', await next(e)))
+  on('tool.check', { tool_use_id: CODEX_CALL }, async (_, e, next) => calls.decide(e.tool_use_id ?? '', await next(e), !!e.isReadOnly))
+
+  on('classic.PermissionRequest', async (_, e, next) => {
+    const said = await next(e)
+    const decision = said.decision ?? calls.afterPermissionHooks(e.agent_id ?? '', e.tool_name, e.tool_input)
+    return decision ? { ...said, decision } : said
+  })
+
+  on('tool.call', { tool: 'TaskStop' }, async (_, e, next) => {
+    const stopped = await next(e)
+    const result = stopped.deny === undefined && !stopped.isError ? calls.unwrapped(stopped.result) : undefined
+    return result ? { result } : stopped
+  })
 
   on('classic.PostToolUse', (_, e, next) => {
     if (!e.agent_id) modes.mention(e.permission_mode)

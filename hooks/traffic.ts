@@ -1,6 +1,7 @@
 // What passes between Claude Code and Anthropic: each loop's last request, its refusal, and the usage windows.
 
 import type { HttpInit, HttpResponse, SessionRateLimit, TurnStepChunk } from 'claude-code'
+import { isForHook } from './gates.ts'
 import type { HostTool, ModelRequest, Request } from './protocol.ts'
 
 export type Refusal = NonNullable<Extract<Request, { type: 'step' }>['refusal']>
@@ -23,6 +24,8 @@ export class Traffic {
   windowsBefore: SessionRateLimit[] | undefined
   /** Anthropic is letting Claude finish, past its limit. */
   isInGrace = false
+  /** Whether this host shows its requests at all. */
+  isVisible = false
   private readonly sent = new Map<Loop, Sent>()
   private readonly failures = new Map<Loop, unknown>()
   private readonly peeking = new Set<Loop>()
@@ -30,7 +33,8 @@ export class Traffic {
 
   /** Notes a request to Claude. Returns the answer to one that is only being looked at, and must not be sent. */
   outgoing(init: HttpInit | undefined): HttpResponse | undefined {
-    if (typeof init?.body !== 'string' || !init.body.includes('"tools":[{')) return undefined
+    this.isVisible = true
+    if (typeof init?.body !== 'string' || !init.body.includes('"tools":[{') || isForHook(init.body)) return undefined
     this.sent.set(loopOf(init), { body: init.body })
     return this.peeking.has(loopOf(init)) ? NOT_SENT : undefined
   }

@@ -1,14 +1,22 @@
 //! What is done once, as the helper starts.
 
+use std::path::Path;
+
 use config::Settings;
 use config::settings::Actions;
 use protocol::Scene;
 
+use crate::record;
 use crate::services::Services;
 
 const HOST_TOOLS: &str = "Nightshift has changed: Codex now works with Claude's own tools, under Claude's rules and \
     hooks. What your rules allow Claude runs outside Codex's sandbox, and Codex is told your skills, your memory and \
     what your hooks add. It gets an MCP server only if you allow it. For the old way: /nightshift actions sandbox";
+
+const LADDER: &str = "Nightshift has changed: Codex is now stopped by Claude Code's safety checks, cannot read your \
+    logins, and must ask before a push. In auto mode it may start subagents and wake-ups, as in acceptEdits. Secrets in \
+    tool results are masked. Its web search needs the allow rule WebSearch. New grants: /nightshift allow network \
+    localhost, registries, or a domain.";
 
 /// Removes old state, and takes back any undo or apply that was killed halfway. It blocks.
 pub fn tidy(services: &Services) {
@@ -21,17 +29,23 @@ pub fn tidy(services: &Services) {
     services.jobs.prune();
 }
 
-/// Tells a user whose chats were stored before Codex had the host's tools what it can now reach.
+/// Tells a user whose chats were stored by an earlier release what has changed since, once.
 pub fn tell_upgraders(services: &Services, settings: &Settings, scene: &Scene) {
-    let marker = services.environment.state.join("told-of-host-tools");
-    if !scene.attended || settings.actions != Actions::Host || marker.exists() {
-        return;
-    }
-    let mut chats = services.environment.chats().read_dir().into_iter().flatten().flatten();
-    if chats.any(|chat| crate::record::is_first_version(&chat.path())) {
-        services.outbox.tell(HOST_TOOLS);
-    }
-    if let Err(error) = store::write(&marker, &[]) {
-        tracing::warn!(%error, "the notice of what has changed may be shown again");
+    let chats = || services.environment.chats().read_dir().into_iter().flatten().flatten().map(|chat| chat.path());
+    let news: [(_, _, _, fn(&Path) -> bool); 2] = [
+        ("told-of-host-tools", HOST_TOOLS, settings.actions == Actions::Host, record::is_first_version),
+        ("told-of-ladder", LADDER, true, record::is_from_before_placeholders),
+    ];
+    for (marker, text, applies, is_older) in news {
+        let marker = services.environment.state.join(marker);
+        if !scene.attended || !applies || marker.exists() {
+            continue;
+        }
+        if chats().any(|chat| is_older(&chat)) {
+            services.outbox.tell(text);
+        }
+        if let Err(error) = store::write(&marker, &[]) {
+            tracing::warn!(%error, "the notice of what has changed may be shown again");
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use config::Settings;
 use handoff::Transcript;
+use handoff::mask::Secrets;
 use handoff::text::{clip, len, printable};
 use protocol::{Context, Event, Scene};
 use tokio::sync::mpsc;
@@ -69,6 +70,20 @@ impl Situation {
             Arc::new(Known { transcript: transcript.into(), context })
         });
         Self { services, record, scene, known }
+    }
+
+    /// The same chat, with the mode and the folder that `scene` gives it now.
+    pub fn in_scene(&self, scene: &Scene) -> Self {
+        Self { scene: scene.clone(), ..self.clone() }
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        self.record.secrets(&self.services.environment)
+    }
+
+    /// `text` as a model may read it.
+    pub fn hide(&self, text: &str) -> String {
+        self.secrets().hide(text)
     }
 
     pub fn known(&self) -> Result<&Arc<Known>, NeedContext> {

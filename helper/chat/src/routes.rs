@@ -9,7 +9,7 @@ use handoff::limit::{self, Limit, Mode};
 use handoff::text::{as_prompt, printable};
 use handoff::{ROW_PREFIX, Speaker};
 use jiff::Timestamp;
-use protocol::{Call, Ending, Event, Request, Scene, bridge};
+use protocol::{Call, Ending, Event, Request, Scene, bridge, confine};
 use serde_json::Value;
 
 use crate::features::review_gate::ReviewGate;
@@ -21,7 +21,7 @@ use crate::record::Record;
 use crate::request::{Exchange, NeedContext, Reply, Situation};
 use crate::run::rows;
 use crate::services::Services;
-use crate::steps::{OpenRows, StepRequest, Steps};
+use crate::steps::{StepRequest, Steps};
 use crate::view::Shown;
 
 /// The host's words for the prompts that come from the user, and for its own auto-continue.
@@ -45,7 +45,7 @@ pub struct Routes {
 impl Routes {
     pub fn new(services: Arc<Services>) -> Self {
         let owner = Owner::start(services.clone());
-        let steps = Steps { owner: owner.clone(), rows: OpenRows::default() };
+        let steps = Steps::new(owner.clone());
         let (talk, gate, shown, is_near_limit, entering) = Default::default();
         Self { services, owner, steps, talk, gate, shown, is_near_limit, entering }
     }
@@ -77,6 +77,15 @@ impl Routes {
         let bridge::Request { run, tool, arguments } = serde_json::from_slice(body)?;
         let handler = self.services.bridges.lock().get(&run).and_then(std::sync::Weak::upgrade);
         handler.context("The turn has ended.")?(tool, arguments).await
+    }
+
+    /// The answer to `nightshift confine`.
+    pub async fn confine(&self, body: &[u8]) -> anyhow::Result<Value> {
+        let Services { confined, outbox, .. } = &*self.services;
+        Ok(match serde_json::from_slice(body)? {
+            confine::Request::Start { id } => serde_json::to_value(confined.start(&id))?,
+            confine::Request::End { id, shell_folder } => confined.end(&id, shell_folder, outbox).await.into(),
+        })
     }
 
     pub fn publish(&self) -> Event {
@@ -126,6 +135,7 @@ impl Routes {
             }
             Request::Closing { step, windows } => self.steps.closing(exchange, &step, &windows).await?,
             Request::SideRequest { body, response } => judge::judge(exchange, owner, &body, response).await?,
+            Request::Appeal { appeal } => self.steps.appeal(exchange, &appeal).await?,
             Request::Rewound => undo::offer_after_rewind(exchange).await?,
             Request::Tool { id, .. } if id.starts_with(ROW_PREFIX) => self.steps.rows.answer(exchange, &id).await?,
             Request::Tool { id, brief, is_review } => {
@@ -251,6 +261,7 @@ impl Routes {
 
 fn greet(situation: &Situation) {
     let Situation { services, scene, .. } = situation;
+    services.environment.note_project(&scene.project);
     if let Err(error) = services.settings.get().and_then(|settings| settings.within(&scene.project)) {
         services.outbox.tell_once(format!("{error}. Codex will not cover until this is corrected."));
     }

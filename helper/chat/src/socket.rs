@@ -12,7 +12,7 @@ use futures_util::stream;
 use http_body_util::{BodyExt, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
 use hyper_util::rt::TokioIo;
-use protocol::bridge;
+use protocol::{bridge, confine};
 use serde_json::json;
 use tokio::net::UnixListener;
 use tokio::runtime::Handle;
@@ -85,23 +85,33 @@ async fn accept(listener: UnixListener, routes: Arc<Routes>, chat: Handle, ticke
 }
 
 async fn respond(routes: Arc<Routes>, chat: Handle, request: hyper::Request<Incoming>, reply: Reply) {
-    let is_bridge = request.uri() == bridge::ROUTE;
+    let route = request.uri().path().to_owned();
     let body = match Limited::new(request.into_body(), MAX_REQUEST).collect().await {
         Ok(body) => body.to_bytes(),
         Err(error) => return tracing::warn!(%error, "a request is too large, or was cut off"),
     };
     chat.spawn(async move {
-        if !is_bridge {
-            return routes.call(&body, reply).await;
-        }
-        // Dropping the work withdraws its question, so a step that Codex has given up on never runs.
-        let result = tokio::select! {
-            outcome = routes.bridge(&body) => outcome,
-            () = reply.closed() => return,
+        let result = match route.as_str() {
+            bridge::ROUTE => {
+                // Dropping the work withdraws its question, so a step that Codex has given up on never runs.
+                let outcome = tokio::select! {
+                    outcome = routes.bridge(&body) => outcome,
+                    () = reply.closed() => return,
+                };
+                outcome.unwrap_or_else(
+                    |error| json!({"content": [{"type": "text", "text": format!("{error:#}")}], "isError": true}),
+                )
+            }
+            confine::ROUTE => {
+                let outcome = routes.confine(&body).await;
+                outcome
+                    .inspect_err(|error| tracing::warn!(%error, "a sandboxed command is not understood"))
+                    .unwrap_or_default()
+            }
+            _ => return routes.call(&body, reply).await,
         };
-        let failure = |error: anyhow::Error| json!({"content": [{"type": "text", "text": format!("{error:#}")}], "isError": true});
-        if reply.0.send(json_line(&result.unwrap_or_else(failure))).await.is_err() {
-            tracing::debug!("the bridge has hung up before its reply");
+        if reply.0.send(json_line(&result)).await.is_err() {
+            tracing::debug!(route, "a caller has hung up before its reply");
         }
     });
 }

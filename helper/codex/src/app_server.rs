@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tokio::net::UnixStream;
 
 use crate::process::Supervised;
+use crate::profile::Profile;
 use crate::rpc::{Body, Rpc};
 use crate::server_turn::{ServerTurn, input};
 use crate::turn::Engine;
@@ -168,6 +169,7 @@ impl AppServer {
             Error::Failed(cause) => Error::BadConfig { path: self.0.codex.search.codex_home.clone(), cause },
             other => other,
         })?;
+        config.is_unmanaged = managed.requirements.is_none();
         config.allowed_profiles = managed.requirements.and_then(|required| required.allowed_permission_profiles);
         Ok(config)
     }

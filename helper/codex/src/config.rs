@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
+use crate::profile::Profile;
 use crate::{AppServer, Codex, Error, Permissions, Sandbox};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -33,6 +34,9 @@ pub struct UserConfig {
     /// The only permission profiles that the organization allows, if it restricts them.
     #[serde(skip)]
     pub(crate) allowed_profiles: Option<BTreeMap<String, bool>>,
+    /// Whether Codex has said that no organization sets requirements for it.
+    #[serde(skip)]
+    pub is_unmanaged: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

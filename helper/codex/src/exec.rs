@@ -10,6 +10,7 @@ use tokio::process::ChildStdout;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
 use crate::process::Supervised;
+use crate::profile::Profile;
 use crate::turn::Engine;
 use crate::wire::{ExecItem, ExecLine};
 use crate::{Action, Codex, Error, Event, Finished, Permissions, Setup, Turn, TurnSpec, Version, event};

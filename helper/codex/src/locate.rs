@@ -8,6 +8,7 @@ use tokio::process::Command;
 
 use crate::account::Catalog;
 use crate::process::Supervised;
+use crate::profile::Profile;
 use crate::turn::as_flags;
 use crate::{Error, Model, Permissions, UserConfig};
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use crate::exec::ExecTurn;
+use crate::profile::Profile;
 use crate::server_turn::ServerTurn;
 use crate::{Approval, Error, Event, Permissions, Tool, ToolCall, rollout};
 

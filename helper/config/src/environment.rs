@@ -157,10 +157,51 @@ impl Environment {
         let others = [self.claude_config.clone(), self.home.join(".claude.json"), self.codex_home.join("config.toml")];
         sandbox::OwnPlaces {
             scratch: self.codex_tmp(project),
-            extra_folders: Vec::new(),
+            home: self.home.clone(),
+            closed: self.logins().chain(sandbox::registry_logins(&self.home)).collect(),
+            sockets: self.named_sockets(),
             private: [&*self.state].into_iter().chain(runtime.folder().parent()).map(Path::to_owned).collect(),
             settings: self.settings.parent().map(Path::to_owned).into_iter().chain(others).collect(),
+            ..Default::default()
         }
+    }
+
+    /// The logins that stay closed under every grant: the usual ones, and those of the hosts and OpenClaw.
+    pub fn logins(&self) -> impl Iterator<Item = PathBuf> {
+        let claude =
+            [".credentials.json", ".claude.json", "backups", "history.jsonl"].map(|name| self.claude_config.join(name));
+        let others = [self.home.join(".claude.json"), self.codex_home.join("auth.json"), self.home.join(".openclaw")];
+        let moved =
+            ["GNUPGHOME", "KUBECONFIG", "AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "XAUTHORITY"];
+        let moved = moved.into_iter().filter_map(|name| self.variables.get(name)).map(PathBuf::from);
+        sandbox::key_stores(&self.home).chain(claude).chain(others).chain(moved.filter(|path| path.is_absolute()))
+    }
+
+    fn named_sockets(&self) -> Vec<PathBuf> {
+        let values =
+            ["TMUX", "SSH_AUTH_SOCK", "DOCKER_HOST", "DBUS_SESSION_BUS_ADDRESS"].map(|name| self.variables.text(name));
+        let path = |value: String| Some(PathBuf::from(value.get(value.find('/')?..)?.split(',').next()?));
+        values.into_iter().flatten().filter_map(path).collect()
+    }
+
+    pub fn toolchains(&self) -> sandbox::Toolchains {
+        let folder =
+            |name: &str, default: &str| self.variables.get(name).map_or(self.home.join(default), PathBuf::from);
+        sandbox::Toolchains {
+            gradle_home: folder("GRADLE_USER_HOME", ".gradle"),
+            pre_commit_home: folder("PRE_COMMIT_HOME", ".cache/pre-commit"),
+            java_options: self.variables.text("JAVA_TOOL_OPTIONS").unwrap_or_default(),
+            git_settings: self
+                .variables
+                .text("GIT_CONFIG_COUNT")
+                .and_then(|count| count.parse::<u16>().ok())
+                .map_or(0, usize::from),
+        }
+    }
+
+    /// `path` with the home folder in the place of a leading `~`.
+    pub fn expanded(&self, path: &Path) -> PathBuf {
+        path.strip_prefix("~").map_or(path.to_owned(), |rest| self.home.join(rest))
     }
 
     pub fn chats(&self) -> PathBuf {
@@ -205,7 +246,7 @@ impl Environment {
     /// Where to look for Codex. `program` is the `codex` setting.
     pub fn search(&self, program: Option<PathBuf>) -> codex::Search {
         codex::Search {
-            program: program.map(|path| path.strip_prefix("~").map_or(path.clone(), |rest| self.home.join(rest))),
+            program: program.map(|path| self.expanded(&path)),
             path: self.path.clone(),
             home: self.home.clone(),
             codex_home: self.codex_home.clone(),

@@ -12,6 +12,8 @@ use handoff::text::line;
 use strum::VariantNames;
 use toml_edit::{Document, DocumentMut, Item};
 
+use crate::network::Destination;
+
 pub const PROJECT_FILE: &str = ".nightshift.toml";
 const PROJECT_KEYS: &[&str] = &["version", "enabled", "context"];
 const KEYS: &[&str] = &[
@@ -39,10 +41,12 @@ const KEYS: &[&str] = &[
     "actions",
     "network",
     "commits",
+    "readable",
     "mcp",
     "resume",
     "fallback",
 ];
+const LISTS: &[&str] = &["mcp", "network", "readable"];
 const FALLBACK_KEYS: &[&str] = &["provider", "model", "effort"];
 const MAX_FALLBACKS: usize = 8;
 
@@ -114,6 +118,10 @@ pub struct Settings {
     pub actions: Actions,
     /// Whether sandboxed commands may reach the network and the package caches.
     pub network: bool,
+    /// What they may reach, short of that.
+    pub destinations: Vec<Destination>,
+    /// The logins and sockets that the sandbox is not to close.
+    pub readable: Vec<PathBuf>,
     /// Whether Codex may stage and commit without asking.
     pub commits: bool,
     /// The MCP servers of Claude's that Codex may use.
@@ -145,6 +153,8 @@ impl Default for Settings {
             gate: false,
             actions: Actions::Host,
             network: false,
+            destinations: Vec::new(),
+            readable: Vec::new(),
             commits: false,
             mcp: Vec::new(),
             resume: true,
@@ -180,7 +190,13 @@ impl Settings {
             "enabled" => self.enabled = switch(value)?,
             "gate" => self.gate = switch(value)?,
             "actions" => self.actions = word(value)?,
-            "network" => self.network = switch(value)?,
+            "network" => match switch(value) {
+                Ok(is_on) => (self.network, self.destinations) = (is_on, Vec::new()),
+                Err(_) => {
+                    self.set_list(key, value.split([',', ' ']).filter(|it| !it.is_empty()).map(Into::into).collect())?
+                }
+            },
+            "readable" => self.set_list(key, vec![value.to_owned()])?,
             "commits" => self.commits = switch(value)?,
             "resume" => self.resume = switch(value)?,
             "mcp" => {
@@ -210,6 +226,20 @@ impl Settings {
         Ok(())
     }
 
+    fn set_list(&mut self, key: &str, names: Vec<String>) -> anyhow::Result<()> {
+        match key {
+            "network" => self.destinations = names.iter().map(|name| name.parse()).collect::<Result<_, _>>()?,
+            "readable" => {
+                if let Some(name) = names.iter().find(|name| !name.starts_with(['/', '~'])) {
+                    bail!("`{}` is no whole path. Start it with / or ~/", line(name, 40));
+                }
+                self.readable = names.into_iter().map(PathBuf::from).collect();
+            }
+            _ => self.mcp = names,
+        }
+        Ok(())
+    }
+
     fn read_keys(path: &Path, keys: &[&str]) -> anyhow::Result<Self> {
         let text = read_text(path)?;
         let at = |span: Option<std::ops::Range<usize>>| {
@@ -223,7 +253,7 @@ impl Settings {
             let outcome = match (keys.contains(&key.as_str()), scalar(item)) {
                 (false, _) => Err(anyhow!("this file has no such setting. {}", choices(&key, keys))),
                 (true, _) if key == "fallback" => fallbacks(item).map(|list| settings.fallbacks = list),
-                (true, None) if key == "mcp" => names(item).map(|list| settings.mcp = list),
+                (true, None) if LISTS.contains(&&*key) => names(item).and_then(|list| settings.set_list(&key, list)),
                 (true, None) => Err(anyhow!("it takes one word or number")),
                 (true, Some(value)) => settings.set(&key, value.trim()),
             };
@@ -361,6 +391,8 @@ mod tests {
             ("[[fallback]]\nprovider = \"local\"", "each entry needs a `model`"),
             ("[[fallback]]\nmodle = \"a\"", "Did you mean `model`?"),
             ("mcp = [1]", "a list of names"),
+            ("network = [\"localhost\", \"*\"]", "`*` is no place on the network"),
+            ("readable = \".aws\"", "Start it with / or ~/"),
             ("version = 2", "from a newer Nightshift"),
         ] {
             let error = Settings::read(file(text.as_bytes()).path()).unwrap_err().to_string();

@@ -3,6 +3,7 @@
 use regex::RegexBuilder;
 
 use crate::Transcript;
+use crate::mask::{self, Hide};
 use crate::replay::{Options, rendered};
 use crate::text::{count, line};
 
@@ -14,10 +15,15 @@ const AROUND: usize = 150;
 
 /// The messages from number `first` on that contain `query`, in any letter case. A masked secret cannot be found.
 pub fn search(transcript: &Transcript, options: Options, query: &str, first: usize) -> String {
+    search_hiding(transcript, options, query, first, &mask::secrets)
+}
+
+/// As [`search`], with the caller's way to `hide` secrets.
+pub fn search_hiding(transcript: &Transcript, options: Options, query: &str, first: usize, hide: Hide) -> String {
     let Ok(pattern) = RegexBuilder::new(&regex::escape(query)).case_insensitive(true).build() else {
         return "The query is too long. Give a few words.".into();
     };
-    let matches = numbered(transcript, options, first).filter_map(|(number, text)| {
+    let matches = numbered(transcript, options, first, hide).filter_map(|(number, text)| {
         let found = pattern.find(&text)?;
         let around = text.floor_char_boundary(found.start().saturating_sub(AROUND))
             ..text.ceil_char_boundary(found.end() + AROUND);
@@ -31,10 +37,15 @@ pub fn search(transcript: &Transcript, options: Options, query: &str, first: usi
 }
 
 /// The chat from character `offset` of message `first` on.
-pub fn page(transcript: &Transcript, options: Options, first: usize, mut offset: usize) -> String {
+pub fn page(transcript: &Transcript, options: Options, first: usize, offset: usize) -> String {
+    page_hiding(transcript, options, first, offset, &mask::secrets)
+}
+
+/// As [`page`], with the caller's way to `hide` secrets.
+pub fn page_hiding(transcript: &Transcript, options: Options, first: usize, mut offset: usize, hide: Hide) -> String {
     let mut page = format!("The chat has {}.", count(crate::replay::messages(&transcript.entries).count(), "message"));
     let mut room = PAGE.min(options.budget);
-    for (number, text) in numbered(transcript, options, first) {
+    for (number, text) in numbered(transcript, options, first, hide) {
         let part: String = text.chars().skip(offset).take(room).collect();
         let shown = crate::text::len(&part);
         page += &format!("\n\nMessage {number}, {part}");
@@ -47,7 +58,12 @@ pub fn page(transcript: &Transcript, options: Options, first: usize, mut offset:
     page
 }
 
-fn numbered(transcript: &Transcript, options: Options, first: usize) -> impl Iterator<Item = (usize, String)> {
+fn numbered(
+    transcript: &Transcript,
+    options: Options,
+    first: usize,
+    hide: Hide,
+) -> impl Iterator<Item = (usize, String)> {
     let messages = (1..).zip(crate::replay::messages(&transcript.entries)).skip(first.saturating_sub(1));
-    messages.map(move |(number, entries)| (number, rendered(entries, options.context)))
+    messages.map(move |(number, entries)| (number, rendered(entries, options.context, hide)))
 }

@@ -1,6 +1,7 @@
-//! Hides keys and tokens in history before it leaves for Codex.
+//! Hides keys and tokens before text leaves for Codex, or is stored.
 
 mod names;
+mod placeholders;
 mod places;
 mod shapes;
 mod value;
@@ -10,17 +11,25 @@ use std::ops::Range;
 
 use regex::bytes::{Regex, RegexBuilder};
 
+pub use placeholders::{PLACEHOLDER_PREFIX, Secrets, placeholders};
 use view::View;
 
-const MASK: &str = "[masked]";
+pub const MASK: &str = "[masked]";
 const MAX_PASSES: usize = 8;
+
+/// Hides the secrets in a text: [`secrets`], or [`Secrets::hide`].
+pub type Hide<'a> = &'a dyn Fn(&str) -> String;
 
 /// `text` with every recognised secret replaced by `[masked]`. Masking the result again changes nothing.
 pub fn secrets(text: &str) -> String {
-    // A mask changes how its neighbours read, so passes repeat until one changes nothing.
+    settled(text, |text| replace(text, find(text), |_| MASK.to_owned()))
+}
+
+/// A mask changes how its neighbours read, so `pass` repeats until it changes nothing.
+fn settled(text: &str, pass: impl Fn(&str) -> String) -> String {
     let mut text = text.to_owned();
     for _ in 0..MAX_PASSES {
-        let masked = hide(&text, find(&text));
+        let masked = pass(&text);
         if masked == text {
             return text;
         }
@@ -42,20 +51,25 @@ fn find(text: &str) -> Vec<Range<usize>> {
     found
 }
 
-/// `text` with one mask for each group of overlapping ranges.
-fn hide(text: &str, mut found: Vec<Range<usize>>) -> String {
+/// `text` with one replacement for each group of ranges that overlap.
+fn replace(text: &str, mut found: Vec<Range<usize>>, replacement: impl Fn(&str) -> String) -> String {
     found.sort_by_key(|range| range.start);
-    let mut masked = String::with_capacity(text.len());
-    let mut done = 0;
+    let mut groups: Vec<Range<usize>> = Vec::new();
     for range in found.into_iter().filter(|range| !range.is_empty()) {
-        let start = text.floor_char_boundary(range.start);
-        if start > done || masked.is_empty() {
-            masked.push_str(&text[done..start]);
-            masked.push_str(MASK);
+        let range = text.floor_char_boundary(range.start)..text.ceil_char_boundary(range.end);
+        match groups.last_mut().filter(|last| range.start < last.end) {
+            Some(last) => last.end = last.end.max(range.end),
+            None => groups.push(range),
         }
-        done = done.max(text.ceil_char_boundary(range.end));
     }
-    masked + &text[done..]
+    let mut replaced = String::with_capacity(text.len());
+    let mut done = 0;
+    for group in groups {
+        replaced += &text[done..group.start];
+        done = group.end;
+        replaced += &replacement(&text[group]);
+    }
+    replaced + &text[done..]
 }
 
 /// Patterns are ASCII only, since Unicode classes are slow to compile.

@@ -1,7 +1,9 @@
 //! What Codex is told: the chat so far, within a budget, and the current request whole.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use crate::mask::Hide;
 use crate::text::{clip, count, len};
 use crate::todo::{self, Todo};
 use crate::transcript::{Entry, Image, Position, Speaker, Transcript};
@@ -96,6 +98,11 @@ pub struct Replay {
 impl Replay {
     /// Everything a new thread needs.
     pub fn full(transcript: &Transcript, kept: &Keepsakes, options: Options) -> Self {
+        Self::full_hiding(transcript, kept, options, &mask::secrets)
+    }
+
+    /// As [`Self::full`], with the caller's way to `hide` secrets.
+    pub fn full_hiding(transcript: &Transcript, kept: &Keepsakes, options: Options, hide: Hide) -> Self {
         let kept = kept.with(transcript);
         let todos = kept.todos.iter().map(Todo::to_string).collect::<Vec<_>>().join("\n");
         let background = transcript.background.iter().filter(|_| options.context == Context::Full);
@@ -109,18 +116,24 @@ impl Replay {
                 ("The open to-do list", todos.clone()),
             ];
             let pinned = pinned.into_iter().filter(|(_, text)| !text.is_empty());
-            let pinned = pinned.map(|(heading, text)| format!("{heading}:\n{}", mask::secrets(&text)));
-            Self::build(pinned.collect(), &transcript.entries, options)
+            let pinned = pinned.map(|(heading, text)| format!("{heading}:\n{}", hide(&text)));
+            Self::build(pinned.collect(), &transcript.entries, options, hide)
         };
         // The first request is repeated only where it is not among the messages.
         match transcript.summary.is_none().then(|| build(None)) {
             Some(replay) if replay.left_out == 0 => replay,
-            _ => build(kept.first_request),
+            Some(_) => build(transcript.entries.iter().find_map(Entry::prompt).map(|prompt| prompt.text.clone())),
+            None => build(kept.first_request),
         }
     }
 
     /// Only what is new to a thread that was told up to `seen`; nothing if that thread no longer fits the chat.
     pub fn since(transcript: &Transcript, seen: &Position, options: Options) -> Option<Self> {
+        Self::since_hiding(transcript, seen, options, &mask::secrets)
+    }
+
+    /// As [`Self::since`], with the caller's way to `hide` secrets.
+    pub fn since_hiding(transcript: &Transcript, seen: &Position, options: Options, hide: Hide) -> Option<Self> {
         // Codex went on working after a prompt that could not steer it. The thread knows that work.
         let is_spoken =
             |entry: &Entry| matches!(entry, Entry::Said { text, .. } if text.starts_with(crate::VOICE_MARK));
@@ -138,7 +151,7 @@ impl Replay {
             }
             news.extend((!is_known).then(|| entry.clone()));
         }
-        (!news.is_empty()).then(|| Self::build(Vec::new(), &news, options))
+        (!news.is_empty()).then(|| Self::build(Vec::new(), &news, options, hide))
     }
 
     /// Adds something that Claude Code has to say, and that does not stand in the chat.
@@ -161,7 +174,7 @@ impl Replay {
         format!("<earlier_chat>\n{history}</earlier_chat>\n\n{}", self.prompt)
     }
 
-    fn build(pinned: Vec<String>, entries: &[Entry], options: Options) -> Self {
+    fn build(pinned: Vec<String>, entries: &[Entry], options: Options, hide: Hide) -> Self {
         let at = entries.iter().rposition(|entry| entry.prompt().is_some());
         let (earlier, rest) = entries.split_at(at.unwrap_or(0));
         let request = rest.first().and_then(Entry::prompt);
@@ -171,20 +184,19 @@ impl Replay {
         let (done, wanted) = rest.split_at(rest.len() - rest.iter().rev().take_while(is_host).count());
         let (done, wanted) = if matches!(done.last(), Some(Entry::Tool(_))) { (rest, &[][..]) } else { (done, wanted) };
         let wanted = wanted.iter().filter_map(|entry| match entry {
-            Entry::Host(text) => Some(format!(
-                "\n\n{FROM_HOST}\n{}",
-                inert(&clip(&mask::secrets(text), HOST_TEXT.min(options.budget / 4)))
-            )),
+            Entry::Host(text) => {
+                Some(format!("\n\n{FROM_HOST}\n{}", inert(&clip(&hide(text), HOST_TEXT.min(options.budget / 4)))))
+            }
             _ => None,
         });
         let wanted: String = wanted.collect();
         let mut prompt = request.map_or(CARRY_ON, |request| &request.text).to_owned();
         for shown in request.iter().flat_map(|request| &request.shown) {
-            prompt = format!("{prompt}\n\n{}", inert(&mask::secrets(shown)));
+            prompt = format!("{prompt}\n\n{}", inert(&hide(shown)));
         }
 
         for text in request.iter().flat_map(|request| &request.context).filter(|_| options.context == Context::Full) {
-            prompt = format!("{prompt}\n\nClaude Code adds:\n{}", inert(&clip(&mask::secrets(text), HOST_TEXT)));
+            prompt = format!("{prompt}\n\nClaude Code adds:\n{}", inert(&clip(&hide(text), HOST_TEXT)));
         }
 
         let messages: Vec<_> = messages(earlier).collect();
@@ -192,8 +204,8 @@ impl Replay {
         let mut draft = Draft {
             pinned,
             left_out,
-            messages: messages[left_out..].iter().map(|entries| Lines::of(entries, options.context)).collect(),
-            progress: Lines::of(done, options.context),
+            messages: messages[left_out..].iter().map(|entries| Lines::of(entries, options.context, hide)).collect(),
+            progress: Lines::of(done, options.context, hide),
         };
         let room = options.budget.saturating_sub(len(&prompt) + len(&wanted));
         draft.shed(room);
@@ -214,14 +226,24 @@ pub fn messages(entries: &[Entry]) -> impl Iterator<Item = &[Entry]> {
 }
 
 /// One message as the replay would give it, after its role.
-pub(crate) fn rendered(entries: &[Entry], context: Context) -> String {
-    let lines = Lines::of(entries, context);
+pub(crate) fn rendered(entries: &[Entry], context: Context, hide: Hide) -> String {
+    let lines = Lines::of(entries, context, hide);
     format!("{}: {}", lines.role, lines.text())
 }
 
 /// `$imagegen` anywhere in a prompt loads that skill. In quoted history it must not.
 pub fn inert(text: &str) -> String {
     text.replace("$imagegen", "%imagegen")
+}
+
+/// `input` with its strings masked before JSON escapes them, so that a placeholder stands for the secret itself.
+fn hidden_strings(input: &Value, hide: Hide) -> Value {
+    match input {
+        Value::String(text) => hide(text).into(),
+        Value::Array(items) => items.iter().map(|item| hidden_strings(item, hide)).collect(),
+        Value::Object(fields) => fields.iter().map(|(name, field)| (name, hidden_strings(field, hide))).collect(),
+        other => other.clone(),
+    }
 }
 
 /// One message, with its tool outputs kept apart so that they can go first.
@@ -231,13 +253,13 @@ struct Lines {
 }
 
 impl Lines {
-    fn of(entries: &[Entry], context: Context) -> Self {
-        let cut = |text: &str, max| clip(&mask::secrets(text), max);
+    fn of(entries: &[Entry], context: Context, hide: Hide) -> Self {
+        let cut = |text: &str, max| clip(&hide(text), max);
         let mut lines = Vec::new();
         for entry in entries {
             match entry {
                 Entry::Prompt(prompt) => {
-                    lines.push((mask::secrets(&prompt.text), None));
+                    lines.push((hide(&prompt.text), None));
                     if !prompt.images.is_empty() {
                         lines.push((format!("[{} left out]", count(prompt.images.len(), "image")), None));
                     }
@@ -250,14 +272,14 @@ impl Lines {
                         (context == Context::Full).then(|| cut(text, HOST_TEXT)),
                     ));
                 }
-                Entry::Said { text, .. } => lines.push((mask::secrets(text), None)),
+                Entry::Said { text, .. } => lines.push((hide(text), None)),
                 Entry::Tool(call) => {
                     let name = if call.by == Speaker::Codex && call.name == CODEX_TOOL { "Codex" } else { &call.name };
                     let failed = if call.failed { ", failed" } else { "" };
                     lines.push(match context {
                         Context::Text => (format!("[tool {name}{failed}]"), None),
                         Context::Full => {
-                            let input = cut(&call.input.to_string(), TOOL_TEXT);
+                            let input = cut(&hidden_strings(&call.input, hide).to_string(), TOOL_TEXT);
                             (format!("[tool {name}{failed}] {input}"), Some(cut(&call.output, TOOL_TEXT)))
                         }
                     });

@@ -126,6 +126,20 @@ impl Transcript {
         }));
     }
 
+    /// A copy that lacks the outputs of the calls that are `withheld`. Nothing if there is no such call.
+    pub fn without_results(&self, withheld: impl Fn(&ToolCall) -> bool) -> Option<Self> {
+        let is_withheld = |entry: &Entry| matches!(entry, Entry::Tool(call) if withheld(call));
+        let mut copy = self.entries.iter().any(is_withheld).then(|| self.clone())?;
+        for entry in &mut copy.entries {
+            if let Entry::Tool(call) = entry
+                && withheld(call)
+            {
+                call.output = "[left out, since the user has not let you use this MCP server]".into();
+            }
+        }
+        Some(copy)
+    }
+
     /// The newest prompt.
     pub fn request(&self) -> Option<&Prompt> {
         self.entries.iter().rev().find_map(Entry::prompt)

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use handoff::mask::secrets;
+use handoff::mask::{Secrets, secrets};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
@@ -310,6 +310,28 @@ fn repeated_near_misses_take_linear_time() {
     }
 }
 
+#[test]
+fn a_placeholder_hides_all_that_a_mask_does_and_is_its_chats_own() {
+    let (one, other) = (Secrets::new("one"), Secrets::new("other"));
+    for (text, secret) in placed().into_iter().map(|(text, secret)| (text.replace('§', &secret), secret)) {
+        assert!(!one.hide(&text).contains(&secret) || secrets(&text).contains(&secret), "{text}");
+        assert_eq!(one.hide(&text), one.hide(&text));
+    }
+    assert_ne!(one.hide("password: hunter2"), other.hide("password: hunter2"));
+}
+
+#[test]
+fn a_key_that_was_read_with_line_numbers_is_written_back_without_them() {
+    let lines =
+        ["-----BEGIN RSA PRIVATE KEY-----".into(), random(64), random(30), "-----END RSA PRIVATE KEY-----".into()];
+    let listing: String = lines.iter().enumerate().map(|(at, line)| format!("{:>6}\t{line}\n", at + 1)).collect();
+    let known = Secrets::new("salt");
+    let hidden = known.hide(&listing);
+    assert!(!hidden.contains(&lines[1]) && !hidden.contains(&lines[2]));
+    let copied: Vec<_> = hidden.lines().map(|line| line.split_once('\t').expect("a line number").1).collect();
+    assert_eq!(known.reveal(&copied.join("\n")), lines.join("\n"));
+}
+
 /// Secrets, ordinary text and stray signs, cut anywhere and run together.
 fn jumble() -> impl Strategy<Value = String> {
     let placed = placed().into_iter().map(|(text, secret)| text.replace('§', &secret));
@@ -329,5 +351,11 @@ proptest! {
         let masked = secrets(&format!("start {text}"));
         prop_assert!(masked.starts_with("start "));
         prop_assert_eq!(secrets(&masked), masked);
+    }
+
+    #[test]
+    fn what_is_hidden_comes_back_byte_for_byte(text in jumble()) {
+        let (text, known) = (text.replace('\x1b', ""), Secrets::new("salt"));
+        prop_assert_eq!(known.reveal(&known.hide(&text)), text);
     }
 }

@@ -7,6 +7,7 @@ mod output;
 mod bridge;
 mod call;
 mod completions;
+mod confine;
 mod doctor;
 mod environment;
 mod executor;
@@ -81,6 +82,9 @@ enum Command {
     /// Send the request on stdin to `serve`, and print its events (run by the plugin)
     #[command(hide = true)]
     Call { socket: PathBuf },
+    /// Run one of Codex's commands in its sandbox (run by Claude Code's Bash tool)
+    #[command(hide = true)]
+    Confine { socket: PathBuf, id: String },
     /// Give Codex the chat's history and Claude's browser, over MCP (started by Codex)
     #[command(hide = true)]
     Bridge(bridge::Bridge),
@@ -113,6 +117,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Logs => log::print(&environment()?)?,
         Command::Serve => block_on(chat::serve(environment()?))?,
         Command::Call { socket } => block_on(call::relay(&socket))?,
+        Command::Confine { socket, id } => return confine::run(&socket, &id),
         Command::Mcp { workspaces } => {
             block_on(mcp::serve(workspaces::Workspaces::open(environment()?, &workspaces)?))?
         }

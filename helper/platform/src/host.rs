@@ -39,8 +39,14 @@ impl Host {
 
     /// What follows `flag` on its command line.
     pub fn value_of(&self, flag: &str) -> Option<&str> {
-        let at = self.arguments.iter().position(|word| word.split('=').next() == Some(flag))?;
-        let joined = self.arguments[at].split_once('=').map(|(_, value)| value);
-        joined.or_else(|| self.arguments.get(at + 1).map(String::as_str))
+        self.values_of(flag).next()
+    }
+
+    /// The same, for a flag that can be given several times.
+    pub fn values_of(&self, flag: &str) -> impl Iterator<Item = &str> {
+        let uses = self.arguments.iter().enumerate().filter(move |(_, word)| word.split('=').next() == Some(flag));
+        uses.filter_map(|(at, word)| {
+            word.split_once('=').map(|(_, value)| value).or_else(|| self.arguments.get(at + 1).map(String::as_str))
+        })
     }
 }

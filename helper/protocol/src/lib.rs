@@ -3,6 +3,8 @@
 #[cfg(feature = "chat")]
 pub mod bridge;
 #[cfg(feature = "chat")]
+pub mod confine;
+#[cfg(feature = "chat")]
 mod plugin;
 pub mod voice;
 

@@ -6,7 +6,7 @@ use handoff::{deny, limit, transcript};
 use serde::{Deserialize, Serialize};
 
 /// Raised whenever a mod and a helper from either side of a change could not work together.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// Derives the wire traits for each type, and lists the types for the generator.
 macro_rules! wire {
@@ -64,8 +64,14 @@ wire! {
         pub ask_rules: Vec<String>,
         /// The folders that were added to the chat.
         pub directories: Vec<PathBuf>,
-        /// The events for which the user has hooks.
-        pub hook_events: Vec<String>,
+        /// Whether Claude could search the web without asking.
+        pub searches_freely: bool,
+        /// The `hooks` table of each of Claude's settings files.
+        #[cfg_attr(test, ts(type = "unknown[]"))]
+        pub hooks: Vec<serde_json::Value>,
+        /// The installed plugins that are switched on.
+        pub plugins: Vec<String>,
+        pub host_sandbox: SandboxState,
         /// The `sandbox` table of Claude's settings.
         #[cfg_attr(test, ts(type = "unknown"))]
         pub sandbox: serde_json::Value,
@@ -111,45 +117,112 @@ wire! {
         pub model: String,
     }
 
-    /// How the host has dealt with a [`HostCall`].
-    #[derive(Clone, Default)]
-    Deserialize: pub struct Verdict {
-        pub id: String,
-        /// "allow", "ask" or "deny". Empty if the call never came that far.
-        pub decision: String,
-        /// The rule or the hook that decided.
-        pub by: Option<String>,
-        pub was_sandboxed: bool,
-        pub timed_out: bool,
-        /// The host has moved its command to the background.
-        pub went_on: bool,
+    /// Claude Code's own sandbox.
+    #[derive(Clone, Copy, PartialEq)]
+    Deserialize: pub enum SandboxState {
+        Off,
+        /// The settings ask for it, and this host cannot say whether it works.
+        Unconfirmed,
+        Confirmed,
     }
 
-    /// A call that the host is to make for Codex, and the terms on which.
+    /// A call that the host is to make for Codex.
     #[derive(Clone)]
     Serialize: pub struct HostCall {
         pub id: String,
         pub name: String,
         #[cfg_attr(test, ts(type = "Record<string, unknown>"))]
         pub input: serde_json::Value,
-        /// Where its command runs if nothing but the permission mode would ask about it. The first that fits is used.
-        pub sandboxes: Vec<Launcher>,
-        /// Codex asks to leave the sandbox. The user, and no classifier, is to be asked this.
-        pub question: Option<String>,
         /// How long a question about it may wait.
         pub timeout_ms: u32,
         /// What Codex reads after that time.
         pub unanswered: String,
     }
 
+    #[derive(Clone, Copy, PartialEq)]
+    Deserialize: pub enum Decision {
+        Allow,
+        Ask,
+        Deny,
+    }
+
+    /// What the host thinks of a call, before the mode settles an `ask`.
     #[derive(Clone)]
-    Serialize: pub struct Launcher {
-        /// A command line that takes the command as one more word.
-        pub prefix: String,
-        /// The permission modes in which it may be used.
-        pub modes: Vec<String>,
-        /// The one command that it is for, if not any. A hook may have rewritten Codex's.
-        pub only: Option<String>,
+    Deserialize: pub struct HostVerdict {
+        pub decision: Decision,
+        /// The rule or the hook that decided.
+        pub by: Option<String>,
+        pub reason: String,
+    }
+
+    /// What became of the PreToolUse hooks that a model has to judge.
+    #[derive(Clone, Copy, PartialEq)]
+    Deserialize: pub enum Gates {
+        /// Each has had its verdict, or there is none.
+        Judged,
+        Unjudged,
+        /// This host does not show their requests.
+        Unseen,
+    }
+
+    Deserialize: pub struct Appeal {
+        pub id: String,
+        pub agent: Option<String>,
+        pub tool: String,
+        /// As the user's hooks have left it.
+        #[cfg_attr(test, ts(type = "Record<string, unknown>"))]
+        pub input: serde_json::Value,
+        pub shell_folder: PathBuf,
+        pub verdict: HostVerdict,
+        /// In answer to [`Event::NeedVerdicts`].
+        pub part_verdicts: Option<Vec<HostVerdict>>,
+        pub gates: Gates,
+    }
+
+    #[serde(tag = "type", rename_all_fields = "camelCase")]
+    Serialize: pub enum Ruling {
+        /// The host does as it would for Claude.
+        Host,
+        /// The user, and no classifier, is asked this.
+        Ask { question: String },
+        /// The call runs with no question. `wrapped` is the input that runs it in Codex's sandbox.
+        Run {
+            #[cfg_attr(test, ts(type = "Record<string, unknown> | null"))]
+            wrapped: Option<serde_json::Value>,
+            proviso: Proviso,
+        },
+    }
+
+    #[derive(Clone, Copy)]
+    Serialize: pub enum Proviso {
+        None,
+        /// Only if the host holds that the call changes nothing.
+        OnlyReads,
+        /// Only if no PermissionRequest hook answers.
+        AfterPermissionHooks,
+    }
+
+    /// Words about a call, which come back in its [`Verdict`].
+    #[derive(Clone, Deserialize)]
+    Serialize: pub struct Advice {
+        /// For the user, if the call is declined.
+        pub remedy: String,
+        /// For Codex, if its command fails in the sandbox.
+        pub hint: Option<String>,
+    }
+
+    /// How the host has dealt with a [`HostCall`].
+    #[derive(Clone, Default)]
+    Deserialize: pub struct Verdict {
+        pub id: String,
+        /// Nothing if the call never came that far.
+        pub decision: Option<Decision>,
+        /// The rule or the hook that decided.
+        pub by: Option<String>,
+        pub advice: Option<Advice>,
+        pub timed_out: bool,
+        /// The host has moved its command to the background.
+        pub went_on: bool,
     }
 
     #[derive(Clone, Copy, PartialEq)]
@@ -190,6 +263,8 @@ wire! {
             #[cfg_attr(test, ts(type = "unknown"))]
             response: limit::Response,
         },
+        /// The host has not simply allowed or denied one of Codex's calls.
+        Appeal { appeal: Appeal },
         /// The chat has fewer prompts than it had.
         Rewound,
         /// The plugin's tool is called: for one of Codex's rows, or by Claude with a brief.
@@ -265,6 +340,9 @@ wire! {
         },
         /// End this step with calls of the host's own tools.
         Calls { calls: Vec<HostCall> },
+        /// Send the appeal again, with the host's verdict on each of these.
+        NeedVerdicts { commands: Vec<String> },
+        Ruling { ruling: Ruling, advice: Advice },
         /// The hand-back note, to go with this prompt or tool result.
         Note { text: String },
         /// The output of a command or tool, or Codex's summary.
@@ -390,6 +468,37 @@ wire! {
         pub cells: Option<String>,
         pub columns: u32,
         pub rows: u32,
+    }
+}
+
+impl SandboxState {
+    pub fn is_on(self) -> bool {
+        self != Self::Off
+    }
+}
+
+/// The permission modes that differ for Codex's commands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PermissionMode {
+    Default,
+    AcceptEdits,
+    Auto,
+    Plan,
+    Bypass,
+    /// `dontAsk`, or one that is new.
+    Other,
+}
+
+impl Scene {
+    pub fn mode(&self) -> PermissionMode {
+        match self.permission_mode.as_str() {
+            "default" | "manual" => PermissionMode::Default,
+            "acceptEdits" => PermissionMode::AcceptEdits,
+            "auto" => PermissionMode::Auto,
+            "plan" => PermissionMode::Plan,
+            "bypassPermissions" => PermissionMode::Bypass,
+            _ => PermissionMode::Other,
+        }
     }
 }
 

@@ -3,12 +3,23 @@
 //! The sandbox is given real paths only. It cannot start on a path that crosses a link, its own globs mind letter case,
 //! and one unreadable folder makes them fail. So the rules are matched here, against the files as they are now.
 
+mod caches;
+mod logins;
+mod permissions;
 mod plan;
+mod repositories;
 mod rules;
+mod sensitive;
+mod sockets;
 mod survey;
+mod toolchains;
 
+pub use logins::{key_stores, registry_logins};
+pub use permissions::{Access, Permissions, Sandbox};
 pub use plan::{OwnPlaces, Plan};
 pub use rules::{HOST_FILES, Rules, resolved};
+pub use sensitive::{Inventory, hold_back, is_sensitive};
+pub use toolchains::Toolchains;
 
 /// Why Codex must not run. A rule that cannot be enforced fails closed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use codex::{Access, Permissions, Sandbox};
 use handoff::text::line;
 
-use crate::Error;
-use crate::rules::{CODEX_FOLDERS, HOST_FILES, Rules, resolved};
-use crate::survey::Survey;
+use crate::permissions::{Access, Permissions, Sandbox};
+use crate::rules::{CODEX_FOLDERS, Rules, resolved};
+use crate::sensitive::Inventory;
+use crate::survey::{Survey, with_link_targets};
+use crate::{Error, repositories, sockets};
 
 /// Each path is a mount, and slows the start of every command. Past this many, whole folders are closed instead.
 const MAX_PATHS: usize = 200;
 
-/// Nightshift's and the hosts' own places.
+/// What Yarn writes at every install, inside a folder that is otherwise protected.
+const YARN_STATE: &[&str] = &["cache", "unplugged", "install-state.gz"];
+
+/// The places beside the project that bear on its sandbox.
 #[derive(Clone, Debug, Default)]
 pub struct OwnPlaces {
     /// Codex's `TMPDIR`.
@@ -22,8 +26,19 @@ pub struct OwnPlaces {
     pub private: Vec<PathBuf>,
     /// The user's settings, which Codex may not write even if they are kept in the project.
     pub settings: Vec<PathBuf>,
-    /// The writable folders beside the project. The hosts' files at their tops are protected like the project's.
+    /// The writable folders beside the project. Their sensitive files are protected like the project's.
     pub extra_folders: Vec<PathBuf>,
+    pub home: PathBuf,
+    /// The user's logins and other projects, which Codex may not read.
+    pub closed: Vec<PathBuf>,
+    /// The sockets that the user's variables name, such as tmux's.
+    pub sockets: Vec<PathBuf>,
+    /// What the user has opened among those two.
+    pub opened: Vec<PathBuf>,
+    /// Files that the rules close, and that Git must read all the same.
+    pub readable_for_git: Vec<PathBuf>,
+    /// Where the shell stands.
+    pub shell_folder: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -31,6 +46,8 @@ pub struct Plan {
     pub permissions: Permissions,
     /// What the user must know before Codex works, once in a chat.
     pub notices: Vec<String>,
+    /// The sensitive files and the repositories, as the plan has found them.
+    pub inventory: Inventory,
 }
 
 impl Plan {
@@ -38,6 +55,9 @@ impl Plan {
     pub fn new(sandbox: Sandbox, rules: &Rules, own: &OwnPlaces) -> Result<Self, Error> {
         rules.check()?;
         let (project, mut survey, mut notices) = (&rules.project, Survey::take(rules), Vec::new());
+        for file in &own.readable_for_git {
+            survey.closed.entry(file.clone()).and_modify(|access| *access = Access::Read);
+        }
         let widened = fit(&mut survey.closed, project)?;
         if !widened.is_empty() {
             let names: Vec<_> = widened.iter().map(|folder| short(folder, project).display().to_string()).collect();
@@ -54,11 +74,22 @@ impl Plan {
 
         let mut permissions = Permissions::new(sandbox);
         own.scratch.iter().for_each(|folder| permissions.use_scratch(resolved(folder)));
-        let is_writable =
-            |path: &&PathBuf| own.extra_folders.iter().chain([project]).any(|top| resolved(path).starts_with(top));
-        own.settings.iter().filter(is_writable).for_each(|path| survey.protect(path));
-        let beside = own.extra_folders.iter().flat_map(|folder| HOST_FILES.iter().map(|name| folder.join(name)));
-        beside.filter(|path| path.exists()).for_each(|path| survey.protect(&path));
+        let is_read_only = permissions.sandbox == Sandbox::ReadOnly;
+        let tops = [project].into_iter().chain(&own.extra_folders).filter(|_| !is_read_only).cloned().collect();
+        let inventory = Inventory::take(tops, Some(own.shell_folder.as_deref().unwrap_or(project)));
+        let mut protected = if is_read_only { Vec::new() } else { protected(&inventory, project, own) };
+        if protected.len() > MAX_PATHS {
+            protected.truncate(MAX_PATHS);
+            notices.push(format!(
+                "This project has more sensitive files and repositories than Codex's sandbox can guard. The {MAX_PATHS} nearest to its top are read-only there."
+            ));
+        }
+        let yarn = protected.iter().filter(|path| path.ends_with(".yarn"));
+        for path in yarn.flat_map(|yarn| YARN_STATE.iter().map(|name| yarn.join(name))) {
+            if path.exists() && !path.is_symlink() && !rules.is_denied(&path) {
+                permissions.limit(short(&path, project).to_owned(), Access::Write);
+            }
+        }
         let mut limits = survey.closed.clone();
         let is_guarded = !matches!(permissions.sandbox, Sandbox::ReadOnly | Sandbox::Lifted);
         for name in CODEX_FOLDERS.iter().filter(|name| is_guarded && project.join(name).is_symlink()) {
@@ -71,9 +102,13 @@ impl Plan {
             notices
                 .push(format!("{name} is a link, which Codex's sandbox cannot make read-only. So it is closed there."));
         }
-        let private = own.private.iter().filter_map(|path| Some((path.canonicalize().ok()?, Access::Deny)));
-        let protected = survey.protected.into_iter().filter(|path| !project.starts_with(path));
-        for (path, access) in private.chain(protected.map(|path| (path, Access::Read))) {
+        let mut closed = closed_places(&permissions.sandbox, project, own);
+        // A worktree needs its repository, which may lie in a project that is otherwise closed.
+        let git_folders = repositories::git_folders(&project.join(".git"));
+        closed.retain(|place| !git_folders.iter().any(|folder| folder.starts_with(place)));
+        let private = own.private.iter().filter_map(|path| path.canonicalize().ok());
+        let closed = private.chain(closed).map(|path| (path, Access::Deny));
+        for (path, access) in closed.chain(protected.into_iter().map(|path| (path, Access::Read))) {
             limits.entry(path).and_modify(|known| *known = access.max(*known)).or_insert(access);
         }
         for (path, access) in &limits {
@@ -86,7 +121,19 @@ impl Plan {
                 if is_users { permissions.enforce(name, access) } else { permissions.limit(name, access) }
             }
         }
-        Ok(Self { permissions, notices })
+        Ok(Self { permissions, notices, inventory })
+    }
+
+    /// Makes the repositories' Git folders writable, apart from their settings and hooks.
+    pub fn open_git(&mut self, project: &Path) {
+        let project = resolved(project);
+        for folder in self.inventory.git_folders() {
+            let inner = ["gitdir", "info", "modules", "objects/info", "worktrees"].iter().chain(repositories::SETTINGS);
+            for path in inner.filter_map(|name| folder.join(name).canonicalize().ok()) {
+                self.permissions.limit(short(&path, &project).to_owned(), Access::Read);
+            }
+            self.permissions.limit(short(&folder, &project).to_owned(), Access::Write);
+        }
     }
 }
 
@@ -96,6 +143,54 @@ impl Rules {
         let rules = line(&self.not_carried.join(", "), 1_500);
         (!rules.is_empty()).then(|| format!("Codex's sandbox cannot enforce these deny rules of Claude's: {rules}."))
     }
+}
+
+/// The real paths that stay read-only although their folder can be written. The most important come first.
+fn protected(inventory: &Inventory, project: &Path, own: &OwnPlaces) -> Vec<PathBuf> {
+    let names_files = |entry: &&PathBuf| {
+        project.ancestors().any(|around| Some(around) == entry.parent())
+            || repositories::git_folders(entry).iter().any(|folder| repositories::may_name_files(folder))
+    };
+    let work_trees = inventory.repositories.iter().filter(names_files).filter_map(|entry| entry.parent());
+    let named = work_trees.flat_map(|work_tree| repositories::named_files(work_tree, &own.home));
+    let pointers = inventory.repositories.iter().filter(|entry| entry.is_file()).cloned();
+    let is_writable = |path: &PathBuf| {
+        own.extra_folders.iter().map(PathBuf::as_path).chain([project]).any(|top| resolved(path).starts_with(top))
+    };
+    let settings = own.settings.iter().cloned().chain(named).filter(is_writable);
+    let all = settings.chain(inventory.git_settings()).chain(pointers).chain(inventory.files.iter().cloned());
+    // The sandbox guards the project's own Git folder whole.
+    let is_open = |path: &PathBuf| !path.starts_with(project.join(".git")) && !project.starts_with(path);
+    all.flat_map(|path| with_link_targets(&path)).filter(is_open).collect()
+}
+
+/// The real paths of the logins, the other projects and the sockets that are closed.
+fn closed_places(sandbox: &Sandbox, project: &Path, own: &OwnPlaces) -> Vec<PathBuf> {
+    let opened: Vec<_> = own.opened.iter().map(|path| resolved(path)).collect();
+    let mut closed = Vec::new();
+    let mut places = own.closed.clone();
+    while let Some(place) = places.pop().filter(|_| closed.len() < MAX_PATHS) {
+        let real = resolved(&place);
+        if opened.iter().any(|open| real.starts_with(open)) {
+            continue;
+        }
+        // Nothing can be opened inside a closed folder, so its other entries are closed one by one.
+        if opened.iter().any(|open| open.starts_with(&real)) {
+            let entries = real.read_dir().into_iter().flatten().flatten().map(|entry| resolved(&entry.path()));
+            places.extend(entries.filter(|entry| !real.starts_with(entry)));
+        } else if place.ends_with(".ssh") {
+            closed.extend(with_link_targets(&place));
+        } else {
+            closed.extend(real.exists().then_some(real));
+        }
+    }
+    if matches!(sandbox, Sandbox::Project { network: true, .. }) {
+        let own_folders = || opened.iter().chain(&own.scratch).map(PathBuf::as_path).chain([project]);
+        let is_foreign = |socket: &PathBuf| !own_folders().any(|folder| socket.starts_with(folder));
+        closed.extend(sockets::of_daemons(&own.home, &own.sockets).into_iter().filter(is_foreign));
+    }
+    closed.retain(|path| !project.starts_with(path));
+    closed
 }
 
 /// A path in the project is given from its top, so that it also holds in a job's copy.

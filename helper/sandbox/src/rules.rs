@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use codex::Access;
 use globset::{Glob, GlobBuilder, GlobSet};
 use handoff::deny::{Anchors, Closed, Denials, Rule};
 use handoff::text::line;
 
 use crate::Error;
+use crate::permissions::Access;
 
 /// A hook or server planted in one of these, in any folder of the project, would run outside any sandbox.
 pub const HOST_FILES: &[&str] = &[".claude", ".mcp.json", ".nightshift.toml"];

@@ -1,8 +1,7 @@
 //! Plans for projects that no sandbox could list file by file.
 
-use codex::Sandbox;
 use handoff::deny::{Anchors, Rule};
-use sandbox::{Error, OwnPlaces, Plan, Rules};
+use sandbox::{Error, OwnPlaces, Plan, Rules, Sandbox};
 
 fn plan(files: impl Iterator<Item = String>) -> Result<Plan, Error> {
     let project = tempfile::tempdir().expect("a folder");

@@ -20,6 +20,8 @@ const WORLDS: &[Package] = &[
     ("zsh", &["zsh", "--version"]),
     ("chromium", &["chromium", "--version"]),
 ];
+/// Claude Code's own sandbox needs these on Linux.
+const HOST_SANDBOX: &[Package] = &[("bubblewrap", &["bwrap", "--version"]), ("socat", &["socat", "-V"])];
 /// For the slow tests, on Linux: OpenClaw over SSH, a keychain, and everyday tools in the sandbox.
 const SLOW: &[Package] = &[
     ("dbus", &["dbus-daemon", "--version"]),
@@ -62,7 +64,7 @@ pub fn prepare_worlds() -> Result<()> {
 /// Installs what only the ignored tests run.
 pub fn prepare_slow_tests() -> Result<()> {
     if cfg!(target_os = "linux") {
-        install_packages(SLOW)?;
+        install_packages(&[SLOW, HOST_SANDBOX].concat())?;
     }
     testkit::Hosts::oldest();
     testkit::hosts::openclaw();

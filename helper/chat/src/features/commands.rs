@@ -40,8 +40,8 @@ pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &
         Command::Change(Change::Diff { which }) => undo::diff(exchange, which.as_deref()).await?,
         Command::Change(Change::Undo { words, dry_run }) => return undo::undo(exchange, owner, &words, dry_run).await,
         Command::Change(Change::Redo) => return undo::redo(exchange).await,
-        Command::Permit(Permit::Allow(grant)) => grants::set(exchange, grant, true)?,
-        Command::Permit(Permit::Deny(grant)) => grants::set(exchange, grant, false)?,
+        Command::Permit(Permit::Allow(grant)) => grants::set(exchange, grant, true).await?,
+        Command::Permit(Permit::Deny(grant)) => grants::set(exchange, grant, false).await?,
         Command::Job(Job::Review(review)) => {
             return reviews::review(exchange, &review, typed.text(&review.focus)).await;
         }

@@ -41,6 +41,7 @@ pub async fn compact(
     if agent.is_none() {
         exchange.record.compacted(Speaker::Codex);
     }
-    exchange.reply.result(summary_message(&summary)).await;
+    // Claude reads it too, and nothing would turn a placeholder of Claude's back.
+    exchange.reply.result(summary_message(&exchange.secrets().reveal(&summary))).await;
     Ok(())
 }

@@ -112,7 +112,7 @@ pub struct Grant {
     #[arg(ignore_case = true)]
     pub what: Option<Grantable>,
     #[arg(hide = true)]
-    pub server: Option<String>,
+    pub names: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

@@ -1,6 +1,7 @@
 //! `/nightshift allow` and `/nightshift deny`.
 
 use anyhow::{Context, bail, ensure};
+use config::network::Destination;
 use config::settings::{self, choices};
 use handoff::replay;
 use handoff::text::line;
@@ -8,12 +9,18 @@ use protocol::Choice;
 
 use super::grammar::{Grant, Grantable};
 use super::settings::with_saving;
+use crate::policy::grants::{Grants, why_no_network};
 use crate::record::Stored;
 use crate::request::Situation;
 use crate::tools::catalog::{server_of, spelled};
 
-pub fn set(situation: &Situation, Grant { what, server }: Grant, allows: bool) -> anyhow::Result<String> {
-    if let Some(word) = server.as_ref().filter(|_| what != Some(Grantable::Mcp)) {
+pub async fn set(situation: &Situation, Grant { what, names }: Grant, allows: bool) -> anyhow::Result<String> {
+    let takes = match what {
+        Some(Grantable::Network) => usize::MAX,
+        Some(Grantable::Mcp) => 1,
+        _ => 0,
+    };
+    if let Some(word) = names.get(takes) {
         bail!("Nothing was done, because of `{}`. Name one thing at a time.", line(word, 40));
     }
     let (change, may, may_not): (fn(&mut Stored, bool), _, _) = match what {
@@ -28,7 +35,8 @@ pub fn set(situation: &Situation, Grant { what, server }: Grant, allows: bool) -
             ensure!(situation.services.questions.answer(None, choice), "No question is waiting.");
             return Ok(if allows { "Allowed." } else { "Denied." }.into());
         }
-        Some(Grantable::Mcp) => return mcp(situation, server, allows),
+        Some(Grantable::Mcp) => return mcp(situation, names.into_iter().next(), allows),
+        Some(Grantable::Network) => return network(situation, &names, allows).await,
         Some(Grantable::Edits) => (
             |stored, allows| stored.edits_allowed = allows,
             "Codex may edit the project's files with its own tools in this chat, except in plan mode.",
@@ -39,19 +47,51 @@ pub fn set(situation: &Situation, Grant { what, server }: Grant, allows: bool) -
             "Codex may take over this chat.",
             "Where your organization has data rules, you are asked before Codex takes over.",
         ),
-        Some(Grantable::Network) => (
-            |stored, allows| stored.network_allowed = Some(allows),
-            "Codex's sandboxed commands may reach the network and the package caches in this chat.",
-            "Codex's sandboxed commands get no network in this chat, unless its own settings give it.",
-        ),
         Some(Grantable::Commits) => (
             |stored, allows| stored.commits_allowed = Some(allows),
-            "Codex may stage and commit in this chat.",
+            "Codex may stage, commit and start a branch in this chat.",
             "Codex may commit in this chat only as Claude's rules allow.",
         ),
     };
     situation.record.update(|stored| change(stored, allows));
     Ok(if allows { may } else { may_not }.into())
+}
+
+/// With `names`, only those places. Taking back the whole network takes them back too.
+async fn network(situation: &Situation, names: &[String], allows: bool) -> anyhow::Result<String> {
+    let (services, known) = (&situation.services, situation.known()?);
+    let named = names.iter().map(|name| name.parse()).collect::<anyhow::Result<Vec<Destination>>>();
+    let named = named.map_err(|error| anyhow::anyhow!("Nothing was done: {error}."))?;
+    let settings = services.settings.get()?;
+    let mut grants = Grants::of(&situation.record, &settings);
+    ensure!(
+        allows || named.is_empty() || !grants.network,
+        "Nothing was done, since the whole network is allowed. Run /nightshift deny network, then allow what you want."
+    );
+    grants.destinations.retain(|known| !named.contains(known) && (allows || !named.is_empty()));
+    grants.network = if named.is_empty() { allows } else { grants.network };
+    grants.destinations.extend(named.into_iter().filter(|_| allows));
+    situation.record.update(|stored| {
+        stored.network_allowed = Some(grants.network);
+        stored.destinations_allowed = Some(grants.destinations.clone());
+    });
+
+    let outcome = match crate::wording::list(grants.destinations.iter().map(Destination::described)) {
+        _ if grants.network => {
+            "may reach the network and the package caches in this chat. A push is still asked about".into()
+        }
+        Some(places) => format!("may reach {places} in this chat, through its proxy"),
+        None => {
+            return Ok("Codex's sandboxed commands get no network in this chat, unless its own settings give it.".into());
+        }
+    };
+    // Where Codex is off or cannot be asked, the first command says it.
+    let config =
+        async { anyhow::Ok(services.engines.codex_settings(&situation.settings()?, &situation.scene.project).await?) };
+    Ok(match config.await.ok().and_then(|config| why_no_network(known, &config)) {
+        Some(why) => format!("That has no effect for now. {why}"),
+        None => format!("Codex's sandboxed commands {outcome}."),
+    })
 }
 
 fn mcp(situation: &Situation, typed: Option<String>, allows: bool) -> anyhow::Result<String> {

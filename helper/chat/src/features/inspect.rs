@@ -59,9 +59,8 @@ pub async fn status(exchange: &Exchange, status: &Status) -> String {
     );
 
     lines.extend(list(settings.fallbacks.iter().map(ToString::to_string)).map(|names| format!("Fallbacks: {names}")));
-    let grants = Grants::of(&exchange.record, &settings).label().replace('+', "");
-    let grants =
-        grants.split_whitespace().map(str::to_owned).chain(settings.mcp.iter().map(|server| format!("mcp {server}")));
+    let grants = Grants::of(&exchange.record, &settings).names();
+    let grants = grants.into_iter().chain(settings.mcp.iter().map(|server| format!("mcp {server}")));
     lines.extend(list(grants).map(|names| format!("Allowed: {names}")));
     lines.extend(status.wake.map(|wake| format!("Unfinished work: {} takes it up at {}", wake.with, when(wake.reset))));
     lines.extend(account.problem);

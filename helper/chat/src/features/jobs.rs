@@ -89,14 +89,18 @@ async fn task_work(run: &mut Prepared, task: &str) -> anyhow::Result<(Work, &'st
             (Sandbox::ReadOnly, "It can only read, since a worktree needs a Git commit.")
         }
         sandbox => {
-            let network = matches!(sandbox, Sandbox::Lifted | Sandbox::Project { network: true, .. })
-                || Grants::of(&run.situation.record, &run.settings).network;
+            let network = matches!(sandbox, Sandbox::Lifted | Sandbox::Project { network: true, .. });
             (Sandbox::Project { also: Vec::new(), network }, "It works in a Git worktree of its own.")
         }
     };
     let scope = checkpoint::Scope { folders: Vec::new(), ..run.permit.watched.scope.clone() };
     let worktree = (sandbox != Sandbox::ReadOnly).then_some(scope);
-    run.permit.setup.permissions.sandbox = sandbox;
+    let (situation, grants) = (run.situation.clone(), Grants::of(&run.situation.record, &run.settings));
+    run.permit.confine(&situation, sandbox, &grants).await?;
+    // The chat's extra folders are not the job's to write.
+    if let Sandbox::Project { also, .. } = &mut run.permit.setup.permissions.sandbox {
+        also.clear();
+    }
     let prompt = format!("{INTRODUCTION} {}\n\n{task}", if worktree.is_some() { IN_A_COPY } else { "" });
     Ok((Work { worktree, ..work(run, prompt).await? }, how))
 }

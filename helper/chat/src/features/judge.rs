@@ -2,15 +2,18 @@
 //!
 //! Only a request that says it is for a hook is answered. A safety classifier never is.
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use handoff::Transcript;
 use handoff::limit::{Refusal, Response};
+use handoff::transcript::ToolCall;
+use handoff::{Speaker, replay};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::text;
 use crate::owner::Owner;
 use crate::request::Exchange;
+use crate::tools::catalog;
 
 const OPENINGS: &[&str] =
     &["You are evaluating a hook in Claude Code.", "You are evaluating a stop-condition hook in Claude Code."];
@@ -25,13 +28,16 @@ pub async fn judge(exchange: &Exchange, owner: &Owner, body: &Value, response: R
         return Ok(());
     }
     let mut transcript = Transcript::read(Vec::deserialize(&body["messages"])?);
-    let question = transcript.cue().unwrap_or_default().to_owned();
-    transcript.push_prompt(&handoff::mask::secrets(&format!("{orders}\n\n{question}")));
+    let settings = exchange.settings()?;
+    let is_withheld = catalog::withheld_results(exchange.known()?, &settings);
+    let hides_output = |call: &ToolCall| settings.replay.context == replay::Context::Text || is_withheld(call);
+    let question = without_outputs(transcript.cue().unwrap_or_default(), hides_output);
+    // The question stands in the chat too, where it must not show what it has just lost.
+    transcript.entries.truncate(transcript.entries.iter().rposition(|entry| entry.speaker().is_none()).unwrap_or(0));
+    transcript.push_prompt(&exchange.hide(&format!("{orders}\n\n{question}")));
     let verdict = async {
         let answer = text::write(exchange, owner, transcript, Some(schema)).await?;
-        let verdict: Value = serde_json::from_str(answer.trim()).context("Its answer was no JSON.")?;
-        ensure!(verdict["ok"].is_boolean(), "Its answer was no verdict.");
-        Ok(verdict)
+        read_verdict(&answer).context("Its answer was no verdict.")
     };
     match verdict.await {
         Ok(verdict) => {
@@ -44,6 +50,50 @@ pub async fn judge(exchange: &Exchange, owner: &Owner, body: &Value, response: R
             .tell(format!("Codex could not judge your goal or prompt hook in Claude's place. {error}")),
     }
     Ok(())
+}
+
+/// The JSON objects in `text`, each with the range that it takes.
+fn objects(text: &str) -> Vec<(std::ops::Range<usize>, Value)> {
+    let (mut found, mut from) = (Vec::new(), 0);
+    while let Some(start) = text[from..].find('{').map(|at| from + at) {
+        let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
+        let object = values.next().and_then(Result::ok);
+        from = start + if object.is_some() { values.byte_offset() } else { 1 };
+        found.extend(object.map(|object| (start..from, object)));
+    }
+    found
+}
+
+/// Models put a fence or a sentence around their verdict. Of several, a refusal counts.
+fn read_verdict(answer: &str) -> Option<Value> {
+    objects(answer)
+        .into_iter()
+        .map(|(_, object)| object)
+        .filter(|it| it["ok"].is_boolean())
+        .min_by_key(|it| it["ok"] == true)
+}
+
+/// A hook's `question` holds its event as JSON. This takes out the output of each call that `hides` tells.
+fn without_outputs(question: &str, hides: impl Fn(&ToolCall) -> bool) -> String {
+    let strip = |call: &mut Value| {
+        let Some(name) = call["tool_name"].as_str().map(str::to_owned) else { return };
+        let input = call["tool_input"].clone();
+        if hides(&ToolCall { by: Speaker::Claude, name, input, output: String::new(), failed: false }) {
+            let outputs = call
+                .as_object_mut()
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| ["tool_response", "error"].contains(&key.as_str()));
+            outputs.for_each(|(_, output)| *output = "[left out]".into());
+        }
+    };
+    let mut question = question.to_owned();
+    for (range, mut event) in objects(&question).into_iter().rev().filter(|(_, it)| it["hook_event_name"].is_string()) {
+        strip(&mut event);
+        event.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten().for_each(strip);
+        question.replace_range(range, &event.to_string());
+    }
+    question
 }
 
 /// The judge's orders, and the schema of its verdict in the strict form that OpenAI takes.
@@ -86,6 +136,15 @@ fn as_response(text: &str, model: &str, is_stream: bool) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_verdict_is_found_however_it_is_wrapped() {
+        for answer in ["{\"ok\": false}", "```json\n{\"ok\": false}\n```", "Not {\"ok\": true} but {\"ok\": false}. {"]
+        {
+            assert_eq!(read_verdict(answer), Some(json!({"ok": false})), "{answer}");
+        }
+        assert_eq!(read_verdict("It is fine. {\"ok\": \"yes\"}"), None);
+    }
 
     #[test]
     fn only_a_request_for_a_hook_is_judged() {

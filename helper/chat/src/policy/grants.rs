@@ -1,15 +1,18 @@
-//! What the user has allowed in advance, and what they could allow to let a declined action through.
+//! What the user has allowed in advance.
 
+use codex::{Sandbox, UserConfig};
 use config::Settings;
-use handoff::text::line;
-use serde_json::Value;
+use config::network::{self, Destination};
 
-use super::commits;
 use crate::record::Record;
+use crate::request::Known;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grants {
+    /// All of it.
     pub network: bool,
+    /// What the proxy leads to, short of that.
+    pub destinations: Vec<Destination>,
     pub commits: bool,
 }
 
@@ -17,63 +20,74 @@ impl Grants {
     pub fn of(record: &Record, settings: &Settings) -> Self {
         record.read(|stored| Self {
             network: stored.network_allowed.unwrap_or(settings.network),
+            destinations: stored.destinations_allowed.clone().unwrap_or_else(|| settings.destinations.clone()),
             commits: stored.commits_allowed.unwrap_or(settings.commits),
         })
     }
 
-    /// Such as "+network +commits".
-    pub fn label(self) -> String {
-        let names = [(self.network, "+network"), (self.commits, "+commits")];
-        names.iter().filter(|(is_granted, _)| *is_granted).map(|(_, name)| *name).collect::<Vec<_>>().join(" ")
+    /// Each as it is typed after `/nightshift allow`.
+    pub fn names(&self) -> Vec<String> {
+        let narrow = self.destinations.iter().filter(|_| !self.network).map(|it| format!("network {it}"));
+        let network = self.network.then(|| "network".to_owned()).into_iter().chain(narrow);
+        network.chain(self.commits.then(|| "commits".to_owned())).collect()
     }
 
-    /// What would let a call of `tool` through without a question.
-    pub fn remedy(self, tool: &str, input: &Value) -> String {
-        let Some(command) = input["command"].as_str().filter(|_| tool == "Bash") else {
-            return match (tool, input["file_path"].as_str()) {
-                ("AskUserQuestion" | "ExitPlanMode", _) => "Only you can answer that.".into(),
-                // That mode sets an allow rule for this tool aside.
-                ("Agent", _) => "Outside `auto` mode, as in `acceptEdits`, a subagent starts with no question.".into(),
-                ("Read", Some(path)) => format!("The allow rule Read(/{}) would let it through.", line(path, 100)),
-                (_, Some(path)) => format!("The allow rule Edit(/{}) would let it through.", line(path, 100)),
-                _ => format!("The allow rule {} would let it through.", line(tool, 100)),
-            };
+    /// For the strip, such as "+network +commits".
+    pub fn label(&self) -> String {
+        let network = match self.destinations.as_slice() {
+            _ if self.network => Some("+network".to_owned()),
+            [] => None,
+            [only] => Some(format!("+{}", handoff::text::line(&only.to_string(), 16))),
+            several => Some(format!("+{} hosts", several.len())),
         };
-        let rules = rules_for(command);
-        let rule = format!("allow {} {}", if rules.len() > 1 { "rules" } else { "rule" }, line(&rules.join(", "), 100));
-        match self {
-            Self { commits: false, .. } if commits::only_commits(command) => {
-                format!("/nightshift allow commits or the {rule} would let it through.")
+        network.into_iter().chain(self.commits.then(|| "+commits".to_owned())).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn hosts(&self) -> Vec<String> {
+        network::hosts(&self.destinations)
+    }
+
+    /// Whether packages can be fetched, so that their caches and the registries' logins are needed.
+    pub fn reaches_out(&self) -> bool {
+        self.network || !self.destinations.is_empty()
+    }
+
+    /// What the model is told of them.
+    pub fn for_model(&self) -> String {
+        let network = match crate::wording::list(self.destinations.iter().map(Destination::described)) {
+            _ if self.network => "It has the network, but may not push or publish.".to_owned(),
+            Some(places) => format!("Through its HTTP proxy it reaches {places}, and nothing else."),
+            None => "It has no network, only a loopback that ends with it: start a server and test it in one call."
+                .to_owned(),
+        };
+        let commits = match self.commits {
+            true => {
+                "You may stage, commit, unstage, `git rm`, `git mv` and start a branch, in a call that has only Git commands."
             }
-            Self { network: false, .. } if input["dangerouslyDisableSandbox"] == true => {
-                format!("The {rule} would let it through, or /nightshift allow network if it needs only the network.")
-            }
-            _ => format!("The {rule} would let it through."),
-        }
+            false => "It cannot write in .git.",
+        };
+        format!(
+            "A sandboxed command writes only in the chat's folders and $TMPDIR, and cannot read the user's logins. {network} {commits}"
+        )
     }
 }
 
-/// A rule for each command of a chain, since the host wants each allowed.
-fn rules_for(chain: &str) -> Vec<String> {
-    let words = shlex::split(&chain.replace(['\n', ';'], " ; "))
-        .unwrap_or_else(|| chain.split_whitespace().map(str::to_owned).collect());
-    let is_verb = |word: &&String| word.chars().all(|c| c.is_alphabetic() || c == '-') && !word.starts_with('-');
-    let rule = |command: &[String]| {
-        let verb = command.get(1).filter(is_verb).map(|verb| format!(" {verb}")).unwrap_or_default();
-        Some(format!("Bash({}{verb}:*)", command.first()?))
-    };
-    let mut rules: Vec<_> = words.split(|word| ["&&", "||", "|", ";"].contains(&&**word)).filter_map(rule).collect();
-    rules.dedup();
-    rules
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_chain_needs_a_rule_for_each_of_its_commands() {
-        assert_eq!(
-            super::rules_for("npm install x && sleep 6; node -e 'a; b | c'"),
-            ["Bash(npm install:*)", "Bash(sleep:*)", "Bash(node:*)"]
+/// Why a grant of the network would change nothing here, and what would.
+pub fn why_no_network(known: &Known, config: &UserConfig) -> Option<String> {
+    if known.context.host_sandbox.is_on() {
+        return Some(
+            "Commands run in Claude Code's own sandbox here, so its `sandbox.network` settings decide what they reach."
+                .into(),
         );
+    }
+    match config.sandbox() {
+        Sandbox::Profile(name) => Some(format!(
+            "Codex's settings name the profile `{}` in `default_permissions`, so that decides what commands reach. Give it the network there, or remove that line.",
+            handoff::text::line(&name, 60)
+        )),
+        Sandbox::ReadOnly => {
+            Some("Codex's settings make its sandbox read-only, with no network. Change that in its config.toml.".into())
+        }
+        Sandbox::Project { .. } | Sandbox::Lifted => None,
     }
 }

@@ -6,9 +6,11 @@ use codex::{Permissions, Sandbox, Setup, UserConfig};
 use config::Settings;
 use handoff::deny::Rule;
 use handoff::text::line;
-use sandbox::Plan;
+use protocol::PermissionMode;
+use sandbox::{OwnPlaces, Plan};
 
 use super::grants::Grants;
+use super::hooks::Hooks;
 use crate::record::Watched;
 use crate::request::Situation;
 
@@ -30,6 +32,8 @@ pub struct Permit {
     pub notices: Vec<String>,
     /// The user's Codex settings.
     pub config: UserConfig,
+    /// The logins and sockets that the user has opened.
+    opened: Vec<PathBuf>,
 }
 
 impl Permit {
@@ -41,16 +45,15 @@ impl Permit {
     ) -> anyhow::Result<Self> {
         let context = &situation.known()?.context;
         let mut permit = Self::read_only(situation, settings, config)?;
-        permit.edits = match situation.scene.permission_mode.as_str() {
-            mode if mode == "plan" || permit.watched.rules.no_edits => Edits::Never,
-            "acceptEdits" | "auto" | "bypassPermissions" => Edits::Allowed,
+        permit.edits = match situation.scene.mode() {
+            mode if mode == PermissionMode::Plan || permit.watched.rules.no_edits => Edits::Never,
+            PermissionMode::AcceptEdits | PermissionMode::Auto | PermissionMode::Bypass => Edits::Allowed,
             _ if context.edits_freely || situation.record.read(|stored| stored.edits_allowed) => Edits::Allowed,
             _ => Edits::AskFirst,
         };
         let grants = Grants::of(&situation.record, settings);
         let sandbox = if permit.edits == Edits::Allowed { permit.config.sandbox() } else { Sandbox::ReadOnly };
-        let Plan { permissions, notices } = permit.plan(situation, sandbox, grants).await?;
-        (permit.setup.permissions, permit.notices) = (permissions, notices);
+        permit.confine(situation, sandbox, &grants).await?;
         permit.notices.extend(permit.watched.rules.not_carried());
         if permit.edits == Edits::AskFirst {
             permit.notices.push("Claude must ask before each edit here, so Codex is read-only until you allow it edits: when it asks, or with /nightshift allow edits.".into());
@@ -69,13 +72,13 @@ impl Permit {
         let mut permit = Self::read_only(situation, settings, config)?;
         // Its patch and image tools still read files.
         if permit.watched.rules.closes_paths() {
-            permit.setup.permissions = permit.plan(situation, Sandbox::ReadOnly, Grants::default()).await?.permissions;
+            permit.setup.permissions = permit.plan(situation, Sandbox::ReadOnly, &Grants::default()).await?.permissions;
         }
         (permit.setup.asks, permit.setup.config) = (true, permit.config.without_own_tools());
         Ok(permit)
     }
 
-    fn read_only(situation: &Situation, settings: &Settings, config: UserConfig) -> anyhow::Result<Self> {
+    pub(super) fn read_only(situation: &Situation, settings: &Settings, config: UserConfig) -> anyhow::Result<Self> {
         let (context, services, folder) = (&situation.known()?.context, &situation.services, situation.folder());
         let deny_rules: Vec<_> = context.deny_rules.iter().cloned().chain(sandbox_rules(&context.sandbox)).collect();
         let writable =
@@ -93,29 +96,64 @@ impl Permit {
             edits: Edits::Never,
             watched: Watched::new(&services.environment, folder, &deny_rules, folders.collect()),
             notices: Vec::new(),
+            opened: settings.readable.iter().map(|path| services.environment.expanded(path)).collect(),
             deny_rules,
             config,
         })
     }
 
+    /// Gives Codex's own tools `sandbox`.
+    pub async fn confine(&mut self, situation: &Situation, sandbox: Sandbox, grants: &Grants) -> anyhow::Result<()> {
+        let Plan { mut permissions, notices, .. } = self.plan(situation, sandbox, grants).await?;
+        let has_profile = matches!(permissions.sandbox, Sandbox::Profile(_));
+        self.notices.extend(notices);
+        // An organization can switch the proxy off, and a profile that is meant for it would then open the whole network.
+        if self.config.is_unmanaged && matches!(permissions.sandbox, Sandbox::Project { .. }) {
+            permissions.use_proxy(grants.hosts());
+        } else if (has_profile && grants.network) || (self.edits == Edits::Allowed && !grants.destinations.is_empty()) {
+            self.notices.push("Your grant of the network has no effect on Codex's own tools, since its settings or your organization decide what they reach.".into());
+        }
+        self.setup.permissions = permissions;
+        Ok(())
+    }
+
+    async fn plan(&self, situation: &Situation, sandbox: Sandbox, grants: &Grants) -> anyhow::Result<Plan> {
+        self.plan_with(situation, sandbox, grants, self.places(situation, grants).await).await
+    }
+
+    pub(super) async fn places(&self, situation: &Situation, grants: &Grants) -> OwnPlaces {
+        let (services, folder) = (&situation.services, situation.folder());
+        OwnPlaces {
+            closed: services.closed_places(folder, !grants.reaches_out()).await,
+            opened: self.opened.clone(),
+            ..services.environment.own_places(folder, &services.runtime)
+        }
+    }
+
     /// `sandbox`, widened to the chat's extra folders and by `grants`, and narrowed by Claude's deny rules.
-    pub async fn plan(&self, situation: &Situation, mut sandbox: Sandbox, grants: Grants) -> anyhow::Result<Plan> {
-        let services = &situation.services;
-        let mut extra: &[PathBuf] = &[];
+    pub(super) async fn plan_with(
+        &self,
+        situation: &Situation,
+        mut sandbox: Sandbox,
+        grants: &Grants,
+        mut places: OwnPlaces,
+    ) -> anyhow::Result<Plan> {
         if let Sandbox::Project { also, network } = &mut sandbox {
-            extra = &self.watched.scope.folders;
-            also.extend_from_slice(extra);
+            places.extra_folders.clone_from(&self.watched.scope.folders);
+            also.extend_from_slice(&places.extra_folders);
             *network |= grants.network;
         }
-        let mut own = services.environment.own_places(situation.folder(), &services.runtime);
-        own.extra_folders = extra.to_vec();
-        let opens_caches = grants.network && matches!(sandbox, Sandbox::Project { .. });
-        let rules = self.watched.rules.clone();
-        let mut plan = tokio::task::spawn_blocking(move || Plan::new(sandbox, &rules, &own)).await??;
-        if opens_caches {
-            plan.permissions.open_caches(&services.environment.home);
-        }
-        Ok(plan)
+        let opens_caches = grants.reaches_out() && matches!(sandbox, Sandbox::Project { .. });
+        let (rules, toolchains) = (self.watched.rules.clone(), situation.services.environment.toolchains());
+        let plan = move || {
+            let mut plan = Plan::new(sandbox, &rules, &places)?;
+            toolchains.accommodate(&mut plan.permissions);
+            if opens_caches {
+                plan.permissions.open_caches(&places.home);
+            }
+            Ok(plan)
+        };
+        tokio::task::spawn_blocking(plan).await?
     }
 }
 
@@ -133,9 +171,10 @@ fn sandbox_rules(sandbox: &serde_json::Value) -> Vec<Rule> {
 
 /// Names what binds Claude in this chat, and cannot bind a Codex that uses its own tools.
 pub fn not_honoured(situation: &Situation, why: &str) -> anyhow::Result<Option<String>> {
-    let (context, host) = (&situation.known()?.context, &situation.services.host);
+    let (known, host) = (situation.known()?, &situation.services.host);
+    let (context, hooks) = (&known.context, Hooks::of(situation, known));
     let tool_hooks = ["PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest"];
-    let hooks = context.hook_events.iter().filter(|event| tool_hooks.contains(&event.as_str()));
+    let hooks = tool_hooks.into_iter().filter(|event| hooks.has_event(event));
     let flags = ["--tools", "--json-schema"].into_iter().filter(|flag| host.has(flag)).map(str::to_owned);
     let rules = context.ask_rules.iter().map(|rule| format!("the ask rule {}", line(rule, 100)));
     let all = crate::wording::list(hooks.map(|event| format!("your {event} hooks")).chain(rules).chain(flags));

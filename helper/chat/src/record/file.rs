@@ -1,11 +1,12 @@
 //! One chat's record in memory, kept in step with the disk.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use checkpoint::Checkpoints;
 use config::Environment;
 use handoff::ledger::{Declined, Outcome, Turn};
+use handoff::mask::Secrets;
 use handoff::text::clip;
 use handoff::{Speaker, Transcript, mask};
 use parking_lot::Mutex;
@@ -32,6 +33,7 @@ pub struct Record {
     pub(super) cut_off: tokio::sync::Mutex<Vec<u64>>,
     pub(super) outbox: Arc<Outbox>,
     stored: Mutex<Stored>,
+    secrets: OnceLock<Secrets>,
     /// The file could not be read, and may be whole. It is left as it is.
     is_foreign: bool,
     /// The chat as it stood before the compaction that is under way.
@@ -60,6 +62,7 @@ impl Record {
             outbox.tell(format!("This chat's record, {}, {warning}.", file.display()));
         }
         let mut stored = stored.unwrap_or_default();
+        stored.salt.get_or_insert_with(|| uuid::Uuid::new_v4().to_string());
         let cut_off = stored.mark_cut_off(&folder);
         let has_crashed = !cut_off.is_empty();
         let record = Self {
@@ -71,6 +74,7 @@ impl Record {
             thread_lock: Default::default(),
             checkpointing: Default::default(),
             stored: Mutex::new(stored),
+            secrets: OnceLock::new(),
             compacting: Mutex::default(),
             is_foreign,
             folder,
@@ -81,6 +85,17 @@ impl Record {
             record.update(|_| {});
         }
         record
+    }
+
+    /// The secrets that have been hidden from a model in this chat. Those in the environment are known from the start.
+    pub fn secrets(&self, environment: &Environment) -> &Secrets {
+        self.secrets.get_or_init(|| {
+            let secrets = Secrets::new(&self.read(|stored| stored.salt.clone().unwrap_or_default()));
+            for (name, value) in &environment.variables.0 {
+                secrets.hide(&format!("{}={}", name.display(), value.display()));
+            }
+            secrets
+        })
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&Stored) -> T) -> T {

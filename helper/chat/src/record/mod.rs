@@ -7,5 +7,5 @@ mod turns;
 
 pub use file::Record;
 pub use presence::Present;
-pub use stored::{Deed, Stored, Thread, Undo, is_first_version, stored_chats};
+pub use stored::{Deed, Stored, Thread, Undo, is_first_version, is_from_before_placeholders, stored_chats};
 pub use turns::Watched;

@@ -8,6 +8,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use config::network::Destination;
 use handoff::ledger::{Declined, FileChange, Ledger};
 use handoff::replay::Keepsakes;
 use handoff::transcript::Position;
@@ -29,6 +30,9 @@ pub struct Thread {
     /// A digest of what a thread cannot change: its provider, and the names of its tools.
     #[serde(default)]
     pub make: String,
+    /// What it was last told of the user's grants.
+    #[serde(default)]
+    pub grants: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -43,7 +47,10 @@ pub struct Stored {
     pub takeover_allowed: bool,
     /// What the user has said of these in this chat. It outweighs their settings.
     pub network_allowed: Option<bool>,
+    pub destinations_allowed: Option<Vec<Destination>>,
     pub commits_allowed: Option<bool>,
+    /// Makes this chat's placeholders for secrets its own. It is no secret of the user's.
+    pub(super) salt: Option<String>,
     /// The rules of the last run, for completing its record after a crash.
     pub deny_rules: Vec<handoff::deny::Rule>,
     /// The folders beside its project that the last run could write, for the same purpose.
@@ -144,6 +151,11 @@ pub fn stored_chats(chats: &Path) -> impl Iterator<Item = (String, Result<Ledger
 /// Whether the chat in `folder` was last written as version 1.
 pub fn is_first_version(folder: &Path) -> bool {
     matches!(store::load::<Option<serde::de::IgnoredAny>>(&file(folder)), Ok(Some(_)))
+}
+
+/// Whether the chat in `folder` was last written by a release that had no placeholders for secrets.
+pub fn is_from_before_placeholders(folder: &Path) -> bool {
+    Stored::load(folder).is_ok_and(|stored| !stored.ledger.turns().is_empty() && stored.salt.is_none())
 }
 
 /// The journal's date says when a run was last known to be alive.

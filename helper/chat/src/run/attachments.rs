@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use handoff::mask;
 use handoff::text::clip;
 use handoff::transcript::Image;
 use sha2::{Digest, Sha256};
@@ -34,7 +33,7 @@ pub fn attach(run: &Prepared, request: &str, prompt: &mut String) -> Vec<PathBuf
             if !text.contains('\0') {
                 *prompt += &format!(
                     "\n\nMentioned file {name}:\n{}",
-                    handoff::replay::inert(&clip(&mask::secrets(&text), MENTION_KEPT))
+                    handoff::replay::inert(&clip(&run.situation.hide(&text), MENTION_KEPT))
                 );
             }
         }

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use codex::{Error, Message, TurnSpec};
+use handoff::Transcript;
 use handoff::replay::{Keepsakes, Replay};
 use handoff::transcript::{Entry, Position};
-use handoff::{Transcript, mask};
 
 use super::attachments::{attach, save_images};
 use super::instructions;
@@ -22,9 +22,10 @@ pub struct Briefing {
 impl Briefing {
     pub fn new(run: &Prepared, is_fresh: bool) -> Self {
         let (options, transcript, news) = (run.settings.replay, &*run.transcript, instructions::news(run));
+        let hide = &|text: &str| run.situation.hide(text);
         let continued = run.thread().filter(|_| !is_fresh).and_then(|thread| {
             let knows_all = || (!news.is_empty() && transcript.since(&thread.seen).is_some()).then(Replay::nothing_new);
-            Some((Replay::since(transcript, &thread.seen, options).or_else(knows_all)?, Some(thread.id)))
+            Some((Replay::since_hiding(transcript, &thread.seen, options, hide).or_else(knows_all)?, Some(thread.id)))
         });
         let (mut replay, thread) = continued.unwrap_or_else(|| {
             let is_main_chat =
@@ -34,7 +35,7 @@ impl Briefing {
             } else {
                 Keepsakes::default()
             };
-            (Replay::full(transcript, &keepsakes, options), None)
+            (Replay::full_hiding(transcript, &keepsakes, options, hide), None)
         });
         news.iter().for_each(|news| replay.add_news(news));
         // The host expands mentions only in what is typed at its own prompt.
@@ -42,8 +43,13 @@ impl Briefing {
         let unexpanded = transcript.request().filter(|request| may_mention && request.shown.is_empty());
         let mentioned = unexpanded.map(|request| attach(run, &request.text, &mut replay.prompt));
         let mentioned_images = mentioned.filter(|_| replay.images.is_empty()).unwrap_or_default();
+        let grants = instructions::grants(run);
+        let has_heard =
+            |grants: &String| thread.is_none() || run.thread().is_some_and(|it| it.grants.as_ref() == Some(grants));
+        grants.iter().filter(|grants| !has_heard(grants)).for_each(|grants| replay.add_news(grants));
+        let introduction = || [Some(instructions::introduction(run)), grants].into_iter().flatten();
         Self {
-            introduction: thread.is_none().then(|| instructions::introduction(run)),
+            introduction: thread.is_none().then(|| introduction().collect::<Vec<_>>().join("\n\n")),
             thread,
             replay,
             mentioned_images,
@@ -82,8 +88,10 @@ impl Briefing {
 pub fn typed_ahead(run: &Prepared, transcript: &Transcript, seen: &Position) -> Option<(String, Vec<PathBuf>)> {
     let (mut texts, mut images) = (Vec::new(), Vec::new());
     for prompt in transcript.since(seen)?.iter().filter_map(Entry::prompt) {
-        let mut text =
-            prompt.shown.iter().fold(prompt.text.clone(), |text, shown| format!("{text}\n\n{}", mask::secrets(shown)));
+        let mut text = prompt
+            .shown
+            .iter()
+            .fold(prompt.text.clone(), |text, shown| format!("{text}\n\n{}", run.situation.hide(shown)));
         if prompt.shown.is_empty() {
             images.extend(attach(run, &prompt.text, &mut text));
         }

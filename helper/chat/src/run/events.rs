@@ -18,8 +18,10 @@ use super::task::{Prepared, Purpose};
 use super::{attachments, briefing};
 use crate::machine::Restart;
 use crate::policy::approvals::Approvals;
+use crate::policy::shell::Script;
 use crate::record::Deed;
 use crate::tools::calls::{Asker, HostTools, Results};
+use crate::tools::secrets::Unmasker;
 use crate::wording::relative;
 
 const SAY_SILENT_AFTER: Duration = Duration::from_secs(20);
@@ -303,6 +305,7 @@ impl<'a> Follower<'a> {
                 }
             }
         }
+        self.mend_placeholders(&finished.action);
         // Recorded first: the queue may be full, and the run interrupted while it waits.
         match &finished.action {
             Action::Command(command) => {
@@ -319,6 +322,28 @@ impl<'a> Follower<'a> {
             None => self.open_row(finished.action.clone()).await,
         };
         row.finish(situation, &finished).await;
+    }
+
+    /// Codex's own tools write what they are given, so a secret is put back after them.
+    fn mend_placeholders(&self, action: &Action) {
+        let (situation, rules) = (&self.run.situation, &self.run.permit.watched.rules);
+        let has_placeholder = |text: &str| text.contains(handoff::mask::PLACEHOLDER_PREFIX);
+        let files = match action {
+            Action::Edit(edits) => {
+                edits.iter().filter(|edit| has_placeholder(&edit.diff)).map(|edit| edit.path.clone()).collect()
+            }
+            Action::Command(command) if has_placeholder(command) => {
+                let script = Script::read(command);
+                let words = script.commands.into_iter().flat_map(|command| command.words).map(|word| word.text);
+                let targets = script.written_files.iter().filter_map(|file| shlex::split(file)).flatten();
+                words.chain(targets).map(|name| situation.folder().join(name)).collect()
+            }
+            _ => Vec::new(),
+        };
+        files
+            .iter()
+            .filter(|file| file.is_file() && rules.is_ordinary(file))
+            .for_each(|file| Unmasker::new(situation).repair(file));
     }
 
     fn note(&self, deed: Deed) {

@@ -13,6 +13,7 @@ use super::output::{Delivery, End, Output};
 use super::runner::{Runner, Shared};
 use super::task::Task;
 use crate::machine::StopReason;
+use crate::policy::referee::Referee;
 use crate::tools::calls::Results;
 
 const QUEUE: usize = 256;
@@ -21,6 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Dropping this stops the run.
 pub struct Run {
+    pub referee: Referee,
     shared: Arc<Shared>,
     outputs: tokio::sync::Mutex<mpsc::Receiver<Output>>,
     /// An output that was taken too early.
@@ -38,10 +40,21 @@ impl Run {
     pub fn start(task: Task) -> Self {
         let ((output, outputs), (deliveries, delivered)) = (mpsc::channel(QUEUE), mpsc::channel(4));
         let (shared, prompts) = (Arc::<Shared>::default(), prompts_in(&task.transcript).into());
+        let referee = Referee::new(task.situation.clone());
         tokio::spawn(Runner { shared: shared.clone(), output, deliveries: delivered }.run(task));
         let (put_back, awaited, has_missed_prompt) = Default::default();
         let _stopper = shared.stop.clone().drop_guard();
-        Self { shared, outputs: outputs.into(), put_back, deliveries, awaited, prompts, has_missed_prompt, _stopper }
+        Self {
+            referee,
+            shared,
+            outputs: outputs.into(),
+            put_back,
+            deliveries,
+            awaited,
+            prompts,
+            has_missed_prompt,
+            _stopper,
+        }
     }
 
     /// Nothing is lost if this is cancelled.

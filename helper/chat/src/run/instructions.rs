@@ -1,9 +1,10 @@
 //! What Codex is told of its part, and what Claude's system prompt held beyond Claude Code's own words.
 
+use handoff::replay;
 use handoff::text::clip;
-use handoff::{mask, replay};
 
 use super::task::{Prepared, Purpose};
+use crate::policy::grants::Grants;
 
 const COVER: &str = "You are Codex, standing in for Claude in the user's Claude Code chat. The chat so far follows. \
     Claude wrote the assistant's messages, and lines that start with [tool …] record its tool calls. Carry on as the \
@@ -18,9 +19,13 @@ const TEXT: &str = "You are Codex. A chat between the user and a coding assistan
 const HOST_TOOLS: &str = "You act through Claude Code's tools, in the claude_code namespace, under the user's own rules. \
     You have no shell of your own, and the read-only sandbox of your settings does not limit these tools. Use Bash for \
     commands, and Read, Edit and Write, or the apply_patch in that namespace, for files. Paths are absolute. What their \
-    descriptions say of Claude holds for you. A command that no rule allows may run in a sandbox, where a `cd` does not \
-    last. The user may be asleep: if something is declined, do not work around it. Do what else can be done, and say \
+    descriptions say of Claude holds for you. A command that no rule allows may run in a sandbox. \
+    The user may be asleep: if something is declined, do not work around it. Do what else can be done, and say \
     what was left. Keep the to-do list true, if there is one.";
+const PLACEHOLDERS: &str = "A word that starts with MASKED_SECRET_ stands for a real key, token or password, which is \
+    there in full and is only hidden from you.";
+const RESTORED: &str = "Copy it whole wherever the secret belongs, in a file or a command: the real one is put back.";
+const NOT_RESTORED: &str = "Never write or run it. Where you need the secret, take it from its source.";
 const PLAN_MODE: &str = "The chat is in plan mode. Change nothing. Work out a plan, and present it with ExitPlanMode. \
     Once the user has approved it, carry it out.";
 /// What every request's system prompt opens with.
@@ -32,13 +37,21 @@ pub fn introduction(run: &Prepared) -> String {
     let part = match run.purpose {
         Purpose::Cover => COVER,
         Purpose::Subagent(_) => SUBAGENT,
-        Purpose::Brief | Purpose::Job => return BRIEF.into(),
-        Purpose::Text(_) => return TEXT.into(),
+        Purpose::Brief | Purpose::Job => return format!("{BRIEF} {PLACEHOLDERS} {NOT_RESTORED}"),
+        Purpose::Text(_) => return format!("{TEXT} {PLACEHOLDERS}"),
     };
-    let system = clip(&mask::secrets(&system_prompt(run)), MAX_SYSTEM.min(run.settings.replay.budget / 2));
+    let system = clip(&run.situation.hide(&system_prompt(run)), MAX_SYSTEM.min(run.settings.replay.budget / 2));
     let system = (!system.is_empty()).then(|| format!("Claude's system prompt held this. It holds for you:\n{system}"));
-    let parts = [Some(part.to_owned()), run.catalog.as_ref().map(|_| HOST_TOOLS.to_owned()), system];
+    let placeholders = format!("{PLACEHOLDERS} {}", if run.catalog.is_some() { RESTORED } else { NOT_RESTORED });
+    let parts =
+        [Some(part.to_owned()), run.catalog.as_ref().map(|_| HOST_TOOLS.to_owned()), Some(placeholders), system];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}
+
+/// What the user has granted, for a thread that has not heard it yet.
+pub fn grants(run: &Prepared) -> Option<String> {
+    let is_sandboxed = run.catalog.is_some() && !run.situation.known().ok()?.context.host_sandbox.is_on();
+    is_sandboxed.then(|| Grants::of(&run.situation.record, &run.settings).for_model())
 }
 
 /// What Claude Code has to say now, and does not stand in the chat.

@@ -78,7 +78,7 @@ impl Task {
     }
 
     pub async fn prepare_with(
-        self,
+        mut self,
         mut settings: Settings,
         config: UserConfig,
         is_exec: bool,
@@ -106,7 +106,7 @@ impl Task {
         if let Purpose::Text(schema) = &self.purpose {
             (setup.asks, setup.output_schema) = (false, schema.clone());
         }
-        if is_text || catalog.as_ref().is_some_and(|catalog| !catalog.may_search) {
+        if is_text || !catalog::may_search(situation)? {
             setup.config.insert("web_search".into(), "disabled".into());
         }
         if let Some(catalog) = &catalog {
@@ -125,6 +125,10 @@ impl Task {
                 );
                 permit.setup.config.insert("model_provider".into(), provider.into());
             }
+        }
+        let is_withheld = catalog::withheld_results(known, &settings);
+        if let Some(transcript) = self.transcript.without_results(is_withheld) {
+            self.transcript = transcript.into();
         }
         let mut prepared = Prepared { pasted: self.pasted_images(), task: self, settings, permit, catalog, fallback };
         let bridge = prepared.bridge().and_then(|bridge| bridge.setting());
@@ -177,6 +181,7 @@ impl Prepared {
         };
         Some(Bridge {
             services: self.situation.services.clone(),
+            record: self.situation.record.clone(),
             key,
             settings: self.settings.clone(),
             attended: self.situation.scene.attended,
@@ -197,15 +202,24 @@ impl Prepared {
     pub fn told(&self, thread: &str, seen: Position) {
         let saw_tools = self.settings.replay.context == replay::Context::Full;
         if self.purpose == Purpose::Cover {
-            let thread = Thread { id: thread.to_owned(), seen, saw_tools, make: self.make() };
+            let thread = Thread {
+                id: thread.to_owned(),
+                seen,
+                saw_tools,
+                make: self.make(),
+                grants: super::instructions::grants(self),
+            };
             self.situation.record.update(|stored| stored.thread = Some(thread));
         }
     }
 
     /// Empty for a thread with Codex's own tools on the user's plan, which is all that version 1 stored.
     fn make(&self) -> String {
-        let tools =
-            self.catalog.iter().flat_map(|catalog| std::iter::once("host").chain(catalog.names())).map(str::to_owned);
+        let tools = self
+            .catalog
+            .iter()
+            .flat_map(|catalog| std::iter::once("host, with placeholders").chain(catalog.names()))
+            .map(str::to_owned);
         let parts: Vec<_> = tools.chain(self.fallback.iter().map(Fallback::to_string)).collect();
         if parts.is_empty() { String::new() } else { format!("{:.16x}", Sha256::digest(parts.join(" "))) }
     }

@@ -2,15 +2,18 @@
 
 mod account;
 mod browser_calls;
+mod confined;
 mod engines;
 mod questions;
 mod settings;
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use config::Environment;
+pub use confined::Confined;
 pub use engines::Driver;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -21,6 +24,9 @@ use tokio::sync::watch;
 
 use crate::outbox::Outbox;
 use crate::record::Record;
+
+/// How long a search for the projects that are switched off holds.
+const NEIGHBOURS_HOLD: Duration = Duration::from_secs(60);
 
 /// Answers a call of one of the bridge's tools, given its name and arguments.
 pub type BridgeHandler = dyn Fn(String, Value) -> BoxFuture<'static, anyhow::Result<Value>> + Send + Sync;
@@ -36,6 +42,9 @@ pub struct Services {
     pub jobs: jobs::Jobs,
     pub questions: questions::Questions,
     pub browser_calls: browser_calls::BrowserCalls,
+    pub confined: confined::ConfinedCommands,
+    /// When that search was made, from which project, and what it found.
+    neighbours: Mutex<Option<(Instant, PathBuf, Vec<PathBuf>)>>,
     /// By the key of the run that each belongs to.
     pub bridges: Mutex<HashMap<String, Weak<BridgeHandler>>>,
     /// The chat on the screen, as of the mod's last request.
@@ -58,6 +67,8 @@ impl Services {
             jobs: environment.jobs(),
             questions: Default::default(),
             browser_calls: Default::default(),
+            confined: Default::default(),
+            neighbours: Mutex::default(),
             bridges: Mutex::default(),
             on_screen: watch::Sender::new(None),
             activity: Mutex::default(),
@@ -74,6 +85,27 @@ impl Services {
 
     pub fn record(&self) -> Option<Arc<Record>> {
         Some(self.on_screen.borrow().as_ref()?.1.clone())
+    }
+
+    /// The logins and the other projects that no command in `project` may read.
+    pub async fn closed_places(&self, project: &Path, with_registry_logins: bool) -> Vec<PathBuf> {
+        let known =
+            self.neighbours.lock().clone().filter(|(at, from, _)| at.elapsed() < NEIGHBOURS_HOLD && from == project);
+        let mut places = match known {
+            Some((.., found)) => found,
+            None => {
+                let (environment, from) = (self.environment.clone(), project.to_owned());
+                let search = tokio::task::spawn_blocking(move || environment.withheld_projects(&from)).await;
+                let found = search
+                    .inspect_err(|error| tracing::error!(%error, "no other project is closed"))
+                    .unwrap_or_default();
+                *self.neighbours.lock() = Some((Instant::now(), project.to_owned(), found.clone()));
+                found
+            }
+        };
+        places.extend(self.environment.logins());
+        places.extend(sandbox::registry_logins(&self.environment.home).filter(|_| with_registry_logins));
+        places
     }
 
     pub fn show_activity(&self, activity: Option<String>) {

@@ -5,5 +5,4 @@ mod open_rows;
 mod relay;
 mod route;
 
-pub use open_rows::OpenRows;
 pub use route::{StepRequest, Steps};

@@ -1,7 +1,7 @@
 //! Puts one step to the machine, and does as it orders until the step is answered.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use handoff::limit::{Limit, Refusal, Window};
@@ -10,7 +10,8 @@ use handoff::text::printable;
 use handoff::transcript::Row;
 use handoff::{CODEX_MARK, VOICE_MARK};
 use jiff::Timestamp;
-use protocol::{Event, StepId, Verdict};
+use parking_lot::Mutex;
+use protocol::{Appeal, Event, StepId, Verdict};
 
 use super::answer::Answer;
 use super::open_rows::OpenRows;
@@ -36,9 +37,25 @@ pub struct StepRequest {
 pub struct Steps {
     pub owner: Owner,
     pub rows: OpenRows,
+    /// The run that each lane has relayed last, by its subagent's id.
+    relayed: Mutex<HashMap<Option<String>, Weak<Run>>>,
 }
 
 impl Steps {
+    pub fn new(owner: Owner) -> Self {
+        Self { owner, rows: OpenRows::default(), relayed: Mutex::default() }
+    }
+
+    /// Replies with the ruling on a call. With none, the host decides.
+    pub async fn appeal(&self, exchange: &Exchange, appeal: &Appeal) -> anyhow::Result<()> {
+        let run = self.relayed.lock().get(&appeal.agent).and_then(Weak::upgrade);
+        if let Some(run) = run {
+            let ruling = run.referee.rule(&exchange.scene, appeal, self.owner.status().newest_limit.is_some()).await;
+            exchange.reply.send(ruling.inspect_err(|error| tracing::warn!(%error, "a call has no ruling"))?).await;
+        }
+        Ok(())
+    }
+
     /// Replies with Codex's part of this step, or with nothing if it is Claude's.
     /// Returns the turn's origin if Claude begins one in the main lane.
     pub async fn step(&self, exchange: &Exchange, request: StepRequest) -> anyhow::Result<Option<Origin>> {
@@ -56,6 +73,8 @@ impl Steps {
                 },
                 (Order::Relay { run: run_id, has_news, needs_mark, gives_way }, Some(run)) => {
                     refusal = None;
+                    self.relayed.lock().retain(|_, run| run.strong_count() > 0);
+                    self.relayed.lock().insert(id.agent.clone(), Arc::downgrade(&run));
                     answer.needs_mark |= needs_mark;
                     let results = results.take().map(|results| Results { are_last: gives_way, ..results });
                     let (relayed, cause) = cover(&mut answer, &run, results, has_news, is_main).await?;

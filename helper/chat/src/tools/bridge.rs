@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use browser::{Browser, Call, Step, Tabs};
 use config::Settings;
 use config::settings::Tools;
+use handoff::mask::{Secrets, placeholders};
 use handoff::text::{clip, line};
 use handoff::{Transcript, history};
 use protocol::bridge::{HISTORY_TOOL, History};
@@ -14,6 +15,7 @@ use protocol::{Choice, Event};
 use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::record::Record;
 use crate::services::{BridgeHandler, Services};
 
 /// What a step may take beyond the wait for the user.
@@ -23,6 +25,7 @@ const MAX_TEXT: usize = 60_000;
 /// One run's side of the bridge. It lasts as long as the run, and so does an "Allow all".
 pub struct Bridge {
     pub services: Arc<Services>,
+    pub record: Arc<Record>,
     /// Tells this run's calls from those of the chat's other runs.
     pub key: String,
     pub settings: Settings,
@@ -81,17 +84,25 @@ impl Bridge {
 
     /// The MCP result of one call.
     async fn call(&self, tool: &str, arguments: Value) -> anyhow::Result<Value> {
+        let secrets = self.record.secrets(&self.services.environment);
+        let hide = &|text: &str| secrets.hide(text);
         if tool == HISTORY_TOOL {
             let History { query, message, offset } = serde_json::from_value(arguments)?;
             let (transcript, options) =
                 (self.transcript.as_ref().context("There is no chat to read.")?, self.settings.replay);
             let text = match query.filter(|query| !query.trim().is_empty()) {
-                Some(query) => history::search(transcript, options, query.trim(), message.unwrap_or(1)),
-                None => history::page(transcript, options, message.unwrap_or(1), offset.unwrap_or(0)),
+                Some(query) => history::search_hiding(transcript, options, query.trim(), message.unwrap_or(1), hide),
+                None => history::page_hiding(transcript, options, message.unwrap_or(1), offset.unwrap_or(0), hide),
             };
             return Ok(json!({"content": [{"type": "text", "text": text}]}));
         }
-        self.browse(&Step::read(tool, arguments)?).await
+        let mut result = self.browse(&Step::read(tool, revealed(arguments, secrets)?)?).await?;
+        for block in result["content"].as_array_mut().into_iter().flatten() {
+            if let Some(text) = block["text"].as_str() {
+                block["text"] = hide(text).into();
+            }
+        }
+        Ok(result)
     }
 
     async fn host_call(&self, server: &str, call: &Call) -> anyhow::Result<Value> {
@@ -173,6 +184,17 @@ impl Bridge {
         );
         Ok(verdict["decision"] == "ask" && verdict["rule"].is_string())
     }
+}
+
+/// A step's arguments with the real secrets in them, such as a password that is to be typed.
+fn revealed(mut arguments: Value, secrets: &Secrets) -> anyhow::Result<Value> {
+    for field in arguments.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
+        if let Some(text) = field.as_str().map(|text| secrets.reveal(text)) {
+            ensure!(placeholders(&text).next().is_none(), "That placeholder stands for no secret that is known.");
+            *field = text.into();
+        }
+    }
+    Ok(arguments)
 }
 
 fn text_of(result: &Value) -> String {

@@ -10,15 +10,16 @@ use handoff::ledger::{Declined, FileChange, Ran};
 use handoff::results::ToolResult;
 use handoff::text::line;
 use handoff::transcript::{self, Entry, Speaker};
-use protocol::{HostCall, Verdict};
+use protocol::{Decision, HostCall, Verdict};
 use serde_json::Value;
 
 use super::catalog::{Catalog, PATCH_TOOL};
 use super::ids::new_call_id;
+use super::secrets::Unmasker;
 use super::{edits, patch};
-use crate::policy::grants::Grants;
-use crate::policy::launcher::Launchers;
 use crate::policy::permit::Permit;
+use crate::policy::referee::command_of;
+use crate::policy::remedies;
 use crate::record::{Deed, Present};
 use crate::request::Situation;
 use crate::wording::relative;
@@ -38,8 +39,8 @@ const READING: &[&str] = &[
     "StructuredOutput",
 ];
 const MAX_PENDING: usize = 256;
-const SANDBOXED: &str = "This ran in a sandbox that may lack the network, and writes only in the chat's folders. If \
-    that is why it failed, run it again with dangerouslyDisableSandbox: true, which asks the user.";
+/// Git says one of these where it cannot write. A pipe may hide that it has failed.
+const REFUSED_WRITE: &[&str] = &["Read-only file system", "Operation not permitted"];
 
 /// How Codex has asked, and so how it is answered.
 pub enum Asker {
@@ -71,7 +72,6 @@ pub struct HostTools<'a> {
     catalog: Catalog,
     /// The id of the turn on record.
     turn: u64,
-    launchers: Launchers,
     pending: Vec<Pending>,
     pub has_unanswered: bool,
     /// The calls that have changed the to-do list.
@@ -86,8 +86,8 @@ impl<'a> HostTools<'a> {
         catalog: Catalog,
         turn: u64,
     ) -> Self {
-        let (launchers, pending, todo_calls) = Default::default();
-        Self { situation, settings, permit, catalog, turn, launchers, pending, todo_calls, has_unanswered: false }
+        let (pending, todo_calls) = Default::default();
+        Self { situation, settings, permit, catalog, turn, pending, todo_calls, has_unanswered: false }
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -99,7 +99,7 @@ impl<'a> HostTools<'a> {
         let wanted = match self.translate(&asker) {
             Ok(wanted) => wanted,
             Err(error) => {
-                answer(codex, &asker, false, &format!("{error:#}"), &[]).await;
+                answer(codex, &asker, false, &self.situation.hide(&format!("{error:#}")), &[]).await;
                 return Vec::new();
             }
         };
@@ -108,10 +108,7 @@ impl<'a> HostTools<'a> {
         if may_write {
             record.watch(self.turn, &self.permit.watched).await;
         }
-        let mut calls = Vec::new();
-        for (name, input) in wanted {
-            calls.push(self.on_terms(name, input).await);
-        }
+        let calls: Vec<_> = wanted.into_iter().map(|(name, input)| self.on_terms(name, input)).collect();
         self.pending.push(Pending {
             asker,
             calls: calls.clone(),
@@ -122,8 +119,8 @@ impl<'a> HostTools<'a> {
 
     fn translate(&self, asker: &Asker) -> anyhow::Result<Vec<(String, Value)>> {
         ensure!(self.pending.len() < MAX_PENDING, "Too many calls are under way. Wait for their results.");
-        let folder = self.situation.folder();
-        let files = match asker {
+        let (folder, unmasker) = (self.situation.folder(), Unmasker::new(self.situation));
+        let mut files = match asker {
             Asker::Patch(Approval { action: Action::Edit(edits), .. }) => patch::from_edits(edits)?,
             Asker::Patch(_) => anyhow::bail!("Use the chat's tools for that."),
             Asker::Tool(ToolCall { tool, arguments, .. }) if tool == PATCH_TOOL => {
@@ -136,11 +133,17 @@ impl<'a> HostTools<'a> {
                     Some(files) => files?,
                     None => {
                         let name = self.catalog.host_name(tool, arguments).map_err(|why| anyhow!(why))?;
-                        return Ok(vec![(name.to_owned(), arguments.clone())]);
+                        return Ok(vec![(name.to_owned(), unmasker.input(arguments)?)]);
                     }
                 }
             }
         };
+        for file in &mut files {
+            let target = [file.path.clone()];
+            for text in file.change.texts() {
+                *text = unmasker.text(text, &target)?;
+            }
+        }
         let calls = edits::calls(&files, &self.permit.watched.rules)?;
         if let Some((missing, _)) = calls.iter().find(|(name, _)| !self.catalog.has(name)) {
             anyhow::bail!("The patch needs the {missing} tool, which this chat does not have.");
@@ -148,23 +151,10 @@ impl<'a> HostTools<'a> {
         Ok(calls.into_iter().map(|(name, input)| (name.to_owned(), input)).collect())
     }
 
-    async fn on_terms(&mut self, name: String, input: Value) -> HostCall {
-        let wants_out = input["dangerouslyDisableSandbox"] == true;
-        let mut sandboxes = Vec::new();
-        if let Some(command) = command_of(&name, &input) {
-            match self.launchers.for_command(command, wants_out, (self.situation, self.settings, self.permit)).await {
-                Ok(launchers) => sandboxes = launchers,
-                Err(error) => {
-                    tracing::warn!(%error, "no sandbox can be made for commands");
-                    self.situation.record.tell_once(format!("Codex's commands are left to Claude Code to ask about, since they cannot be sandboxed. {error:#}"));
-                }
-            }
-        }
+    fn on_terms(&self, name: String, input: Value) -> HostCall {
         let timeout = self.settings.approval_timeout;
         HostCall {
             id: new_call_id(),
-            sandboxes,
-            question: wants_out.then(|| "Codex wants to run this outside its sandbox, with the network.".into()),
             timeout_ms: timeout.as_millis().try_into().unwrap_or(u32::MAX),
             unanswered: format!(
                 "Declined, since nobody answered in {} s. Go on without it, and say so at the end.",
@@ -184,9 +174,15 @@ impl<'a> HostTools<'a> {
             for (call, result) in calls.iter().filter_map(|call| Some((call, by_id.get(&call.id)?))) {
                 let verdict = verdicts.iter().find(|verdict| verdict.id == call.id).cloned().unwrap_or_default();
                 self.record(call, result, &verdict);
+                if !is_behind(call, &verdict) {
+                    let services = &self.situation.services;
+                    services.confined.forget(&call.id, &services.outbox).await;
+                }
                 let is_preparation = calls.len() > 1 && call.name == "Read" && !result.failed;
                 texts.extend((!is_preparation).then(|| result.text.clone()));
-                texts.extend((result.failed && verdict.was_sandboxed).then(|| SANDBOXED.to_owned()));
+                let has_failed = result.failed || REFUSED_WRITE.iter().any(|words| result.text.contains(words));
+                let has_run = verdict.decision == Some(Decision::Allow);
+                texts.extend(verdict.advice.and_then(|advice| advice.hint).filter(|_| has_failed && has_run));
                 texts.extend(result.loaded_tools.iter().map(|name| self.catalog.describe(name)));
                 texts.extend(result.remarks.iter().map(|remark| format!("Claude Code adds: {remark}")));
                 images.extend(
@@ -195,7 +191,7 @@ impl<'a> HostTools<'a> {
                 is_success &= !result.failed;
             }
             if !are_last {
-                answer(codex, &asker, is_success, texts.join("\n\n").trim(), &images).await;
+                answer(codex, &asker, is_success, &self.situation.hide(texts.join("\n\n").trim()), &images).await;
             }
         }
     }
@@ -216,17 +212,22 @@ impl<'a> HostTools<'a> {
             call.input["file_path"].as_str().or(call.input["notebook_path"].as_str()),
         );
         let file = file.map(|path| relative(Path::new(path), self.situation.folder()));
-        let deed = if result.failed && (verdict.timed_out || matches!(&*verdict.decision, "ask" | "deny")) {
+        let deed = if result.failed
+            && (verdict.timed_out || matches!(verdict.decision, Some(Decision::Ask | Decision::Deny)))
+        {
             let what = command
                 .map_or_else(|| format!("{} {}", call.name, file.unwrap_or_default()).trim().to_owned(), str::to_owned);
-            let remedy = match (&verdict.by, &*verdict.decision) {
-                (Some(by), "deny") => format!("It is denied by {}.", line(by, 100)),
-                (Some(by), _) => format!("You are asked because of {}.", line(by, 100)),
-                (None, _) => Grants::of(record, self.settings).remedy(&call.name, &call.input),
+            let remedy = match (&verdict.by, &verdict.advice) {
+                (Some(by), _) => remedies::decided_by(by, verdict.decision.unwrap_or(Decision::Ask)),
+                (None, Some(advice)) => advice.remedy.clone(),
+                (None, None) => remedies::ONLY_YOU.into(),
             };
-            let is_unanswered = verdict.timed_out || (!scene.attended && verdict.decision == "ask");
+            let is_unanswered = verdict.timed_out || (!scene.attended && verdict.decision == Some(Decision::Ask));
             if is_unanswered {
-                services.outbox.tell(format!("Declined, since nobody answered: {}. {remedy}", line(&what, 200)));
+                services.outbox.tell(format!(
+                    "Declined, since nobody answered: {}. {remedy}",
+                    line(&handoff::mask::secrets(&what), 200)
+                ));
             }
             self.has_unanswered |= verdict.timed_out;
             Deed::Declined(Declined { what, remedy, is_unanswered })
@@ -235,11 +236,10 @@ impl<'a> HostTools<'a> {
                 .text
                 .strip_prefix("Exit code ")
                 .and_then(|rest| rest.split_whitespace().next()?.parse::<i64>().ok());
-            let is_behind = call.name != "Bash" || call.input["run_in_background"] == true || verdict.went_on;
             let result = match (result.failed, code) {
                 (true, Some(code)) => format!("exit {code}"),
                 (true, None) => "failed".into(),
-                (false, _) if is_behind => Ran::STILL_RUNNING.into(),
+                (false, _) if is_behind(call, verdict) => Ran::STILL_RUNNING.into(),
                 (false, _) => "exit 0".into(),
             };
             Deed::Ran { command: command.to_owned(), result }
@@ -264,8 +264,9 @@ impl<'a> HostTools<'a> {
     }
 }
 
-fn command_of<'v>(tool: &str, input: &'v Value) -> Option<&'v str> {
-    input["command"].as_str().filter(|_| matches!(tool, "Bash" | "Monitor"))
+/// Whether the call's command goes on after its result.
+fn is_behind(call: &HostCall, verdict: &Verdict) -> bool {
+    call.name == "Monitor" || call.input["run_in_background"] == true || verdict.went_on
 }
 
 async fn answer(codex: &Turn, asker: &Asker, is_success: bool, text: &str, image_urls: &[String]) {

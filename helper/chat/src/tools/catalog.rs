@@ -6,10 +6,12 @@ use browser::Browser;
 use config::Settings;
 use handoff::replay;
 use handoff::text::clip;
+use handoff::transcript::ToolCall;
 use protocol::HostTool;
 use serde_json::{Value, json};
 
-use crate::request::Known;
+use crate::policy::hooks::Hooks;
+use crate::request::{Known, Situation};
 
 pub const PATCH_TOOL: &str = "apply_patch";
 /// These are run by a Claude model, or lead back to Codex.
@@ -38,17 +40,12 @@ pub struct Catalog {
     /// The MCP servers that the user has agreed to, and those that they have not.
     agreed: BTreeSet<String>,
     pub withheld: BTreeSet<String>,
-    /// Whether this chat lets Claude search the web with no question. Codex's own search follows that.
-    pub may_search: bool,
 }
 
 impl Catalog {
     pub fn new(known: &Known, settings: &Settings) -> Self {
         let (mut catalog, browser) = (Self::default(), browser(known));
-        let rules = known.context.deny_rules.iter().map(|rule| &rule.rule).chain(&known.context.ask_rules);
-        let is_search_limited = rules.into_iter().any(|rule| rule.starts_with("WebSearch"));
         for tool in offered(known) {
-            catalog.may_search |= tool.name == "WebSearch" && !is_search_limited;
             let server = server_of(&tool.name);
             if WITHHELD.contains(&&*tool.name)
                 || server.is_some_and(|name| browser.as_ref().is_some_and(|it| it.server == name))
@@ -56,8 +53,7 @@ impl Catalog {
                 continue;
             }
             if let Some(server) = server {
-                let is_named = settings.mcp.iter().any(|name| spelled(name) == spelled(server));
-                if !is_named || settings.replay.context == replay::Context::Text {
+                if !is_agreed(server, settings) {
                     catalog.withheld.insert(server.to_owned());
                     continue;
                 }
@@ -114,6 +110,29 @@ impl Catalog {
         };
         self.tools.iter().map(tool).chain((self.has("Edit") || self.has("Write")).then_some(patch)).collect()
     }
+}
+
+fn is_agreed(server: &str, settings: &Settings) -> bool {
+    settings.replay.context == replay::Context::Full && settings.mcp.iter().any(|name| spelled(name) == spelled(server))
+}
+
+/// Tells the calls whose results came from an MCP server that Codex is not offered.
+pub fn withheld_results(known: &Known, settings: &Settings) -> impl Fn(&ToolCall) -> bool + use<> {
+    let (browser, settings) = (browser(known), settings.clone());
+    move |ToolCall { name, input, .. }| {
+        let named = RESOURCE_TOOLS.contains(&name.as_str()).then(|| input["server"].as_str().unwrap_or_default());
+        let is_browser = |server: &str| browser.as_ref().is_some_and(|browser| browser.server == server);
+        let server = server_of(name).filter(|_| name != handoff::CODEX_TOOL).or(named);
+        server.is_some_and(|server| !is_agreed(server, &settings) && !is_browser(server))
+    }
+}
+
+/// Whether Codex keeps its own web search. The host never sees that, so it must be one that no rule or hook could stop.
+pub fn may_search(situation: &Situation) -> anyhow::Result<bool> {
+    let known = situation.known()?;
+    Ok(known.context.searches_freely
+        && offered(known).iter().any(|tool| tool.name == "WebSearch")
+        && !Hooks::of(situation, known).hears("PreToolUse", "WebSearch"))
 }
 
 /// The best browser among the tools of this lane.

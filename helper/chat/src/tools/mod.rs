@@ -6,3 +6,4 @@ pub mod catalog;
 mod edits;
 pub mod ids;
 mod patch;
+pub mod secrets;

@@ -33,6 +33,20 @@ pub struct Hunk {
     pub lines: Vec<(char, String)>,
 }
 
+impl Change {
+    /// All that the model has written in it.
+    pub fn texts(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Add(content) => vec![content],
+            Self::Delete => Vec::new(),
+            Self::Update { hunks, .. } => hunks
+                .iter_mut()
+                .flat_map(|hunk| hunk.after.iter_mut().chain(hunk.lines.iter_mut().map(|(_, text)| text)))
+                .collect(),
+        }
+    }
+}
+
 impl Hunk {
     fn add(&mut self, text: &str) -> anyhow::Result<()> {
         let mark = text.chars().next().unwrap_or(' ');

@@ -3,16 +3,10 @@
 use testkit::{Expect, Site, Value, World, eventually, json};
 
 use crate::parity::with_mcp_server;
-use crate::{OWN_TOOLS, add, call, hook, limited, note, oldest, prompt, world};
-
-const AUTO: &[&str] = &["--permission-mode", "auto"];
+use crate::{AUTO, OWN_TOOLS, add, call, hook, limited, note, oldest, outside, prompt, world};
 
 fn fetch(site: &Site, path: &str) -> String {
     format!("node -e \"fetch('{}/{path}').catch(() => process.exit(7))\"", site.url())
-}
-
-fn outside(command: &str) -> Value {
-    call("Bash", json!({"command": command, "dangerouslyDisableSandbox": true}))
 }
 
 #[test]
@@ -22,7 +16,7 @@ fn a_command_that_only_the_mode_asks_about_runs_in_the_sandbox_and_hooks_see_it_
         world.claude_settings(json!({"hooks": hook("PostToolUse", "Bash", "cat >> ../seen")}));
         world.write("../extra/keep", "");
         let site = Site::start("");
-        let writes = "sh -c 'touch inside ../extra/added ../outside .claude/planted; echo \"${CLAUDE_CODE_OAUTH_TOKEN:-no login}\"'";
+        let writes = "sh -c 'touch inside ../extra/added ../outside $(echo .claude)/planted; echo \"${CLAUDE_CODE_OAUTH_TOKEN:-no login}\"'";
         world.codex.script(json!([{"shell": writes}, {"shell": fetch(&site, "shut")}]));
         world.chat_with(&["--permission-mode", mode, "--add-dir", "../extra"]).say("Work").has("Codex here.");
         assert_eq!(["inside", "../outside", ".claude/planted"].map(|path| world.exists(path)), [true, false, false]);

@@ -9,17 +9,21 @@ mod commands;
 mod deny_rules;
 mod fallbacks;
 mod faults;
+mod gates;
+mod grants;
 mod history;
 mod host_tools;
 mod images;
 mod install;
 mod jobs;
 mod kills;
+mod ladder;
 mod log;
 mod logins;
 mod machines;
 mod night;
 mod openclaw;
+mod oracle;
 mod parity;
 mod permissions;
 mod places;
@@ -27,6 +31,7 @@ mod real_chats;
 mod released;
 mod room;
 mod screens;
+mod secrets;
 mod strip;
 mod subagents;
 mod supervision;
@@ -35,6 +40,8 @@ mod takeover;
 #[cfg(target_os = "linux")]
 mod talk;
 mod talkto;
+#[cfg(target_os = "linux")]
+mod toolchains;
 mod unattended;
 mod undo;
 mod workspaces;
@@ -44,6 +51,7 @@ use testkit::{Hosts, Options, Process, Value, World, json};
 const HELPER: &str = env!("CARGO_BIN_EXE_nightshift");
 const ENGINES: [&str; 2] = ["app-server", "exec"];
 const OWN_TOOLS: &str = "actions = \"sandbox\"\n";
+const AUTO: &[&str] = &["--permission-mode", "auto"];
 const NOTE: &str = "<nightshift-note id=";
 
 fn world() -> World {
@@ -79,6 +87,30 @@ fn add(path: &str, line: &str) -> Value {
 /// The step in which Codex calls one of the host's tools.
 fn call(tool: &str, input: Value) -> Value {
     json!({"call": [tool, input]})
+}
+
+/// The step in which Codex asks to run a command of the host's outside the sandbox.
+fn outside(command: &str) -> Value {
+    call("Bash", json!({"command": command, "dangerouslyDisableSandbox": true}))
+}
+
+/// Has Codex run each of `commands` in one turn. Returns the text of each result, and whether it is a failure.
+#[track_caller]
+fn run_all(world: &World, chat: &mut testkit::Chat, commands: &[&str]) -> Vec<(String, bool)> {
+    world.codex.script(commands.iter().map(|command| json!({"shell": command})).collect());
+    let calls = chat.say("Work").has("Codex here.").calls();
+    assert_eq!(calls.len(), commands.len(), "{calls:?}");
+    calls.into_iter().map(|(_, text, failed)| (text, failed)).collect()
+}
+
+/// As [`run_all`], for commands that must succeed. Returns all that they have printed.
+#[track_caller]
+fn run_well(world: &World, chat: &mut testkit::Chat, commands: &[&str]) -> String {
+    let results = run_all(world, chat, commands);
+    for (command, (text, failed)) in commands.iter().zip(&results) {
+        assert!(!failed, "{}:\n{text}", &command[..command.floor_char_boundary(300)]);
+    }
+    results.into_iter().map(|(text, _)| text + "\n").collect()
 }
 
 /// What Claude Code's Agent tool takes, for a subagent that its parent waits for.

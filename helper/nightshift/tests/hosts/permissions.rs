@@ -52,7 +52,7 @@ fn the_hosts_files_are_read_only() {
 
 #[test]
 fn a_host_file_that_the_sandbox_cannot_guard_is_named_in_a_warning() {
-    let world = limited("");
+    let world = limited(crate::OWN_TOOLS);
     world.write(".gitignore", ".claude/\n");
     world.codex.script(json!([{"shell": "mkdir .claude; echo {} > .claude/settings.local.json; echo {} > .mcp.json"}]));
     let mut chat = world.chat();

@@ -105,7 +105,7 @@ fn esc_stops_the_subagents() {
 
 #[test]
 #[ignore = "slow: the host holds the report for two minutes, for a review that Claude cannot give"]
-fn in_auto_mode_the_user_is_asked_in_the_classifiers_place_and_the_subagent_reports() {
+fn in_auto_mode_a_subagent_starts_unasked_and_reports() {
     let world = limited("");
     world.codex.script(json!([call("Agent", task("Task apart"))]));
     world.codex.script_for(
@@ -114,7 +114,6 @@ fn in_auto_mode_the_user_is_asked_in_the_classifiers_place_and_the_subagent_repo
     );
     let terminal = world.terminal(120, &["--permission-mode", "auto"]);
     terminal.type_line("Split the work");
-    crate::approve(&terminal, "Do you want to proceed?");
     let is_reported = |body: &Value| {
         ["Split the work", "Report on made."].iter().all(|text| body["input"].to_string().contains(text))
     };

@@ -46,7 +46,7 @@ fn a_self_paced_loop_keeps_ticking() {
     let wake =
         json!({"delaySeconds": 60, "reason": "To look again", "prompt": "/loop Look at the OTTER", "noop": false});
     world.codex.script(json!([call("ScheduleWakeup", wake), {"text": "First tick."}, {"text": "Second tick."}]));
-    let terminal = world.terminal(100, &["--allowedTools", "ScheduleWakeup"]);
+    let terminal = world.terminal(100, crate::AUTO);
     terminal.type_line("/loop Look at the OTTER");
     eventually("the next tick", 200, || {
         world.codex.requests().iter().any(|body| body.to_string().matches("/loop Look at the OTTER\\n").count() > 1)

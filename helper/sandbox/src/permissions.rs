@@ -1,47 +1,9 @@
-//! What Codex may do, as a permission profile that is given with each run. Codex's own settings are never written.
+//! What a sandboxed command may do.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value, json};
-
-use crate::{Error, Version};
-
-const PROFILE: &str = "nightshift";
-/// The oldest version known to let a denial of a link's target outweigh the right to write the link.
-const CLOSES_LINKS: Version = Version(0, 177, 3);
-
-/// Where tools that insist on writing outside the project are sent instead, under the scratch folder.
-const SCRATCH_VARIABLES: &[(&str, &str)] = &[
-    // zsh keeps here-documents under this, and not under TMPDIR.
-    ("TMPPREFIX", "zsh"),
-    ("GOCACHE", "go-build"),
-    ("npm_config_cache", "npm"),
-    ("UV_CACHE_DIR", "uv"),
-    ("CCACHE_DIR", "ccache"),
-];
-
-/// The caches, from the home folder, that a package manager must write in place. None holds a program that is run by
-/// name, or a manager's settings.
-const PACKAGE_CACHES: &[&str] = &[
-    ".cargo/registry",
-    ".cargo/git",
-    "go/pkg",
-    ".cache/pip",
-    ".cache/pypoetry",
-    ".cache/yarn",
-    ".cache/pnpm",
-    ".local/share/pnpm/store",
-    ".yarn/berry/cache",
-    ".bun/install/cache",
-    ".m2/repository",
-    ".gradle/caches",
-    "Library/Caches/pip",
-    "Library/Caches/Yarn",
-    "Library/pnpm/store",
-];
-/// A variable that moves a cache, that cache's usual place, and its place under the scratch folder.
-const MOVABLE_CACHES: &[(&str, &str, &str)] = &[("GOPATH", "go/pkg", "go"), ("PIP_CACHE_DIR", ".cache/pip", "pip")];
+use crate::caches::{self, MOVABLE_CACHES, Movable, PACKAGE_CACHES, SCRATCH_VARIABLES};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sandbox {
@@ -75,7 +37,10 @@ pub struct Permissions {
     scratch: Option<PathBuf>,
     closed_link: Option<String>,
     /// The package caches that do not exist yet, and so cannot be made writable.
-    missing_caches: Vec<&'static (&'static str, &'static str, &'static str)>,
+    missing_caches: Vec<&'static Movable>,
+    /// The hosts that a command reaches through the sandbox's proxy, if it has that.
+    proxied_hosts: Option<Vec<String>>,
+    more_variables: BTreeMap<String, String>,
 }
 
 impl Permissions {
@@ -87,6 +52,8 @@ impl Permissions {
             scratch: None,
             closed_link: None,
             missing_caches: Vec::new(),
+            proxied_hosts: None,
+            more_variables: BTreeMap::new(),
         }
     }
 
@@ -109,10 +76,24 @@ impl Permissions {
         self.closed_link = Some(name.to_owned());
     }
 
-    /// Fails if a Codex of this `version` would start, and not enforce these permissions.
-    pub(crate) fn check(&self, version: Version) -> Result<(), Error> {
-        let link = self.closed_link.clone().filter(|_| version < CLOSES_LINKS && self.sandbox != Sandbox::ReadOnly);
-        link.map_or(Ok(()), |link| Err(Error::CannotGuard { link, version }))
+    pub fn closed_link(&self) -> Option<&str> {
+        self.closed_link.as_deref()
+    }
+
+    /// Gives commands a loopback of their own, and a proxy that leads only to `hosts`. With no network at all, Python's
+    /// asyncio hangs and Node cannot start a child.
+    pub fn use_proxy(&mut self, hosts: Vec<String>) {
+        self.proxied_hosts = Some(hosts);
+    }
+
+    /// Nothing where the network is open, or a profile of the user's own decides.
+    pub fn proxied_hosts(&self) -> Option<&[String]> {
+        let is_closed = matches!(self.sandbox, Sandbox::ReadOnly | Sandbox::Project { network: false, .. });
+        self.proxied_hosts.as_deref().filter(|_| is_closed)
+    }
+
+    pub fn set_variable(&mut self, name: &str, value: impl Into<String>) {
+        self.more_variables.insert(name.to_owned(), value.into());
     }
 
     /// Makes the rules for `project` hold both there and in `copy`, where Codex is to work.
@@ -133,6 +114,7 @@ impl Permissions {
 
     /// Lets package managers fill their caches in `home`.
     pub fn open_caches(&mut self, home: &Path) {
+        caches::create_missing(home);
         let caches = PACKAGE_CACHES.iter().filter_map(|cache| home.join(cache).canonicalize().ok());
         caches.collect::<Vec<_>>().into_iter().for_each(|cache| self.limit(cache, Access::Write));
         self.missing_caches = MOVABLE_CACHES.iter().filter(|(_, cache, _)| !home.join(cache).exists()).collect();
@@ -142,19 +124,20 @@ impl Permissions {
         !self.is_unconfined() && self.rules.values().any(|access| *access == Access::Deny)
     }
 
-    fn is_unconfined(&self) -> bool {
+    pub fn is_unconfined(&self) -> bool {
         self.sandbox == Sandbox::Lifted && self.users_strictest.is_none()
     }
 
-    /// The profile's name.
-    pub(crate) fn profile(&self) -> &'static str {
-        if self.is_unconfined() { ":danger-full-access" } else { PROFILE }
+    pub fn rules(&self) -> impl Iterator<Item = (&Path, Access)> {
+        self.rules.iter().map(|(path, access)| (path.as_path(), *access))
     }
 
-    /// Fails if the profile `in_force` allows more than these permissions do.
-    pub(crate) fn accept(&self, in_force: &str, only_reads: bool) -> Result<(), Error> {
-        let is_narrower = self.is_unconfined() || (only_reads && self.users_strictest != Some(Access::Deny));
-        if in_force == self.profile() || is_narrower { Ok(()) } else { Err(Error::Overruled(format!("`{in_force}`"))) }
+    pub fn users_strictest(&self) -> Option<Access> {
+        self.users_strictest
+    }
+
+    pub fn scratch(&self) -> Option<&Path> {
+        self.scratch.as_deref()
     }
 
     /// The variables that commands get, so that everyday tools find somewhere to write.
@@ -167,33 +150,9 @@ impl Permissions {
         others.chain(moved).chain([("TMPDIR", scratch.clone())]).collect()
     }
 
-    /// Settings overrides, by dotted key. Without `default_permissions` among them, every turn fails.
-    pub(crate) fn config(&self) -> Map<String, Value> {
-        let mut config = Map::from_iter([("default_permissions".to_owned(), self.profile().into())]);
-        if self.is_unconfined() {
-            return config;
-        }
-        let (mut profile, also): (_, &[PathBuf]) = match &self.sandbox {
-            Sandbox::Lifted => (json!({"filesystem": {":root": "write"}, "network": {"enabled": true}}), &[]),
-            Sandbox::ReadOnly => (json!({"extends": ":read-only", "filesystem": {}}), &[]),
-            Sandbox::Profile(name) => (json!({"extends": name, "filesystem": {}}), &[]),
-            Sandbox::Project { also, network } => {
-                let filesystem = json!({":slash_tmp": "read", ":tmpdir": "read"});
-                (json!({"extends": ":workspace", "filesystem": filesystem, "network": {"enabled": network}}), also)
-            }
-        };
-        for folder in also.iter().chain(&self.scratch) {
-            profile["filesystem"][&*folder.to_string_lossy()] = "write".into();
-        }
-        for (name, value) in self.variables() {
-            config.insert(format!("shell_environment_policy.set.{name}"), value.to_string_lossy().into());
-        }
-        for (path, access) in &self.rules {
-            let table = &mut profile["filesystem"];
-            let table = if path.is_absolute() { table } else { &mut table[":workspace_roots"] };
-            table[&*path.to_string_lossy()] = format!("{access:?}").to_lowercase().into();
-        }
-        config.insert(format!("permissions.{PROFILE}"), profile);
-        config
+    /// All the variables that commands get.
+    pub fn environment(&self) -> BTreeMap<String, String> {
+        let places = self.variables().into_iter().map(|(name, path)| (name.into(), path.to_string_lossy().into()));
+        places.chain(self.more_variables.clone()).collect()
     }
 }

@@ -1,0 +1,69 @@
+//! Lets Git work beside a file that it tracks and that a deny rule closes, such as `.env.example`.
+//!
+//! Git gives up on a file that it cannot open. So in the sandbox, `git` is a script that reads a copy of the index in
+//! which those files count as unchanged. The user's own index is not touched.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use checkpoint::Git;
+use sandbox::Rules;
+
+use crate::request::Situation;
+
+/// It finds the repository as Git would, since the copy fits only this one.
+const SHIM: &str = r#"
+folder=. previous=
+for word; do
+    [ "$previous" = -C ] && case $word in /*) folder=$word ;; *) folder=$folder/$word ;; esac
+    case $previous:$word in -C:* | -c:* | *:-*) previous=$word ;; *) break ;; esac
+done
+if [ -z "$GIT_INDEX_FILE" ] && [ "$("$git" -C "$folder" rev-parse --absolute-git-dir 2>/dev/null)" = "$git_folder" ]; then
+    export GIT_INDEX_FILE="$index"
+fi
+exec "$git" "$@"
+"#;
+
+/// Those files, from Git's folder.
+pub async fn tracked(git: &Git, rules: &Rules) -> Vec<String> {
+    if !rules.closes_paths() {
+        return Vec::new();
+    }
+    let listing = git.text(&["ls-files", "-z"]).await;
+    let listing = listing.inspect_err(|error| tracing::debug!(%error, "no file is tracked here")).unwrap_or_default();
+    let (likely, top) = (rules.closed_paths(), sandbox::resolved(git.folder()));
+    let is_closed = |name: &&str| {
+        let path = top.join(name);
+        path.ancestors().take_while(|it| *it != top).any(|it| likely.is_match(it)) && !rules.may_read(&path)
+    };
+    listing.split_terminator('\0').filter(is_closed).map(str::to_owned).collect()
+}
+
+/// Writes the script and its index, and returns the folder that is to come first on `PATH`.
+pub async fn hide_from_git(situation: &Situation, files: &[String]) -> anyhow::Result<PathBuf> {
+    let (project, environment) = (situation.folder(), &situation.services.environment);
+    let folder = situation.record.scratch.join("git").join(store::name(&project.to_string_lossy()));
+    let git_folder = Git::new(project).text(&["rev-parse", "--absolute-git-dir"]).await?;
+    let (original, index) = (PathBuf::from(&git_folder).join("index"), folder.join("index"));
+
+    store::private_folder(&folder)?;
+    let copy = tempfile::NamedTempFile::new_in(&folder)?.into_temp_path();
+    std::fs::copy(&original, &copy)?;
+    // Git trusts a file's date only if it is older than the index.
+    std::fs::File::open(&copy)?.set_modified(original.metadata()?.modified()?)?;
+    let git = Git::new(project).env("GIT_INDEX_FILE", &copy);
+    git.run(&["update-index", "--assume-unchanged", "-z", "--stdin"], (files.join("\0") + "\0").as_bytes()).await?;
+    copy.persist(&index)?;
+
+    let program = which::which_in("git", Some(&environment.path), "/").context("Git is not on PATH")?;
+    let quoted = |text: &str| shlex::try_quote(text).map(String::from);
+    let (program, index) = (quoted(&program.to_string_lossy())?, quoted(&index.to_string_lossy())?);
+    let script = format!("#!/bin/sh\ngit={program} git_folder={} index={index}{SHIM}", quoted(&git_folder)?);
+    let shim = folder.join("git");
+    if store::read_text(&shim).ok().as_ref() != Some(&script) {
+        store::write(&shim, script.as_bytes())?;
+        std::fs::set_permissions(&shim, PermissionsExt::from_mode(0o700))?;
+    }
+    Ok(folder)
+}

@@ -1,0 +1,105 @@
+//! Why the host would ask about a call. It says so only in a sentence, so this is the one place that reads those.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    /// Nothing speaks against the call, and nothing allows it.
+    NotGranted,
+    /// No rule allows the command, or one in its chain.
+    NoRule,
+    /// It names a path beyond the chat's folders.
+    Outside,
+    /// It writes in the project, or has a form that the host's checker does not follow.
+    Unchecked,
+    /// One of the host's safety checks.
+    Safety,
+    /// It counts as a safety check.
+    Unknown,
+}
+
+/// A reason can quote the command, so these are looked for first, and anywhere in it.
+const SAFETY: &[&str] = &[
+    "Dangerous ",
+    "sensitive file",
+    "A permission rule denies",
+    "runs rm",
+    "explicit approval and cannot be",
+    "may expose secrets",
+];
+const NO_RULE: &[&str] = &["This command requires approval", "This Bash command contains multiple operations."];
+const OUTSIDE: &[&str] =
+    &["was blocked. For security, Claude Code may only", "The path is outside the working directories"];
+const UNCHECKED_OPENINGS: &[&str] = &[
+    "A here-document with an unquoted end marker",
+    "A line starting with # ",
+    "Brace expansion",
+    "Commands that change directories and ",
+    "Contains ",
+    "Glob patterns are not allowed in write operations",
+    "Heredoc with unquoted delimiter",
+    "Multiple directory changes",
+    "Newline followed by # inside a quoted argument",
+    "Parser aborted",
+    "Path contains '..' traversal",
+    "The parts of this pipe can't be checked",
+    "This command changes directory before running a version-control command",
+    "This command changes folder more than once",
+    "This command couldn't be checked automatically",
+    "This command has an unusual or invisible space",
+    "This command uses shell operators",
+    "awk program contains ",
+    "find with '-",
+    "sed command requires approval",
+];
+const UNCHECKED: &[&str] = &[
+    "The path is inside the working directories",
+    "can't be checked before",
+    "count as wildcards",
+    "cannot model statically",
+    "evaluates arguments as shell code",
+    "unanalyzable gap or substitution",
+    "with flags requires manual approval to ensure path safety",
+];
+
+impl Reason {
+    pub fn read(text: &str) -> Self {
+        let has = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+        let opens_with = |openings: &[&str]| openings.iter().any(|opening| text.starts_with(opening));
+        if opens_with(NO_RULE) {
+            Self::NoRule
+        } else if has(SAFETY)
+            || (opens_with(&["Claude requested permissions to write to"]) && text.contains("/.claude/"))
+        {
+            Self::Safety
+        } else if opens_with(&["Claude requested permissions to use "]) {
+            Self::NotGranted
+        } else if has(OUTSIDE) {
+            Self::Outside
+        } else if has(UNCHECKED) || opens_with(UNCHECKED_OPENINGS) {
+            Self::Unchecked
+        } else {
+            Self::Unknown
+        }
+    }
+
+    /// Whether only the permission mode asks.
+    pub fn is_the_modes(self) -> bool {
+        !matches!(self, Self::Safety | Self::Unknown)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reason_that_is_new_or_only_quotes_the_modes_is_not_the_modes() {
+        for text in [
+            "",
+            "A check that this version has added",
+            "Dangerous rm operation detected: '/p/The path is inside the working directories'",
+            "Claude requested permissions to edit /p/can't be checked before/.envrc which is a sensitive file.",
+        ] {
+            assert!(!Reason::read(text).is_the_modes(), "{text}");
+        }
+    }
+}

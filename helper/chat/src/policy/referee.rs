@@ -1,0 +1,158 @@
+//! Rules on each of one run's calls: gathers the case, climbs the ladder, and says what the mod is to do.
+
+use std::path::Path;
+
+use checkpoint::Git;
+use codex::UserConfig;
+use config::Settings;
+use protocol::{Advice, Appeal, Event, Gates, PermissionMode, Proviso, Ruling, SandboxState, Scene};
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::commits::{self, Commits};
+use super::confinement::Confinement;
+use super::grants::{Grants, why_no_network};
+use super::hooks::Hooks;
+use super::ladder::{self, Case, HostSandbox, Rung};
+use super::permit::Permit;
+use super::shell::Script;
+use super::{publishing, remedies};
+use crate::request::{Known, Situation};
+
+const IF_IT_FAILED: &str =
+    "If that is why it failed, run it again with dangerouslyDisableSandbox: true, which asks the user.";
+const SIGNING: &str = "Commits are signed here, and the sandbox closes the key. The allow rules Bash(git add:*), \
+    Bash(git commit:*) would let them run outside it, as Claude's do.";
+
+pub struct Referee {
+    /// As the run began.
+    situation: Situation,
+    config: OnceCell<UserConfig>,
+    hooks: OnceCell<Hooks>,
+    push_aliases: OnceCell<Vec<String>>,
+}
+
+impl Referee {
+    pub fn new(situation: Situation) -> Self {
+        Self { situation, config: OnceCell::new(), hooks: OnceCell::new(), push_aliases: OnceCell::new() }
+    }
+
+    /// `scene` is the chat's as it is now, with its mode and its worktree.
+    pub async fn rule(&self, scene: &Scene, appeal: &Appeal, is_claude_limited: bool) -> anyhow::Result<Event> {
+        let situation = &self.situation.in_scene(scene);
+        let (known, settings) = (situation.known()?, &situation.settings()?);
+        let Appeal { tool, input, verdict, .. } = appeal;
+        let hooks = self.hooks.get_or_init(async || Hooks::of(situation, known)).await;
+        let config = || situation.services.engines.codex_settings(settings, &self.situation.scene.project);
+        let config = self.config.get_or_try_init(config).await?;
+        let script = command_of(tool, input).map(Script::read);
+        let runs_git =
+            |script: &Script| script.commands.iter().any(|it| it.words.iter().any(|it| it.text.ends_with("git")));
+        let push_aliases = match script.as_ref().is_some_and(runs_git) {
+            true => self.push_aliases.get_or_init(|| push_aliases(situation.folder())).await.as_slice(),
+            false => &[],
+        };
+        let grants = &Grants::of(&situation.record, settings);
+        let case = Case {
+            tool,
+            input,
+            script: script.as_ref(),
+            mode: scene.mode(),
+            verdict,
+            part_verdicts: appeal.part_verdicts.as_deref(),
+            gates: match appeal.gates {
+                Gates::Unseen if !(is_claude_limited && hooks.has_model_gate(tool)) => Gates::Judged,
+                gates => gates,
+            },
+            grants,
+            host_sandbox: host_sandbox(known),
+            reads_closed_place: script.is_none() && reads_closed_place(situation, settings, input).await,
+            push_aliases,
+        };
+
+        let rung = ladder::climb(&case);
+        let why_no_network = why_no_network(known, config);
+        let mut advice = Advice { remedy: remedies::remedy(&case, &rung, why_no_network.is_none()), hint: None };
+        // In `auto` such a hook would not have heard of Claude's command, which goes to the classifier.
+        let has_hook = case.mode != PermissionMode::Auto && hooks.hears("PermissionRequest", tool);
+        let proviso = if has_hook { Proviso::AfterPermissionHooks } else { Proviso::None };
+        let ruling = match rung {
+            Rung::NeedsVerdicts(commands) => return Ok(Event::NeedVerdicts { commands }),
+            Rung::Host => Ruling::Host,
+            Rung::User(concern) => Ruling::Ask { question: concern.question() },
+            Rung::Run => Ruling::Run { wrapped: None, proviso },
+            Rung::RunIfReading => Ruling::Run { wrapped: None, proviso: Proviso::OnlyReads },
+            Rung::Sandbox { commits } => {
+                let permit = &Permit::read_only(situation, settings, config.clone())?;
+                let shell_folder = &appeal.shell_folder;
+                let confinement = Confinement { situation, settings, permit, grants, shell_folder, commits };
+                match confinement.wrap(&appeal.id, tool, input).await {
+                    Ok(wrapped) => {
+                        advice.hint = Some(hint(situation, &case, commits).await);
+                        Ruling::Run { wrapped: Some(wrapped), proviso }
+                    }
+                    Err(error) => {
+                        tracing::warn!(%error, "no sandbox can be made for a command");
+                        situation.record.tell_once(format!(
+                            "Codex's commands are left to Claude Code to ask about, since they cannot be sandboxed. {error:#}"
+                        ));
+                        Ruling::Host
+                    }
+                }
+            }
+        };
+        if let Some(why) = why_no_network.filter(|_| script.is_some() && grants.reaches_out()) {
+            situation.record.tell_once(format!("Your grant of the network has no effect. {why}"));
+        }
+        Ok(Event::Ruling { ruling, advice })
+    }
+}
+
+pub fn command_of<'v>(tool: &str, input: &'v Value) -> Option<&'v str> {
+    input["command"].as_str().filter(|_| matches!(tool, "Bash" | "Monitor"))
+}
+
+/// What the model is told if its sandboxed command fails.
+async fn hint(situation: &Situation, case: &Case<'_>, commits: bool) -> String {
+    let signs = async || Git::new(situation.folder()).text(&["config", "--type=bool", "commit.gpgsign"]).await;
+    if commits && signs().await.is_ok_and(|signs| signs == "true") {
+        situation.record.tell_once(format!("If Codex's commit fails: {SIGNING}"));
+        return format!("{SIGNING} Do not commit unsigned.");
+    }
+    if case.grants.commits && case.script.map(commits::classify) == Some(Commits::Respell) {
+        return commits::HOW_TO_RESPELL.to_owned();
+    }
+    format!("This ran in a sandbox. {} {IF_IT_FAILED}", case.grants.for_model())
+}
+
+fn host_sandbox(known: &Known) -> Option<HostSandbox> {
+    let (settings, state) = (&known.context.sandbox, known.context.host_sandbox);
+    let excluded = settings["excludedCommands"].as_array().into_iter().flatten();
+    state.is_on().then(|| HostSandbox {
+        runs_unasked: state == SandboxState::Confirmed && settings["autoAllowBashIfSandboxed"] != false,
+        excluded: excluded.map(|pattern| pattern.as_str().unwrap_or_default().to_owned()).collect(),
+    })
+}
+
+/// In `auto` mode the host's file tools read anywhere unasked.
+async fn reads_closed_place(situation: &Situation, settings: &Settings, input: &Value) -> bool {
+    let Some(path) = ["file_path", "path"].iter().find_map(|key| input[key].as_str()) else { return false };
+    let (services, folder) = (&situation.services, situation.folder());
+    let path = sandbox::resolved(&folder.join(services.environment.expanded(Path::new(path))));
+    let is_opened =
+        |open: &std::path::PathBuf| path.starts_with(sandbox::resolved(&services.environment.expanded(open)));
+    if path.starts_with(sandbox::resolved(folder)) || settings.readable.iter().any(is_opened) {
+        return false;
+    }
+    let closed = services.closed_places(folder, true).await;
+    // A search of a folder reads what lies in it.
+    closed
+        .iter()
+        .map(|place| sandbox::resolved(place))
+        .any(|place| path.starts_with(&place) || (place.starts_with(&path) && place.exists()))
+}
+
+async fn push_aliases(folder: &Path) -> Vec<String> {
+    // Git fails where there is no alias.
+    publishing::push_aliases(&Git::new(folder).text(&["config", "--get-regexp", r"^alias\."]).await.unwrap_or_default())
+}

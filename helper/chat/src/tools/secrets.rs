@@ -1,0 +1,123 @@
+//! Puts the real secrets back into what the model writes or runs.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{bail, ensure};
+use handoff::mask::{MASK, Secrets, placeholders};
+use handoff::transcript::Entry;
+use serde_json::Value;
+
+use crate::policy::shell;
+use crate::request::Situation;
+
+/// A value made of these means the same wherever it stands in a command.
+const INERT: &str = "_+/=.,:@%-";
+
+pub struct Unmasker<'a> {
+    situation: &'a Situation,
+    secrets: &'a Secrets,
+}
+
+impl<'a> Unmasker<'a> {
+    pub fn new(situation: &'a Situation) -> Self {
+        Self { situation, secrets: situation.secrets() }
+    }
+
+    /// The input of a call of one of the host's tools.
+    pub fn input(&self, input: &Value) -> anyhow::Result<Value> {
+        let file = input["file_path"].as_str().or(input["notebook_path"].as_str());
+        let files: Vec<_> = file.map(|file| self.situation.folder().join(file)).into_iter().collect();
+        let mut unmasked = self.strings(input, &files)?;
+        if let Some(command) = input["command"].as_str() {
+            unmasked["command"] = self.command(command)?.into();
+        }
+        Ok(unmasked)
+    }
+
+    /// A text that is meant for `files`, which may hold the secrets that it names.
+    pub fn text(&self, text: &str, files: &[PathBuf]) -> anyhow::Result<String> {
+        if placeholders(text).next().is_none() && !text.contains(MASK) {
+            return Ok(text.to_owned());
+        }
+        let contents: Vec<_> = files.iter().filter_map(|file| store::read_text(file).ok()).collect();
+        let stands_there = |word: &str| contents.iter().any(|content| content.contains(word));
+        // Hiding a file's secrets also makes them known.
+        let has_secret = contents.iter().filter(|content| self.secrets.hide(content) != **content).count() > 0;
+        ensure!(
+            !text.contains(MASK) || stands_there(MASK) || !has_secret,
+            "Nothing was done: {MASK} hides a secret, and would be written in its place. Read the file again, and use what that shows."
+        );
+        let unknown = || {
+            let mut names = placeholders(text).map(|range| &text[range]);
+            names.find(|name| self.secrets.secret(name).is_none() && !stands_there(name))
+        };
+        if unknown().is_some() {
+            self.reread_chat();
+        }
+        if let Some(name) = unknown() {
+            bail!(
+                "Nothing was done, since {name} stands for no secret that is known. Read its source again, and copy the placeholder whole."
+            );
+        }
+        Ok(self.secrets.reveal(text))
+    }
+
+    fn strings(&self, input: &Value, files: &[PathBuf]) -> anyhow::Result<Value> {
+        match input {
+            Value::String(text) => Ok(self.text(text, files)?.into()),
+            Value::Array(items) => items.iter().map(|item| self.strings(item, files)).collect(),
+            Value::Object(fields) => {
+                fields.iter().map(|(name, field)| Ok((name, self.strings(field, files)?))).collect()
+            }
+            other => Ok(other.clone()),
+        }
+    }
+
+    /// The model has quoted for a placeholder, and not for the signs that its secret may have.
+    fn command(&self, command: &str) -> anyhow::Result<String> {
+        let unmasked = self.text(command, &[])?;
+        for range in placeholders(command) {
+            let name = &command[range.clone()];
+            let secret = self.secrets.secret(name).unwrap_or_default();
+            let is_inert = secret.chars().all(|c| c.is_ascii_alphanumeric() || INERT.contains(c));
+            ensure!(
+                is_inert || (!secret.contains('\'') && shell::is_verbatim(command, range)),
+                "Nothing was done, since the secret behind {name} has signs that the shell would act on. Put it in single quotes, or use Write or Edit."
+            );
+        }
+        Ok(unmasked)
+    }
+
+    /// A helper that has restarted knows no secret until it has met it again.
+    fn reread_chat(&self) {
+        for entry in self.situation.transcript().iter().flat_map(|transcript| &transcript.entries) {
+            let texts = match entry {
+                Entry::Prompt(prompt) => {
+                    prompt.shown.iter().chain(&prompt.context).chain([&prompt.text]).map(String::as_str).collect()
+                }
+                Entry::Said { text, .. } | Entry::Host(text) => vec![text.as_str()],
+                Entry::Tool(call) => {
+                    let fields = call.input.as_object().into_iter().flatten();
+                    fields.filter_map(|(_, field)| field.as_str()).chain([call.output.as_str()]).collect()
+                }
+            };
+            texts.into_iter().for_each(|text| drop(self.secrets.hide(text)));
+        }
+    }
+
+    /// For a file that Codex's own tools have written, which Nightshift could not come before.
+    pub fn repair(&self, file: &Path) {
+        let Ok(text) = std::fs::read_to_string(file) else { return };
+        if placeholders(&text).next().is_none() {
+            return;
+        }
+        let (outbox, name) = (&self.situation.services.outbox, crate::wording::relative(file, self.situation.folder()));
+        self.reread_chat();
+        let revealed = self.secrets.reveal(&text);
+        if let Some(Err(error)) = (revealed != text).then(|| std::fs::write(file, revealed)) {
+            outbox.tell(format!(
+                "Warning: {name} has a placeholder in the place of a secret, and cannot be mended: {error}"
+            ));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! `nightshift confine`: the host's Bash tool runs this in the place of a command that belongs in Codex's sandbox.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::Context;
+use protocol::confine::{Launch, ROUTE, Request};
+use serde::de::DeserializeOwned;
+
+use crate::call::post;
+use crate::executor::block_on;
+
+/// Ends as the command does, and adds nothing to its output but a warning about what it has planted.
+pub fn run(socket: &Path, id: &str) -> anyhow::Result<ExitCode> {
+    let launch: Option<Launch> = ask(socket, &Request::Start { id: id.to_owned() }).unwrap_or_default();
+    let launch = launch.context("The command did not run, since Nightshift's helper has restarted. Run it again.")?;
+    let here = std::env::current_dir().context("The shell's folder is gone. Use `cd` to leave it.")?;
+
+    let mut sandbox = Command::new(&launch.program);
+    sandbox
+        .args(&launch.arguments)
+        .arg(&here)
+        .arg(&launch.folder_from_command)
+        .arg(&launch.command)
+        .envs(&launch.variables);
+    for name in &launch.removed_variables {
+        sandbox.env_remove(name);
+    }
+    let status = sandbox.status().context("The command cannot be started")?;
+
+    let shell_folder = take_folder(&launch.folder_from_command);
+    let warning: anyhow::Result<Option<String>> =
+        ask(socket, &Request::End { id: id.to_owned(), shell_folder: shell_folder.clone() });
+    if let Some(warning) =
+        warning.unwrap_or_else(|error| Some(format!("What this command left was not checked: {error}")))
+    {
+        eprintln!("{warning}");
+    }
+    if status.success() && launch.folder_for_host.parent().is_some_and(Path::is_dir) {
+        store::write(&launch.folder_for_host, shell_folder.unwrap_or(here).as_os_str().as_encoded_bytes())?;
+    }
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    Ok(ExitCode::from(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1)))
+}
+
+/// The command could have put anything at that place, so only a folder's name is taken from it.
+fn take_folder(file: &Path) -> Option<PathBuf> {
+    let text = store::read_text(file).ok();
+    std::fs::remove_file(file).ok()?;
+    Some(PathBuf::from(text?.strip_suffix('\n')?)).filter(|folder| folder.is_absolute() && folder.is_dir())
+}
+
+fn ask<T: DeserializeOwned>(socket: &Path, request: &Request) -> anyhow::Result<T> {
+    let mut reply = Vec::new();
+    block_on(post(socket, ROUTE, serde_json::to_vec(request)?, &mut reply))?;
+    Ok(serde_json::from_slice(&reply)?)
+}

@@ -1,0 +1,50 @@
+//! The variables that let Java, Gradle and pre-commit work in the sandbox, and that keep Git from pushing.
+
+use std::path::{Path, PathBuf};
+
+use crate::caches;
+use crate::permissions::{Permissions, Sandbox};
+
+/// How the address of a remote on another machine starts.
+const REMOTE_PREFIXES: &[&str] = &["https://", "http://", "ssh://", "git://", "git@"];
+/// A push is sent to this address in the remote's place. Git cannot reach it, and names it in its error.
+const NO_PUSH: &str = "ask-the-user-to-push://";
+
+/// The user's set-up of those tools.
+#[derive(Clone, Debug, Default)]
+pub struct Toolchains {
+    pub gradle_home: PathBuf,
+    pub pre_commit_home: PathBuf,
+    /// `JAVA_TOOL_OPTIONS`.
+    pub java_options: String,
+    /// `GIT_CONFIG_COUNT`.
+    pub git_settings: usize,
+}
+
+impl Toolchains {
+    /// It looks at the disk, so it blocks.
+    pub fn accommodate(&self, permissions: &mut Permissions) {
+        let Some(scratch) = permissions.scratch().filter(|_| permissions.sandbox != Sandbox::Lifted) else { return };
+        let scratch = scratch.to_owned();
+        if let Err(error) = caches::furnish(&scratch, &self.gradle_home, &self.pre_commit_home) {
+            tracing::warn!(%error, "Gradle or pre-commit will start with nothing cached");
+        }
+        let gradle_cache = self.gradle_home.join("caches");
+        if gradle_cache.join("modules-2").is_dir() {
+            permissions.set_variable("GRADLE_RO_DEP_CACHE", gradle_cache.to_string_lossy());
+        }
+        permissions.set_variable("JAVA_TOOL_OPTIONS", self.java_options_for(&scratch));
+
+        // A script can push where no reading of the command would show it.
+        for (at, prefix) in (self.git_settings..).zip(REMOTE_PREFIXES) {
+            permissions.set_variable(&format!("GIT_CONFIG_KEY_{at}"), format!("url.{NO_PUSH}.pushInsteadOf"));
+            permissions.set_variable(&format!("GIT_CONFIG_VALUE_{at}"), *prefix);
+        }
+        permissions.set_variable("GIT_CONFIG_COUNT", (self.git_settings + REMOTE_PREFIXES.len()).to_string());
+    }
+
+    /// Java ignores `TMPDIR`.
+    fn java_options_for(&self, scratch: &Path) -> String {
+        format!("{} -Djava.io.tmpdir=\"{}\"", self.java_options, scratch.display()).trim().to_owned()
+    }
+}
