@@ -55,7 +55,7 @@ export class Calls {
     const tool = open.call.name
     const input = said.updatedInput ?? (command === undefined ? open.call.input : { ...open.call.input, command })
     const verdict = reported(said.allow ? { decision: 'allow' } : await host.check(tool, input))
-    if (gates === 'judged' && (verdict.decision !== 'ask' || verdict.by)) return said
+    if (gates === 'judged' && !open.call.needsRuling && (verdict.decision !== 'ask' || verdict.by)) return said
 
     const appeal = { id, agent: open.loop || null, tool, input, verdict, gates, shellFolder: await host.shellFolder() }
     let reply = await host.appeal({ ...appeal, partVerdicts: null })

@@ -74,6 +74,10 @@ export type SandboxState = "off" | "unconfirmed" | "confirmed";
 
 export type HostCall = { id: string, name: string, input: Record<string, unknown>, 
 /**
+ * The helper is to hear of it even if the host allows it.
+ */
+needsRuling: boolean, 
+/**
  * How long a question about it may wait.
  */
 timeoutMs: number, 
@@ -140,7 +144,7 @@ latest: readonly unknown[], verdicts: Array<Verdict>, } | { "type": "closing", s
 
 export type Choice = "allow" | "allowAll" | "deny";
 
-export type Event = { "type": "hello", protocol: number, socket: string, } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "needVerdicts", commands: Array<string>, } | { "type": "ruling", ruling: Ruling, advice: Advice, } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
+export type Event = { "type": "hello", protocol: number, socket: string, } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "needVerdicts", commands: Array<string>, } | { "type": "ruling", ruling: Ruling, advice: Advice, } | { "type": "refusalStands" } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
 
 export type View = { session: string, 
 /**

@@ -300,7 +300,9 @@ export function register(on: On): void {
     if (status === 200 && !next.signal.aborted) markAnswered?.()
     if (status !== 429 || typeof body !== 'string' || body.includes('"tools":[{')) return result
     const request: Request = { type: 'sideRequest', body: JSON.parse(body), response: { status, headers } }
-    const judged = find(await ask($, request), 'result')
+    const reply = await ask($, request)
+    if (find(reply, 'refusalStands')) return { value: { ...result.value, headers: { ...headers, 'x-should-retry': 'false' } } }
+    const judged = find(reply, 'result')
     if (!judged || judged.isError) return result
     if (!next.signal.aborted) markAnswered?.()
     const type = judged.text.startsWith('{') ? 'application/json' : 'text/event-stream'

@@ -13,6 +13,7 @@ use crate::turn::as_flags;
 use crate::{Error, Model, Permissions, UserConfig};
 
 pub const OLDEST: Version = Version(0, 159, 0);
+const WORKS_WITH_ANY_BUBBLEWRAP: Version = Version(0, 177, 3);
 
 /// Where version managers keep the user's default Node, relative to the home folder. nvm names its own in a file.
 const DEFAULT_FOLDERS: &[&str] = &[
@@ -163,7 +164,15 @@ impl Codex {
         let mut codex = Self { program, version: OLDEST, search: search.clone(), path, only: None, added: Vec::new() };
         let answer = codex.ask(&["--version"]).await?;
         codex.version = Version::find(&answer).ok_or_else(|| codex.cannot_start("it gave no version"))?;
+        let folders = codex.own_bubblewrap().into_iter().chain(std::env::split_paths(&codex.path));
+        codex.path = std::env::join_paths(folders).unwrap_or(codex.path);
         if codex.version < OLDEST { Err(Error::TooOld(codex.version)) } else { Ok(codex) }
+    }
+
+    /// The folder that must come first on `PATH`. With the system's bubblewrap, an older Codex cannot close two files.
+    pub fn own_bubblewrap(&self) -> Option<PathBuf> {
+        let folder = self.program.parent()?.parent()?.join("codex-resources");
+        (self.version < WORKS_WITH_ANY_BUBBLEWRAP && folder.join("bwrap").exists()).then_some(folder)
     }
 
     /// The model catalog, for when there is no app-server to ask.

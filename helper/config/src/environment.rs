@@ -190,6 +190,7 @@ impl Environment {
         sandbox::Toolchains {
             gradle_home: folder("GRADLE_USER_HOME", ".gradle"),
             pre_commit_home: folder("PRE_COMMIT_HOME", ".cache/pre-commit"),
+            has_pnpm: which::which_in("pnpm", Some(&self.path), "/").is_ok(),
             java_options: self.variables.text("JAVA_TOOL_OPTIONS").unwrap_or_default(),
             git_settings: self
                 .variables

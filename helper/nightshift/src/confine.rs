@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::Context;
+use config::Environment;
 use protocol::confine::{Launch, ROUTE, Request};
 use serde::de::DeserializeOwned;
 
@@ -12,7 +13,7 @@ use crate::call::post;
 use crate::executor::block_on;
 
 /// Ends as the command does, and adds nothing to its output but a warning about what it has planted.
-pub fn run(socket: &Path, id: &str) -> anyhow::Result<ExitCode> {
+pub fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow::Result<ExitCode> {
     let launch: Option<Launch> = ask(socket, &Request::Start { id: id.to_owned() }).unwrap_or_default();
     let launch = launch.context("The command did not run, since Nightshift's helper has restarted. Run it again.")?;
     let here = std::env::current_dir().context("The shell's folder is gone. Use `cd` to leave it.")?;
@@ -24,6 +25,10 @@ pub fn run(socket: &Path, id: &str) -> anyhow::Result<ExitCode> {
         .arg(&launch.folder_from_command)
         .arg(&launch.command)
         .envs(&launch.variables);
+    if let Some(folder) = launch.first_on_path {
+        sandbox
+            .env("PATH", std::env::join_paths([folder].into_iter().chain(std::env::split_paths(&environment.path)))?);
+    }
     for name in &launch.removed_variables {
         sandbox.env_remove(name);
     }

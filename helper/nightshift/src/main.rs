@@ -117,7 +117,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Logs => log::print(&environment()?)?,
         Command::Serve => block_on(chat::serve(environment()?))?,
         Command::Call { socket } => block_on(call::relay(&socket))?,
-        Command::Confine { socket, id } => return confine::run(&socket, &id),
+        Command::Confine { socket, id } => return confine::run(&environment::read()?, &socket, &id),
         Command::Mcp { workspaces } => {
             block_on(mcp::serve(workspaces::Workspaces::open(environment()?, &workspaces)?))?
         }

@@ -23,6 +23,7 @@ pub struct Launch {
     pub arguments: Vec<String>,
     pub command: String,
     pub variables: BTreeMap<String, String>,
+    pub first_on_path: Option<PathBuf>,
     pub removed_variables: Vec<String>,
     /// The file in which the sandboxed shell leaves its last folder.
     pub folder_from_command: PathBuf,

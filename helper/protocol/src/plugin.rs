@@ -133,6 +133,8 @@ wire! {
         pub name: String,
         #[cfg_attr(test, ts(type = "Record<string, unknown>"))]
         pub input: serde_json::Value,
+        /// The helper is to hear of it even if the host allows it.
+        pub needs_ruling: bool,
         /// How long a question about it may wait.
         pub timeout_ms: u32,
         /// What Codex reads after that time.
@@ -209,6 +211,8 @@ wire! {
         pub remedy: String,
         /// For Codex, if its command fails in the sandbox.
         pub hint: Option<String>,
+        /// For Codex, if the call is declined: why Nightshift has put it to the user.
+        pub concern: Option<String>,
     }
 
     /// How the host has dealt with a [`HostCall`].
@@ -343,6 +347,8 @@ wire! {
         /// Send the appeal again, with the host's verdict on each of these.
         NeedVerdicts { commands: Vec<String> },
         Ruling { ruling: Ruling, advice: Advice },
+        /// This side request is refused until a reset, so the host need not try it again.
+        RefusalStands,
         /// The hand-back note, to go with this prompt or tool result.
         Note { text: String },
         /// The output of a command or tool, or Codex's summary.

@@ -27,19 +27,21 @@ pub(crate) const PACKAGE_CACHES: &[&str] = &[
     ".cache/pypoetry",
     ".cache/yarn",
     ".cache/pnpm",
-    ".local/share/pnpm/store",
+    PNPM_STORE,
     ".yarn/berry/cache",
     ".bun/install/cache",
     ".m2/repository",
     "Library/Caches/pip",
     "Library/Caches/Yarn",
-    "Library/pnpm/store",
 ];
 /// A variable that moves a cache, that cache's usual place, and its place under the scratch folder.
 pub(crate) type Movable = (&'static str, &'static str, &'static str);
 pub(crate) const MOVABLE_CACHES: &[Movable] = &[("GOPATH", "go/pkg", "go"), ("PIP_CACHE_DIR", ".cache/pip", "pip")];
 /// No variable moves these alone, so they are made where their tool's folder exists.
 const FIXED_CACHES: &[&str] = &[".cargo/registry", ".cargo/git", ".m2/repository"];
+
+pub(crate) const PNPM_STORE: &str =
+    if cfg!(target_os = "macos") { "Library/pnpm/store" } else { ".local/share/pnpm/store" };
 
 /// Only what exists can be made writable.
 pub(crate) fn create_missing(home: &Path) {

@@ -14,7 +14,7 @@ mod sockets;
 mod survey;
 mod toolchains;
 
-pub use logins::{key_stores, registry_logins};
+pub use logins::{key_stores, real_places, registry_logins};
 pub use permissions::{Access, Permissions, Sandbox};
 pub use plan::{OwnPlaces, Plan};
 pub use rules::{HOST_FILES, Rules, resolved};

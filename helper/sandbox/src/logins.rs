@@ -2,6 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::rules::resolved;
+use crate::survey::with_link_targets;
+
+/// How many places are looked at, so that links that lead in a circle end.
+const MAX_PLACES: usize = 2_000;
+
 const STORES: &[&str] = &[
     // Keys and passwords
     ".ssh",
@@ -76,4 +82,30 @@ pub fn registry_logins(home: &Path) -> impl Iterator<Item = PathBuf> {
     let npmrc = home.join(".npmrc");
     let has_login = store::read_text(&npmrc).is_ok_and(|text| text.contains("_auth") || text.contains("_password"));
     REGISTRY_LOGINS.iter().map(|store| home.join(store)).chain(has_login.then_some(npmrc))
+}
+
+/// The real paths that close those of `places` that exist, apart from what the user has `opened`.
+pub fn real_places(mut places: Vec<PathBuf>, opened: &[PathBuf]) -> Vec<PathBuf> {
+    let opened: Vec<_> = opened.iter().map(|path| resolved(path)).collect();
+    let mut closed = Vec::new();
+    for _ in 0..MAX_PLACES {
+        let Some(place) = places.pop() else { break };
+        let real = resolved(&place);
+        if opened.iter().any(|open| real.starts_with(open)) {
+            continue;
+        }
+        let paths = if place.ends_with(".ssh") {
+            with_link_targets(&place)
+        } else {
+            real.exists().then(|| real.clone()).into_iter().collect()
+        };
+        if paths.iter().any(|path| opened.iter().any(|open| open.starts_with(path))) {
+            // Nothing can be opened inside a closed folder, so its other entries are closed one by one.
+            places.extend(real.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+        } else {
+            closed.extend(paths);
+        }
+    }
+    closed.extend(places.iter().filter_map(|place| place.canonicalize().ok()));
+    closed
 }

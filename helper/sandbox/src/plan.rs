@@ -9,7 +9,7 @@ use crate::permissions::{Access, Permissions, Sandbox};
 use crate::rules::{CODEX_FOLDERS, Rules, resolved};
 use crate::sensitive::Inventory;
 use crate::survey::{Survey, with_link_targets};
-use crate::{Error, repositories, sockets};
+use crate::{Error, logins, repositories, sockets};
 
 /// Each path is a mount, and slows the start of every command. Past this many, whole folders are closed instead.
 const MAX_PATHS: usize = 200;
@@ -167,23 +167,7 @@ fn protected(inventory: &Inventory, project: &Path, own: &OwnPlaces) -> Vec<Path
 /// The real paths of the logins, the other projects and the sockets that are closed.
 fn closed_places(sandbox: &Sandbox, project: &Path, own: &OwnPlaces) -> Vec<PathBuf> {
     let opened: Vec<_> = own.opened.iter().map(|path| resolved(path)).collect();
-    let mut closed = Vec::new();
-    let mut places = own.closed.clone();
-    while let Some(place) = places.pop().filter(|_| closed.len() < MAX_PATHS) {
-        let real = resolved(&place);
-        if opened.iter().any(|open| real.starts_with(open)) {
-            continue;
-        }
-        // Nothing can be opened inside a closed folder, so its other entries are closed one by one.
-        if opened.iter().any(|open| open.starts_with(&real)) {
-            let entries = real.read_dir().into_iter().flatten().flatten().map(|entry| resolved(&entry.path()));
-            places.extend(entries.filter(|entry| !real.starts_with(entry)));
-        } else if place.ends_with(".ssh") {
-            closed.extend(with_link_targets(&place));
-        } else {
-            closed.extend(real.exists().then_some(real));
-        }
-    }
+    let mut closed = logins::real_places(own.closed.clone(), &opened);
     if matches!(sandbox, Sandbox::Project { network: true, .. }) {
         let own_folders = || opened.iter().chain(&own.scratch).map(PathBuf::as_path).chain([project]);
         let is_foreign = |socket: &PathBuf| !own_folders().any(|folder| socket.starts_with(folder));

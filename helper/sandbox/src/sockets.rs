@@ -32,7 +32,11 @@ pub(crate) fn of_daemons(home: &Path, named: &[PathBuf]) -> BTreeSet<PathBuf> {
     let tmux = tmux.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let names: BTreeSet<_> = bound.chain(usual).chain(tmux).chain(named.iter().cloned()).collect();
     let is_socket = |path: &PathBuf| path.metadata().is_ok_and(|file| file.file_type().is_socket());
+    // The sandbox closes the folder of Codex's own sockets, and cannot mount anything in it.
+    let codexs = format!("codex-daemon-{}", rustix::process::getuid().as_raw());
+    let is_closed = |path: &PathBuf| path.parent().is_some_and(|folder| folder.ends_with(&codexs));
     let is_harmless = |path: &PathBuf| HARMLESS.iter().any(|folder| path.starts_with(folder));
     let real = names.into_iter().filter_map(|path| path.canonicalize().ok());
-    real.filter(|path| is_socket(path) && !is_harmless(path) && crate::survey::is_reachable(path)).collect()
+    real.filter(|path| is_socket(path) && !is_closed(path) && !is_harmless(path) && crate::survey::is_reachable(path))
+        .collect()
 }

@@ -15,6 +15,7 @@ const NO_PUSH: &str = "ask-the-user-to-push://";
 pub struct Toolchains {
     pub gradle_home: PathBuf,
     pub pre_commit_home: PathBuf,
+    pub has_pnpm: bool,
     /// `JAVA_TOOL_OPTIONS`.
     pub java_options: String,
     /// `GIT_CONFIG_COUNT`.
@@ -41,6 +42,17 @@ impl Toolchains {
             permissions.set_variable(&format!("GIT_CONFIG_VALUE_{at}"), *prefix);
         }
         permissions.set_variable("GIT_CONFIG_COUNT", (self.git_settings + REMOTE_PREFIXES.len()).to_string());
+    }
+
+    /// Lets package managers fill their caches in `home`.
+    pub fn open_caches(&self, permissions: &mut Permissions, home: &Path) {
+        // pnpm refuses a project whose packages came from another store, so its store cannot be moved.
+        if self.has_pnpm
+            && let Err(error) = std::fs::create_dir_all(home.join(caches::PNPM_STORE))
+        {
+            tracing::info!(%error, "pnpm's store cannot be made");
+        }
+        permissions.open_caches(home);
     }
 
     /// Java ignores `TMPDIR`.

@@ -46,6 +46,30 @@ pub fn npm(name: &str, packages: &[&str]) -> PathBuf {
     install(name, packages, |_| {})
 }
 
+/// Installs `package` (`name=version`) from conda-forge once, and returns the folder of its programs.
+pub fn conda(package: &str) -> PathBuf {
+    let parent = crate::workspace().join("target/hosts");
+    let name = format!("conda-{}", package.replace('=', "-"));
+    // Such a package cannot be moved once it is whole, so the folder that appears is only a mark.
+    let prefix = parent.join(format!("{name}-env"));
+    let micromamba = which::which("micromamba").ok().or_else(|| std::env::var_os("MAMBA_EXE").map(PathBuf::from));
+    once(&name, |_| {
+        let micromamba =
+            micromamba.unwrap_or_else(|| panic!("micromamba is missing, and is needed to fetch {package}"));
+        let create = "create --yes --quiet --override-channels --channel conda-forge --prefix";
+        run(Command::new(micromamba).args(create.split(' ')).arg(&prefix).arg(package));
+    });
+    prefix.join("bin")
+}
+
+/// Downloads the wheels of `requirement` and of all that it needs once, and returns their folder.
+pub fn wheels(requirement: &str) -> PathBuf {
+    once(&format!("wheels-{}", requirement.replace("==", "-")), |folder| {
+        run(Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(folder.join("venv")));
+        run(Command::new(folder.join("venv/bin/pip")).args(["download", "--quiet", requirement, "--dest"]).arg(folder));
+    })
+}
+
 /// The words that start OpenClaw: a Node that is new enough for it, and its script.
 pub fn openclaw() -> [PathBuf; 2] {
     [node(), npm("openclaw", &["openclaw@2026.9.6"]).join("node_modules/openclaw/openclaw.mjs")]

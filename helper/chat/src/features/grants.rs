@@ -82,7 +82,9 @@ async fn network(situation: &Situation, names: &[String], allows: bool) -> anyho
         }
         Some(places) => format!("may reach {places} in this chat, through its proxy"),
         None => {
-            return Ok("Codex's sandboxed commands get no network in this chat, unless its own settings give it.".into());
+            return Ok(
+                "Codex's sandboxed commands get no network in this chat, unless its own settings give it.".into()
+            );
         }
     };
     // Where Codex is off or cannot be asked, the first command says it.

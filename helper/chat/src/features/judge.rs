@@ -4,9 +4,10 @@
 
 use anyhow::Context;
 use handoff::Transcript;
-use handoff::limit::{Refusal, Response};
+use handoff::limit::{Limit, Refusal, Response};
 use handoff::transcript::ToolCall;
 use handoff::{Speaker, replay};
+use protocol::Event;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -20,11 +21,17 @@ const OPENINGS: &[&str] =
 
 /// Replies with the body of the response that Claude would have sent, or with nothing.
 pub async fn judge(exchange: &Exchange, owner: &Owner, body: &Value, response: Response) -> anyhow::Result<()> {
-    let (Some((orders, schema)), model) = (hook_request(body), body["model"].as_str().unwrap_or_default()) else {
+    let (refusal, model) =
+        (Refusal { response: Some(response), ..Refusal::default() }, body["model"].as_str().unwrap_or_default());
+    let Some((orders, schema)) = hook_request(body) else {
+        // The host would wait two minutes for its classifier, and then do as it does with no verdict.
+        if Limit::from_refusal(&refusal, None, model, jiff::Timestamp::now()).is_some() {
+            exchange.reply.send(Event::RefusalStands).await;
+        }
         return Ok(());
     };
     exchange.known()?;
-    if !text::is_covered(exchange, owner, &Refusal { response: Some(response), ..Refusal::default() }, model).await {
+    if !text::is_covered(exchange, owner, &refusal, model).await {
         return Ok(());
     }
     let mut transcript = Transcript::read(Vec::deserialize(&body["messages"])?);

@@ -109,10 +109,11 @@ fn git(mut words: &[Word]) -> Part {
             Some(paths) => without_leading_wildcard(Some(paths.to_vec())),
         },
         "switch" | "checkout" => {
-            let words: Vec<_> =
-                rest.iter().map(|word| &*word.text).filter(|text| !matches!(*text, "-q" | "--quiet")).collect();
-            let option = if verb.text == "switch" { ["-c", "--create"] } else { ["-b", "-b"] };
-            writes_if(matches!(words[..], [given, _] | [given, _, "HEAD"] if option.contains(&given)))
+            let options: &[_] = if verb.text == "switch" { &["-c", "-qc", "--create"] } else { &["-b", "-qb"] };
+            let words = rest.iter().map(|word| &*word.text).filter(|text| !matches!(*text, "-q" | "--quiet"));
+            writes_if(
+                matches!(words.collect::<Vec<_>>()[..], [given, _] | [given, _, "HEAD"] if options.contains(&given)),
+            )
         }
         "branch"
             if rest.iter().all(|word| matches!(&*word.text, "--show-current" | "--list" | "-a" | "-v" | "-vv")) =>

@@ -103,6 +103,7 @@ impl Confinement<'_> {
         let scratch = plan.permissions.scratch().context("The sandbox has no temporary folder.")?;
         let launch = Launch {
             arguments: codex.sandbox_arguments(folder, &plan.permissions, &[&shell, "-c", &script, &shell])?,
+            first_on_path: codex.own_bubblewrap(),
             program: codex.program,
             command: command.to_owned(),
             variables: plan.permissions.environment(),

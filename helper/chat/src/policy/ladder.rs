@@ -95,13 +95,15 @@ pub fn climb(case: &Case) -> Rung {
     if case.gates != Gates::Judged {
         return Rung::User(Concern::UnjudgedHook);
     }
+    if case.reads_closed_place && by.is_none() && case.mode != PermissionMode::Bypass {
+        return Rung::User(Concern::ClosedPlace);
+    }
     if *decision == Decision::Allow || by.is_some() {
         return Rung::Host;
     }
     let reason = Reason::read(reason);
     let is_auto = case.mode == PermissionMode::Auto;
     match case.script {
-        _ if case.reads_closed_place => Rung::User(Concern::ClosedPlace),
         _ if !reason.is_the_modes() => Rung::Host,
         Some(_) if is_auto && reason == Reason::NotGranted && case.tool == "Bash" => Rung::RunIfReading,
         Some(script) => command(case, script, reason),

@@ -149,7 +149,7 @@ impl Permit {
             let mut plan = Plan::new(sandbox, &rules, &places)?;
             toolchains.accommodate(&mut plan.permissions);
             if opens_caches {
-                plan.permissions.open_caches(&places.home);
+                toolchains.open_caches(&mut plan.permissions, &places.home);
             }
             Ok(plan)
         };

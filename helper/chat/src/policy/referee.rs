@@ -72,14 +72,15 @@ impl Referee {
 
         let rung = ladder::climb(&case);
         let why_no_network = why_no_network(known, config);
-        let mut advice = Advice { remedy: remedies::remedy(&case, &rung, why_no_network.is_none()), hint: None };
+        let mut advice =
+            Advice { remedy: remedies::remedy(&case, &rung, why_no_network.is_none()), hint: None, concern: None };
         // In `auto` such a hook would not have heard of Claude's command, which goes to the classifier.
         let has_hook = case.mode != PermissionMode::Auto && hooks.hears("PermissionRequest", tool);
         let proviso = if has_hook { Proviso::AfterPermissionHooks } else { Proviso::None };
         let ruling = match rung {
             Rung::NeedsVerdicts(commands) => return Ok(Event::NeedVerdicts { commands }),
             Rung::Host => Ruling::Host,
-            Rung::User(concern) => Ruling::Ask { question: concern.question() },
+            Rung::User(concern) => Ruling::Ask { question: advice.concern.insert(concern.question()).clone() },
             Rung::Run => Ruling::Run { wrapped: None, proviso },
             Rung::RunIfReading => Ruling::Run { wrapped: None, proviso: Proviso::OnlyReads },
             Rung::Sandbox { commits } => {
@@ -112,6 +113,11 @@ pub fn command_of<'v>(tool: &str, input: &'v Value) -> Option<&'v str> {
     input["command"].as_str().filter(|_| matches!(tool, "Bash" | "Monitor"))
 }
 
+/// The file or folder that one of the host's file tools is to work on.
+pub fn path_of(input: &Value) -> Option<&str> {
+    ["file_path", "path"].iter().find_map(|key| input[key].as_str())
+}
+
 /// What the model is told if its sandboxed command fails.
 async fn hint(situation: &Situation, case: &Case<'_>, commits: bool) -> String {
     let signs = async || Git::new(situation.folder()).text(&["config", "--type=bool", "commit.gpgsign"]).await;
@@ -136,20 +142,16 @@ fn host_sandbox(known: &Known) -> Option<HostSandbox> {
 
 /// In `auto` mode the host's file tools read anywhere unasked.
 async fn reads_closed_place(situation: &Situation, settings: &Settings, input: &Value) -> bool {
-    let Some(path) = ["file_path", "path"].iter().find_map(|key| input[key].as_str()) else { return false };
+    let Some(path) = path_of(input) else { return false };
     let (services, folder) = (&situation.services, situation.folder());
     let path = sandbox::resolved(&folder.join(services.environment.expanded(Path::new(path))));
-    let is_opened =
-        |open: &std::path::PathBuf| path.starts_with(sandbox::resolved(&services.environment.expanded(open)));
-    if path.starts_with(sandbox::resolved(folder)) || settings.readable.iter().any(is_opened) {
+    if path.starts_with(sandbox::resolved(folder)) {
         return false;
     }
-    let closed = services.closed_places(folder, true).await;
+    let opened: Vec<_> = settings.readable.iter().map(|open| services.environment.expanded(open)).collect();
+    let closed = sandbox::real_places(services.closed_places(folder, true).await, &opened);
     // A search of a folder reads what lies in it.
-    closed
-        .iter()
-        .map(|place| sandbox::resolved(place))
-        .any(|place| path.starts_with(&place) || (place.starts_with(&path) && place.exists()))
+    closed.iter().any(|place| path.starts_with(place) || place.starts_with(&path))
 }
 
 async fn push_aliases(folder: &Path) -> Vec<String> {

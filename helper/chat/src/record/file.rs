@@ -98,6 +98,11 @@ impl Record {
         })
     }
 
+    /// `text` without any secret, also one that was put back into it for a placeholder.
+    pub fn mask(&self, text: &str) -> String {
+        self.secrets.get().map_or_else(|| mask::secrets(text), |secrets| secrets.mask(text))
+    }
+
     pub fn read<T>(&self, look: impl FnOnce(&Stored) -> T) -> T {
         look(&self.stored.lock())
     }
@@ -112,7 +117,7 @@ impl Record {
 
     /// Adds to turn `id`, at a cost that does not grow with the record.
     pub fn note(&self, id: u64, deed: Deed) {
-        let masked = |text: &str| clip(&mask::secrets(&clip(text, 4_000)), 400);
+        let masked = |text: &str| clip(&self.mask(&clip(text, 4_000)), 400);
         let deed = match deed {
             Deed::Ran { command, result } => Deed::Ran { command: masked(&command), result },
             Deed::Declined(it) => Deed::Declined(Declined { what: masked(&it.what), remedy: masked(&it.remedy), ..it }),

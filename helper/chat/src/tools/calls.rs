@@ -18,7 +18,7 @@ use super::ids::new_call_id;
 use super::secrets::Unmasker;
 use super::{edits, patch};
 use crate::policy::permit::Permit;
-use crate::policy::referee::command_of;
+use crate::policy::referee::{self, command_of};
 use crate::policy::remedies;
 use crate::record::{Deed, Present};
 use crate::request::Situation;
@@ -152,9 +152,12 @@ impl<'a> HostTools<'a> {
     }
 
     fn on_terms(&self, name: String, input: Value) -> HostCall {
-        let timeout = self.settings.approval_timeout;
+        let (timeout, folder) = (self.settings.approval_timeout, sandbox::resolved(self.situation.folder()));
         HostCall {
             id: new_call_id(),
+            needs_ruling: referee::path_of(&input).is_some_and(|path| {
+                !sandbox::resolved(&folder.join(path)).starts_with(&folder) || path.starts_with('~')
+            }),
             timeout_ms: timeout.as_millis().try_into().unwrap_or(u32::MAX),
             unanswered: format!(
                 "Declined, since nobody answered in {} s. Go on without it, and say so at the end.",
@@ -182,7 +185,8 @@ impl<'a> HostTools<'a> {
                 texts.extend((!is_preparation).then(|| result.text.clone()));
                 let has_failed = result.failed || REFUSED_WRITE.iter().any(|words| result.text.contains(words));
                 let has_run = verdict.decision == Some(Decision::Allow);
-                texts.extend(verdict.advice.and_then(|advice| advice.hint).filter(|_| has_failed && has_run));
+                let advice = verdict.advice.and_then(|advice| if has_run { advice.hint } else { advice.concern });
+                texts.extend(advice.filter(|advice| has_failed && !result.text.contains(advice)));
                 texts.extend(result.loaded_tools.iter().map(|name| self.catalog.describe(name)));
                 texts.extend(result.remarks.iter().map(|remark| format!("Claude Code adds: {remark}")));
                 images.extend(
@@ -224,10 +228,8 @@ impl<'a> HostTools<'a> {
             };
             let is_unanswered = verdict.timed_out || (!scene.attended && verdict.decision == Some(Decision::Ask));
             if is_unanswered {
-                services.outbox.tell(format!(
-                    "Declined, since nobody answered: {}. {remedy}",
-                    line(&handoff::mask::secrets(&what), 200)
-                ));
+                let (what, remedy) = (line(&record.mask(&what), 200), record.mask(&remedy));
+                services.outbox.tell(format!("Declined, since nobody answered: {what}. {remedy}"));
             }
             self.has_unanswered |= verdict.timed_out;
             Deed::Declined(Declined { what, remedy, is_unanswered })

@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use regex::bytes::Regex;
 use sha2::{Digest, Sha256};
 
-use super::{compile, find, replace, settled, value};
+use super::{MASK, compile, find, replace, settled, value};
 
 /// With its letters a placeholder reads as a variable's name, which no rule masks and no shell or format escapes.
 pub const PLACEHOLDER_PREFIX: &str = "MASKED_SECRET_";
@@ -44,6 +44,12 @@ impl Secrets {
         let mut recurring: Vec<_> = recurring.collect();
         recurring.sort_by_key(|(_, secret)| (std::cmp::Reverse(secret.len()), *secret));
         recurring.into_iter().fold(hidden, |text, (placeholder, secret)| text.replace(secret, placeholder))
+    }
+
+    /// `text` with `[masked]` for each secret, for what is stored or told to Claude.
+    pub fn mask(&self, text: &str) -> String {
+        let hidden = self.hide(text);
+        replace(&hidden, placeholders(&hidden).collect(), |_| MASK.to_owned())
     }
 
     /// The secret that `placeholder` stands for, if this has met it.

@@ -10,7 +10,7 @@ fn the_network_is_no_leave_to_push_or_to_run_outside() {
     let (world, site) = (limited("network = true"), Site::start(""));
     world.claude_settings(json!({"permissions": {"deny": ["Bash(git push:*)"]}}));
     world.sh(&format!(
-        "git remote add origin {}/pushed; git config alias.up push; tmux -S ../tmux new -d sleep 600",
+        "git remote add origin {}/pushed; git config alias.up push; tmux -S \"$PWD/../tmux\" new -d sleep 600",
         site.url()
     ));
     world.write("release.sh", "git push origin main");
@@ -28,7 +28,7 @@ fn the_network_is_no_leave_to_push_or_to_run_outside() {
     ];
     let results = run_all(&world, &mut world.chat_with(AUTO), &commands);
     assert_eq!(results.iter().map(|(_, failed)| *failed).collect::<Vec<_>>(), [false, true, true, true, true, true]);
-    results[2].0.has("wants to push or publish");
+    world.codex.saw().has("wants to push or publish");
     results[3].0.has("ask-the-user-to-push");
     results[5].0.has("Permission denied");
     eventually("the visit", 10, || site.visits() == ["/raw"]);
@@ -70,7 +70,7 @@ fn a_grant_that_cannot_take_effect_says_so() {
         format!("default_permissions = \":workspace\"\n{}", world.codex_config()),
     );
     let mut chat = world.chat();
-    run_well(&world, &mut chat, &["node -v"]);
+    run_well(&world, &mut chat, &["node -e 1"]);
     chat.wait_for("Your grant of the network has no effect");
     chat.say("/nightshift allow network").has("has no effect").has("default_permissions");
 }
@@ -88,7 +88,7 @@ fn commits_are_covered_in_their_everyday_spellings_also_beside_a_denied_file_tha
         "git add 4.md; git commit -qm \"$(cat <<'EOF'\nFour `x` for $HOME\nEOF\n)\" && git log -3 --oneline",
         "git switch -qc night && git add *.md && git restore --staged 6.md && git commit -qm Five",
         "git rm -q 1.md && git mv 2.md two.md && git add 6.md && git reset -q HEAD 6.md && git commit -qm Moved",
-        "echo more >> README.md; node -v && git diff && git -C sub status --short",
+        "echo more >> README.md; node -e 1 && git diff && git -C sub status --short",
         "git add -A && git commit -qm All",
     ];
     let mut chat = world.chat_with(AUTO);
@@ -101,7 +101,7 @@ fn commits_are_covered_in_their_everyday_spellings_also_beside_a_denied_file_tha
         &world,
         &mut chat,
         &[
-            "node -v && git commit --allow-empty -m Late 2>&1 | tail -1",
+            "node -e 1 && git commit --allow-empty -m Late 2>&1 | tail -1",
             "node -e 'console.log(fs.readFileSync(\".env.example\", \"utf8\"))'",
         ],
     );

@@ -9,12 +9,13 @@ fn a_safety_stop_is_the_users_to_answer_also_behind_the_modes_own_reason() {
     for (world, deny) in [(world(), json!([])), (world(), json!(["Bash(rm:*)"])), (oldest(), json!([]))] {
         world.settings("mode = \"codex\"");
         world.claude_settings(json!({"permissions": {"deny": deny}}));
-        let mut stopped = vec!["rm -rf ./*", "node -v | rm -rf ./*", "echo x >> .envrc", "node -v && echo x >> .envrc"];
+        let mut stopped =
+            vec!["rm -rf ./*", "node -e 1 | rm -rf ./*", "echo x >> .envrc", "node -e 1 && echo x >> .envrc"];
         stopped.extend(deny.get(0).map(|_| "bash -lc 'rm README.md'"));
         let mut chat = world.chat();
         assert!(run_all(&world, &mut chat, &stopped).iter().all(|(_, failed)| *failed));
         assert_eq!(world.sh("git status --porcelain -- . ':!.claude'"), "");
-        chat.wait_for("node -v && echo x >> .envrc. Only you can allow that.");
+        chat.wait_for("node -e 1 && echo x >> .envrc. Only you can allow that.");
     }
 }
 
@@ -28,7 +29,7 @@ fn the_shells_folder_lasts_and_the_sandbox_follows_a_worktree() {
         let commands = [
             "cd build",
             "rm old",
-            "node -v && cd \"it's\"",
+            "node -e 1 && cd \"it's\"",
             "cd .. && node absent",
             "node -e 'fs.writeFileSync(\"here\", \"\")'",
         ];
@@ -36,7 +37,7 @@ fn the_shells_folder_lasts_and_the_sandbox_follows_a_worktree() {
         assert_eq!(failures, [false, false, false, true, false]);
         assert_eq!(world.sh("find build -type f"), "build/it's/here\n");
 
-        let writes = format!("node -v; touch inside {}/beside", world.project.display());
+        let writes = format!("node -e 1; touch inside {}/beside", world.project.display());
         world.codex.script(json!([call("EnterWorktree", json!({"name": "night"})), {"shell": writes}]));
         chat.say("Work apart");
         assert!(world.exists(".claude/worktrees/night/inside") && !world.exists("beside"));
@@ -98,7 +99,7 @@ fn each_name_that_the_host_calls_sensitive_is_guarded_and_auto_lets_through_what
         let world = limited("");
         world.codex.script(calls.as_array().unwrap().iter().map(|call| json!({"call": call})).collect());
         world.codex.script_for("Task apart", json!([call("SubagentHandback", json!({"message": "Done."}))]));
-        let answer = world.chat_with(&["--permission-mode", mode, "--disallowedTools", "SubagentHandback"]).say("Work");
+        let answer = world.chat_with(&["--permission-mode", mode]).say("Work");
         let refusals = answer.events.last().unwrap()["permission_denials"].as_array().unwrap().iter();
         refusals.map(|refusal| refusal["tool_name"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
@@ -158,6 +159,7 @@ fn programs_that_need_a_loopback_or_a_socket_pair_work_with_no_grant() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "slow: needs bubblewrap and socat"]
 fn where_the_user_has_claudes_own_sandbox_on_commands_run_in_that() {
     for mode in ["auto", "acceptEdits"] {
         let world = limited("");
@@ -184,7 +186,7 @@ fn the_wrapper_matches_no_rule_shows_in_no_message_and_takes_a_long_script() {
     world.claude_settings(json!({"permissions": {"deny": deny, "ask": ["Bash(cd:*)"]}, "hooks": hooks}));
     let text = "it's \"a\" 'b'\n".repeat(3_000);
     let mut chat = world.chat_with(AUTO);
-    run_well(&world, &mut chat, &[&format!("node -v && cat > long <<'EOF'\n{text}EOF")]);
+    run_well(&world, &mut chat, &[&format!("node -e 1 && cat > long <<'EOF'\n{text}EOF")]);
     assert_eq!(world.read("long"), text);
     run_all(&world, &mut chat, &["absent-program --flag"])[0]
         .0
@@ -192,7 +194,7 @@ fn the_wrapper_matches_no_rule_shows_in_no_message_and_takes_a_long_script() {
         .has("absent-program: command not found");
 
     let behind = |command| call("Bash", json!({"command": command, "run_in_background": true}));
-    world.codex.script(json!([behind("node -e 'setTimeout(() => 0, 987000)'"), behind("node -v")]));
+    world.codex.script(json!([behind("node -e 'setTimeout(() => 0, 987000)'"), behind("node -e 1")]));
     let started = chat.say("Serve").calls();
     let id = started[0].1.split("ID: ").nth(1).unwrap().split('.').next().unwrap();
     eventually("the notification", 30, || world.codex.saw().contains("task-notification"));

@@ -104,7 +104,6 @@ fn esc_stops_the_subagents() {
 }
 
 #[test]
-#[ignore = "slow: the host holds the report for two minutes, for a review that Claude cannot give"]
 fn in_auto_mode_a_subagent_starts_unasked_and_reports() {
     let world = limited("");
     world.codex.script(json!([call("Agent", task("Task apart"))]));
@@ -117,6 +116,6 @@ fn in_auto_mode_a_subagent_starts_unasked_and_reports() {
     let is_reported = |body: &Value| {
         ["Split the work", "Report on made."].iter().all(|text| body["input"].to_string().contains(text))
     };
-    eventually("the report", 240, || world.codex.requests().iter().any(is_reported));
+    eventually("the report", 60, || world.codex.requests().iter().any(is_reported));
     assert!(world.exists("made"));
 }
