@@ -1,7 +1,7 @@
 // Codex's calls of the host's tools, from the step that makes them to the step that has their results.
 // This reports what the host thinks of each, and carries out the helper's ruling.
 
-import type { PermissionRequestDecision, PreToolUseResult, SessionState, ToolCheckResult } from 'claude-code'
+import type { PermissionRequestDecision, PreToolUseResult, SessionState, ToolCheckInput, ToolCheckResult } from 'claude-code'
 import { find } from './helper.ts'
 import type { Appeal, Event, Gates, HostCall, HostVerdict, Ruling, Verdict } from './protocol.ts'
 import type { Loop } from './traffic.ts'
@@ -69,19 +69,19 @@ export class Calls {
     return wrapped ? { ...said, updatedInput: wrapped } : said
   }
 
-  decide(id: string, verdict: ToolCheckResult, isReadOnly: boolean): ToolCheckResult {
+  decide({ tool_use_id: id = '', isReadOnly, approver }: ToolCheckInput, verdict: ToolCheckResult): ToolCheckResult {
     const open = this.open.get(id)
     if (!open) return verdict
     const { ruling } = open
     const runs = ruling?.type === 'run' && (ruling.proviso === 'none' || (ruling.proviso === 'onlyReads' && isReadOnly))
     // The host has ruled on the real command already. What its rules make of the wrapper does not count.
-    const isWrapped = runs && !!ruling.wrapped
+    const isWrapped = !!runs && !!ruling.wrapped
     const by = open.verdict.by ?? (isWrapped ? null : decider(verdict))
     let decided = verdict
     if (isWrapped || (runs && verdict.decision === 'ask' && !by)) decided = { decision: 'allow' }
     if (ruling?.type === 'ask' && verdict.decision !== 'deny') decided = { decision: 'ask', reason: ruling.question }
     Object.assign(open.verdict, { decision: decided.decision, by: decided.decision === verdict.decision ? by : null })
-    return decided
+    return ruling?.type === 'ask' && ruling.refusesIfAlone && !approver ? { ...decided, decision: 'deny' } : decided
   }
 
   /** The answer to a permission request that the user's hooks have left open, if a ruling has waited for them. */

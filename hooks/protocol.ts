@@ -106,7 +106,7 @@ input: Record<string, unknown>, shellFolder: string, verdict: HostVerdict,
  */
 partVerdicts: Array<HostVerdict> | null, gates: Gates, };
 
-export type Ruling = { "type": "host" } | { "type": "ask", question: string, } | { "type": "run", wrapped: Record<string, unknown> | null, proviso: Proviso, };
+export type Ruling = { "type": "host" } | { "type": "ask", question: string, refusesIfAlone: boolean, } | { "type": "run", wrapped: Record<string, unknown> | null, proviso: Proviso, };
 
 export type Proviso = "none" | "onlyReads" | "afterPermissionHooks";
 
@@ -118,7 +118,11 @@ remedy: string,
 /**
  * For Codex, if its command fails in the sandbox.
  */
-hint: string | null, };
+hint: string | null, 
+/**
+ * For Codex, if the call is declined: why Nightshift has put it to the user.
+ */
+concern: string | null, };
 
 export type Verdict = { id: string, 
 /**

@@ -40,7 +40,8 @@ const modes = new PermissionMode()
 
 function host($: EngineInterface, loop: Loop = '', step?: Step): Host {
   return {
-    spawn: (argv, input) => $.process.spawn(input === undefined ? { argv } : { argv, input }),
+    // The host's default folder is the shell's, which a command may have deleted.
+    spawn: (argv, input) => $.process.spawn({ argv, cwd: '/', ...(input !== undefined && { input }) }),
     sleep: (ms) => $.clock.sleep(ms),
     now: () => $.clock.now(),
     programs: () => programs($),
@@ -388,7 +389,7 @@ export function register(on: On): void {
     return calls.afterHooks(e.tool_use_id, command, said, traffic.isVisible ? seen : 'unseen', permissionHost($))
   })
 
-  on('tool.check', { tool_use_id: CODEX_CALL }, async (_, e, next) => calls.decide(e.tool_use_id ?? '', await next(e), !!e.isReadOnly))
+  on('tool.check', { tool_use_id: CODEX_CALL }, async (_, e, next) => calls.decide(e, await next(e)))
 
   on('classic.PermissionRequest', async (_, e, next) => {
     const said = await next(e)

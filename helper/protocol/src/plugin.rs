@@ -185,8 +185,8 @@ wire! {
     Serialize: pub enum Ruling {
         /// The host does as it would for Claude.
         Host,
-        /// The user, and no classifier, is asked this.
-        Ask { question: String },
+        /// The user is asked this. With `refuses_if_alone`, the call is denied at once where nobody can be.
+        Ask { question: String, refuses_if_alone: bool },
         /// The call runs with no question. `wrapped` is the input that runs it in Codex's sandbox.
         Run {
             #[cfg_attr(test, ts(type = "Record<string, unknown> | null"))]

@@ -25,6 +25,8 @@ pub struct Case<'a> {
     /// The host's verdict on each of [`parts`], once it has been asked.
     pub part_verdicts: Option<&'a [HostVerdict]>,
     pub gates: Gates,
+    /// The classifier of `auto` mode is then not to be had.
+    pub is_claude_limited: bool,
     pub grants: &'a Grants,
     /// Claude Code's own sandbox, if the user has that on.
     pub host_sandbox: Option<HostSandbox>,
@@ -62,6 +64,8 @@ pub enum Rung {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Concern {
     UnjudgedHook,
+    /// One of the host's safety checks has given this reason.
+    Safety(String),
     ClosedPlace,
     /// The host would stop this one of the script's commands.
     Part(String),
@@ -74,6 +78,7 @@ impl Concern {
     pub fn question(&self) -> String {
         match self {
             Self::UnjudgedHook => "One of your hooks needs Claude to judge this call, and gave no verdict.".into(),
+            Self::Safety(reason) => format!("Only the user can allow this. {reason}"),
             Self::ClosedPlace => {
                 "Codex wants to read a login, or a project that is switched off. That would go to its provider.".into()
             }
@@ -104,6 +109,9 @@ pub fn climb(case: &Case) -> Rung {
     let reason = Reason::read(reason);
     let is_auto = case.mode == PermissionMode::Auto;
     match case.script {
+        Some(_) if is_auto && case.is_claude_limited && !reason.is_the_modes() => {
+            Rung::User(Concern::Safety(case.verdict.reason.clone()))
+        }
         _ if !reason.is_the_modes() => Rung::Host,
         Some(_) if is_auto && reason == Reason::NotGranted && case.tool == "Bash" => Rung::RunIfReading,
         Some(script) => command(case, script, reason),
@@ -202,6 +210,7 @@ mod tests {
             verdict: &verdict,
             part_verdicts: Some(&verdicts),
             gates: Gates::Judged,
+            is_claude_limited: true,
             grants: &grants,
             host_sandbox: None,
             reads_closed_place: false,

@@ -64,6 +64,7 @@ impl Referee {
                 Gates::Unseen if !(is_claude_limited && hooks.has_model_gate(tool)) => Gates::Judged,
                 gates => gates,
             },
+            is_claude_limited,
             grants,
             host_sandbox: host_sandbox(known),
             reads_closed_place: script.is_none() && reads_closed_place(situation, settings, input).await,
@@ -80,7 +81,11 @@ impl Referee {
         let ruling = match rung {
             Rung::NeedsVerdicts(commands) => return Ok(Event::NeedVerdicts { commands }),
             Rung::Host => Ruling::Host,
-            Rung::User(concern) => Ruling::Ask { question: advice.concern.insert(concern.question()).clone() },
+            Rung::User(concern) => Ruling::Ask {
+                question: advice.concern.insert(concern.question()).clone(),
+                // In `auto` the host ends a turn after ten calls on which its classifier gave no verdict.
+                refuses_if_alone: case.mode == PermissionMode::Auto && !scene.attended,
+            },
             Rung::Run => Ruling::Run { wrapped: None, proviso },
             Rung::RunIfReading => Ruling::Run { wrapped: None, proviso: Proviso::OnlyReads },
             Rung::Sandbox { commits } => {

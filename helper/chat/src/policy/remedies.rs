@@ -33,8 +33,15 @@ pub fn remedy(case: &Case, rung: &Rung, can_grant_network: bool) -> String {
     }
     let is_chain = reason == Reason::NoRule && script.is_plain && script.commands.iter().all(|it| !it.is_nested);
     let rules = is_chain.then(|| rules_for(&script.commands)).flatten();
+    // `auto` mode sets a rule aside if the shell would compute a part of its command. A redirection is an edit of its own.
+    let is_beyond_rules = match case.mode {
+        PermissionMode::Auto => command.contains(['$', '`']) || !script.written_files.is_empty(),
+        mode => mode != PermissionMode::AcceptEdits && !script.written_files.is_empty(),
+    };
     // The host holds a path beyond the chat's folders against any rule for the command.
-    let rules = rules.or_else(|| Some(vec![exact_rule(command)?])).filter(|_| reason != Reason::Outside);
+    let rules = rules
+        .or_else(|| Some(vec![exact_rule(command).filter(|_| !is_beyond_rules)?]))
+        .filter(|_| reason != Reason::Outside);
     let rules =
         rules.map(|rules| format!("the allow rule{} {}", if rules.len() > 1 { "s" } else { "" }, rules.join(", ")));
 

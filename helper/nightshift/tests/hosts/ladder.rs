@@ -20,6 +20,20 @@ fn a_safety_stop_is_the_users_to_answer_also_behind_the_modes_own_reason() {
 }
 
 #[test]
+fn in_auto_mode_a_dozen_stops_that_nobody_answers_do_not_end_the_turn() {
+    let world = limited("approval_timeout = 1");
+    let stops = || (0..12).map(|n| json!({"shell": format!("echo {n} >> .envrc")})).collect();
+    world.codex.script(stops());
+    world.chat_with(AUTO).say("Work").has("Codex here.");
+    world.codex.script(stops());
+    let terminal = world.terminal(100, AUTO);
+    terminal.type_line("Work");
+    terminal.wait_for("12 actions not run");
+    terminal.wait_for("Codex here.");
+    assert!(!world.exists(".envrc"));
+}
+
+#[test]
 fn the_shells_folder_lasts_and_the_sandbox_follows_a_worktree() {
     for shell in ["bash", "zsh"] {
         let mut world = limited("");
@@ -42,6 +56,14 @@ fn the_shells_folder_lasts_and_the_sandbox_follows_a_worktree() {
         chat.say("Work apart");
         assert!(world.exists(".claude/worktrees/night/inside") && !world.exists("beside"));
     }
+}
+
+#[test]
+fn the_turn_goes_on_after_a_command_has_deleted_the_shells_folder() {
+    let world = limited("");
+    let commands = ["mkdir build && cd build", "node -e 'fs.rmdirSync(process.cwd())'", "node -e 1", "node -e 2"];
+    let results = run_all(&world, &mut world.chat_with(AUTO), &commands);
+    assert!(!results[3].1, "{results:?}");
 }
 
 #[test]
@@ -242,7 +264,6 @@ fn every_remedy_that_is_printed_works() {
     for mode in ["auto", "default"] {
         remedy_works(mode, |_| outside(commit), "allow commits or the allow rules Bash(git add:*), Bash(git commit:*)");
         remedy_works(mode, |_| outside("node a.js 2>&1 | tail -1"), "Bash(node a.js), Bash(tail -1)");
-        remedy_works(mode, |_| outside("node a.js > \"$(echo out)\""), "Bash(node a.js > \"$(echo out)\")");
         remedy_works(mode, |_| json!({"shell": "git push -q origin main"}), "Bash(git push:*)");
         remedy_works(
             mode,
@@ -251,5 +272,7 @@ fn every_remedy_that_is_printed_works() {
         );
     }
     remedy_works("default", |_| json!({"shell": "git -C . push -q origin main"}), "Bash(git -C . push -q origin main)");
+    remedy_works("acceptEdits", |_| outside("node a.js > out"), "Bash(node a.js > out)");
+    remedy_works("default", |_| outside("node $(echo a.js)"), "Bash(node $(echo a.js))");
     remedy_works("acceptEdits", |world| call("Read", json!({"file_path": world.root.join("note")})), "Read(//");
 }

@@ -115,6 +115,7 @@ fn play(by_codex: bool, mode: &str, permissions: &Value) -> Vec<Outcome> {
         let flags = ["--permission-mode", mode, "--plugin-dir", &classifier];
         let mut chat = if by_codex { world.chat_with(&flags[..2]) } else { world.bare_chat(&flags) };
         let answer = chat.say("Work");
+        assert!(answer.text.ends_with("Done."), "{:?}: {}", answer.calls().last(), answer.events.last().unwrap());
         let (calls, notices, changes) = (answer.calls(), chat.notices(), changes.lock().unwrap().clone());
         let refusals = answer.events.last().unwrap()["permission_denials"].as_array().unwrap().clone();
         let mut at = 0;
