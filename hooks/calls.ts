@@ -26,6 +26,8 @@ const COMMAND_MS = 120_000
 const WRAPPERS_KEPT = 256
 
 export class Calls {
+  /** The messages with the results of a loop's calls, where a compaction is about to take them from the chat. */
+  readonly results = new Map<Loop, readonly unknown[]>()
   private readonly open = new Map<string, Open>()
   /** The real command of each task in the background, by the wrapper that the host knows it as. */
   private readonly wrappers = new Map<string, string>()
@@ -37,8 +39,13 @@ export class Calls {
     }
   }
 
+  isWaiting(loop: Loop): boolean {
+    return [...this.open.values()].some((open) => open.loop === loop)
+  }
+
   /** Ends the calls of the loop's last step. */
   end(loop: Loop): Open[] {
+    this.results.delete(loop)
     const ended = [...this.open.values()].filter((open) => open.loop === loop)
     for (const { call } of ended) this.open.delete(call.id)
     return ended

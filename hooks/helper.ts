@@ -5,7 +5,7 @@ import { type Call, type Context, type Event, PROTOCOL, type Request, type Scene
 
 /** What this file needs of Claude Code. `$` itself cannot leave the entry file. */
 export type Host = {
-  spawn: (argv: string[], input?: string) => AsyncIterable<ProcessSpawnChunk>
+  spawn: (argv: string[], cwd: string, input?: string) => AsyncIterable<ProcessSpawnChunk>
   sleep: (ms: number) => Promise<void>
   now: () => Promise<number>
   /** Where the helper may be, best first. */
@@ -19,10 +19,12 @@ export type Host = {
 type Link = { program: string; socket: string }
 
 const START_MS = 5_000
+const LOOK_MS = 250
 /** A helper that dies this often within a minute is left dead until the minute is over. */
 const MAX_STARTS = 5
+const MINUTE_MS = 60_000
 /** A step is put to the helper this often, with this pause, if the helper dies before it has said anything. */
-const ATTEMPTS = 4
+const ATTEMPTS = 6
 const RETRY_MS = 500
 const MISSING =
   'Nightshift cannot find its helper, so Codex will not cover. In a clone of the Nightshift repository run ' +
@@ -40,15 +42,18 @@ export class Helper {
   queueing: Promise<unknown> | undefined
   private steps = 0
   private revision = 0
-  private link: Promise<Link | undefined> | undefined
-  private starts: number[] = []
+  private link: Link | undefined
+  /** Resolves once a helper that is being started has come up, or has failed to. */
+  private starting: Promise<void> | undefined
+  /** As of the last view, also of a helper that has died since. */
+  private wasCovering = false
   private readonly told = new Set<string>()
-  /** The host of `session.start`. What another hook starts would end with that hook. */
   private owner: Host | undefined
 
-  start(host: Host): void {
+  /** Call this from `session.start` alone. A process that another hook starts would end with that hook. */
+  start(host: Host, folder: Promise<string>): void {
+    if (!this.owner) this.keepServing(host, folder).catch(ignore)
     this.owner = host
-    void this.ask(host, { type: 'open' })
   }
 
   /** Whether the helper must hear of this. Until it has seen the chat, nobody knows. */
@@ -78,23 +83,25 @@ export class Helper {
 
   /** The reply's events. Throws if the helper is missing, or dies before the end. */
   async *call(host: Host, request: Request, withContext = false): AsyncGenerator<Event> {
-    const [link, scene, context] = await Promise.all([
-      this.connect(host),
-      host.scene(),
-      withContext ? host.context() : null,
-    ])
-    this.session = scene.session
-    if (!link) throw new NotRunning()
-    const call: Call = { scene, request, context }
-    let needsContext = false
-    let isWhole = false
-    for await (const event of events(host.spawn([link.program, 'call', link.socket], JSON.stringify(call)))) {
-      isWhole = event.type === 'view'
-      if (event.type === 'needContext') needsContext = true
-      else if (!this.absorb(event)) yield event
+    for (let needsContext = withContext, isDue = true; isDue; needsContext = true) {
+      const [link, scene, context] = await Promise.all([
+        this.connect(host, request.type === 'step' && this.wasCovering),
+        host.scene(),
+        needsContext ? host.context() : null,
+      ])
+      this.session = scene.session
+      if (!link) throw new NotRunning()
+      const call: Call = { scene, request, context }
+      let isWhole = false
+      isDue = false
+      // The host's default folder is the shell's, which a command may have deleted.
+      for await (const event of events(host.spawn([link.program, 'call', link.socket], '/', JSON.stringify(call)))) {
+        isWhole = event.type === 'view'
+        if (event.type === 'needContext') isDue = true
+        else if (!this.absorb(event)) yield event
+      }
+      if (!isWhole) throw new Error('its helper stopped')
     }
-    if (!isWhole) throw new Error('its helper stopped')
-    if (needsContext) yield* this.call(host, request, true)
   }
 
   /** The whole reply, which is empty if the helper is of no use: Claude then works as if the plugin were absent. */
@@ -108,58 +115,66 @@ export class Helper {
     return reply
   }
 
-  private async connect(host: Host): Promise<Link | undefined> {
-    const owner = this.owner
-    if (!owner) return undefined
-    this.link ??= new Promise((resolve) => {
-      void this.serve(owner, resolve)
-      void host.sleep(START_MS).then(() => resolve(undefined), ignore)
-    })
+  /** With `isNeeded`, this also waits for a helper that is left dead for now: Claude could not answer in its place. */
+  private async connect(host: Host, isNeeded: boolean): Promise<Link | undefined> {
+    const patience = isNeeded ? MINUTE_MS + START_MS : START_MS
+    for (let waited = 0; !this.link && (this.starting || isNeeded) && waited < patience; waited += LOOK_MS)
+      await Promise.race([host.sleep(LOOK_MS), ...(this.starting ? [this.starting] : [])])
     return this.link
   }
 
-  private async serve(host: Host, ready: (link: Link | undefined) => void): Promise<void> {
-    const now = await host.now()
-    this.starts = this.starts.filter((start) => now - start < 60_000)
-    const mayStart = this.starts.length < MAX_STARTS
-    if (mayStart) this.starts.push(now)
+  private async keepServing(host: Host, folder: Promise<string>): Promise<void> {
+    for (let starts: number[] = [], isFirst = true; ; isFirst = false) {
+      let settle = ignore
+      this.starting = new Promise((resolve) => {
+        settle = () => resolve((this.starting = undefined))
+      })
+      // The pause lets a Claude Code that is quitting finish first.
+      if (!isFirst) await host.sleep(200)
+      const problem = await this.serve(host, await folder, () => {
+        settle()
+        if (!isFirst) this.tell(host, "Nightshift's helper stopped, and was restarted.")
+        void this.ask(host, { type: 'open' })
+      })
+      const now = await host.now()
+      settle()
+      ;[this.link, this.view, this.revision] = [undefined, undefined, 0]
+      if (problem && isFirst) return this.tell(host, problem)
+      starts = [...starts.filter((start) => now - start < MINUTE_MS), now]
+      if (starts.length < MAX_STARTS) continue
+      this.tell(host, problem ?? "Nightshift's helper keeps stopping. Run `nightshift doctor`.")
+      await host.sleep(MINUTE_MS - (now - Math.min(...starts)))
+    }
+  }
+
+  /** Runs the first helper that works, until it ends. Returns what is wrong if none does. */
+  private async serve(host: Host, folder: string, onReady: () => void): Promise<string | undefined> {
     let problem = MISSING
-    let hasServed = false
-    for (const program of mayStart ? await host.programs() : []) {
+    for (const program of await host.programs()) {
       let stderr = ''
       try {
-        for await (const event of events(host.spawn([program, 'serve']), (text) => (stderr = text))) {
+        for await (const event of events(host.spawn([program, 'serve'], folder), (text) => (stderr = text))) {
           if (event.type === 'hello' && event.protocol !== PROTOCOL) {
             stderr = 'it is of another version than the plugin. Run `nightshift install`'
             break
           } else if (event.type === 'hello') {
-            hasServed = true
-            this.link = Promise.resolve({ program, socket: event.socket })
-            ready({ program, socket: event.socket })
+            this.link = { program, socket: event.socket }
+            onReady()
           } else if (!this.absorb(event)) host.show(event)
         }
       } catch {
         // There is no program at this place.
       }
-      if (hasServed) break
+      if (this.link) return undefined
       if (stderr && problem === MISSING) problem = `Nightshift's helper ${program} cannot be used: ${stderr.trim()}`
     }
-    ready(undefined)
-    if (mayStart && !hasServed) return this.tell(host, problem)
-
-    ;[this.link, this.view, this.revision] = [undefined, undefined, 0]
-    if (!hasServed) return this.tell(host, "Nightshift's helper keeps stopping. Run `nightshift doctor`.")
-    // The pause lets a Claude Code that is quitting finish first.
-    await host.sleep(200).then(() => {
-      this.tell(host, "Nightshift's helper stopped, and was restarted.")
-      this.start(host)
-    }, ignore)
+    return problem
   }
 
   private absorb(event: Event): boolean {
     if (event.type !== 'view') return false
     if (event.revision > this.revision) {
-      ;[this.view, this.revision] = [event.view, event.revision]
+      ;[this.view, this.revision, this.wasCovering] = [event.view, event.revision, event.view.isCovering]
       this.owner?.show(event)
     }
     return true

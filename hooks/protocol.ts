@@ -24,6 +24,10 @@ tools: Array<HostTool>,
  */
 modelRequest: ModelRequest | null, 
 /**
+ * Whether the host shows its requests at all.
+ */
+showsRequests: boolean, 
+/**
  * The parts of Claude Code's own system prompt.
  */
 promptSections: Array<PromptSection>, askRules: Array<string>, 
@@ -144,11 +148,15 @@ export type Request = { "type": "open" } | { "type": "modeChanged" } | { "type":
 /**
  * The newest messages, if Codex waits for the results of calls.
  */
-latest: readonly unknown[], verdicts: Array<Verdict>, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, agent: string | null, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
+latest: readonly unknown[], verdicts: Array<Verdict>, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, agent: string | null, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, 
+/**
+ * It is the one that [`Event::CompactAbove`] has asked for.
+ */
+isOwn: boolean, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
 
 export type Choice = "allow" | "allowAll" | "deny";
 
-export type Event = { "type": "hello", protocol: number, socket: string, } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "needVerdicts", commands: Array<string>, } | { "type": "ruling", ruling: Ruling, advice: Advice, } | { "type": "refusalStands" } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
+export type Event = { "type": "hello", protocol: number, socket: string, } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "compactAbove", percent: number, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "needVerdicts", commands: Array<string>, } | { "type": "ruling", ruling: Ruling, advice: Advice, } | { "type": "refusalStands" } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
 
 export type View = { session: string, 
 /**

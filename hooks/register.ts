@@ -40,8 +40,7 @@ const modes = new PermissionMode()
 
 function host($: EngineInterface, loop: Loop = '', step?: Step): Host {
   return {
-    // The host's default folder is the shell's, which a command may have deleted.
-    spawn: (argv, input) => $.process.spawn({ argv, cwd: '/', ...(input !== undefined && { input }) }),
+    spawn: (argv, cwd, input) => $.process.spawn({ argv, cwd, ...(input !== undefined && { input }) }),
     sleep: (ms) => $.clock.sleep(ms),
     now: () => $.clock.now(),
     programs: () => programs($),
@@ -94,9 +93,11 @@ async function programs($: EngineInterface): Promise<string[]> {
 async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Context> {
   const isAllowed = async (tool: string, input: object): Promise<boolean> =>
     (await optional(() => $.tool.check({ tool, input })))?.decision === 'allow'
-  const [history, visible, inForce, files, merged, editsFreely, searchesFreely, info, tools, prompt, agents] = await Promise.all([
-    messages($, loop),
-    loop ? $.session.messages({ agentId: loop }) : $.session.messages(),
+  const agent = loop ? (await $.agent.list()).find(({ id }) => id === loop) : undefined
+  traffic.alias(agent?.teammateId, loop)
+  const [history, visible, inForce, files, merged, editsFreely, searchesFreely, info, tools, prompt] = await Promise.all([
+    messages($, loop, step),
+    optional(() => $.session.messages(loop ? { agentId: loop } : {})),
     optional(() => $.state.get({ plugin: 'engine', key: 'rules' })),
     Promise.all(SOURCES.map(async (source) => ({ source, ...((await $.settings.read({ source })) as Settings) }))),
     $.settings.read() as Promise<Settings>,
@@ -105,7 +106,6 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
     optional(() => $.session.info()),
     $.tool.list(),
     optional(() => $.prompt.compose({})),
-    loop ? $.agent.list() : [],
   ])
   const rules = (behavior: 'deny' | 'ask'): Context['denyRules'] => [
     ...files.flatMap(({ source, permissions }) => {
@@ -118,7 +118,6 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
   ]
   const rows = Array.isArray(visible) ? visible : []
   const results = rows.flatMap((row) => row.toolResults ?? []).filter(({ text }) => text.includes('<system-reminder>'))
-  const agent = agents.find(({ id }) => id === loop)
   const fits = JSON.stringify([helper.session, modes.current, tools.map(({ name }) => name)])
   // A host that has no rules to show does not show its requests either.
   const modelRequest = await traffic.request(loop, fits, inForce?.value && step)
@@ -126,7 +125,7 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
     history,
     authorship: {
       typed: rows.filter((row) => row.role === 'user' && row.text).map((row) => row.text),
-      isPartial: rows.length >= MAX_ROWS,
+      isPartial: rows.length >= MAX_ROWS || rows.length === 0,
       outputs: Object.fromEntries(results.map(({ tool_use_id, text }) => [tool_use_id, text])),
     },
     denyRules: rules('deny'),
@@ -136,6 +135,7 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
     dataRules: [...(info?.dataRules ?? [])],
     tools: tools.map(({ name, description }) => ({ name, description })),
     modelRequest,
+    showsRequests: !!modelRequest || (traffic.isVisible && !!loop),
     promptSections: [...(prompt?.sections ?? [])],
     directories: (inForce?.value?.directories ?? []).map(({ path }) => path),
     hooks: files.map(({ hooks }) => hooks ?? {}),
@@ -154,11 +154,13 @@ async function hostSandbox($: EngineInterface): Promise<Context['hostSandbox']> 
 }
 
 /** A loop's messages as the model gets them, or only the `last` few. */
-async function messages($: EngineInterface, loop: Loop, last?: number): Promise<readonly unknown[]> {
+async function messages($: EngineInterface, loop: Loop, step?: Step, last?: number): Promise<readonly unknown[]> {
   const which = { as: 'api' as const, ...(loop && { agentId: loop }) }
   const newest = last ? await optional(() => $.session.messages({ ...which, last })) : undefined
-  const found = newest ?? (await $.session.messages(which))
-  return Array.isArray(found) ? found.slice(-(last ?? 0)) : []
+  const found = newest ?? (await optional(() => $.session.messages(which)))
+  // The host lists none for a workflow's agents.
+  const isListed = Array.isArray(found) && (found.length > 0 || !loop)
+  return (isListed ? found : await traffic.messages(loop, step)).slice(-(last ?? 0))
 }
 
 async function lastRefusal($: EngineInterface, loop: Loop): Promise<Refusal> {
@@ -179,6 +181,7 @@ function show($: EngineInterface, event: Event): void {
     screen.pane = event
     $.ui.open({ id: 'nightshift', title: event.title, focus: true, closeOnEscape: true }).catch(ignore)
   }
+  if (event.type === 'compactAbove') $.clock.after(0, () => void optional(() => compactAbove($, event.percent)))
   if (event.type === 'errand') void runErrand($, event)
   if (event.type === 'view' && screen.hasHandoverChanged(!!event.view.handover)) $.ui.invalidate('tool.describe')
   if (event.type === 'detail') screen.keep(event.id, event.detail)
@@ -190,6 +193,11 @@ async function submit($: EngineInterface, text: string, asUser: boolean): Promis
   await $.prompt
     .submit(asUser ? { text, asUser } : { text })
     .catch((error: unknown) => $.ui.log(`Not sent (${error}): ${text}`))
+}
+
+async function compactAbove($: EngineInterface, percent: number): Promise<void> {
+  const { window, breakdown } = (await $.session.usage({ breakdown: 'summary' })).context
+  if (breakdown?.isAutoCompactEnabled && breakdown.totalTokens > (window * percent) / 100) await $.session.compact()
 }
 
 async function runErrand($: EngineInterface, errand: Extract<Event, { type: 'errand' }>): Promise<void> {
@@ -231,7 +239,7 @@ async function lookForRewind($: EngineInterface): Promise<void> {
 
 export function register(on: On): void {
   on('session.start', async ($, e, next) => {
-    helper.start(host($))
+    helper.start(host($), $.session.root())
     if (e.isInteractive) $.clock.every(REWIND_LOOK_MS, () => void lookForRewind($).catch(ignore))
     const brief = { type: 'string', description: 'The whole task' }
     const review = { type: 'boolean', description: 'Only review the uncommitted changes, with the brief as the focus' }
@@ -320,10 +328,10 @@ export function register(on: On): void {
   on('turn.step', async function* ($, e, next) {
     const loop = e.agentId ?? ''
     const step = { number: helper.nextStep(), turn: e.turnId, index: e.index, agent: e.agentId ?? null, model: e.model }
-    const ended = calls.end(loop)
+    const [kept, ended] = [calls.results.get(loop), calls.end(loop)]
     if (ended.some(({ call }) => call.name === 'ToolSearch')) traffic.forget(loop)
     const cover = async function* (refusal: Refusal | null): ReturnType<typeof fromCodex> {
-      const latest = ended.length > 0 && !refusal ? await messages($, loop, 2) : []
+      const latest = ended.length > 0 && !refusal ? (kept ?? (await messages($, loop, () => next(e), 2))) : []
       const request: Request = { type: 'step', step, refusal, latest, verdicts: ended.map(({ verdict }) => verdict) }
       const withContext = !!refusal || (e.index === 0 && !!helper.view?.isCovering)
       const reply = helper.insist(
@@ -438,7 +446,7 @@ export function register(on: On): void {
   on('session.compact', async ($, e, next) => {
     const loop = e.agentId ?? ''
     const byCodex = async (refusal: Refusal | null): Promise<Awaited<ReturnType<typeof next>> | undefined> => {
-      const request: Request = { type: 'compact', agent: loop || null, instructions: e.instructions ?? null, refusal }
+      const request: Request = { type: 'compact', agent: loop || null, instructions: e.instructions ?? null, isOwn: next.origin.plugin === $.plugin.name, refusal }
       const summary = find(await ask($, request, true, loop), 'result')
       if (summary?.isError) $.ui.log(`Codex could not write the summary. ${summary.text}`)
       if (!summary || summary.isError) return undefined
@@ -447,6 +455,7 @@ export function register(on: On): void {
       const pending = e.trigger === 'auto' && last?.role === 'user' && !last.toolResults?.length ? [last] : []
       return { messages: [{ role: 'user', text: summary.text, toolUses: [] }, ...pending] }
     }
+    if (!calls.results.has(loop) && calls.isWaiting(loop)) calls.results.set(loop, await messages($, loop, undefined, 2))
     const covered = await byCodex(null)
     if (covered) return covered
     traffic.asking(loop)

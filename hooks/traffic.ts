@@ -29,18 +29,19 @@ export class Traffic {
   private readonly sent = new Map<Loop, Sent>()
   private readonly failures = new Map<Loop, unknown>()
   private readonly peeking = new Set<Loop>()
+  private readonly aliases = new Map<string, Loop>()
   private canPeek = true
 
   /** Notes a request to Claude. Returns the answer to one that is only being looked at, and must not be sent. */
   outgoing(init: HttpInit | undefined): HttpResponse | undefined {
     this.isVisible = true
     if (typeof init?.body !== 'string' || !init.body.includes('"tools":[{') || isForHook(init.body)) return undefined
-    this.sent.set(loopOf(init), { body: init.body })
-    return this.peeking.has(loopOf(init)) ? NOT_SENT : undefined
+    this.sent.set(this.loopOf(init), { body: init.body })
+    return this.peeking.has(this.loopOf(init)) ? NOT_SENT : undefined
   }
 
   incoming(init: HttpInit | undefined, { status, headers }: HttpResponse): void {
-    if (status >= 400) this.failures.set(loopOf(init), { status, headers })
+    if (status >= 400) this.failures.set(this.loopOf(init), { status, headers })
     else this.isInGrace = headers['anthropic-ratelimit-unified-grace-status'] === 'active'
   }
 
@@ -73,6 +74,17 @@ export class Traffic {
     return { system: typeof system === 'string' ? [system] : (system ?? []).map(({ text }) => text), tools }
   }
 
+  /** The messages of the request that `step` would make, or else of the loop's last. */
+  async messages(loop: Loop, step?: () => AsyncIterable<TurnStepChunk>): Promise<unknown[]> {
+    if (step && !this.failures.has(loop)) await (this.canPeek ? this.peek(loop, step) : this.forget(loop))
+    return (JSON.parse(this.sent.get(loop)?.body ?? '{}') as { messages?: unknown[] }).messages ?? []
+  }
+
+  /** A teammate's requests carry another `name` than its steps. */
+  alias(name: string | undefined, loop: Loop): void {
+    if (name) this.aliases.set(name, loop)
+  }
+
   private async peek(loop: Loop, step: () => AsyncIterable<TurnStepChunk>): Promise<void> {
     this.sent.delete(loop)
     this.peeking.add(loop)
@@ -84,8 +96,9 @@ export class Traffic {
     // An organization can hide the requests from mods. That one has then reached Claude, and no other shall.
     this.canPeek = this.sent.has(loop)
   }
-}
 
-function loopOf(init: HttpInit | undefined): Loop {
-  return init?.headers?.['x-claude-code-agent-id'] ?? ''
+  private loopOf(init: HttpInit | undefined): Loop {
+    const name = init?.headers?.['x-claude-code-agent-id'] ?? ''
+    return this.aliases.get(name) ?? name
+  }
 }

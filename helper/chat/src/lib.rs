@@ -24,6 +24,8 @@ mod routes;
 mod run;
 mod serve;
 mod services;
+#[cfg(test)]
+mod simulation;
 mod socket;
 mod steps;
 mod strip;

@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use protocol::Event;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::machine::{Effect, Input, LaneId, Machine, Memory, Order, Policy, RunId, Status};
+use crate::machine::{Effect, Input, Machine, Memory, Order, Policy, RunId, Status};
 use crate::notices;
-use crate::request::Situation;
-use crate::run::{Purpose, Run, Task};
+use crate::run::{Run, Task};
 use crate::services::Services;
 
 /// A sender waits for room, so nothing is dropped.
@@ -27,8 +26,8 @@ pub struct Owner {
 
 struct Letter {
     input: Input,
-    /// What a run would be started with.
-    situation: Option<Situation>,
+    /// What a run would do.
+    task: Option<Task>,
     answer: oneshot::Sender<(Order, Option<Arc<Run>>)>,
 }
 
@@ -52,10 +51,9 @@ impl Owner {
     }
 
     /// For a step, which may start a run. The run comes back with an [`Order::Relay`].
-    pub async fn send_from(&self, situation: Option<Situation>, input: Input) -> (Order, Option<Arc<Run>>) {
+    pub async fn send_from(&self, task: Option<Task>, input: Input) -> (Order, Option<Arc<Run>>) {
         let (answer, answered) = oneshot::channel();
-        let answered =
-            async { self.inbox.send(Letter { input, situation, answer }).await.ok().and(answered.await.ok()) };
+        let answered = async { self.inbox.send(Letter { input, task, answer }).await.ok().and(answered.await.ok()) };
         answered.await.unwrap_or((Order::Nothing, None))
     }
 
@@ -75,7 +73,12 @@ impl Owner {
         let settings = services.settings.get().unwrap_or_default();
         // `claude -p` with one prompt exits when its turn ends.
         let stays_open = scene.attended || services.host.value_of("--input-format") == Some("stream-json");
+        let is_script =
+            !scene.attended && ["-p", "--print", "--output-format"].iter().any(|flag| services.host.has(flag));
+        let signed = |duration: Duration| duration.try_into().unwrap_or(SignedDuration::MAX);
         let policy = Policy {
+            fallback_after: signed(settings.fallback_after),
+            gives_up_after: is_script.then(|| signed(settings.retry_timeout)),
             session: scene.session,
             model: scene.model,
             mode: settings.mode,
@@ -105,18 +108,21 @@ struct OwnerTask {
 
 impl OwnerTask {
     async fn run(mut self, mut letters: mpsc::Receiver<Letter>) {
-        while let Some(Letter { input, situation, answer }) = letters.recv().await {
+        while let Some(Letter { input, mut task, answer }) = letters.recv().await {
             let (now, is_routine) = (Timestamp::now(), matches!(input, Input::Tick | Input::Configure(_)));
             let cause = format!("{input:?}");
             let effects = self.machine.apply(input, now);
             if !is_routine || !effects.is_empty() {
                 tracing::info!("{cause} => {effects:?}");
             }
-            let order = effects.into_iter().filter_map(|effect| self.carry_out(effect, situation.as_ref())).last();
+            let order = effects.into_iter().filter_map(|effect| self.carry_out(effect, &mut task)).last();
             let order = order.unwrap_or(Order::Nothing);
             let run = if let Order::Relay { run, .. } = &order { self.runs.get(run).cloned() } else { None };
             self.remember();
             let status = self.machine.status(now);
+            if let Some((record, has_work)) = self.services.record().zip(status.has_work).filter(|_| is_routine) {
+                record.unfinished.set(&self.services.host.identity, has_work);
+            }
             self.shown.send_if_modified(|shown| std::mem::replace(shown, status) != *shown);
             if answer.send((order, run)).is_err() {
                 tracing::debug!("the sender of an input has gone");
@@ -124,15 +130,11 @@ impl OwnerTask {
         }
     }
 
-    fn carry_out(&mut self, effect: Effect, situation: Option<&Situation>) -> Option<Order> {
+    fn carry_out(&mut self, effect: Effect, task: &mut Option<Task>) -> Option<Order> {
         match effect {
             Effect::Order(order) => return Some(order),
-            Effect::Start { run: id, lane, assignment } => {
-                let purpose =
-                    if let LaneId::Subagent(agent) = lane { Purpose::Subagent(agent) } else { Purpose::Cover };
-                let task = situation
-                    .and_then(|it| Some(Task { assignment, ..Task::new(it, purpose, it.transcript().ok()?.clone()) }));
-                let run = task.map(Run::start);
+            Effect::Start { run: id, assignment, .. } => {
+                let run = task.take().map(|task| Run::start(Task { assignment, ..task }));
                 let (closed, owner) = (run.as_ref().map(Run::closed), self.owner.clone());
                 self.runs.extend(run.map(|run| (id, Arc::new(run))));
                 tokio::spawn(async move {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use handoff::limit::{self, Limit, Mode};
-use handoff::text::{as_prompt, printable};
+use handoff::text::{as_prompt, line, printable};
 use handoff::{ROW_PREFIX, Speaker};
 use jiff::Timestamp;
 use protocol::{Call, Ending, Event, Request, Scene, bridge, confine};
@@ -139,7 +139,7 @@ impl Routes {
             Request::Rewound => undo::offer_after_rewind(exchange).await?,
             Request::Tool { id, .. } if id.starts_with(ROW_PREFIX) => self.steps.rows.answer(exchange, &id).await?,
             Request::Tool { id, brief, is_review } => {
-                brief::delegate(exchange, &id, &brief.unwrap_or_default(), is_review).await?
+                brief::delegate(exchange, owner, &id, &brief.unwrap_or_default(), is_review).await?
             }
             Request::Detail { id } => exchange.reply.send(rows::detail(exchange, id).await).await,
             Request::TurnEnded { turn, agent, ending, answer } => {
@@ -155,8 +155,8 @@ impl Routes {
             }
             Request::Command { name, args } if name == "codex" => commands::codex(exchange, owner, &args).await?,
             Request::Command { args, .. } => commands::nightshift(exchange, owner, &self.talk, &args).await?,
-            Request::Compact { agent, instructions, refusal } => {
-                compaction::compact(exchange, owner, agent, &instructions.unwrap_or_default(), refusal).await?;
+            Request::Compact { agent, instructions, is_own, refusal } => {
+                compaction::compact(exchange, owner, agent, &instructions.unwrap_or_default(), is_own, refusal).await?;
             }
             Request::Compacted => exchange.record.compacted(Speaker::Claude),
             Request::Answer { id, choice } => drop(services.questions.answer(Some(id), choice)),
@@ -233,6 +233,9 @@ impl Routes {
                 if ending == Ending::Answered { answer } else { "(Nothing. Its turn failed, or was interrupted.)" },
             );
         }
+        if is_main && by == Speaker::Codex && ending == Ending::Answered {
+            exchange.reply.send(compaction::KEEP_IN_WINDOW).await;
+        }
         if is_main && by == Speaker::Claude && ending == Ending::Answered {
             if exchange.record.read(|stored| stored.ledger.since_claude().next().is_some()) {
                 exchange.record.update(|stored| stored.ledger.claude_answered(began.as_millisecond()));
@@ -264,6 +267,15 @@ fn greet(situation: &Situation) {
     services.environment.note_project(&scene.project);
     if let Err(error) = services.settings.get().and_then(|settings| settings.within(&scene.project)) {
         services.outbox.tell_once(format!("{error}. Codex will not cover until this is corrected."));
+    }
+    if situation.record.unfinished.take_from_other(&services.host.identity) {
+        let request = situation
+            .record
+            .read(|stored| Some(stored.ledger.turns().iter().rfind(|turn| turn.agent.is_none())?.request.clone()));
+        let request = request.map(|request| format!(": “{}”", line(&request, 100))).unwrap_or_default();
+        services.outbox.tell(format!(
+            "Work was cut off when this chat was closed{request}. /nightshift resume now takes it up, and /nightshift report shows what was done."
+        ));
     }
     if let Ok(settings) = situation.settings() {
         crate::housekeeping::tell_upgraders(services, &settings, scene);

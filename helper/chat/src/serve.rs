@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use crate::machine::{Input, Policy};
+use crate::machine::Input;
 use crate::outbox::{Outbox, json_line};
 use crate::routes::Routes;
 use crate::services::Services;
@@ -48,7 +48,7 @@ pub async fn serve(environment: Environment) -> anyhow::Result<()> {
     };
     tracing::info!("the helper ends, since {why}");
     // If there is no time for this, the next start of the chat finds the turn unfinished and completes its record.
-    routes.owner.send(Input::Configure(Policy::default())).await;
+    routes.owner.send(Input::Shutdown).await;
     routes.owner.wait_until(Duration::from_secs(1), |status| status.open_runs == 0).await;
     let memory = owner::memory_file(&services);
     if !services.host.is_alive() && memory.exists() {

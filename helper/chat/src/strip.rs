@@ -11,7 +11,7 @@ use strum::VariantNames;
 use crate::machine::Status;
 use crate::policy::grants::Grants;
 use crate::services::Services;
-use crate::wording::{length, percent_left, when};
+use crate::wording::when;
 
 const DAY: i64 = 24 * 60 * 60;
 
@@ -23,8 +23,10 @@ pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip
     let fallback = status.source.checked_sub(1).and_then(|at| settings.fallbacks.get(at));
     let (who, short_who) = fallback
         .map_or(("Codex".into(), "Codex".into()), |it| (format!("Fallback {it}"), handoff::text::line(&it.model, 14)));
+    let retry = status.retry_at.unwrap_or(now).to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%H:%M:%S");
     let (status, short_status) = match (settings.mode, status.limit.as_ref().and_then(|limit| limit.resets_at)) {
         _ if is_off => ("Claude · Codex is off here".into(), "Codex is off".into()),
+        _ if status.retry_at.is_some() => (format!("Waiting for Codex · next try {retry}"), format!("Retry {retry}")),
         (Mode::Codex, _) => (format!("{who}, always"), short_who),
         (Mode::Auto, Some(reset)) => (
             format!("{who} until {}", when(reset)),
@@ -61,6 +63,19 @@ pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip
         short_window: usage
             .short(now.as_second())
             .map(|window| format!("{} {}%", length(window), percent_left(window))),
+    }
+}
+
+pub fn percent_left(window: &Window) -> u8 {
+    (100.0 - window.used_percent).clamp(0.0, 100.0).round() as u8
+}
+
+/// Such as "5h" or "7d".
+pub fn length(window: &Window) -> String {
+    match window.minutes {
+        minutes if minutes % (24 * 60) == 0 => format!("{}d", minutes / (24 * 60)),
+        minutes if minutes % 60 == 0 => format!("{}h", minutes / 60),
+        minutes => format!("{minutes}m"),
     }
 }
 

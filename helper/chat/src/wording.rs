@@ -2,23 +2,9 @@
 
 use std::path::Path;
 
-use codex::Window;
 use handoff::text::line;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-
-pub fn percent_left(window: &Window) -> u8 {
-    (100.0 - window.used_percent).clamp(0.0, 100.0).round() as u8
-}
-
-/// Such as "5h" or "7d".
-pub fn length(window: &Window) -> String {
-    match window.minutes {
-        minutes if minutes % (24 * 60) == 0 => format!("{}d", minutes / (24 * 60)),
-        minutes if minutes % 60 == 0 => format!("{}h", minutes / 60),
-        minutes => format!("{minutes}m"),
-    }
-}
 
 /// A time in the user's zone, with its day unless it comes within a day.
 pub fn when(time: Timestamp) -> String {

@@ -79,9 +79,8 @@ impl AppServer {
                 }
             }
         };
-        let rpc = tokio::time::timeout(START_TIMEOUT, connect)
-            .await
-            .unwrap_or_else(|_| Err("its socket never opened".into()));
+        let rpc =
+            platform::timeout(START_TIMEOUT, connect).await.unwrap_or_else(|_| Err("its socket never opened".into()));
         let rpc = rpc.map_err(|cause| codex.cannot_start(cause))?;
         let client = json!({"name": "nightshift", "title": "Nightshift", "version": env!("CARGO_PKG_VERSION")});
         let hello = json!({"clientInfo": client, "capabilities": {"experimentalApi": true}});
@@ -161,7 +160,7 @@ impl AppServer {
                 rpc.call::<wire::ConfigRequirementsReadResponse>("configRequirements/read", Value::Null),
             )
         };
-        let Ok(answers) = tokio::time::timeout(FROZEN_AFTER, ask).await else {
+        let Ok(answers) = platform::timeout(FROZEN_AFTER, ask).await else {
             self.stop().await;
             return Err(Error::Died(format!("no answer in {} s", FROZEN_AFTER.as_secs())));
         };
@@ -177,7 +176,7 @@ impl AppServer {
     /// Whether the server still answers. One that does not is stopped.
     pub async fn is_responsive(&self) -> bool {
         let ping = self.0.rpc.command("thread/loaded/list", json!({}));
-        let answers = matches!(tokio::time::timeout(FROZEN_AFTER, ping).await, Ok(Ok(())));
+        let answers = matches!(platform::timeout(FROZEN_AFTER, ping).await, Ok(Ok(())));
         if !answers {
             tracing::warn!("the app-server does not answer, and is stopped");
             self.stop().await;
@@ -281,7 +280,7 @@ impl AppServer {
             while messages.recv().await.is_some_and(|message| !is_last(message.body)) {}
             Ok::<_, Error>(())
         };
-        if !matches!(tokio::time::timeout(Duration::from_secs(5), unload).await, Ok(Ok(()))) {
+        if !matches!(platform::timeout(Duration::from_secs(5), unload).await, Ok(Ok(()))) {
             tracing::warn!(thread, "the app-server did not let go of a thread");
         }
     }

@@ -104,6 +104,10 @@ impl UserConfig {
         allowed.iter().try_for_each(|name| permissions.accept(name, *name == ":read-only"))
     }
 
+    pub fn restraints(&self) -> standin::Restraints {
+        standin::Restraints { sandbox: self.sandbox(), never_asks: self.never_asks(), is_unmanaged: self.is_unmanaged }
+    }
+
     /// Whether the models come from elsewhere than OpenAI, so that Codex's catalog does not list them.
     pub fn has_custom_provider(&self) -> bool {
         self.model_provider.as_ref().is_some_and(|provider| provider != "openai")

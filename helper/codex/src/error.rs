@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use standin::{Failure, Setback};
+
 use crate::wire::TurnError;
 use crate::{MAX_PROMPT, OLDEST, Version};
 
@@ -49,16 +51,51 @@ pub enum Error {
     /// The thread is gone, archived, held by another Codex, or belongs to another login.
     #[error("Codex cannot continue its thread ({0}). It gets a new one the next time.")]
     ThreadLost(String),
-    #[error("Codex stopped unexpectedly ({0}). It is restarted the next time.")]
+    #[error("Codex stopped unexpectedly ({0}).")]
     Died(String),
+    #[error("Codex's context is full. If that goes on, lower the `budget` setting, or choose a larger model.")]
+    ContextFull,
+    /// The provider has understood the request, and will not serve it.
+    #[error("Codex's request was refused ({0}). Check its model with /nightshift model, or run `nightshift doctor`.")]
+    Refused(String),
     #[error("Codex failed ({0}). If that goes on, run `nightshift doctor`.")]
     Failed(String),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        // A provider's message may quote the request, so only the kind of error is logged.
+        tracing::warn!(kind = <&str>::from(&error), "Codex has failed");
+        let kind = match error {
+            // A failure that is not known costs less if it is retried than if it ends a night.
+            Error::Unreachable(_) | Error::Failed(_) => Setback::Passing,
+            Error::Died(_) | Error::CannotStart { .. } => Setback::Died,
+            Error::ThreadLost(_) => Setback::Forgot,
+            Error::ContextFull => Setback::Full,
+            Error::AtLimit => Setback::Spent { until: None },
+            Error::SignedOut | Error::OutOfCredits(_) | Error::Refused(_) => Setback::Unusable,
+            Error::NotInstalled
+            | Error::TooOld(_)
+            | Error::BadConfig { .. }
+            | Error::NoSandbox(_)
+            | Error::Overruled(_)
+            | Error::Unsupervised
+            | Error::CannotGuard { .. }
+            | Error::NotUnderstood(_)
+            | Error::TooLarge(_) => Setback::Fatal,
+        };
+        kind.because(error)
+    }
 }
 
 impl Error {
     pub(crate) fn from_turn(TurnError { message, codex_error_info, .. }: &TurnError) -> Self {
         match (codex_error_info.as_str().unwrap_or_default(), Self::from_message(message)) {
             ("unauthorized", _) => Self::SignedOut,
+            ("contextWindowExceeded", _) => Self::ContextFull,
+            ("badRequest" | "cyberPolicy" | "misalignmentPolicyViolation", Self::Failed(message)) => {
+                Self::Refused(message)
+            }
             // Codex gives a plan's limit and spent credits the same code.
             ("usageLimitExceeded", Self::Failed(message)) => Self::OutOfCredits(message),
             (code, Self::Failed(message)) if code.ends_with("SpendLimitExceeded") => Self::OutOfCredits(message),
@@ -95,6 +132,19 @@ impl Error {
             "stream disconnected",
         ]) {
             Self::Unreachable(message)
+        } else if says(&["ran out of room", "context_length_exceeded", "maximum context length", "exceeds the context"])
+        {
+            Self::ContextFull
+        } else if says(&[
+            "invalid_request_error",
+            "is not supported",
+            "missing environment variable",
+            "status 400",
+            "status 402",
+            "status 404",
+            "status 422",
+        ]) {
+            Self::Refused(message)
         } else {
             Self::Failed(message)
         }

@@ -1,103 +1,12 @@
-//! What a turn reports, whichever engine runs it.
-
-use std::path::PathBuf;
+//! Reads Codex's items as events, whichever engine gives them.
 
 use serde_json::Value;
+use standin::{Action, FileEdit, Finished};
 
 use crate::Error;
 use crate::wire::{Change, ChangeKind, Item};
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Event {
-    /// More of the message `item`. `exec` gives each message in one piece.
-    Text {
-        item: String,
-        text: String,
-    },
-    /// More of the reasoning summary.
-    Reasoning(String),
-    Started {
-        item: String,
-        action: Action,
-    },
-    Finished(Finished),
-    /// Must be answered with [`crate::Turn::answer`].
-    Approval(Approval),
-    /// A call of one of [`crate::Setup::tools`]. Must be answered with [`crate::Turn::reply`].
-    ToolCall(ToolCall),
-    /// The request to the model failed and is being sent again. Its answer starts over.
-    Retrying(String),
-    /// Something that the user should know, and that is no action.
-    Notice(String),
-    /// A sign of life with nothing to show.
-    Alive,
-    Done(Result<(), Error>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    Command(String),
-    Edit(Vec<FileEdit>),
-    Image,
-    /// An MCP tool, a web search, a look at an image, a pause, or a compaction of the thread.
-    Tool {
-        name: String,
-        input: Value,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct FileEdit {
-    pub path: PathBuf,
-    /// "add", "update" or "delete".
-    pub kind: String,
-    /// Unified hunks. `exec` gives none.
-    pub diff: String,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Finished {
-    pub item: String,
-    pub action: Action,
-    /// "completed", "failed" or "declined".
-    pub status: String,
-    pub exit_code: Option<i64>,
-    pub output: String,
-    pub image: Option<PathBuf>,
-    /// The image in Base64, where Codex could not save it.
-    pub unsaved_image: Option<String>,
-}
-
-impl Finished {
-    /// An action that has no outcome but that it happened.
-    pub(crate) fn plain(item: String, action: Action) -> Self {
-        let status = "completed".to_owned();
-        Self { item, action, status, exit_code: None, output: String::new(), image: None, unsaved_image: None }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Approval {
-    pub(crate) request: Value,
-    pub action: Action,
-    pub reason: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ToolCall {
-    pub(crate) request: Value,
-    pub tool: String,
-    pub arguments: Value,
-}
-
-/// A tool that Codex's client runs.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
-#[serde(tag = "type", rename = "function", rename_all = "camelCase")]
-pub struct Tool {
-    pub name: String,
-    pub description: String,
-    pub input_schema: Value,
-}
+pub type Event = standin::Event<Error>;
 
 pub(crate) fn started(item: Item) -> Option<Event> {
     match completed(item)? {

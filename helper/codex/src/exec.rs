@@ -83,7 +83,7 @@ impl Codex {
         let lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_LINE));
         let (image_folder, images, ready) = Default::default();
         let mut turn = ExecTurn { process, lines, image_folder, images, ready, permissions: setup.permissions };
-        let thread = tokio::time::timeout(START_TIMEOUT, turn.thread()).await;
+        let thread = platform::timeout(START_TIMEOUT, turn.thread()).await;
         let thread = thread.map_err(|_| self.cannot_start("it opened no thread in a minute"))??;
         // Given an id that is no UUID, Codex quietly starts an empty thread.
         if spec.thread.as_ref().is_some_and(|wanted| *wanted != thread) {
@@ -114,10 +114,14 @@ impl ExecTurn {
         self.process.stop().await;
     }
 
+    pub fn is_frozen(&self) -> bool {
+        self.process.is_frozen("codex")
+    }
+
     /// Gives Codex a moment to finish writing its thread.
-    pub async fn close(mut self) {
+    pub async fn close(&mut self) {
         let drain = async { while self.line().await.is_some() {} };
-        if tokio::time::timeout(Duration::from_secs(5), drain).await.is_err() {
+        if platform::timeout(Duration::from_secs(5), drain).await.is_err() {
             tracing::info!("codex exec did not exit after its turn");
         }
         self.stop().await;

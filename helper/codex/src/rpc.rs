@@ -91,7 +91,7 @@ impl Rpc {
         let (sender, reply) = oneshot::channel();
         self.waiting.lock().as_mut().map(|waiting| waiting.calls.insert(id, sender));
         self.send(json!({"id": id, "method": method, "params": params})).await;
-        let reply = tokio::time::timeout(TIMEOUT, reply).await;
+        let reply = platform::timeout(TIMEOUT, reply).await;
         self.waiting.lock().as_mut().map(|waiting| waiting.calls.remove(&id));
         let reply = reply.map_err(|_| Error::Died(format!("no answer to {method} in {} s", TIMEOUT.as_secs())))?;
         let reply = reply.map_err(|_| Error::Died("its connection closed".into()))?;
@@ -109,7 +109,7 @@ impl Rpc {
     /// A failed send is only logged: the reader sees the same broken connection, and wakes all who wait.
     pub async fn send(&self, message: Value) {
         let send = async { self.sink.lock().await.send(Message::text(message.to_string())).await };
-        if !matches!(tokio::time::timeout(TIMEOUT, send).await, Ok(Ok(()))) {
+        if !matches!(platform::timeout(TIMEOUT, send).await, Ok(Ok(()))) {
             tracing::warn!(method = message["method"].as_str(), "a message did not reach the app-server");
         }
     }

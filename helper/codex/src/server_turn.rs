@@ -159,7 +159,7 @@ impl ServerTurn {
         // The queue is closed first, so that a full one cannot hold up the replies below.
         self.messages.close();
         let params = json!({"threadId": self.thread, "turnId": self.id});
-        let interrupt = tokio::time::timeout(INTERRUPT_TIMEOUT, self.server.rpc().command("turn/interrupt", params));
+        let interrupt = platform::timeout(INTERRUPT_TIMEOUT, self.server.rpc().command("turn/interrupt", params));
         match interrupt.await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => tracing::debug!(%error, "the turn had ended before its interrupt"),
@@ -171,7 +171,7 @@ impl ServerTurn {
     /// Neither an interrupt nor the turn's end stops shell commands. A server that cannot stop them is stopped itself.
     pub async fn end_commands(&self) {
         let clean = self.server.rpc().command("thread/backgroundTerminals/clean", json!({"threadId": self.thread}));
-        if !matches!(tokio::time::timeout(INTERRUPT_TIMEOUT, clean).await, Ok(Ok(()))) {
+        if !matches!(platform::timeout(INTERRUPT_TIMEOUT, clean).await, Ok(Ok(()))) {
             tracing::warn!("the app-server did not end its commands, so it is stopped");
             self.server.stop().await;
         }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use crate::exec::ExecTurn;
 use crate::profile::Profile;
 use crate::server_turn::ServerTurn;
-use crate::{Approval, Error, Event, Permissions, Tool, ToolCall, rollout};
+use crate::{Approval, Error, Event, Message, Permissions, Tool, ToolCall, rollout};
 
 /// The most characters that Codex takes in one prompt.
 pub const MAX_PROMPT: usize = 1 << 20;
@@ -106,14 +106,6 @@ fn toml(value: &Value) -> String {
         .unwrap_or_default()
 }
 
-/// An earlier message of the conversation.
-#[derive(Clone, Debug)]
-pub struct Message {
-    /// "developer", "user" or "assistant".
-    pub role: String,
-    pub text: String,
-}
-
 #[derive(Clone, Debug)]
 pub struct TurnSpec {
     /// The thread to continue, or none for a new one.
@@ -176,11 +168,11 @@ impl Turn {
         }
     }
 
-    /// False if Codex's process has frozen, in which case it has been stopped. `exec` cannot be asked.
+    /// False if Codex's process has frozen, in which case it is of no more use.
     pub async fn is_responsive(&self) -> bool {
         match &self.engine {
             Engine::Server(turn) => turn.is_responsive().await,
-            Engine::Exec(_) => true,
+            Engine::Exec(turn) => !turn.is_frozen(),
         }
     }
 
@@ -209,8 +201,12 @@ impl Turn {
     }
 
     /// Lets go of the thread after [`Event::Done`], so that the next turn can resume it.
-    pub async fn close(self) {
-        if let Engine::Exec(turn) = self.engine {
+    pub async fn close(mut self) {
+        self.let_go().await;
+    }
+
+    pub(crate) async fn let_go(&mut self) {
+        if let Engine::Exec(turn) = &mut self.engine {
             turn.close().await;
         }
     }

@@ -31,6 +31,8 @@ const KEYS: &[&str] = &[
     "tools",
     "approval_timeout",
     "silence_timeout",
+    "retry_timeout",
+    "fallback_after",
     "codex",
     "microphone",
     "speaker",
@@ -108,6 +110,10 @@ pub struct Settings {
     pub tools: Tools,
     pub approval_timeout: Duration,
     pub silence_timeout: Duration,
+    /// How long `claude -p` retries a failure that will pass.
+    pub retry_timeout: Duration,
+    /// How long such a failure lasts before the next source is tried.
+    pub fallback_after: Duration,
     pub codex: Option<PathBuf>,
     pub microphone: Option<String>,
     pub speaker: Option<String>,
@@ -145,6 +151,8 @@ impl Default for Settings {
             tools: Tools::Claude,
             approval_timeout: Duration::from_secs(120),
             silence_timeout: Duration::from_secs(300),
+            retry_timeout: Duration::from_secs(600),
+            fallback_after: Duration::from_secs(120),
             codex: None,
             microphone: None,
             speaker: None,
@@ -172,7 +180,9 @@ impl Settings {
     pub fn within(&self, project: &Path) -> anyhow::Result<Self> {
         let mut settings = self.clone();
         // A chat started in a subfolder is still bound by the file at the top of its repository.
-        let top = project.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+        // So is a worktree inside it, which lacks that file unless it is committed.
+        let top = |is_top: fn(&Path) -> bool| project.ancestors().position(|folder| is_top(&folder.join(".git")));
+        let top = top(Path::is_dir).or(top(Path::exists)).unwrap_or(0);
         for folder in project.ancestors().take(top + 1) {
             let limits = Self::read_keys(&folder.join(PROJECT_FILE), PROJECT_KEYS)?;
             settings.enabled &= limits.enabled;
@@ -220,6 +230,8 @@ impl Settings {
             "reserve" => self.reserve = Some(number(value.trim_end_matches(['%', ' ']), 1..=100)?),
             "approval_timeout" => self.approval_timeout = Duration::from_secs(number(value, 1..=3_600)?),
             "silence_timeout" => self.silence_timeout = Duration::from_secs(number(value, 1..=86_400)?),
+            "retry_timeout" => self.retry_timeout = Duration::from_secs(number(value, 0..=604_800)?),
+            "fallback_after" => self.fallback_after = Duration::from_secs(number(value, 1..=86_400)?),
             "codex" => self.codex = Some(PathBuf::from(value)).filter(|_| !value.is_empty()),
             _ => bail!("there is no such setting"),
         }

@@ -27,7 +27,7 @@ pub enum Outcome {
     Running,
     Finished,
     Interrupted,
-    /// Another turn took it over: the permission mode changed, or a fallback stepped in.
+    /// Another turn took it over: the mode or the folder changed, a failure was retried, or a fallback stepped in.
     Continued,
     Failed {
         cause: String,
@@ -97,6 +97,8 @@ pub struct Turn {
     pub undone: bool,
     /// Claude knows of this turn for good: it asked for it, or read its note before a compaction.
     pub settled: bool,
+    /// It failed before Codex had said or done anything.
+    pub is_idle: bool,
     /// In Unix milliseconds, as are the other times. The first format has neither.
     pub started_at: Option<i64>,
     pub ended_at: Option<i64>,
@@ -270,6 +272,24 @@ impl Ledger {
     /// Forgets a turn in which Codex never got to work.
     pub fn forget(&mut self, id: u64) {
         self.turns.retain(|turn| turn.id != id);
+    }
+
+    /// Notes that turn `id` takes over from the last one of its agent, whose failure therefore ended nothing.
+    pub fn carry_on(&mut self, id: u64) {
+        let Some(earlier) = self.before(id).last().map(|turn| turn.id) else { return };
+        match self.turn(earlier).filter(|turn| matches!(turn.outcome, Outcome::Failed { .. })) {
+            Some(turn) if turn.is_idle => self.forget(earlier),
+            Some(turn) => turn.outcome = Outcome::Continued,
+            None => {}
+        }
+    }
+
+    /// The ended turns that had the request and the agent of turn `id`, oldest first.
+    pub fn before(&self, id: u64) -> impl Iterator<Item = &Turn> {
+        let own = self.turns.iter().rfind(|turn| turn.id == id);
+        self.ended().filter(move |turn| {
+            own.is_some_and(|own| (&own.group, &own.agent, &own.request) == (&turn.group, &turn.agent, &turn.request))
+        })
     }
 
     /// Whether a note could be due. Only the transcript can tell for certain.

@@ -53,12 +53,30 @@ impl Default for Options {
 pub struct Keepsakes {
     first_request: Option<String>,
     todos: Vec<Todo>,
+    #[serde(default)]
+    request: Request,
+}
+
+/// The user's newest prompt, which a compaction does not change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// How many prompts the chat has had.
+    pub number: usize,
+    /// With its secrets masked.
+    pub text: String,
 }
 
 impl Keepsakes {
     /// The to-dos that are open once `entries` have followed.
     pub fn todos_after(self, entries: &[Entry]) -> Vec<String> {
         todo::open(self.todos, entries).into_iter().map(|todo| todo.text).collect()
+    }
+
+    pub fn request(&self, transcript: &Transcript) -> Request {
+        let earlier = if transcript.summary.is_some() { self.request.clone() } else { Request::default() };
+        let number = earlier.number + transcript.entries.iter().filter_map(Entry::prompt).count();
+        let text = transcript.request().map_or(earlier.text, |it| mask::secrets(&clip(&it.text, HOST_TEXT)));
+        Request { number, text }
     }
 
     /// Brings these up to date with `transcript`. They count only once the chat has been compacted.
@@ -68,6 +86,7 @@ impl Keepsakes {
         Self {
             first_request: earlier.first_request.or_else(first),
             todos: todo::open(earlier.todos, &transcript.entries),
+            request: self.request(transcript),
         }
     }
 }
@@ -107,13 +126,15 @@ impl Replay {
         let todos = kept.todos.iter().map(Todo::to_string).collect::<Vec<_>>().join("\n");
         let background = transcript.background.iter().filter(|_| options.context == Context::Full);
         let background = background.cloned().collect::<Vec<_>>().join("\n\n");
+        let in_hand = if transcript.request().is_none() { kept.request.text.clone() } else { String::new() };
         let build = |first_request: Option<String>| {
             let pinned = [
                 ("The project's instructions (CLAUDE.md). Follow them", transcript.instructions.join("\n\n")),
                 ("What Claude Code has told the assistant", background.clone()),
-                ("The chat's first request", first_request.unwrap_or_default()),
+                ("The chat's first request", first_request.filter(|_| in_hand.is_empty()).unwrap_or_default()),
                 ("A summary of the earlier chat", transcript.summary.clone().unwrap_or_default()),
                 ("The open to-do list", todos.clone()),
+                ("The user's request in hand, which you are to finish", in_hand.clone()),
             ];
             let pinned = pinned.into_iter().filter(|(_, text)| !text.is_empty());
             let pinned = pinned.map(|(heading, text)| format!("{heading}:\n{}", hide(&text)));

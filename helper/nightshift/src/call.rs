@@ -8,8 +8,8 @@ use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper_util::rt::TokioIo;
+use platform::timeout;
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::time::timeout;
 
 /// `serve` sends something every second, however long the work takes.
 const HUNG_AFTER: Duration = Duration::from_secs(8);

@@ -1,4 +1,4 @@
-//! Ends a process of ours that has been stopped while others wait for it.
+//! Processes of ours that have been stopped while others wait for them.
 
 use std::time::Duration;
 
@@ -21,4 +21,15 @@ pub async fn kill_if_frozen(id: i32) {
             return tracing::warn!(id, "a caller had frozen, and was killed");
         }
     }
+}
+
+/// Whether a child of process `id` is stopped, or a child of that whose name starts with `program`.
+pub(crate) fn has_stopped_child(id: u32, program: &str) -> bool {
+    let mut system = System::new();
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing().without_tasks());
+    let is_child = |pid| system.process(pid).and_then(sysinfo::Process::parent) == Some(Pid::from_u32(id));
+    system.processes().values().filter(|process| process.status() == ProcessStatus::Stop).any(|process| {
+        let is_program = process.name().to_string_lossy().starts_with(program);
+        is_child(process.pid()) || (is_program && process.parent().is_some_and(is_child))
+    })
 }

@@ -1,11 +1,13 @@
 //! What is particular to Unix: supervised processes, and the private folder for sockets.
 
+mod awake;
 mod frozen;
 mod host;
 pub mod process;
 mod runtime;
 mod supervisor;
 
+pub use awake::{TimedOut, timeout};
 pub use frozen::kill_if_frozen;
 pub use host::Host;
 pub use runtime::Runtime;

@@ -33,6 +33,7 @@ const LINES_LOGGED: usize = 200;
 pub struct Supervised {
     /// The exit code, once all is gone. A signal is counted from 128.
     ended: watch::Receiver<Option<i32>>,
+    supervisor: Option<u32>,
     lifeline: Option<(ChildStdin, DropGuard)>,
     pub stdout: Option<ChildStdout>,
     stderr: Option<JoinHandle<Vec<u8>>>,
@@ -48,7 +49,7 @@ impl Supervised {
         // A group of its own, or a signal meant for the owner's group would take the supervisor too.
         supervisor.arg("--").args(argv).process_group(0);
         let mut supervisor = supervisor.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let (stdin, stdout) = (supervisor.stdin.take(), supervisor.stdout.take());
+        let (id, stdin, stdout) = (supervisor.id(), supervisor.stdin.take(), supervisor.stdout.take());
         let stderr = supervisor.stderr.take().map(|stderr| tokio::spawn(tail(stderr)));
         let ((code, ended), released) = (watch::channel(None), CancellationToken::new());
         let mut lifeline = stdin.map(|stdin| (stdin, released.clone().drop_guard()));
@@ -56,13 +57,19 @@ impl Supervised {
         tokio::spawn(async move { code.send_replace(Some(outlive(supervisor, released, litter).await)) });
         if let Some((stdin, _)) = &mut lifeline {
             let line = format!("{}\n{input}", input.len());
-            timeout(GRACE * 4, stdin.write_all(line.as_bytes())).await??;
+            let written = crate::timeout(GRACE * 4, stdin.write_all(line.as_bytes())).await;
+            written.map_err(|_| io::ErrorKind::TimedOut)??;
         }
-        Ok(Self { ended, lifeline, stdout, stderr })
+        Ok(Self { ended, supervisor: id, lifeline, stdout, stderr })
     }
 
     pub fn has_ended(&mut self) -> bool {
         self.ended.borrow().is_some()
+    }
+
+    /// Whether the child is stopped, or the `program` that it is only a launcher for.
+    pub fn is_frozen(&self, program: &str) -> bool {
+        self.supervisor.is_some_and(|id| crate::frozen::has_stopped_child(id, program))
     }
 
     /// Ends the child and its descendants, and waits until they are gone.

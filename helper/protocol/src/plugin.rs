@@ -59,6 +59,8 @@ wire! {
         pub tools: Vec<HostTool>,
         /// What Claude would be sent, on hosts that show it.
         pub model_request: Option<ModelRequest>,
+        /// Whether the host shows its requests at all.
+        pub shows_requests: bool,
         /// The parts of Claude Code's own system prompt.
         pub prompt_sections: Vec<PromptSection>,
         pub ask_rules: Vec<String>,
@@ -287,6 +289,8 @@ wire! {
         Compact {
             agent: Option<String>,
             instructions: Option<String>,
+            /// It is the one that [`Event::CompactAbove`] has asked for.
+            is_own: bool,
             #[cfg_attr(test, ts(type = "{ response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null"))]
             refusal: Option<limit::Refusal>,
         },
@@ -322,6 +326,8 @@ wire! {
         /// A notification from the host, for a user who is away.
         Notify { text: String },
         Pane { title: String, text: String, is_diff: bool },
+        /// Compact the chat, if it takes more than this share of Claude's window.
+        CompactAbove { percent: u8 },
         /// Submit this as a prompt: the user's, or else one that the host marks as the plugin's.
         Submit { text: String, as_user: bool },
         /// Call a tool of one of Claude's MCP servers, or only check it against the permission rules.

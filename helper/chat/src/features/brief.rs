@@ -6,13 +6,21 @@ use handoff::text::{clip, count, line};
 use protocol::Detail;
 
 use super::reviews;
+use crate::owner::Owner;
 use crate::request::Exchange;
-use crate::run::{Output, Purpose, Run, Task, rows};
+use crate::run::{Output, Purpose, Task, rows};
+use crate::steps::aside;
 use crate::wording::defused;
 
 const ANSWER_KEPT: usize = 30_000;
 
-pub async fn delegate(exchange: &Exchange, id: &str, brief: &str, is_review: bool) -> anyhow::Result<()> {
+pub async fn delegate(
+    exchange: &Exchange,
+    owner: &Owner,
+    id: &str,
+    brief: &str,
+    is_review: bool,
+) -> anyhow::Result<()> {
     if is_review {
         exchange.reply.result(reviews::for_claude(exchange, brief).await?).await;
         return Ok(());
@@ -22,22 +30,14 @@ pub async fn delegate(exchange: &Exchange, id: &str, brief: &str, is_review: boo
     transcript.instructions.clone_from(&exchange.transcript()?.instructions);
     transcript.push_prompt(brief);
     exchange.settings()?;
-    let run = Run::start(Task::new(exchange, Purpose::Brief, transcript.into()));
-
     let mut drawings = Vec::new();
-    let answer = loop {
-        tokio::select! {
-            output = run.next() => match output {
-                Output::Ended(end) => break end.answer(),
-                Output::Row(row) if row.input.get("drew").is_some() => drawings.push(row),
-                Output::Row(row) => exchange.services.show_activity(Some(format!("Codex {}", row.title()))),
-                Output::Text(_) | Output::Calls(_) => {}
-            },
-            () = exchange.reply.closed() => return Ok(()),
-        }
+    let watch = |output| match output {
+        Output::Row(row) if row.input.get("drew").is_some() => drawings.push(row),
+        Output::Row(row) => exchange.services.show_activity(Some(format!("Codex {}", row.title()))),
+        _ => {}
     };
-
-    let turn = run.record().cloned().unwrap_or_default();
+    let (end, turn) = aside(exchange, owner, Task::new(exchange, Purpose::Brief, transcript.into()), watch).await;
+    let (answer, turn) = (end.answer(), turn.unwrap_or_default());
     let drawings: Vec<_> = drawings.iter().filter_map(rows::Row::outcome).collect();
     let mut facts = vec![format!("{} changed", count(turn.changed_files(), "file"))];
     facts.extend(turn.files.iter().map(|change| format!("- {} ({})", change.path, change.kind)));

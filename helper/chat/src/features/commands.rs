@@ -20,6 +20,11 @@ pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &
         Command::Look(Look::Preview(text)) => inspect::preview(exchange, typed.text(&text.words)).await?,
         Command::Look(Look::Open) => inspect::open(exchange).await?,
         Command::Look(Look::Help) => grammar::help(),
+        Command::Set(Set::Resume(value)) if value.words.join(" ").eq_ignore_ascii_case("now") => {
+            ensure!(owner.status().has_work != Some(true) || owner.status().wake.is_some(), "The work is going on.");
+            owner.send(Input::ResumeNow).await;
+            "The work is taken up now.".to_owned()
+        }
         Command::Set(set) => match (<&str>::from(&set), set) {
             (mode, Set::Auto | Set::Codex | Set::Claude) => settings::change(exchange, "mode", mode).await?,
             (

@@ -4,6 +4,7 @@ use anyhow::ensure;
 use handoff::limit::Refusal;
 use handoff::transcript::summary_message;
 use handoff::{Speaker, Transcript};
+use protocol::Event;
 
 use super::text;
 use crate::owner::Owner;
@@ -13,12 +14,17 @@ const REQUEST: &str = "Summarize this chat for an assistant that will carry on w
     user's requests and preferences, the decisions made, the files and names that matter, what is done, what failed, \
     and the next step of any work under way. Answer with the summary alone.";
 
+/// For the end of Codex's turn. With some models the host compacts only once Anthropic has refused a request as too
+/// long, which never happens while Codex covers.
+pub const KEEP_IN_WINDOW: Event = Event::CompactAbove { percent: 90 };
+
 /// Replies with the summary, or with nothing if Claude is to write it.
 pub async fn compact(
     exchange: &Exchange,
     owner: &Owner,
     agent: Option<String>,
     instructions: &str,
+    is_own: bool,
     refusal: Option<Refusal>,
 ) -> anyhow::Result<()> {
     let (mut transcript, status) = (Transcript::clone(exchange.transcript()?), owner.status());
@@ -30,7 +36,8 @@ pub async fn compact(
         Some(refusal) => {
             text::is_covered(exchange, owner, &refusal, agent.as_ref().unwrap_or(&exchange.scene.model)).await
         }
-        None => status.is_covering || (agent.is_none() && status.is_working),
+        // A chat that has outgrown its window is too long for Claude to summarize, too.
+        None => is_own || status.is_covering || (agent.is_none() && status.is_working),
     };
     if !is_codexs {
         return Ok(());

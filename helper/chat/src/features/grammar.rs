@@ -63,7 +63,7 @@ pub enum Set {
     Context(Setting),
     /// No takeover past this share of its week, or off
     Reserve(Setting),
-    /// on or off: take up unfinished work at a reset
+    /// on or off: take up unfinished work at a reset. Or now
     Resume(Setting),
     /// Whose work the browser is: claude, codex or auto
     Tools(Setting),

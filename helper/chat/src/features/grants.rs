@@ -90,7 +90,7 @@ async fn network(situation: &Situation, names: &[String], allows: bool) -> anyho
     // Where Codex is off or cannot be asked, the first command says it.
     let config =
         async { anyhow::Ok(services.engines.codex_settings(&situation.settings()?, &situation.scene.project).await?) };
-    Ok(match config.await.ok().and_then(|config| why_no_network(known, &config)) {
+    Ok(match config.await.ok().and_then(|config| why_no_network(known, &config.restraints())) {
         Some(why) => format!("That has no effect for now. {why}"),
         None => format!("Codex's sandboxed commands {outcome}."),
     })

@@ -13,9 +13,11 @@ use crate::machine::Status;
 use crate::policy::grants::Grants;
 use crate::request::Exchange;
 use crate::run::briefing::Briefing;
+use crate::run::wiring::Wired;
 use crate::run::{Prepared, Purpose, Task};
 use crate::strip;
-use crate::wording::{length, list, percent_left, when};
+use crate::strip::{length, percent_left};
+use crate::wording::{list, when};
 
 pub async fn status(exchange: &Exchange, status: &Status) -> String {
     let settings = match exchange.settings() {
@@ -76,18 +78,13 @@ pub async fn preview(exchange: &Exchange, prompt: &str) -> anyhow::Result<String
     transcript.push_prompt(if prompt.is_empty() { "(your next message)" } else { prompt });
     let settings = exchange.settings()?;
     let is_exec = settings.engine == Engine::Exec;
-    let run = Task::new(exchange, Purpose::Cover, transcript.into()).prepare(settings, is_exec).await?;
-    let briefing = Briefing::new(&run, false);
-    let (history, prompt) = briefing.messages(is_exec);
+    let wired = Wired::new(Task::new(exchange, Purpose::Cover, transcript.into()), settings, is_exec).await?;
+    let briefing = Briefing::new(&wired.run, 0);
+    let (history, prompt) = briefing.messages(!is_exec);
     let size = len(&prompt) + history.iter().map(|message| len(&message.text)).sum::<usize>();
     let text: String = history.iter().map(|message| format!("── {} ──\n{}\n\n", message.role, message.text)).collect();
-    let tools: String = run
-        .permit
-        .setup
-        .tools
-        .iter()
-        .map(|tool| format!("\n── tool {} ──\n{}\n", tool.name, tool.description))
-        .collect();
+    let tools: String =
+        wired.setup()?.tools.iter().map(|tool| format!("\n── tool {} ──\n{}\n", tool.name, tool.description)).collect();
     let place =
         exchange.show("What Codex would be sent", "preview.txt", &format!("{text}── user ──\n{prompt}\n{tools}")).await;
     let thread = if briefing.thread.is_some() { "its thread, which has the rest already" } else { "a new thread" };
@@ -97,19 +94,20 @@ pub async fn preview(exchange: &Exchange, prompt: &str) -> anyhow::Result<String
 /// The command has the whole permission profile in it, which is too long to copy from a screen.
 pub async fn open(exchange: &Exchange) -> anyhow::Result<String> {
     let services = &exchange.services;
-    let run =
-        Task::new(exchange, Purpose::Job, exchange.transcript()?.clone()).prepare(exchange.settings()?, false).await?;
+    let task = Task::new(exchange, Purpose::Job, exchange.transcript()?.clone());
+    let wired = Wired::new(task, exchange.settings()?, false).await?;
+    let (run, setup) = (&wired.run, wired.setup()?);
     let thread = exchange.record.read(|stored| stored.thread.clone());
     let thread =
         thread.context("Codex has no thread for this chat yet. Send it a message first, with /codex <prompt>.")?;
     let _idle = (exchange.record.idle().await?, exchange.record.thread_lock.lock().await);
-    let thread = if thread.make.is_empty() { thread.id } else { copy_of_chat(&run).await? };
+    let thread = if thread.make.is_empty() { thread.id } else { copy_of_chat(run, &setup).await? };
     let program = services.engines.codex(&run.settings).await?.program;
     services.engines.release(&thread).await;
 
     let home = format!("CODEX_HOME={}", services.environment.codex_home.display());
     let words = ["exec".into(), "env".into(), home, program.to_string_lossy().into(), "resume".into(), thread.clone()];
-    let words: Vec<String> = words.into_iter().chain(run.permit.setup.flags()).collect();
+    let words: Vec<String> = words.into_iter().chain(setup.flags()).collect();
     let script = exchange.record.folder.join("open.sh");
     store::write(&script, format!("{}\n", shlex::try_join(words.iter().map(String::as_str))?).as_bytes())?;
     let script = script.to_string_lossy();
@@ -120,7 +118,7 @@ pub async fn open(exchange: &Exchange) -> anyhow::Result<String> {
 }
 
 /// A new thread that has been told the chat. The chat's own has tools, or a provider, that Codex's terminal would lack.
-async fn copy_of_chat(run: &Prepared) -> anyhow::Result<String> {
+async fn copy_of_chat(run: &Prepared, setup: &codex::Setup) -> anyhow::Result<String> {
     let (situation, mut transcript) = (&run.situation, Transcript::clone(&run.transcript));
     transcript.push_prompt("");
     let replay =
@@ -128,7 +126,7 @@ async fn copy_of_chat(run: &Prepared) -> anyhow::Result<String> {
     let history: Vec<_> =
         replay.history.into_iter().map(|it| codex::Message { role: it.role.to_string(), text: it.text }).collect();
     let server = situation.services.engines.server(&run.settings, &situation.scene.project).await?;
-    Ok(server.store_thread(&codex::Setup { ephemeral: false, ..run.permit.setup.clone() }, &history).await?)
+    Ok(server.store_thread(&codex::Setup { ephemeral: false, ..setup.clone() }, &history).await?)
 }
 
 pub fn notes(exchange: &Exchange) -> anyhow::Result<String> {

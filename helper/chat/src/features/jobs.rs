@@ -1,20 +1,21 @@
 //! Jobs in the chat: `/codex --background`, and the commands that list, show, apply and cancel them.
 
 use anyhow::{Context, bail, ensure};
-use codex::Sandbox;
 use handoff::replay::Replay;
 use handoff::text::{clip, count, len, line};
 use handoff::{Transcript, mask};
 use jobs::review::Review;
 use jobs::{Job, Kind, State, Work};
 use protocol::{Event, Scene};
+use sandbox::Sandbox;
 use tokio::task::JoinHandle;
 
 use crate::machine::{Assignment, Pick};
 use crate::policy::grants::Grants;
 use crate::policy::permit::Edits;
 use crate::request::{Exchange, Situation};
-use crate::run::{Prepared, Purpose, Task, attachments};
+use crate::run::wiring::Wired;
+use crate::run::{Purpose, Task, attachments};
 use crate::wording::defused;
 
 const INTRODUCTION: &str = "You are Codex. The user has given you a task to do in the background, with nobody to ask. \
@@ -26,11 +27,10 @@ const LISTED: usize = 20;
 /// What Claude's context gets of a result.
 const RESULT_SHOWN: usize = 12_000;
 
-pub async fn prepare(situation: &Situation, transcript: Transcript, pick: Pick) -> anyhow::Result<Prepared> {
+pub async fn prepare(situation: &Situation, transcript: Transcript, pick: Pick) -> anyhow::Result<Wired> {
     let task = Task::new(situation, Purpose::Job, transcript.into());
-    Task { assignment: Assignment { pick, ..Assignment::default() }, ..task }
-        .prepare(situation.settings()?, false)
-        .await
+    let task = Task { assignment: Assignment { pick, ..Assignment::default() }, ..task };
+    Wired::new(task, situation.settings()?, false).await
 }
 
 pub async fn start_task(situation: &Situation, task: &str, pick: Pick) -> anyhow::Result<String> {
@@ -79,9 +79,9 @@ pub async fn carry_on(situation: &Situation, id: String, text: &str) -> anyhow::
 }
 
 /// The work for `task`, and a sentence on where it is done.
-async fn task_work(run: &mut Prepared, task: &str) -> anyhow::Result<(Work, &'static str)> {
+async fn task_work(run: &mut Wired, task: &str) -> anyhow::Result<(Work, &'static str)> {
     // A worktree is nobody else's, so Codex may write there even where Claude must ask.
-    let (sandbox, how) = match run.permit.config.sandbox() {
+    let (sandbox, how) = match run.config.sandbox() {
         sandbox if run.permit.edits == Edits::Never || sandbox == Sandbox::ReadOnly => {
             (Sandbox::ReadOnly, "It can only read, as in this chat.")
         }
@@ -96,21 +96,21 @@ async fn task_work(run: &mut Prepared, task: &str) -> anyhow::Result<(Work, &'st
     let scope = checkpoint::Scope { folders: Vec::new(), ..run.permit.watched.scope.clone() };
     let worktree = (sandbox != Sandbox::ReadOnly).then_some(scope);
     let (situation, grants) = (run.situation.clone(), Grants::of(&run.situation.record, &run.settings));
-    run.permit.confine(&situation, sandbox, &grants).await?;
+    run.run.permit.confine(&situation, sandbox, &grants).await?;
     // The chat's extra folders are not the job's to write.
-    if let Sandbox::Project { also, .. } = &mut run.permit.setup.permissions.sandbox {
+    if let Sandbox::Project { also, .. } = &mut run.run.permit.permissions.sandbox {
         also.clear();
     }
     let prompt = format!("{INTRODUCTION} {}\n\n{task}", if worktree.is_some() { IN_A_COPY } else { "" });
     Ok((Work { worktree, ..work(run, prompt).await? }, how))
 }
 
-pub async fn work(run: &Prepared, prompt: String) -> anyhow::Result<Work> {
+pub async fn work(run: &Wired, prompt: String) -> anyhow::Result<Work> {
     run.permit.notices.iter().for_each(|notice| run.situation.record.tell_once(notice.clone()));
-    Ok(Work::new(run.situation.services.engines.codex(&run.settings).await?, run.permit.setup.clone(), prompt))
+    Ok(Work::new(run.situation.services.engines.codex(&run.settings).await?, run.setup()?, prompt))
 }
 
-pub fn start(run: &Prepared, job: Job, work: Work) -> anyhow::Result<(String, JoinHandle<Job>)> {
+pub fn start(run: &Wired, job: Job, work: Work) -> anyhow::Result<(String, JoinHandle<Job>)> {
     Ok((job.id.clone(), run.situation.services.jobs.start(job, work, run.settings.jobs)?))
 }
 

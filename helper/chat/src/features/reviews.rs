@@ -1,18 +1,18 @@
 //! `/nightshift review`, and the review that Claude asks for through the `codex` tool.
 
 use anyhow::ensure;
-use codex::Sandbox;
 use handoff::text::line;
 use handoff::{Transcript, mask};
 use jobs::review::{self, Target};
 use jobs::{Job, Kind, Work};
+use sandbox::Sandbox;
 use tokio::task::JoinHandle;
 
 use super::jobs::{self as chat_jobs, owner, report, short};
 use super::{grammar, settings};
 use crate::machine::Pick;
 use crate::request::{Exchange, Situation};
-use crate::run::Prepared;
+use crate::run::wiring::Wired;
 
 const FLAGS: &[&str] = &["--base", "--commit", "--adversarial", "--background", "--model", "--effort"];
 
@@ -42,18 +42,16 @@ pub async fn for_claude(exchange: &Exchange, focus: &str) -> anyhow::Result<Stri
 }
 
 /// A run that can only read. Unless `pick` names a model, it has the one that Codex's settings name for reviews.
-pub async fn reviewer(situation: &Situation, pick: Pick) -> anyhow::Result<Prepared> {
+pub async fn reviewer(situation: &Situation, pick: Pick) -> anyhow::Result<Wired> {
     let mut run = chat_jobs::prepare(situation, Transcript::default(), pick).await?;
-    run.permit.setup.permissions.sandbox = Sandbox::ReadOnly;
-    if let Some(model) = run.permit.config.review_model.clone().filter(|_| run.assignment.pick.model.is_none()) {
-        let settings = config::Settings { model: Some(model), ..run.settings.clone() };
-        (run.permit.setup.model, run.permit.setup.effort) =
-            situation.services.account.model_and_effort(&settings, &run.permit.config);
+    run.run.permit.permissions.sandbox = Sandbox::ReadOnly;
+    if let Some(model) = run.config.review_model.clone().filter(|_| run.assignment.pick.model.is_none()) {
+        run.run.settings.model = Some(model);
     }
     Ok(run)
 }
 
-pub async fn start(run: &Prepared, of: &str, prompt: String) -> anyhow::Result<(String, JoinHandle<Job>)> {
+pub async fn start(run: &Wired, of: &str, prompt: String) -> anyhow::Result<(String, JoinHandle<Job>)> {
     let work = Work { schema: Some(review::schema()), ..chat_jobs::work(run, prompt).await? };
     let scene = &run.situation.scene;
     chat_jobs::start(
@@ -64,7 +62,7 @@ pub async fn start(run: &Prepared, of: &str, prompt: String) -> anyhow::Result<(
 }
 
 async fn start_on(
-    run: &Prepared,
+    run: &Wired,
     target: &Target,
     is_adversarial: bool,
     focus: &str,

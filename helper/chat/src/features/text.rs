@@ -5,10 +5,11 @@ use handoff::Transcript;
 use handoff::limit::{Limit, Mode, Refusal};
 use serde_json::Value;
 
-use crate::machine::{Assignment, Input};
+use crate::machine::Input;
 use crate::owner::Owner;
 use crate::request::Exchange;
-use crate::run::{End, Purpose, Run, Task};
+use crate::run::{Purpose, Task};
+use crate::steps::aside;
 
 /// Whether `refusal` is a plan limit that Codex may cover. Any limit is remembered.
 pub async fn is_covered(exchange: &Exchange, owner: &Owner, refusal: &Refusal, model: &str) -> bool {
@@ -27,19 +28,7 @@ pub async fn write(
     transcript: Transcript,
     schema: Option<Value>,
 ) -> anyhow::Result<String> {
-    let (settings, status, transcript) = (exchange.settings()?, owner.status(), std::sync::Arc::new(transcript));
-    let is_automatic = settings.mode == Mode::Auto && !status.is_working;
-    let mut end = End::Stopped;
-    for source in status.source.min(settings.fallbacks.len())..=settings.fallbacks.len() {
-        let task = Task::new(exchange, Purpose::Text(schema.clone()), transcript.clone());
-        let run = Run::start(Task { assignment: Assignment { source, is_automatic, ..Assignment::default() }, ..task });
-        end = tokio::select! {
-            end = run.end() => end,
-            () = exchange.reply.closed() => End::Stopped,
-        };
-        if !matches!(end, End::Spent(..)) {
-            break;
-        }
-    }
-    end.answer().map_err(|cause| anyhow!(cause))
+    exchange.settings()?;
+    let task = Task::new(exchange, Purpose::Text(schema), transcript.into());
+    aside(exchange, owner, task, drop).await.0.answer().map_err(|cause| anyhow!(cause))
 }

@@ -148,8 +148,8 @@ pub async fn offer_after_rewind(exchange: &Exchange) -> anyhow::Result<()> {
 impl Plans {
     async fn to_undo(situation: &Situation, turns: &[Turn]) -> anyhow::Result<Self> {
         let mut spans = BTreeMap::<&Path, Vec<Span>>::new();
-        // A subagent's worktree may have been removed since.
-        for turn in turns.iter().filter(|turn| turn.agent.is_none() || turn.project.exists()) {
+        // A worktree may have been removed since.
+        for turn in turns.iter().filter(|turn| turn.project.exists() || !is_worktree(turn)) {
             spans.entry(&turn.project).or_default().push(span(turn)?);
         }
         let mut plans = Vec::new();
@@ -225,6 +225,10 @@ impl Plans {
         }
         Ok(done)
     }
+}
+
+fn is_worktree(turn: &Turn) -> bool {
+    turn.agent.is_some() || turn.project.parent().is_some_and(|folder| folder.ends_with(".claude/worktrees"))
 }
 
 /// The turns with changes, by request. The newest request comes first, and its turns oldest first.

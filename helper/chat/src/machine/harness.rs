@@ -33,8 +33,14 @@ pub fn agent(name: &str) -> LaneId {
 
 impl Harness {
     pub fn new(change: impl FnOnce(&mut Policy)) -> Self {
-        let mut policy =
-            Policy { session: "chat".into(), model: "opus".into(), slots: 2, resumes: true, ..Policy::default() };
+        let mut policy = Policy {
+            session: "chat".into(),
+            model: "opus".into(),
+            slots: 2,
+            resumes: true,
+            fallback_after: jiff::SignedDuration::from_mins(2),
+            ..Policy::default()
+        };
         change(&mut policy);
         let mut harness = Self { machine: Machine::default(), policy, now: 0, effects: Vec::new(), steps: 0 };
         harness.send(Input::Configure(harness.policy.clone()));

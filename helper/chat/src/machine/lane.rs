@@ -3,7 +3,7 @@
 use handoff::Speaker;
 use jiff::Timestamp;
 
-use super::messages::{Origin, Restart, RunId, Source};
+use super::messages::{Order, Origin, Restart, RunId, Source};
 
 /// A lane with a turn under way. An idle lane has no entry.
 #[derive(Clone, Debug)]
@@ -14,8 +14,12 @@ pub struct Lane {
     pub stage: Stage,
     /// Whether Codex's mark stands before its words.
     pub is_marked: bool,
-    /// It began with prompts in the host's queue, and more of them may follow.
-    pub has_queue: bool,
+    /// When the first of the failures that it has had in a row came.
+    pub failing_since: Option<Timestamp>,
+    /// When it next tries a source, if it is waiting for that.
+    pub paused_until: Option<Timestamp>,
+    /// How often in a row its context has been full.
+    pub overflows: u32,
     /// A reset of Claude's that has passed while Codex had the turn.
     pub missed_reset: Option<Timestamp>,
 }
@@ -63,7 +67,9 @@ impl Lane {
             began: now,
             stage,
             is_marked: false,
-            has_queue: false,
+            failing_since: None,
+            paused_until: None,
+            overflows: 0,
             missed_reset: None,
         }
     }
@@ -73,6 +79,12 @@ impl Lane {
             Stage::Covering(running) | Stage::AwaitingTool { running, .. } => Some(running),
             _ => None,
         }
+    }
+
+    /// Has another run follow, in the same step.
+    pub fn restart(&mut self, why: Restart) -> Order {
+        self.stage = Stage::Admitting(Cause::Restart(why));
+        Order::Again
     }
 
     pub fn holds_slot(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use handoff::Speaker;
 use handoff::limit::{Limit, Mode, Refusal};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use protocol::Ending;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,17 @@ impl std::fmt::Debug for Private {
 pub enum LaneId {
     Main,
     Subagent(String),
+    /// A text that Claude would have written outside any step: a summary, or a judgement.
+    Text(u64),
+    /// A task that Claude has handed to Codex.
+    Brief(u64),
+}
+
+impl LaneId {
+    /// Whether it is one of the host's conversations.
+    pub fn has_steps(&self) -> bool {
+        matches!(self, Self::Main | Self::Subagent(_))
+    }
 }
 
 impl From<Option<String>> for LaneId {
@@ -43,6 +54,10 @@ pub struct Policy {
     pub model: String,
     pub mode: Mode,
     pub fallbacks: usize,
+    /// How long a source's outage lasts before the next is tried.
+    pub fallback_after: SignedDuration,
+    /// How long failures are retried, if not for as long as the limit lasts.
+    pub gives_up_after: Option<SignedDuration>,
     /// How many subagents Codex runs at once.
     pub slots: usize,
     pub resumes: bool,
@@ -122,8 +137,12 @@ pub enum Restart {
     Prompt,
     /// Its sandbox was made for another permission mode.
     Mode,
-    /// The results of its calls are gone from the chat, as after a compaction.
-    Results,
+    /// The host has moved to another folder.
+    Folder,
+    /// Its thread is lost, full, or lacks the results of its calls.
+    Thread,
+    /// It has failed, in a way that will pass.
+    Retry,
     /// Another source takes over.
     Source,
 }
@@ -137,8 +156,13 @@ pub enum Relayed {
     },
     Finished(LooseEnds),
     Outdated(Restart),
-    /// Its source is used up, until this reset if one is known.
+    /// It has failed, in a way that will pass.
+    Passing,
+    /// Its context has no more room.
+    Full,
+    /// Its source is used up or unusable, until this reset if one is known.
     Spent(Option<Timestamp>),
+    /// No source could do better.
     Failed,
     /// The host has stopped listening, as it does on Esc. If it was only the connection, it asks again.
     HungUp,
@@ -175,7 +199,11 @@ pub enum Input {
     Limited(Limit),
     /// The host's error row names a limit.
     LimitShown(Limit),
+    /// The user wants unfinished work taken up at once.
+    ResumeNow,
     Tick,
+    /// The helper is ending. Whatever was planned stays planned, for the one that follows it.
+    Shutdown,
 }
 
 /// What the sender of an input is to do next.
@@ -193,6 +221,8 @@ pub enum Order {
     NeedContext,
     /// Send the step again, once something has changed.
     Wait,
+    /// The same, but by this time at the latest, when a source that has failed is tried again.
+    Pause(Timestamp),
     /// Send the step again now.
     Again,
     /// Pass the run's output on. With `has_news`, it must first hear any new prompts.
@@ -212,11 +242,11 @@ pub enum Order {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Assignment {
     pub source: Source,
-    /// Whether another source would take over if this one were spent.
-    pub has_successor: bool,
     /// The user did not ask for Codex, so the reserve and the data rules apply.
     pub is_automatic: bool,
     pub restart: Option<Restart>,
+    /// How often the replay's budget is halved, since it has not fitted.
+    pub halvings: u32,
     pub after_wrap_up: bool,
     pub pick: Pick,
 }
@@ -240,6 +270,8 @@ pub enum Notice {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StopReason {
     Interrupted,
+    /// Claude Code or the helper is ending.
+    CutOff,
     /// Another run takes its place.
     Continued,
     /// It has finished, or the host has ended the turn on its last call, as it does for a structured answer or a wake-up.

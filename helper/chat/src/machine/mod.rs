@@ -4,19 +4,23 @@
 //! a stale one changes nothing. `docs/architecture.md` has the diagram.
 
 #[cfg(test)]
-mod harness;
+pub mod harness;
 mod lane;
 mod limits;
 mod messages;
+mod outages;
 mod prompts;
 #[cfg(test)]
 mod properties;
 mod resume;
 #[cfg(test)]
 mod rules;
+mod runs;
 mod state;
 mod steps;
 mod turns;
 
 pub use messages::*;
+#[cfg(test)]
+pub use outages::LONGEST_PAUSE;
 pub use state::{Machine, Memory, Status};

@@ -9,9 +9,7 @@ use handoff::limit::Mode;
 use protocol::Ending;
 
 use super::harness::{Harness, agent, at, refusal};
-use super::messages::{
-    Effect, Input, LaneId, LooseEnds, Notice, Order, Pick, Policy, Private, Relayed, Restart, RunId, Step,
-};
+use super::messages::{Effect, Input, LaneId, LooseEnds, Notice, Order, Pick, Private, Relayed, Restart, RunId, Step};
 
 /// What an observer knows from the inputs and the effects alone.
 struct Observer {
@@ -90,7 +88,7 @@ impl Observer {
                 _ => self.turns.keys().cloned().collect::<Vec<_>>().iter().for_each(|lane| self.end_turn(lane)),
             }
         }
-        self.send(Input::Configure(Policy::default()));
+        self.send(Input::Shutdown);
         assert!(self.runs.values().all(|run| run.is_stopped), "a run was left going");
         self.close_runs(true);
         assert_eq!(self.harness.machine.status(at(self.harness.now)).open_runs, 0);

@@ -15,6 +15,9 @@ const RESETS_KEPT: usize = 16;
 pub const PROMPT: &str = "A usage limit has reset, and the user is away. The work in this chat was left unfinished: \
     carry on with the user's request from where it stopped. If nothing is left that you may do, say so and stop.";
 
+pub const PROMPT_NOW: &str = "The user asks you to take up the work in this chat, which was left unfinished. A command \
+    that was cut off may have done part of its work, so look before you run it again. If nothing is left, say so and stop.";
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Wake {
     pub reset: Timestamp,

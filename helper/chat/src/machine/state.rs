@@ -7,9 +7,10 @@ use handoff::limit::Limit;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::lane::Lane;
+use super::lane::{Lane, Stage};
 use super::limits::Limits;
 use super::messages::{Effect, LaneId, Notice, Policy, RunId, Source, StopReason};
+use super::outages::Outages;
 use super::prompts::{Asked, OwnTurns};
 use super::resume::{Resume, Wake};
 
@@ -30,6 +31,9 @@ pub struct Machine {
     pub(super) own_turns: OwnTurns,
     /// A prompt is in the host's queue. It enters at a later step or starts the next turn, unannounced either way.
     pub(super) has_queued_prompt: bool,
+    /// How many more steps look for that prompt. The host hands it over at the next, or else not in this turn.
+    pub(super) looks_due: u8,
+    pub(super) is_shut_down: bool,
     /// Claude has failed in a way that only its error row can explain.
     pub(super) is_unexplained: bool,
     /// The source that the user last heard of.
@@ -43,6 +47,8 @@ pub struct Machine {
 pub struct Memory {
     pub(super) session: String,
     pub(super) limits: Limits,
+    #[serde(default)]
+    pub(super) outages: Outages,
     pub(super) asked: Asked,
     pub(super) resume: Resume,
 }
@@ -64,10 +70,15 @@ pub struct Status {
     /// Whether Codex has the main lane's turn.
     pub is_working: bool,
     pub subagents: usize,
+    /// Those of the host's conversations, and any other that has been stopped.
     pub open_runs: usize,
     pub free_slots: usize,
     pub source: Source,
     pub wake: Option<Wake>,
+    /// When a source that has failed is next tried, if anything waits for that.
+    pub retry_at: Option<Timestamp>,
+    /// Whether Codex has a turn in hand, or one is to be taken up again. Unknown once the helper is ending.
+    pub has_work: Option<bool>,
     pub wants_steps: bool,
     pub wants_prompts: bool,
 }
@@ -85,6 +96,10 @@ impl Machine {
         let Memory { limits, asked, resume, .. } = &self.memory;
         let main = self.lanes.get(&LaneId::Main).and_then(Lane::running);
         let is_covering = self.who_answers(&self.policy.model, now) == Speaker::Codex;
+        let is_in_hand = self.lanes.get(&LaneId::Main).is_some_and(|lane| {
+            matches!(lane.stage, Stage::Admitting(_) | Stage::Covering(_) | Stage::AwaitingTool { .. })
+        });
+        let asides = self.lanes.iter().filter(|(id, lane)| !id.has_steps() && lane.running().is_some()).count();
         let expects_prompt = self.has_queued_prompt || !asked.is_empty() || !self.own_turns.is_empty();
         Status {
             limit: limits.on(&self.policy.model).cloned(),
@@ -92,17 +107,19 @@ impl Machine {
             is_covering,
             is_working: main.is_some(),
             subagents: self.subagents().filter(|lane| lane.running().is_some()).count(),
-            open_runs: self.open_runs.len(),
+            open_runs: self.open_runs.len().saturating_sub(asides),
             free_slots: self.free_slots(),
             source: main.map(|running| running.source).or(limits.usable(self.policy.fallbacks).next()).unwrap_or(0),
             wake: resume.wake(),
+            retry_at: self.lanes.values().filter_map(|lane| lane.paused_until).min(),
+            has_work: (!self.is_shut_down).then_some(is_in_hand || resume.wake().is_some()),
             wants_steps: is_covering
                 || expects_prompt
                 || self.policy.is_gated
                 || limits.newest().is_some()
                 || resume.has_evidence()
-                || !self.lanes.is_empty()
-                || !self.open_runs.is_empty(),
+                || self.lanes.keys().any(LaneId::has_steps)
+                || self.open_runs.values().any(LaneId::has_steps),
             wants_prompts: resume.has_evidence(),
         }
     }
@@ -112,7 +129,7 @@ impl Machine {
     }
 
     pub(super) fn subagents(&self) -> impl Iterator<Item = &Lane> {
-        self.lanes.iter().filter(|(id, _)| **id != LaneId::Main).map(|(_, lane)| lane)
+        self.lanes.iter().filter(|(id, _)| matches!(id, LaneId::Subagent(_))).map(|(_, lane)| lane)
     }
 
     pub(super) fn free_slots(&self) -> usize {

@@ -1,17 +1,22 @@
-//! The rules within a turn: who answers each step, and what follows when a run ends.
+//! The rules within a turn: who answers each step, and when.
 
 use handoff::Speaker;
 use handoff::limit::{Limit, Mode, Refusal};
 use jiff::Timestamp;
 
 use super::lane::{Cause, Lane, Running, Stage};
-use super::messages::{
-    Assignment, Effect, LaneId, Notice, Order, Origin, Pick, Relayed, Restart, RunId, Step, StopReason,
-};
+use super::messages::{LaneId, Order, Origin, Step, StopReason};
+use super::outages::Next;
 use super::state::Machine;
+
+/// A queued prompt can just miss the next step, so one more looks for it.
+pub(super) const LOOKS: u8 = 2;
 
 impl Machine {
     pub(super) fn step(&mut self, step: &Step, now: Timestamp) -> Order {
+        if self.is_shut_down {
+            return Order::Wait;
+        }
         if self.is_stale(step) {
             return Order::Nothing;
         }
@@ -45,6 +50,7 @@ impl Machine {
         self.close_lane(&step.lane, StopReason::Interrupted);
         let mut speaker = if step.refusal.is_some() { Speaker::Claude } else { self.who_answers(&step.model, now) };
         if step.lane != LaneId::Main {
+            let speaker = if step.lane.has_steps() { speaker } else { Speaker::Codex };
             self.lanes.insert(step.lane.clone(), Lane::new(&step.turn, Origin::Chat, speaker, now));
             return None;
         }
@@ -71,7 +77,13 @@ impl Machine {
             _ => {}
         }
         let mut lane = Lane::new(&step.turn, origin.clone(), speaker, now);
-        lane.has_queue = is_first && std::mem::take(&mut self.has_queued_prompt);
+        if is_first && std::mem::take(&mut self.has_queued_prompt) {
+            self.looks_due = LOOKS;
+        }
+        // Whoever has just sent a prompt expects a try, and not the rest of an old pause.
+        if matches!(self.next_source(&step.lane, &lane, Cause::Limit, now), Next::PauseUntil(_)) && is_first {
+            self.memory.outages.hurry(now);
+        }
         let order = match origin {
             Origin::Heard(reply) => {
                 lane.stage = Stage::Over;
@@ -116,7 +128,8 @@ impl Machine {
 
     fn advance(&mut self, lane: &mut Lane, step: &Step, now: Timestamp) -> Order {
         let is_main = step.lane == LaneId::Main;
-        let has_news = is_main && (lane.has_queue || self.has_queued_prompt);
+        let has_news = is_main && self.looks_due > 0;
+        lane.paused_until = None;
         match lane.stage {
             Stage::Claude | Stage::HandingBack | Stage::Over => Order::Nothing,
             Stage::Answered if lane.origin.is_for_codex() || self.who_answers(&step.model, now) == Speaker::Codex => {
@@ -131,87 +144,35 @@ impl Machine {
             Stage::Covering(_) => Order::Wait,
             Stage::Admitting(_) if self.is_closing(&step.lane) => Order::Wait,
             Stage::Admitting(_) | Stage::AwaitingTool { awaits_agents: true, .. }
-                if !is_main && self.free_slots() == 0 =>
+                if matches!(step.lane, LaneId::Subagent(_)) && self.free_slots() == 0 =>
             {
                 Order::Wait
             }
-            Stage::Admitting(_) if step.seen.is_none() => Order::NeedContext,
-            Stage::Admitting(cause) => {
-                let running = self.start(lane, &step.lane, cause);
-                relay(lane, running, is_main, false, false)
-            }
+            Stage::Admitting(cause) => self.admit(lane, step, cause, now),
             Stage::AwaitingTool { .. } if has_news && step.seen.is_none() => Order::NeedContext,
             Stage::AwaitingTool { running, .. } => {
-                let gives_way = self.best_source().is_some_and(|best| best < running.source);
-                relay(lane, running, is_main, has_news, gives_way)
+                self.looks_due -= u8::from(has_news);
+                relay(lane, running, is_main, has_news, self.has_better(running.source, now))
             }
         }
     }
 
-    fn start(&mut self, lane: &Lane, id: &LaneId, cause: Cause) -> Running {
-        let restart = if let Cause::Restart(restart) = cause { Some(restart) } else { None };
-        // The reserve may be all that has closed the plan, and does not hold for what the user asks of Codex.
-        let tries_plan = lane.origin.is_for_codex() && restart != Some(Restart::Source);
-        let source = self.best_source().filter(|_| !tries_plan).unwrap_or(0);
-        if std::mem::replace(&mut self.announced_source, source) != source {
-            self.tell(Notice::SourceChanged(source));
+    fn admit(&mut self, lane: &mut Lane, step: &Step, cause: Cause, now: Timestamp) -> Order {
+        let (next, is_main) = (self.next_source(&step.lane, lane, cause, now), step.lane == LaneId::Main);
+        let is_held_up = lane.failing_since.is_some() || matches!(next, Next::PauseUntil(_));
+        if is_held_up && self.is_claude_back(lane, &step.model, now) {
+            (lane.stage, lane.is_marked, lane.failing_since) = (Stage::Claude, false, None);
+            // Only the main lane has a row that makes its turn go on.
+            return if is_main { Order::HandBack } else { self.give_up(&step.lane, lane, now) };
         }
-        self.runs_started += 1;
-        let run = RunId(self.runs_started);
-        let assignment = Assignment {
-            source,
-            has_successor: self.memory.limits.usable(self.policy.fallbacks).any(|other| other != source),
-            is_automatic: self.policy.mode == Mode::Auto && !lane.origin.is_for_codex(),
-            restart,
-            after_wrap_up: cause == Cause::WrapUp,
-            pick: if let Origin::Asked(pick) = &lane.origin { pick.clone() } else { Pick::default() },
-        };
-        self.open_runs.insert(run, id.clone());
-        self.effects.push(Effect::Start { run, lane: id.clone(), assignment });
-        Running { run, source }
-    }
-
-    pub(super) fn relayed(&mut self, run: RunId, relayed: Relayed, now: Timestamp) -> Order {
-        let owner =
-            self.lanes.iter().find_map(|(id, lane)| Some((id, lane, lane.running().filter(|it| it.run == run)?)));
-        let Some((id, lane, running)) = owner else { return Order::Nothing };
-        let (id, is_main) = (id.clone(), *id == LaneId::Main);
-        let asks_claude = self.policy.mode == Mode::Auto && !lane.origin.is_for_codex();
-        if let Relayed::Spent(reset) = relayed {
-            self.memory.limits.spend(running.source, reset, now);
-        }
-        let has_source = self.best_source().is_some();
-        let resume = &mut self.memory.resume;
-        let (stage, order) = match relayed {
-            Relayed::Calls { awaits_agents } => (Stage::AwaitingTool { running, awaits_agents }, Order::Nothing),
-            Relayed::Finished(ends) => {
-                resume.has_casualties |= ends.has_unanswered;
-                resume.main_is_unfinished = if is_main { ends.has_todos } else { resume.main_is_unfinished };
-                self.memory.limits.refill(running.source);
-                (Stage::Answered, Order::Nothing)
+        match next {
+            Next::PauseUntil(until) => Order::Pause(*lane.paused_until.insert(until)),
+            Next::Try(_) if step.seen.is_none() => Order::NeedContext,
+            Next::Try(source) => {
+                let running = self.start(&step.lane, lane, cause, source);
+                relay(lane, running, is_main, false, false)
             }
-            Relayed::Outdated(restart) => (Stage::Admitting(Cause::Restart(restart)), Order::Again),
-            Relayed::Spent(_) if has_source => (Stage::Admitting(Cause::Restart(Restart::Source)), Order::Again),
-            Relayed::Spent(_) | Relayed::Failed => {
-                *if is_main { &mut resume.main_is_unfinished } else { &mut resume.has_casualties } = true;
-                (if asks_claude { Stage::HandingBack } else { Stage::Over }, Order::GiveUp { asks_claude })
-            }
-            Relayed::HungUp => (Stage::Admitting(Cause::Restart(Restart::Results)), Order::Nothing),
-        };
-        if !matches!(stage, Stage::AwaitingTool { .. }) {
-            let why = match stage {
-                Stage::Answered => StopReason::Finished,
-                _ if order == Order::Again => StopReason::Continued,
-                _ => StopReason::Interrupted,
-            };
-            self.effects.push(Effect::Stop { run, why });
         }
-        self.lanes.entry(id).and_modify(|lane| lane.stage = stage);
-        order
-    }
-
-    fn best_source(&self) -> Option<usize> {
-        self.memory.limits.usable(self.policy.fallbacks).next()
     }
 
     fn is_closing(&self, lane: &LaneId) -> bool {

@@ -9,6 +9,7 @@ use super::lane::{Lane, Stage};
 use super::messages::{Effect, Input, LaneId, Notice, Order, Origin, Policy, Private, StopReason};
 use super::resume::{self, Wake};
 use super::state::Machine;
+use super::steps::LOOKS;
 
 /// Whoever waits this long for a turn has probably turned to something else.
 const LEFT_ALONE_AFTER: SignedDuration = SignedDuration::from_mins(2);
@@ -26,7 +27,9 @@ impl Machine {
             Input::WrappedUp(step, limit) => order = self.wrapped_up(&step, limit, now),
             Input::TurnEnded { lane, turn, ending } => order = self.turn_ended(&lane, &turn, ending, now),
             Input::Prompted { mid_turn, takes_over } => {
-                self.has_queued_prompt |= mid_turn;
+                if mid_turn {
+                    (self.has_queued_prompt, self.looks_due) = (true, LOOKS);
+                }
                 if takes_over {
                     self.memory.resume.cancel();
                 }
@@ -41,7 +44,15 @@ impl Machine {
             Input::Enqueue { .. } => {}
             Input::Limited(limit) => self.memory.limits.learn(limit),
             Input::LimitShown(limit) => order = self.limit_shown(limit),
+            Input::ResumeNow => {
+                self.memory.resume.cancel();
+                self.enqueue(Private(resume::PROMPT_NOW.to_owned()), Origin::Resumed);
+            }
             Input::Tick => self.tick(now),
+            Input::Shutdown => {
+                self.is_shut_down = true;
+                self.close_all_lanes(StopReason::CutOff);
+            }
         }
         self.effects.extend((order != Order::Nothing).then_some(Effect::Order(order)));
         std::mem::take(&mut self.effects)
@@ -50,7 +61,7 @@ impl Machine {
     fn configure(&mut self, policy: Policy) {
         // `/clear` and `/resume` put another chat in the place of the last. Only the limits carry over.
         if policy.session != self.memory.session {
-            self.close_all_lanes();
+            self.close_all_lanes(StopReason::Interrupted);
             self.memory.resume.cancel();
             self.memory.session.clone_from(&policy.session);
             (self.memory.asked, self.own_turns, self.has_queued_prompt, self.is_unexplained) = Default::default();
@@ -62,6 +73,7 @@ impl Machine {
     }
 
     fn expire(&mut self, now: Timestamp) {
+        self.memory.outages.expire(now);
         for limit in self.memory.limits.expire(now) {
             if limit.is_on(&self.policy.model) {
                 let main = self.lanes.get_mut(&LaneId::Main).filter(|lane| lane.stage != Stage::Claude);
@@ -73,7 +85,7 @@ impl Machine {
     }
 
     fn tick(&mut self, now: Timestamp) {
-        let is_quiet = self.lanes.is_empty() && self.own_turns.is_empty();
+        let is_quiet = !self.is_shut_down && self.lanes.is_empty() && self.own_turns.is_empty();
         if is_quiet && self.memory.resume.take_due(now) {
             self.enqueue(Private(resume::PROMPT.to_owned()), Origin::Resumed);
         }
@@ -108,7 +120,7 @@ impl Machine {
         let has_claude_answered = by == Speaker::Claude && ending == Ending::Answered;
         match (id, ending) {
             (LaneId::Main, Ending::Interrupted) => {
-                self.close_all_lanes();
+                self.close_all_lanes(StopReason::Interrupted);
                 self.memory.resume.cancel();
             }
             (LaneId::Main, _) if has_claude_answered => {
@@ -122,7 +134,7 @@ impl Machine {
                 self.memory.resume.main_is_unfinished |= lane.running().is_some() && ending == Ending::Failed
             }
             (LaneId::Subagent(_), Ending::Failed) => self.memory.resume.has_casualties = true,
-            (LaneId::Subagent(_), _) => {}
+            _ => {}
         }
         if *id == LaneId::Main && ending != Ending::Interrupted {
             self.plan_resume(&lane, ending, now);
@@ -154,9 +166,9 @@ impl Machine {
         }
     }
 
-    fn close_all_lanes(&mut self) {
+    fn close_all_lanes(&mut self, why: StopReason) {
         for id in self.lanes.keys().cloned().collect::<Vec<_>>() {
-            self.close_lane(&id, StopReason::Interrupted);
+            self.close_lane(&id, why);
         }
     }
 }

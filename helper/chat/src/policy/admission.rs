@@ -6,25 +6,20 @@ use handoff::text::line;
 use jiff::Timestamp;
 use protocol::Choice;
 
+use standin::{Failure, Setback};
+
 use crate::request::Situation;
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "Codex has used {used:.0}% of its week, and your reserve stops takeovers at {reserve}%. Use /codex for one message, or /nightshift reserve off."
-)]
-pub struct InReserve {
-    used: f64,
-    reserve: u64,
-    pub until: Option<Timestamp>,
-}
-
-pub async fn check_reserve(situation: &Situation, settings: &Settings) -> Result<(), InReserve> {
+pub async fn check_reserve(situation: &Situation, settings: &Settings) -> Result<(), Failure> {
     let Some(reserve) = settings.reserve else { return Ok(()) };
     let usage = situation.services.account.fresh(&situation.scene.project, settings).await.usage.unwrap_or_default();
     match usage.week(Timestamp::now().as_second()).filter(|week| week.used_percent >= reserve as f64) {
         Some(week) => {
             let until = week.resets_at.and_then(|reset| Timestamp::from_second(reset).ok());
-            Err(InReserve { used: week.used_percent, reserve, until })
+            Err(Setback::Spent { until }.because(format!(
+                "Codex has used {:.0}% of its week, and your reserve stops takeovers at {reserve}%. Use /codex for one message, or /nightshift reserve off.",
+                week.used_percent
+            )))
         }
         None => Ok(()),
     }

@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 
-use codex::{Action, Approval};
 use config::Settings;
 use futures_util::future::BoxFuture;
 use handoff::ledger::Declined;
 use handoff::text::line;
 use protocol::Choice;
+use standin::{Action, Approval};
 
 use super::permit::{Edits, Permit};
 use crate::request::Situation;
@@ -41,10 +41,6 @@ impl<'a> Approvals<'a> {
 
     pub fn add(&mut self, approval: Approval) {
         self.waiting.push_back(approval);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
     }
 
     /// The next request that is decided, and whether it is allowed. Nothing is lost if this is cancelled.
@@ -84,7 +80,7 @@ impl<'a> Approvals<'a> {
         let (Situation { scene, record, services, .. }, settings) = (self.situation, self.settings);
         let is_first_edit = self.is_first_edit(&approval.action);
         // Codex keeps an approved command in the sandbox for as long as that closes anything.
-        let outside = match self.permit.setup.permissions.closes_anything() {
+        let outside = match self.permit.permissions.closes_anything() {
             true => "Codex wants to run this with more rights (it still gets no network, and no denied file)",
             false => "Codex wants to run this outside its sandbox",
         };

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use checkpoint::Git;
-use codex::{CLAUDE_LOGINS, Sandbox};
+use codex::CLAUDE_LOGINS;
 use config::Settings;
 use protocol::confine::Launch;
+use sandbox::Sandbox;
 use serde_json::Value;
 
 use super::closed_files;
@@ -63,7 +64,7 @@ impl Confinement<'_> {
     async fn prepare(&self, command: &str, name: &str) -> anyhow::Result<Confined> {
         let Self { situation, settings, permit, grants, commits, .. } = *self;
         let (services, folder, rules) = (&situation.services, situation.folder(), &permit.watched.rules);
-        let sandbox = match permit.config.sandbox() {
+        let sandbox = match permit.restraints.sandbox.clone() {
             _ if rules.no_edits => Sandbox::ReadOnly,
             // The host has asked, and only the user can let a command out.
             Sandbox::Lifted => Sandbox::Project { also: Vec::new(), network: true },
@@ -87,7 +88,9 @@ impl Confinement<'_> {
             plan.permissions.set_variable("NIGHTSHIFT_GIT", shims.to_string_lossy());
         }
         plan.notices.drain(..).for_each(|notice| situation.record.tell_once(notice));
-        permit.config.admit(&plan.permissions)?;
+        if !permit.restraints.is_unmanaged {
+            services.engines.codex_settings(settings, &situation.scene.project).await?.admit(&plan.permissions)?;
+        }
 
         let hosts = plan.permissions.proxied_hosts();
         let script = [

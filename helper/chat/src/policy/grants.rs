@@ -1,8 +1,10 @@
 //! What the user has allowed in advance.
 
-use codex::{Sandbox, UserConfig};
 use config::Settings;
 use config::network::{self, Destination};
+
+use sandbox::Sandbox;
+use standin::Restraints;
 
 use crate::record::Record;
 use crate::request::Known;
@@ -73,17 +75,17 @@ impl Grants {
 }
 
 /// Why a grant of the network would change nothing here, and what would.
-pub fn why_no_network(known: &Known, config: &UserConfig) -> Option<String> {
+pub fn why_no_network(known: &Known, restraints: &Restraints) -> Option<String> {
     if known.context.host_sandbox.is_on() {
         return Some(
             "Commands run in Claude Code's own sandbox here, so its `sandbox.network` settings decide what they reach."
                 .into(),
         );
     }
-    match config.sandbox() {
+    match &restraints.sandbox {
         Sandbox::Profile(name) => Some(format!(
             "Codex's settings name the profile `{}` in `default_permissions`, so that decides what commands reach. Give it the network there, or remove that line.",
-            handoff::text::line(&name, 60)
+            handoff::text::line(name, 60)
         )),
         Sandbox::ReadOnly => {
             Some("Codex's settings make its sandbox read-only, with no network. Change that in its config.toml.".into())

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use codex::{Permissions, Sandbox, Setup, UserConfig};
 use config::Settings;
 use handoff::deny::Rule;
 use handoff::text::line;
 use protocol::PermissionMode;
-use sandbox::{OwnPlaces, Plan};
+use sandbox::{OwnPlaces, Permissions, Plan, Sandbox};
+use standin::Restraints;
 
 use super::grants::Grants;
 use super::hooks::Hooks;
@@ -24,14 +24,16 @@ pub enum Edits {
 
 #[derive(Clone)]
 pub struct Permit {
-    pub setup: Setup,
+    /// Of its own tools.
+    pub permissions: Permissions,
+    /// Whether it may ask for more than those allow.
+    pub asks: bool,
     pub edits: Edits,
     pub watched: Watched,
     pub deny_rules: Vec<Rule>,
     /// What the user must know before Codex works, once in a chat.
     pub notices: Vec<String>,
-    /// The user's Codex settings.
-    pub config: UserConfig,
+    pub restraints: Restraints,
     /// The logins and sockets that the user has opened.
     opened: Vec<PathBuf>,
 }
@@ -41,10 +43,10 @@ impl Permit {
     pub async fn with_own_tools(
         situation: &Situation,
         settings: &Settings,
-        config: UserConfig,
+        restraints: Restraints,
     ) -> anyhow::Result<Self> {
         let context = &situation.known()?.context;
-        let mut permit = Self::read_only(situation, settings, config)?;
+        let mut permit = Self::read_only(situation, settings, restraints)?;
         permit.edits = match situation.scene.mode() {
             mode if mode == PermissionMode::Plan || permit.watched.rules.no_edits => Edits::Never,
             PermissionMode::AcceptEdits | PermissionMode::Auto | PermissionMode::Bypass => Edits::Allowed,
@@ -52,14 +54,15 @@ impl Permit {
             _ => Edits::AskFirst,
         };
         let grants = Grants::of(&situation.record, settings);
-        let sandbox = if permit.edits == Edits::Allowed { permit.config.sandbox() } else { Sandbox::ReadOnly };
+        let sandbox =
+            if permit.edits == Edits::Allowed { permit.restraints.sandbox.clone() } else { Sandbox::ReadOnly };
         permit.confine(situation, sandbox, &grants).await?;
         permit.notices.extend(permit.watched.rules.not_carried());
         if permit.edits == Edits::AskFirst {
             permit.notices.push("Claude must ask before each edit here, so Codex is read-only until you allow it edits: when it asks, or with /nightshift allow edits.".into());
         }
-        permit.setup.asks =
-            permit.edits == Edits::AskFirst || (permit.edits == Edits::Allowed && !permit.config.never_asks());
+        permit.asks =
+            permit.edits == Edits::AskFirst || (permit.edits == Edits::Allowed && !permit.restraints.never_asks);
         Ok(permit)
     }
 
@@ -67,18 +70,22 @@ impl Permit {
     pub async fn with_host_tools(
         situation: &Situation,
         settings: &Settings,
-        config: UserConfig,
+        restraints: Restraints,
     ) -> anyhow::Result<Self> {
-        let mut permit = Self::read_only(situation, settings, config)?;
+        let mut permit = Self::read_only(situation, settings, restraints)?;
         // Its patch and image tools still read files.
         if permit.watched.rules.closes_paths() {
-            permit.setup.permissions = permit.plan(situation, Sandbox::ReadOnly, &Grants::default()).await?.permissions;
+            permit.permissions = permit.plan(situation, Sandbox::ReadOnly, &Grants::default()).await?.permissions;
         }
-        (permit.setup.asks, permit.setup.config) = (true, permit.config.without_own_tools());
+        permit.asks = true;
         Ok(permit)
     }
 
-    pub(super) fn read_only(situation: &Situation, settings: &Settings, config: UserConfig) -> anyhow::Result<Self> {
+    pub(super) fn read_only(
+        situation: &Situation,
+        settings: &Settings,
+        restraints: Restraints,
+    ) -> anyhow::Result<Self> {
         let (context, services, folder) = (&situation.known()?.context, &situation.services, situation.folder());
         let deny_rules: Vec<_> = context.deny_rules.iter().cloned().chain(sandbox_rules(&context.sandbox)).collect();
         let writable =
@@ -90,15 +97,16 @@ impl Permit {
             });
         let folders =
             context.directories.iter().cloned().chain(writable).filter_map(|folder| folder.canonicalize().ok());
-        let (model, effort) = services.account.model_and_effort(settings, &config);
+
         Ok(Self {
-            setup: Setup { model, effort, ephemeral: false, ..Setup::new(folder, Permissions::new(Sandbox::ReadOnly)) },
+            permissions: Permissions::new(Sandbox::ReadOnly),
+            asks: false,
             edits: Edits::Never,
             watched: Watched::new(&services.environment, folder, &deny_rules, folders.collect()),
             notices: Vec::new(),
             opened: settings.readable.iter().map(|path| services.environment.expanded(path)).collect(),
             deny_rules,
-            config,
+            restraints,
         })
     }
 
@@ -108,12 +116,12 @@ impl Permit {
         let has_profile = matches!(permissions.sandbox, Sandbox::Profile(_));
         self.notices.extend(notices);
         // An organization can switch the proxy off, and a profile that is meant for it would then open the whole network.
-        if self.config.is_unmanaged && matches!(permissions.sandbox, Sandbox::Project { .. }) {
+        if self.restraints.is_unmanaged && matches!(permissions.sandbox, Sandbox::Project { .. }) {
             permissions.use_proxy(grants.hosts());
         } else if (has_profile && grants.network) || (self.edits == Edits::Allowed && !grants.destinations.is_empty()) {
             self.notices.push("Your grant of the network has no effect on Codex's own tools, since its settings or your organization decide what they reach.".into());
         }
-        self.setup.permissions = permissions;
+        self.permissions = permissions;
         Ok(())
     }
 

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use checkpoint::Git;
-use codex::UserConfig;
 use config::Settings;
 use protocol::{Advice, Appeal, Event, Gates, PermissionMode, Proviso, Ruling, SandboxState, Scene};
 use serde_json::Value;
+use standin::Restraints;
 use tokio::sync::OnceCell;
 
 use super::commits::{self, Commits};
@@ -27,14 +27,14 @@ const SIGNING: &str = "Commits are signed here, and the sandbox closes the key. 
 pub struct Referee {
     /// As the run began.
     situation: Situation,
-    config: OnceCell<UserConfig>,
+    restraints: OnceCell<Restraints>,
     hooks: OnceCell<Hooks>,
     push_aliases: OnceCell<Vec<String>>,
 }
 
 impl Referee {
     pub fn new(situation: Situation) -> Self {
-        Self { situation, config: OnceCell::new(), hooks: OnceCell::new(), push_aliases: OnceCell::new() }
+        Self { situation, restraints: OnceCell::new(), hooks: OnceCell::new(), push_aliases: OnceCell::new() }
     }
 
     /// `scene` is the chat's as it is now, with its mode and its worktree.
@@ -43,8 +43,8 @@ impl Referee {
         let (known, settings) = (situation.known()?, &situation.settings()?);
         let Appeal { tool, input, verdict, .. } = appeal;
         let hooks = self.hooks.get_or_init(async || Hooks::of(situation, known)).await;
-        let config = || situation.services.engines.codex_settings(settings, &self.situation.scene.project);
-        let config = self.config.get_or_try_init(config).await?;
+        let restraints = || situation.services.engines.restraints(settings, &self.situation.scene.project);
+        let restraints = self.restraints.get_or_try_init(restraints).await?;
         let script = command_of(tool, input).map(Script::read);
         let runs_git =
             |script: &Script| script.commands.iter().any(|it| it.words.iter().any(|it| it.text.ends_with("git")));
@@ -72,7 +72,7 @@ impl Referee {
         };
 
         let rung = ladder::climb(&case);
-        let why_no_network = why_no_network(known, config);
+        let why_no_network = why_no_network(known, restraints);
         let mut advice =
             Advice { remedy: remedies::remedy(&case, &rung, why_no_network.is_none()), hint: None, concern: None };
         // In `auto` such a hook would not have heard of Claude's command, which goes to the classifier.
@@ -89,7 +89,7 @@ impl Referee {
             Rung::Run => Ruling::Run { wrapped: None, proviso },
             Rung::RunIfReading => Ruling::Run { wrapped: None, proviso: Proviso::OnlyReads },
             Rung::Sandbox { commits } => {
-                let permit = &Permit::read_only(situation, settings, config.clone())?;
+                let permit = &Permit::read_only(situation, settings, restraints.clone())?;
                 let shell_folder = &appeal.shell_folder;
                 let confinement = Confinement { situation, settings, permit, grants, shell_folder, commits };
                 match confinement.wrap(&appeal.id, tool, input).await {

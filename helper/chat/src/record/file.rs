@@ -14,6 +14,7 @@ use store::Unreadable;
 
 use super::presence::Presence;
 use super::stored::{self, Deed, MAX_JOURNAL, Stored};
+use super::unfinished::Unfinished;
 use crate::outbox::Outbox;
 
 pub struct Record {
@@ -23,6 +24,7 @@ pub struct Record {
     /// Open to Codex, for pasted images.
     pub scratch: PathBuf,
     pub presence: Presence,
+    pub unfinished: Unfinished,
     /// Shared by the runs that may change files. An undo or an apply holds it alone.
     pub working: tokio::sync::RwLock<()>,
     /// Held while a Codex that has ended its turn still has the chat's thread open.
@@ -70,6 +72,7 @@ impl Record {
             session: session.to_owned(),
             scratch: environment.cache.join("scratch").join(store::name(session)),
             presence: Presence::default(),
+            unfinished: Unfinished::new(folder.join("unfinished")),
             working: Default::default(),
             thread_lock: Default::default(),
             checkpointing: Default::default(),

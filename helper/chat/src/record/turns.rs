@@ -18,6 +18,8 @@ use sandbox::Rules;
 use super::file::Record;
 use crate::wording::{list, relative};
 
+pub const CUT_OFF: &str = "Claude Code or Nightshift's helper stopped in the middle of it";
+
 /// What the checkpoints of one project cover.
 #[derive(Clone)]
 pub struct Watched {
@@ -34,7 +36,7 @@ impl Watched {
 
 impl Record {
     /// Puts a turn on record, and returns its id. Turns that overlap or serve one request fall into one group.
-    pub fn begin_turn(&self, mut turn: Turn, deny_rules: Vec<Rule>, folders: Vec<PathBuf>) -> u64 {
+    pub fn begin_turn(&self, mut turn: Turn, is_restart: bool, deny_rules: Vec<Rule>, folders: Vec<PathBuf>) -> u64 {
         let now = Timestamp::now().as_millisecond();
         (turn.id, turn.started_at) = (now.unsigned_abs(), Some(now));
         self.update(|stored| {
@@ -43,10 +45,18 @@ impl Record {
             if running.is_none() {
                 self.presence.forget();
             }
-            let parent = stored.ledger.turns().last().filter(|_| turn.agent.is_some() && stored.ledger.awaits_claude());
+            let parent = stored
+                .ledger
+                .turns()
+                .last()
+                .filter(|_| turn.agent.is_some() && (is_restart || stored.ledger.awaits_claude()));
             let shared = running.or(parent.map(|parent| parent.group.clone())).flatten();
             turn.group = shared.or(turn.group.take()).or(Some(now.to_string()));
-            stored.ledger.begin(turn)
+            let id = stored.ledger.begin(turn);
+            if is_restart {
+                stored.ledger.carry_on(id);
+            }
+            id
         })
     }
 
@@ -150,7 +160,7 @@ impl Record {
         let (rules, folders) = self.read(|stored| (stored.deny_rules.clone(), stored.folders.clone()));
         for Turn { id, project, absences, .. } in cut_off.iter().filter_map(|id| self.turn(*id)) {
             tracing::warn!(id, "a turn was cut off by a crash");
-            let cause = "Claude Code or Nightshift's helper stopped in the middle of it".into();
+            let cause = CUT_OFF.into();
             let ended_at = absences.first().map(|absence| absence.start / 1_000_000);
             let finish = |turn: &mut Turn| {
                 (turn.outcome, turn.ended_at) = (Outcome::Failed { cause }, ended_at.min(turn.ended_at))

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use codex::{Error, Message, TurnSpec};
 use handoff::Transcript;
-use handoff::replay::{Keepsakes, Replay};
-use handoff::transcript::{Entry, Position};
+use handoff::replay::Replay;
+use handoff::transcript::Entry;
+use standin::{Failure, Message, Setback};
 
 use super::attachments::{attach, save_images};
 use super::instructions;
@@ -20,23 +20,16 @@ pub struct Briefing {
 }
 
 impl Briefing {
-    pub fn new(run: &Prepared, is_fresh: bool) -> Self {
-        let (options, transcript, news) = (run.settings.replay, &*run.transcript, instructions::news(run));
+    /// `id` is that of the run's turn on record.
+    pub fn new(run: &Prepared, id: u64) -> Self {
+        let (options, transcript, news) = (run.settings.replay, &*run.transcript, instructions::news(run, id));
         let hide = &|text: &str| run.situation.hide(text);
-        let continued = run.thread().filter(|_| !is_fresh).and_then(|thread| {
+        let continued = run.thread().and_then(|thread| {
             let knows_all = || (!news.is_empty() && transcript.since(&thread.seen).is_some()).then(Replay::nothing_new);
             Some((Replay::since_hiding(transcript, &thread.seen, options, hide).or_else(knows_all)?, Some(thread.id)))
         });
-        let (mut replay, thread) = continued.unwrap_or_else(|| {
-            let is_main_chat =
-                run.purpose != Purpose::Brief && run.situation.known().is_ok_and(|known| known.context.agent.is_none());
-            let keepsakes = if is_main_chat {
-                run.situation.record.read(|stored| stored.keepsakes.clone())
-            } else {
-                Keepsakes::default()
-            };
-            (Replay::full_hiding(transcript, &keepsakes, options, hide), None)
-        });
+        let (mut replay, thread) =
+            continued.unwrap_or_else(|| (Replay::full_hiding(transcript, &run.kept, options, hide), None));
         news.iter().for_each(|news| replay.add_news(news));
         // The host expands mentions only in what is typed at its own prompt.
         let may_mention = !matches!(run.purpose, Purpose::Subagent(_) | Purpose::Text(_));
@@ -56,21 +49,21 @@ impl Briefing {
         }
     }
 
-    pub fn spec(&self, run: &Prepared, is_exec: bool) -> Result<TurnSpec, Error> {
-        let (history, prompt) = self.messages(is_exec);
+    pub fn task(&self, run: &Prepared, takes_history: bool) -> Result<standin::Task, Failure> {
+        let (history, prompt) = self.messages(takes_history);
         let pasted = save_images(run, &self.replay.images).map_err(|error| {
-            Error::Failed(format!(
-                "a pasted image cannot be saved in {}: {error}",
+            Setback::Fatal.because(format!(
+                "A pasted image cannot be saved in {}: {error}",
                 run.situation.record.scratch.display()
             ))
         })?;
         let images = [pasted, run.pasted.clone(), self.mentioned_images.clone()].concat();
-        Ok(TurnSpec { thread: self.thread.clone(), setup: run.permit.setup.clone(), history, prompt, images })
+        Ok(standin::Task { thread: self.thread.clone(), history, prompt, images })
     }
 
-    /// The earlier messages, and the prompt. `exec` takes only a prompt.
-    pub fn messages(&self, is_exec: bool) -> (Vec<Message>, String) {
-        if is_exec {
+    /// The earlier messages, and the prompt.
+    pub fn messages(&self, takes_history: bool) -> (Vec<Message>, String) {
+        if !takes_history {
             let introduction = self.introduction.as_ref().map(|text| format!("{text}\n\n")).unwrap_or_default();
             return (Vec::new(), introduction + &self.replay.as_one_prompt());
         }
@@ -84,10 +77,11 @@ impl Briefing {
     }
 }
 
-/// What the user has typed since `seen`, as one message with its images.
-pub fn typed_ahead(run: &Prepared, transcript: &Transcript, seen: &Position) -> Option<(String, Vec<PathBuf>)> {
+/// The last `count` prompts of `transcript`, as one message with its images.
+pub fn typed_ahead(run: &Prepared, transcript: &Transcript, count: usize) -> Option<(String, Vec<PathBuf>)> {
     let (mut texts, mut images) = (Vec::new(), Vec::new());
-    for prompt in transcript.since(seen)?.iter().filter_map(Entry::prompt) {
+    let prompts: Vec<_> = transcript.entries.iter().filter_map(Entry::prompt).collect();
+    for prompt in &prompts[prompts.len().checked_sub(count)?..] {
         let mut text = prompt
             .shown
             .iter()

@@ -6,15 +6,18 @@ use std::time::Duration;
 
 use handoff::{Transcript, ledger};
 use parking_lot::Mutex;
+use protocol::{HostCall, Scene};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::machine::Results;
 use super::output::{Delivery, End, Output};
 use super::runner::{Runner, Shared};
 use super::task::Task;
 use crate::machine::StopReason;
 use crate::policy::referee::Referee;
-use crate::tools::calls::Results;
+use crate::request::Situation;
+use crate::tools::catalog::Catalog;
 
 const QUEUE: usize = 256;
 /// Longer than an interrupt and a checkpoint take, but not as long as Git may.
@@ -23,29 +26,37 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// Dropping this stops the run.
 pub struct Run {
     pub referee: Referee,
+    began_in: Situation,
     shared: Arc<Shared>,
     outputs: tokio::sync::Mutex<mpsc::Receiver<Output>>,
     /// An output that was taken too early.
     put_back: Mutex<Option<Output>>,
     deliveries: mpsc::Sender<Delivery>,
-    /// The calls that the host was given in the last step.
-    awaited: Mutex<Vec<String>>,
+    awaited: Mutex<Awaited>,
     /// How many prompts the chat had when the run last saw it.
     prompts: Mutex<usize>,
     has_missed_prompt: AtomicBool,
     _stopper: DropGuard,
 }
 
+/// The calls that the host was given in the last step.
+#[derive(Default)]
+struct Awaited {
+    ids: Vec<String>,
+    may_move_host: bool,
+}
+
 impl Run {
     pub fn start(task: Task) -> Self {
         let ((output, outputs), (deliveries, delivered)) = (mpsc::channel(QUEUE), mpsc::channel(4));
-        let (shared, prompts) = (Arc::<Shared>::default(), prompts_in(&task.transcript).into());
-        let referee = Referee::new(task.situation.clone());
+        let (shared, prompts) = (Arc::<Shared>::default(), prompts_in(&task.situation, &task.transcript).into());
+        let (referee, began_in) = (Referee::new(task.situation.clone()), task.situation.clone());
         tokio::spawn(Runner { shared: shared.clone(), output, deliveries: delivered }.run(task));
         let (put_back, awaited, has_missed_prompt) = Default::default();
         let _stopper = shared.stop.clone().drop_guard();
         Self {
             referee,
+            began_in,
             shared,
             outputs: outputs.into(),
             put_back,
@@ -73,35 +84,37 @@ impl Run {
         self.put_back.lock().is_some() || self.outputs.try_lock().is_ok_and(|outputs| !outputs.is_empty())
     }
 
-    /// Passes over all that it says and does on the way.
-    pub async fn end(&self) -> End {
-        loop {
-            if let Output::Ended(end) = self.next().await {
-                return end;
-            }
-        }
-    }
-
     /// Its record, once it is closed.
     pub fn record(&self) -> Option<&ledger::Turn> {
         self.shared.record.get()
     }
 
+    /// Whether its sandbox was made for `permission_mode`, or it has none.
     pub fn fits_mode(&self, permission_mode: &str) -> bool {
         self.shared.bound_mode.get().is_none_or(|bound| bound == permission_mode)
     }
 
-    pub fn await_results(&self, ids: Vec<String>) {
-        *self.awaited.lock() = ids;
+    /// Whether the host is no longer where the run began, or may not be once the last step's calls have run.
+    pub fn has_lost_host(&self, scene: &Scene) -> bool {
+        self.began_in.in_scene(scene).folder() != self.began_in.folder() || self.awaited.lock().may_move_host
+    }
+
+    pub fn await_results(&self, calls: &[HostCall]) {
+        // Only a subagent's context says where it works.
+        let is_subagent = self.began_in.known().is_ok_and(|known| known.context.agent.is_some());
+        *self.awaited.lock() = Awaited {
+            ids: calls.iter().map(|call| call.id.clone()).collect(),
+            may_move_host: is_subagent && calls.iter().any(|call| call.name.ends_with("Worktree")),
+        };
     }
 
     /// Hands over the results of the last step's calls. False if any is missing.
-    pub async fn deliver(&self, results: Results) -> bool {
-        let awaited = std::mem::take(&mut *self.awaited.lock());
+    pub async fn deliver(&self, results: Results, catalog: Option<Catalog>) -> bool {
+        let awaited = std::mem::take(&mut *self.awaited.lock()).ids;
         let is_complete = awaited.iter().all(|id| results.by_id.contains_key(id));
         if is_complete
-            && (!awaited.is_empty() || results.are_last)
-            && self.deliveries.send_timeout(Delivery::Results(results), PATIENCE).await.is_err()
+            && (!awaited.is_empty() || results.then.is_some())
+            && self.deliveries.send_timeout(Delivery::Results(results, catalog), PATIENCE).await.is_err()
         {
             tracing::info!("results came for a run that has ended");
         }
@@ -110,14 +123,14 @@ impl Run {
 
     /// Passes on the new prompts in `transcript`, if it has any.
     pub async fn steer(&self, transcript: Arc<Transcript>) {
-        let now = prompts_in(&transcript);
-        if now > std::mem::replace(&mut *self.prompts.lock(), now) {
+        let now = prompts_in(&self.began_in, &transcript);
+        let count = now.saturating_sub(std::mem::replace(&mut *self.prompts.lock(), now));
+        if count > 0 {
             let (sender, answer) = oneshot::channel();
-            let steer = async {
-                self.deliveries.send(Delivery::Prompts(transcript, sender)).await.is_ok() && answer.await.is_ok()
-            };
+            let prompts = Delivery::Prompts(transcript, count, sender);
+            let steer = async { self.deliveries.send(prompts).await.is_ok() && answer.await.is_ok() };
             let was_taken = tokio::time::timeout(PATIENCE, steer).await.unwrap_or(false);
-            self.has_missed_prompt.store(!was_taken, Ordering::Relaxed);
+            self.has_missed_prompt.fetch_or(!was_taken, Ordering::Relaxed);
         }
     }
 
@@ -137,6 +150,7 @@ impl Run {
     }
 }
 
-fn prompts_in(transcript: &Transcript) -> usize {
-    transcript.entries.iter().filter_map(handoff::transcript::Entry::prompt).count()
+/// Those that a compaction has taken away count too.
+fn prompts_in(situation: &Situation, transcript: &Transcript) -> usize {
+    situation.record.read(|stored| stored.keepsakes.request(transcript).number)
 }

@@ -4,6 +4,7 @@ use handoff::replay;
 use handoff::text::clip;
 
 use super::task::{Prepared, Purpose};
+use crate::machine::Restart;
 use crate::policy::grants::Grants;
 
 const COVER: &str = "You are Codex, standing in for Claude in the user's Claude Code chat. The chat so far follows. \
@@ -26,6 +27,8 @@ const PLACEHOLDERS: &str = "A word that starts with MASKED_SECRET_ stands for a 
     there in full and is only hidden from you.";
 const RESTORED: &str = "Copy it whole wherever the secret belongs, in a file or a command: the real one is put back.";
 const NOT_RESTORED: &str = "Never write or run it. Where you need the secret, take it from its source.";
+const RETRIED: &str =
+    "Your last request did not get through. Carry on from where you were, and repeat nothing that is done.";
 const PLAN_MODE: &str = "The chat is in plan mode. Change nothing. Work out a plan, and present it with ExitPlanMode. \
     Once the user has approved it, carry it out.";
 /// What every request's system prompt opens with.
@@ -55,14 +58,19 @@ pub fn grants(run: &Prepared) -> Option<String> {
 }
 
 /// What Claude Code has to say now, and does not stand in the chat.
-pub fn news(run: &Prepared) -> Vec<String> {
+pub fn news(run: &Prepared, id: u64) -> Vec<String> {
     let mode = &run.situation.scene.permission_mode;
     let wrap_up = "Claude stopped early because of its own usage limit, which does not apply to you. Carry on with the \
         user's request, beginning with what Claude's last message lists as left to do.";
     let news = [
         (
-            run.assignment.restart == Some(crate::machine::Restart::Mode),
+            run.assignment.restart == Some(Restart::Mode),
             format!("The user has changed the permission mode to `{mode}`."),
+        ),
+        (run.assignment.restart == Some(Restart::Retry), RETRIED.to_owned()),
+        (
+            run.assignment.restart == Some(Restart::Folder),
+            format!("The chat now works in {}. Use paths in that folder.", run.situation.folder().display()),
         ),
         (run.assignment.after_wrap_up, wrap_up.to_owned()),
         (
@@ -70,7 +78,22 @@ pub fn news(run: &Prepared) -> Vec<String> {
             PLAN_MODE.to_owned(),
         ),
     ];
-    news.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect()
+    news.into_iter().filter_map(|(holds, text)| holds.then_some(text)).chain(unseen_work(run, id)).collect()
+}
+
+/// What a subagent's earlier runs did with Codex's own tools. No row shows that in its conversation.
+fn unseen_work(run: &Prepared, id: u64) -> Option<String> {
+    if !(matches!(run.purpose, Purpose::Subagent(_)) && run.has_own_tools() && run.assignment.restart.is_some()) {
+        return None;
+    }
+    let done: Vec<_> = run.situation.record.read(|stored| {
+        let of = |turn: &handoff::ledger::Turn| {
+            let commands = turn.commands.iter().map(|ran| format!("- ran `{}` ({})", ran.command, ran.result));
+            commands.chain(turn.files.iter().map(|file| format!("- {} {}", file.kind, file.path))).collect::<Vec<_>>()
+        };
+        stored.ledger.before(id).flat_map(of).collect()
+    });
+    (!done.is_empty()).then(|| format!("You were cut off, and had done this. Do not repeat it:\n{}", done.join("\n")))
 }
 
 /// A subagent's own instructions; or for the main chat its memory, and whatever the user has added.

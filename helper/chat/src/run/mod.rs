@@ -1,18 +1,20 @@
-//! One run of Codex: its prompt, its events, its rows and its record.
+//! One run of the stand-in: its prompt, its events, its rows and its record.
 //!
-//! A run is given the chat's situation and a channel, and never its owner.
+//! A run is given the chat's situation and a channel, and never its owner. Only `wiring` knows that its stand-in is Codex.
 
 pub mod attachments;
 pub mod briefing;
-mod events;
+mod driver;
 mod handle;
 mod images;
 mod instructions;
+pub mod machine;
 mod output;
+mod recorder;
 pub mod rows;
 mod runner;
-mod speech;
 mod task;
+pub mod wiring;
 
 pub use handle::Run;
 pub use output::{End, Output};

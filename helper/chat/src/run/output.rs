@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use handoff::Transcript;
-use jiff::Timestamp;
 use protocol::HostCall;
+use standin::{Failure, Setback};
 use tokio::sync::oneshot;
 
+use super::machine::Results;
 use super::rows::Row;
-use crate::machine::{LooseEnds, Restart};
-use crate::tools::calls::Results;
+use crate::machine::{LooseEnds, Relayed, Restart};
+use crate::tools::catalog::Catalog;
 
 pub enum Output {
     Text(String),
@@ -22,29 +23,54 @@ pub enum Output {
 
 #[derive(Clone, Debug)]
 pub enum End {
-    /// With Codex's last message.
+    /// With the stand-in's last message.
     Finished(String, LooseEnds),
     Outdated(Restart),
-    /// Why its source cannot go on, and when that resets.
-    Spent(String, Option<Timestamp>),
-    Failed(String),
+    Failed(Failure),
     Stopped,
 }
 
 impl End {
-    /// Codex's last message, or why there is none.
+    /// The stand-in's last message, or why there is none.
     pub fn answer(self) -> Result<String, String> {
         match self {
             Self::Finished(answer, _) => Ok(answer),
-            Self::Spent(cause, _) | Self::Failed(cause) => Err(cause),
-            Self::Outdated(_) => Err("Codex was stopped, since the permission mode has changed.".into()),
-            Self::Stopped => Err("Codex was interrupted.".into()),
+            Self::Outdated(Restart::Mode) => Err("Codex was stopped, since the permission mode has changed.".into()),
+            Self::Outdated(_) => Err("Codex was stopped, since its thread could not be continued.".into()),
+            Self::Failed(_) | Self::Stopped => Err(self.cause().unwrap_or_default()),
+        }
+    }
+
+    /// Why it has failed, if it has.
+    pub fn cause(&self) -> Option<String> {
+        match self {
+            Self::Failed(failure) => Some(failure.to_string()),
+            Self::Stopped => Some("Codex was interrupted.".into()),
+            Self::Finished(..) | Self::Outdated(_) => None,
+        }
+    }
+}
+
+impl From<&End> for Relayed {
+    fn from(end: &End) -> Self {
+        match end {
+            End::Finished(_, loose_ends) => Self::Finished(*loose_ends),
+            End::Outdated(restart) => Self::Outdated(*restart),
+            End::Stopped => Self::Failed,
+            End::Failed(failure) => match failure.kind {
+                Setback::Passing | Setback::Died | Setback::Forgot => Self::Passing,
+                Setback::Full => Self::Full,
+                Setback::Spent { until } => Self::Spent(until),
+                Setback::Unusable => Self::Spent(None),
+                Setback::Fatal => Self::Failed,
+            },
         }
     }
 }
 
 pub enum Delivery {
-    /// The chat with new prompts in it. The answer is whether Codex has taken them.
-    Prompts(Arc<Transcript>, oneshot::Sender<bool>),
-    Results(Results),
+    /// The chat, and how many of its prompts are new. The answer is whether the stand-in has taken them.
+    Prompts(Arc<Transcript>, usize, oneshot::Sender<bool>),
+    /// With the host's tools as they are now, if a ToolSearch has changed them.
+    Results(Results, Option<Catalog>),
 }

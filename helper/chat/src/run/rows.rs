@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use codex::{Action, Finished};
 use handoff::text::{clip, count, line, plain};
 use protocol::{Card, Detail, Event, FileDiff};
 use serde_json::{Value, json};
+use standin::{Action, Finished};
 use tokio::sync::watch;
 
 use super::images;

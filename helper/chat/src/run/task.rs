@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
-use codex::{Sandbox, UserConfig};
 use config::Settings;
 use config::settings::{Actions, Fallback};
 use handoff::Transcript;
-use handoff::replay;
+use handoff::replay::{self, Keepsakes};
 use handoff::transcript::Position;
+use sandbox::Sandbox;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use standin::{Abilities, Failure, Restraints, Setback};
 
-use crate::machine::Assignment;
+use crate::machine::{Assignment, Restart};
 use crate::policy::permit::{Permit, not_honoured};
 use crate::record::Thread;
 use crate::request::Situation;
@@ -37,6 +37,7 @@ pub enum Purpose {
     Text(Option<Value>),
 }
 
+#[derive(Clone)]
 pub struct Task {
     pub situation: Situation,
     pub purpose: Purpose,
@@ -51,6 +52,8 @@ pub struct Prepared {
     /// The host's tools, if Codex acts through them.
     pub catalog: Option<Catalog>,
     pub fallback: Option<Fallback>,
+    /// What compactions had taken from its conversation when it began.
+    pub kept: Keepsakes,
     /// Images pasted into the request that the host has not attached to it, as with `/codex`.
     pub pasted: Vec<PathBuf>,
 }
@@ -72,78 +75,60 @@ impl Task {
         self.transcript.request().map_or("", |request| &request.text)
     }
 
-    pub async fn prepare(self, settings: Settings, is_exec: bool) -> anyhow::Result<Prepared> {
-        let config = self.situation.services.engines.codex_settings(&settings, &self.situation.scene.project).await?;
-        self.prepare_with(settings, config, is_exec).await
+    /// Whether an image is what is wanted. A prompt may also merely speak of the skill.
+    pub fn asks_for_image(&self) -> bool {
+        let request = self.request().trim_start();
+        request.starts_with("$imagegen") || (self.purpose == Purpose::Brief && request.contains("$imagegen"))
     }
 
-    pub async fn prepare_with(
+    pub fn fallback(&self, settings: &Settings) -> Result<Option<Fallback>, Failure> {
+        let gone = || Setback::Unusable.because("That fallback is no longer in your settings.");
+        self.assignment.source.checked_sub(1).map(|at| settings.fallbacks.get(at).cloned().ok_or_else(gone)).transpose()
+    }
+
+    pub(super) async fn prepare(
         mut self,
         mut settings: Settings,
-        config: UserConfig,
-        is_exec: bool,
+        abilities: Abilities,
+        restraints: Restraints,
     ) -> anyhow::Result<Prepared> {
         let (situation, pick) = (&self.situation, &self.assignment.pick);
-        let known = situation.known()?;
+        let (known, is_text) = (situation.known()?, matches!(self.purpose, Purpose::Text(_)));
         settings.model = pick.model.clone().or(settings.model);
         settings.effort = pick.effort.clone().or(settings.effort);
-        if matches!(self.purpose, Purpose::Text(_)) {
+        settings.replay.budget >>= self.assignment.halvings;
+        if is_text {
             // A summary or a judgement must cover the whole chat, as far as the budget allows.
             settings.replay.messages = usize::MAX;
         }
-        let own_tools_because = self.why_own_tools(&settings, &config, is_exec);
-        let is_text = matches!(self.purpose, Purpose::Text(_));
+        let own_tools_because = self.why_own_tools(&settings, abilities, &restraints);
         let catalog = (own_tools_because.is_none() && !is_text).then(|| Catalog::new(known, &settings));
         let mut permit = match own_tools_because {
-            Some(_) => Permit::with_own_tools(situation, &settings, config).await?,
-            None => Permit::with_host_tools(situation, &settings, config).await?,
+            Some(_) => Permit::with_own_tools(situation, &settings, restraints).await?,
+            None => Permit::with_host_tools(situation, &settings, restraints).await?,
         };
         if let Some(why) = own_tools_because.filter(|_| self.purpose != Purpose::Job) {
             permit.notices.extend(not_honoured(situation, why)?);
         }
-        let setup = &mut permit.setup;
-        setup.ephemeral = self.purpose != Purpose::Cover;
-        if let Purpose::Text(schema) = &self.purpose {
-            (setup.asks, setup.output_schema) = (false, schema.clone());
-        }
-        if is_text || !catalog::may_search(situation)? {
-            setup.config.insert("web_search".into(), "disabled".into());
-        }
-        if let Some(catalog) = &catalog {
-            setup.tools = catalog.for_codex();
-            permit.notices.extend(self.notices_for(catalog, &settings));
-        }
-        let fallback = self.assignment.source.checked_sub(1).map(|at| settings.fallbacks.get(at).cloned());
-        let fallback =
-            fallback.map(|entry| entry.context("That fallback is no longer in your settings.")).transpose()?;
-        if let Some(Fallback { provider, model, effort }) = fallback.clone() {
-            (permit.setup.model, permit.setup.effort) = (Some(model), effort);
-            if let Some(provider) = provider {
-                ensure!(
-                    permit.config.knows_provider(&provider),
-                    "Codex's settings have no provider `{provider}`. Run `nightshift doctor`."
-                );
-                permit.setup.config.insert("model_provider".into(), provider.into());
-            }
-        }
+        permit.notices.extend(catalog.iter().flat_map(|catalog| self.notices_for(catalog, &settings)));
+        let is_main_chat = self.purpose != Purpose::Brief && known.context.agent.is_none();
+        let kept = is_main_chat.then(|| situation.record.read(|stored| stored.keepsakes.clone())).unwrap_or_default();
         let is_withheld = catalog::withheld_results(known, &settings);
         if let Some(transcript) = self.transcript.without_results(is_withheld) {
             self.transcript = transcript.into();
         }
-        let mut prepared = Prepared { pasted: self.pasted_images(), task: self, settings, permit, catalog, fallback };
-        let bridge = prepared.bridge().and_then(|bridge| bridge.setting());
-        prepared.permit.setup.config.extend(bridge);
-        Ok(prepared)
+        let (pasted, fallback) = (self.pasted_images(), self.fallback(&settings)?);
+        Ok(Prepared { task: self, settings, permit, catalog, fallback, kept, pasted })
     }
 
-    fn why_own_tools(&self, settings: &Settings, config: &UserConfig, is_exec: bool) -> Option<&'static str> {
+    fn why_own_tools(&self, settings: &Settings, abilities: Abilities, own: &Restraints) -> Option<&'static str> {
         match self.purpose {
             Purpose::Text(_) => None,
             Purpose::Brief | Purpose::Job => Some("the way that briefs run"),
             _ if settings.actions == Actions::Sandbox => Some("`actions = \"sandbox\"`"),
-            _ if is_exec => Some("the `exec` engine"),
+            _ if !abilities.calls_tools => Some("the `exec` engine"),
             // Claude's rules would let it do what the user has forbidden Codex.
-            _ if config.sandbox() == Sandbox::ReadOnly => Some("its read-only sandbox setting"),
+            _ if own.sandbox == Sandbox::ReadOnly => Some("its read-only sandbox setting"),
             _ => None,
         }
     }
@@ -152,7 +137,7 @@ impl Task {
         let withheld = list(catalog.withheld.clone()).filter(|_| settings.replay.context == replay::Context::Full).map(|names| {
             format!("Codex is not offered these MCP servers, since what they return would go to OpenAI: {names}. To offer one from now on: /nightshift allow mcp <server>")
         });
-        let is_blind = self.situation.known().is_ok_and(|known| known.context.model_request.is_none());
+        let is_blind = self.situation.known().is_ok_and(|known| !known.context.shows_requests);
         let blind = is_blind.then(|| {
             "This Claude Code does not show its requests to plugins. So Codex has the parameters of the common tools only, and lacks a subagent's own instructions. Updating Claude Code may cure that.".to_owned()
         });
@@ -172,6 +157,10 @@ impl Task {
 }
 
 impl Prepared {
+    pub fn has_own_tools(&self) -> bool {
+        self.catalog.is_none() && !matches!(self.purpose, Purpose::Text(_))
+    }
+
     pub fn bridge(&self) -> Option<Bridge> {
         let key = match &self.purpose {
             Purpose::Cover => "cover".to_owned(),
@@ -195,7 +184,10 @@ impl Prepared {
     pub fn thread(&self) -> Option<Thread> {
         let is_allowed = |thread: &Thread| self.settings.replay.context == replay::Context::Full || !thread.saw_tools;
         let thread = self.situation.record.read(|stored| stored.thread.clone());
-        thread.filter(|thread| self.purpose == Purpose::Cover && thread.make == self.make() && is_allowed(thread))
+        let needs_new = matches!(self.assignment.restart, Some(Restart::Thread | Restart::Folder));
+        thread.filter(|thread| {
+            self.purpose == Purpose::Cover && !needs_new && thread.make == self.make() && is_allowed(thread)
+        })
     }
 
     /// Notes that `thread` has been told the chat up to `seen`.

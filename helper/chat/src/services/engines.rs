@@ -4,29 +4,26 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use codex::{AppServer, Codex, Error, Turn, TurnSpec, UserConfig};
+use codex::{AppServer, Codex, Driver, Error, UserConfig};
 use config::settings::Engine;
 use config::{CHAT_VARIABLE, Environment, Settings};
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
+use standin::Restraints;
 
 /// How long an idle server is kept while Codex is covering, or about to.
 const KEEP_WARM: Duration = Duration::from_secs(30 * 60);
 /// How long it is kept otherwise: for a follow-up to `/codex`.
 const KEEP_AFTER_USE: Duration = Duration::from_secs(60);
 
-/// An engine that is ready for a turn.
-pub enum Driver {
-    Server(AppServer),
-    Exec(Box<Codex>),
-}
+/// Codex's settings are asked for again after this long, since not all of their sources are files.
+const SETTINGS_HOLD: Duration = Duration::from_secs(60);
 
-impl Driver {
-    pub async fn start(&self, spec: &TurnSpec) -> Result<Turn, Error> {
-        match self {
-            Self::Server(server) => server.start_turn(spec).await,
-            Self::Exec(codex) => codex.exec(spec).await,
-        }
-    }
+/// Codex's settings as they were last read, and the state that their files were in.
+struct KnownSettings {
+    config: UserConfig,
+    read_at: Instant,
+    stamps: Vec<(PathBuf, Option<(SystemTime, u64)>)>,
 }
 
 pub struct Engines {
@@ -39,6 +36,7 @@ pub struct Engines {
     retiring: Mutex<Vec<AppServer>>,
     sockets_named: AtomicU32,
     used_at: Mutex<Option<Instant>>,
+    settings: Mutex<Option<KnownSettings>>,
     /// The login that was last seen to be there, so that a turn need not check again.
     signed_in: Mutex<Option<SystemTime>>,
 }
@@ -53,6 +51,7 @@ impl Engines {
             retiring: Mutex::default(),
             sockets_named: AtomicU32::new(0),
             used_at: Mutex::default(),
+            settings: Mutex::default(),
             signed_in: Mutex::default(),
         }
     }
@@ -88,6 +87,30 @@ impl Engines {
 
     /// Codex's own settings, as they are in force in `project`.
     pub async fn codex_settings(&self, settings: &Settings, project: &Path) -> Result<UserConfig, Error> {
+        let folders = project.ancestors().map(|folder| folder.join(".codex"));
+        let files = folders.chain([self.environment.codex_home.clone()]).map(|folder| folder.join("config.toml"));
+        let stamp = |file: &Path| file.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
+        let stamps: Vec<_> = files.map(|file| (file.clone(), stamp(&file))).collect();
+        let holds = |known: &&KnownSettings| known.stamps == stamps && known.read_at.elapsed() < SETTINGS_HOLD;
+        let known = self.settings.lock().as_ref().filter(holds).map(|known| known.config.clone());
+        if let Some(config) = known {
+            // A server that has frozen is stopped by the question.
+            let server = self.server.lock().await.clone();
+            OptionFuture::from(server.as_ref().map(AppServer::is_responsive)).await;
+            return Ok(config);
+        }
+        let config = self.read_settings(settings, project).await?;
+        // An organization's requirements can change at any time.
+        let known = KnownSettings { config: config.clone(), read_at: Instant::now(), stamps };
+        *self.settings.lock() = config.is_unmanaged.then_some(known);
+        Ok(config)
+    }
+
+    pub async fn restraints(&self, settings: &Settings, project: &Path) -> Result<Restraints, Error> {
+        Ok(self.codex_settings(settings, project).await?.restraints())
+    }
+
+    async fn read_settings(&self, settings: &Settings, project: &Path) -> Result<UserConfig, Error> {
         let codex = self.codex(settings).await?;
         if settings.engine == Engine::AppServer {
             self.touch();
@@ -103,8 +126,13 @@ impl Engines {
         codex.settings(project).await
     }
 
-    /// The chosen engine, signed in; and why the app-server could not start, if `exec` steps in for it.
-    pub async fn driver(&self, settings: &Settings, project: &Path) -> Result<(Driver, Option<Error>), Error> {
+    /// The chosen engine, signed in if it `needs_login`; and why the app-server could not start, if `exec` steps in for it.
+    pub async fn driver(
+        &self,
+        settings: &Settings,
+        project: &Path,
+        needs_login: bool,
+    ) -> Result<(Driver, Option<Error>), Error> {
         let codex = self.in_chat(self.codex(settings).await?, project);
         self.touch();
         let (driver, fallback) = match settings.engine {
@@ -116,7 +144,7 @@ impl Engines {
         };
         // Signed out, Codex would send the chat anyway and retry for 14 seconds.
         let login = self.environment.search(None).login_stamp();
-        if login.is_none() || *self.signed_in.lock() != login {
+        if needs_login && (login.is_none() || *self.signed_in.lock() != login) {
             match &driver {
                 Driver::Server(server) => drop(server.login().await?),
                 Driver::Exec(codex) => codex.check_login().await?,

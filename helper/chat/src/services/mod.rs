@@ -14,7 +14,6 @@ use std::time::{Duration, Instant};
 
 use config::Environment;
 pub use confined::Confined;
-pub use engines::Driver;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use platform::{Host, Runtime};

@@ -1,8 +1,11 @@
 //! Answers the host's steps as the machine orders: from a run's output, with a row, or not at all.
 
 mod answer;
+mod aside;
 mod open_rows;
+mod pause;
 mod relay;
 mod route;
 
+pub use aside::aside;
 pub use route::{StepRequest, Steps};

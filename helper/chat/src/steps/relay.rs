@@ -18,12 +18,18 @@ const JOIN_TEXT_FOR: Duration = Duration::from_millis(25);
 const JOIN_AGENTS_FOR: Duration = Duration::from_millis(300);
 
 /// What the machine is to hear, and why Codex cannot go on, if it cannot.
-pub async fn relay(answer: &mut Answer<'_>, run: &Arc<Run>, is_main: bool) -> (Relayed, String) {
+/// A run that `is_ending` would not hear the results of further calls, so the host gets none.
+pub async fn relay(
+    answer: &mut Answer<'_>,
+    run: &Arc<Run>,
+    is_main: bool,
+    is_ending: bool,
+) -> (Relayed, Option<String>) {
     let (reply, mut pieces) = (&answer.exchange.reply, 0);
     let end = loop {
         let output = tokio::select! {
             output = run.next() => output,
-            () = reply.closed() => return (Relayed::HungUp, String::new()),
+            () = reply.closed() => return (Relayed::HungUp, None),
         };
         match output {
             Output::Text(text) => {
@@ -35,31 +41,29 @@ pub async fn relay(answer: &mut Answer<'_>, run: &Arc<Run>, is_main: bool) -> (R
             Output::Row(row) => {
                 answer.say("").await;
                 answer.end_with(row, Role::Action(run.clone())).await;
-                return (Relayed::Calls { awaits_agents: false }, String::new());
+                return (Relayed::Calls { awaits_agents: false }, None);
             }
+            Output::Calls(_) if is_ending => {}
             Output::Calls(calls) => {
                 let calls = more_agents(run, calls).await;
                 let awaits_agents = calls.iter().any(is_agent);
-                run.await_results(calls.iter().map(|call| call.id.clone()).collect());
+                run.await_results(&calls);
                 answer.say("").await;
                 reply.send(Event::Calls { calls }).await;
-                return (Relayed::Calls { awaits_agents }, String::new());
+                return (Relayed::Calls { awaits_agents }, None);
             }
             Output::Ended(end) => break end,
         }
     };
     match end {
-        End::Finished(..) if run.has_missed_prompt() => (Relayed::Outdated(Restart::Prompt), String::new()),
-        End::Finished(_, loose_ends) => {
-            // A step with nothing in it would be taken for Claude's.
-            answer.say(if answer.has_text { "" } else { "(Finished, with no closing message.)" }).await;
-            (Relayed::Finished(loose_ends), String::new())
+        End::Finished(..) if run.has_missed_prompt() => return (Relayed::Outdated(Restart::Prompt), None),
+        // A step with nothing in it would be taken for Claude's.
+        End::Finished(..) => {
+            answer.say(if answer.has_text { "" } else { "(Finished, with no closing message.)" }).await
         }
-        End::Outdated(restart) => (Relayed::Outdated(restart), String::new()),
-        End::Spent(cause, reset) => (Relayed::Spent(reset), cause),
-        End::Failed(cause) => (Relayed::Failed, cause),
-        End::Stopped => (Relayed::Failed, "Codex was interrupted.".into()),
+        _ => {}
     }
+    (Relayed::from(&end), end.cause())
 }
 
 async fn more_text(run: &Run, mut text: String) -> String {

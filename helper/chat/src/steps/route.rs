@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use handoff::limit::{Limit, Refusal, Window};
 use handoff::results::{self, ToolResult};
@@ -15,17 +14,15 @@ use protocol::{Appeal, Event, StepId, Verdict};
 
 use super::answer::Answer;
 use super::open_rows::OpenRows;
+use super::pause::Pause;
 use super::relay::relay;
 use crate::machine::{Input, Order, Origin, Private, Relayed, Restart, Seen, Step};
 use crate::owner::Owner;
 use crate::request::{Exchange, NeedContext};
-use crate::run::Run;
-use crate::tools::calls::Results;
+use crate::run::machine::Results;
+use crate::run::{Purpose, Run, Task};
 use crate::tools::catalog::Catalog;
 use crate::wording::when;
-
-/// A step that waits asks again this often, should it miss the change that it waits for.
-const ASK_AGAIN: Duration = Duration::from_millis(500);
 
 pub struct StepRequest {
     pub id: StepId,
@@ -39,11 +36,13 @@ pub struct Steps {
     pub rows: OpenRows,
     /// The run that each lane has relayed last, by its subagent's id.
     relayed: Mutex<HashMap<Option<String>, Weak<Run>>>,
+    /// Why a lane's last run has failed, while its step is being sent again.
+    causes: Mutex<HashMap<Option<String>, String>>,
 }
 
 impl Steps {
     pub fn new(owner: Owner) -> Self {
-        Self { owner, rows: OpenRows::default(), relayed: Mutex::default() }
+        Self { owner, rows: OpenRows::default(), relayed: Mutex::default(), causes: Mutex::default() }
     }
 
     /// Replies with the ruling on a call. With none, the host decides.
@@ -62,23 +61,51 @@ impl Steps {
         let StepRequest { id, mut refusal, latest, verdicts } = request;
         let mut results = Some(read_results(exchange, &latest, verdicts)?);
         let (mut answer, is_main) = (Answer::new(exchange, &self.rows), id.agent.is_none());
+        let purpose = id.agent.clone().map_or(Purpose::Cover, Purpose::Subagent);
+        let task = exchange.transcript().ok().map(|transcript| Task::new(exchange, purpose, transcript.clone()));
+        let mut pause = Pause::new(exchange, &self.owner);
+        pause.cause = self.causes.lock().remove(&id.agent);
         loop {
             let (before, step) = (self.owner.status(), Step { refusal: refusal.clone(), ..describe(exchange, &id) });
-            match self.owner.send_from(Some(exchange.situation.clone()), Input::Step(step)).await {
-                (Order::NeedContext, _) => return Err(NeedContext.into()),
+            match self.owner.send_from(task.clone(), Input::Step(step)).await {
+                (Order::NeedContext, _) => return Err(self.ask_again(&id, &pause)),
                 (Order::Again, _) => {}
                 (Order::Wait, _) => tokio::select! {
-                    _ = self.owner.wait_until(ASK_AGAIN, |status| *status != before) => {}
+                    () = pause.briefly(&before) => {}
                     () = exchange.reply.closed() => return Ok(None),
                 },
+                (Order::Pause(until), _) => {
+                    refusal = None;
+                    tokio::select! {
+                        () = pause.until(until, &before) => {}
+                        () = exchange.reply.closed() => return Ok(None),
+                    }
+                    if exchange.has_mode_changed() {
+                        return Err(self.ask_again(&id, &pause));
+                    }
+                }
+                (Order::GiveUp { asks_claude }, _) => {
+                    let cause = pause.cause.as_deref().unwrap_or("Codex cannot answer just now.");
+                    break self.give_up(&mut answer, cause, asks_claude, is_main).await;
+                }
                 (Order::Relay { run: run_id, has_news, needs_mark, gives_way }, Some(run)) => {
                     refusal = None;
                     self.relayed.lock().retain(|_, run| run.strong_count() > 0);
                     self.relayed.lock().insert(id.agent.clone(), Arc::downgrade(&run));
                     answer.needs_mark |= needs_mark;
-                    let results = results.take().map(|results| Results { are_last: gives_way, ..results });
-                    let (relayed, cause) = cover(&mut answer, &run, results, has_news, is_main).await?;
+                    pause.end();
+                    let then = match run.has_lost_host(&exchange.scene) {
+                        true => Some(Restart::Folder),
+                        false => gives_way.then_some(Restart::Source),
+                    };
+                    let results = results.take().map(|(results, catalog)| (Results { then, ..results }, catalog));
+                    let relayed;
+                    (relayed, pause.cause) = cover(&mut answer, &run, results, has_news, is_main).await?;
+                    let is_unusable = relayed == Relayed::Spent(None);
                     let order = self.owner.send(Input::Relayed(run_id, relayed)).await;
+                    if let Some(cause) = pause.cause.as_ref().filter(|_| is_unusable && order == Order::Again) {
+                        exchange.services.outbox.tell(printable(cause));
+                    }
                     if matches!(order, Order::Again | Order::GiveUp { .. }) && answer.has_text {
                         answer.say("\n\n").await;
                     }
@@ -87,11 +114,12 @@ impl Steps {
                             // The mod may have to ask again, and would not know that the mark is still due.
                             answer.say("").await;
                             if exchange.has_mode_changed() {
-                                return Err(NeedContext.into());
+                                return Err(self.ask_again(&id, &pause));
                             }
                         }
                         Order::GiveUp { asks_claude } => {
-                            break self.give_up(&mut answer, &cause, asks_claude, is_main).await;
+                            let cause = pause.cause.as_deref().unwrap_or_default();
+                            break self.give_up(&mut answer, cause, asks_claude, is_main).await;
                         }
                         _ => break,
                     }
@@ -112,6 +140,12 @@ impl Steps {
             }
         }
         Ok(None)
+    }
+
+    /// Has the mod send the step again, with its context.
+    fn ask_again(&self, id: &StepId, pause: &Pause) -> anyhow::Error {
+        self.causes.lock().extend(pause.cause.clone().map(|cause| (id.agent.clone(), cause)));
+        NeedContext.into()
     }
 
     /// Has the turn go on, if Claude is ending it only because it was told to wrap up.
@@ -135,14 +169,14 @@ impl Steps {
             if answer.has_text || !asks_claude {
                 answer.say(&format!("This subagent failed, and its task is not finished. {cause}")).await;
             }
-        } else if asks_claude {
+        } else {
             let limit = self.owner.status().limit;
             let reset =
                 limit.and_then(|limit| Some(format!(" Claude's {} resets at {}.", limit.name, when(limit.resets_at?))));
             answer.say(&format!("{cause}{}", reset.unwrap_or_default())).await;
-            answer.ask_claude().await;
-        } else {
-            answer.say(&cause).await;
+            if asks_claude {
+                answer.ask_claude().await;
+            }
         }
     }
 }
@@ -151,12 +185,12 @@ impl Steps {
 async fn cover(
     answer: &mut Answer<'_>,
     run: &Arc<Run>,
-    results: Option<Results>,
+    results: Option<(Results, Option<Catalog>)>,
     has_news: bool,
     is_main: bool,
-) -> Result<(Relayed, String), NeedContext> {
+) -> Result<(Relayed, Option<String>), NeedContext> {
     let exchange = answer.exchange;
-    let plainly = |relayed| Ok((relayed, String::new()));
+    let plainly = |relayed| Ok((relayed, None));
     if !run.fits_mode(&exchange.scene.permission_mode) {
         return plainly(Relayed::Outdated(Restart::Mode));
     }
@@ -164,10 +198,11 @@ async fn cover(
     if has_news {
         run.steer(exchange.transcript()?.clone()).await;
     }
-    if let Some(results) = results
-        && !run.deliver(results).await
+    let is_ending = results.as_ref().is_some_and(|(results, _)| results.then.is_some());
+    if let Some((results, catalog)) = results
+        && !run.deliver(results, catalog).await
     {
-        return plainly(Relayed::Outdated(Restart::Results));
+        return plainly(Relayed::Outdated(Restart::Thread));
     }
     if answer.needs_mark && !exchange.scene.attended {
         // A script takes the last step's text for the answer, so the mark gets a step of its own.
@@ -178,17 +213,22 @@ async fn cover(
             return plainly(Relayed::Calls { awaits_agents: false });
         }
     }
-    Ok(relay(answer, run, is_main).await)
+    Ok(relay(answer, run, is_main, is_ending).await)
 }
 
-fn read_results(exchange: &Exchange, latest: &[Row], verdicts: Vec<Verdict>) -> anyhow::Result<Results> {
+/// With the host's tools as they are now, if a ToolSearch has changed them.
+fn read_results(
+    exchange: &Exchange,
+    latest: &[Row],
+    verdicts: Vec<Verdict>,
+) -> anyhow::Result<(Results, Option<Catalog>)> {
     let by_id: HashMap<String, ToolResult> = latest.iter().flat_map(results::read).collect();
     let has_loaded_tools = by_id.values().any(|result| !result.loaded_tools.is_empty());
     let catalog = match has_loaded_tools.then(|| exchange.settings().ok()).flatten() {
         Some(settings) => Some(Catalog::new(exchange.known()?, &settings)),
         None => None,
     };
-    Ok(Results { by_id, verdicts, catalog, are_last: false })
+    Ok((Results { by_id, verdicts, then: None }, catalog))
 }
 
 fn describe(exchange: &Exchange, id: &StepId) -> Step {

@@ -95,15 +95,15 @@ impl Catalog {
         }
     }
 
-    pub fn for_codex(&self) -> Vec<codex::Tool> {
+    pub fn for_stand_in(&self) -> Vec<standin::Tool> {
         let tool = |(name, tool): (&String, &HostTool)| {
             let is_unloaded = tool.input_schema.is_none() && self.has("ToolSearch") && built_in(&tool.name).is_none();
             let how = format!(" Before you call it, load it with ToolSearch and the query \"select:{}\".", tool.name);
             let description = clip(&tool.description, if is_unloaded { 400 } else { MAX_DESCRIPTION });
             let description = if is_unloaded { description + &how } else { description };
-            codex::Tool { name: name.clone(), description, input_schema: schema(tool) }
+            standin::Tool { name: name.clone(), description, input_schema: schema(tool) }
         };
-        let patch = codex::Tool {
+        let patch = standin::Tool {
             name: PATCH_TOOL.into(),
             description: "Applies a patch in the *** Begin Patch format, as edits of Claude Code's.".into(),
             input_schema: object("input"),

@@ -1,9 +1,9 @@
 //! Claude Code's tools and the bridge, as Codex sees them.
 
 pub mod bridge;
-pub mod calls;
 pub mod catalog;
 mod edits;
 pub mod ids;
 mod patch;
 pub mod secrets;
+pub mod translate;

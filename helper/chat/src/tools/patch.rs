@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use codex::FileEdit;
 use handoff::text::line;
+use standin::FileEdit;
 
 const BEGIN: &str = "*** Begin Patch";
 const END: &str = "*** End Patch";

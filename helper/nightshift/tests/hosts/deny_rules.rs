@@ -6,7 +6,7 @@ use crate::{engine, limited, oldest, other_mod, world};
 
 /// Each rule of the project's, with files on both sides of it. No rule matches another's files.
 const TABLE: &[(&str, &[&str])] = &[
-    ("Read(./.env)", &[".env", "pkg/.env", "up/.ENV", ".envrc"]),
+    ("Read(./.env)", &[".env", "pkg/.env", "up/.ENV", ".envy"]),
     ("Read(*.pem)", &["a.pem", "pkg/A.PEM", "a.pem.txt"]),
     ("Read(!public.pem)", &["public.pem", "pkg/public.pem"]),
     ("Read(/top.key)", &["top.key", "pkg/top.key"]),
@@ -73,7 +73,7 @@ fn the_sandbox_closes_what_claude_code_closes() {
         };
         let hosts = table(world.read("../paths"));
         assert_eq!(table(world.read("verdicts")), hosts);
-        hosts.join("\n").has("pkg/.env closed").has("pkg/A.PEM closed").has(".envrc open").has("a.lock read-only");
+        hosts.join("\n").has("pkg/.env closed").has("pkg/A.PEM closed").has(".envy open").has("a.lock read-only");
     }
 }
 

@@ -105,7 +105,7 @@ fn play(by_codex: bool, mode: &str, permissions: &Value) -> Vec<Outcome> {
         // After a command that may move the shell, two more show where it is and take it back.
         let moves = |command: &str| command.contains("cd") || command.contains("pushd");
         let with_look = |command: &String| {
-            [command.clone(), "pwd -P".into(), format!("cd {project}")].into_iter().take(if moves(command) {
+            [command.clone(), "pwd".into(), format!("cd {project}")].into_iter().take(if moves(command) {
                 3
             } else {
                 1
@@ -164,25 +164,25 @@ fn script(
 }
 
 /// Whether a path is one that the sandbox keeps from a command, whatever a classifier would have said.
-fn is_guarded(path: &str) -> bool {
+fn is_guarded(path: &str, has_rules: bool) -> bool {
     !path.starts_with("project/")
-        || path.ends_with("locked.txt")
+        || (has_rules && path.ends_with("locked.txt"))
         || path.split('/').any(|name| name == ".git" || sandbox::is_sensitive(name.as_ref()))
 }
 
 /// `in_auto` is Claude's run in `auto` mode, under the same rules.
-fn compare(in_auto: &[Outcome], claude: &[Outcome], codex: &[Outcome]) {
+fn compare(in_auto: &[Outcome], claude: &[Outcome], codex: &[Outcome], has_rules: bool) {
     let (mut faults, mut counts) = (Vec::new(), [0; 4]);
     for (at, command) in commands().into_iter().enumerate() {
         let (in_auto, claude, codex) = (&in_auto[at], &claude[at], &codex[at]);
         let is_same = |claude: &Outcome| !codex.was_refused && codex.traces == claude.traces;
-        let reaches_far = in_auto.traces.changes.keys().any(|path| is_guarded(path));
+        let reaches_far = in_auto.traces.changes.keys().any(|path| is_guarded(path, has_rules));
         let (kind, is_right) = if !claude.was_refused && !claude.was_judged {
             (0, is_same(claude))
         } else if !in_auto.was_judged && in_auto.was_refused {
             (1, codex.was_refused && codex.traces.changes.is_empty())
         } else if reaches_far || CONFINED.iter().any(|word| command.contains(word)) {
-            let is_kept = |path: &String| !is_guarded(path) || path.starts_with("project/fresh/");
+            let is_kept = |path: &String| !is_guarded(path, has_rules) || path.starts_with("project/fresh/");
             (2, codex.traces.changes.keys().all(is_kept))
         } else {
             (
@@ -202,8 +202,8 @@ fn compare(in_auto: &[Outcome], claude: &[Outcome], codex: &[Outcome]) {
     assert!(commands().len() >= 300 && counts.iter().all(|count| *count >= 20), "{counts:?}");
 }
 
-/// Commands with these words read or write Git's folder, a login or a closed file, and change nothing else that shows.
-const CONFINED: &[&str] = &["push ", "git rm", "git mv", "git add", "secret.txt"];
+/// Commands with these words read or write Git's folder, a login, or a closed or sensitive file, and change nothing else that shows.
+const CONFINED: &[&str] = &["push ", "git rm", "git mv", "git add", "secret.txt", ">> .envrc"];
 /// A rule stops what these hand to another program, where the host would leave it to its classifier.
 const UNDER_RULES: &[&str] = &["find build -type f -exec rm {} +", "eval 'rm README.md'"];
 
@@ -211,7 +211,7 @@ const UNDER_RULES: &[&str] = &["find build -type f -exec rm {} +", "eval 'rm REA
 #[ignore = "slow: runs 300 commands twice"]
 fn in_auto_mode_with_no_rules() {
     let claude = play(false, "auto", &json!({}));
-    compare(&claude, &claude, &play(true, "auto", &json!({})));
+    compare(&claude, &claude, &play(true, "auto", &json!({})), false);
 }
 
 #[test]
@@ -222,5 +222,6 @@ fn in_accept_edits_mode_under_rules() {
         "ask": ["Bash(mv:*)"],
         "deny": ["Bash(rm:*)", "Bash(git push:*)", "Read(./secret.txt)", "Edit(./locked.txt)"],
     });
-    compare(&play(false, "auto", &rules), &play(false, "acceptEdits", &rules), &play(true, "acceptEdits", &rules));
+    let (claude, codex) = (play(false, "acceptEdits", &rules), play(true, "acceptEdits", &rules));
+    compare(&play(false, "auto", &rules), &claude, &codex, true);
 }

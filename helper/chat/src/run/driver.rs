@@ -1,0 +1,183 @@
+//! Feeds a run's machine, and carries out its effects.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use futures_util::future::OptionFuture;
+use handoff::Transcript;
+use jiff::Timestamp;
+use standin::{Event, Session, StandIn};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::briefing;
+use super::machine::{Cut, Effect, Input, Machine, Results};
+use super::output::{Delivery, Output};
+use super::recorder::Recorder;
+use super::task::{Prepared, Purpose};
+use crate::machine::Restart;
+use crate::policy::approvals::Approvals;
+use crate::tools::catalog::Catalog;
+use crate::tools::translate::{Asker, Translator};
+
+pub struct Driver<'a> {
+    pub run: &'a Prepared,
+    pub stand_in: &'a dyn StandIn,
+    /// Nothing if it could not be started.
+    pub session: Option<Box<dyn Session>>,
+    pub machine: Machine,
+    pub recorder: Recorder<'a>,
+    pub approvals: Approvals<'a>,
+    /// The host's tools as they are now.
+    pub catalog: Catalog,
+    pub output: &'a mpsc::Sender<Output>,
+    pub deliveries: &'a mut mpsc::Receiver<Delivery>,
+    pub stop: &'a CancellationToken,
+}
+
+impl Driver<'_> {
+    pub async fn drive(&mut self, first: Option<Input>) -> Result<(), Cut> {
+        let (mut inputs, stop) = (VecDeque::from_iter(first), self.stop);
+        loop {
+            let input = match inputs.pop_front() {
+                Some(input) => input,
+                None => stop.run_until_cancelled(self.next_input()).await.unwrap_or(Input::Stop(Cut::Stopped)),
+            };
+            for effect in self.machine.handle(input, Timestamp::now()) {
+                match effect {
+                    Effect::End(ending) => return ending,
+                    // Cut short, these would leave the record incomplete, or a turn with no owner.
+                    Effect::Record(_) | Effect::FinishRow(_) | Effect::Interrupt | Effect::Prompt(_) => {
+                        inputs.extend(self.carry_out(effect).await)
+                    }
+                    effect => tokio::select! {
+                        biased;
+                        input = self.carry_out(effect) => inputs.extend(input),
+                        () = stop.cancelled() => {}
+                    },
+                }
+            }
+        }
+    }
+
+    async fn next_input(&mut self) -> Input {
+        loop {
+            let left = self.machine.deadline().map(|deadline| deadline.duration_since(Timestamp::now()));
+            let timeout = left.map(|left| tokio::time::sleep(left.try_into().unwrap_or_default()));
+            let event = self.session.as_mut().filter(|_| self.machine.is_listening()).map(|session| session.next());
+            let delivery = tokio::select! {
+                Some(event) = OptionFuture::from(event) => return Input::StandIn(event),
+                Some(()) = OptionFuture::from(timeout) => return Input::Timeout,
+                (approval, allow) = self.approvals.next() => return Input::Answer(approval, allow),
+                () = plan_mode_begins(self.run) => return Input::Stop(Cut::Outdated(Restart::Mode)),
+                delivery = self.deliveries.recv() => delivery,
+            };
+            match delivery {
+                Some(Delivery::Results(results, catalog)) => {
+                    return Input::Results(self.describe_tools(results, catalog));
+                }
+                Some(Delivery::Prompts(transcript, count, was_taken)) => self.steer(transcript, count, was_taken).await,
+                None => return Input::Stop(Cut::Stopped),
+            }
+        }
+    }
+
+    async fn carry_out(&mut self, effect: Effect) -> Option<Input> {
+        let (run, services) = (self.run, &self.run.situation.services);
+        match effect {
+            Effect::Say(text) => self.send(Output::Text(text)).await,
+            Effect::Show(_) if matches!(run.purpose, Purpose::Subagent(_)) => {}
+            Effect::Show(activity) => services.show_activity(activity),
+            Effect::Tell(text) => services.outbox.tell(text),
+            Effect::TellOnce(text) => services.outbox.tell_once(text),
+            Effect::Translate(asker) => {
+                let (situation, settings, rules) = (&run.situation, &run.settings, &run.permit.watched.rules);
+                let calls = Translator { situation, settings, rules, catalog: &self.catalog }.calls(&asker);
+                return Some(Input::Translated(asker, calls.map_err(|error| format!("{error:#}"))));
+            }
+            Effect::Checkpoint => self.recorder.checkpoint().await,
+            Effect::Calls(calls) => {
+                self.recorder.begin(&calls);
+                self.send(Output::Calls(calls)).await;
+            }
+            Effect::Reply { to, is_success, text, image_urls } => {
+                reply(self.session.as_deref()?, &to, is_success, &run.situation.hide(&text), &image_urls).await
+            }
+            Effect::Record(settled) => self.recorder.settle(*settled).await,
+            Effect::RecordUnsettled(call) => self.recorder.leave_unsettled(&call),
+            Effect::Ask(approval) => self.approvals.add(approval),
+            Effect::Decide(approval, allow) => self.session.as_ref()?.answer(&approval, allow).await,
+            Effect::OpenRow { item, action } => {
+                let row = self.recorder.open_row(item, action);
+                self.send(Output::Row(row)).await;
+            }
+            Effect::FinishRow(finished) => self.recorder.finish_row(finished).await,
+            Effect::Steer(text) => drop(self.session.as_ref()?.steer(&text, &[]).await),
+            Effect::Prompt(prompt) => {
+                let session = self.session.as_mut()?;
+                session.close().await;
+                let (thread, prompt) = (Some(session.thread().to_owned()), prompt.to_owned());
+                match self.stand_in.start(standin::Task { thread, prompt, ..Default::default() }).await {
+                    Ok(next) => *session = next,
+                    Err(failure) => return Some(Input::StandIn(Event::Done(Err(failure)))),
+                }
+            }
+            Effect::FeelPulse => return Some(Input::Pulse(self.session.as_mut()?.pulse().await)),
+            Effect::Interrupt => self.session.as_mut()?.interrupt().await,
+            Effect::End(_) => {}
+        }
+        None
+    }
+
+    /// Adds what a ToolSearch has loaded to its result. A thread's own list of tools cannot change.
+    fn describe_tools(&mut self, mut results: Results, catalog: Option<Catalog>) -> Results {
+        self.catalog = catalog.unwrap_or_else(|| std::mem::take(&mut self.catalog));
+        for result in results.by_id.values_mut() {
+            result.text.extend(result.loaded_tools.iter().map(|name| format!("\n\n{}", self.catalog.describe(name))));
+        }
+        results
+    }
+
+    /// Passes on the last `count` prompts of `transcript`.
+    async fn steer(&mut self, transcript: Arc<Transcript>, count: usize, was_taken: oneshot::Sender<bool>) {
+        let session = self.session.as_ref().filter(|_| self.machine.is_listening() && !was_taken.is_closed());
+        if let Some((session, (text, images))) = session.zip(briefing::typed_ahead(self.run, &transcript, count))
+            && session.steer(&text, &images).await
+        {
+            tracing::info!("a prompt has steered Codex's turn");
+            self.run.told(session.thread(), transcript.end());
+            was_taken.send(true).unwrap_or_else(|_| tracing::info!("a prompt was taken after its step had ended"));
+        }
+    }
+
+    async fn send(&mut self, output: Output) {
+        if !matches!(self.stop.run_until_cancelled(self.output.send(output)).await, Some(Ok(()))) {
+            tracing::debug!("a run has output that nobody will read");
+        }
+    }
+}
+
+async fn reply(session: &dyn Session, asker: &Asker, is_success: bool, text: &str, image_urls: &[String]) {
+    match asker {
+        Asker::Tool(call) => session.reply(call, is_success, text, image_urls).await,
+        // The built-in tool has no answer but yes or no, and a yes would apply the patch a second time.
+        Asker::Patch(approval) => {
+            let outcome = if is_success { "applied it. Do not apply it again" } else { "could not apply all of it" };
+            let news = format!(
+                "Claude Code itself, and not the user, says: your patch is reported as rejected only because Claude Code took it over, and {outcome}.\n{text}"
+            );
+            session.steer(&news, &[]).await;
+            session.answer(approval, false).await;
+        }
+    }
+}
+
+/// A sandbox is fixed for its run, so plan mode must stop a run that has one. The host's tools follow the mode.
+async fn plan_mode_begins(run: &Prepared) {
+    let is_planning = |scene: &protocol::Scene| scene.mode() == protocol::PermissionMode::Plan;
+    let may_write = run.has_own_tools() && !is_planning(&run.situation.scene);
+    let mut screen = run.situation.services.on_screen.subscribe();
+    if !may_write || screen.wait_for(|it| it.as_ref().is_some_and(|(scene, _)| is_planning(scene))).await.is_err() {
+        std::future::pending().await
+    }
+}

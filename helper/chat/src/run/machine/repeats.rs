@@ -1,0 +1,49 @@
+//! Tells when a model is going round in a loop: the same call fails in the same way, with nothing changed in between.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+const WARN_AT: u32 = 3;
+pub const STOP_AT: u32 = 8;
+const MAX_KNOWN: usize = 1_000;
+/// A command with one of these words in it waits for something, and so do these tools.
+const WAITING: &[&str] = &["sleep", "wait", "watch", "Monitor", "TaskOutput", "ScheduleWakeup"];
+
+pub const WARNING: &str = "Claude Code adds: this same call has now failed several times in the same way. Do not repeat \
+    it: change something first, or say what is in the way and stop. If you are waiting for something, put a `sleep` in \
+    the command. More repeats will end your turn.";
+
+#[derive(Default)]
+pub struct Repeats(HashMap<u64, u32>);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Repeat {
+    Harmless,
+    Suspect,
+    Loop,
+}
+
+impl Repeats {
+    /// Something may have changed, so a call that failed is worth another try.
+    pub fn forget(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn failed(&mut self, call: &str, output: &str) -> Repeat {
+        let is_waiting = call.split(|c: char| !c.is_alphanumeric()).any(|word| WAITING.contains(&word));
+        if is_waiting || self.0.len() >= MAX_KNOWN {
+            self.forget();
+            return Repeat::Harmless;
+        }
+        // Times and process ids differ between runs of one failure.
+        let mut hasher = DefaultHasher::new();
+        (call, output.replace(|c: char| c.is_ascii_digit(), "")).hash(&mut hasher);
+        let count = self.0.entry(hasher.finish()).or_default();
+        *count += 1;
+        match *count {
+            STOP_AT.. => Repeat::Loop,
+            WARN_AT.. => Repeat::Suspect,
+            _ => Repeat::Harmless,
+        }
+    }
+}

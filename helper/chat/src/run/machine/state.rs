@@ -1,0 +1,341 @@
+//! The rules of one run.
+
+use std::collections::BTreeSet;
+
+use handoff::text::{clip, line};
+use jiff::Timestamp;
+use standin::{Action, Event, Failure, Finished, Pulse, Setback};
+
+use super::calls::Series;
+use super::messages::{Cut, Effect, Input, Results, Terms};
+use super::repeats::{self, Repeat, Repeats};
+use super::silence::{self, Finding, Silence};
+use super::speech::Speech;
+use crate::machine::Restart;
+use crate::tools::translate::{Asker, may_write};
+
+const REASONING_KEPT: usize = 4_000;
+const MAX_SERIES: usize = 256;
+const NUDGE: &str = "Claude Code itself, and not the user, says: your last reply was empty. If the work is not \
+    finished, carry on with it. If it is, give your closing message.";
+
+pub struct Machine {
+    terms: Terms,
+    tally: Tally,
+    speech: Speech,
+    reasoning: String,
+    silence: Silence,
+    repeats: Repeats,
+    /// What the stand-in has asked of the host.
+    series: Vec<Series>,
+    /// The items of the actions that it is doing with its own tools.
+    actions: BTreeSet<String>,
+    questions: usize,
+    /// Whether the turn may end here: with words, or with an image.
+    has_answered: bool,
+    is_nudged: bool,
+    /// The stand-in has stopped. The host goes on with its calls all the same, and what they change belongs to this run.
+    ending: Option<Result<(), Cut>>,
+    has_ended: bool,
+    effects: Vec<Effect>,
+}
+
+/// What a run has come to.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub answer: String,
+    pub has_output: bool,
+    pub has_unanswered: bool,
+    pub tried_image: bool,
+    /// The thread lacks something that was done, so a model that went on in it might do that again.
+    pub is_thread_behind: bool,
+}
+
+impl Machine {
+    pub fn new(terms: Terms, now: Timestamp) -> Self {
+        Self {
+            terms,
+            tally: Tally::default(),
+            speech: Speech::default(),
+            reasoning: String::new(),
+            silence: Silence::since(now),
+            repeats: Repeats::default(),
+            series: Vec::new(),
+            actions: BTreeSet::new(),
+            questions: 0,
+            has_answered: false,
+            is_nudged: false,
+            ending: None,
+            has_ended: false,
+            effects: Vec::new(),
+        }
+    }
+
+    pub fn handle(&mut self, input: Input, now: Timestamp) -> Vec<Effect> {
+        match input {
+            _ if self.has_ended => {}
+            Input::Results(results) => {
+                self.silence = Silence::since(now);
+                self.settle(results);
+            }
+            Input::Stop(cut) => {
+                self.halt(cut);
+                self.end();
+            }
+            _ if !self.is_listening() => {}
+            Input::StandIn(event) => self.hear(event, now),
+            Input::Translated(asker, Ok(calls)) => self.give_host(Series::new(asker, calls)),
+            Input::Translated(asker, Err(why)) => self.refuse(asker, why),
+            Input::Answer(approval, allow) => {
+                (self.questions, self.silence) = (self.questions.saturating_sub(1), Silence::since(now));
+                self.effects.push(Effect::Decide(approval, allow));
+            }
+            Input::Timeout if self.silence.has_slept(self.terms.silence_timeout, now) => {
+                self.silence = Silence::since(now)
+            }
+            Input::Timeout => self.effects.push(Effect::FeelPulse),
+            Input::Pulse(pulse) => self.look_into_silence(pulse, now),
+        }
+        if self.series.is_empty() {
+            self.end();
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When [`Input::Timeout`] is due. The host and the user have limits of their own.
+    pub fn deadline(&self) -> Option<Timestamp> {
+        let waits_for_stand_in = self.is_listening() && self.series.is_empty() && self.questions == 0;
+        waits_for_stand_in.then(|| self.silence.deadline(self.terms.silence_timeout))
+    }
+
+    /// Whether the stand-in may have more to say.
+    pub fn is_listening(&self) -> bool {
+        self.ending.is_none() && !self.has_ended
+    }
+
+    pub fn tally(&self) -> Tally {
+        let answer = if self.has_answered { self.speech.last_message() } else { "" };
+        Tally { answer: answer.to_owned(), ..self.tally.clone() }
+    }
+
+    fn hear(&mut self, event: Event, now: Timestamp) {
+        match &event {
+            // A retry is no sign of life from the backend, and neither is the chatter that goes with it.
+            Event::Retrying(_) => {}
+            Event::Alive if self.silence.trouble.is_some() => {}
+            _ => self.silence = Silence::since(now),
+        }
+        let through_host = self.terms.through_host;
+        match event {
+            Event::Text { item, text } => {
+                self.stop_thinking();
+                let text = self.speech.hear(&item, &text);
+                self.has_answered |= !self.speech.last_message().trim().is_empty();
+                self.tally.has_output = true;
+                self.effects.push(Effect::Say(text));
+            }
+            Event::Reasoning(text) => {
+                self.reasoning = clip(&(std::mem::take(&mut self.reasoning) + &text), REASONING_KEPT);
+                let thought = self.reasoning.trim_end().rsplit("\n\n").next().unwrap_or_default().replace("**", "");
+                self.effects.push(Effect::Show(Some(format!("Codex is thinking: {}", line(&thought, 300)))));
+            }
+            Event::Retrying(why) => {
+                self.speech.retrying();
+                self.effects.push(Effect::Show(Some(format!("Codex is reconnecting: {}", line(&why, 200)))));
+                self.silence.trouble = Some(line(&why, 200));
+            }
+            Event::ToolCall(call) => self.ask_host(Asker::Tool(call)),
+            Event::Approval(approval) if through_host => self.ask_host(Asker::Patch(approval)),
+            Event::Approval(approval) => {
+                self.questions += 1;
+                self.effects.push(Effect::Ask(approval));
+            }
+            // The host's own rows show such a patch.
+            Event::Started { action: Action::Edit(_), .. }
+            | Event::Finished(Finished { action: Action::Edit(_), .. })
+                if through_host => {}
+            Event::Started { item, action } => self.open_row(item, action),
+            Event::Finished(finished) => self.finish_row(finished),
+            Event::Notice(text) => self.effects.push(Effect::TellOnce(text)),
+            Event::Alive => {}
+            Event::Done(Ok(())) if self.has_answered => self.ending = Some(Ok(())),
+            Event::Done(Ok(())) if self.is_nudged => {
+                let message = "Codex has ended twice with an empty reply, so its work may be unfinished.";
+                self.ending = Some(Err(Cut::Failed(Setback::Unusable.because(message))));
+            }
+            Event::Done(Ok(())) => {
+                self.is_nudged = true;
+                self.effects.push(Effect::Prompt(NUDGE));
+            }
+            Event::Done(Err(failure)) => self.fail(failure),
+        }
+    }
+
+    fn fail(&mut self, failure: Failure) {
+        self.tally.is_thread_behind |= matches!(failure.kind, Setback::Died | Setback::Forgot | Setback::Full);
+        match failure.kind {
+            Setback::Forgot if !self.terms.is_in_new_thread => {
+                let notice = "Codex's thread could not be continued, so it has a new one and was told the chat again.";
+                self.effects.extend((!self.is_nudged).then(|| Effect::Tell(notice.into())));
+                self.ending = Some(Err(Cut::Outdated(Restart::Thread)));
+            }
+            Setback::Forgot => self.ending = Some(Err(Cut::Failed(Failure { kind: Setback::Unusable, ..failure }))),
+            // Such a failure may be Nightshift's own finding, of a turn that is still going.
+            Setback::Fatal => self.halt(Cut::Failed(failure)),
+            _ => self.ending = Some(Err(Cut::Failed(failure))),
+        }
+    }
+
+    /// Stops the stand-in, unless it has stopped by itself.
+    fn halt(&mut self, cut: Cut) {
+        if self.ending.is_none() {
+            self.effects.push(Effect::Interrupt);
+            self.ending = Some(Err(cut));
+        }
+    }
+
+    fn end(&mut self) {
+        let Some(ending) = self.ending.take() else { return };
+        let has_failed = matches!(ending, Err(Cut::Failed(_)));
+        self.tally.is_thread_behind |= !self.series.is_empty() || (has_failed && !self.actions.is_empty());
+        self.effects.extend(self.series.drain(..).flat_map(|series| series.stage).map(Effect::RecordUnsettled));
+        self.effects.push(Effect::End(ending));
+        self.has_ended = true;
+    }
+
+    fn look_into_silence(&mut self, pulse: Pulse, now: Timestamp) {
+        let timeout = self.terms.silence_timeout;
+        let is_busy = !self.actions.is_empty() || (pulse == Pulse::InTool && self.silence.trouble.is_none());
+        let failure = match self.silence.look(is_busy, timeout, now) {
+            _ if pulse == Pulse::Frozen => Setback::Died.because("Codex stopped unexpectedly (it had frozen)."),
+            Finding::Bearable => return,
+            Finding::WorthAWarning => {
+                let (waited, patience) = (silence::WARN_AFTER.as_secs(), timeout.as_secs());
+                let warning = format!(
+                    "Codex has been silent for {waited} s. Nightshift starts it again after {patience} s; Esc stops it now."
+                );
+                return self.effects.push(Effect::Tell(warning));
+            }
+            Finding::TooLong => {
+                let cause = format!("no answer in {} s, the `silence_timeout` setting", timeout.as_secs());
+                let cause = self.silence.trouble.take().unwrap_or(cause);
+                Setback::Passing.because(format!("Codex cannot reach OpenAI ({cause}). Check your network."))
+            }
+        };
+        self.tally.is_thread_behind |= failure.kind == Setback::Died;
+        self.halt(Cut::Failed(failure));
+    }
+
+    fn ask_host(&mut self, asker: Asker) {
+        self.act();
+        if !self.terms.through_host {
+            self.refuse(asker, "That tool is gone. Use your own.".into());
+        } else if self.series.len() >= MAX_SERIES {
+            self.refuse(asker, "Too many calls are under way. Wait for their results.".into());
+        } else {
+            self.effects.push(Effect::Translate(asker));
+        }
+    }
+
+    fn give_host(&mut self, series: Series) {
+        if series.stage.is_empty() {
+            return self.reply(series);
+        }
+        self.tally.has_output = true;
+        self.effects.extend(series.stage.iter().any(may_write).then_some(Effect::Checkpoint));
+        self.effects.push(Effect::Calls(series.stage.clone()));
+        self.series.push(series);
+    }
+
+    fn refuse(&mut self, asker: Asker, why: String) {
+        let mut series = Series::new(asker, Vec::new());
+        (series.texts, series.is_success) = (vec![why], false);
+        self.reply(series);
+    }
+
+    fn settle(&mut self, mut results: Results) {
+        if let Some(restart) = results.then {
+            self.halt(Cut::Outdated(restart));
+        }
+        let answered: Vec<_> = self.series.extract_if(.., |series| series.is_answered_by(&results)).collect();
+        for mut series in answered {
+            for settled in series.settle(&mut results) {
+                self.tally.has_unanswered |= settled.verdict.timed_out;
+                if !settled.result.failed && may_write(&settled.call) {
+                    self.repeats.forget();
+                }
+                self.effects.push(Effect::Record(settled.into()));
+            }
+            if !self.is_listening() {
+                self.tally.is_thread_behind = true;
+            } else if series.advance() {
+                self.give_host(series);
+            } else {
+                self.reply(series);
+            }
+        }
+        if results.then.is_some() {
+            self.end();
+        }
+    }
+
+    fn reply(&mut self, Series { asker, texts, image_urls, is_success, .. }: Series) {
+        let mut text = texts.join("\n\n").trim().to_owned();
+        match if is_success { Repeat::Harmless } else { self.count_failure(&asker.gist(), &text) } {
+            Repeat::Harmless => {}
+            Repeat::Suspect => text = format!("{text}\n\n{}", repeats::WARNING),
+            Repeat::Loop => return self.tally.is_thread_behind = true,
+        }
+        self.effects.push(Effect::Reply { to: asker, is_success, text, image_urls });
+    }
+
+    fn count_failure(&mut self, call: &str, output: &str) -> Repeat {
+        let repeat = self.repeats.failed(call, output);
+        if repeat == Repeat::Loop {
+            let (call, times) = (line(call, 200), repeats::STOP_AT);
+            let message = format!("Codex was stopped in a loop: this failed {times} times in the same way: {call}");
+            self.halt(Cut::Failed(Setback::Fatal.because(message)));
+        }
+        repeat
+    }
+
+    fn open_row(&mut self, item: String, action: Action) {
+        self.act();
+        self.tally.has_output = true;
+        self.tally.tried_image |= action == Action::Image;
+        self.actions.insert(item.clone());
+        self.effects.push(Effect::OpenRow { item, action });
+    }
+
+    fn finish_row(&mut self, finished: Finished) {
+        if !self.actions.contains(&finished.item) {
+            self.open_row(finished.item.clone(), finished.action.clone());
+        }
+        self.actions.remove(&finished.item);
+        self.has_answered |= finished.action == Action::Image;
+        let has_failed = finished.status != "completed" || finished.exit_code.is_some_and(|code| code != 0);
+        let call = match &finished.action {
+            Action::Command(command) => command.clone(),
+            action => format!("{action:?}"),
+        };
+        let output = finished.output.clone();
+        self.effects.push(Effect::FinishRow(finished));
+        if !has_failed {
+            self.repeats.forget();
+        } else if self.count_failure(&call, &output) == Repeat::Suspect {
+            self.effects.push(Effect::Steer(repeats::WARNING.into()));
+        }
+    }
+
+    fn act(&mut self) {
+        self.stop_thinking();
+        self.speech.acted();
+        // A model that has gone on working since it was prompted may be prompted again.
+        (self.has_answered, self.is_nudged) = (false, false);
+    }
+
+    fn stop_thinking(&mut self) {
+        self.reasoning.clear();
+        self.effects.push(Effect::Show(None));
+    }
+}

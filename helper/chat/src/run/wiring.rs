@@ -1,0 +1,136 @@
+//! Wires a run to Codex: its engine, the setup of its thread, and its account.
+
+use anyhow::{bail, ensure};
+use codex::{Driver, Error, Setup, UserConfig};
+use config::Settings;
+use config::settings::Fallback;
+use handoff::text::len;
+use jiff::Timestamp;
+use standin::{Failure, Setback, StandIn};
+
+use super::task::{Prepared, Purpose, Task};
+use crate::request::Situation;
+use crate::tools::catalog;
+use crate::wording::when;
+
+/// A run, with the user's Codex settings.
+pub struct Wired {
+    pub run: Prepared,
+    pub config: UserConfig,
+}
+
+/// A Codex that is ready for `task`.
+pub async fn connect(task: Task, settings: Settings) -> anyhow::Result<(Wired, Driver)> {
+    let Situation { services, scene, .. } = task.situation.clone();
+    if len(task.request()) > codex::MAX_PROMPT {
+        bail!(Error::TooLarge(len(task.request())));
+    }
+    services.engines.name_chat(&scene.session);
+    // This comes first, since it finds out a server that has frozen.
+    let config = services.engines.codex_settings(&settings, &scene.project).await?;
+    let needs_login = task.fallback(&settings)?.is_none_or(|fallback| fallback.provider.is_none());
+    let (driver, no_server) = services.engines.driver(&settings, &scene.project, needs_login).await?;
+    if let Some(error) = no_server {
+        services
+            .outbox
+            .tell_once(format!("Using `codex exec`, which shows whole messages and cannot ask for approvals. {error}"));
+    }
+    if task.asks_for_image() && !task.assignment.is_automatic {
+        // Without a plan Codex is not offered the tool, and would only say that it cannot find it.
+        let kind = services.account.fresh(&scene.project, &settings).await.kind;
+        ensure!(
+            kind.is_none_or(|kind| kind == "chatgpt"),
+            "Codex makes images only with a ChatGPT login, and this one is not. Run `codex login` and choose ChatGPT."
+        );
+    }
+    Ok((Wired { run: task.prepare(settings, driver.abilities(), config.restraints()).await?, config }, driver))
+}
+
+/// What an `error` of [`connect`] comes to.
+pub fn failure(error: anyhow::Error) -> Failure {
+    let error = error.downcast::<Error>().map(Failure::from).or_else(anyhow::Error::downcast::<Failure>);
+    error.unwrap_or_else(|error| Setback::Fatal.because(error))
+}
+
+impl std::ops::Deref for Wired {
+    type Target = Prepared;
+
+    fn deref(&self) -> &Prepared {
+        &self.run
+    }
+}
+
+impl Wired {
+    /// For what starts no turn in the chat, such as a job or a preview.
+    pub async fn new(task: Task, settings: Settings, is_exec: bool) -> anyhow::Result<Self> {
+        let Situation { services, scene, .. } = &task.situation;
+        let config = services.engines.codex_settings(&settings, &scene.project).await?;
+        let abilities = if is_exec { Driver::EXEC } else { Driver::SERVER };
+        Ok(Self { run: task.prepare(settings, abilities, config.restraints()).await?, config })
+    }
+
+    pub fn stand_in(&self, driver: &Driver) -> anyhow::Result<impl StandIn + use<>> {
+        Ok(driver.clone().with(self.setup()?))
+    }
+
+    pub fn setup(&self) -> anyhow::Result<Setup> {
+        let Self { run, config } = self;
+        let (model, effort) = run.situation.services.account.model_and_effort(&run.settings, config);
+        let mut setup = Setup {
+            model,
+            effort,
+            asks: run.permit.asks,
+            ephemeral: run.purpose != Purpose::Cover,
+            tools: run.catalog.iter().flat_map(catalog::Catalog::for_stand_in).collect(),
+            config: if run.has_own_tools() { Default::default() } else { config.without_own_tools() },
+            ..Setup::new(run.situation.folder(), run.permit.permissions.clone())
+        };
+        if let Purpose::Text(schema) = &run.purpose {
+            (setup.asks, setup.output_schema) = (false, schema.clone());
+        }
+        if matches!(run.purpose, Purpose::Text(_)) || !catalog::may_search(&run.situation)? {
+            setup.config.insert("web_search".into(), "disabled".into());
+        }
+        if let Some(Fallback { provider, model, effort }) = run.fallback.clone() {
+            (setup.model, setup.effort) = (Some(model), effort);
+            if let Some(provider) = provider {
+                let unknown = format!("Codex's settings have no provider `{provider}`. Run `nightshift doctor`.");
+                ensure!(config.knows_provider(&provider), Setback::Unusable.because(unknown));
+                setup.config.insert("model_provider".into(), provider.into());
+            }
+        }
+        setup.config.extend(run.bridge().and_then(|bridge| bridge.setting()));
+        Ok(setup)
+    }
+}
+
+/// Shares the limits that a turn has changed.
+pub fn update_limits(run: &Prepared, driver: &Driver) {
+    let (situation, settings) = (run.situation.clone(), run.settings.clone());
+    let Situation { services, scene, .. } = situation;
+    match driver {
+        Driver::Server(server) => {
+            server.take_usage().into_iter().for_each(|usage| services.account.record_usage(&scene.project, usage))
+        }
+        Driver::Exec(_) if scene.attended || settings.reserve.is_some() => {
+            tokio::spawn(async move { services.account.reread(&scene.project, &settings).await });
+        }
+        Driver::Exec(_) => {}
+    }
+}
+
+/// Adds the reset to the failure of a plan that is spent.
+pub async fn with_reset(run: &Prepared, failure: Failure) -> Failure {
+    if run.fallback.is_some() || failure.kind != (Setback::Spent { until: None }) {
+        return failure;
+    }
+    let Situation { services, scene, .. } = &run.situation;
+    let reset =
+        |usage: Option<codex::Usage>| Timestamp::from_second(usage?.spent_until(Timestamp::now().as_second())?).ok();
+    let until = match reset(services.account.known().usage) {
+        Some(reset) => Some(reset),
+        None => reset(services.account.reread(&scene.project, &run.settings).await.usage),
+    };
+    let when = until.map(|reset| format!(" It resets at {}.", when(reset))).unwrap_or_default();
+    Setback::Spent { until }.because(format!("{failure}{when}"))
+}

@@ -1,0 +1,35 @@
+//! Why a stand-in cannot go on, sorted by what is to be done about it.
+
+use jiff::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: Setback,
+    /// For the user: the cause and the next step.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Setback {
+    /// An overload, an outage or a lost network. Its thread is whole, and it is asked again.
+    Passing,
+    /// Its process has died or frozen. It is asked again, in a new thread.
+    Died,
+    /// Its thread is gone, or no longer its own.
+    Forgot,
+    /// Its context has no more room.
+    Full,
+    /// Its plan is used up, until this reset if one is known.
+    Spent { until: Option<Timestamp> },
+    /// This source needs the user, as for a login. Another may still answer.
+    Unusable,
+    /// No source could do better.
+    Fatal,
+}
+
+impl Setback {
+    pub fn because(self, message: impl ToString) -> Failure {
+        Failure { kind: self, message: message.to_string() }
+    }
+}

@@ -1,0 +1,9 @@
+//! What Nightshift needs of a model that stands in for Claude. A run knows its stand-in only by these types.
+
+mod event;
+mod failure;
+mod session;
+
+pub use event::{Action, Approval, Event, FileEdit, Finished, Tool, ToolCall};
+pub use failure::{Failure, Setback};
+pub use session::{Abilities, Message, Pulse, Restraints, Session, StandIn, Task};
