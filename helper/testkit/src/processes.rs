@@ -52,6 +52,10 @@ pub fn freeze(process: &Process) {
     signal(process, Signal::STOP);
 }
 
+pub fn thaw(process: &Process) {
+    signal(process, Signal::CONT);
+}
+
 fn signal(process: &Process, signal: Signal) {
     if let Some(pid) = i32::try_from(process.pid).ok().and_then(Pid::from_raw) {
         // It may have ended since it was listed.

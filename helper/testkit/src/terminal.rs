@@ -123,6 +123,18 @@ impl Terminal {
         self.tmux(&["resize-window", "-x", &columns.to_string(), "-y", ROWS]);
     }
 
+    /// The id of the process that runs in it.
+    #[track_caller]
+    pub fn pid(&self) -> u32 {
+        self.tmux(&["display-message", "-p", "#{pane_pid}"]).trim().parse().expect("a process id")
+    }
+
+    /// Closes the window, which hangs up on what runs in it.
+    #[track_caller]
+    pub fn close(&self) {
+        self.tmux(&["kill-server"]);
+    }
+
     #[track_caller]
     fn wait(&self, what: &str, ready: impl Fn(&str) -> bool) -> String {
         let mut screen = String::new();

@@ -276,6 +276,16 @@ impl World {
         self.processes().iter().filter(|process| process.pid == pid).for_each(processes::freeze);
     }
 
+    /// Stops all of the world's processes for `seconds`, as a machine's sleep does.
+    pub fn suspend(&self, seconds: u64) {
+        let all = self.processes();
+        // tmux would wake its child at once.
+        let (terminals, others): (Vec<_>, Vec<_>) = all.iter().partition(|process| process.command.contains("tmux"));
+        terminals.iter().chain(&others).for_each(|process| processes::freeze(process));
+        std::thread::sleep(Duration::from_secs(seconds));
+        others.iter().chain(&terminals).for_each(|process| processes::thaw(process));
+    }
+
     /// The sockets and symbolic links under `tmp`, apart from Claude Code's own sockets.
     pub fn sockets(&self) -> Vec<PathBuf> {
         leaves(&self.tmp)

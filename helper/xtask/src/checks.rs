@@ -19,6 +19,8 @@ const QUICK: &[&str] = &[
     "unattended::codex_judges",
     "unattended::the_wrap_up",
     "fallbacks::a_fallback_steps_in",
+    "outages::a_fallback_answers_during",
+    "ladder::a_safety_stop",
     "undo::a_dry_run",
     "released::its_turns",
     "permissions::codex_writes_in_the_project",

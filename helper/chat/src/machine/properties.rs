@@ -119,6 +119,7 @@ impl Observer {
             match self.send(Input::Step(step.clone())) {
                 Order::NeedContext => step.seen = Some(withheld.take().expect("the context is asked for twice")),
                 Order::Again => {}
+                Order::Pause(until) => self.harness.now = until.as_second(),
                 Order::Wait if self.runs.values().any(|run| run.is_stopped && !run.is_closed) => self.close_runs(true),
                 Order::Wait => {
                     assert!(
@@ -155,7 +156,7 @@ impl Observer {
     }
 
     fn relay(&mut self, run: RunId, attempt: u32) -> Order {
-        let relayed = match self.random.u8(..if attempt < 10 { 10 } else { 7 }) {
+        let relayed = match self.random.u8(..if attempt < 10 { 13 } else { 7 }) {
             0..3 => Relayed::Calls { awaits_agents: self.random.bool() },
             3..5 => {
                 Relayed::Finished(LooseEnds { has_todos: self.random.bool(), has_unanswered: self.random.u8(..4) == 0 })
@@ -163,6 +164,8 @@ impl Observer {
             5 => Relayed::Failed,
             6 => Relayed::HungUp,
             7 => Relayed::Outdated(Restart::Prompt),
+            8 | 9 => Relayed::Passing,
+            10 => Relayed::Full,
             _ => Relayed::Spent(self.random.bool().then(|| at(self.harness.now + self.random.i64(-5..600)))),
         };
         self.runs.entry(run).and_modify(|run| run.holds_slot = relayed == Relayed::Calls { awaits_agents: false });

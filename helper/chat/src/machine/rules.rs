@@ -7,7 +7,7 @@ use protocol::Ending;
 use super::harness::{Harness, agent, at, refusal, run_of};
 use super::messages::LaneId::Main;
 use super::messages::{
-    Effect, Input, LooseEnds, Notice, Order, Origin, Pick, Private, Relayed, Restart, Step, StopReason,
+    Effect, Input, LaneId, LooseEnds, Notice, Order, Origin, Pick, Private, Relayed, Restart, Step, StopReason,
 };
 
 const DONE: Relayed = Relayed::Finished(LooseEnds { has_todos: false, has_unanswered: false });
@@ -228,4 +228,71 @@ fn own_turns_are_submitted_one_at_a_time_and_not_into_another_chat() {
     harness.finish(run, DONE);
     harness.end(Main, "one", Ending::Answered);
     assert_eq!(harness.wait_until(200), [60]);
+}
+
+#[test]
+fn pauses_grow_and_the_next_source_is_tried_after_a_few_minutes() {
+    let mut harness = Harness::new(|policy| policy.fallbacks = 1);
+    let (mut run, mut tries) = (harness.cover(Main, "work", 100_000), Vec::new());
+    while sources(&harness).last() == Some(&0) {
+        assert_eq!(harness.finish(run, Relayed::Passing), Order::Again);
+        let Order::Pause(until) = harness.ask(Main, "work", 0) else { panic!("no pause") };
+        assert_eq!(harness.machine.status(at(harness.now)).retry_at, Some(until));
+        harness.now = until.as_second();
+        tries.push(harness.now);
+        run = run_of(&harness.ask(Main, "work", 0));
+    }
+    assert_eq!(tries, [2, 7, 22, 52, 112, 120]);
+    for (now, is_plans_turn) in [(300, false), (400, true)] {
+        harness.send(Input::Relayed(run, CALLS));
+        harness.now = now;
+        assert!(matches!(harness.ask(Main, "work", 1), Order::Relay { gives_way, .. } if gives_way == is_plans_turn));
+    }
+}
+
+#[test]
+fn a_script_gives_up_in_time_and_a_brief_at_once() {
+    let mut harness = Harness::new(|policy| policy.gives_up_after = Some(jiff::SignedDuration::from_secs(60)));
+    let first = harness.cover(Main, "work", 100_000);
+    assert_eq!(harness.finish(first, Relayed::Passing), Order::Again);
+    harness.now = 60;
+    for (lane, turn) in [(Main, "work"), (LaneId::Brief(1), "brief")] {
+        let run = run_of(&harness.ask(lane, turn, 0));
+        assert!(matches!(harness.finish(run, Relayed::Passing), Order::GiveUp { .. }));
+    }
+}
+
+#[test]
+fn a_context_that_stays_full_gets_less_and_less_and_then_gives_way() {
+    let mut harness = Harness::new(|policy| policy.fallbacks = 1);
+    let mut run = harness.cover(Main, "work", 100);
+    for _ in 0..5 {
+        harness.finish(run, Relayed::Full);
+        run = run_of(&harness.ask(Main, "work", 0));
+    }
+    let halvings = harness.effects.iter().filter_map(|effect| match effect {
+        Effect::Start { assignment, .. } => Some((assignment.source, assignment.halvings)),
+        _ => None,
+    });
+    assert_eq!(halvings.collect::<Vec<_>>(), [(0, 0), (0, 0), (0, 1), (0, 2), (0, 3), (1, 0)]);
+}
+
+#[test]
+fn a_helper_that_is_told_to_end_leaves_the_resume_to_the_next() {
+    let mut harness = night(TODOS_OPEN, Ending::Answered);
+    harness.send(Input::Shutdown);
+    harness.crash();
+    assert_eq!(harness.wait_until(200), [105]);
+}
+
+#[test]
+fn only_the_next_steps_look_for_a_prompt_that_was_typed_ahead() {
+    let mut harness = Harness::new(|_| {});
+    let run = harness.cover(Main, "work", 100);
+    harness.send(Input::Prompted { mid_turn: true, takes_over: true });
+    let looks = (1..5).map(|index| {
+        harness.send(Input::Relayed(run, CALLS));
+        matches!(harness.ask(Main, "work", index), Order::Relay { has_news: true, .. })
+    });
+    assert_eq!(looks.collect::<Vec<_>>(), [true, true, false, false]);
 }

@@ -113,6 +113,11 @@ impl Machine {
         let is_current = self.lanes.get(id).is_some_and(|lane| lane.turn == turn);
         let why = if ending == Ending::Answered { StopReason::Finished } else { StopReason::Interrupted };
         let Some(lane) = is_current.then(|| self.close_lane(id, why)).flatten() else {
+            // The helper that gave this turn up may have died before it could plan what follows.
+            let is_orphan = *id == LaneId::Main && self.lanes.is_empty() && !self.ended.iter().any(|it| it == turn);
+            if is_orphan && ending != Ending::Interrupted && self.memory.resume.has_evidence() {
+                self.plan_resume(&Lane::new(turn, Origin::Chat, Speaker::Codex, now), ending, now);
+            }
             self.retire(turn);
             return Order::Nothing;
         };

@@ -1,5 +1,6 @@
 //! What Codex is told of its part, and what Claude's system prompt held beyond Claude Code's own words.
 
+use handoff::ledger::{Outcome, Turn};
 use handoff::replay;
 use handoff::text::clip;
 
@@ -81,17 +82,18 @@ pub fn news(run: &Prepared, id: u64) -> Vec<String> {
     news.into_iter().filter_map(|(holds, text)| holds.then_some(text)).chain(unseen_work(run, id)).collect()
 }
 
-/// What a subagent's earlier runs did with Codex's own tools. No row shows that in its conversation.
+/// What earlier runs for this request did with Codex's own tools, for a new thread. A subagent's conversation has no
+/// rows to show that, and a crash can lose the main chat's last.
 fn unseen_work(run: &Prepared, id: u64) -> Option<String> {
-    if !(matches!(run.purpose, Purpose::Subagent(_)) && run.has_own_tools() && run.assignment.restart.is_some()) {
+    if !run.has_own_tools() || run.purpose == Purpose::Brief || run.thread().is_some() {
         return None;
     }
     let done: Vec<_> = run.situation.record.read(|stored| {
-        let of = |turn: &handoff::ledger::Turn| {
+        let of = |turn: &Turn| {
             let commands = turn.commands.iter().map(|ran| format!("- ran `{}` ({})", ran.command, ran.result));
             commands.chain(turn.files.iter().map(|file| format!("- {} {}", file.kind, file.path))).collect::<Vec<_>>()
         };
-        stored.ledger.before(id).flat_map(of).collect()
+        stored.ledger.before(id).filter(|turn| turn.outcome != Outcome::Finished && !turn.undone).flat_map(of).collect()
     });
     (!done.is_empty()).then(|| format!("You were cut off, and had done this. Do not repeat it:\n{}", done.join("\n")))
 }

@@ -22,12 +22,13 @@ fn a_dropped_stream_is_retried_and_shown_once() {
 }
 
 #[test]
-fn a_silent_backend_is_given_up_on_but_a_quiet_command_is_not() {
+fn a_silent_backend_is_asked_again_but_a_quiet_command_is_not() {
     for engine_name in ENGINES {
         let world = limited(&format!("silence_timeout = 4\n{}", engine(engine_name)));
         world.codex.script(json!([{"text": "Kept.", "shell": "sleep 6; touch made.txt"}, {"wait": 600}]));
         let mut chat = world.chat();
-        chat.say("Work").has("Kept.").has("no answer in 4 s");
+        chat.say("Work").has("Kept.").has("Codex here.");
+        chat.wait_for("no answer in 4 s");
         hands_back(&world, &mut chat).has("made.txt");
     }
 }
@@ -47,7 +48,7 @@ fn silence_is_named_within_30_seconds() {
 
 fn an_unreachable_backend_ends_the_turn(settings: &str) {
     for engine_name in ENGINES {
-        let world = limited(&format!("{settings}\n{}", engine(engine_name)));
+        let world = limited(&format!("retry_timeout = 0\n{settings}\n{}", engine(engine_name)));
         world.codex.script(json!([{"text": "Kept.", "shell": "touch made.txt; until [ -e go ]; do sleep 0.1; done"}]));
         let mut chat = world.chat();
         chat.send("Work");

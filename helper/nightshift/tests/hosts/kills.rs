@@ -106,7 +106,8 @@ fn codex(engine_name: &str) {
         let (world, mut chat) = busy(engine_name, state);
         kill(&world, codexes(&world)[0], |command| command.contains("codex") || command.contains("sleep 98"), "codex-");
         if state != While::Idle {
-            chat.answer().has("Kept.").has("Codex stopped unexpectedly (killed by signal 9)");
+            chat.answer().has("Kept.").has("Codex here.");
+            chat.wait_for("Codex stopped unexpectedly (killed by signal 9)");
         }
         next_turn_works_and_claude_hears_of_the_file(&world, &mut chat);
     }

@@ -10,15 +10,10 @@ use serde_json::{Value, json};
 use testkit::{Chat, World};
 
 use super::bare::Bare;
-use super::turns::covering;
+use super::turns::{covering, with_empty_mod};
 use super::{medians, report, settled};
 
 const FLAGS: &[&str] = &["--allowedTools", "Bash"];
-/// The two hooks that any takeover needs, doing nothing.
-const EMPTY_MOD: &str = "export function register(on) {
-  on('turn.step', async function* (_, e, next) { return yield* next(e) })
-  on('http.fetch', (_, e, next) => next(e))
-}";
 
 /// A step that either model can take. No two are alike, since the host cuts a repeated call short.
 fn action(n: usize) -> Value {
@@ -29,7 +24,7 @@ fn action(n: usize) -> Value {
 pub fn ten_calls(helper: &Path) -> Result<()> {
     let (free, limited) = (World::new(helper), covering(helper));
     let (mut without, mut with, mut covered) = (free.bare_chat(FLAGS), free.chat_with(FLAGS), limited.chat_with(FLAGS));
-    let mut with_empty = free.bare_chat(&[FLAGS, &["--plugin-dir", &free.write_mod(EMPTY_MOD)]].concat());
+    let mut with_empty = with_empty_mod(&free, FLAGS);
     let mut app_server = Bare::app_server(&free)?;
     let turn = |chat: &mut Chat, script: &dyn Fn(Value), calls: usize| {
         script((0..calls).map(action).collect());
@@ -53,19 +48,12 @@ pub fn ten_calls(helper: &Path) -> Result<()> {
                 bare_turn(10)?,
             ])
         })?;
-    report(
-        "A Claude turn with ten tool calls, against one without the plugin",
-        "ms",
-        with_ten,
-        without_ten,
-        Some(1.15),
-    );
-    report("The same turn under a mod whose two hooks do nothing", "ms", empty_ten, without_ten, None);
+    report("A Claude turn with ten tool calls, against one under the empty mod", "ms", with_ten, empty_ten, Some(1.1));
+    report("The same, against one without any plugin", "ms", with_ten, without_ten, None);
     let [by_codex, by_claude, within_codex] =
         [codex_ten - codex_none, without_ten - without_none, bare_ten - bare_none].map(|ten| ten / 10.0);
-    report("A command of Codex's that the host runs, against the same by Claude", "ms", by_codex, by_claude, Some(1.5));
-    let what = format!("The same, less the {within_codex:.0} ms that a bare Codex takes from one call to the next");
-    report(&what, "ms", by_codex - within_codex, by_claude, None);
+    let what = format!("An action of Codex's, against Claude's ({by_claude:.0} ms) plus a bare Codex's");
+    report(&what, "ms", by_codex, by_claude + within_codex, Some(1.2));
     Ok(())
 }
 

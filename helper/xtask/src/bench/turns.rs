@@ -11,6 +11,20 @@ use super::bare::Bare;
 use super::{medians, report, settled};
 
 const ROUNDS: usize = 31;
+/// The hooks of Nightshift's that every turn of Claude's passes, doing nothing.
+const EMPTY_MOD: &str = "export function register(on) {
+  on('turn.step', async function* (_, e, next) { return yield* next(e) })
+  on('http.fetch', (_, e, next) => next(e))
+  on('prompt.submit', (_, e, next) => next(e))
+  on('classic.UserPromptSubmit', (_, e, next) => next(e))
+  on('classic.PostToolUse', (_, e, next) => next(e))
+  on('session.measure', (_, e, next) => next(e))
+  on('turn.complete', (_, e, next) => next(e))
+}";
+
+pub fn with_empty_mod(world: &World, flags: &[&str]) -> Chat {
+    world.bare_chat(&[flags, &["--plugin-dir", &world.write_mod(EMPTY_MOD)]].concat())
+}
 
 fn claude_turn(chat: &mut Chat) -> Duration {
     settled(chat.say("Hello").has("Claude here.").took)
@@ -34,23 +48,27 @@ pub fn ordinary(helper: &Path) -> Result<()> {
     let (mut without, mut with, mut covered) = (free.bare_chat(&[]), free.chat(), limited.chat());
     // With this flag Codex's mark takes no step of its own, as in a terminal.
     let (mut after_codex, mut in_one_step) = (free.chat(), limited.chat_with(&["--max-turns", "100"]));
+    let mut with_empty = with_empty_mod(&free, &[]);
     after_codex.ask_codex("Hello");
     let (mut app_server, mut thread) = (Bare::app_server(&free)?, None);
     nearly.claude.set_utilization(0.95);
-    let [without, with, after_codex, app_server, covered, in_one_step, exec, hit] = medians(ROUNDS, || {
-        Ok([
-            claude_turn(&mut without),
-            claude_turn(&mut with),
-            claude_turn(&mut after_codex),
-            settled(app_server.turn(0)?),
-            first_text(&mut covered)?,
-            first_text(&mut in_one_step)?,
-            settled(Bare::exec(&free, &mut thread)?),
-            hits_the_limit(&nearly)?,
-        ])
-    })?;
+    let [without, with_empty, with, after_codex, app_server, covered, in_one_step, exec, hit] =
+        medians(ROUNDS, || {
+            Ok([
+                claude_turn(&mut without),
+                claude_turn(&mut with_empty),
+                claude_turn(&mut with),
+                claude_turn(&mut after_codex),
+                settled(app_server.turn(0)?),
+                first_text(&mut covered)?,
+                first_text(&mut in_one_step)?,
+                settled(Bare::exec(&free, &mut thread)?),
+                hits_the_limit(&nearly)?,
+            ])
+        })?;
     let floor = without + app_server;
-    report("A Claude turn, against one without the plugin", "ms", with, without, Some(1.25));
+    report("A Claude turn, against one under the empty mod", "ms", with, with_empty, Some(1.1));
+    report("The same, against one without any plugin", "ms", with, without, None);
     report("The same, in a chat where Codex has answered", "ms", after_codex, without, None);
     report("First text of a covered turn, against the floor", "ms", covered, floor, Some(1.25));
     report("The same without the step that carries the mark for a script", "ms", in_one_step, floor, Some(1.25));

@@ -3,6 +3,7 @@
 //! A seed fixes what is done in each chat. Where a fault falls also depends on the machine's timing.
 
 mod faults;
+mod front;
 mod models;
 mod session;
 
@@ -14,7 +15,7 @@ use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
 use self::faults::Fault;
-use self::session::Session;
+use self::session::{SETUPS, Session, Setup};
 use crate::{shell, tools};
 
 /// Most of a chat's time goes on waiting, for a reset or for a frozen process to be noticed.
@@ -24,6 +25,7 @@ const FAULTS_PER_CHAT: usize = 15;
 #[derive(Default)]
 pub struct Tally {
     faults: BTreeMap<Fault, usize>,
+    faults_by_setup: BTreeMap<Setup, usize>,
     /// How often each thing was done, such as a turn or an undo.
     deeds: BTreeMap<&'static str, usize>,
     broken: Vec<String>,
@@ -45,24 +47,25 @@ pub fn run(seed: u64, faults: usize) -> Result<()> {
     let play = || {
         while !is_done() {
             let number = chats.fetch_add(1, Ordering::Relaxed);
+            let setup = SETUPS[number as usize % SETUPS.len()];
             let chat = || {
-                Session::start(&helper, seed.wrapping_mul(100_000).wrapping_add(number), &tally)
+                Session::start(&helper, setup, seed.wrapping_mul(100_000).wrapping_add(number), &tally)
                     .play(FAULTS_PER_CHAT, &is_done)
             };
             // A rule is broken by a panic, which has printed the chat's last events and the log.
             if let Err(panic) = std::panic::catch_unwind(AssertUnwindSafe(chat)) {
                 let text = panic.downcast_ref::<String>().map_or("", |text| text.lines().next().unwrap_or_default());
-                tally.lock().broken.push(format!("chat {number}: {text}"));
+                tally.lock().broken.push(format!("chat {number}, {setup:?}: {text}"));
             }
             eprintln!("{} faults so far", tally.lock().faults.values().sum::<usize>());
         }
     };
     std::thread::scope(|scope| {
-        (0..CHATS_AT_ONCE.min(faults.div_ceil(FAULTS_PER_CHAT))).for_each(|_| drop(scope.spawn(play)))
+        (0..faults.div_ceil(FAULTS_PER_CHAT).clamp(SETUPS.len(), CHATS_AT_ONCE)).for_each(|_| drop(scope.spawn(play)))
     });
 
-    let Tally { faults, deeds, broken } = tally.into_inner();
-    println!("\nDone: {deeds:?}\nFaults: {faults:?}");
+    let Tally { faults, faults_by_setup, deeds, broken } = tally.into_inner();
+    println!("\nDone: {deeds:?}\nFaults: {faults:?}\nBy setup: {faults_by_setup:?}");
     broken.iter().for_each(|rule| println!("{rule}"));
     println!("{} rules broken in {} faults, with seed {seed}.", broken.len(), faults.values().sum::<usize>());
     ensure!(broken.is_empty(), "The soak has broken a rule.");

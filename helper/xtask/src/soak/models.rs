@@ -1,10 +1,11 @@
 //! Two models that go only by what they are sent, so that what they are not told shows.
 //!
 //! Message `n` asks for one command, which adds its author's name to the file `f-n`. A model that finds that command
-//! in the chat does not run it again.
+//! in the chat, or is told of its file, does not run it again.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use handoff::Speaker;
 use parking_lot::Mutex;
@@ -18,6 +19,8 @@ pub struct Models(Arc<Mutex<State>>);
 pub struct State {
     /// The next answer fails once.
     pub must_break: bool,
+    /// Until when every request of Codex's fails.
+    pub outage_ends: Option<Instant>,
     /// The notes in the last request that Claude answered in the main chat, by their ids.
     pub notes: BTreeMap<String, String>,
     /// Every note that Claude has read, also for a summary, or in a turn that was then cut off.
@@ -38,6 +41,10 @@ impl Models {
     }
 
     fn step(&self, me: Speaker, chat: &str) -> Value {
+        if me == Speaker::Codex && self.0.lock().outage_ends.is_some_and(|end| Instant::now() < end) {
+            let failed = json!({"type": "response.failed", "response": {"error": {"code": "server_is_overloaded"}}});
+            return json!({"events": [failed], "drop": true});
+        }
         if me == Speaker::Claude {
             let notes = chat
                 .split("<nightshift-note id=")
@@ -53,19 +60,21 @@ impl Models {
         let Some(n) = numbers.max().filter(|_| !is_summary) else {
             return json!({"text": "A summary, or nothing to do."});
         };
+        let traces =
+            [format!(">> f-{n};"), format!("added f-{n}\\n"), format!("added f-{n}\""), format!("\"f-{n}\\\" (")];
         let is_parent = chat.contains(&format!("Delegate MSG-{n}."));
-        let call = if is_parent && !chat.contains(&format!("Subtask MSG-{n}.")) {
-            Some(
-                json!(["Agent", {"description": "Part", "prompt": format!("Subtask MSG-{n}."), "run_in_background": false}]),
-            )
-        } else if !is_parent && !chat.contains(&format!(">> f-{n};")) {
-            Some(json!(["Bash", {"command": format!("sh -c 'echo {me} >> f-{n}; sleep 0.3'")}]))
+        let is_done = traces.iter().any(|trace| chat.contains(trace))
+            || (is_parent && chat.contains(&format!("Subtask MSG-{n}.")));
+        // With its own tools Codex has no subagents.
+        let can_delegate = me == Speaker::Claude || chat.contains(r#""name":"Agent""#);
+        let mut step = if is_done {
+            json!({"text": format!("That is all done now. Answer {n} by {me}."), "delay": 0.05})
+        } else if is_parent && can_delegate {
+            let call = json!(["Agent", {"description": "Part", "prompt": format!("Subtask MSG-{n}."), "run_in_background": false}]);
+            json!({"text": "Working on it.", "delay": 0.05, "call": call, "tool": call})
         } else {
-            None
-        };
-        let mut step = match call {
-            Some(call) => json!({"text": "Working on it.", "delay": 0.05, "call": call, "tool": call}),
-            None => json!({"text": format!("That is all done now. Answer {n} by {me}."), "delay": 0.05}),
+            let command = format!("sh -c 'echo {me} >> f-{n}; sleep 0.3'");
+            json!({"text": "Working on it.", "delay": 0.05, "shell": command, "tool": ["Bash", {"command": command}]})
         };
         if std::mem::take(&mut self.0.lock().must_break) {
             step = if me == Speaker::Claude {

@@ -6,19 +6,30 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use testkit::{Chat, World, eventually};
+use testkit::{Expect, World, eventually};
 
 use super::Tally;
 use super::faults::{Fault, Victim};
+use super::front::Front;
 use super::models::Models;
 
-const FLAGS: &[&str] = &["--allowedTools", "Agent", "Bash(sh -c 'echo Claude*)"];
+pub const SETUPS: [Setup; 4] = [Setup::Headless, Setup::Terminal, Setup::OwnTools, Setup::Exec];
+const ID: &str = "11111111-1111-4111-8111-111111111111";
 /// The mod leaves a helper dead for a minute after its fifth start in one.
 const HELPER_FAULTS_A_MINUTE: usize = 3;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Setup {
+    Headless,
+    Terminal,
+    /// `actions = "sandbox"`.
+    OwnTools,
+    Exec,
+}
+
 pub struct Session<'a> {
-    chat: Chat,
-    id: String,
+    chat: Front,
+    setup: Setup,
     world: World,
     models: Models,
     random: fastrand::Rng,
@@ -38,14 +49,20 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn start(helper: &Path, seed: u64, tally: &'a Mutex<Tally>) -> Self {
+    pub fn start(helper: &Path, setup: Setup, seed: u64, tally: &'a Mutex<Tally>) -> Self {
         let world = World::new(helper);
-        world.settings("silence_timeout = 15");
-        let (models, chat, random) = (Models::serve(&world), world.chat_with(FLAGS), fastrand::Rng::with_seed(seed));
-        let (id, n, codex_files, others_files, notes, resumes, helper_faults, steps) = Default::default();
+        let settings = match setup {
+            Setup::Headless | Setup::Terminal => "",
+            Setup::OwnTools => "actions = \"sandbox\"",
+            Setup::Exec => "engine = \"exec\"",
+        };
+        world.settings(&format!("silence_timeout = 15\n{settings}"));
+        let (models, random) = (Models::serve(&world), fastrand::Rng::with_seed(seed));
+        let chat = Front::open(&world, setup == Setup::Terminal, ["--session-id", ID]);
+        let (n, codex_files, others_files, notes, resumes, helper_faults, steps) = Default::default();
         Self {
             chat,
-            id,
+            setup,
             world,
             models,
             random,
@@ -62,14 +79,13 @@ impl<'a> Session<'a> {
 
     pub fn play(mut self, faults: usize, is_done: &dyn Fn() -> bool) {
         self.turn(None);
-        self.id = self.chat.session();
         let mut made = 0;
         while made < faults && !is_done() {
             match self.random.u8(..16) {
                 0 => self.undo(),
                 1 => {
                     self.count("compactions");
-                    self.chat.say("/compact");
+                    self.chat.command("/compact");
                 }
                 2 => {
                     self.count("edits by the user");
@@ -101,35 +117,35 @@ impl<'a> Session<'a> {
         } else {
             "plain turns"
         });
-        match kind {
-            _ if is_asked => drop(self.chat.say(&format!("/codex Please MSG-{n}."))),
-            _ => self.chat.send(&format!("{} MSG-{n}.", if is_delegated { "Delegate" } else { "Please" })),
-        }
+        let verb = if is_asked {
+            "/codex Please"
+        } else if is_delegated {
+            "Delegate"
+        } else {
+            "Please"
+        };
+        self.chat.send(&format!("{verb} MSG-{n}."));
         sleep(Duration::from_millis(self.random.u64(..2_000)));
         let fault = fault.filter(|fault| self.bring_about(*fault));
         let what = format!("message {n} with {fault:?}");
         self.steps.push(format!("{} {what}", jiff::Timestamp::now()));
-        fault.into_iter().for_each(|fault| *self.tally.lock().faults.entry(fault).or_default() += 1);
+        if let Some(fault) = fault {
+            let mut tally = self.tally.lock();
+            *tally.faults.entry(fault).or_default() += 1;
+            *tally.faults_by_setup.entry(self.setup).or_default() += 1;
+        }
 
         if fault == Some(Fault::Kill(Victim::Host)) {
             self.reopen();
         } else {
-            let answer = self.chat.answer();
-            self.steps.push(format!("  {:?}", answer.text));
-            let by = ["Claude", "Codex"].into_iter().find(|by| answer.text.contains(&format!("Answer {n} by {by}.")));
-            let is_explained = fault == Some(Fault::Esc)
-                || answer.text.contains("Codex stopped")
-                || answer.text.contains("Codex cannot")
-                || answer.text.contains("Codex failed")
-                || answer.text.contains("could not start");
-            assert!(
-                by.is_some() || (is_explained && fault.is_some_and(|fault| !fault.is_survived())),
-                "{what} was lost: {:?}",
-                answer.text
-            );
+            let is_due = fault.is_none_or(Fault::is_survived);
+            let answer = self.chat.answer(is_due.then_some(&format!("Answer {n} by")));
+            self.steps.push(format!("  {answer}"));
+            let by = ["Claude", "Codex"].into_iter().find(|by| answer.contains(&format!("Answer {n} by {by}.")));
+            assert!(by.is_some() || !is_due, "{what} was lost: {answer:?}");
             let wrong = if is_asked { Some("Claude") } else { was_free.then_some("Codex") };
             assert!(by.is_none() || by != wrong, "{what} was answered by {wrong:?}");
-            if answer.text.ends_with("by Claude.") && fault != Some(Fault::Esc) {
+            if answer.ends_with("by Claude.") && fault != Some(Fault::Esc) {
                 self.notes.append(&mut self.models.state().notes);
             }
             self.settle();
@@ -158,6 +174,13 @@ impl<'a> Session<'a> {
             Fault::SuspendHost => {
                 drop(self.world.sh(&format!("kill -STOP {0}; sleep 2; kill -CONT {0}", self.chat.pid())))
             }
+            Fault::SuspendAll => self.world.suspend(13),
+            Fault::Outage => {
+                let (asked, lasts) = (self.world.codex.requests().len(), Duration::from_secs(self.random.u64(2..8)));
+                self.models.state().outage_ends = Some(Instant::now() + lasts);
+                sleep(lasts);
+                return self.world.codex.requests().len() > asked;
+            }
             Fault::BreakStream => {
                 self.models.state().must_break = true;
                 let waited = Instant::now();
@@ -173,13 +196,16 @@ impl<'a> Session<'a> {
 
     /// Waits until the helper answers, and until any work that it has said it will resume has been resumed.
     fn settle(&mut self) {
+        if self.setup == Setup::Terminal {
+            // The strip is drawn only while the helper answers.
+            return eventually("the strip", 90, || self.chat.notices()[0].contains("[ Talk ]"));
+        }
         let mut is_ready = false;
         for _ in 0..8 {
-            self.chat.send("/nightshift notes");
-            let mut text = self.chat.answer().text;
+            let mut text = self.chat.command("/nightshift notes");
             while !text.starts_with("nightshift:") {
                 self.note_resume(&text);
-                text = self.chat.answer().text;
+                text = self.chat.answer(None);
             }
             is_ready = !text.contains("helper is not running");
             if is_ready {
@@ -189,7 +215,7 @@ impl<'a> Session<'a> {
         }
         assert!(is_ready, "the helper did not come back after message {}", self.n);
         while self.resumes < self.chat.notices().iter().filter(|notice| notice.contains("takes it up")).count() {
-            let text = self.chat.answer().text;
+            let text = self.chat.answer(None);
             self.note_resume(&text);
         }
     }
@@ -204,15 +230,18 @@ impl<'a> Session<'a> {
 
     fn reopen(&mut self) {
         self.count("chats resumed after a kill");
+        if self.setup == Setup::Terminal {
+            self.chat.close();
+        }
         self.expect_nothing_left();
-        self.chat = self.world.chat_with(&[FLAGS, &["--resume", &self.id]].concat());
+        self.chat = Front::open(&self.world, self.setup == Setup::Terminal, ["--resume", ID]);
         (self.resumes, self.helper_faults) = (0, Vec::new());
         self.settle();
     }
 
     fn undo(&mut self) {
         self.count("undos");
-        let said = self.chat.say("/nightshift undo confirm").text;
+        let said = self.chat.command("/nightshift undo confirm");
         let lost: Vec<_> = self.others_files.iter().filter(|name| !self.world.exists(name)).collect();
         assert!(lost.is_empty(), "an undo removed {lost:?}: {said}");
     }
@@ -221,7 +250,8 @@ impl<'a> Session<'a> {
         self.world.claude.wait_for_reset();
         sleep(Duration::from_secs(1));
         self.n += 1;
-        self.chat.say(&format!("Please MSG-{}.", self.n)).has("by Claude.");
+        self.chat.send(&format!("Please MSG-{}.", self.n));
+        self.chat.answer(Some(&format!("Answer {} by", self.n))).has("by Claude.");
         self.notes.append(&mut self.models.state().notes);
         for n in &self.codex_files {
             let file = format!("\\\"f-{n}\\\" (");
@@ -254,8 +284,10 @@ impl<'a> Session<'a> {
 impl Drop for Session<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let file = testkit::workspace().join(format!("target/soak-{}.txt", self.chat.pid()));
-            let text = format!("{}\n{:#?}\n{}", self.steps.join("\n"), self.chat.notices(), self.world.log());
+            let file = testkit::workspace().join(format!("target/soak-{:?}-{}.txt", self.setup, fastrand::u16(..)));
+            // A terminal that has been closed cannot be read.
+            let notices = if self.setup == Setup::Terminal { Vec::new() } else { self.chat.notices() };
+            let text = format!("{}\n{notices:#?}\n{}", self.steps.join("\n"), self.world.log());
             eprintln!(
                 "The chat's steps and its whole log are in {}: {:?}",
                 file.display(),

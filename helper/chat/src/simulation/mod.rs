@@ -1,0 +1,28 @@
+//! Whole nights on both machines, with a made-up host, made-up sources and no real time.
+//!
+//! `SEED=n` plays one night alone, and `NIGHTS=n` sets how many are played. These rules must hold:
+//!
+//! - While work is unfinished and some source can answer, the next try comes within one retry's pause.
+//! - The work is finished in the end, and no action runs twice, off the record, or in a folder that the host has left.
+
+mod night;
+mod runs;
+mod sources;
+
+use std::collections::BTreeMap;
+
+#[test]
+fn every_night_is_finished_without_a_needless_wait() {
+    let number = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
+    let seeds = number("SEED").map_or(0..number("NIGHTS").unwrap_or(10_000), |seed| seed..seed + 1);
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for seed in seeds.clone() {
+        let played = std::panic::catch_unwind(|| night::Night::new(seed).play());
+        for happening in played.unwrap_or_else(|_| panic!("play it again with SEED={seed}")) {
+            *counts.entry(happening).or_default() += 1;
+        }
+    }
+    println!("{counts:?}");
+    let is_rich = counts.len() == 14 && counts.values().all(|count| *count >= 50);
+    assert!(seeds.count() < 10_000 || is_rich, "too little happened: {counts:?}");
+}
