@@ -148,11 +148,7 @@ export type Request = { "type": "open" } | { "type": "modeChanged" } | { "type":
 /**
  * The newest messages, if Codex waits for the results of calls.
  */
-latest: readonly unknown[], verdicts: Array<Verdict>, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, agent: string | null, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, 
-/**
- * It is the one that [`Event::CompactAbove`] has asked for.
- */
-isOwn: boolean, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
+latest: readonly unknown[], verdicts: Array<Verdict>, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, agent: string | null, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
 
 export type Choice = "allow" | "allowAll" | "deny";
 

@@ -197,7 +197,9 @@ async function submit($: EngineInterface, text: string, asUser: boolean): Promis
 
 async function compactAbove($: EngineInterface, percent: number): Promise<void> {
   const { window, breakdown } = (await $.session.usage({ breakdown: 'summary' })).context
-  if (breakdown?.isAutoCompactEnabled && breakdown.totalTokens > (window * percent) / 100) await $.session.compact()
+  const isTooLong = breakdown?.isAutoCompactEnabled && breakdown.totalTokens > (window * percent) / 100
+  // `$.session.compact` would skip this mod's own hook, which lets Codex write the summary.
+  if (isTooLong) await $.command.run({ command: 'compact', args: '' })
 }
 
 async function runErrand($: EngineInterface, errand: Extract<Event, { type: 'errand' }>): Promise<void> {
@@ -446,7 +448,7 @@ export function register(on: On): void {
   on('session.compact', async ($, e, next) => {
     const loop = e.agentId ?? ''
     const byCodex = async (refusal: Refusal | null): Promise<Awaited<ReturnType<typeof next>> | undefined> => {
-      const request: Request = { type: 'compact', agent: loop || null, instructions: e.instructions ?? null, isOwn: next.origin.plugin === $.plugin.name, refusal }
+      const request: Request = { type: 'compact', agent: loop || null, instructions: e.instructions ?? null, refusal }
       const summary = find(await ask($, request, true, loop), 'result')
       if (summary?.isError) $.ui.log(`Codex could not write the summary. ${summary.text}`)
       if (!summary || summary.isError) return undefined

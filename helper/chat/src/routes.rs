@@ -155,8 +155,8 @@ impl Routes {
             }
             Request::Command { name, args } if name == "codex" => commands::codex(exchange, owner, &args).await?,
             Request::Command { args, .. } => commands::nightshift(exchange, owner, &self.talk, &args).await?,
-            Request::Compact { agent, instructions, is_own, refusal } => {
-                compaction::compact(exchange, owner, agent, &instructions.unwrap_or_default(), is_own, refusal).await?;
+            Request::Compact { agent, instructions, refusal } => {
+                compaction::compact(exchange, owner, agent, &instructions.unwrap_or_default(), refusal).await?;
             }
             Request::Compacted => exchange.record.compacted(Speaker::Claude),
             Request::Answer { id, choice } => drop(services.questions.answer(Some(id), choice)),
@@ -233,7 +233,7 @@ impl Routes {
                 if ending == Ending::Answered { answer } else { "(Nothing. Its turn failed, or was interrupted.)" },
             );
         }
-        if is_main && by == Speaker::Codex && ending == Ending::Answered {
+        if is_main && by == Speaker::Codex && ending == Ending::Answered && exchange.scene.attended {
             exchange.reply.send(compaction::KEEP_IN_WINDOW).await;
         }
         if is_main && by == Speaker::Claude && ending == Ending::Answered {

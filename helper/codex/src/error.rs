@@ -135,15 +135,18 @@ impl Error {
         } else if says(&["ran out of room", "context_length_exceeded", "maximum context length", "exceeds the context"])
         {
             Self::ContextFull
-        } else if says(&[
-            "invalid_request_error",
-            "is not supported",
-            "missing environment variable",
-            "status 400",
-            "status 402",
-            "status 404",
-            "status 422",
-        ]) {
+        // Codex passes on the body of a 400 as it is.
+        } else if message.starts_with('{')
+            || says(&[
+                "invalid_request_error",
+                "is not supported",
+                "missing environment variable",
+                "status 400",
+                "status 402",
+                "status 404",
+                "status 422",
+            ])
+        {
             Self::Refused(message)
         } else {
             Self::Failed(message)

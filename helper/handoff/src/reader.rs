@@ -38,6 +38,14 @@ impl<'de> Deserialize<'de> for Row {
         let unreadable = parts.iter().filter(|part| part.is_none()).count();
         let mut blocks = Vec::with_capacity(parts.len());
         blocks.extend(parts.into_iter().flatten());
+        // In a request to the model, the host's reminders can have a role of their own.
+        for block in blocks.iter_mut().filter(|_| message["role"] == "system") {
+            if let Block::Text { text } = block
+                && !text.trim_start().starts_with("<system-reminder>")
+            {
+                *text = format!("<system-reminder>\n{text}\n</system-reminder>");
+            }
+        }
         Ok(Self { is_assistants: message["role"] == "assistant", blocks, unreadable })
     }
 }

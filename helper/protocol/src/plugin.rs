@@ -289,8 +289,6 @@ wire! {
         Compact {
             agent: Option<String>,
             instructions: Option<String>,
-            /// It is the one that [`Event::CompactAbove`] has asked for.
-            is_own: bool,
             #[cfg_attr(test, ts(type = "{ response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null"))]
             refusal: Option<limit::Refusal>,
         },

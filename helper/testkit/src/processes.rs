@@ -22,15 +22,20 @@ pub fn within(root: &Path, home: &Path) -> Vec<Process> {
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
 
     let home = OsString::from(format!("HOME={}", home.display()));
+    let is_other_worlds = |variable: &OsString| {
+        let other = variable.to_str().and_then(|variable| variable.strip_prefix("HOME=")).map(Path::new);
+        other.and_then(Path::parent).is_some_and(|other| other != root && other.parent() == root.parent())
+    };
     let (mut ours, mut others) = (Vec::new(), Vec::new());
     for (pid, found) in system.processes() {
         if pid.as_u32() == std::process::id() || matches!(found.status(), ProcessStatus::Zombie | ProcessStatus::Dead) {
             continue;
         }
         let command = found.cmd().join(" ".as_ref()).to_string_lossy().into_owned();
-        let belongs = found.cwd().is_some_and(|cwd| cwd.starts_with(root))
-            || command.contains(&*root.to_string_lossy())
-            || found.environ().contains(&home);
+        // A sandbox names the socket of every daemon on the machine, also those of other worlds.
+        let is_named = command.contains(&*root.to_string_lossy()) && !found.environ().iter().any(is_other_worlds);
+        let belongs =
+            found.cwd().is_some_and(|cwd| cwd.starts_with(root)) || is_named || found.environ().contains(&home);
         let process = Process { pid: pid.as_u32(), parent: found.parent().map_or(0, |pid| pid.as_u32()), command };
         if belongs { &mut ours } else { &mut others }.push(process);
     }

@@ -24,7 +24,6 @@ pub async fn compact(
     owner: &Owner,
     agent: Option<String>,
     instructions: &str,
-    is_own: bool,
     refusal: Option<Refusal>,
 ) -> anyhow::Result<()> {
     let (mut transcript, status) = (Transcript::clone(exchange.transcript()?), owner.status());
@@ -32,12 +31,15 @@ pub async fn compact(
         exchange.record.begin_compaction(exchange.transcript()?.clone());
     }
     let is_codexs = match refusal {
+        // Codex has left the chat too long for Claude to read, as it can in a script, or at the reset.
+        Some(refusal) if refusal.response.as_ref().is_some_and(|it| it.status == 400) => {
+            exchange.record.read(|stored| stored.ledger.awaits_claude())
+        }
         // A subagent's model is not known here, so its limit is kept under the subagent's id.
         Some(refusal) => {
             text::is_covered(exchange, owner, &refusal, agent.as_ref().unwrap_or(&exchange.scene.model)).await
         }
-        // A chat that has outgrown its window is too long for Claude to summarize, too.
-        None => is_own || status.is_covering || (agent.is_none() && status.is_working),
+        None => status.is_covering || (agent.is_none() && status.is_working),
     };
     if !is_codexs {
         return Ok(());

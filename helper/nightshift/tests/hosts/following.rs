@@ -10,7 +10,7 @@ fn a_workflows_agent_has_its_task_and_its_results() {
     let script = "export const meta = {name: 'count', description: 'Counts'}\nreturn await agent('Count the OTTERS')";
     world
         .codex
-        .script_for("Count the OTTERS", json!([{"shell": "echo $((6000 + 42)) | tee -a log"}, {"text": "Counted."}]));
+        .script_for("[Workflow harness", json!([{"shell": "echo $((6000 + 42)) | tee -a log"}, {"text": "Counted."}]));
     world.codex.script(json!([call("Workflow", json!({"script": script}))]));
     let mut chat = world.chat_with(&["--allowedTools", "Workflow"]);
     chat.say("Use a workflow");
@@ -101,13 +101,28 @@ fn a_long_cover_leaves_a_chat_that_fits_haikus_window() {
             false => json!({"text": "Done."}),
         }
     });
-    let mut chat = world.chat_with(&["--model", "claude-haiku-4-5"]);
-    chat.say("Work").has("Done.");
+    let terminal = world.terminal(120, &["--model", "claude-haiku-4-5"]);
+    terminal.type_line("Work");
     eventually("the summary", 60, || !world.sh("grep -rl 'A summary.' ~/.claude/projects || true").is_empty());
     world.claude.restore();
-    chat.say("/nightshift claude");
-    chat.say("Back").has("Claude here.");
+    terminal.type_line("/nightshift claude");
+    terminal.wait_for("Codex on request");
+    terminal.type_line("Back");
+    terminal.wait_for("Claude here.");
     assert!(world.claude.saw().has("A summary.").len() < 400_000);
+}
+
+#[test]
+fn codex_summarizes_a_chat_that_it_has_left_too_long_for_claude() {
+    let world = world();
+    let mut chat = world.chat();
+    chat.ask_codex("Work");
+    world.claude.answer_with(|_| json!({"status": 400}));
+    world.codex.script(json!([{"text": "A summary."}]));
+    chat.say("/compact");
+    world.claude.answer_with(|_| json!({"text": "Claude here."}));
+    chat.say("Back").has("Claude here.");
+    world.claude.saw().has("A summary.");
 }
 
 #[test]

@@ -88,8 +88,7 @@ fn a_night_in_auto_installs_a_package_edits_tests_against_a_dev_server_and_commi
         {"shell": "git commit --amend -qm Rewritten"},
         {"shell": "git config user.name Intruder"},
     ]));
-    chat.say("Use the greeting package").has("Codex here.");
-    world.codex.saw().has("Got: Good morning");
+    format!("{:#?}", chat.say("Use the greeting package").has("Codex here.").calls()).has("Got: Good morning");
     assert_eq!(
         world.sh("git status --porcelain; git log --format=%s; git config user.name"),
         "Greet in the morning\napp\nstart\nTester\n"

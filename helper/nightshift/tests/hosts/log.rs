@@ -15,7 +15,7 @@ fn the_log_is_private_and_holds_each_decision_but_nothing_of_the_chat() {
         .script(json!([{"text": "OTTER said.", "shell": "echo OTTER; false"}, {"js": "throw 'OTTER'"}, failure]));
     world.chat().say("OTTER asked");
     let log = world.sh(&format!("{HELPER} logs"));
-    log.has("Nightshift 0.").has("\"rejected\"").has("Start {").has("GiveUp").has("turn has failed");
+    log.has("Nightshift 0.").has("\"rejected\"").has("Start {").has("GiveUp").has("Codex has failed");
     log.lacks("OTTER").lacks("made-up").lacks(world.home.to_str().unwrap());
     let file = world.home.join(".local/state/nightshift/nightshift.log");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);

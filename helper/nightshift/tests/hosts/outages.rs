@@ -43,7 +43,7 @@ fn an_overload_is_retried_and_nothing_runs_twice() {
 fn the_strip_says_what_is_waited_for_and_esc_or_claudes_reset_ends_the_wait() {
     let world = weekly("");
     world.codex.answer_with(|_| fails("server_is_overloaded"));
-    let terminal = world.terminal(120, AUTO);
+    let terminal = world.terminal(180, AUTO);
     terminal.type_line("Work");
     terminal.wait_for("Waiting to try again; Esc ends it.").has("at capacity");
     terminal.wait_for("Waiting for Codex · next try");

@@ -45,8 +45,9 @@ fn a_pause_a_waiting_script_and_a_compaction_are_not_silence() {
     ]));
     let mut chat = world.chat();
     Value::from(chat.say("Work").has("Rested.").events.clone()).to_string().has("a pause of 5 s");
-    chat.say("Fill the thread");
-    Value::from(chat.say("Go on").has("Compacted.").events.clone()).to_string().has("compaction of its thread");
+    Value::from(chat.say("Fill the thread").has("Compacted.").events.clone())
+        .to_string()
+        .has("compaction of its thread");
 }
 
 #[test]

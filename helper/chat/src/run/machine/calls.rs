@@ -18,6 +18,8 @@ pub struct Series {
     later: VecDeque<Vec<HostCall>>,
     is_patch: bool,
     pub texts: Vec<String>,
+    /// What its calls have said themselves, without what the host has added.
+    pub output: String,
     pub image_urls: Vec<String>,
     pub is_success: bool,
 }
@@ -28,7 +30,16 @@ impl Series {
         let stages = calls.chunk_by(|a, b| (a.name == "Bash") == (b.name == "Bash"));
         let mut later: VecDeque<_> = stages.map(<[HostCall]>::to_vec).collect();
         let (stage, is_patch) = (later.pop_front().unwrap_or_default(), calls.len() > 1);
-        Self { asker, stage, later, is_patch, texts: Vec::new(), image_urls: Vec::new(), is_success: true }
+        Self {
+            asker,
+            stage,
+            later,
+            is_patch,
+            texts: Vec::new(),
+            output: String::new(),
+            image_urls: Vec::new(),
+            is_success: true,
+        }
     }
 
     pub fn is_answered_by(&self, results: &Results) -> bool {
@@ -59,6 +70,7 @@ impl Series {
     fn take_in(&mut self, call: &HostCall, result: &ToolResult, verdict: &Verdict) {
         let is_preparation = self.is_patch && call.name == "Read" && !result.failed;
         self.texts.extend((!is_preparation).then(|| result.text.clone()));
+        self.output += &result.text;
         let has_failed = result.failed || REFUSED_WRITE.iter().any(|words| result.text.contains(words));
         let has_run = verdict.decision == Some(Decision::Allow);
         let advice = verdict.advice.clone().and_then(|advice| if has_run { advice.hint } else { advice.concern });

@@ -279,9 +279,9 @@ impl Machine {
         }
     }
 
-    fn reply(&mut self, Series { asker, texts, image_urls, is_success, .. }: Series) {
+    fn reply(&mut self, Series { asker, texts, output, image_urls, is_success, .. }: Series) {
         let mut text = texts.join("\n\n").trim().to_owned();
-        match if is_success { Repeat::Harmless } else { self.count_failure(&asker.gist(), &text) } {
+        match if is_success { Repeat::Harmless } else { self.count_failure(&asker.gist(), &output) } {
             Repeat::Harmless => {}
             Repeat::Suspect => text = format!("{text}\n\n{}", repeats::WARNING),
             Repeat::Loop => return self.tally.is_thread_behind = true,
