@@ -1,7 +1,13 @@
 // Codex's calls of the host's tools, from the step that makes them to the step that has their results.
 // This reports what the host thinks of each, and carries out the helper's ruling.
 
-import type { PermissionRequestDecision, PreToolUseResult, SessionState, ToolCheckInput, ToolCheckResult } from 'claude-code'
+import type {
+  PermissionRequestDecision,
+  PreToolUseResult,
+  SessionState,
+  ToolCheckInput,
+  ToolCheckResult,
+} from 'claude-code'
 import { find } from './helper.ts'
 import type { Appeal, Event, Gates, HostCall, HostVerdict, Ruling, Verdict } from './protocol.ts'
 import type { Loop } from './traffic.ts'
@@ -52,7 +58,13 @@ export class Calls {
   }
 
   /** Gets the ruling on a call, once the user's hooks have `said` their part. `command` is the one that they saw. */
-  async afterHooks(id: string, command: unknown, said: PreToolUseResult, gates: Gates, host: Permissions): Promise<PreToolUseResult> {
+  async afterHooks(
+    id: string,
+    command: unknown,
+    said: PreToolUseResult,
+    gates: Gates,
+    host: Permissions,
+  ): Promise<PreToolUseResult> {
     const open = this.open.get(id)
     if (!open) return said
     if (said.deny !== undefined || said.ask !== undefined) {

@@ -127,7 +127,10 @@ export class Helper {
     for (let starts: number[] = [], isFirst = true; ; isFirst = false) {
       let settle = ignore
       this.starting = new Promise((resolve) => {
-        settle = () => resolve((this.starting = undefined))
+        settle = () => {
+          this.starting = undefined
+          resolve()
+        }
       })
       // The pause lets a Claude Code that is quitting finish first.
       if (!isFirst) await host.sleep(200)

@@ -16,7 +16,12 @@ import { type Loop, type Refusal, Traffic } from './traffic.ts'
 
 /** Makes the request of the step that is being answered. */
 type Step = () => AsyncIterable<TurnStepChunk>
-type Settings = { permissions?: { deny?: unknown; ask?: unknown }; hooks?: object; enabledPlugins?: object; sandbox?: { enabled?: unknown } }
+type Settings = {
+  permissions?: { deny?: unknown; ask?: unknown }
+  hooks?: object
+  enabledPlugins?: object
+  sandbox?: { enabled?: unknown }
+}
 
 const DESCRIPTION =
   "Hands a task to Codex, OpenAI's coding agent, in this project, and returns its answer and the files it changed. " +
@@ -95,18 +100,19 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
     (await optional(() => $.tool.check({ tool, input })))?.decision === 'allow'
   const agent = loop ? (await $.agent.list()).find(({ id }) => id === loop) : undefined
   traffic.alias(agent?.teammateId, loop)
-  const [history, visible, inForce, files, merged, editsFreely, searchesFreely, info, tools, prompt] = await Promise.all([
-    messages($, loop, step),
-    optional(() => $.session.messages(loop ? { agentId: loop } : {})),
-    optional(() => $.state.get({ plugin: 'engine', key: 'rules' })),
-    Promise.all(SOURCES.map(async (source) => ({ source, ...((await $.settings.read({ source })) as Settings) }))),
-    $.settings.read() as Promise<Settings>,
-    $.session.root().then((root) => isAllowed('Write', { file_path: `${root}/any-new-file`, content: '' })),
-    isAllowed('WebSearch', { query: 'anything' }),
-    optional(() => $.session.info()),
-    $.tool.list(),
-    optional(() => $.prompt.compose({})),
-  ])
+  const [history, visible, inForce, files, merged, editsFreely, searchesFreely, info, tools, prompt] =
+    await Promise.all([
+      messages($, loop, step),
+      optional(() => $.session.messages(loop ? { agentId: loop } : {})),
+      optional(() => $.state.get({ plugin: 'engine', key: 'rules' })),
+      Promise.all(SOURCES.map(async (source) => ({ source, ...((await $.settings.read({ source })) as Settings) }))),
+      $.settings.read() as Promise<Settings>,
+      $.session.root().then((root) => isAllowed('Write', { file_path: `${root}/any-new-file`, content: '' })),
+      isAllowed('WebSearch', { query: 'anything' }),
+      optional(() => $.session.info()),
+      $.tool.list(),
+      optional(() => $.prompt.compose({})),
+    ])
   const rules = (behavior: 'deny' | 'ask'): Context['denyRules'] => [
     ...files.flatMap(({ source, permissions }) => {
       const listed = permissions?.[behavior]
@@ -312,7 +318,8 @@ export function register(on: On): void {
     if (status !== 429 || typeof body !== 'string' || body.includes('"tools":[{')) return result
     const request: Request = { type: 'sideRequest', body: JSON.parse(body), response: { status, headers } }
     const reply = await ask($, request)
-    if (find(reply, 'refusalStands')) return { value: { ...result.value, headers: { ...headers, 'x-should-retry': 'false' } } }
+    if (find(reply, 'refusalStands'))
+      return { value: { ...result.value, headers: { ...headers, 'x-should-retry': 'false' } } }
     const judged = find(reply, 'result')
     if (!judged || judged.isError) return result
     if (!next.signal.aborted) markAnswered?.()
@@ -457,7 +464,8 @@ export function register(on: On): void {
       const pending = e.trigger === 'auto' && last?.role === 'user' && !last.toolResults?.length ? [last] : []
       return { messages: [{ role: 'user', text: summary.text, toolUses: [] }, ...pending] }
     }
-    if (!calls.results.has(loop) && calls.isWaiting(loop)) calls.results.set(loop, await messages($, loop, undefined, 2))
+    if (!calls.results.has(loop) && calls.isWaiting(loop))
+      calls.results.set(loop, await messages($, loop, undefined, 2))
     const covered = await byCodex(null)
     if (covered) return covered
     traffic.asking(loop)

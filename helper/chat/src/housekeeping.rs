@@ -1,12 +1,14 @@
-//! What is done once, as the helper starts.
+//! What is done once, as the helper starts or a chat opens.
 
 use std::path::Path;
 
 use config::Settings;
 use config::settings::Actions;
+use handoff::ledger::Outcome;
+use handoff::text::line;
 use protocol::Scene;
 
-use crate::record;
+use crate::record::{self, Record};
 use crate::services::Services;
 
 const HOST_TOOLS: &str = "Nightshift has changed: Codex now works with Claude's own tools, under Claude's rules and \
@@ -48,4 +50,17 @@ pub fn tell_upgraders(services: &Services, settings: &Settings, scene: &Scene) {
             tracing::warn!(%error, "the notice of what has changed may be shown again");
         }
     }
+}
+
+/// Says so if the chat was closed with work in hand.
+pub fn tell_of_cut_off_work(services: &Services, record: &Record) {
+    if !record.unfinished.take_from_other(&services.host.identity) {
+        return;
+    }
+    let last = record.read(|stored| stored.ledger.turns().iter().rfind(|turn| turn.agent.is_none()).cloned());
+    let last = last.filter(|turn| turn.outcome != Outcome::Finished || !turn.todos.is_empty());
+    let request = last.map(|turn| format!(": “{}”", line(&turn.request, 100))).unwrap_or_default();
+    services.outbox.tell(format!(
+        "Work was cut off when this chat was closed{request}. /nightshift resume now takes it up, and /nightshift report shows what was done."
+    ));
 }

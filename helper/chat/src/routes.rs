@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use handoff::limit::{self, Limit, Mode};
-use handoff::text::{as_prompt, line, printable};
+use handoff::text::{as_prompt, printable};
 use handoff::{ROW_PREFIX, Speaker};
 use jiff::Timestamp;
 use protocol::{Call, Ending, Event, Request, Scene, bridge, confine};
@@ -268,15 +268,7 @@ fn greet(situation: &Situation) {
     if let Err(error) = services.settings.get().and_then(|settings| settings.within(&scene.project)) {
         services.outbox.tell_once(format!("{error}. Codex will not cover until this is corrected."));
     }
-    if situation.record.unfinished.take_from_other(&services.host.identity) {
-        let request = situation
-            .record
-            .read(|stored| Some(stored.ledger.turns().iter().rfind(|turn| turn.agent.is_none())?.request.clone()));
-        let request = request.map(|request| format!(": “{}”", line(&request, 100))).unwrap_or_default();
-        services.outbox.tell(format!(
-            "Work was cut off when this chat was closed{request}. /nightshift resume now takes it up, and /nightshift report shows what was done."
-        ));
-    }
+    crate::housekeeping::tell_of_cut_off_work(services, &situation.record);
     if let Ok(settings) = situation.settings() {
         crate::housekeeping::tell_upgraders(services, &settings, scene);
     }

@@ -214,7 +214,7 @@ impl<'a> Session<'a> {
             sleep(Duration::from_millis(500));
         }
         assert!(is_ready, "the helper did not come back after message {}", self.n);
-        while self.resumes < self.chat.notices().iter().filter(|notice| notice.contains("takes it up")).count() {
+        while self.resumes < self.chat.notices().iter().filter(|notice| notice.contains("Work is unfinished")).count() {
             let text = self.chat.answer(None);
             self.note_resume(&text);
         }
