@@ -357,9 +357,9 @@ export function register(on: On): void {
 
     traffic.asking(loop)
     let isRefused = false
-    let claude = fromClaude(next(e), async function* () {
+    let claude = fromClaude(next(e), next.signal, async function* () {
       isRefused = true
-      return next.signal.aborted ? undefined : yield* cover(await lastRefusal($, loop))
+      return yield* cover(await lastRefusal($, loop))
     })
     if (traffic.isInGrace || helper.view?.isNearLimit)
       claude = unlessWrappingUp(claude, async () => {

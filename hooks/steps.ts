@@ -74,6 +74,7 @@ function* chunksOf(uses: ToolUse[], firstBlock: number): Generator<TurnStepChunk
 /** Claude's step. If it ends without any content, `cover` may answer in place of the error row. */
 export async function* fromClaude(
   claude: Step<TurnStepResult>,
+  signal: { aborted: boolean },
   cover: () => Step<TurnStepResult | undefined>,
 ): Step<TurnStepResult> {
   const held: TurnStepChunk[] = []
@@ -83,7 +84,8 @@ export async function* fromClaude(
     yield* [...held, next.value]
     return yield* claude
   }
-  const covered = next.value.stopReason === null ? yield* cover() : undefined
-  if (!covered) yield* held
+  const covered = next.value.stopReason === null && !signal.aborted ? yield* cover() : undefined
+  // After Esc, an error row would only make the host open its limit menu, now or at a later limit.
+  if (!covered && !signal.aborted) yield* held
   return covered ?? next.value
 }

@@ -2,22 +2,35 @@
 
 use testkit::{Expect, eventually, json};
 
-use crate::{call, limited, threads, world};
+use crate::{call, limited, oldest, threads, world};
+
+const WORKFLOW: &str =
+    "export const meta = {name: 'count', description: 'Counts'}\nreturn await agent('Count the OTTERS')";
 
 #[test]
 fn a_workflows_agent_has_its_task_and_its_results() {
     let world = limited("");
-    let script = "export const meta = {name: 'count', description: 'Counts'}\nreturn await agent('Count the OTTERS')";
     world
         .codex
         .script_for("[Workflow harness", json!([{"shell": "echo $((6000 + 42)) | tee -a log"}, {"text": "Counted."}]));
-    world.codex.script(json!([call("Workflow", json!({"script": script}))]));
+    world.codex.script(json!([call("Workflow", json!({"script": WORKFLOW}))]));
     let mut chat = world.chat_with(&["--allowedTools", "Workflow"]);
     chat.say("Use a workflow");
     let has_result = |request: &testkit::Value| request["input"].to_string().contains("\"output\":\"6042");
     eventually("the agent's second request", 60, || world.codex.requests().iter().any(has_result));
     eventually("its report", 60, || world.codex.saw().contains("Counted."));
     assert_eq!(world.read("log"), "6042\n");
+}
+
+#[test]
+fn an_agent_whose_conversation_cannot_be_read_is_not_started() {
+    let world = oldest();
+    world.claude.exhaust(3_600, "five_hour");
+    world.codex.script(json!([call("Workflow", json!({"script": WORKFLOW}))]));
+    let mut chat = world.chat_with(&["--allowedTools", "Workflow"]);
+    chat.say("Use a workflow");
+    chat.wait_for("Codex would not know its task");
+    json!(world.codex.requests()).to_string().lacks("standing in for a subagent");
 }
 
 #[test]

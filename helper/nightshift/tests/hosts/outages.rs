@@ -50,6 +50,16 @@ fn the_strip_says_what_is_waited_for_and_esc_or_claudes_reset_ends_the_wait() {
     terminal.keys(&["Escape"]);
     terminal.wait_until_gone("Waiting");
 
+    // Esc before Codex's first word, in the step that Claude has refused.
+    world.codex.script(json!([{"wait": 600}]));
+    let (asked, terminal) = (world.codex.requests().len(), world.terminal(120, AUTO));
+    terminal.type_line("Work");
+    eventually("the request", 60, || world.codex.requests().len() > asked);
+    terminal.keys(&["Escape"]);
+    terminal.wait_until_gone("esc to interrupt");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    terminal.screen().lacks("hit your").lacks("What do you want to do?");
+
     world.claude.exhaust(12, "five_hour");
     let terminal = world.terminal(120, AUTO);
     terminal.type_line("Work");
@@ -205,4 +215,22 @@ fn in_a_terminal_the_helper_comes_back_from_a_kill_and_outlasts_a_sleep() {
     world.suspend(13);
     terminal.wait_for("awake.").lacks("cannot find");
     assert_eq!((helper(&world), world.codex.requests().len()), (before, 3));
+}
+
+#[test]
+fn a_turn_goes_on_after_ctrl_z() {
+    let world = weekly("");
+    world.codex.script(json!([{"text": format!("Streaming {}awake.", "word ".repeat(40)), "delay": 0.1}]));
+    let terminal = world.shell(120, "exec bash --norc -i");
+    terminal.type_line(&format!("claude --permission-mode acceptEdits --plugin-dir {}", world.plugin.display()));
+    terminal.wait_for("Talk");
+    terminal.type_line("Work");
+    eventually("the request", 60, || world.codex.requests().len() == 1);
+    terminal.keys(&["C-z"]);
+    terminal.wait_for("Stopped");
+    std::thread::sleep(std::time::Duration::from_secs(13));
+    terminal.type_line("fg");
+    terminal.wait_for("awake.");
+    terminal.type_line("More");
+    terminal.wait_for("Codex here.").lacks("helper");
 }
