@@ -464,7 +464,7 @@ export function register(on: On): void {
       const pending = e.trigger === 'auto' && last?.role === 'user' && !last.toolResults?.length ? [last] : []
       return { messages: [{ role: 'user', text: summary.text, toolUses: [] }, ...pending] }
     }
-    if (!calls.results.has(loop) && calls.isWaiting(loop))
+    if (e.trigger !== 'precompute' && !calls.results.has(loop) && calls.isWaiting(loop))
       calls.results.set(loop, await messages($, loop, undefined, 2))
     const covered = await byCodex(null)
     if (covered) return covered

@@ -9,7 +9,7 @@ export type Refusal = NonNullable<Extract<Request, { type: 'step' }>['refusal']>
 export type Loop = string
 
 /** `fits` names the tools and the mode that the request was made with, once that is known. */
-type Sent = { body: string; fits?: string }
+type Sent = { body: string; fits?: string; read?: ModelRequest }
 
 const NOT_SENT: HttpResponse = {
   status: 400,
@@ -70,8 +70,8 @@ export class Traffic {
     if (!sent) return null
     if (step) sent.fits = fits
     if (step) this.failures.delete(loop)
-    const { system, tools } = JSON.parse(sent.body) as { system?: string | { text: string }[]; tools: HostTool[] }
-    return { system: typeof system === 'string' ? [system] : (system ?? []).map(({ text }) => text), tools }
+    sent.read ??= read(sent.body)
+    return sent.read
   }
 
   /** The messages of the request that `step` would make, or else of the loop's last. */
@@ -101,4 +101,9 @@ export class Traffic {
     const name = init?.headers?.['x-claude-code-agent-id'] ?? ''
     return this.aliases.get(name) ?? name
   }
+}
+
+function read(body: string): ModelRequest {
+  const { system, tools } = JSON.parse(body) as { system?: string | { text: string }[]; tools: HostTool[] }
+  return { system: typeof system === 'string' ? [system] : (system ?? []).map(({ text }) => text), tools }
 }

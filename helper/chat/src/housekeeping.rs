@@ -34,8 +34,13 @@ pub fn tidy(services: &Services) {
 /// Tells a user whose chats were stored by an earlier release what has changed since, once.
 pub fn tell_upgraders(services: &Services, settings: &Settings, scene: &Scene) {
     let chats = || services.environment.chats().read_dir().into_iter().flatten().flatten().map(|chat| chat.path());
-    let news: [(_, _, _, fn(&Path) -> bool); 2] = [
-        ("told-of-host-tools", HOST_TOOLS, settings.actions == Actions::Host, record::is_first_version),
+    let news = [
+        (
+            "told-of-host-tools",
+            HOST_TOOLS,
+            settings.actions == Actions::Host,
+            record::is_first_version as fn(&Path) -> bool,
+        ),
         ("told-of-ladder", LADDER, true, record::is_from_before_placeholders),
     ];
     for (marker, text, applies, is_older) in news {

@@ -7,9 +7,11 @@
 //! | `serve`, `socket`, `routes` | The process, and the way in |
 //! | `view`, `features`, `strip`, `steps` | What is drawn, the commands, and the answers to the host's steps |
 //! | `owner`, `notices` | The task that owns the machine |
-//! | `run`, `tools`, `policy` | One run of Codex, what it can call, and what it may do |
+//! | `run`, `tools`, `policy` | One run with its pure machine, what it can call, and what it may do |
 //! | `request`, `services`, `record` | One request, what all requests share, and what is stored |
-//! | `machine`, `outbox`, `wording` | The pure rules, the way out, and words |
+//! | `machine`, `outbox`, `wording` | The chat's pure rules, the way out, and words |
+//!
+//! `simulation` tests the two machines together.
 
 mod features;
 mod housekeeping;

@@ -108,6 +108,8 @@ impl Error {
         let lower = message.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
         let message: String = message.trim().chars().take(500).collect();
+        // Codex passes such a body on as it is, and puts its own words before any other.
+        let is_body_of_400 = message.starts_with('{');
         if says(&["hit your usage limit"]) {
             Self::AtLimit
         } else if says(&["out of credits", "spend cap", "spend limit", "quota exceeded", "upgrade to plus:"]) {
@@ -125,6 +127,9 @@ impl Error {
             "encrypted_content",
         ]) {
             Self::ThreadLost(message)
+        } else if says(&["ran out of room", "context_length_exceeded", "maximum context length", "exceeds the context"])
+        {
+            Self::ContextFull
         } else if says(&[
             "connection failed",
             "routing discovery failed",
@@ -132,11 +137,7 @@ impl Error {
             "stream disconnected",
         ]) {
             Self::Unreachable(message)
-        } else if says(&["ran out of room", "context_length_exceeded", "maximum context length", "exceeds the context"])
-        {
-            Self::ContextFull
-        // Codex passes on the body of a 400 as it is.
-        } else if message.starts_with('{')
+        } else if is_body_of_400
             || says(&[
                 "invalid_request_error",
                 "is not supported",
@@ -150,6 +151,30 @@ impl Error {
             Self::Refused(message)
         } else {
             Self::Failed(message)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_is_sorted_by_what_could_cure_it() {
+        for (message, kind) in [
+            ("Selected model is at capacity. Please try a different model.", Setback::Passing),
+            ("unexpected status 503 Service Unavailable", Setback::Passing),
+            ("exceeded retry limit, last status: 429 Too Many Requests", Setback::Passing),
+            ("stream disconnected before completion", Setback::Passing),
+            ("Something that no Codex has said yet", Setback::Passing),
+            ("Codex ran out of room in the model's context window.", Setback::Full),
+            (r#"{"error":{"code":"context_length_exceeded"}}"#, Setback::Full),
+            (r#"{"detail":"No such model."}"#, Setback::Unusable),
+            ("unexpected status 401 Unauthorized", Setback::Unusable),
+            ("no rollout found for thread", Setback::Forgot),
+            ("You’ve hit your usage limit.", Setback::Spent { until: None }),
+        ] {
+            assert_eq!(Failure::from(Error::from_message(message)).kind, kind, "{message}");
         }
     }
 }

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use tokio::signal::unix::{SignalKind, signal};
 
 /// How long a child has between SIGTERM and SIGKILL. Codex takes two seconds when it has an MCP server.
 pub(crate) const GRACE: Duration = Duration::from_millis(2_500);
@@ -29,6 +30,9 @@ pub fn supervise(
     argv: &[OsString],
     litter: &[PathBuf],
 ) -> io::Result<i32> {
+    // If its owner dies while this process is stopped, the kernel hangs up on it. It must live to clean up.
+    let signals = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let _hangups = signals.block_on(async { signal(SignalKind::hangup()) })?;
     let (mut length, mut input) = (String::new(), Vec::new());
     lifeline.read_line(&mut length)?;
     let length = length.trim().parse().unwrap_or(u64::MAX);

@@ -278,12 +278,21 @@ impl World {
 
     /// Stops all of the world's processes for `seconds`, as a machine's sleep does.
     pub fn suspend(&self, seconds: u64) {
-        let all = self.processes();
-        // tmux would wake its child at once.
-        let (terminals, others): (Vec<_>, Vec<_>) = all.iter().partition(|process| process.command.contains("tmux"));
-        terminals.iter().chain(&others).for_each(|process| processes::freeze(process));
+        let mut frozen: Vec<Process> = Vec::new();
+        // In rounds, since a process may start another just before it is stopped.
+        loop {
+            let mut awake = self.processes();
+            awake.retain(|process| frozen.iter().all(|known| known.pid != process.pid));
+            if awake.is_empty() {
+                break;
+            }
+            // tmux would wake its child at once.
+            awake.sort_by_key(|process| !process.command.contains("tmux"));
+            awake.iter().for_each(processes::freeze);
+            frozen.extend(awake);
+        }
         std::thread::sleep(Duration::from_secs(seconds));
-        others.iter().chain(&terminals).for_each(|process| processes::thaw(process));
+        frozen.iter().rev().for_each(processes::thaw);
     }
 
     /// The sockets and symbolic links under `tmp`, apart from Claude Code's own sockets.

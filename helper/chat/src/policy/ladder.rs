@@ -125,7 +125,7 @@ fn command(case: &Case, script: &Script, reason: Reason) -> Rung {
     let is_unattended = matches!(case.mode, PermissionMode::Auto | PermissionMode::AcceptEdits);
     let commits = case.grants.commits && commits::classify(script) == Commits::Covered;
     let wants_out = case.input["dangerouslyDisableSandbox"] == true;
-    if !is_unattended && !(commits && case.mode == PermissionMode::Default) {
+    if !(is_unattended || (commits && case.mode == PermissionMode::Default)) {
         return if wants_out { Rung::User(Concern::LeavesSandbox) } else { Rung::Host };
     }
 

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use checkpoint::{Author, Change, Comparison, Git, Scope, Span};
 use config::Environment;
@@ -19,6 +20,8 @@ use super::file::Record;
 use crate::wording::{list, relative};
 
 pub const CUT_OFF: &str = "Claude Code or Nightshift's helper stopped in the middle of it";
+
+const CODEX_ENDS_WITHIN: Duration = Duration::from_secs(3);
 
 /// What the checkpoints of one project cover.
 #[derive(Clone)]
@@ -160,6 +163,10 @@ impl Record {
         let (rules, folders) = self.read(|stored| (stored.deny_rules.clone(), stored.folders.clone()));
         for Turn { id, project, absences, .. } in cut_off.iter().filter_map(|id| self.turn(*id)) {
             tracing::warn!(id, "a turn was cut off by a crash");
+            // The last helper's Codex may still be ending, and what it does until then must be found too.
+            let since_crash = absences.first().map_or(i64::MAX, |it| checkpoint::now().saturating_sub(it.start));
+            let since_crash = Duration::from_nanos(since_crash.try_into().unwrap_or(0));
+            tokio::time::sleep(CODEX_ENDS_WITHIN.saturating_sub(since_crash)).await;
             let cause = CUT_OFF.into();
             let ended_at = absences.first().map(|absence| absence.start / 1_000_000);
             let finish = |turn: &mut Turn| {

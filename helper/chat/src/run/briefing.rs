@@ -36,7 +36,7 @@ impl Briefing {
         let unexpanded = transcript.request().filter(|request| may_mention && request.shown.is_empty());
         let mentioned = unexpanded.map(|request| attach(run, &request.text, &mut replay.prompt));
         let mentioned_images = mentioned.filter(|_| replay.images.is_empty()).unwrap_or_default();
-        let grants = instructions::grants(run);
+        let grants = run.grants();
         let has_heard =
             |grants: &String| thread.is_none() || run.thread().is_some_and(|it| it.grants.as_ref() == Some(grants));
         grants.iter().filter(|grants| !has_heard(grants)).for_each(|grants| replay.add_news(grants));

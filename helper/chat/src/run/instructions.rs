@@ -6,7 +6,6 @@ use handoff::text::clip;
 
 use super::task::{Prepared, Purpose};
 use crate::machine::Restart;
-use crate::policy::grants::Grants;
 
 const COVER: &str = "You are Codex, standing in for Claude in the user's Claude Code chat. The chat so far follows. \
     Claude wrote the assistant's messages, and lines that start with [tool …] record its tool calls. Carry on as the \
@@ -52,12 +51,6 @@ pub fn introduction(run: &Prepared) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 
-/// What the user has granted, for a thread that has not heard it yet.
-pub fn grants(run: &Prepared) -> Option<String> {
-    let is_sandboxed = run.catalog.is_some() && !run.situation.known().ok()?.context.host_sandbox.is_on();
-    is_sandboxed.then(|| Grants::of(&run.situation.record, &run.settings).for_model())
-}
-
 /// What Claude Code has to say now, and does not stand in the chat.
 pub fn news(run: &Prepared, id: u64) -> Vec<String> {
     let mode = &run.situation.scene.permission_mode;
@@ -91,7 +84,9 @@ fn unseen_work(run: &Prepared, id: u64) -> Option<String> {
     let done: Vec<_> = run.situation.record.read(|stored| {
         let of = |turn: &Turn| {
             let commands = turn.commands.iter().map(|ran| format!("- ran `{}` ({})", ran.command, ran.result));
-            commands.chain(turn.files.iter().map(|file| format!("- {} {}", file.kind, file.path))).collect::<Vec<_>>()
+            let files = turn.files.iter().map(|file| format!("- {} {}", file.kind, file.path));
+            let doubted = turn.doubted.iter().map(|file| format!("- perhaps {} {}", file.kind, file.path));
+            commands.chain(files).chain(doubted).collect::<Vec<_>>()
         };
         stored.ledger.before(id).filter(|turn| turn.outcome != Outcome::Finished && !turn.undone).flat_map(of).collect()
     });

@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 use standin::{Abilities, Failure, Restraints, Setback};
 
 use crate::machine::{Assignment, Restart};
+use crate::policy::grants::Grants;
 use crate::policy::permit::{Permit, not_honoured};
 use crate::record::Thread;
 use crate::request::Situation;
@@ -112,7 +113,8 @@ impl Task {
         }
         permit.notices.extend(catalog.iter().flat_map(|catalog| self.notices_for(catalog, &settings)));
         let is_main_chat = self.purpose != Purpose::Brief && known.context.agent.is_none();
-        let kept = is_main_chat.then(|| situation.record.read(|stored| stored.keepsakes.clone())).unwrap_or_default();
+        let kept =
+            if is_main_chat { situation.record.read(|stored| stored.keepsakes.clone()) } else { Keepsakes::default() };
         let is_withheld = catalog::withheld_results(known, &settings);
         if let Some(transcript) = self.transcript.without_results(is_withheld) {
             self.transcript = transcript.into();
@@ -161,6 +163,12 @@ impl Prepared {
         self.catalog.is_none() && !matches!(self.purpose, Purpose::Text(_))
     }
 
+    /// What the model is to know of the user's grants.
+    pub fn grants(&self) -> Option<String> {
+        let is_sandboxed = self.catalog.is_some() && !self.situation.known().ok()?.context.host_sandbox.is_on();
+        is_sandboxed.then(|| Grants::of(&self.situation.record, &self.settings).for_model())
+    }
+
     pub fn bridge(&self) -> Option<Bridge> {
         let key = match &self.purpose {
             Purpose::Cover => "cover".to_owned(),
@@ -194,13 +202,7 @@ impl Prepared {
     pub fn told(&self, thread: &str, seen: Position) {
         let saw_tools = self.settings.replay.context == replay::Context::Full;
         if self.purpose == Purpose::Cover {
-            let thread = Thread {
-                id: thread.to_owned(),
-                seen,
-                saw_tools,
-                make: self.make(),
-                grants: super::instructions::grants(self),
-            };
+            let thread = Thread { id: thread.to_owned(), seen, saw_tools, make: self.make(), grants: self.grants() };
             self.situation.record.update(|stored| stored.thread = Some(thread));
         }
     }

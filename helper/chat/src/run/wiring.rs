@@ -119,7 +119,7 @@ pub fn update_limits(run: &Prepared, driver: &Driver) {
     }
 }
 
-/// Adds the reset to the failure of a plan that is spent.
+/// Adds the reset to the failure of a plan that is spent. With none to plan for, only retries can find it.
 pub async fn with_reset(run: &Prepared, failure: Failure) -> Failure {
     if run.fallback.is_some() || failure.kind != (Setback::Spent { until: None }) {
         return failure;
@@ -131,6 +131,8 @@ pub async fn with_reset(run: &Prepared, failure: Failure) -> Failure {
         Some(reset) => Some(reset),
         None => reset(services.account.reread(&scene.project, &run.settings).await.usage),
     };
-    let when = until.map(|reset| format!(" It resets at {}.", when(reset))).unwrap_or_default();
-    Setback::Spent { until }.because(format!("{failure}{when}"))
+    match until {
+        Some(reset) => Setback::Spent { until }.because(format!("{failure} It resets at {}.", when(reset))),
+        None => Failure { kind: Setback::Passing, ..failure },
+    }
 }

@@ -1,7 +1,7 @@
-//! What the first release stored opens whole.
+//! What earlier releases stored opens whole.
 //!
-//! `fixtures/version-1` was written by that release. Only the world's folder was replaced in it, by `WORLD`, and the
-//! digest of the project's path by `PROJECT`.
+//! Each `fixtures/version-n` was written by its release. Only the world's folder was replaced in it, by `WORLD`, and
+//! the digest of the project's path by `PROJECT`.
 
 use sha2::{Digest, Sha256};
 use testkit::{Expect, Value, World};
@@ -51,4 +51,19 @@ fn a_user_who_upgrades_is_told_once_what_codex_can_now_reach() {
     install(&world);
     world.terminal(100, &[]).wait_for("Nightshift has changed");
     world.terminal(100, &[]).wait_for("5h 88%").lacks("Nightshift has changed");
+}
+
+#[test]
+fn a_record_of_version_2_opens_whole_and_its_user_is_told_once_of_the_ladder() {
+    let world = world();
+    let record = include_str!("../fixtures/version-2/chat.json").replace("WORLD", world.root.to_str().unwrap());
+    world.write(world.home.join(format!(".local/state/nightshift/chats/{SESSION}/chat.json")), record);
+    world.terminal(200, &[]).wait_for("Codex is now stopped by Claude Code's safety checks").lacks("own tools");
+    world.terminal(200, &[]).wait_for("5h 88%").lacks("Nightshift has changed");
+
+    let mut chat = world.chat_with(&["--session-id", SESSION]);
+    chat.say("/nightshift report").has("“Write it down” answered").has("“Write more”").has("first.txt");
+    chat.say("Hello");
+    note(&world).has("\"first.txt\" (added)").has("echo two > second.txt");
+    chat.ask_codex("Go on").has("Codex here.");
 }

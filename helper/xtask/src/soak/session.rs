@@ -260,8 +260,8 @@ impl<'a> Session<'a> {
             let is_named =
                 self.models.state().ever_read.values().any(|note| note.contains(&file) || note.contains(&command));
             // A note is due again if its turn has left the chat, so only those of finished turns count twice.
-            let times = self.notes.values().filter(|note| note.contains(&file)).count();
-            assert!(is_named && times <= 1, "f-{n} was named to Claude {times} times");
+            let notes: Vec<_> = self.notes.iter().filter(|(_, note)| note.contains(&file)).collect();
+            assert!(is_named && notes.len() <= 1, "f-{n} was named to Claude {} times\n{notes:#?}", notes.len());
         }
         self.chat.close();
         self.expect_nothing_left();
