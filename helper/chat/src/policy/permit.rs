@@ -66,18 +66,17 @@ impl Permit {
         Ok(permit)
     }
 
-    /// For a run that acts through the host. Its thread has no shell, and must ask before its own patch tool writes.
+    /// For a run that acts through the host. Its thread has no shell and no patch tool of its own.
     pub async fn with_host_tools(
         situation: &Situation,
         settings: &Settings,
         restraints: Restraints,
     ) -> anyhow::Result<Self> {
         let mut permit = Self::read_only(situation, settings, restraints)?;
-        // Its patch and image tools still read files.
+        // Its image tool still reads files.
         if permit.watched.rules.closes_paths() {
             permit.permissions = permit.plan(situation, Sandbox::ReadOnly, &Grants::default()).await?.permissions;
         }
-        permit.asks = true;
         Ok(permit)
     }
 
@@ -117,7 +116,10 @@ impl Permit {
         self.notices.extend(notices);
         // An organization can switch the proxy off, and a profile that is meant for it would then open the whole network.
         if self.restraints.is_unmanaged && matches!(permissions.sandbox, Sandbox::Project { .. }) {
-            permissions.use_proxy(grants.hosts());
+            // Codex kills a command of its own that the proxy refuses, also for a mere look for updates.
+            if !grants.destinations.is_empty() {
+                permissions.use_proxy(grants.hosts());
+            }
         } else if (has_profile && grants.network) || (self.edits == Edits::Allowed && !grants.destinations.is_empty()) {
             self.notices.push("Your grant of the network has no effect on Codex's own tools, since its settings or your organization decide what they reach.".into());
         }
