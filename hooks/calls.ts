@@ -57,6 +57,12 @@ export class Calls {
     return ended
   }
 
+  /** The input of a patch's call as it was given. The host strips the spaces from the ends of its lines. */
+  exactInput(id: string): Input {
+    const call = this.open.get(id)?.call
+    return call?.isOfPatch && call.name !== 'Bash' ? call.input : {}
+  }
+
   /** Gets the ruling on a call, once the user's hooks have `said` their part. `command` is the one that they saw. */
   async afterHooks(
     id: string,

@@ -50,7 +50,7 @@ plugins: Array<string>, hostSandbox: SandboxState,
 /**
  * The `sandbox` table of Claude's settings.
  */
-sandbox: unknown, 
+sandbox: unknown, shellFolder: string, 
 /**
  * The subagent whose history this is.
  */
@@ -81,6 +81,10 @@ export type HostCall = { id: string, name: string, input: Record<string, unknown
  * The helper is to hear of it even if the host allows it.
  */
 needsRuling: boolean, 
+/**
+ * It is part of a patch, so its text is to be written as it stands.
+ */
+isOfPatch: boolean, 
 /**
  * How long a question about it may wait.
  */
@@ -148,7 +152,11 @@ export type Request = { "type": "open" } | { "type": "modeChanged" } | { "type":
 /**
  * The newest messages, if Codex waits for the results of calls.
  */
-latest: readonly unknown[], verdicts: Array<Verdict>, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, agent: string | null, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
+latest: readonly unknown[], verdicts: Array<Verdict>, 
+/**
+ * Where those calls have left the shell.
+ */
+shellFolder: string | null, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "detail", id: string, } | { "type": "turnEnded", turn: string, agent: string | null, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
 
 export type Choice = "allow" | "allowAll" | "deny";
 

@@ -100,7 +100,7 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
     (await optional(() => $.tool.check({ tool, input })))?.decision === 'allow'
   const agent = loop ? (await $.agent.list()).find(({ id }) => id === loop) : undefined
   traffic.alias(agent?.teammateId, loop)
-  const [history, visible, inForce, files, merged, editsFreely, searchesFreely, info, tools, prompt] =
+  const [history, visible, inForce, files, merged, editsFreely, searchesFreely, info, tools, prompt, shellFolder] =
     await Promise.all([
       messages($, loop, step),
       optional(() => $.session.messages(loop ? { agentId: loop } : {})),
@@ -112,6 +112,7 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
       optional(() => $.session.info()),
       $.tool.list(),
       optional(() => $.prompt.compose({})),
+      $.session.cwd(),
     ])
   const rules = (behavior: 'deny' | 'ask'): Context['denyRules'] => [
     ...files.flatMap(({ source, permissions }) => {
@@ -148,6 +149,7 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
     plugins: Object.entries(merged.enabledPlugins ?? {}).flatMap(([name, isOn]) => (isOn ? [name] : [])),
     hostSandbox: merged.sandbox?.enabled === true ? await hostSandbox($) : 'off',
     sandbox: merged.sandbox ?? null,
+    shellFolder,
     agent: loop ? { description: agent?.description ?? 'a subagent', folder: agent?.cwd ?? null } : null,
   }
 }
@@ -340,8 +342,10 @@ export function register(on: On): void {
     const [kept, ended] = [calls.results.get(loop), calls.end(loop)]
     if (ended.some(({ call }) => call.name === 'ToolSearch')) traffic.forget(loop)
     const cover = async function* (refusal: Refusal | null): ReturnType<typeof fromCodex> {
-      const latest = ended.length > 0 && !refusal ? (kept ?? (await messages($, loop, () => next(e), 2))) : []
-      const request: Request = { type: 'step', step, refusal, latest, verdicts: ended.map(({ verdict }) => verdict) }
+      const [latest = [], shellFolder = null] =
+        ended.length > 0 && !refusal ? await Promise.all([kept ?? messages($, loop, () => next(e), 2), $.session.cwd()]) : []
+      const verdicts = ended.map(({ verdict }) => verdict)
+      const request: Request = { type: 'step', step, refusal, latest, verdicts, shellFolder }
       const withContext = !!refusal || (e.index === 0 && !!helper.view?.isCovering)
       const reply = helper.insist(
         host($, loop, () => next(e)),
@@ -397,7 +401,7 @@ export function register(on: On): void {
     return { result: result?.text ?? 'stopped', ...(note && { context: [note.text] }) }
   })
 
-  on('tool.call', { tool_use_id: CODEX_CALL }, ($, e, next) => calls.inTime(e.tool_use_id, next(e), permissionHost($)))
+  on('tool.call', { tool_use_id: CODEX_CALL }, ($, e, next) => calls.inTime(e.tool_use_id, next({ ...e, ...calls.exactInput(e.tool_use_id) }), permissionHost($)))
 
   on('classic.PreToolUse', { tool_use_id: CODEX_CALL }, async ($, e, next) => {
     const [said, isJudged] = await gates.watch(e.tool_use_id, () => next(e))

@@ -30,7 +30,8 @@ pub fn tell(services: &Services, notice: Notice) {
                 summary(true).map(|summary| format!(" {summary} See /nightshift report.")).unwrap_or_default()
             )
         }
-        Notice::SourceChanged(source) => match source.checked_sub(1).and_then(|at| settings.fallbacks.get(at)) {
+        Notice::SourceChanged(source) => match settings.fallback_at(source) {
+            Some(fallback) if !settings.use_plan => format!("Your fallback {fallback} answers."),
             Some(fallback) => format!("Your fallback {fallback} answers, until your Codex plan can again."),
             None => "Your Codex plan is tried again, in place of the fallback.".to_owned(),
         },

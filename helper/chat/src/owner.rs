@@ -82,7 +82,7 @@ impl Owner {
             session: scene.session,
             model: scene.model,
             mode: settings.mode,
-            fallbacks: settings.fallbacks.len(),
+            fallbacks: settings.sources().len().saturating_sub(1),
             slots: settings.jobs.at_once,
             resumes: settings.resume && stays_open && !services.settings.is_off(),
             host_continues: scene.attended,

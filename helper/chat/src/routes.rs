@@ -125,10 +125,10 @@ impl Routes {
             // Entering has told the runs.
             Request::ModeChanged => {}
             Request::Prompt { mid_turn, origin } => self.prompt(exchange, mid_turn, &origin).await?,
-            Request::Step { step, refusal, latest, verdicts } => {
+            Request::Step { step, refusal, latest, verdicts, shell_folder } => {
                 let turn = step.turn.clone();
                 if let Some(origin) =
-                    self.steps.step(exchange, StepRequest { id: step, refusal, latest, verdicts }).await?
+                    self.steps.step(exchange, StepRequest { id: step, refusal, latest, verdicts, shell_folder }).await?
                 {
                     self.gate.open(exchange, &turn, &origin).await;
                 }

@@ -20,7 +20,7 @@ pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip
     // Claude is asked again every ten minutes, but until it answers the chat is Codex's.
     let is_codex =
         !is_off && ((settings.mode == Mode::Auto && status.limit.is_some()) || status.is_working || status.is_covering);
-    let fallback = status.source.checked_sub(1).and_then(|at| settings.fallbacks.get(at));
+    let fallback = settings.fallback_at(status.source);
     let (who, short_who) = fallback
         .map_or(("Codex".into(), "Codex".into()), |it| (format!("Fallback {it}"), handoff::text::line(&it.model, 14)));
     let retry = status.retry_at.unwrap_or(now).to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%H:%M:%S");

@@ -17,13 +17,15 @@ use crate::rpc::{Body, Rpc};
 use crate::server_turn::{ServerTurn, input};
 use crate::turn::Engine;
 use crate::wire::{self, Hook, Notification};
-use crate::{Codex, Error, Message, Model, Setup, Turn, TurnSpec, Usage, UserConfig};
+use crate::{Codex, Error, Message, Model, Setup, Turn, TurnSpec, Usage, UserConfig, Version};
 
 /// A login in the keychain has no date to go by. A server that has one is trusted for this long, or for one turn.
 const UNDATED_LOGIN_HOLDS: Duration = Duration::from_secs(3);
 /// How long a server may take over a question that needs no network, before it counts as frozen.
 const FROZEN_AFTER: Duration = Duration::from_secs(10);
 const NAMESPACE: &str = "claude_code";
+/// The oldest version known to take a model catalog for one thread. An older server keeps the one that it starts with.
+const CATALOG_PER_THREAD: Version = Version(0, 177, 3);
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A released thread is unlocked at once, a lost network ends the turn, and steering lets a message finish.
@@ -43,6 +45,8 @@ struct Inner {
     process: tokio::sync::Mutex<Supervised>,
     codex: Codex,
     project: PathBuf,
+    /// The settings that it was started with, beyond the usual ones.
+    more_settings: Vec<String>,
     login: Option<SystemTime>,
     started_at: Instant,
     /// Its model provider needs no login.
@@ -59,6 +63,15 @@ struct Inner {
 impl AppServer {
     pub async fn start(codex: &Codex, project: &Path, socket: &Path) -> Result<Self, Error> {
         Self::start_with(codex, project, socket, &[]).await
+    }
+
+    /// A server whose threads can have the model catalog in this `file`.
+    pub async fn start_for_catalog(codex: &Codex, project: &Path, socket: &Path, file: &Path) -> Result<Self, Error> {
+        Self::start_with(codex, project, socket, catalog_setting(codex, file).as_deref().as_slice()).await
+    }
+
+    pub fn can_use_catalog(&self, file: &Path) -> bool {
+        catalog_setting(&self.0.codex, file).is_none_or(|setting| self.0.more_settings.contains(&setting))
     }
 
     /// With more `key=value` settings.
@@ -95,6 +108,7 @@ impl AppServer {
             process: process.into(),
             codex,
             project,
+            more_settings: more.iter().map(|setting| (*setting).to_owned()).collect(),
             login,
             started_at: Instant::now(),
             needs_no_login: AtomicBool::new(false),
@@ -335,8 +349,12 @@ fn opening(setup: &Setup) -> Value {
         "permissions": setup.permissions.profile(),
         "config": setup.supervised(|_| true),
         "approvalPolicy": if setup.asks { "on-request" } else { "never" },
+        "developerInstructions": setup.instructions,
+        "baseInstructions": setup.base_instructions,
     });
-    if !setup.tools.is_empty() {
+    if setup.has_plain_tools {
+        params["dynamicTools"] = json!(setup.tools);
+    } else if !setup.tools.is_empty() {
         let namespace =
             json!({"type": "namespace", "name": NAMESPACE, "description": "The chat's tools", "tools": setup.tools});
         params["dynamicTools"] = json!([namespace]);
@@ -344,6 +362,10 @@ fn opening(setup: &Setup) -> Value {
         params["config"]["features.code_mode.direct_only_tool_namespaces"] = json!([NAMESPACE]);
     }
     params
+}
+
+fn catalog_setting(codex: &Codex, file: &Path) -> Option<String> {
+    (codex.version < CATALOG_PER_THREAD).then(|| format!("model_catalog_json={}", json!(file.to_string_lossy())))
 }
 
 fn history_item(Message { role, text }: &Message) -> Value {

@@ -16,6 +16,7 @@ pub struct UserConfig {
     pub model_reasoning_effort: Option<String>,
     pub model_provider: Option<String>,
     pub review_model: Option<String>,
+    pub developer_instructions: Option<String>,
     approval_policy: Option<Value>,
     sandbox_mode: Option<String>,
     default_permissions: Option<String>,
@@ -145,7 +146,13 @@ impl UserConfig {
         let features = ["apps", "hooks", "plugins", "shell_tool", "shell_snapshot", "view_image"];
         let features = features.map(|name| (format!("features.{name}"), false.into()));
         let servers = self.mcp_servers.keys().map(|name| (format!("mcp_servers.{name}.enabled"), false.into()));
-        features.into_iter().chain(servers).collect()
+        // These would describe a sandbox, a shell and skills that the client's tools do not have.
+        let descriptions =
+            ["include_permissions_instructions", "include_environment_context", "skills.include_instructions"];
+        let descriptions = descriptions.map(|key| (key.to_owned(), false.into()));
+        // The client cuts a result itself, and says so. Codex would take out its middle.
+        let whole_results = ("tool_output_token_limit".to_owned(), 100_000.into());
+        features.into_iter().chain(servers).chain(descriptions).chain([whole_results]).collect()
     }
 
     /// Whether `name` is a provider that the user's settings define, or that Codex has built in.

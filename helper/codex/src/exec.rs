@@ -12,8 +12,8 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use crate::process::Supervised;
 use crate::profile::Profile;
 use crate::turn::Engine;
-use crate::wire::{ExecItem, ExecLine};
-use crate::{Action, Codex, Error, Event, Finished, Permissions, Setup, Turn, TurnSpec, Version, event};
+use crate::wire::{ExecItem, ExecLine, TokenCount};
+use crate::{Action, Codex, Error, Event, Finished, Permissions, Setup, Turn, TurnSpec, Version, event, rollout};
 
 const MAX_LINE: usize = 64 << 20;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -29,6 +29,8 @@ pub(crate) struct ExecTurn {
     images: BTreeSet<PathBuf>,
     ready: VecDeque<Event>,
     permissions: Permissions,
+    /// What the thread had taken before this turn.
+    earlier_tokens: TokenCount,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -78,11 +80,16 @@ impl Codex {
         args.extend(spec.images.iter().map(|image| format!("--image={}", image.display())));
         args.push("-".to_owned());
 
+        let earlier_tokens = match spec.thread.as_ref().and_then(|id| rollout::find(&self.search.codex_home, id)) {
+            Some(file) => rollout::tokens(&file).await.unwrap_or_default(),
+            None => TokenCount::default(),
+        };
         let mut process = self.spawn(&args, &setup.project, &prompt, &[]).await?;
         let stdout = process.stdout.take().ok_or_else(|| self.cannot_start("it has no output"))?;
         let lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_LINE));
         let (image_folder, images, ready) = Default::default();
-        let mut turn = ExecTurn { process, lines, image_folder, images, ready, permissions: setup.permissions };
+        let mut turn =
+            ExecTurn { process, lines, image_folder, images, ready, permissions: setup.permissions, earlier_tokens };
         let thread = platform::timeout(START_TIMEOUT, turn.thread()).await;
         let thread = thread.map_err(|_| self.cannot_start("it opened no thread in a minute"))??;
         // Given an id that is no UUID, Codex quietly starts an empty thread.
@@ -144,7 +151,7 @@ impl ExecTurn {
         }))
     }
 
-    fn read(&self, line: ExecLine) -> Option<Event> {
+    fn read(&mut self, line: ExecLine) -> Option<Event> {
         match line {
             ExecLine::ItemStarted { item } => event::started(item),
             ExecLine::ItemCompleted { item: ExecItem::Shared(item) } => event::completed(item),
@@ -157,7 +164,10 @@ impl ExecTurn {
                 self.permissions.accept(in_force, in_force == ":read-only").err().map(|error| Event::Done(Err(error)))
             }
             ExecLine::Error { message } => message.starts_with("Reconnecting").then_some(Event::Retrying(message)),
-            ExecLine::TurnCompleted {} => Some(Event::Done(Ok(()))),
+            ExecLine::TurnCompleted { usage } => {
+                self.ready.push_back(Event::Used(usage.since(self.earlier_tokens)));
+                Some(Event::Done(Ok(())))
+            }
             ExecLine::TurnFailed { error } => Some(Event::Done(Err(Error::from_message(&error.message)))),
             ExecLine::ThreadStarted { .. } | ExecLine::Other => None,
         }

@@ -217,7 +217,7 @@ impl Codex {
     }
 
     /// Runs a short command to its end and returns what it printed.
-    async fn ask(&self, args: &[&str]) -> Result<String, Error> {
+    pub(crate) async fn ask(&self, args: &[&str]) -> Result<String, Error> {
         let mut child = self.spawn(args, Path::new("/"), "", &[]).await?;
         let output = tokio::time::timeout(Duration::from_secs(15), child.output()).await;
         output.unwrap_or_else(|_| Err("no answer in 15 s".into())).map_err(|cause| self.cannot_start(cause))

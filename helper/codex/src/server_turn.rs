@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use crate::app_server::Working;
 use crate::rpc::{Body, Incoming};
-use crate::wire::{EndedTurn, Item, Notification, Request};
+use crate::wire::{EndedTurn, Item, Notification, Request, TokenCount};
 use crate::{Action, AppServer, Approval, Error, Event, Finished, ToolCall, event};
 
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -25,6 +25,8 @@ pub(crate) struct ServerTurn {
     streamed: HashSet<String>,
     /// Actions under way. A request to change files names only its item.
     running: HashMap<String, Action>,
+    /// The thread's tokens as last reported. Codex repeats that report when only its limits have changed.
+    tokens: TokenCount,
 }
 
 pub(crate) fn input(text: &str, images: &[PathBuf]) -> Vec<Value> {
@@ -40,7 +42,8 @@ impl ServerTurn {
         id: String,
         messages: mpsc::Receiver<Incoming>,
     ) -> Self {
-        Self { server, _working: working, thread, id, messages, streamed: HashSet::new(), running: HashMap::new() }
+        let (streamed, running, tokens) = Default::default();
+        Self { server, _working: working, thread, id, messages, streamed, running, tokens }
     }
 
     pub async fn next(&mut self) -> Event {
@@ -93,6 +96,10 @@ impl ServerTurn {
             }
             Notification::Error { error, will_retry: true } => {
                 Some(Event::Retrying(error.additional_details.unwrap_or(error.message)))
+            }
+            Notification::TokensUsed { token_usage } => {
+                let is_new = std::mem::replace(&mut self.tokens, token_usage.total) != token_usage.total;
+                is_new.then(|| Event::Used(token_usage.last.since(TokenCount::default())))
             }
             Notification::TurnCompleted { turn } => Some(Event::Done(outcome(turn))),
             _ => None,

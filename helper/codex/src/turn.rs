@@ -49,6 +49,12 @@ pub struct Setup {
     pub ephemeral: bool,
     /// Tools that the client runs, on the app-server. A thread keeps those that it was started with.
     pub tools: Vec<Tool>,
+    /// Those tools are not put in a namespace, which only OpenAI's servers are sure to understand.
+    pub has_plain_tools: bool,
+    /// What the model is to follow also after Codex has compacted the thread, on the app-server.
+    pub instructions: Option<String>,
+    /// In the place of Codex's own, on the app-server.
+    pub base_instructions: Option<&'static str>,
     /// The JSON schema of the turn's last message, on the app-server.
     pub output_schema: Option<Value>,
 }
@@ -66,6 +72,9 @@ impl Setup {
             config,
             ephemeral: true,
             tools,
+            has_plain_tools: false,
+            instructions: None,
+            base_instructions: None,
             output_schema,
         }
     }

@@ -48,6 +48,7 @@ methods! {
         "warning" => Warning { message: String },
         "model/rerouted" => ModelRerouted { to_model: String },
         "account/rateLimits/updated" => LimitsUpdated { rate_limits: RateLimits },
+        "thread/tokenUsage/updated" => TokensUsed { token_usage: ThreadTokens },
         "thread/closed" => ThreadClosed {},
         "thread/realtime/sdp" => CallAnswered { sdp: String },
         "thread/realtime/transcript/delta" => CallHearing { role: String, delta: String },
@@ -146,6 +147,22 @@ wire! {
 
     pub struct Complaint {
         pub message: String,
+    }
+
+    pub struct ThreadTokens {
+        /// Of its last request.
+        pub last: TokenCount,
+        pub total: TokenCount,
+    }
+
+    #[derive(Copy, Default)]
+    pub struct TokenCount {
+        #[serde(alias = "input_tokens")]
+        pub input_tokens: u64,
+        #[serde(alias = "cached_input_tokens")]
+        pub cached_input_tokens: u64,
+        #[serde(alias = "output_tokens")]
+        pub output_tokens: u64,
     }
 
     pub struct Tagged {
@@ -247,6 +264,16 @@ wire! {
     }
 }
 
+impl TokenCount {
+    pub(crate) fn since(self, earlier: Self) -> standin::Tokens {
+        standin::Tokens {
+            input: self.input_tokens.saturating_sub(earlier.input_tokens),
+            cached: self.cached_input_tokens.saturating_sub(earlier.cached_input_tokens),
+            output: self.output_tokens.saturating_sub(earlier.output_tokens),
+        }
+    }
+}
+
 impl Hook {
     /// Codex passes over any other hook in silence.
     pub fn is_approved(&self) -> bool {
@@ -265,7 +292,11 @@ pub(crate) enum ExecLine {
     #[serde(rename = "item.completed")]
     ItemCompleted { item: ExecItem },
     #[serde(rename = "turn.completed")]
-    TurnCompleted {},
+    TurnCompleted {
+        /// Of the whole thread.
+        #[serde(default)]
+        usage: TokenCount,
+    },
     #[serde(rename = "turn.failed")]
     TurnFailed { error: Complaint },
     #[serde(rename = "error")]

@@ -10,6 +10,9 @@ use platform::Runtime;
 /// Given to a Codex that answers in Claude's chat. It names a file with that chat's id.
 pub const CHAT_VARIABLE: &str = "NIGHTSHIFT_CHAT_FILE";
 
+/// Set by `doctor --live`. It names a folder with settings and state that are apart from the user's.
+pub const TRIAL_VARIABLE: &str = "NIGHTSHIFT_TRIAL";
+
 /// The process's environment variables. They may hold keys, so they are never printed.
 #[derive(Clone, Default)]
 pub struct Variables(pub HashMap<OsString, OsString>);
@@ -96,13 +99,15 @@ impl Environment {
             let path = PathBuf::from(variables.get(name)?);
             std::path::absolute(path.strip_prefix("~").map_or(path.clone(), |rest| home.join(rest))).ok()
         };
+        let own =
+            |name: &str, default: &str| chosen(TRIAL_VARIABLE).map_or(folder(name, default), |it| it.join(default));
         Self {
             path: variables.get("PATH").unwrap_or_default(),
             helper,
             tmp: folder("TMPDIR", "/tmp"),
-            settings: folder("XDG_CONFIG_HOME", ".config").join("nightshift/config.toml"),
-            state: folder("XDG_STATE_HOME", ".local/state").join("nightshift"),
-            cache: folder("XDG_CACHE_HOME", ".cache").join("nightshift"),
+            settings: own("XDG_CONFIG_HOME", ".config").join("nightshift/config.toml"),
+            state: own("XDG_STATE_HOME", ".local/state").join("nightshift"),
+            cache: own("XDG_CACHE_HOME", ".cache").join("nightshift"),
             data: folder("XDG_DATA_HOME", ".local/share").join("nightshift"),
             codex_home: folder("CODEX_HOME", ".codex"),
             claude_config: folder("CLAUDE_CONFIG_DIR", ".claude"),

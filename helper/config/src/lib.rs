@@ -5,5 +5,5 @@ mod neighbours;
 pub mod network;
 pub mod settings;
 
-pub use environment::{CHAT_VARIABLE, Environment, RoomOverrides, Variables};
+pub use environment::{CHAT_VARIABLE, Environment, RoomOverrides, TRIAL_VARIABLE, Variables};
 pub use settings::Settings;

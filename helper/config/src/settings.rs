@@ -46,10 +46,13 @@ const KEYS: &[&str] = &[
     "readable",
     "mcp",
     "resume",
+    "use_plan",
     "fallback",
 ];
 const LISTS: &[&str] = &["mcp", "network", "readable"];
-const FALLBACK_KEYS: &[&str] = &["provider", "model", "effort"];
+const FALLBACK_KEYS: &[&str] = &["provider", "model", "effort", "context_tokens"];
+/// The context of a local server that nobody has changed. Ollama drops the start of a longer request in silence.
+const LOCAL_CONTEXT: u64 = 4_096;
 const MAX_FALLBACKS: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
@@ -77,6 +80,8 @@ pub struct Fallback {
     pub provider: Option<String>,
     pub model: String,
     pub effort: Option<String>,
+    /// The size of the model's context, where Codex cannot know it.
+    pub context_tokens: Option<u64>,
 }
 
 impl std::fmt::Display for Fallback {
@@ -134,6 +139,8 @@ pub struct Settings {
     pub mcp: Vec<String>,
     /// Whether unfinished work goes on at a reset.
     pub resume: bool,
+    /// Whether Codex's own login is a source, before the fallbacks.
+    pub use_plan: bool,
     pub fallbacks: Vec<Fallback>,
 }
 
@@ -166,6 +173,7 @@ impl Default for Settings {
             commits: false,
             mcp: Vec::new(),
             resume: true,
+            use_plan: true,
             fallbacks: Vec::new(),
         }
     }
@@ -174,6 +182,16 @@ impl Default for Settings {
 impl Settings {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         Self::read_keys(path, KEYS)
+    }
+
+    /// Who may stand in for Claude, best first. Codex's own login is the one that is no fallback.
+    pub fn sources(&self) -> Vec<Option<&Fallback>> {
+        self.use_plan.then_some(None).into_iter().chain(self.fallbacks.iter().map(Some)).collect()
+    }
+
+    /// The fallback at this place among the [`Self::sources`].
+    pub fn fallback_at(&self, source: usize) -> Option<&Fallback> {
+        *self.sources().get(source)?
     }
 
     /// These settings as they hold in `project`.
@@ -208,6 +226,7 @@ impl Settings {
             },
             "readable" => self.set_list(key, vec![value.to_owned()])?,
             "commits" => self.commits = switch(value)?,
+            "use_plan" => self.use_plan = switch(value)?,
             "resume" => self.resume = switch(value)?,
             "mcp" => {
                 self.mcp = value.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect()
@@ -271,6 +290,8 @@ impl Settings {
             };
             outcome.map_err(|error| anyhow!("{}: `{}`: {error}", at(span), line(written, 40)))?;
         }
+        let nobody = "`use_plan = false` leaves nobody to stand in. Remove it, or add a [[fallback]]";
+        anyhow::ensure!(!settings.sources().is_empty(), "{}: {nobody}", path.display());
         Ok(settings)
     }
 }
@@ -278,6 +299,23 @@ impl Settings {
 /// Writes one setting for new chats, keeping the rest of the file and its comments.
 pub fn save(path: &Path, key: &str, value: &str) -> anyhow::Result<()> {
     write(path, key, value.parse().ok().filter(|_| key != "model").unwrap_or_else(|| value.into()))
+}
+
+/// The text of settings that have one source of those at `path`, and nothing else but how it is run. That is the
+/// entry numbered `fallback`, or Codex's own login.
+pub fn with_one_source(path: &Path, fallback: Option<usize>) -> anyhow::Result<String> {
+    let (users, mut kept) = (read_text(path)?.parse::<DocumentMut>()?, DocumentMut::new());
+    kept["use_plan"] = toml_edit::value(fallback.is_none());
+    for (written, item) in users.iter() {
+        match (&*canonical(written), fallback) {
+            (key @ ("actions" | "codex" | "effort" | "engine" | "model"), _) => kept[key] = item.clone(),
+            ("fallback", Some(at)) => {
+                kept["fallback"] = Item::ArrayOfTables(fallback_tables(item)?.into_iter().nth(at).into_iter().collect())
+            }
+            _ => {}
+        }
+    }
+    Ok(kept.to_string())
 }
 
 pub fn save_list(path: &Path, key: &str, names: &[String]) -> anyhow::Result<()> {
@@ -330,13 +368,17 @@ fn names(item: &Item) -> anyhow::Result<Vec<String>> {
     names.context("it takes a list of names, such as [\"github\", \"linear\"]")
 }
 
-fn fallbacks(item: &Item) -> anyhow::Result<Vec<Fallback>> {
-    let tables = match item.clone().into_array_of_tables().map_err(Item::into_table) {
+fn fallback_tables(item: &Item) -> anyhow::Result<Vec<toml_edit::Table>> {
+    Ok(match item.clone().into_array_of_tables().map_err(Item::into_table) {
         Ok(tables) => tables.into_iter().collect(),
         Err(Ok(table)) => vec![table],
         Err(Err(item)) if item.as_array().is_some_and(toml_edit::Array::is_empty) => Vec::new(),
         Err(Err(_)) => bail!("each entry is a table: write [[fallback]], and under it model = \"…\""),
-    };
+    })
+}
+
+fn fallbacks(item: &Item) -> anyhow::Result<Vec<Fallback>> {
+    let tables = fallback_tables(item)?;
     anyhow::ensure!(tables.len() <= MAX_FALLBACKS, "it takes at most {MAX_FALLBACKS} entries");
     let entry = |table: &toml_edit::Table| {
         let mut entry = Fallback::default();
@@ -346,10 +388,17 @@ fn fallbacks(item: &Item) -> anyhow::Result<Vec<Fallback>> {
                 "provider" => entry.provider = value,
                 "model" => entry.model = value.unwrap_or_default(),
                 "effort" => entry.effort = value.map(|effort| effort.to_lowercase()),
+                "context_tokens" => {
+                    let tokens = number(&value.unwrap_or_default(), 1_000..=100_000_000);
+                    entry.context_tokens = Some(tokens.map_err(|error| anyhow!("`context_tokens`: {error}"))?);
+                }
                 key => bail!("an entry has no `{}`. {}", line(written, 40), choices(key, FALLBACK_KEYS)),
             }
         }
         anyhow::ensure!(!entry.model.is_empty(), "each entry needs a `model`");
+        if matches!(entry.provider.as_deref(), Some("ollama" | "lmstudio")) {
+            entry.context_tokens.get_or_insert(LOCAL_CONTEXT);
+        }
         Ok(entry)
     };
     tables.iter().map(entry).collect()
@@ -402,6 +451,11 @@ mod tests {
             ("strip = true\nmode = codex", "line 2: "),
             ("[[fallback]]\nprovider = \"local\"", "each entry needs a `model`"),
             ("[[fallback]]\nmodle = \"a\"", "Did you mean `model`?"),
+            (
+                "[[fallback]]\nmodel = \"a\"\ncontext_tokens = 8",
+                "`context_tokens`: `8` is not a whole number from 1000",
+            ),
+            ("use_plan = false", "leaves nobody to stand in"),
             ("mcp = [1]", "a list of names"),
             ("network = [\"localhost\", \"*\"]", "`*` is no place on the network"),
             ("readable = \".aws\"", "Start it with / or ~/"),

@@ -73,6 +73,23 @@ pub struct FileChange {
     pub kind: String,
 }
 
+/// What a model has read and written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tokens {
+    /// With those that were `cached`.
+    pub input: u64,
+    pub cached: u64,
+    pub output: u64,
+}
+
+impl std::ops::AddAssign for Tokens {
+    fn add_assign(&mut self, more: Self) {
+        self.input = self.input.saturating_add(more.input);
+        self.cached = self.cached.saturating_add(more.cached);
+        self.output = self.output.saturating_add(more.output);
+    }
+}
+
 /// One turn of Codex's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -130,6 +147,7 @@ pub struct Turn {
     pub todos: Vec<String>,
     /// The percentage of Codex's week that was used at its start and at its end.
     pub week_used: (Option<f64>, Option<f64>),
+    pub tokens: Tokens,
 }
 
 impl Turn {

@@ -82,6 +82,8 @@ pub(crate) enum Block {
         content: Value,
         is_error: Option<bool>,
     },
+    /// A PDF.
+    Document {},
     #[serde(other)]
     Other,
 }

@@ -17,6 +17,8 @@ const SHOWN_TEXT: usize = 8_000;
 const FRAME: usize = 100;
 /// The most that is kept of one of the host's own texts, such as a skill's body.
 const HOST_TEXT: usize = 30_000;
+pub const INSTRUCTIONS_HEADING: &str = "The project's instructions (CLAUDE.md). Follow them";
+pub const BACKGROUND_HEADING: &str = "What Claude Code has told the assistant";
 const FROM_HOST: &str = "Claude Code itself, and not the user, now says:";
 const CARRY_ON: &str = "Carry on with the work.";
 const OUTPUT_CUT: &str = "[output cut]";
@@ -122,21 +124,36 @@ impl Replay {
 
     /// As [`Self::full`], with the caller's way to `hide` secrets.
     pub fn full_hiding(transcript: &Transcript, kept: &Keepsakes, options: Options, hide: Hide) -> Self {
+        let background =
+            if options.context == Context::Full { transcript.background.join("\n\n") } else { String::new() };
+        let standing = [(INSTRUCTIONS_HEADING, transcript.instructions.join("\n\n")), (BACKGROUND_HEADING, background)];
+        Self::after(&standing, transcript, kept, options, hide)
+    }
+
+    /// As [`Self::full_hiding`], for a thread that has the project's instructions and the host's lists already.
+    pub fn of_chat(transcript: &Transcript, kept: &Keepsakes, options: Options, hide: Hide) -> Self {
+        Self::after(&[], transcript, kept, options, hide)
+    }
+
+    /// `standing` is the headings and texts to open with.
+    fn after(
+        standing: &[(&str, String)],
+        transcript: &Transcript,
+        kept: &Keepsakes,
+        options: Options,
+        hide: Hide,
+    ) -> Self {
         let kept = kept.with(transcript);
         let todos = kept.todos.iter().map(Todo::to_string).collect::<Vec<_>>().join("\n");
-        let background = transcript.background.iter().filter(|_| options.context == Context::Full);
-        let background = background.cloned().collect::<Vec<_>>().join("\n\n");
         let in_hand = if transcript.request().is_none() { kept.request.text.clone() } else { String::new() };
         let build = |first_request: Option<String>| {
             let pinned = [
-                ("The project's instructions (CLAUDE.md). Follow them", transcript.instructions.join("\n\n")),
-                ("What Claude Code has told the assistant", background.clone()),
                 ("The chat's first request", first_request.filter(|_| in_hand.is_empty()).unwrap_or_default()),
                 ("A summary of the earlier chat", transcript.summary.clone().unwrap_or_default()),
                 ("The open to-do list", todos.clone()),
                 ("The user's request in hand, which you are to finish", in_hand.clone()),
             ];
-            let pinned = pinned.into_iter().filter(|(_, text)| !text.is_empty());
+            let pinned = standing.iter().cloned().chain(pinned).filter(|(_, text)| !text.is_empty());
             let pinned = pinned.map(|(heading, text)| format!("{heading}:\n{}", hide(&text)));
             Self::build(pinned.collect(), &transcript.entries, options, hide)
         };

@@ -9,6 +9,9 @@ use crate::markup::{self, Piece};
 use crate::reader::{Block, Row};
 use crate::transcript::Image;
 
+const PDF_MISSING: &str = "The PDF itself cannot be passed on to you. To see its pages as images, call Read with \
+    `pages`, such as \"1-5\". For its text, run `pdftotext FILE -`.";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ToolResult {
     pub text: String,
@@ -20,6 +23,14 @@ pub struct ToolResult {
     pub remarks: Vec<String>,
 }
 
+impl ToolResult {
+    /// Whether the host has answered a Read only by saying that the file is as it was.
+    pub fn points_to_earlier_read(&self) -> bool {
+        let words = self.text.to_lowercase();
+        !self.failed && !words.contains(['\t', '\n']) && words.contains("file unchanged since")
+    }
+}
+
 /// Each result by the id of its call. What the user typed meanwhile is left out: it reaches Codex as a prompt.
 pub fn read(message: &Row) -> HashMap<String, ToolResult> {
     let mut results: Vec<(String, ToolResult)> = Vec::new();
@@ -29,7 +40,8 @@ pub fn read(message: &Row) -> HashMap<String, ToolResult> {
             Block::ToolResult { tool_use_id, content, is_error } => {
                 let mut result = ToolResult { failed: is_error.unwrap_or(false), ..parts(content) };
                 let (own, added) = split(&result.text);
-                (result.text, result.remarks) = (own, added);
+                result.text = own;
+                result.remarks.extend(added);
                 results.push((tool_use_id, result));
             }
             Block::Text { text } => {
@@ -42,6 +54,7 @@ pub fn read(message: &Row) -> HashMap<String, ToolResult> {
             Block::Image { source } => {
                 results.iter_mut().next_back().into_iter().for_each(|(_, last)| last.images.push(source.clone()))
             }
+            Block::Document {} => remarks.push(PDF_MISSING.to_owned()),
             _ => {}
         }
     }
@@ -58,6 +71,7 @@ fn parts(content: Value) -> ToolResult {
             result.text += &format!("{}{text}", if result.text.is_empty() { "" } else { "\n" });
         }
         result.images.extend(Image::deserialize(&part["source"]).ok().filter(|_| part["type"] == "image"));
+        result.remarks.extend((part["type"] == "document").then(|| PDF_MISSING.to_owned()));
         result.loaded_tools.extend(part["tool_name"].as_str().map(str::to_owned));
     }
     result

@@ -109,8 +109,9 @@ pub fn schema() -> Value {
     };
     let text = json!({"type": "string"});
     let severity = json!({"type": "string", "enum": ["high", "medium", "low"]});
-    let finding = object(json!({"file": text, "line": {"type": "integer"}, "severity": severity, "problem": text}));
-    object(json!({"summary": text, "findings": {"type": "array", "items": finding}}))
+    let finding = object(json!({"file": text, "line": {"type": "integer"}, "problem": text, "severity": severity}));
+    // A model writes in this order, so each judgement follows its evidence.
+    object(json!({"findings": {"type": "array", "items": finding}, "summary": text}))
 }
 
 #[derive(Debug, Deserialize)]

@@ -1,8 +1,8 @@
-//! `nightshift bridge`: the MCP server that Codex gets in Nightshift's runs. It lists the tools; `serve` runs them.
+//! `nightshift bridge`: the MCP server of a Codex that acts with its own tools. It lists the tools; `serve` runs them.
 
 use std::path::PathBuf;
 
-use protocol::bridge::{HISTORY_TOOL, History, ROUTE, Request};
+use protocol::bridge::{ROUTE, Request, history_tool};
 use rmcp::model::{CallToolResult, Tool};
 
 use crate::{call, mcp};
@@ -23,13 +23,8 @@ impl mcp::Server for Bridge {
 
     fn tools(&self) -> Vec<Tool> {
         let browsing = browser::tools().into_iter().filter(|_| self.browser);
-        let history = self.history.then(|| {
-            mcp::tool::<History>(
-                HISTORY_TOOL,
-                "Searches or reads the whole chat, also the messages that you were not given.",
-            )
-        });
-        browsing.map(|(name, description, schema)| mcp::tool_with(name, description, schema)).chain(history).collect()
+        let tools = browsing.chain(self.history.then(history_tool));
+        tools.map(|(name, description, schema)| mcp::tool_with(name, description, schema)).collect()
     }
 
     async fn call(&self, call: mcp::Call) -> anyhow::Result<CallToolResult> {

@@ -1,11 +1,12 @@
-//! Checks each link from Claude Code to Codex, one line each, and names the fix. No model is asked anything.
+//! Checks each link from Claude Code to Codex, one line each, and names the fix. Only `live` asks a model.
 
 mod claude_settings;
 mod fallbacks;
 mod finding;
+mod live;
 mod takeover;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -24,12 +25,13 @@ use crate::hosts::claude::Claude;
 use crate::hosts::plugin::{HELPER, PLUGIN, VERSION, plugin_folder};
 
 /// Whether Codex can cover. A check is left out when one that it rests on has failed.
-pub async fn run(environment: &Environment) -> bool {
+pub async fn run(environment: &Environment, is_live: bool) -> bool {
     let project = std::env::current_dir().unwrap_or_else(|_| environment.home.clone());
     let mut report = Report::default();
 
+    let mut host = None;
     if let Some(claude) = report.need("Claude Code", claude(environment, &project).await) {
-        report.need("Plugin", plugin(environment, &claude).await);
+        host = report.need("Plugin", plugin(environment, &claude).await).map(|plugin| (claude, plugin));
     }
     let claude_settings = claude_settings::ClaudeSettings::read(environment, &project);
     report.need("Hooks", claude_settings.allow_hooks());
@@ -40,6 +42,7 @@ pub async fn run(environment: &Environment) -> bool {
     report.need("State", state(environment));
     let runtime = report.need("Sockets", sockets(environment));
     report.want("Git", git(environment).await);
+    let host = host.filter(|_| settings.is_some());
     let settings = settings.unwrap_or_default();
     report.want("Audio", audio(environment, &settings).await);
     if environment.openclaw_config.exists() {
@@ -74,6 +77,14 @@ pub async fn run(environment: &Environment) -> bool {
                 server.stop().await;
             }
         }
+    }
+    if is_live {
+        let trial = match &host {
+            Some((claude, plugin)) => live::run(environment, &settings, claude, plugin).await,
+            None => Err(anyhow!("It needs Claude Code, the plugin and valid settings. No model was asked.")),
+        };
+        println!();
+        report.need("Trial", trial);
     }
     report.finish()
 }
@@ -122,7 +133,7 @@ async fn claude<'a>(environment: &'a Environment, project: &'a Path) -> Finding<
     found(claude, text)
 }
 
-async fn plugin(environment: &Environment, claude: &Claude<'_>) -> Finding {
+async fn plugin(environment: &Environment, claude: &Claude<'_>) -> Finding<PathBuf> {
     let plugin = claude.plugin().await?.context("It is not installed in Claude Code. Run `nightshift install`.")?;
     let (version, folder) = (&plugin.version, plugin.folder());
     ensure!(plugin.enabled, "It is disabled. Run `claude plugin enable {PLUGIN}`.");
@@ -135,7 +146,7 @@ async fn plugin(environment: &Environment, claude: &Claude<'_>) -> Finding {
     let is_stale = std::fs::read(folder.join(HELPER))
         .is_ok_and(|theirs| std::fs::read(&environment.helper).is_ok_and(|ours| ours != theirs));
     ensure!(!is_stale, "It holds another build of {VERSION} than this helper. Run `nightshift install`.");
-    found((), format!("{version}, enabled, in {}", folder.display()))
+    found(folder.to_owned(), format!("{version}, enabled, in {}", folder.display()))
 }
 
 fn settings(environment: &Environment) -> Finding<Settings> {

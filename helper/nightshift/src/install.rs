@@ -66,7 +66,7 @@ pub fn install(environment: &Environment, may_build_voice: bool, for_codex: bool
     let command = if on_path { "nightshift".into() } else { folder.join(HELPER) };
     println!("{talk}\n\n{PRIVACY}");
     println!("To send nothing from a project, put `enabled = false` in its {PROJECT_FILE}.\n");
-    println!("Restart Claude Code to load it. `{} doctor` checks the set-up.", command.display());
+    println!("Restart Claude Code to load it. `{} doctor --live` checks the set-up, and tries it.", command.display());
     Ok(())
 }
 

@@ -45,7 +45,11 @@ enum Command {
     /// Remove the plugin from Claude Code and Codex
     Uninstall,
     /// Check each link from Claude Code to Codex, and name the fix
-    Doctor,
+    Doctor {
+        /// Then have each model that could stand in do a small task. This spends some of its allowance
+        #[arg(long)]
+        live: bool,
+    },
     /// Show what Codex did in this project's chats, on one screen
     Report {
         /// Print each turn as JSON, for a script
@@ -110,8 +114,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Install { no_voice, codex } => install::install(&environment()?, !no_voice, codex)?,
         Command::Uninstall => install::uninstall(&environment()?)?,
-        Command::Doctor => {
-            return block_on(async { Ok(ExitCode::from(u8::from(!doctor::run(&environment()?).await))) });
+        Command::Doctor { live } => {
+            return block_on(async { Ok(ExitCode::from(u8::from(!doctor::run(&environment()?, live).await))) });
         }
         Command::Report { json } => report::print(&environment()?, json)?,
         Command::Logs => log::print(&environment()?)?,

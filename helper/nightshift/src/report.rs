@@ -32,6 +32,7 @@ pub fn print(environment: &Environment, as_json: bool) -> anyhow::Result<()> {
             "session_id": session, "request": turn.request, "subagent": turn.agent, "fallback": turn.fallback,
             "started_at": turn.started_at, "ended_at": turn.ended_at, "outcome": turn.outcome, "undone": turn.undone,
             "files": turn.files, "commits": turn.commits, "commands": turn.commands, "declined": turn.declined, "todos": turn.todos,
+            "tokens": turn.tokens,
         })
     };
     let text = match as_json {

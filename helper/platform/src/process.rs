@@ -86,11 +86,7 @@ impl Supervised {
     pub async fn cause_of_death(&mut self) -> String {
         let code = timeout(Duration::from_secs(1), self.exit_code()).await.unwrap_or_default();
         self.stop().await;
-        let stderr = match self.stderr.take() {
-            Some(task) => timeout(GRACE, task).await.ok().and_then(Result::ok).unwrap_or_default(),
-            None => Vec::new(),
-        };
-        let stderr = String::from_utf8_lossy(&stderr);
+        let stderr = self.complaints().await;
         let mut lines = stderr.lines().map(str::trim).filter(|line| !line.is_empty());
         let complaint = lines.clone().rfind(|line| line.to_lowercase().starts_with("error")).or(lines.next_back());
         match (code, complaint) {
@@ -99,6 +95,23 @@ impl Supervised {
             (Some(code), None) => format!("exit status {code}"),
             (None, _) => "it stopped answering".to_owned(),
         }
+    }
+
+    /// The end of what a child that has ended wrote to stderr.
+    async fn complaints(&mut self) -> String {
+        let stderr = match self.stderr.take() {
+            Some(task) => timeout(GRACE, task).await.ok().and_then(Result::ok).unwrap_or_default(),
+            None => Vec::new(),
+        };
+        String::from_utf8_lossy(&stderr).into_owned()
+    }
+
+    /// Waits for the child's end. If it fails, the error is all that it has complained of.
+    pub async fn success(&mut self) -> Result<(), String> {
+        if let Some(mut stdout) = self.stdout.take() {
+            tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await.map_err(|error| error.to_string())?;
+        }
+        if self.exit_code().await == Some(0) { Ok(()) } else { Err(self.complaints().await) }
     }
 
     /// All that the child prints, or why it failed.

@@ -13,7 +13,7 @@ const MAX_TMP: usize = 58;
 /// Waits for its owner to end. A shell, since it stays for the whole chat and takes a fifth of a supervisor's memory.
 /// It ignores signals, which a host that quits sends to all its descendants.
 /// Where an app-server's socket is still in the folder, that server's supervisor removes both.
-const JANITOR: &str = r#"trap '' HUP INT TERM; read -r _; rm -f -- "$1/serve" "$1/chat"; rmdir -- "$1""#;
+const JANITOR: &str = r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$1/serve" "$1/chat" "$1/files"; rmdir -- "$1""#;
 
 /// The folder is removed once this is dropped or the process is killed.
 #[derive(Debug)]
@@ -42,6 +42,11 @@ impl Runtime {
     /// Where `serve` listens.
     pub fn socket(&self) -> PathBuf {
         self.folder().join("serve")
+    }
+
+    /// For files that must not outlast the process. The folder may not exist yet.
+    pub fn files(&self) -> PathBuf {
+        self.folder().join("files")
     }
 
     pub fn folder(&self) -> &Path {

@@ -7,6 +7,12 @@ use serde_json::Value;
 pub const ROUTE: &str = "/bridge";
 pub const HISTORY_TOOL: &str = "chat_history";
 
+/// The name, the description and the schema of the tool that reads the chat.
+pub fn history_tool() -> (&'static str, &'static str, Value) {
+    let description = "Searches or reads the whole chat, also the messages that you were not given.";
+    (HISTORY_TOOL, description, schemars::schema_for!(History).to_value())
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     /// Which of the chat's runs it comes from.

@@ -77,6 +77,7 @@ wire! {
         /// The `sandbox` table of Claude's settings.
         #[cfg_attr(test, ts(type = "unknown"))]
         pub sandbox: serde_json::Value,
+        pub shell_folder: PathBuf,
         /// The subagent whose history this is.
         pub agent: Option<Agent>,
     }
@@ -137,6 +138,8 @@ wire! {
         pub input: serde_json::Value,
         /// The helper is to hear of it even if the host allows it.
         pub needs_ruling: bool,
+        /// It is part of a patch, so its text is to be written as it stands.
+        pub is_of_patch: bool,
         /// How long a question about it may wait.
         pub timeout_ms: u32,
         /// What Codex reads after that time.
@@ -255,6 +258,8 @@ wire! {
             #[cfg_attr(test, ts(type = "readonly unknown[]"))]
             latest: Vec<transcript::Row>,
             verdicts: Vec<Verdict>,
+            /// Where those calls have left the shell.
+            shell_folder: Option<PathBuf>,
         },
         /// Claude is about to end its turn close to a limit. It may have been told to wrap up.
         Closing {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use handoff::ledger::Tokens;
 use serde_json::Value;
 
 use crate::failure::Failure;
@@ -28,6 +29,8 @@ pub enum Event<E = Failure> {
     Retrying(String),
     /// Something that the user should know, and that is no action.
     Notice(String),
+    /// What its requests have taken since it last said so.
+    Used(Tokens),
     /// A sign of life with nothing to show.
     Alive,
     Done(Result<(), E>),
@@ -44,6 +47,7 @@ impl<E> Event<E> {
             Self::ToolCall(call) => Event::ToolCall(call),
             Self::Retrying(why) => Event::Retrying(why),
             Self::Notice(text) => Event::Notice(text),
+            Self::Used(tokens) => Event::Used(tokens),
             Self::Alive => Event::Alive,
             Self::Done(outcome) => Event::Done(outcome.map_err(map)),
         }

@@ -60,12 +60,13 @@ impl OpenAi {
     ///
     /// - `text`: what Codex says, word by word, with `delay` seconds after each and an optional `phase`.
     /// - `reasoning`: a reasoning summary, sent first.
-    /// - `shell`, `patch`, `js`: a command, a patch for the built-in tool, or any code for the `exec` tool.
-    ///   A command goes to the host's Bash where that is offered.
+    /// - `shell`, `patch`, `image`: a command, a patch or a prompt, for whichever tool the request offers for it.
+    /// - `js`: any code for the `exec` tool.
     /// - `mcp`: `[server, tool, arguments]` of a direct call of an MCP tool.
     /// - `call`: `[name, arguments]` of a direct call, in whichever namespace offers that tool.
     /// - `calls`: several of those at once.
     /// - `item`, `events`: a raw output item, and raw stream events.
+    /// - `tokens`: the size of the request, as the response reports it.
     /// - `wait`: seconds before the response.
     /// - `drop: true`: end the stream before the response is complete.
     /// - `status`, with an optional `body`: an HTTP error.

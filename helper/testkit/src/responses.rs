@@ -63,15 +63,29 @@ pub fn events(number: u64, step: &Value, request: &Value) -> Vec<Event> {
         item["content"] = json!([{"type": "output_text", "text": text}]);
         events.push(done(item));
     }
-    let has_bash = offered(request).iter().any(|(_, name)| name == "Bash");
+    let is_direct = |tool: &str| offered(request).iter().any(|(_, name)| name == tool);
     let mut calls: Vec<_> =
         step.get("call").into_iter().chain(step["calls"].as_array().into_iter().flatten()).cloned().collect();
-    calls.extend(step.get("shell").filter(|_| has_bash).map(|command| json!(["Bash", {"command": command}])));
-    if let Some(code) = code(step, has_bash) {
+    let mut statements = Vec::from_iter(step["js"].as_str().map(str::to_owned));
+    // Where a tool is not offered directly, Codex's models call it by writing JavaScript for the `exec` tool.
+    for (key, tool, argument, script) in [
+        ("patch", "apply_patch", "input", "text(await tools.apply_patch(%))"),
+        ("shell", "Bash", "command", "text(await tools.exec_command({cmd: %}))"),
+        ("image", "imagegen", "prompt", "generatedImage(await tools.image_gen__imagegen({prompt: %}))"),
+    ] {
+        match step.get(key) {
+            Some(value) if is_direct(tool) => calls.push(json!([tool, {argument: value}])),
+            Some(value) => statements.push(script.replace('%', &value.to_string())),
+            None => {}
+        }
+    }
+    if !statements.is_empty() {
+        let code = statements.join(";\n");
         events.push(done(json!({"type": "custom_tool_call", "call_id": id("call"), "name": "exec", "input": code})));
     }
     if let Some([server, tool, arguments]) = step["mcp"].as_array().map(Vec::as_slice) {
-        let namespace = format!("mcp__{}", server.as_str().unwrap_or_default());
+        let namespace = offered(request).into_iter().find(|(_, name)| tool == name).map(|(namespace, _)| namespace);
+        let namespace = namespace.unwrap_or(format!("mcp__{}", server.as_str().unwrap_or_default()).into());
         events.push(done(json!({"type": "function_call", "call_id": id("mcp"), "namespace": namespace, "name": tool, "arguments": arguments.to_string()})));
     }
     for (at, call) in calls.iter().enumerate() {
@@ -85,19 +99,9 @@ pub fn events(number: u64, step: &Value, request: &Value) -> Vec<Event> {
         events.push(done(item.into()));
     }
     if step["drop"] != true {
-        let usage = json!({"input_tokens": 100, "output_tokens": 10, "total_tokens": 110});
+        let input = step["tokens"].as_u64().unwrap_or(100);
+        let usage = json!({"input_tokens": input, "output_tokens": 10, "total_tokens": input + 10});
         events.push(json!({"type": "response.completed", "response": {"id": id("resp"), "usage": usage}}).into());
     }
     events
-}
-
-/// Codex's models call tools by writing JavaScript for its `exec` tool.
-fn code(step: &Value, has_bash: bool) -> Option<String> {
-    let patch = step.get("patch").map(|patch| format!("text(await tools.apply_patch({patch}))"));
-    let shell = step
-        .get("shell")
-        .filter(|_| !has_bash)
-        .map(|command| format!("text(await tools.exec_command({{cmd: {command}}}))"));
-    let statements: Vec<_> = [step["js"].as_str().map(str::to_owned), patch, shell].into_iter().flatten().collect();
-    (!statements.is_empty()).then(|| statements.join(";\n"))
 }

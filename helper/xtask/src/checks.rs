@@ -12,7 +12,7 @@ const TEST_WITH_SUDO: &str = "a_real_gateway_is_consulted";
 /// The starts of the names of the host tests that run without `--full`: one for each main feature.
 const QUICK: &[&str] = &[
     "takeover::the_app_server_covers",
-    "host_tools::a_patch_becomes_edits",
+    "patches::a_patch_becomes_edits",
     "host_tools::a_night_in_auto",
     "parity::in_auto_mode",
     "subagents::a_subagent_whose_model",

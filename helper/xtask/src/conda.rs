@@ -12,7 +12,7 @@ use crate::shell::{command, run};
 pub fn install(packages: &[&str]) -> Result<PathBuf> {
     let parent = testkit::workspace().join("target/tools");
     // The versions are part of the name, so that changing a pin installs afresh.
-    let name = packages.join("_").replace('=', "-");
+    let name = packages.join("_").replace('=', "-").replace('*', "");
     let folder = parent.join(&name);
     fs::create_dir_all(&parent)?;
     let lock = File::create(parent.join(format!("{name}.lock")))?;

@@ -11,6 +11,7 @@ mod newest;
 mod notices;
 mod picture;
 mod plugin;
+mod real_servers;
 mod shell;
 mod soak;
 mod tools;
@@ -55,6 +56,8 @@ enum Task {
         #[arg(default_value_t = 100)]
         faults: usize,
     },
+    /// Have the real llama.cpp, Ollama and LiteLLM each cover a turn, with a small real model. Downloads about 2 GB
+    RealServers,
     /// Take the README's picture of the terminal again
     Picture,
     /// Pack the plugin with this platform's helper
@@ -71,6 +74,7 @@ fn main() -> ExitCode {
         Task::Demo { interactive } => demo::run(interactive),
         Task::Bench { names } => bench::run(&names),
         Task::Soak { seed, faults } => soak::run(seed, faults),
+        Task::RealServers => real_servers::run(),
         Task::Picture => picture::run(),
         Task::Dist => dist::run(),
     };

@@ -1,7 +1,7 @@
 //! Starts the programs that the tasks are made of.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -27,6 +27,12 @@ pub fn cargo_at(program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
     }
     cargo.args(arguments);
     cargo
+}
+
+/// Builds the helper with the whole workspace's features, as the tests do, and returns its path.
+pub fn build_helper() -> Result<PathBuf> {
+    run(&mut cargo(&["build", "--workspace", "--all-targets"]))?;
+    Ok(std::env::current_exe()?.with_file_name("nightshift"))
 }
 
 /// Announces a command and runs it. It must succeed.

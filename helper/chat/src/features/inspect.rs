@@ -80,11 +80,14 @@ pub async fn preview(exchange: &Exchange, prompt: &str) -> anyhow::Result<String
     let is_exec = settings.engine == Engine::Exec;
     let wired = Wired::new(Task::new(exchange, Purpose::Cover, transcript.into()), settings, is_exec).await?;
     let briefing = Briefing::new(&wired.run, 0);
-    let (history, prompt) = briefing.messages(!is_exec);
+    let (setup, (mut history, prompt)) = (wired.setup()?, briefing.messages(&wired, !is_exec));
+    if let Some(text) = setup.instructions.filter(|_| !is_exec && briefing.thread.is_none()) {
+        history.insert(0, standin::Message { role: "developer".into(), text });
+    }
     let size = len(&prompt) + history.iter().map(|message| len(&message.text)).sum::<usize>();
     let text: String = history.iter().map(|message| format!("── {} ──\n{}\n\n", message.role, message.text)).collect();
     let tools: String =
-        wired.setup()?.tools.iter().map(|tool| format!("\n── tool {} ──\n{}\n", tool.name, tool.description)).collect();
+        setup.tools.iter().map(|tool| format!("\n── tool {} ──\n{}\n", tool.name, tool.description)).collect();
     let place =
         exchange.show("What Codex would be sent", "preview.txt", &format!("{text}── user ──\n{prompt}\n{tools}")).await;
     let thread = if briefing.thread.is_some() { "its thread, which has the rest already" } else { "a new thread" };
@@ -96,7 +99,9 @@ pub async fn open(exchange: &Exchange) -> anyhow::Result<String> {
     let services = &exchange.services;
     let task = Task::new(exchange, Purpose::Job, exchange.transcript()?.clone());
     let wired = Wired::new(task, exchange.settings()?, false).await?;
-    let (run, setup) = (&wired.run, wired.setup()?);
+    let (run, mut setup) = (&wired.run, codex::Setup { instructions: None, ..wired.setup()? });
+    // The user is at Codex's own terminal, where all of its tools work.
+    setup.config.shift_remove("model_catalog_json");
     let thread = exchange.record.read(|stored| stored.thread.clone());
     let thread =
         thread.context("Codex has no thread for this chat yet. Send it a message first, with /codex <prompt>.")?;

@@ -43,7 +43,7 @@ impl From<Option<String>> for LaneId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RunId(pub u64);
 
-/// Who stands in for Claude: 0 is the user's Codex plan, and the fallbacks follow in their order.
+/// Who stands in for Claude: a place among the sources in the user's settings. As a rule 0 is their Codex plan.
 pub type Source = usize;
 
 /// The settings and circumstances that bear on the machine's decisions.

@@ -141,7 +141,7 @@ impl Stored {
 }
 
 /// The id and the turns of each chat under `chats`, or why it cannot be read. Nothing is changed.
-pub fn stored_chats(chats: &Path) -> impl Iterator<Item = (String, Result<Ledger, Unreadable>)> {
+pub fn stored_chats(chats: &Path) -> impl Iterator<Item = (String, Result<Ledger, Unreadable>)> + use<> {
     let folders = chats.read_dir().into_iter().flatten().flatten();
     folders.map(|chat| {
         (chat.file_name().to_string_lossy().into_owned(), Stored::load(&chat.path()).map(|stored| stored.ledger))

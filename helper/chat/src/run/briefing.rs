@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use handoff::Transcript;
-use handoff::replay::Replay;
+use handoff::replay::{Replay, inert};
 use handoff::transcript::Entry;
 use standin::{Failure, Message, Setback};
 
@@ -14,7 +14,6 @@ use super::task::{Prepared, Purpose};
 pub struct Briefing {
     /// The thread that has been told everything earlier.
     pub thread: Option<String>,
-    introduction: Option<String>,
     replay: Replay,
     mentioned_images: Vec<PathBuf>,
 }
@@ -28,8 +27,13 @@ impl Briefing {
             let knows_all = || (!news.is_empty() && transcript.since(&thread.seen).is_some()).then(Replay::nothing_new);
             Some((Replay::since_hiding(transcript, &thread.seen, options, hide).or_else(knows_all)?, Some(thread.id)))
         });
-        let (mut replay, thread) =
-            continued.unwrap_or_else(|| (Replay::full_hiding(transcript, &run.kept, options, hide), None));
+        // What holds for the whole chat is among the standing instructions, if the run's purpose has room for it there.
+        let whole = if matches!(run.purpose, Purpose::Cover | Purpose::Subagent(_)) {
+            Replay::of_chat
+        } else {
+            Replay::full_hiding
+        };
+        let (mut replay, thread) = continued.unwrap_or_else(|| (whole(transcript, &run.kept, options, hide), None));
         news.iter().for_each(|news| replay.add_news(news));
         // The host expands mentions only in what is typed at its own prompt.
         let may_mention = !matches!(run.purpose, Purpose::Subagent(_) | Purpose::Text(_));
@@ -40,17 +44,11 @@ impl Briefing {
         let has_heard =
             |grants: &String| thread.is_none() || run.thread().is_some_and(|it| it.grants.as_ref() == Some(grants));
         grants.iter().filter(|grants| !has_heard(grants)).for_each(|grants| replay.add_news(grants));
-        let introduction = || [Some(instructions::introduction(run)), grants].into_iter().flatten();
-        Self {
-            introduction: thread.is_none().then(|| introduction().collect::<Vec<_>>().join("\n\n")),
-            thread,
-            replay,
-            mentioned_images,
-        }
+        Self { thread, replay, mentioned_images }
     }
 
     pub fn task(&self, run: &Prepared, takes_history: bool) -> Result<standin::Task, Failure> {
-        let (history, prompt) = self.messages(takes_history);
+        let (history, prompt) = self.messages(run, takes_history);
         let pasted = save_images(run, &self.replay.images).map_err(|error| {
             Setback::Fatal.because(format!(
                 "A pasted image cannot be saved in {}: {error}",
@@ -61,19 +59,18 @@ impl Briefing {
         Ok(standin::Task { thread: self.thread.clone(), history, prompt, images })
     }
 
-    /// The earlier messages, and the prompt.
-    pub fn messages(&self, takes_history: bool) -> (Vec<Message>, String) {
+    /// The earlier messages, and the prompt. A stand-in that takes none has its instructions in its first prompt.
+    pub fn messages(&self, run: &Prepared, takes_history: bool) -> (Vec<Message>, String) {
         if !takes_history {
-            let introduction = self.introduction.as_ref().map(|text| format!("{text}\n\n")).unwrap_or_default();
-            return (Vec::new(), introduction + &self.replay.as_one_prompt());
+            let opening = self.thread.is_none().then(|| format!("{}\n\n", inert(&instructions::standing(run))));
+            return (Vec::new(), opening.unwrap_or_default() + &self.replay.as_one_prompt());
         }
-        let introduction = self.introduction.clone().map(|text| Message { role: "developer".into(), text });
         let history = self
             .replay
             .history
             .iter()
             .map(|message| Message { role: message.role.to_string(), text: message.text.clone() });
-        (introduction.into_iter().chain(history).collect(), self.replay.prompt.clone())
+        (history.collect(), self.replay.prompt.clone())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Feeds a run's machine, and carries out its effects.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
@@ -11,6 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::briefing;
+use super::errands::Errands;
 use super::machine::{Cut, Effect, Input, Machine, Results};
 use super::output::{Delivery, Output};
 use super::recorder::Recorder;
@@ -18,7 +20,7 @@ use super::task::{Prepared, Purpose};
 use crate::machine::Restart;
 use crate::policy::approvals::Approvals;
 use crate::tools::catalog::Catalog;
-use crate::tools::translate::{Asker, Translator};
+use crate::tools::translate::Translator;
 
 pub struct Driver<'a> {
     pub run: &'a Prepared,
@@ -28,6 +30,8 @@ pub struct Driver<'a> {
     pub machine: Machine,
     pub recorder: Recorder<'a>,
     pub approvals: Approvals<'a>,
+    pub errands: Errands,
+    pub shell_folder: PathBuf,
     /// The host's tools as they are now.
     pub catalog: Catalog,
     pub output: &'a mpsc::Sender<Output>,
@@ -66,7 +70,8 @@ impl Driver<'_> {
             let timeout = left.map(|left| tokio::time::sleep(left.try_into().unwrap_or_default()));
             let event = self.session.as_mut().filter(|_| self.machine.is_listening()).map(|session| session.next());
             let delivery = tokio::select! {
-                Some(event) = OptionFuture::from(event) => return Input::StandIn(event),
+                Some(event) = OptionFuture::from(event) => return Input::StandIn(self.errands.take(event)),
+                Some(done) = self.errands.next() => return Input::StandIn(done.reply(self.run, self.session.as_deref()).await),
                 Some(()) = OptionFuture::from(timeout) => return Input::Timeout,
                 (approval, allow) = self.approvals.next() => return Input::Answer(approval, allow),
                 () = plan_mode_begins(self.run) => return Input::Stop(Cut::Outdated(Restart::Mode)),
@@ -74,6 +79,7 @@ impl Driver<'_> {
             };
             match delivery {
                 Some(Delivery::Results(results, catalog)) => {
+                    self.shell_folder = results.shell_folder.clone().unwrap_or_else(|| self.shell_folder.clone());
                     return Input::Results(self.describe_tools(results, catalog));
                 }
                 Some(Delivery::Prompts(transcript, count, was_taken)) => self.steer(transcript, count, was_taken).await,
@@ -90,10 +96,11 @@ impl Driver<'_> {
             Effect::Show(activity) => services.show_activity(activity),
             Effect::Tell(text) => services.outbox.tell(text),
             Effect::TellOnce(text) => services.outbox.tell_once(text),
-            Effect::Translate(asker) => {
+            Effect::Translate(request) => {
                 let (situation, settings, rules) = (&run.situation, &run.settings, &run.permit.watched.rules);
-                let calls = Translator { situation, settings, rules, catalog: &self.catalog }.calls(&asker);
-                return Some(Input::Translated(asker, calls.map_err(|error| format!("{error:#}"))));
+                let (catalog, shell_folder) = (&self.catalog, &*self.shell_folder);
+                let calls = Translator { situation, settings, rules, catalog, shell_folder }.calls(&request).await;
+                return Some(Input::Translated(request, calls.map_err(|error| format!("{error:#}"))));
             }
             Effect::Checkpoint => self.recorder.checkpoint().await,
             Effect::Calls(calls) => {
@@ -101,7 +108,8 @@ impl Driver<'_> {
                 self.send(Output::Calls(calls)).await;
             }
             Effect::Reply { to, is_success, text, image_urls } => {
-                reply(self.session.as_deref()?, &to, is_success, &run.situation.hide(&text), &image_urls).await
+                let text = run.fitted_result(&run.situation.hide(&text));
+                self.session.as_ref()?.reply(&to, is_success, &text, &image_urls).await
             }
             Effect::Record(settled) => self.recorder.settle(*settled).await,
             Effect::RecordUnsettled(call) => self.recorder.leave_unsettled(&call),
@@ -153,21 +161,6 @@ impl Driver<'_> {
     async fn send(&mut self, output: Output) {
         if !matches!(self.stop.run_until_cancelled(self.output.send(output)).await, Some(Ok(()))) {
             tracing::debug!("a run has output that nobody will read");
-        }
-    }
-}
-
-async fn reply(session: &dyn Session, asker: &Asker, is_success: bool, text: &str, image_urls: &[String]) {
-    match asker {
-        Asker::Tool(call) => session.reply(call, is_success, text, image_urls).await,
-        // The built-in tool has no answer but yes or no, and a yes would apply the patch a second time.
-        Asker::Patch(approval) => {
-            let outcome = if is_success { "applied it. Do not apply it again" } else { "could not apply all of it" };
-            let news = format!(
-                "Claude Code itself, and not the user, says: your patch is reported as rejected only because Claude Code took it over, and {outcome}.\n{text}"
-            );
-            session.steer(&news, &[]).await;
-            session.answer(approval, false).await;
         }
     }
 }

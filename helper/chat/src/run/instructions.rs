@@ -17,12 +17,11 @@ const SUBAGENT: &str = "You are Codex, standing in for a subagent of Claude Code
 const BRIEF: &str = "You are Codex. Claude, working in the user's Claude Code chat, hands you the task below. \
     Your last message goes back to Claude.";
 const TEXT: &str = "You are Codex. A chat between the user and a coding assistant follows. Use no tools.";
-const HOST_TOOLS: &str = "You act through Claude Code's tools, in the claude_code namespace, under the user's own rules. \
-    You have no shell of your own, and the read-only sandbox of your settings does not limit these tools. Use Bash for \
-    commands, and Read, Edit and Write, or the apply_patch in that namespace, for files. Paths are absolute. What their \
-    descriptions say of Claude holds for you. A command that no rule allows may run in a sandbox. \
-    The user may be asleep: if something is declined, do not work around it. Do what else can be done, and say \
-    what was left. Keep the to-do list true, if there is one.";
+const HOST_TOOLS: &str = "You act through Claude Code's tools, under the user's own rules. What their descriptions say of \
+    Claude holds for you. Give them whole paths. A command that no rule allows may run in a sandbox. Keep the to-do \
+    list true, if there is one.";
+const DECLINED: &str = "The user may be asleep: if something is declined, do not work around it. Do what else can be \
+    done, and say what was left.";
 const PLACEHOLDERS: &str = "A word that starts with MASKED_SECRET_ stands for a real key, token or password, which is \
     there in full and is only hidden from you.";
 const RESTORED: &str = "Copy it whole wherever the secret belongs, in a file or a command: the real one is put back.";
@@ -33,22 +32,36 @@ const PLAN_MODE: &str = "The chat is in plan mode. Change nothing. Work out a pl
     Once the user has approved it, carry it out.";
 /// What every request's system prompt opens with.
 const PREAMBLES: &[&str] = &["x-anthropic-billing-header", "You are Claude Code", "You are a Claude agent"];
-const MAX_SYSTEM: usize = 60_000;
+const MAX_QUOTED: usize = 60_000;
 
-/// The first message of a new thread.
-pub fn introduction(run: &Prepared) -> String {
-    let part = match run.purpose {
-        Purpose::Cover => COVER,
-        Purpose::Subagent(_) => SUBAGENT,
-        Purpose::Brief | Purpose::Job => return format!("{BRIEF} {PLACEHOLDERS} {NOT_RESTORED}"),
+/// What holds for the whole of a thread, however often that is compacted.
+pub fn standing(run: &Prepared) -> String {
+    let (part, placeholders) = match run.purpose {
+        Purpose::Cover => (COVER, if run.catalog.is_some() { RESTORED } else { NOT_RESTORED }),
+        Purpose::Subagent(_) => (SUBAGENT, if run.catalog.is_some() { RESTORED } else { NOT_RESTORED }),
+        Purpose::Brief | Purpose::Job => return format!("{BRIEF} {DECLINED} {PLACEHOLDERS} {NOT_RESTORED}"),
         Purpose::Text(_) => return format!("{TEXT} {PLACEHOLDERS}"),
     };
-    let system = clip(&run.situation.hide(&system_prompt(run)), MAX_SYSTEM.min(run.settings.replay.budget / 2));
-    let system = (!system.is_empty()).then(|| format!("Claude's system prompt held this. It holds for you:\n{system}"));
-    let placeholders = format!("{PLACEHOLDERS} {}", if run.catalog.is_some() { RESTORED } else { NOT_RESTORED });
-    let parts =
-        [Some(part.to_owned()), run.catalog.as_ref().map(|_| HOST_TOOLS.to_owned()), Some(placeholders), system];
-    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+    let mut parts = vec![part.to_owned()];
+    if run.catalog.is_some() {
+        let (folder, system) = (run.situation.folder().display(), std::env::consts::OS);
+        parts.push(format!(
+            "{HOST_TOOLS} The chat's folder is {folder}, on {system}. Today is {}.",
+            jiff::ZonedDateTime::now().date()
+        ));
+    }
+    parts.extend([DECLINED.to_owned(), format!("{PLACEHOLDERS} {placeholders}")]);
+    parts.extend(run.grants());
+    let has_room = run.settings.replay.context == replay::Context::Full && !run.has_small_context();
+    let quoted = [
+        ("Claude's system prompt held this. It holds for you", system_prompt(run, has_room)),
+        (replay::INSTRUCTIONS_HEADING, run.transcript.instructions.join("\n\n")),
+        (replay::BACKGROUND_HEADING, if has_room { run.transcript.background.join("\n\n") } else { String::new() }),
+    ];
+    for (heading, text) in quoted.iter().filter(|(_, text)| !text.is_empty()) {
+        parts.push(format!("{heading}:\n{}", clip(&run.situation.hide(text), MAX_QUOTED)));
+    }
+    parts.join("\n\n")
 }
 
 /// What Claude Code has to say now, and does not stand in the chat.
@@ -94,10 +107,9 @@ fn unseen_work(run: &Prepared, id: u64) -> Option<String> {
 }
 
 /// A subagent's own instructions; or for the main chat its memory, and whatever the user has added.
-fn system_prompt(run: &Prepared) -> String {
+fn system_prompt(run: &Prepared, with_memory: bool) -> String {
     let (Ok(known), host) = (run.situation.known(), &run.situation.services.host) else { return String::new() };
-    let is_kept =
-        |id: &str| id == "output_style" || (id == "memory" && run.settings.replay.context == replay::Context::Full);
+    let is_kept = |id: &str| id == "output_style" || (id == "memory" && with_memory);
     let sections = &known.context.prompt_sections;
     let Some(request) = &known.context.model_request else {
         let file = |flag| store::read_text(host.value_of(flag)?.as_ref()).ok();

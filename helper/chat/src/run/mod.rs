@@ -5,6 +5,8 @@
 pub mod attachments;
 pub mod briefing;
 mod driver;
+mod errands;
+mod fit;
 mod handle;
 mod images;
 mod instructions;

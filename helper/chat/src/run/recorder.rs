@@ -163,6 +163,8 @@ impl<'a> Recorder<'a> {
             let code = code.and_then(|rest| rest.split_whitespace().next()?.parse::<i64>().ok());
             let result = match (result.failed, code) {
                 (true, Some(code)) => format!("exit {code}"),
+                // The host has turned its arguments down.
+                (true, None) if verdict.decision.is_none() => return None,
                 (true, None) => "failed".into(),
                 (false, _) if goes_on => Ran::STILL_RUNNING.into(),
                 (false, _) => "exit 0".into(),

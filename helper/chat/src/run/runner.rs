@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::briefing::Briefing;
 use super::driver::Driver;
+use super::errands::Errands;
 use super::machine::{Cut, Input, Machine, Tally, Terms};
 use super::output::{Delivery, End, Output};
 use super::recorder::Recorder;
@@ -23,6 +24,7 @@ use crate::policy::admission;
 use crate::policy::approvals::Approvals;
 use crate::record::Deed;
 use crate::request::Situation;
+use crate::tools::bridge::Bridge;
 
 /// What a run and its handle both see.
 #[derive(Default)]
@@ -106,7 +108,7 @@ impl Runner {
             return End::Stopped;
         };
         run.permit.notices.iter().for_each(|notice| record.tell_once(notice.clone()));
-        let _bridge = run.bridge().map(|bridge| bridge.open());
+
         // On disk before Codex can act, so that a crash loses nothing.
         let (rules, folders) = (run.permit.deny_rules.clone(), run.permit.watched.scope.folders.clone());
         let id = record.begin_turn(opening(run), run.assignment.restart.is_some(), rules, folders);
@@ -137,6 +139,7 @@ impl Runner {
                 !progress.tally.has_output && !turn.has_edits() && !matches!(end, End::Stopped | End::Finished(..));
             turn.settled = turn.is_idle || (run.purpose == Purpose::Brief && !matches!(end, End::Stopped));
             turn.answered(&progress.tally.answer);
+            turn.tokens = progress.tally.tokens;
             turn.todos = std::mem::take(&mut progress.todos);
             (turn.outcome, turn.week_used.1) = (outcome, services.account.week_used());
         });
@@ -157,6 +160,7 @@ impl Runner {
         if self.shared.stop.is_cancelled() {
             return Err(Cut::Stopped);
         }
+        let bridge = run.bridge().map(Bridge::open);
         // The start is never cut short: a turn that Codex had already accepted would then have no owner.
         let (session, failure) = match start(run, stand_in, id).await {
             Ok(session) => (Some(session), None),
@@ -168,6 +172,12 @@ impl Runner {
             is_in_new_thread: run.assignment.restart == Some(Restart::Thread),
         };
         let mut driver = Driver {
+            errands: Errands::new(run, bridge),
+            shell_folder: run
+                .situation
+                .known()
+                .map_or(run.situation.folder(), |known| &known.context.shell_folder)
+                .to_owned(),
             machine: Machine::new(terms, Timestamp::now()),
             recorder: Recorder::new(run, id),
             approvals: Approvals::new(&run.situation, &run.settings, &run.permit),
@@ -210,7 +220,8 @@ async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
         !task.transcript.entries.is_empty() || task.transcript.summary.is_some(),
         "Claude Code does not show Nightshift this conversation, so Codex would not know its task. Updating Claude Code may cure that."
     );
-    if task.assignment.is_automatic && task.assignment.source == 0 && task.assignment.restart != Some(Restart::Prompt) {
+    let is_on_plan = task.fallback(&settings)?.is_none();
+    if task.assignment.is_automatic && is_on_plan && task.assignment.restart != Some(Restart::Prompt) {
         admission::check_reserve(situation, &settings).await?;
     }
     if task.assignment.is_automatic || task.purpose == Purpose::Brief {

@@ -84,7 +84,7 @@ impl Task {
 
     pub fn fallback(&self, settings: &Settings) -> Result<Option<Fallback>, Failure> {
         let gone = || Setback::Unusable.because("That fallback is no longer in your settings.");
-        self.assignment.source.checked_sub(1).map(|at| settings.fallbacks.get(at).cloned().ok_or_else(gone)).transpose()
+        Ok(settings.sources().get(self.assignment.source).ok_or_else(gone)?.cloned())
     }
 
     pub(super) async fn prepare(
@@ -123,7 +123,12 @@ impl Task {
         Ok(Prepared { task: self, settings, permit, catalog, fallback, kept, pasted })
     }
 
-    fn why_own_tools(&self, settings: &Settings, abilities: Abilities, own: &Restraints) -> Option<&'static str> {
+    pub(super) fn why_own_tools(
+        &self,
+        settings: &Settings,
+        abilities: Abilities,
+        own: &Restraints,
+    ) -> Option<&'static str> {
         match self.purpose {
             Purpose::Text(_) => None,
             Purpose::Brief | Purpose::Job => Some("the way that briefs run"),
@@ -163,6 +168,16 @@ impl Prepared {
         self.catalog.is_none() && !matches!(self.purpose, Purpose::Text(_))
     }
 
+    /// The tools that the stand-in calls through Nightshift.
+    pub fn tools(&self) -> Vec<standin::Tool> {
+        let Some(catalog) = &self.catalog else { return Vec::new() };
+        catalog.for_stand_in().into_iter().chain(self.bridge().iter().flat_map(Bridge::tools)).collect()
+    }
+
+    pub fn has_small_context(&self) -> bool {
+        self.catalog.as_ref().is_some_and(Catalog::is_small)
+    }
+
     /// What the model is to know of the user's grants.
     pub fn grants(&self) -> Option<String> {
         let is_sandboxed = self.catalog.is_some() && !self.situation.known().ok()?.context.host_sandbox.is_on();
@@ -183,7 +198,7 @@ impl Prepared {
             settings: self.settings.clone(),
             attended: self.situation.scene.attended,
             transcript: (self.purpose != Purpose::Brief).then(|| self.transcript.clone()),
-            browser: catalog::browser(self.situation.known().ok()?),
+            browser: catalog::browser(self.situation.known().ok()?).filter(|_| !self.has_small_context()),
             browsing: Default::default(),
         })
     }
@@ -209,11 +224,7 @@ impl Prepared {
 
     /// Empty for a thread with Codex's own tools on the user's plan, which is all that version 1 stored.
     fn make(&self) -> String {
-        let tools = self
-            .catalog
-            .iter()
-            .flat_map(|catalog| std::iter::once("host, with placeholders").chain(catalog.names()))
-            .map(str::to_owned);
+        let tools = self.tools().into_iter().map(|tool| tool.name);
         let parts: Vec<_> = tools.chain(self.fallback.iter().map(Fallback::to_string)).collect();
         if parts.is_empty() { String::new() } else { format!("{:.16x}", Sha256::digest(parts.join(" "))) }
     }

@@ -1,22 +1,31 @@
 //! Wires a run to Codex: its engine, the setup of its thread, and its account.
 
 use anyhow::{bail, ensure};
-use codex::{Driver, Error, Setup, UserConfig};
+use codex::{Catalogs, Driver, Error, Setup, Toolset, UserConfig};
 use config::Settings;
 use config::settings::Fallback;
 use handoff::text::len;
 use jiff::Timestamp;
 use standin::{Failure, Setback, StandIn};
 
+use super::instructions;
 use super::task::{Prepared, Purpose, Task};
 use crate::request::Situation;
 use crate::tools::catalog;
 use crate::wording::when;
 
+/// For a model that Codex does not know. Its own words for those are long, and are about tools that a run lacks.
+const PLAIN_BASE: &str = "You are a careful coding agent. Work until the request is done, by calling the tools that you \
+    are given. Read before you edit, check your work, and end with a short account of what you did.";
+/// About how many characters Codex's own base instructions have, and with them its own tools.
+const BASE_SIZE: usize = 21_000;
+const BASE_AND_TOOLS_SIZE: usize = 30_000;
+
 /// A run, with the user's Codex settings.
 pub struct Wired {
     pub run: Prepared,
     pub config: UserConfig,
+    catalogs: Catalogs,
 }
 
 /// A Codex that is ready for `task`.
@@ -27,9 +36,11 @@ pub async fn connect(task: Task, settings: Settings) -> anyhow::Result<(Wired, D
     }
     services.engines.name_chat(&scene.session);
     // This comes first, since it finds out a server that has frozen.
-    let config = services.engines.codex_settings(&settings, &scene.project).await?;
+    let (config, catalogs) = settings_and_catalogs(&task, &settings).await?;
+    let has_own_tools = task.why_own_tools(&settings, Driver::SERVER, &config.restraints()).is_some();
+    let catalog = catalogs.file(if has_own_tools { Toolset::Own } else { Toolset::Client });
     let needs_login = task.fallback(&settings)?.is_none_or(|fallback| fallback.provider.is_none());
-    let (driver, no_server) = services.engines.driver(&settings, &scene.project, needs_login).await?;
+    let (driver, no_server) = services.engines.driver(&settings, &scene.project, &catalog, needs_login).await?;
     if let Some(error) = no_server {
         services
             .outbox
@@ -43,7 +54,15 @@ pub async fn connect(task: Task, settings: Settings) -> anyhow::Result<(Wired, D
             "Codex makes images only with a ChatGPT login, and this one is not. Run `codex login` and choose ChatGPT."
         );
     }
-    Ok((Wired { run: task.prepare(settings, driver.abilities(), config.restraints()).await?, config }, driver))
+    let run = task.prepare(settings, driver.abilities(), config.restraints()).await?;
+    Ok((Wired { run, config, catalogs }.fitted()?, driver))
+}
+
+async fn settings_and_catalogs(task: &Task, settings: &Settings) -> Result<(UserConfig, Catalogs), Error> {
+    let Situation { services, scene, .. } = &task.situation;
+    let engines = &services.engines;
+    let (config, catalogs) = tokio::join!(engines.codex_settings(settings, &scene.project), engines.catalogs(settings));
+    Ok((config?, catalogs?))
 }
 
 /// What an `error` of [`connect`] comes to.
@@ -63,10 +82,19 @@ impl std::ops::Deref for Wired {
 impl Wired {
     /// For what starts no turn in the chat, such as a job or a preview.
     pub async fn new(task: Task, settings: Settings, is_exec: bool) -> anyhow::Result<Self> {
-        let Situation { services, scene, .. } = &task.situation;
-        let config = services.engines.codex_settings(&settings, &scene.project).await?;
+        let (config, catalogs) = settings_and_catalogs(&task, &settings).await?;
         let abilities = if is_exec { Driver::EXEC } else { Driver::SERVER };
-        Ok(Self { run: task.prepare(settings, abilities, config.restraints()).await?, config })
+        Self { run: task.prepare(settings, abilities, config.restraints()).await?, config, catalogs }.fitted()
+    }
+
+    fn fitted(mut self) -> anyhow::Result<Self> {
+        let is_known = self.fallback.as_ref().is_none_or(|fallback| self.catalogs.knows(&fallback.model));
+        self.run.fit(match (self.has_own_tools(), is_known) {
+            (true, _) => BASE_AND_TOOLS_SIZE,
+            (false, true) => BASE_SIZE,
+            (false, false) => PLAIN_BASE.len(),
+        })?;
+        Ok(self)
     }
 
     pub fn stand_in(&self, driver: &Driver) -> anyhow::Result<impl StandIn + use<>> {
@@ -74,14 +102,16 @@ impl Wired {
     }
 
     pub fn setup(&self) -> anyhow::Result<Setup> {
-        let Self { run, config } = self;
+        let Self { run, config, catalogs } = self;
         let (model, effort) = run.situation.services.account.model_and_effort(&run.settings, config);
+        let users_own = config.developer_instructions.iter().cloned();
         let mut setup = Setup {
             model,
             effort,
             asks: run.permit.asks,
             ephemeral: run.purpose != Purpose::Cover,
-            tools: run.catalog.iter().flat_map(catalog::Catalog::for_stand_in).collect(),
+            tools: run.tools(),
+            instructions: Some(users_own.chain([instructions::standing(run)]).collect::<Vec<_>>().join("\n\n")),
             config: if run.has_own_tools() { Default::default() } else { config.without_own_tools() },
             ..Setup::new(run.situation.folder(), run.permit.permissions.clone())
         };
@@ -91,15 +121,34 @@ impl Wired {
         if matches!(run.purpose, Purpose::Text(_)) || !catalog::may_search(&run.situation)? {
             setup.config.insert("web_search".into(), "disabled".into());
         }
-        if let Some(Fallback { provider, model, effort }) = run.fallback.clone() {
+        let mut is_elsewhere = config.has_custom_provider();
+        if let Some(Fallback { provider, model, effort, context_tokens }) = run.fallback.clone() {
             (setup.model, setup.effort) = (Some(model), effort);
+            if let Some(tokens) = context_tokens {
+                setup.config.insert("model_context_window".into(), tokens.into());
+                setup.config.insert("model_auto_compact_token_limit".into(), (tokens / 5 * 4).into());
+            }
             if let Some(provider) = provider {
                 let unknown = format!("Codex's settings have no provider `{provider}`. Run `nightshift doctor`.");
                 ensure!(config.knows_provider(&provider), Setback::Unusable.because(unknown));
+                is_elsewhere = provider != "openai";
                 setup.config.insert("model_provider".into(), provider.into());
             }
         }
-        setup.config.extend(run.bridge().and_then(|bridge| bridge.setting()));
+        let toolset = if run.has_own_tools() { Toolset::Own } else { Toolset::Client };
+        setup.config.insert("model_catalog_json".into(), catalogs.file(toolset).to_string_lossy().into());
+        let is_unknown = setup.model.as_ref().is_some_and(|model| !catalogs.knows(model));
+        if is_elsewhere && is_unknown {
+            setup.config.insert("web_search".into(), "disabled".into());
+        }
+        if toolset == Toolset::Own {
+            setup.config.extend(run.bridge().and_then(|bridge| bridge.setting()));
+        } else {
+            (setup.has_plain_tools, setup.base_instructions) = (is_elsewhere, is_unknown.then_some(PLAIN_BASE));
+            if is_elsewhere || run.catalog.is_none() {
+                setup.config.insert("features.image_generation".into(), false.into());
+            }
+        }
         Ok(setup)
     }
 }

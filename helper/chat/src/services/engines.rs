@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use codex::{AppServer, Codex, Driver, Error, UserConfig};
+use codex::{AppServer, Catalogs, Codex, Driver, Error, UserConfig, Version};
 use config::settings::Engine;
 use config::{CHAT_VARIABLE, Environment, Settings};
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
+use platform::Runtime;
 use standin::Restraints;
 
 /// How long an idle server is kept while Codex is covering, or about to.
@@ -18,6 +19,9 @@ const KEEP_AFTER_USE: Duration = Duration::from_secs(60);
 
 /// Codex's settings are asked for again after this long, since not all of their sources are files.
 const SETTINGS_HOLD: Duration = Duration::from_secs(60);
+
+/// The model catalogs are made anew after this long, since OpenAI changes its own.
+const CATALOGS_HOLD: Duration = Duration::from_secs(60 * 60);
 
 /// Codex's settings as they were last read, and the state that their files were in.
 struct KnownSettings {
@@ -29,6 +33,7 @@ struct KnownSettings {
 pub struct Engines {
     environment: Environment,
     sockets: PathBuf,
+    files: PathBuf,
     /// With the date of its program, so that an upgrade is noticed.
     found: Mutex<Option<(Codex, Option<SystemTime>)>>,
     server: tokio::sync::Mutex<Option<AppServer>>,
@@ -37,21 +42,24 @@ pub struct Engines {
     sockets_named: AtomicU32,
     used_at: Mutex<Option<Instant>>,
     settings: Mutex<Option<KnownSettings>>,
+    catalogs: tokio::sync::Mutex<Option<(Catalogs, Version, Instant)>>,
     /// The login that was last seen to be there, so that a turn need not check again.
     signed_in: Mutex<Option<SystemTime>>,
 }
 
 impl Engines {
-    pub fn new(environment: Environment, sockets: PathBuf) -> Self {
+    pub fn new(environment: Environment, runtime: &Runtime) -> Self {
         Self {
             environment,
-            sockets,
+            sockets: runtime.folder().to_owned(),
+            files: runtime.files(),
             found: Mutex::default(),
             server: Default::default(),
             retiring: Mutex::default(),
             sockets_named: AtomicU32::new(0),
             used_at: Mutex::default(),
             settings: Mutex::default(),
+            catalogs: Default::default(),
             signed_in: Mutex::default(),
         }
     }
@@ -68,8 +76,19 @@ impl Engines {
 
     /// The app-server, started if need be. It stays only while a clone is held, unless [`Self::touch`] is called.
     pub async fn server(&self, settings: &Settings, project: &Path) -> Result<AppServer, Error> {
+        self.server_for(settings, project, None).await
+    }
+
+    /// The same, for threads with the model `catalog` in this file.
+    async fn server_for(
+        &self,
+        settings: &Settings,
+        project: &Path,
+        catalog: Option<&Path>,
+    ) -> Result<AppServer, Error> {
         let slot = &mut *self.server.lock().await;
-        self.retiring.lock().extend(slot.take_if(|server| !server.serves(project)));
+        let fits = |server: &AppServer| server.serves(project) && catalog.is_none_or(|it| server.can_use_catalog(it));
+        self.retiring.lock().extend(slot.take_if(|server| !fits(server)));
         let idle: Vec<_> = self.retiring.lock().extract_if(.., |server| !server.is_working()).collect();
         for server in idle {
             // It holds the lock on our thread.
@@ -79,10 +98,23 @@ impl Engines {
             return Ok(server.clone());
         }
         let codex = self.in_chat(self.codex(settings).await?, project);
-        let server = AppServer::start(&codex, project, &self.new_socket()).await;
+        let server = match catalog {
+            Some(file) => AppServer::start_for_catalog(&codex, project, &self.new_socket(), file).await,
+            None => AppServer::start(&codex, project, &self.new_socket()).await,
+        };
         let server = server.inspect_err(|error| tracing::warn!(%error, "the app-server cannot start"))?;
         tracing::info!(version = %codex.version, "an app-server has started");
         Ok(slot.insert(server).clone())
+    }
+
+    pub async fn catalogs(&self, settings: &Settings) -> Result<Catalogs, Error> {
+        let (slot, codex) = (&mut *self.catalogs.lock().await, self.codex(settings).await?);
+        match slot {
+            Some((catalogs, version, made_at)) if *version == codex.version && made_at.elapsed() < CATALOGS_HOLD => {
+                Ok(catalogs.clone())
+            }
+            _ => Ok(slot.insert((codex.tailor_catalogs(&self.files).await?, codex.version, Instant::now())).0.clone()),
+        }
     }
 
     /// Codex's own settings, as they are in force in `project`.
@@ -131,13 +163,14 @@ impl Engines {
         &self,
         settings: &Settings,
         project: &Path,
+        catalog: &Path,
         needs_login: bool,
     ) -> Result<(Driver, Option<Error>), Error> {
         let codex = self.in_chat(self.codex(settings).await?, project);
         self.touch();
         let (driver, fallback) = match settings.engine {
             Engine::Exec => (Driver::Exec(codex.into()), None),
-            Engine::AppServer => match self.server(settings, project).await {
+            Engine::AppServer => match self.server_for(settings, project, Some(catalog)).await {
                 Ok(server) => (Driver::Server(server), None),
                 Err(error) => (Driver::Exec(codex.into()), Some(error)),
             },

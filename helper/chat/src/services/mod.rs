@@ -57,7 +57,7 @@ pub struct Services {
 impl Services {
     pub fn new(environment: Environment) -> anyhow::Result<Self> {
         let runtime = Runtime::create(&environment.tmp)?;
-        let engines = Arc::new(engines::Engines::new(environment.clone(), runtime.folder().to_owned()));
+        let engines = Arc::new(engines::Engines::new(environment.clone(), &runtime));
         Ok(Self {
             host: Host::find(),
             outbox: Arc::default(),

@@ -12,7 +12,6 @@ use crate::machine::{LooseEnds, Relayed, Source};
 use crate::run::End;
 use crate::run::machine::rules::{host_call, tool_call};
 use crate::run::machine::{Cut, Effect, Input, Machine};
-use crate::tools::translate::Asker;
 
 pub struct Run {
     pub machine: Machine,
@@ -45,7 +44,7 @@ impl Night {
     fn carry_out(&mut self, run: &mut Run, effect: Effect) -> Option<Relayed> {
         match effect {
             Effect::Translate(asker) => {
-                let call = host_call(&asker.gist(), "Bash");
+                let call = host_call(&asker.tool.clone(), "Bash");
                 run.inputs.push_back(Input::Translated(asker, Ok(vec![call])));
             }
             Effect::Calls(calls) => {
@@ -56,7 +55,7 @@ impl Night {
                 return Some(Relayed::Calls { awaits_agents: false });
             }
             Effect::Record(settled) => assert!(self.recorded.insert(settled.call.id.parse().unwrap())),
-            Effect::Reply { to: Asker::Tool(call), .. } => {
+            Effect::Reply { to: call, .. } => {
                 run.knows.as_mut()?.insert(call.arguments["command"].as_str()?.parse().ok()?);
             }
             Effect::FeelPulse => {

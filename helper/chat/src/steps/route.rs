@@ -1,6 +1,7 @@
 //! Puts one step to the machine, and does as it orders until the step is answered.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use handoff::limit::{Limit, Refusal, Window};
@@ -29,6 +30,7 @@ pub struct StepRequest {
     pub refusal: Option<Refusal>,
     pub latest: Vec<Row>,
     pub verdicts: Vec<Verdict>,
+    pub shell_folder: Option<PathBuf>,
 }
 
 pub struct Steps {
@@ -58,8 +60,8 @@ impl Steps {
     /// Replies with Codex's part of this step, or with nothing if it is Claude's.
     /// Returns the turn's origin if Claude begins one in the main lane.
     pub async fn step(&self, exchange: &Exchange, request: StepRequest) -> anyhow::Result<Option<Origin>> {
-        let StepRequest { id, mut refusal, latest, verdicts } = request;
-        let mut results = Some(read_results(exchange, &latest, verdicts)?);
+        let StepRequest { id, mut refusal, latest, verdicts, shell_folder } = request;
+        let mut results = Some(read_results(exchange, &latest, verdicts, shell_folder)?);
         let (mut answer, is_main) = (Answer::new(exchange, &self.rows), id.agent.is_none());
         let purpose = id.agent.clone().map_or(Purpose::Cover, Purpose::Subagent);
         let task = exchange.transcript().ok().map(|transcript| Task::new(exchange, purpose, transcript.clone()));
@@ -221,6 +223,7 @@ fn read_results(
     exchange: &Exchange,
     latest: &[Row],
     verdicts: Vec<Verdict>,
+    shell_folder: Option<PathBuf>,
 ) -> anyhow::Result<(Results, Option<Catalog>)> {
     let by_id: HashMap<String, ToolResult> = latest.iter().flat_map(results::read).collect();
     let has_loaded_tools = by_id.values().any(|result| !result.loaded_tools.is_empty());
@@ -228,7 +231,7 @@ fn read_results(
         Some(settings) => Some(Catalog::new(exchange.known()?, &settings)),
         None => None,
     };
-    Ok((Results { by_id, verdicts, then: None }, catalog))
+    Ok((Results { by_id, verdicts, shell_folder, then: None }, catalog))
 }
 
 fn describe(exchange: &Exchange, id: &StepId) -> Step {

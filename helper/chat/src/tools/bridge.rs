@@ -10,7 +10,7 @@ use config::settings::Tools;
 use handoff::mask::{Secrets, placeholders};
 use handoff::text::{clip, line};
 use handoff::{Transcript, history};
-use protocol::bridge::{HISTORY_TOOL, History};
+use protocol::bridge::{HISTORY_TOOL, History, history_tool};
 use protocol::{Choice, Event};
 use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -38,7 +38,7 @@ pub struct Bridge {
 
 /// Closes the bridge when it is dropped, also to a step that is waiting there.
 pub struct Open {
-    _handler: Arc<BridgeHandler>,
+    pub handler: Arc<BridgeHandler>,
     _closer: DropGuard,
 }
 
@@ -51,7 +51,19 @@ pub struct Browsing {
 }
 
 impl Bridge {
-    /// The setting that has Codex start `nightshift bridge`, if there is any tool to offer.
+    pub fn tools(&self) -> Vec<standin::Tool> {
+        let browsing = browser::tools().into_iter().filter(|_| self.browser.is_some());
+        let tool = |(name, description, mut input_schema): (&str, &str, Value)| {
+            if let Some(schema) = input_schema.as_object_mut() {
+                schema.retain(|key, _| !matches!(key.as_str(), "$schema" | "title" | "description"));
+                schema.entry("properties").or_insert(json!({}));
+            }
+            standin::Tool { name: name.into(), description: description.into(), input_schema }
+        };
+        browsing.chain(self.transcript.is_some().then(history_tool)).map(tool).collect()
+    }
+
+    /// The setting that has a Codex with its own tools start `nightshift bridge`, if there is any tool to offer.
     pub fn setting(&self) -> Option<(String, Value)> {
         let flags = [("--browser", self.browser.is_some()), ("--history", self.transcript.is_some())];
         let flags: Vec<_> = flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).collect();
@@ -79,7 +91,7 @@ impl Bridge {
         let mut bridges = services.bridges.lock();
         bridges.retain(|_, handler| handler.strong_count() > 0);
         bridges.insert(key, Arc::downgrade(&handler));
-        Open { _handler: handler, _closer: closer }
+        Open { handler, _closer: closer }
     }
 
     /// The MCP result of one call.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use browser::Browser;
 use config::Settings;
 use handoff::replay;
-use handoff::text::clip;
+use handoff::text::{clip, line};
 use handoff::transcript::ToolCall;
 use protocol::HostTool;
 use serde_json::{Value, json};
@@ -14,12 +14,27 @@ use crate::policy::hooks::Hooks;
 use crate::request::{Known, Situation};
 
 pub const PATCH_TOOL: &str = "apply_patch";
-/// These are run by a Claude model, or lead back to Codex.
-const WITHHELD: &[&str] = &["WebSearch", handoff::CODEX_TOOL];
+const PATCH_DESCRIPTION: &str = "Edits files with a patch: `*** Begin Patch`, then for each file `*** Add File: path` \
+    with `+` lines, `*** Delete File: path`, or `*** Update File: path` with an optional `*** Move to: path` and `@@` \
+    hunks, then `*** End Patch`. A relative path starts at the chat's folder. No Read is needed first.";
+/// These are run by a Claude model, lead back to Codex, or only hold a place.
+const WITHHELD: &[&str] = &["WebSearch", handoff::CODEX_TOOL, "DeferredToolPlaceholder"];
+/// All that a model with a small context is offered, beside the tools that end its task.
+const FEW_TOOLS: &[(&str, &str)] = &[
+    ("Bash", "Runs a shell command."),
+    ("Edit", "Replaces old_string, which must be unique, in a file that you have read."),
+    ("Glob", "Lists the files that match a pattern."),
+    ("Grep", "Searches files for a regular expression."),
+    ("Read", "Reads a file. offset and limit are in lines."),
+    ("Write", "Writes a whole file. Read it first if it exists."),
+];
+const ENDING_TOOLS: &[&str] = &["ExitPlanMode", "StructuredOutput", "SubagentHandback"];
 /// These reach any MCP server, which their input names.
 const RESOURCE_TOOLS: &[&str] = &["ListMcpResourcesTool", "ReadMcpResourceTool", "ReadMcpResourceDirTool"];
 const MAX_NAME: usize = 64;
 const MAX_DESCRIPTION: usize = 20_000;
+/// Of a tool that is not loaded, or that a model with a small context gets.
+const SHORT_DESCRIPTION: usize = 200;
 /// For hosts that do not show their schemas. A `?` marks what is optional, and a type follows a colon unless it is text.
 const BUILT_IN: &[(&str, &str)] = &[
     ("Agent", "description prompt subagent_type?"),
@@ -40,6 +55,7 @@ pub struct Catalog {
     /// The MCP servers that the user has agreed to, and those that they have not.
     agreed: BTreeSet<String>,
     pub withheld: BTreeSet<String>,
+    is_small: bool,
 }
 
 impl Catalog {
@@ -66,12 +82,31 @@ impl Catalog {
         catalog
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.tools.contains_key(name)
+    /// Keeps only what a model with a small context cannot do without, in few words.
+    pub fn shrink(&mut self) {
+        self.is_small = true;
+        self.tools.retain(|name, tool| {
+            match FEW_TOOLS.iter().find(|(known, _)| known == name) {
+                Some((_, description)) => (tool.description, tool.input_schema) = ((*description).to_owned(), None),
+                None if ENDING_TOOLS.contains(&&**name) => {
+                    tool.description = line(&tool.description, SHORT_DESCRIPTION)
+                }
+                None => return false,
+            }
+            true
+        });
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.tools.keys().map(String::as_str)
+    pub fn is_small(&self) -> bool {
+        self.is_small
+    }
+
+    pub fn schema_of(&self, name: &str) -> Value {
+        self.tools.get(name).map(schema).unwrap_or_default()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.tools.contains_key(name)
     }
 
     /// The host's name for a call of `name`, or why it is refused.
@@ -98,17 +133,22 @@ impl Catalog {
     pub fn for_stand_in(&self) -> Vec<standin::Tool> {
         let tool = |(name, tool): (&String, &HostTool)| {
             let is_unloaded = tool.input_schema.is_none() && self.has("ToolSearch") && built_in(&tool.name).is_none();
-            let how = format!(" Before you call it, load it with ToolSearch and the query \"select:{}\".", tool.name);
-            let description = clip(&tool.description, if is_unloaded { 400 } else { MAX_DESCRIPTION });
-            let description = if is_unloaded { description + &how } else { description };
+            let description = match is_unloaded {
+                true => {
+                    let about = line(tool.description.trim().lines().next().unwrap_or_default(), SHORT_DESCRIPTION);
+                    format!("{about} First load it: ToolSearch \"select:{}\".", tool.name)
+                }
+                false => clip(&tool.description, MAX_DESCRIPTION),
+            };
             standin::Tool { name: name.clone(), description, input_schema: schema(tool) }
         };
         let patch = standin::Tool {
             name: PATCH_TOOL.into(),
-            description: "Applies a patch in the *** Begin Patch format, as edits of Claude Code's.".into(),
+            description: PATCH_DESCRIPTION.into(),
             input_schema: object("input"),
         };
-        self.tools.iter().map(tool).chain((self.has("Edit") || self.has("Write")).then_some(patch)).collect()
+        let has_patch = !self.is_small && (self.has("Edit") || self.has("Write"));
+        self.tools.iter().map(tool).chain(has_patch.then_some(patch)).collect()
     }
 }
 

@@ -2,7 +2,7 @@
 
 pub mod bridge;
 pub mod catalog;
-mod edits;
+mod habits;
 pub mod ids;
 mod patch;
 pub mod secrets;

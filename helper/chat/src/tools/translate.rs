@@ -1,17 +1,20 @@
 //! Turns what the stand-in asks for into calls of the host's tools.
 
-use anyhow::{Context, anyhow, ensure};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
 use config::Settings;
 use protocol::HostCall;
 use sandbox::Rules;
 use serde_json::Value;
-use standin::{Action, Approval, ToolCall};
+use standin::ToolCall;
 
 use super::catalog::{Catalog, PATCH_TOOL};
+use super::habits;
 use super::ids::new_call_id;
+use super::patch::{self, Patcher, ShellPatch};
 use super::secrets::Unmasker;
-use super::{edits, patch};
-use crate::policy::referee::{command_of, path_of};
+use crate::policy::referee::path_of;
 use crate::request::Situation;
 
 /// These change no file, so they need no checkpoint.
@@ -29,27 +32,6 @@ const READING: &[&str] = &[
     "StructuredOutput",
 ];
 
-/// How the stand-in has asked, and so how it is answered.
-#[derive(Debug)]
-pub enum Asker {
-    Tool(ToolCall),
-    /// Its built-in patch tool wants to write.
-    Patch(Approval),
-}
-
-impl Asker {
-    /// What is asked for, without a command's description, which a model words anew each time.
-    pub fn gist(&self) -> String {
-        match self {
-            Self::Tool(ToolCall { tool, arguments, .. }) => match command_of(tool, arguments) {
-                Some(command) if tool == "Bash" => command.to_owned(),
-                _ => format!("{tool} {arguments}"),
-            },
-            Self::Patch(approval) => format!("{:?}", approval.action),
-        }
-    }
-}
-
 pub fn may_write(call: &HostCall) -> bool {
     !READING.contains(&&*call.name)
 }
@@ -59,40 +41,49 @@ pub struct Translator<'a> {
     pub settings: &'a Settings,
     pub rules: &'a Rules,
     pub catalog: &'a Catalog,
+    pub shell_folder: &'a Path,
 }
 
 impl Translator<'_> {
-    pub fn calls(&self, asker: &Asker) -> anyhow::Result<Vec<HostCall>> {
-        let (folder, unmasker) = (self.situation.folder(), Unmasker::new(self.situation));
-        let mut files = match asker {
-            Asker::Patch(Approval { action: Action::Edit(edits), .. }) => patch::from_edits(edits)?,
-            Asker::Patch(_) => anyhow::bail!("Use the chat's tools for that."),
-            Asker::Tool(ToolCall { tool, arguments, .. }) if tool == PATCH_TOOL => {
-                patch::read(arguments["input"].as_str().context("Give the patch as `input`.")?, folder)?
-            }
-            Asker::Tool(ToolCall { tool, arguments, .. }) => {
-                ensure!(arguments.is_object(), "Give the arguments as an object.");
-                let command = arguments["command"].as_str().filter(|_| tool == "Bash");
-                match command.and_then(|command| patch::in_command(command, folder)) {
-                    Some(files) => files?,
-                    None => {
-                        let name = self.catalog.host_name(tool, arguments).map_err(|why| anyhow!(why))?;
-                        return Ok(vec![self.on_terms(name, unmasker.input(arguments)?)]);
-                    }
+    pub async fn calls(&self, ToolCall { tool, arguments, .. }: &ToolCall) -> anyhow::Result<Vec<HostCall>> {
+        if tool == PATCH_TOOL {
+            let text = [&arguments["input"], &arguments["patch"], arguments].into_iter().find_map(Value::as_str);
+            return self.patch(text.context("Give the patch as `input`.")?, self.situation.folder(), None).await;
+        }
+        let name = self.catalog.host_name(tool, arguments).map_err(|why| anyhow!(why))?;
+        let given = arguments.as_object().context("Give the arguments as an object.")?.clone();
+        let mut input = habits::forgiven(tool, given, &self.catalog.schema_of(tool));
+        if tool == "Bash" {
+            let workdir = input.shift_remove("workdir").and_then(|it| Some(self.situation.folder().join(it.as_str()?)));
+            let workdir = workdir.filter(|folder| sandbox::resolved(folder) != sandbox::resolved(self.shell_folder));
+            if let Some(Value::String(command)) = input.get_mut("command") {
+                if let Some(found) = patch::in_command(command) {
+                    return self.shell_patch(found?, workdir).await;
+                }
+                if let Some(folder) = workdir {
+                    // A subshell, since a `workdir` holds for one command only.
+                    *command = format!("(cd {} || exit\n{command}\n)", shlex::try_quote(&folder.to_string_lossy())?);
                 }
             }
-        };
-        for file in &mut files {
-            let target = [file.path.clone()];
-            for text in file.change.texts() {
-                *text = unmasker.text(text, &target)?;
-            }
         }
-        let calls = edits::calls(&files, self.rules)?;
+        Ok(vec![self.on_terms(name, Unmasker::new(self.situation).input(&input.into())?)])
+    }
+
+    async fn shell_patch(&self, found: ShellPatch, workdir: Option<PathBuf>) -> anyhow::Result<Vec<HostCall>> {
+        // The shell stays in the folder of a `cd`, as it would after any other command.
+        let cd = found.folder.as_deref().filter(|_| workdir.is_none()).map(|folder| patch::command(&["cd", folder]));
+        let folder = workdir.as_deref().unwrap_or(self.shell_folder).join(found.folder.as_deref().unwrap_or_default());
+        self.patch(&found.text, &folder, cd.transpose()?).await
+    }
+
+    async fn patch(&self, text: &str, folder: &Path, first: Option<patch::Call>) -> anyhow::Result<Vec<HostCall>> {
+        let Self { situation, settings, rules, .. } = *self;
+        let calls = Patcher { situation, settings, rules }.calls(text, folder).await?;
         if let Some((missing, _)) = calls.iter().find(|(name, _)| !self.catalog.has(name)) {
             anyhow::bail!("The patch needs the {missing} tool, which this chat does not have.");
         }
-        Ok(calls.into_iter().map(|(name, input)| self.on_terms(name, input)).collect())
+        let calls = first.into_iter().chain(calls);
+        Ok(calls.map(|(name, input)| HostCall { is_of_patch: true, ..self.on_terms(name, input) }).collect())
     }
 
     fn on_terms(&self, name: &str, input: Value) -> HostCall {
@@ -102,6 +93,7 @@ impl Translator<'_> {
             needs_ruling: path_of(&input).is_some_and(|path| {
                 !sandbox::resolved(&folder.join(path)).starts_with(&folder) || path.starts_with('~')
             }),
+            is_of_patch: false,
             timeout_ms: timeout.as_millis().try_into().unwrap_or(u32::MAX),
             unanswered: format!(
                 "Declined, since nobody answered in {} s. Go on without it, and say so at the end.",

@@ -37,5 +37,6 @@ pub async fn check(
         .try_thread(&setup)
         .await
         .map_err(|error| anyhow::anyhow!("{fallback}: no thread can start ({}).", cause(error)))?;
-    found((), format!("{fallback} can start a thread. It was not asked anything"))
+    let context = fallback.context_tokens.map(|tokens| format!(", with a context of {tokens} tokens"));
+    found((), format!("{fallback} can start a thread{}. `doctor --live` asks it", context.unwrap_or_default()))
 }

@@ -1,9 +1,9 @@
-//! Codex at work with Claude Code's own tools, where that differs from Claude: its sandbox, grants and patches.
+//! Codex at work with Claude Code's own tools, where that differs from Claude: its sandbox and its grants.
 
 use testkit::{Expect, Site, Value, World, eventually, json};
 
 use crate::parity::with_mcp_server;
-use crate::{AUTO, OWN_TOOLS, add, call, hook, limited, note, oldest, outside, prompt, world};
+use crate::{AUTO, OWN_TOOLS, add, call, hook, limited, oldest, outside, prompt, world};
 
 fn fetch(site: &Site, path: &str) -> String {
     format!("node -e \"fetch('{}/{path}').catch(() => process.exit(7))\"", site.url())
@@ -95,34 +95,6 @@ fn a_night_in_auto_installs_a_package_edits_tests_against_a_dev_server_and_commi
     );
     chat.say("/nightshift report").has("Greet in the morning").has("server.js (modified, +1 -1)");
     chat.say("/nightshift").has("Allowed: network, commits");
-}
-
-#[test]
-fn a_patch_becomes_edits_of_the_hosts_however_it_is_given() {
-    let world = limited("");
-    world.claude_settings(
-        json!({"hooks": hook("PreToolUse", "Edit|Write", "! grep -q guarded || { echo Guarded. >&2; exit 2; }")}),
-    );
-    world.sh("printf 'a\\r\\nb\\r\\n' > crlf; echo old > old; echo gone > gone; echo g > guarded");
-    let patch = |body: &str| format!("*** Begin Patch\n{body}\n*** End Patch");
-    world.codex.script(json!([
-        {"patch": patch("*** Update File: README.md\n-one\n+two\n*** Update File: old\n*** Move to: sub/new\n-old\n+new")},
-        call("apply_patch", json!({"input": patch("*** Update File: crlf\n a\n-b\n+c\n*** Delete File: gone")})),
-        {"shell": format!("apply_patch <<'EOF'\n{}\nEOF", patch("*** Add File: by-shell\n+x"))},
-        {"patch": patch("*** Update File: guarded\n-g\n+h")},
-        call("apply_patch", json!({"input": patch("*** Add File: half\n+x\n*** Update File: README.md\n-absent\n+x")})),
-    ]));
-    let mut chat = world.chat();
-    chat.say("Work").has("Codex here.");
-    assert_eq!(world.sh("cat README.md sub/new crlf by-shell guarded"), "two\nnew\na\r\nc\r\nx\ng\n");
-    assert!(!world.exists("old") && !world.exists("gone") && !world.exists("half"));
-    world.codex.saw().has("applied it").has("Guarded.").has("does not fit");
-
-    world.claude.restore();
-    chat.say("/nightshift claude");
-    chat.say("Back");
-    world.claude.saw().has("\"name\":\"Edit\"").has("\"new_string\":\"two\\n\"");
-    note(&world).has("\"sub/new\" (added)").has("Declined").has("Edit guarded");
 }
 
 #[test]

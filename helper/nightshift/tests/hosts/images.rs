@@ -8,7 +8,7 @@ use testkit::{Expect, Login, Options, Value, json};
 use crate::{ENGINES, engine, limited, oldest, world, world_with};
 
 fn draw() -> Value {
-    json!({"js": "generatedImage(await tools.image_gen__imagegen({prompt: 'a heron'}))"})
+    json!({"image": "a heron"})
 }
 
 fn png(width: u32, height: u32) -> Vec<u8> {

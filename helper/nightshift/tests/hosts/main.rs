@@ -27,10 +27,12 @@ mod openclaw;
 mod oracle;
 mod outages;
 mod parity;
+mod patches;
 mod permissions;
 mod places;
 mod real_chats;
 mod released;
+mod requests;
 mod room;
 mod screens;
 mod secrets;
@@ -44,6 +46,7 @@ mod talk;
 mod talkto;
 #[cfg(target_os = "linux")]
 mod toolchains;
+mod trial;
 mod unattended;
 mod undo;
 mod workspaces;
@@ -177,4 +180,11 @@ fn approve(terminal: &testkit::Terminal, text: &str) -> String {
     std::thread::sleep(std::time::Duration::from_secs(1));
     terminal.keys(if screen.contains("❯ No") { &["Down", "Enter"] } else { &["Enter"] });
     screen
+}
+
+/// The text of each tool's result in the last request to `server`.
+fn results(server: &testkit::OpenAi) -> Vec<String> {
+    let request = server.requests().pop().unwrap();
+    let outputs = request["input"].as_array().unwrap().iter().filter(|item| item["type"] == "function_call_output");
+    outputs.map(|item| item["output"].as_str().or(item["output"][0]["text"].as_str()).unwrap().to_owned()).collect()
 }

@@ -5,7 +5,7 @@ use testkit::{Expect, Value, World, json};
 use crate::{ENGINES, engine, limited, oldest, world};
 
 /// Each of these shows as a row or as text, or only reads.
-const SUPERVISED: &str = "exec wait sleep send_message_to_user_async request_user_input_async chat_history apply_patch \
+const SUPERVISED: &str = "exec wait sleep chat_history apply_patch \
     exec_command write_stdin view_image web__run image_gen__imagegen clock__curr_time list_mcp_resources \
     list_mcp_resource_templates read_mcp_resource";
 
@@ -73,7 +73,7 @@ fn spent_credits_are_not_said_to_reset() {
 fn an_image_that_codex_could_not_save_is_saved() {
     let world = limited("");
     world.write(world.home.join(".codex/generated_images"), "");
-    world.codex.script(json!([{"js": "generatedImage(await tools.image_gen__imagegen({prompt: 'a cat'}))"}]));
+    world.codex.script(json!([{"image": "a cat"}]));
     let events = Value::from(world.chat().say("Draw").events).to_string();
     let path = events.split_once("saved to ").unwrap().1.split('"').next().unwrap();
     assert!(std::fs::read(path).unwrap().starts_with(b"\x89PNG"));

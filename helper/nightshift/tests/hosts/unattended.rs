@@ -33,6 +33,9 @@ fn codex_judges_a_goal_and_a_prompt_hook_and_the_chat_says_so() {
         chat.wait_for("Codex judges your goal");
         let requests = world.codex.requests();
         requests[1].to_string().has("OTTER").has("First try.").has("json_schema");
+        // A model writes its fields in this order, and Claude Code asks for the evidence first.
+        let schema = &requests[1]["text"]["format"]["schema"];
+        assert_eq!(schema["properties"].as_object().unwrap().keys().next().unwrap(), "reason", "{schema}");
         requests[2].to_string().has("It still fails.");
         assert_eq!(requests.len(), 4);
     }

@@ -4,6 +4,7 @@ mod actions;
 mod bare;
 mod checkpoint;
 mod memory;
+mod requests;
 mod room;
 mod talkto;
 mod turns;
@@ -21,6 +22,7 @@ type Bench = fn(&Path) -> Result<()>;
 const BENCHES: &[(&str, Bench)] = &[
     ("turns", turns::ordinary),
     ("actions", actions::ten_calls),
+    ("requests", requests::sizes),
     ("long-turn", actions::long_turn),
     ("long-answer", actions::long_answer),
     ("history", turns::long_history),

@@ -33,11 +33,10 @@ pub struct Tally {
 
 pub fn run(seed: u64, faults: usize) -> Result<()> {
     tools::prepare_worlds()?;
-    // With the whole workspace's features, as the tests build it.
-    shell::run(&mut shell::cargo(&["build", "--workspace", "--all-targets"]))?;
+    let built = shell::build_helper()?;
     let copy = tempfile::tempdir()?;
     let helper = copy.path().join("nightshift");
-    std::fs::copy(std::env::current_exe()?.with_file_name("nightshift"), &helper)?;
+    std::fs::copy(built, &helper)?;
 
     let (tally, chats) = (Mutex::new(Tally::default()), AtomicU64::new(0));
     let is_done = || {

@@ -3,20 +3,25 @@
 use std::collections::VecDeque;
 
 use handoff::results::ToolResult;
+use handoff::text::line;
 use protocol::{Decision, HostCall, Verdict};
+use standin::ToolCall;
 
 use super::messages::{Results, Settled};
-use crate::tools::translate::Asker;
 
 /// Git says one of these where it cannot write. A pipe may hide that it has failed.
 const REFUSED_WRITE: &[&str] = &["Read-only file system", "Operation not permitted"];
+/// The most lines that the host's Read gives unless it is told otherwise.
+const READ_LINES: u64 = 2_000;
 
 pub struct Series {
-    pub asker: Asker,
+    pub request: ToolCall,
     /// The calls that the host has been given.
     pub stage: Vec<HostCall>,
     later: VecDeque<Vec<HostCall>>,
-    is_patch: bool,
+    /// For a patch: what has become of each of its changes.
+    changes: Option<Vec<String>>,
+    has_read_again: bool,
     pub texts: Vec<String>,
     /// What its calls have said themselves, without what the host has added.
     pub output: String,
@@ -25,16 +30,17 @@ pub struct Series {
 }
 
 impl Series {
-    /// A file is removed by a command, which must not run unless what replaces the file has been written.
-    pub fn new(asker: Asker, calls: Vec<HostCall>) -> Self {
-        let stages = calls.chunk_by(|a, b| (a.name == "Bash") == (b.name == "Bash"));
-        let mut later: VecDeque<_> = stages.map(<[HostCall]>::to_vec).collect();
-        let (stage, is_patch) = (later.pop_front().unwrap_or_default(), calls.len() > 1);
+    pub fn new(request: ToolCall, calls: Vec<HostCall>) -> Self {
+        // A command removes or moves a file, so it waits until all before it is written. An edit quotes its file in the
+        // chat, so it waits for a Read that may be refused.
+        let is_barrier = |call: &HostCall| call.name == "Bash" || (call.name == "Read" && call.needs_ruling);
+        let mut later: VecDeque<_> = calls.chunk_by(|a, b| !is_barrier(a) && !is_barrier(b)).map(Vec::from).collect();
         Self {
-            asker,
-            stage,
+            request,
+            stage: later.pop_front().unwrap_or_default(),
             later,
-            is_patch,
+            changes: calls.iter().any(|call| call.is_of_patch).then(Vec::new),
+            has_read_again: false,
             texts: Vec::new(),
             output: String::new(),
             image_urls: Vec::new(),
@@ -59,17 +65,35 @@ impl Series {
 
     /// Moves on to its next stage, if it has one and all has gone well.
     pub fn advance(&mut self) -> bool {
-        if !self.is_success && !self.later.is_empty() {
-            self.later.clear();
-            self.texts.push("The rest of the patch was not applied.".into());
-        }
-        self.stage = self.later.pop_front().unwrap_or_default();
+        self.stage = if self.is_success { self.later.pop_front().unwrap_or_default() } else { Vec::new() };
         !self.stage.is_empty()
     }
 
+    /// What the stand-in reads.
+    pub fn reply(&self) -> String {
+        let standing = self.changes.as_ref().map(|changes| {
+            let untried = self.later.iter().flatten().filter(|call| call.name != "Read");
+            let lines = changes.iter().cloned().chain(untried.map(|call| format!("- not tried: {}", label(call))));
+            let opening = if self.is_success { "The patch is applied." } else { "The patch is not applied whole." };
+            std::iter::once(opening.to_owned()).chain(lines).collect::<Vec<_>>().join("\n")
+        });
+        standing.into_iter().chain(self.texts.clone()).collect::<Vec<_>>().join("\n\n").trim().to_owned()
+    }
+
     fn take_in(&mut self, call: &HostCall, result: &ToolResult, verdict: &Verdict) {
-        let is_preparation = self.is_patch && call.name == "Read" && !result.failed;
-        self.texts.extend((!is_preparation).then(|| result.text.clone()));
+        match &mut self.changes {
+            Some(changes) if result.failed => changes.push(format!("- failed: {}\n  {}", label(call), result.text)),
+            Some(changes) => changes.extend((call.name != "Read").then(|| format!("- done: {}", label(call)))),
+            None if call.name == "Read" && result.points_to_earlier_read() && !self.has_read_again => {
+                // That Read may have been Claude's, of which the stand-in has seen little. Another range is read anew.
+                let mut again = HostCall { id: format!("{}r", call.id), ..call.clone() };
+                again.input["limit"] =
+                    call.input["limit"].as_u64().map_or(READ_LINES, |it| it.saturating_add(1)).into();
+                self.later.push_back(vec![again]);
+                self.has_read_again = true;
+            }
+            None => self.texts.push(result.text.clone()),
+        }
         self.output += &result.text;
         let has_failed = result.failed || REFUSED_WRITE.iter().any(|words| result.text.contains(words));
         let has_run = verdict.decision == Some(Decision::Allow);
@@ -79,5 +103,15 @@ impl Series {
         let urls = result.images.iter().map(|image| format!("data:{};base64,{}", image.media_type, image.data));
         self.image_urls.extend(urls);
         self.is_success &= !result.failed;
+    }
+}
+
+/// One of a patch's calls, in a few words.
+fn label(HostCall { name, input, .. }: &HostCall) -> String {
+    let file = input["file_path"].as_str().unwrap_or_default();
+    match (input["command"].as_str(), input["old_string"].as_str()) {
+        (Some(command), _) => command.to_owned(),
+        (None, Some(old)) => format!("{name} {file}, at `{}`", line(old.trim().lines().next().unwrap_or_default(), 60)),
+        (None, None) => format!("{name} {file}"),
     }
 }

@@ -1,14 +1,14 @@
 //! What a run's machine is told, and what it answers.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use handoff::results::ToolResult;
 use jiff::SignedDuration;
 use protocol::{HostCall, Verdict};
-use standin::{Action, Approval, Event, Failure, Finished, Pulse};
+use standin::{Action, Approval, Event, Failure, Finished, Pulse, ToolCall};
 
 use crate::machine::Restart;
-use crate::tools::translate::Asker;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Terms {
@@ -24,6 +24,8 @@ pub struct Terms {
 pub struct Results {
     pub by_id: HashMap<String, ToolResult>,
     pub verdicts: Vec<Verdict>,
+    /// Where the calls have left the shell.
+    pub shell_folder: Option<PathBuf>,
     /// Another run takes over for this reason, so they are only put on record.
     pub then: Option<Restart>,
 }
@@ -47,7 +49,7 @@ pub enum Cut {
 pub enum Input {
     StandIn(Event),
     /// The host's calls that do what was asked, or why there can be none.
-    Translated(Asker, Result<Vec<HostCall>, String>),
+    Translated(ToolCall, Result<Vec<HostCall>, String>),
     Results(Results),
     /// Whether the user has allowed it.
     Answer(Approval, bool),
@@ -65,13 +67,13 @@ pub enum Effect {
     Tell(String),
     TellOnce(String),
     /// Gets [`Input::Translated`].
-    Translate(Asker),
+    Translate(ToolCall),
     /// Files may change from here on.
     Checkpoint,
     /// Gets [`Input::Results`].
     Calls(Vec<HostCall>),
     Reply {
-        to: Asker,
+        to: ToolCall,
         is_success: bool,
         text: String,
         image_urls: Vec<String>,

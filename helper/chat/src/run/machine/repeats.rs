@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use standin::ToolCall;
+
 const WARN_AT: u32 = 3;
 pub const STOP_AT: u32 = 8;
 const MAX_KNOWN: usize = 1_000;
@@ -21,6 +23,14 @@ pub enum Repeat {
     Harmless,
     Suspect,
     Loop,
+}
+
+/// What is asked for, without a command's description, which a model words anew each time.
+pub fn gist(ToolCall { tool, arguments, .. }: &ToolCall) -> String {
+    match arguments["command"].as_str().or(arguments["cmd"].as_str()) {
+        Some(command) if tool == "Bash" => command.to_owned(),
+        _ => format!("{tool} {arguments}"),
+    }
 }
 
 impl Repeats {

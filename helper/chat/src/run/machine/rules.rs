@@ -16,7 +16,7 @@ pub fn tool_call(tool: &str, arguments: Value) -> Input {
 
 pub fn host_call(id: &str, name: &str) -> HostCall {
     let (id, name, unanswered) = (id.into(), name.into(), String::new());
-    HostCall { id, name, input: Value::Null, needs_ruling: false, timeout_ms: 0, unanswered }
+    HostCall { id, name, input: Value::Null, needs_ruling: false, is_of_patch: false, timeout_ms: 0, unanswered }
 }
 
 /// Each call's id, and whether it has failed.
@@ -43,10 +43,11 @@ impl Run {
 
     /// The model asks for `command`, which becomes these calls of the host's.
     fn ask(&mut self, command: &str, calls: &[&str]) -> Vec<Effect> {
-        let Some(Effect::Translate(asker)) = self.send(tool_call("Bash", json!({"command": command}))).pop() else {
+        let Some(Effect::Translate(request)) = self.send(tool_call("Bash", json!({"command": command}))).pop() else {
             panic!("the call was not taken")
         };
-        self.send(Input::Translated(asker, Ok(calls.iter().map(|name| host_call(name, name)).collect())))
+        let call = |name: &&str| HostCall { is_of_patch: calls.len() > 1, ..host_call(name, name) };
+        self.send(Input::Translated(request, Ok(calls.iter().map(call).collect())))
     }
 
     fn run(&mut self, command: &str, fails: bool) -> Vec<Effect> {
@@ -95,7 +96,9 @@ fn a_file_is_removed_only_once_what_replaces_it_is_written() {
         let effects = run.send(Input::Results(results(&[("Write", fails)])));
         match effects.last() {
             Some(Effect::Calls(calls)) => assert!(!fails && calls[0].name == "Bash"),
-            _ => assert!(fails && reply(&effects).contains("not applied")),
+            _ => assert!(
+                fails && reply(&effects).contains("failed: Write") && reply(&effects).contains("not tried: Bash")
+            ),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use handoff::text::{clip, line};
 use jiff::Timestamp;
-use standin::{Action, Event, Failure, Finished, Pulse, Setback};
+use standin::{Action, Event, Failure, Finished, Pulse, Setback, Tokens, ToolCall};
 
 use super::calls::Series;
 use super::messages::{Cut, Effect, Input, Results, Terms};
@@ -12,7 +12,7 @@ use super::repeats::{self, Repeat, Repeats};
 use super::silence::{self, Finding, Silence};
 use super::speech::Speech;
 use crate::machine::Restart;
-use crate::tools::translate::{Asker, may_write};
+use crate::tools::translate::may_write;
 
 const REASONING_KEPT: usize = 4_000;
 const MAX_SERIES: usize = 256;
@@ -47,6 +47,7 @@ pub struct Tally {
     pub has_output: bool,
     pub has_unanswered: bool,
     pub tried_image: bool,
+    pub tokens: Tokens,
     /// The thread lacks something that was done, so a model that went on in it might do that again.
     pub is_thread_behind: bool,
 }
@@ -84,8 +85,8 @@ impl Machine {
             }
             _ if !self.is_listening() => {}
             Input::StandIn(event) => self.hear(event, now),
-            Input::Translated(asker, Ok(calls)) => self.give_host(Series::new(asker, calls)),
-            Input::Translated(asker, Err(why)) => self.refuse(asker, why),
+            Input::Translated(request, Ok(calls)) => self.give_host(Series::new(request, calls)),
+            Input::Translated(request, Err(why)) => self.refuse(request, why),
             Input::Answer(approval, allow) => {
                 (self.questions, self.silence) = (self.questions.saturating_sub(1), Silence::since(now));
                 self.effects.push(Effect::Decide(approval, allow));
@@ -125,7 +126,6 @@ impl Machine {
             Event::Alive if self.silence.trouble.is_some() => {}
             _ => self.silence = Silence::since(now),
         }
-        let through_host = self.terms.through_host;
         match event {
             Event::Text { item, text } => {
                 self.stop_thinking();
@@ -144,19 +144,17 @@ impl Machine {
                 self.effects.push(Effect::Show(Some(format!("Codex is reconnecting: {}", line(&why, 200)))));
                 self.silence.trouble = Some(line(&why, 200));
             }
-            Event::ToolCall(call) => self.ask_host(Asker::Tool(call)),
-            Event::Approval(approval) if through_host => self.ask_host(Asker::Patch(approval)),
+            Event::ToolCall(call) => self.ask_host(call),
+            // Nothing is done behind the host's back.
+            Event::Approval(approval) if self.terms.through_host => self.effects.push(Effect::Decide(approval, false)),
             Event::Approval(approval) => {
                 self.questions += 1;
                 self.effects.push(Effect::Ask(approval));
             }
-            // The host's own rows show such a patch.
-            Event::Started { action: Action::Edit(_), .. }
-            | Event::Finished(Finished { action: Action::Edit(_), .. })
-                if through_host => {}
             Event::Started { item, action } => self.open_row(item, action),
             Event::Finished(finished) => self.finish_row(finished),
             Event::Notice(text) => self.effects.push(Effect::TellOnce(text)),
+            Event::Used(tokens) => self.tally.tokens += tokens,
             Event::Alive => {}
             Event::Done(Ok(())) if self.has_answered => self.ending = Some(Ok(())),
             Event::Done(Ok(())) if self.is_nudged => {
@@ -226,14 +224,14 @@ impl Machine {
         self.halt(Cut::Failed(failure));
     }
 
-    fn ask_host(&mut self, asker: Asker) {
+    fn ask_host(&mut self, request: ToolCall) {
         self.act();
         if !self.terms.through_host {
-            self.refuse(asker, "That tool is gone. Use your own.".into());
+            self.refuse(request, "That tool is gone. Use your own.".into());
         } else if self.series.len() >= MAX_SERIES {
-            self.refuse(asker, "Too many calls are under way. Wait for their results.".into());
+            self.refuse(request, "Too many calls are under way. Wait for their results.".into());
         } else {
-            self.effects.push(Effect::Translate(asker));
+            self.effects.push(Effect::Translate(request));
         }
     }
 
@@ -247,8 +245,8 @@ impl Machine {
         self.series.push(series);
     }
 
-    fn refuse(&mut self, asker: Asker, why: String) {
-        let mut series = Series::new(asker, Vec::new());
+    fn refuse(&mut self, request: ToolCall, why: String) {
+        let mut series = Series::new(request, Vec::new());
         (series.texts, series.is_success) = (vec![why], false);
         self.reply(series);
     }
@@ -279,14 +277,15 @@ impl Machine {
         }
     }
 
-    fn reply(&mut self, Series { asker, texts, output, image_urls, is_success, .. }: Series) {
-        let mut text = texts.join("\n\n").trim().to_owned();
-        match if is_success { Repeat::Harmless } else { self.count_failure(&asker.gist(), &output) } {
+    fn reply(&mut self, series: Series) {
+        let mut text = series.reply();
+        let Series { request, output, image_urls, is_success, .. } = series;
+        match if is_success { Repeat::Harmless } else { self.count_failure(&repeats::gist(&request), &output) } {
             Repeat::Harmless => {}
             Repeat::Suspect => text = format!("{text}\n\n{}", repeats::WARNING),
             Repeat::Loop => return self.tally.is_thread_behind = true,
         }
-        self.effects.push(Effect::Reply { to: asker, is_success, text, image_urls });
+        self.effects.push(Effect::Reply { to: request, is_success, text, image_urls });
     }
 
     fn count_failure(&mut self, call: &str, output: &str) -> Repeat {
