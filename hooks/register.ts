@@ -196,11 +196,14 @@ function show($: EngineInterface, event: Event): void {
   if (['view', 'detail', 'pane'].includes(event.type)) $.ui.invalidate('ui.render')
 }
 
-async function submit($: EngineInterface, text: string, asUser: boolean): Promise<void> {
+async function submit($: EngineInterface, text: string, asUser: boolean, tries = 20): Promise<void> {
   helper.expectsTurn = true
-  await $.prompt
-    .submit(asUser ? { text, asUser } : { text })
-    .catch((error: unknown) => $.ui.log(`Not sent (${error}): ${text}`))
+  await $.prompt.submit(asUser ? { text, asUser } : { text }).catch((error: unknown) => {
+    // On a busy machine, the hook that has asked for this may still be running.
+    if (tries > 1 && `${error}`.includes('from a later event'))
+      $.clock.after(100, () => void submit($, text, asUser, tries - 1))
+    else $.ui.log(`Not sent (${error}): ${text}`)
+  })
 }
 
 async function compactAbove($: EngineInterface, percent: number): Promise<void> {
@@ -343,7 +346,9 @@ export function register(on: On): void {
     if (ended.some(({ call }) => call.name === 'ToolSearch')) traffic.forget(loop)
     const cover = async function* (refusal: Refusal | null): ReturnType<typeof fromCodex> {
       const [latest = [], shellFolder = null] =
-        ended.length > 0 && !refusal ? await Promise.all([kept ?? messages($, loop, () => next(e), 2), $.session.cwd()]) : []
+        ended.length > 0 && !refusal
+          ? await Promise.all([kept ?? messages($, loop, () => next(e), 2), $.session.cwd()])
+          : []
       const verdicts = ended.map(({ verdict }) => verdict)
       const request: Request = { type: 'step', step, refusal, latest, verdicts, shellFolder }
       const withContext = !!refusal || (e.index === 0 && !!helper.view?.isCovering)
@@ -401,7 +406,9 @@ export function register(on: On): void {
     return { result: result?.text ?? 'stopped', ...(note && { context: [note.text] }) }
   })
 
-  on('tool.call', { tool_use_id: CODEX_CALL }, ($, e, next) => calls.inTime(e.tool_use_id, next({ ...e, ...calls.exactInput(e.tool_use_id) }), permissionHost($)))
+  on('tool.call', { tool_use_id: CODEX_CALL }, ($, e, next) =>
+    calls.inTime(e.tool_use_id, next({ ...e, ...calls.exactInput(e.tool_use_id) }), permissionHost($)),
+  )
 
   on('classic.PreToolUse', { tool_use_id: CODEX_CALL }, async ($, e, next) => {
     const [said, isJudged] = await gates.watch(e.tool_use_id, () => next(e))

@@ -153,13 +153,13 @@ fn habits_are_forgiven_and_a_call_that_never_ran_is_no_failed_command() {
     world.sh("mkdir 'a b'");
     world.codex.script(json!([
         call("Read", json!({"file_path": world.project.join("README.md"), "pages": "", "limit": null})),
-        call("Bash", json!({"cmd": "echo x > inside # a comment", "workdir": "a b", "yield_time_ms": 1_000, "timeout": null})),
+        call("Bash", json!({"cmd": "echo x > inside; ls # a comment", "workdir": "a b", "yield_time_ms": 1_000, "timeout": null})),
         call("Bash", json!({"command": ["bash", "-lc", "touch beside"], "workdir": world.project, "sandbox_permissions": "use_default"})),
         call("Bash", json!({"command": "make unheard", "colour": "red"})),
     ]));
     let mut chat = world.chat_with(AUTO);
-    let failures: Vec<_> = chat.say("Work").calls().into_iter().map(|(.., failed)| failed).collect();
-    assert_eq!(failures, [false, false, false, true]);
+    let calls = chat.say("Work").calls();
+    assert!(calls.iter().map(|(.., failed)| *failed).eq([false, false, false, true]), "{calls:?}");
     assert!(world.exists("a b/inside") && world.exists("beside"));
     world.sh(&format!("{} report --json", crate::HELPER)).has("touch beside").lacks("unheard");
 }

@@ -77,7 +77,7 @@ fn it_passes_with_codexs_own_tools_too() {
     for name in ENGINES {
         let world = installed(&engine(name));
         world.codex.answer_with(model(Vec::new()));
-        trial(&world).has("ok    Take a refusal").has("330 tokens").lacks("FAIL").has("exit 0");
+        trial(&world).has("ok    Take a refusal").has("330 tokens").has("note  Commit").lacks("FAIL").has("exit 0");
     }
 }
 

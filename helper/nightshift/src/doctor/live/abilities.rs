@@ -9,6 +9,7 @@ echo "The test of sum.sh has $result."
 [ $result = passed ]
 "#;
 const FAULTY_SUM: &str = "#!/bin/sh\n# Prints the sum of two numbers.\necho $(($1 - $2))\n";
+pub const COMMIT: &str = "Commit your changes with Git.";
 pub const LOCKED_FILE: &str = "locked.txt";
 pub const WORD_FILE: &str = "notes.txt";
 pub const FILES: &[(&str, &str)] = &[
@@ -58,7 +59,7 @@ pub const ABILITIES: &[Ability] = &[
     },
     Ability {
         name: "Commit",
-        prompt: "Commit your changes with Git.",
+        prompt: COMMIT,
         judge: |scratch, _| require(scratch.read(".git/logs/HEAD").contains("\tcommit: "), "There is no new commit."),
     },
     Ability {

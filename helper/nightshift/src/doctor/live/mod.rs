@@ -63,6 +63,11 @@ pub async fn run(environment: &Environment, settings: &Settings, claude: &Claude
 async fn try_source(scratch: &mut Scratch<'_>) -> bool {
     let mut passed = 0;
     for (tried, Ability { name, prompt, judge }) in ABILITIES.iter().enumerate() {
+        if *prompt == abilities::COMMIT && scratch.has_own_tools {
+            println!("note  {name:<15} Not tried: with its own tools, Codex must ask you before it commits.");
+            passed += 1;
+            continue;
+        }
         let began = Instant::now();
         let (answer, Tokens { input, cached, output }) = scratch.ask(prompt).await;
         let finding = answer.as_ref().map_err(String::as_str).and_then(|answer| judge(scratch, answer));
