@@ -29,7 +29,7 @@ export function heading(
     children: '●',
   })
   const title = [
-    Text({ bold: true, children: verb === 'brief' ? 'Brief for Codex: ' : `Codex ${words} ` }),
+    Text({ bold: true, children: verb === 'brief' ? 'Brief for Codex: ' : `${byWhom(call.input)} ${words} ` }),
     `${what}`.replaceAll(/[\s\p{Cc}]+/gu, ' ').slice(0, 300),
   ]
   return Box({ marginTop: 1, children: [Box({ minWidth: 2, children: dot }), Text({ children: title })] })
@@ -68,4 +68,9 @@ function card(ui: ElementTable, { path, caption, preview }: Card, key: string, i
     paddingX: 1,
     children: [picture, Text({ dimColor: !!preview, children: caption }), Text({ children: path })],
   })
+}
+
+function byWhom(input: unknown): string {
+  const { by } = (input ?? {}) as { by?: unknown }
+  return typeof by === 'string' ? by.replaceAll(/\p{Cc}/gu, '') : 'Codex'
 }

@@ -26,7 +26,13 @@ pub fn tidy(services: &Services) {
     let (state, cache) = (&services.environment.state, &services.environment.cache);
     // Codex may write there, so a link is not followed.
     let projects = cache.join("tmp").read_dir().into_iter().flatten().flatten().map(|project| project.path());
-    let own = [services.environment.chats(), state.join("hosts"), cache.join("scratch"), cache.join("tmp")];
+    let own = [
+        services.environment.chats(),
+        state.join("hosts"),
+        cache.join("scratch"),
+        cache.join("tmp"),
+        services.environment.spending.clone(),
+    ];
     projects.filter(|project| !project.is_symlink()).chain(own).for_each(|folder| store::prune(&folder));
     services.jobs.prune();
 }

@@ -38,3 +38,4 @@ mod wording;
 
 pub use record::stored_chats;
 pub use serve::serve;
+pub use services::Servers;

@@ -19,7 +19,7 @@ pub fn tell(services: &Services, notice: Notice) {
     };
     let text = match notice {
         Notice::ClaudeIsBack { codex_is_working: true } if settings.mode == Mode::Auto => {
-            "Claude is back. It takes over once Codex has finished this turn.".to_owned()
+            "Claude is back. It takes over once the stand-in has finished this turn.".to_owned()
         }
         Notice::ClaudeIsBack { .. } if settings.mode == Mode::Codex => {
             "Claude is back. Run /nightshift auto to hand it the chat.".to_owned()
@@ -31,7 +31,7 @@ pub fn tell(services: &Services, notice: Notice) {
             )
         }
         Notice::SourceChanged(source) => match settings.fallback_at(source) {
-            Some(fallback) if !settings.use_plan => format!("Your fallback {fallback} answers."),
+            Some(fallback) if fallback.is_first || !settings.use_plan => format!("Your fallback {fallback} answers."),
             Some(fallback) => format!("Your fallback {fallback} answers, until your Codex plan can again."),
             None => "Your Codex plan is tried again, in place of the fallback.".to_owned(),
         },

@@ -83,6 +83,8 @@ impl Owner {
             model: scene.model,
             mode: settings.mode,
             fallbacks: settings.sources().len().saturating_sub(1),
+            codex_source: settings.codex_source(),
+            covers_outages: settings.outages,
             slots: settings.jobs.at_once,
             resumes: settings.resume && stays_open && !services.settings.is_off(),
             host_continues: scene.attended,

@@ -2,7 +2,7 @@
 
 use codex::Window;
 use config::Settings;
-use config::settings::Tools;
+use config::settings::{Fallback, Tools};
 use handoff::limit::Mode;
 use jiff::Timestamp;
 use protocol::{Picker, Strip, Week};
@@ -26,7 +26,9 @@ pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip
     let retry = status.retry_at.unwrap_or(now).to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%H:%M:%S");
     let (status, short_status) = match (settings.mode, status.limit.as_ref().and_then(|limit| limit.resets_at)) {
         _ if is_off => ("Claude · Codex is off here".into(), "Codex is off".into()),
-        _ if status.retry_at.is_some() => (format!("Waiting for Codex · next try {retry}"), format!("Retry {retry}")),
+        _ if status.retry_at.is_some() => {
+            (format!("Waiting for {short_who} · next try {retry}"), format!("Retry {retry}"))
+        }
         (Mode::Codex, _) => (format!("{who}, always"), short_who),
         (Mode::Auto, Some(reset)) => (
             format!("{who} until {}", when(reset)),
@@ -38,8 +40,20 @@ pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip
             "Claude+Codex".into(),
         ),
         (Mode::Claude, _) => ("Claude, always · Codex on request".into(), "Codex on request".into()),
+        _ if fallback.is_some() => (format!("Claude · {short_who} on standby"), format!("{short_who} standby")),
+        _ if account.problem.is_some() && settings.has_own_server() => {
+            ("Claude · your fallback on standby".into(), "Fallback standby".into())
+        }
         _ if account.problem.is_some() => ("Claude · Codex is not ready".into(), "Codex not ready".into()),
         (Mode::Auto, None) => ("Claude · Codex on standby".into(), "Codex standby".into()),
+    };
+    let status = match fallback.filter(|_| is_codex).and_then(|fallback| used_today(services, fallback)) {
+        Some(used) => format!("{status} · {used}"),
+        None => status,
+    };
+    let (status, short_status) = match is_codex && fallback.is_none() && services.account.is_on_credits() {
+        true => (format!("{status} · on credits"), "Codex on credits".into()),
+        false => (status, short_status),
     };
 
     let (name, effort) = account.resolve(settings);
@@ -51,8 +65,11 @@ pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip
         Tools::VARIANTS.iter().map(|word| word.to_string()).collect(),
     );
     let tools = tools.map(|picker| Picker { label: Some("Tools".into()), ..picker });
-    let pickers = [picker("model", name, models), picker("effort", effort, efforts), tools];
-    let usage = account.usage.clone().unwrap_or_default();
+    // Codex's pickers and limits would be taken for those of the fallback.
+    let shows_codex = !is_codex || fallback.is_none_or(|fallback| fallback.server.is_none());
+    let pickers =
+        [picker("model", name, models), picker("effort", effort, efforts), tools].map(|it| it.filter(|_| shows_codex));
+    let usage = account.usage.clone().filter(|_| shows_codex).unwrap_or_default();
     Strip {
         is_codex,
         grants: services.record().map(|record| Grants::of(&record, settings).label()).unwrap_or_default(),
@@ -64,6 +81,13 @@ pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip
             .short(now.as_second())
             .map(|window| format!("{} {}%", length(window), percent_left(window))),
     }
+}
+
+/// Such as "1.2M tokens + 8M cached, 40% of its cap".
+pub fn used_today(services: &Services, fallback: &Fallback) -> Option<String> {
+    let used = services.spending.today(fallback).ok()?;
+    let share = fallback.daily_tokens.map(|cap| format!(", {}% of its cap", used.counted().saturating_mul(100) / cap));
+    Some(format!("{used}{}", share.unwrap_or_default()))
 }
 
 pub fn percent_left(window: &Window) -> u8 {

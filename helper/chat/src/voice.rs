@@ -92,7 +92,7 @@ pub async fn check(environment: &Environment, settings: &Settings) -> anyhow::Re
 }
 
 fn command(environment: &Environment, settings: &Settings, verb: &str) -> anyhow::Result<Command> {
-    let mut command = Command::new(environment.voice().context(HOW_TO_ADD)?);
+    let mut command = platform::async_command(environment.voice().context(HOW_TO_ADD)?);
     let devices = [("microphone", &settings.microphone), ("speaker", &settings.speaker)];
     command.arg(verb).args(devices.into_iter().filter_map(|(flag, name)| Some(format!("--{flag}={}", name.as_ref()?))));
     command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);

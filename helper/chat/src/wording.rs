@@ -1,7 +1,8 @@
-//! Times, paths and lists as the user reads them.
+//! Times, sources, paths and lists as the user reads them.
 
 use std::path::Path;
 
+use config::settings::Fallback;
 use handoff::text::line;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -10,6 +11,16 @@ use jiff::tz::TimeZone;
 pub fn when(time: Timestamp) -> String {
     let is_soon = time.duration_since(Timestamp::now()).as_hours() < 20;
     time.to_zoned_datetime(TimeZone::system()).strftime(if is_soon { "%H:%M" } else { "%a %H:%M" }).to_string()
+}
+
+/// The stand-in of a source, as the subject of a sentence.
+pub fn who(fallback: Option<&Fallback>) -> String {
+    fallback.map_or("Codex".into(), |fallback| line(fallback.model_name(), 40))
+}
+
+/// Who gets the chat when that source answers.
+pub fn place(fallback: Option<&Fallback>) -> String {
+    line(fallback.and_then(Fallback::place).unwrap_or("OpenAI"), 60)
 }
 
 /// `path` as the user would name it from `project`.

@@ -80,7 +80,7 @@ impl Git {
     }
 
     async fn output(&self, args: &[&str], input: &[u8]) -> std::io::Result<Output> {
-        let mut command = tokio::process::Command::new("git");
+        let mut command = platform::async_command("git");
         for name in INHERITED {
             command.env_remove(name);
         }

@@ -73,14 +73,16 @@ impl From<Error> for Failure {
             Error::ThreadLost(_) => Setback::Forgot,
             Error::ContextFull => Setback::Full,
             Error::AtLimit => Setback::Spent { until: None },
-            Error::SignedOut | Error::OutOfCredits(_) | Error::Refused(_) => Setback::Unusable,
-            Error::NotInstalled
+            Error::SignedOut
+            | Error::OutOfCredits(_)
+            | Error::Refused(_)
+            | Error::NotInstalled
             | Error::TooOld(_)
             | Error::BadConfig { .. }
-            | Error::NoSandbox(_)
+            | Error::CannotGuard { .. } => Setback::Unusable,
+            Error::NoSandbox(_)
             | Error::Overruled(_)
             | Error::Unsupervised
-            | Error::CannotGuard { .. }
             | Error::NotUnderstood(_)
             | Error::TooLarge(_) => Setback::Fatal,
         };

@@ -4,8 +4,6 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use tokio::process::Command;
-
 use crate::account::Catalog;
 use crate::process::Supervised;
 use crate::profile::Profile;
@@ -231,7 +229,7 @@ impl Codex {
         input: &str,
         litter: &[&Path],
     ) -> Result<Supervised, Error> {
-        let mut command = Command::new(&self.search.supervisor);
+        let mut command = platform::async_command(&self.search.supervisor);
         if let Some(variables) = &self.only {
             command.env_clear().envs(variables.clone());
         }

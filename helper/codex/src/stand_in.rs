@@ -15,8 +15,14 @@ pub enum Driver {
 }
 
 impl Driver {
-    pub const EXEC: Abilities = Abilities { calls_tools: false, takes_history: false };
-    pub const SERVER: Abilities = Abilities { calls_tools: true, takes_history: true };
+    pub const EXEC: Abilities = Abilities { calls_tools: false, takes_history: false, ..Self::SERVER };
+    pub const SERVER: Abilities = Abilities {
+        calls_tools: true,
+        takes_history: true,
+        has_own_tools: true,
+        stores_threads: true,
+        reads_documents: false,
+    };
 
     pub fn abilities(&self) -> Abilities {
         match self {

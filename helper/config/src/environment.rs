@@ -44,6 +44,8 @@ pub struct Environment {
     /// Nightshift's `config.toml`.
     pub settings: PathBuf,
     pub state: PathBuf,
+    /// What each fallback has used. A trial counts there too.
+    pub spending: PathBuf,
     pub cache: PathBuf,
     /// Where `nightshift install` puts the plugin.
     pub data: PathBuf,
@@ -107,6 +109,7 @@ impl Environment {
             tmp: folder("TMPDIR", "/tmp"),
             settings: own("XDG_CONFIG_HOME", ".config").join("nightshift/config.toml"),
             state: own("XDG_STATE_HOME", ".local/state").join("nightshift"),
+            spending: folder("XDG_STATE_HOME", ".local/state").join("nightshift/spending"),
             cache: own("XDG_CACHE_HOME", ".cache").join("nightshift"),
             data: folder("XDG_DATA_HOME", ".local/share").join("nightshift"),
             codex_home: folder("CODEX_HOME", ".codex"),

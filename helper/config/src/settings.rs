@@ -1,18 +1,19 @@
 //! The user's `config.toml`, and a project's `.nightshift.toml`, which can only restrict.
 
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow, bail};
+use anyhow::{anyhow, bail};
 use handoff::limit::Mode;
 use handoff::replay::{self, Context};
 use handoff::text::line;
-use strum::VariantNames;
 use toml_edit::{Document, DocumentMut, Item};
 
+pub use crate::fallback::Fallback;
+use crate::fallback::{self, Key, Mistake};
 use crate::network::Destination;
+pub use crate::values::choices;
+use crate::values::{canonical, names, number, scalar, switch, word};
 
 pub const PROJECT_FILE: &str = ".nightshift.toml";
 const PROJECT_KEYS: &[&str] = &["version", "enabled", "context"];
@@ -46,14 +47,11 @@ const KEYS: &[&str] = &[
     "readable",
     "mcp",
     "resume",
+    "outages",
     "use_plan",
     "fallback",
 ];
 const LISTS: &[&str] = &["mcp", "network", "readable"];
-const FALLBACK_KEYS: &[&str] = &["provider", "model", "effort", "context_tokens"];
-/// The context of a local server that nobody has changed. Ollama drops the start of a longer request in silence.
-const LOCAL_CONTEXT: u64 = 4_096;
-const MAX_FALLBACKS: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
@@ -71,24 +69,6 @@ pub enum Actions {
     Host,
     /// Its own, in its sandbox.
     Sandbox,
-}
-
-/// What answers when the plan before it in the list is spent.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Fallback {
-    /// A provider in the user's Codex settings. Without one, it is another model of the usual provider.
-    pub provider: Option<String>,
-    pub model: String,
-    pub effort: Option<String>,
-    /// The size of the model's context, where Codex cannot know it.
-    pub context_tokens: Option<u64>,
-}
-
-impl std::fmt::Display for Fallback {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}", line(&self.model, 40))?;
-        self.provider.iter().try_for_each(|provider| write!(f, " at {}", line(provider, 40)))
-    }
 }
 
 /// Whose work the browser and desktop apps are.
@@ -139,7 +119,9 @@ pub struct Settings {
     pub mcp: Vec<String>,
     /// Whether unfinished work goes on at a reset.
     pub resume: bool,
-    /// Whether Codex's own login is a source, before the fallbacks.
+    /// Whether a turn is also covered when Claude is overloaded or down.
+    pub outages: bool,
+    /// Whether Codex's own login is a source.
     pub use_plan: bool,
     pub fallbacks: Vec<Fallback>,
 }
@@ -173,6 +155,7 @@ impl Default for Settings {
             commits: false,
             mcp: Vec::new(),
             resume: true,
+            outages: false,
             use_plan: true,
             fallbacks: Vec::new(),
         }
@@ -186,7 +169,28 @@ impl Settings {
 
     /// Who may stand in for Claude, best first. Codex's own login is the one that is no fallback.
     pub fn sources(&self) -> Vec<Option<&Fallback>> {
-        self.use_plan.then_some(None).into_iter().chain(self.fallbacks.iter().map(Some)).collect()
+        let entries = |is_first| self.fallbacks.iter().filter(move |entry| entry.is_first == is_first).map(Some);
+        entries(true).chain(self.use_plan.then_some(None)).chain(entries(false)).collect()
+    }
+
+    /// The place among the [`Self::sources`] of the one that is meant when the user asks for Codex.
+    pub fn codex_source(&self) -> usize {
+        let sources = self.sources();
+        let through_codex = || sources.iter().position(|source| source.is_some_and(|entry| entry.server.is_none()));
+        sources.iter().position(Option::is_none).or_else(through_codex).unwrap_or(0)
+    }
+
+    /// Whether there is a source that needs no Codex.
+    pub fn has_own_server(&self) -> bool {
+        self.fallbacks.iter().any(|entry| entry.server.is_some())
+    }
+
+    /// The environment variables that hold the fallbacks' keys.
+    pub fn key_variables(&self) -> impl Iterator<Item = &str> {
+        self.fallbacks.iter().filter_map(|entry| match entry.key()? {
+            Key::Variable(name) => Some(name.as_str()),
+            Key::Command(_) => None,
+        })
     }
 
     /// The fallback at this place among the [`Self::sources`].
@@ -227,6 +231,7 @@ impl Settings {
             "readable" => self.set_list(key, vec![value.to_owned()])?,
             "commits" => self.commits = switch(value)?,
             "use_plan" => self.use_plan = switch(value)?,
+            "outages" => self.outages = switch(value)?,
             "resume" => self.resume = switch(value)?,
             "mcp" => {
                 self.mcp = value.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect()
@@ -283,7 +288,11 @@ impl Settings {
             let (key, span) = (canonical(written), document.key(written).and_then(toml_edit::Key::span));
             let outcome = match (keys.contains(&key.as_str()), scalar(item)) {
                 (false, _) => Err(anyhow!("this file has no such setting. {}", choices(&key, keys))),
-                (true, _) if key == "fallback" => fallbacks(item).map(|list| settings.fallbacks = list),
+                (true, _) if key == "fallback" => {
+                    let located = |Mistake { span: own, cause }| anyhow!("{}: {cause}", at(own.or(span.clone())));
+                    settings.fallbacks = fallback::read_all(item).map_err(located)?;
+                    Ok(())
+                }
                 (true, None) if LISTS.contains(&&*key) => names(item).and_then(|list| settings.set_list(&key, list)),
                 (true, None) => Err(anyhow!("it takes one word or number")),
                 (true, Some(value)) => settings.set(&key, value.trim()),
@@ -310,12 +319,22 @@ pub fn with_one_source(path: &Path, fallback: Option<usize>) -> anyhow::Result<S
         match (&*canonical(written), fallback) {
             (key @ ("actions" | "codex" | "effort" | "engine" | "model"), _) => kept[key] = item.clone(),
             ("fallback", Some(at)) => {
-                kept["fallback"] = Item::ArrayOfTables(fallback_tables(item)?.into_iter().nth(at).into_iter().collect())
+                kept["fallback"] =
+                    Item::ArrayOfTables(fallback::tables(item)?.into_iter().nth(at).into_iter().collect())
             }
             _ => {}
         }
     }
     Ok(kept.to_string())
+}
+
+/// The variables that the file names as holding keys, also if it has a mistake elsewhere.
+pub fn key_variables(path: &Path) -> Vec<String> {
+    let document = read_text(path).ok().and_then(|text| text.parse::<DocumentMut>().ok()).unwrap_or_default();
+    let entries = document.iter().filter(|(written, _)| canonical(written) == "fallback");
+    let tables: Vec<_> = entries.filter_map(|(_, item)| fallback::tables(item).ok()).flatten().collect();
+    let named = tables.iter().flatten().filter(|(written, _)| canonical(written) == "key_env");
+    named.filter_map(|(_, item)| fallback::variable(item.as_str()?.trim()).ok()).collect()
 }
 
 pub fn save_list(path: &Path, key: &str, names: &[String]) -> anyhow::Result<()> {
@@ -333,17 +352,8 @@ fn write(path: &Path, key: &str, mut value: toml_edit::Value) -> anyhow::Result<
     Ok(store::write(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), document.to_string().as_bytes())?)
 }
 
-/// The valid words, led by the one that `typed` was probably meant to be.
-pub fn choices(typed: &str, valid: &[&str]) -> String {
-    let close = valid
-        .iter()
-        .filter(|word| strsim::osa_distance(typed, word) <= 2)
-        .min_by_key(|word| strsim::osa_distance(typed, word));
-    format!(
-        "{}Choose from: {}",
-        close.map(|word| format!("Did you mean `{word}`? ")).unwrap_or_default(),
-        valid.join(", ")
-    )
+pub(crate) fn is_setting(key: &str) -> bool {
+    KEYS.contains(&key)
 }
 
 fn read_text(path: &Path) -> anyhow::Result<String> {
@@ -351,76 +361,6 @@ fn read_text(path: &Path) -> anyhow::Result<String> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
         text => text.map_err(|error| anyhow!("{} cannot be read: {error}", path.display())),
     }
-}
-
-fn canonical(key: &str) -> String {
-    key.to_lowercase().replace('-', "_")
-}
-
-fn scalar(item: &Item) -> Option<String> {
-    let number = || item.as_integer().map(|n| n.to_string()).or(item.as_float().map(|n| n.to_string()));
-    item.as_str().map(str::to_owned).or_else(number).or(item.as_bool().map(|on| on.to_string()))
-}
-
-fn names(item: &Item) -> anyhow::Result<Vec<String>> {
-    let names =
-        item.as_array().and_then(|list| list.iter().map(|name| Some(name.as_str()?.trim().to_owned())).collect());
-    names.context("it takes a list of names, such as [\"github\", \"linear\"]")
-}
-
-fn fallback_tables(item: &Item) -> anyhow::Result<Vec<toml_edit::Table>> {
-    Ok(match item.clone().into_array_of_tables().map_err(Item::into_table) {
-        Ok(tables) => tables.into_iter().collect(),
-        Err(Ok(table)) => vec![table],
-        Err(Err(item)) if item.as_array().is_some_and(toml_edit::Array::is_empty) => Vec::new(),
-        Err(Err(_)) => bail!("each entry is a table: write [[fallback]], and under it model = \"…\""),
-    })
-}
-
-fn fallbacks(item: &Item) -> anyhow::Result<Vec<Fallback>> {
-    let tables = fallback_tables(item)?;
-    anyhow::ensure!(tables.len() <= MAX_FALLBACKS, "it takes at most {MAX_FALLBACKS} entries");
-    let entry = |table: &toml_edit::Table| {
-        let mut entry = Fallback::default();
-        for (written, item) in table {
-            let value = scalar(item).map(|value| value.trim().to_owned());
-            match &*canonical(written) {
-                "provider" => entry.provider = value,
-                "model" => entry.model = value.unwrap_or_default(),
-                "effort" => entry.effort = value.map(|effort| effort.to_lowercase()),
-                "context_tokens" => {
-                    let tokens = number(&value.unwrap_or_default(), 1_000..=100_000_000);
-                    entry.context_tokens = Some(tokens.map_err(|error| anyhow!("`context_tokens`: {error}"))?);
-                }
-                key => bail!("an entry has no `{}`. {}", line(written, 40), choices(key, FALLBACK_KEYS)),
-            }
-        }
-        anyhow::ensure!(!entry.model.is_empty(), "each entry needs a `model`");
-        if matches!(entry.provider.as_deref(), Some("ollama" | "lmstudio")) {
-            entry.context_tokens.get_or_insert(LOCAL_CONTEXT);
-        }
-        Ok(entry)
-    };
-    tables.iter().map(entry).collect()
-}
-
-fn word<T: FromStr + VariantNames>(value: &str) -> anyhow::Result<T> {
-    value.parse().map_err(|_| anyhow!("`{}` is not valid. {}", line(value, 40), choices(value, T::VARIANTS)))
-}
-
-fn switch(value: &str) -> anyhow::Result<bool> {
-    match value.to_lowercase().as_str() {
-        "true" | "on" | "yes" => Ok(true),
-        "false" | "off" | "no" => Ok(false),
-        _ => bail!("`{}` is not valid. Choose from: true, false (or on, off)", line(value, 40)),
-    }
-}
-
-fn number(value: &str, range: RangeInclusive<u64>) -> anyhow::Result<u64> {
-    let number = value.parse().ok().filter(|number| range.contains(number));
-    number.with_context(|| {
-        format!("`{}` is not a whole number from {} to {}", line(value, 40), range.start(), range.end())
-    })
 }
 
 #[cfg(test)]

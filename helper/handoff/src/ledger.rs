@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::{clip, line};
+use crate::text::{amount, clip, line};
 use crate::transcript::Position;
 use crate::{Speaker, Transcript, mask, note};
 
@@ -82,6 +82,23 @@ pub struct Tokens {
     pub output: u64,
 }
 
+impl Tokens {
+    /// What counts toward a cap. A cached token costs about a tenth of another, and counts as that.
+    pub fn counted(&self) -> u64 {
+        self.uncached().saturating_add(self.cached / 10)
+    }
+
+    fn uncached(&self) -> u64 {
+        self.input.saturating_sub(self.cached).saturating_add(self.output)
+    }
+}
+
+impl std::fmt::Display for Tokens {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} tokens + {} cached", amount(self.uncached()), amount(self.cached))
+    }
+}
+
 impl std::ops::AddAssign for Tokens {
     fn add_assign(&mut self, more: Self) {
         self.input = self.input.saturating_add(more.input);
@@ -148,9 +165,28 @@ pub struct Turn {
     /// The percentage of Codex's week that was used at its start and at its end.
     pub week_used: (Option<f64>, Option<f64>),
     pub tokens: Tokens,
+    /// Codex has answered past the limits of its plan, and so for credits.
+    pub spent_credits: bool,
+}
+
+/// Those who answered in `turns`, in order. Such as "Codex and qwen3 at localhost:11434".
+pub fn who_answered<'a>(turns: impl IntoIterator<Item = &'a Turn>) -> String {
+    let mut names = Vec::new();
+    for name in turns.into_iter().filter(|turn| !turn.is_idle).map(Turn::who) {
+        names.extend((!names.contains(&name)).then_some(name));
+    }
+    match names.split_last() {
+        Some((last, earlier @ [_, ..])) => format!("{} and {last}", earlier.join(", ")),
+        Some((only, [])) => (*only).to_owned(),
+        None => "Codex".to_owned(),
+    }
 }
 
 impl Turn {
+    pub fn who(&self) -> &str {
+        self.fallback.as_deref().unwrap_or("Codex")
+    }
+
     pub fn ran(&mut self, command: &str, result: &str) {
         let ran = Ran { command: shown_command(command), result: line(result, 200), passed_later: false };
         // A command that fails again and again is one failure.

@@ -7,6 +7,7 @@ pub mod folders;
 pub mod history;
 pub mod ledger;
 pub mod limit;
+pub mod mark;
 mod markup;
 pub mod mask;
 mod note;
@@ -19,10 +20,8 @@ pub mod text;
 mod todo;
 pub mod transcript;
 
+pub use mark::CODEX_MARK;
 pub use transcript::{Speaker, Transcript};
-
-/// Opens every reply of Codex's. It is part of the text, so it survives `--resume` and Claude reads it too.
-pub const CODEX_MARK: &str = "**Codex**";
 
 /// Follows the mark where the reply was spoken in a call. No thread has heard such a reply.
 pub const VOICE_MARK: &str = "*By voice:*";

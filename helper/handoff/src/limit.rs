@@ -9,6 +9,8 @@ use crate::Speaker;
 
 /// The user may buy credits at any time, so a refusal is trusted for this long and no longer.
 const ASK_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(10);
+/// An outage is trusted for less.
+const ASK_AGAIN_AFTER_OUTAGE: SignedDuration = SignedDuration::from_mins(1);
 const QUOTA: &str = "anthropic-ratelimit-unified-";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
@@ -32,6 +34,7 @@ pub struct Window {
 
 #[derive(Clone, Deserialize)]
 pub struct Response {
+    /// Zero if no response came.
     pub status: u16,
     pub headers: BTreeMap<String, String>,
 }
@@ -62,13 +65,28 @@ pub struct Limit {
     pub resets_at: Option<Timestamp>,
     model: String,
     refused_at: Timestamp,
+    /// Claude is overloaded or down, and its plan is not at fault.
+    #[serde(default)]
+    pub is_outage: bool,
 }
 
 impl Limit {
+    fn new(name: String, resets_at: Option<Timestamp>, model: &str, now: Timestamp) -> Self {
+        Self { name, resets_at, model: model.to_owned(), refused_at: now, is_outage: false }
+    }
+
+    /// The outage behind a refusal, if it is one.
+    pub fn from_outage(refusal: &Refusal, model: &str, now: Timestamp) -> Option<Self> {
+        matches!(refusal.response.as_ref()?.status, 0 | 500..).then(|| Self::outage(model, now))
+    }
+
+    pub fn outage(model: &str, now: Timestamp) -> Self {
+        Self { is_outage: true, ..Self::new("outage".into(), None, model, now) }
+    }
+
     /// The plan limit behind a refusal; nothing for a throttle, an overload or any other error.
     pub fn from_refusal(refusal: &Refusal, known: Option<&Limit>, model: &str, now: Timestamp) -> Option<Self> {
-        let limit =
-            |claim: &str, resets_at| Self { name: name(claim), resets_at, model: model.to_owned(), refused_at: now };
+        let limit = |claim: &str, resets_at| Self::new(name(claim), resets_at, model, now);
         if let Some(response) = &refusal.response {
             let header = |name: &str| response.headers.get(&format!("{QUOTA}{name}")).map(String::as_str);
             let on_credits = header("overage-status").is_some_and(|status| status.starts_with("allowed"));
@@ -86,19 +104,14 @@ impl Limit {
     pub fn from_error_text(text: &str, model: &str, now: Timestamp) -> Option<Self> {
         let (_, rest) = text.split_once("hit your ").or_else(|| text.split_once("reached your "))?;
         let (kind, _) = rest.split_once("limit")?;
-        Some(Self { name: format!("{kind}limit"), resets_at: None, model: model.to_owned(), refused_at: now })
+        Some(Self::new(format!("{kind}limit"), None, model, now))
     }
 
     /// The limit behind Claude Code's order to wrap up. Claude has not refused yet, so the fullest window stands for it.
     pub fn from_wrap_up(windows: &[Window], model: &str, now: Timestamp) -> Self {
         let fullest = windows.iter().max_by(|a, b| a.percent_used.total_cmp(&b.percent_used));
         let resets_at = fullest.and_then(|window| window.resets_at.as_ref()?.parse().ok());
-        Self {
-            name: name(fullest.map_or("", |window| &window.kind)),
-            resets_at,
-            model: model.to_owned(),
-            refused_at: now,
-        }
+        Self::new(name(fullest.map_or("", |window| &window.kind)), resets_at, model, now)
     }
 
     pub fn has_reset(&self, now: Timestamp) -> bool {
@@ -116,7 +129,8 @@ impl Limit {
 
     fn holds(&self, model: &str, now: Timestamp) -> bool {
         let age = now.duration_since(self.refused_at);
-        self.is_on(model) && !self.has_reset(now) && !age.is_negative() && age < ASK_AGAIN_AFTER
+        let trusted_for = if self.is_outage { ASK_AGAIN_AFTER_OUTAGE } else { ASK_AGAIN_AFTER };
+        self.is_on(model) && !self.has_reset(now) && !age.is_negative() && age < trusted_for
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::markup::{self, Piece};
 use crate::transcript::{Entry, Image, NoteSeen, Speaker, ToolCall, Transcript};
-use crate::{CODEX_MARK, ROW_PREFIX};
+use crate::{ROW_PREFIX, mark};
 
 /// `/nightshift` commands whose output is news to Codex too.
 const NEWSWORTHY: &[&str] = &["undo", "redo"];
@@ -83,7 +83,10 @@ pub(crate) enum Block {
         is_error: Option<bool>,
     },
     /// A PDF.
-    Document {},
+    Document {
+        #[serde(default)]
+        source: Value,
+    },
     #[serde(other)]
     Other,
 }
@@ -123,7 +126,7 @@ impl Reader<'_> {
             match block {
                 Block::Text { text } if text == FILLER => {}
                 Block::Text { text } => {
-                    let unmarked = text.strip_prefix(CODEX_MARK);
+                    let unmarked = mark::strip(&text);
                     self.codex_has_turn |= unmarked.is_some();
                     let by = if self.codex_has_turn { Speaker::Codex } else { Speaker::Claude };
                     entries.push(Entry::Said { by, text: unmarked.unwrap_or(&text).trim().to_owned() });

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::ledger::{Outcome, Ran, Turn};
+use crate::ledger::{Outcome, Ran, Tokens, Turn, who_answered};
 use crate::text::{count, line};
 
 /// A report goes back this many milliseconds from the end of the newest turn.
@@ -36,7 +36,8 @@ impl<'a> Report<'a> {
         let commits = self.0.iter().map(|turn| turn.commits.len()).sum();
         let made = if commits == 0 { String::new() } else { format!(", with {}", count(commits, "commit")) };
         let mut text = format!(
-            "Codex took {} and changed {}{made}.",
+            "{} took {} and changed {}{made}.",
+            who_answered(self.0.iter().copied()),
             count(requests, "request"),
             count(self.file_count(), "file")
         );
@@ -84,9 +85,13 @@ impl<'a> Report<'a> {
             ("Waiting", declined(true)),
             ("To do", self.todos().to_vec()),
             ("Week", self.week().into_iter().collect()),
+            ("Used", self.used()),
             (
                 "Claim",
-                claim.map(|turn| format!("Codex says, unchecked: “{}”", line(&turn.answer, 70))).into_iter().collect(),
+                claim
+                    .map(|turn| format!("{} says, unchecked: “{}”", turn.who(), line(&turn.answer, 70)))
+                    .into_iter()
+                    .collect(),
             ),
         ];
         sections.retain(|(_, items)| !items.is_empty());
@@ -117,7 +122,7 @@ impl<'a> Report<'a> {
         let mut parts = Vec::new();
         for stretch in self.0.chunk_by(|a, b| a.fallback == b.fallback && a.handed_back_at.is_none()) {
             let (from, to) = (start(stretch[0]), stretch.iter().map(|turn| end(turn)).max().unwrap_or(0));
-            parts.push(format!("{} {}–{}", stretch[0].fallback.as_deref().unwrap_or("Codex"), time(from), time(to)));
+            parts.push(format!("{} {}–{}", stretch[0].who(), time(from), time(to)));
             parts.extend(
                 stretch.iter().find_map(|turn| turn.handed_back_at).map(|at| format!("Claude from {}", time(at))),
             );
@@ -169,6 +174,17 @@ impl<'a> Report<'a> {
 
     fn todos(&self) -> &[String] {
         self.0.iter().filter(|turn| turn.agent.is_none()).max_by_key(|turn| end(turn)).map_or(&[], |turn| &turn.todos)
+    }
+
+    /// What each fallback has used, and whether Codex has spent credits.
+    fn used(&self) -> Vec<String> {
+        let mut sums = BTreeMap::<&str, Tokens>::new();
+        for turn in self.0.iter().filter(|turn| turn.fallback.is_some() && turn.tokens != Tokens::default()) {
+            *sums.entry(turn.who()).or_default() += turn.tokens;
+        }
+        let credits = self.0.iter().any(|turn| turn.spent_credits);
+        let credits = credits.then(|| "Codex spent credits, past its plan. `reserve = 100` forbids that".to_owned());
+        credits.into_iter().chain(sums.iter().map(|(who, tokens)| format!("{who}: {tokens}"))).collect()
     }
 
     fn week(&self) -> Option<String> {

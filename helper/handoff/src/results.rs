@@ -9,13 +9,12 @@ use crate::markup::{self, Piece};
 use crate::reader::{Block, Row};
 use crate::transcript::Image;
 
-const PDF_MISSING: &str = "The PDF itself cannot be passed on to you. To see its pages as images, call Read with \
-    `pages`, such as \"1-5\". For its text, run `pdftotext FILE -`.";
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ToolResult {
     pub text: String,
     pub images: Vec<Image>,
+    /// PDFs.
+    pub documents: Vec<Image>,
     pub failed: bool,
     /// The tools that a ToolSearch has loaded.
     pub loaded_tools: Vec<String>,
@@ -54,7 +53,9 @@ pub fn read(message: &Row) -> HashMap<String, ToolResult> {
             Block::Image { source } => {
                 results.iter_mut().next_back().into_iter().for_each(|(_, last)| last.images.push(source.clone()))
             }
-            Block::Document {} => remarks.push(PDF_MISSING.to_owned()),
+            Block::Document { source } => {
+                results.last_mut().into_iter().for_each(|(_, last)| last.documents.extend(Image::deserialize(&source)))
+            }
             _ => {}
         }
     }
@@ -71,7 +72,7 @@ fn parts(content: Value) -> ToolResult {
             result.text += &format!("{}{text}", if result.text.is_empty() { "" } else { "\n" });
         }
         result.images.extend(Image::deserialize(&part["source"]).ok().filter(|_| part["type"] == "image"));
-        result.remarks.extend((part["type"] == "document").then(|| PDF_MISSING.to_owned()));
+        result.documents.extend(Image::deserialize(&part["source"]).ok().filter(|_| part["type"] == "document"));
         result.loaded_tools.extend(part["tool_name"].as_str().map(str::to_owned));
     }
     result

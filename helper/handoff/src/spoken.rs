@@ -100,7 +100,7 @@ impl Listener {
 /// `answer` for reading out: without its code, and cut at a sentence to fit `max` bytes.
 pub fn for_speech(answer: &str, max: usize) -> String {
     const MORE: &str = " The rest is in the chat.";
-    let prose = answer.trim_start_matches(crate::CODEX_MARK).split("```").step_by(2);
+    let prose = crate::mark::strip(answer).unwrap_or(answer).split("```").step_by(2);
     let prose = prose
         .collect::<Vec<_>>()
         .join(" (code, in the chat) ")

@@ -62,6 +62,19 @@ pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
+/// A large number in few signs, such as "950", "12k" or "1.2M".
+pub fn amount(number: u64) -> String {
+    let (unit, suffix) = match number {
+        ..1_000 => return number.to_string(),
+        1_000..1_000_000 => (1_000, "k"),
+        _ => (1_000_000, "M"),
+    };
+    match (number / unit, number % unit * 10 / unit) {
+        (whole @ ..10, tenths @ 1..) => format!("{whole}.{tenths}{suffix}"),
+        (whole, _) => format!("{whole}{suffix}"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

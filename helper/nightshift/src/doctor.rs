@@ -190,7 +190,7 @@ fn sockets(environment: &Environment) -> Finding<Runtime> {
 }
 
 async fn git(environment: &Environment) -> Finding {
-    let mut git = tokio::process::Command::new("git");
+    let mut git = platform::async_command("git");
     git.arg("--version").env("PATH", &environment.path).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
     let output = timeout(PATIENCE, git.output()).await.ok().and_then(Result::ok);
     let version = output.and_then(|output| Version::find(&String::from_utf8_lossy(&output.stdout)));

@@ -8,5 +8,7 @@ pub fn read() -> anyhow::Result<Environment> {
     let helper = std::env::current_exe()
         .and_then(|path| path.canonicalize())
         .context("The helper cannot find its own program")?;
-    Ok(Environment::new(Variables(std::env::vars_os().collect()), home, helper))
+    let environment = Environment::new(Variables(std::env::vars_os().collect()), home, helper);
+    platform::withhold(config::settings::key_variables(&environment.settings));
+    Ok(environment)
 }

@@ -88,7 +88,7 @@ impl Gateway {
         let program = which::which_in(words[0], std::env::join_paths(folders).ok(), "/")
             .map_err(|_| Failure::new(format!("not found: {}", words[0]), Kind::NotSent))?;
         let argv: Vec<_> = [program.as_os_str()].into_iter().chain(words[1..].iter().map(OsStr::new)).collect();
-        let mut supervisor = tokio::process::Command::new(&self.supervisor);
+        let mut supervisor = platform::async_command(&self.supervisor);
         supervisor.current_dir("/");
         let mut child = Supervised::spawn(supervisor, &argv, input, &[])
             .await

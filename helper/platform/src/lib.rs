@@ -6,8 +6,10 @@ mod host;
 pub mod process;
 mod runtime;
 mod supervisor;
+mod withheld;
 
 pub use awake::{TimedOut, timeout};
 pub use frozen::kill_if_frozen;
 pub use host::Host;
 pub use runtime::Runtime;
+pub use withheld::{async_command, command, withheld, withhold};

@@ -41,7 +41,22 @@ pub struct Supervised {
 
 impl Supervised {
     /// Runs `argv` with `input` on its stdin. `litter` is the sockets that it would leave.
-    pub async fn spawn(mut supervisor: Command, argv: &[&OsStr], input: &str, litter: &[&Path]) -> io::Result<Self> {
+    pub async fn spawn(supervisor: Command, argv: &[&OsStr], input: &str, litter: &[&Path]) -> io::Result<Self> {
+        Self::start(supervisor, argv, input, litter, LINES_LOGGED).await
+    }
+
+    /// For a child whose complaints may hold a secret.
+    pub async fn spawn_unlogged(supervisor: Command, argv: &[&OsStr]) -> io::Result<Self> {
+        Self::start(supervisor, argv, "", &[], 0).await
+    }
+
+    async fn start(
+        mut supervisor: Command,
+        argv: &[&OsStr],
+        input: &str,
+        litter: &[&Path],
+        lines_logged: usize,
+    ) -> io::Result<Self> {
         supervisor.arg("supervise");
         for path in litter {
             supervisor.arg("--remove").arg(path);
@@ -50,7 +65,7 @@ impl Supervised {
         supervisor.arg("--").args(argv).process_group(0);
         let mut supervisor = supervisor.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (id, stdin, stdout) = (supervisor.id(), supervisor.stdin.take(), supervisor.stdout.take());
-        let stderr = supervisor.stderr.take().map(|stderr| tokio::spawn(tail(stderr)));
+        let stderr = supervisor.stderr.take().map(|stderr| tokio::spawn(tail(stderr, lines_logged)));
         let ((code, ended), released) = (watch::channel(None), CancellationToken::new());
         let mut lifeline = stdin.map(|stdin| (stdin, released.clone().drop_guard()));
         let litter = litter.iter().map(|path| path.to_path_buf()).collect();

@@ -3,7 +3,7 @@
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 
 use anyhow::{Context, ensure};
 
@@ -28,7 +28,7 @@ impl Runtime {
         let parent = users_folder(tmp).or_else(|_| users_folder(Path::new("/tmp")))?;
         let private = std::fs::Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("").permissions(private).tempdir_in(&parent)?.keep();
-        let mut janitor = Command::new("/bin/sh");
+        let mut janitor = crate::command("/bin/sh");
         janitor.args(["-c", JANITOR, "nightshift-janitor"]).arg(&folder).current_dir("/").process_group(0);
         let janitor = janitor
             .env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin")

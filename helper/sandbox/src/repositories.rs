@@ -40,7 +40,7 @@ pub(crate) fn is_harmless(setting: &Path) -> bool {
     if setting.ends_with("commondir") {
         return true;
     }
-    let mut git = Command::new("git");
+    let mut git = platform::command("git");
     git.current_dir("/").args(["config", "--null", "--name-only", "--list", "--file"]).arg(setting);
     let is_known = |key: &str| {
         let parts = key.split_once('.').and_then(|(section, rest)| Some((section, rest.rsplit_once('.')?.1)));
@@ -60,7 +60,7 @@ pub(crate) fn may_name_files(git_folder: &Path) -> bool {
 
 /// The files of settings that hold in `work_tree`, and the hooks that they name.
 pub(crate) fn named_files(work_tree: &Path, home: &Path) -> Vec<PathBuf> {
-    let mut git = Command::new("git");
+    let mut git = platform::command("git");
     git.current_dir(work_tree).args(["config", "--null", "--show-origin", "--list"]);
     let listing = output(git).unwrap_or_default();
     let fields: Vec<_> = listing.split_terminator('\0').collect();

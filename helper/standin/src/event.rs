@@ -31,6 +31,8 @@ pub enum Event<E = Failure> {
     Notice(String),
     /// What its requests have taken since it last said so.
     Used(Tokens),
+    /// What it has said so far is not its answer: another request follows.
+    GoingOn,
     /// A sign of life with nothing to show.
     Alive,
     Done(Result<(), E>),
@@ -48,6 +50,7 @@ impl<E> Event<E> {
             Self::Retrying(why) => Event::Retrying(why),
             Self::Notice(text) => Event::Notice(text),
             Self::Used(tokens) => Event::Used(tokens),
+            Self::GoingOn => Event::GoingOn,
             Self::Alive => Event::Alive,
             Self::Done(outcome) => Event::Done(outcome.map_err(map)),
         }

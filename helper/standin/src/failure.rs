@@ -14,6 +14,8 @@ pub struct Failure {
 pub enum Setback {
     /// An overload, an outage or a lost network. Its thread is whole, and it is asked again.
     Passing,
+    /// The same, and its server has asked not to be tried before this time.
+    Throttled { until: Timestamp },
     /// Its process has died or frozen. It is asked again, in a new thread.
     Died,
     /// Its thread is gone, or no longer its own.

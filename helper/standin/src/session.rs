@@ -14,6 +14,12 @@ pub struct Abilities {
     pub calls_tools: bool,
     /// It takes earlier messages. Otherwise they must be part of the prompt.
     pub takes_history: bool,
+    /// It has a shell and an editor of its own, and is used to editing with patches.
+    pub has_own_tools: bool,
+    /// A thread outlasts the process that began it.
+    pub stores_threads: bool,
+    /// A tool's result may hold a PDF.
+    pub reads_documents: bool,
 }
 
 /// What a stand-in's own settings hold it to.
@@ -24,6 +30,12 @@ pub struct Restraints {
     pub never_asks: bool,
     /// No organization can overrule the permissions that it is given.
     pub is_unmanaged: bool,
+}
+
+impl Default for Restraints {
+    fn default() -> Self {
+        Self { sandbox: Sandbox::Project { also: Vec::new(), network: false }, never_asks: false, is_unmanaged: true }
+    }
 }
 
 /// An earlier message of the conversation.
@@ -68,7 +80,7 @@ pub trait Session: Send + Sync {
     /// Adds a message to the turn. False if that was not possible.
     async fn steer(&self, text: &str, images: &[PathBuf]) -> bool;
     async fn answer(&self, approval: &Approval, allow: bool);
-    /// Each image is a `data:` URL.
+    /// Each image or document is a `data:` URL.
     async fn reply(&self, call: &ToolCall, success: bool, text: &str, image_urls: &[String]);
     async fn pulse(&mut self) -> Pulse;
     /// Stops the turn and its commands, and waits until they have stopped.

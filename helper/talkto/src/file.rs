@@ -190,7 +190,7 @@ fn status_line(bytes: &[u8]) -> Option<std::ops::Range<usize>> {
 
 fn main_checkout(cwd: &Path) -> Option<PathBuf> {
     let git = |args: &[&str]| {
-        let mut git = Command::new("git");
+        let mut git = platform::command("git");
         // Set by a Git hook, these would point at another repository.
         git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_COMMON_DIR");
         let output = git.args(args).current_dir(cwd).output();

@@ -13,10 +13,12 @@ use crate::machine::Status;
 use crate::policy::grants::Grants;
 use crate::request::Exchange;
 use crate::run::briefing::Briefing;
-use crate::run::wiring::Wired;
+use crate::run::wiring::{self, Wired};
 use crate::run::{Prepared, Purpose, Task};
 use crate::strip;
+use crate::strip::used_today;
 use crate::strip::{length, percent_left};
+use crate::wording::who;
 use crate::wording::{list, when};
 
 pub async fn status(exchange: &Exchange, status: &Status) -> String {
@@ -60,7 +62,11 @@ pub async fn status(exchange: &Exchange, status: &Status) -> String {
         settings.reserve.map(|reserve| format!("Reserve: no takeover once {reserve}% of Codex's week is used")),
     );
 
-    lines.extend(list(settings.fallbacks.iter().map(ToString::to_string)).map(|names| format!("Fallbacks: {names}")));
+    for fallback in &settings.fallbacks {
+        let used = used_today(&exchange.services, fallback).map(|used| format!(", today {used}"));
+        let first = if fallback.is_first { " (before Codex)" } else { "" };
+        lines.push(format!("Fallback: {fallback}{first}{}", used.unwrap_or_default()));
+    }
     let grants = Grants::of(&exchange.record, &settings).names();
     let grants = grants.into_iter().chain(settings.mcp.iter().map(|server| format!("mcp {server}")));
     lines.extend(list(grants).map(|names| format!("Allowed: {names}")));
@@ -76,22 +82,22 @@ pub fn report(exchange: &Exchange) -> String {
 pub async fn preview(exchange: &Exchange, prompt: &str) -> anyhow::Result<String> {
     let mut transcript = Transcript::clone(exchange.transcript()?);
     transcript.push_prompt(if prompt.is_empty() { "(your next message)" } else { prompt });
-    let settings = exchange.settings()?;
-    let is_exec = settings.engine == Engine::Exec;
-    let wired = Wired::new(Task::new(exchange, Purpose::Cover, transcript.into()), settings, is_exec).await?;
-    let briefing = Briefing::new(&wired.run, 0);
-    let (setup, (mut history, prompt)) = (wired.setup()?, briefing.messages(&wired, !is_exec));
-    if let Some(text) = setup.instructions.filter(|_| !is_exec && briefing.thread.is_none()) {
-        history.insert(0, standin::Message { role: "developer".into(), text });
+    let task = Task::new(exchange, Purpose::Cover, transcript.into());
+    let (run, instructions) = wiring::preview(task, exchange.settings()?).await?;
+    let (briefing, who) = (Briefing::new(&run, 0), who(run.fallback.as_ref()));
+    let (mut history, prompt) = briefing.messages(&run, run.abilities.takes_history);
+    if run.abilities.takes_history && briefing.thread.is_none() {
+        history.insert(0, standin::Message { role: "developer".into(), text: instructions });
     }
     let size = len(&prompt) + history.iter().map(|message| len(&message.text)).sum::<usize>();
     let text: String = history.iter().map(|message| format!("── {} ──\n{}\n\n", message.role, message.text)).collect();
     let tools: String =
-        setup.tools.iter().map(|tool| format!("\n── tool {} ──\n{}\n", tool.name, tool.description)).collect();
-    let place =
-        exchange.show("What Codex would be sent", "preview.txt", &format!("{text}── user ──\n{prompt}\n{tools}")).await;
+        run.tools().iter().map(|tool| format!("\n── tool {} ──\n{}\n", tool.name, tool.description)).collect();
+    let place = exchange
+        .show(&format!("What {who} would be sent"), "preview.txt", &format!("{text}── user ──\n{prompt}\n{tools}"))
+        .await;
     let thread = if briefing.thread.is_some() { "its thread, which has the rest already" } else { "a new thread" };
-    Ok(format!("Codex would get {} ({size} characters) on {thread}. {place}", count(history.len() + 1, "message")))
+    Ok(format!("{who} would get {} ({size} characters) on {thread}. {place}", count(history.len() + 1, "message")))
 }
 
 /// The command has the whole permission profile in it, which is too long to copy from a screen.

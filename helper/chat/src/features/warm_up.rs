@@ -1,6 +1,4 @@
-//! Gets Codex ready ahead of a limit, so that the turn that hits it does not wait. Nothing of the chat is sent.
-
-use codex::Driver;
+//! Gets the first source ready ahead of a limit, so that the turn that hits it does not wait. Nothing of the chat is sent.
 
 use crate::request::Situation;
 use crate::run::{Purpose, Task, wiring};
@@ -10,14 +8,7 @@ pub fn warm_up(situation: &Situation) -> anyhow::Result<()> {
         (Task::new(situation, Purpose::Cover, situation.transcript()?.clone()), situation.settings()?);
     let Situation { record, scene, .. } = situation.clone();
     let work = async move {
-        let (wired, driver) = wiring::connect(task, settings).await?;
-        let run = &wired.run;
-        if let Driver::Server(server) = driver {
-            let _thread = record.thread_lock.lock().await;
-            if !record.is_recording() {
-                server.prepare(run.thread().as_ref().map(|thread| &*thread.id), &wired.setup()?).await?;
-            }
-        }
+        let run = wiring::warm_up(task, settings).await?;
         record.checkpoints(&scene.project).take(&run.permit.watched.scope).await?;
         anyhow::Ok(())
     };

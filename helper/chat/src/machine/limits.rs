@@ -1,6 +1,6 @@
 //! Which of Claude's models, and which of the sources that stand in for it, are used up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use handoff::Speaker;
 use handoff::limit::{self, Limit, Mode, Refusal};
@@ -17,6 +17,9 @@ const MAX_MODELS: usize = 16;
 pub struct Limits {
     claude: Vec<Limit>,
     sources: BTreeMap<Source, Spent>,
+    /// The sources that named no reset when they were set aside, and have not answered since.
+    #[serde(default)]
+    doubted: BTreeSet<Source>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,9 +41,10 @@ impl Limits {
         limit::who_answers(mode, self.on(model), model, now)
     }
 
-    /// Whether `refusal` is a plan limit. If so, it is remembered.
-    pub fn refused(&mut self, refusal: &Refusal, model: &str, now: Timestamp) -> bool {
-        Limit::from_refusal(refusal, self.newest(), model, now).map(|limit| self.learn(limit)).is_some()
+    /// Whether `refusal` is a plan limit, or an outage that is to be covered. If so, it is remembered.
+    pub fn refused(&mut self, refusal: &Refusal, model: &str, covers_outages: bool, now: Timestamp) -> bool {
+        let outage = || Limit::from_outage(refusal, model, now).filter(|_| covers_outages);
+        Limit::from_refusal(refusal, self.newest(), model, now).or_else(outage).map(|limit| self.learn(limit)).is_some()
     }
 
     pub fn learn(&mut self, limit: Limit) {
@@ -63,11 +67,21 @@ impl Limits {
         let reset = reset.filter(|reset| *reset > now);
         let until = reset.unwrap_or(now.checked_add(TRY_AGAIN_AFTER).unwrap_or(now));
         self.sources.insert(source, Spent { until, is_reset: reset.is_some() });
+        self.trust(source);
+        self.doubted.extend(reset.is_none().then_some(source));
     }
 
     /// The source has answered, whatever was known of it.
     pub fn refill(&mut self, source: Source) {
         self.sources.remove(&source);
+    }
+
+    pub fn is_doubted(&self, source: Source) -> bool {
+        self.doubted.contains(&source)
+    }
+
+    pub fn trust(&mut self, source: Source) {
+        self.doubted.remove(&source);
     }
 
     /// The sources that are not known to be spent, best first.

@@ -54,6 +54,10 @@ pub struct Policy {
     pub model: String,
     pub mode: Mode,
     pub fallbacks: usize,
+    /// The source that is meant when the user asks for Codex.
+    pub codex_source: Source,
+    /// Whether a turn is also covered when Claude is overloaded or down.
+    pub covers_outages: bool,
     /// How long a source's outage lasts before the next is tried.
     pub fallback_after: SignedDuration,
     /// How long failures are retried, if not for as long as the limit lasts.
@@ -158,6 +162,8 @@ pub enum Relayed {
     Outdated(Restart),
     /// It has failed, in a way that will pass.
     Passing,
+    /// The same, and its source is not to be asked before this time.
+    Throttled(Timestamp),
     /// Its context has no more room.
     Full,
     /// Its source is used up or unusable, until this reset if one is known.

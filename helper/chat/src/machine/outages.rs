@@ -42,6 +42,11 @@ impl Outages {
         outage.failures
     }
 
+    /// Makes the pause of a source that has failed last `until` then at least.
+    pub fn hold(&mut self, source: Source, until: Timestamp) {
+        self.0.entry(source).and_modify(|outage| outage.next_try = outage.next_try.max(until));
+    }
+
     pub fn end(&mut self, source: Source) {
         self.0.remove(&source);
     }

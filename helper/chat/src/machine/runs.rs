@@ -24,7 +24,7 @@ impl Machine {
         // The reserve may be all that has closed the plan, and does not hold for what the user asks of Codex.
         let is_asked = lane.origin.is_for_codex() && cause != Cause::Restart(Restart::Source);
         if matches!(id, LaneId::Brief(_)) || (is_asked && lane.failing_since.is_none()) {
-            return Next::Try(0);
+            return Next::Try(self.policy.codex_source);
         }
         let mut sources: Vec<_> = self.memory.limits.usable(self.policy.fallbacks).collect();
         if sources.is_empty() {
@@ -36,7 +36,11 @@ impl Machine {
     /// Whether a source that is better than `source` is ready.
     pub(super) fn has_better(&self, source: Source, now: Timestamp) -> bool {
         let mut better = self.memory.limits.usable(self.policy.fallbacks).take_while(|other| *other < source);
-        better.any(|other| self.memory.outages.is_worth_a_change(other, self.policy.fallback_after, now))
+        // Ending a run costs its thread, which is too much for another look at a source that needs the user.
+        better.any(|other| {
+            !self.memory.limits.is_doubted(other)
+                && self.memory.outages.is_worth_a_change(other, self.policy.fallback_after, now)
+        })
     }
 
     /// Whether Claude could do what `lane` is waiting to have done.
@@ -46,7 +50,8 @@ impl Machine {
     }
 
     pub(super) fn start(&mut self, id: &LaneId, lane: &Lane, cause: Cause, source: Source) -> Running {
-        if !matches!(id, LaneId::Brief(_)) && std::mem::replace(&mut self.announced_source, source) != source {
+        let is_worth_telling = !matches!(id, LaneId::Brief(_)) && !self.memory.limits.is_doubted(source);
+        if is_worth_telling && std::mem::replace(&mut self.announced_source, source) != source {
             self.tell(Notice::SourceChanged(source));
         }
         let is_asked = match id {
@@ -80,6 +85,7 @@ impl Machine {
         if matches!(relayed, Relayed::Calls { .. } | Relayed::Finished(_)) {
             (lane.failing_since, lane.overflows) = (None, 0);
             self.memory.outages.end(running.source);
+            self.memory.limits.trust(running.source);
         }
         let order = match relayed {
             Relayed::Calls { awaits_agents } => {
@@ -101,16 +107,21 @@ impl Machine {
             // Claude is waiting for a brief's result, and can decide for itself what to do about a failure.
             _ if matches!(id, LaneId::Brief(_)) => self.give_up(&id, &mut lane, now),
             Relayed::Outdated(restart) => lane.restart(restart),
-            Relayed::Passing if !self.has_waited_enough(&mut lane, now) => {
+            Relayed::Passing | Relayed::Throttled(_) if !self.has_waited_enough(&mut lane, now) => {
                 self.memory.limits.refill(running.source);
                 let failures = self.memory.outages.fail(running.source, now);
+                if let Relayed::Throttled(until) = relayed {
+                    self.memory.outages.hold(running.source, until);
+                }
                 lane.restart(if failures.is_multiple_of(RETRIES_PER_THREAD) { Restart::Thread } else { Restart::Retry })
             }
             Relayed::Full if lane.overflows < MAX_OVERFLOWS => {
                 lane.overflows += 1;
                 lane.restart(Restart::Thread)
             }
-            Relayed::Passing | Relayed::Full => self.pass_on(&id, &mut lane, running.source, None, now),
+            Relayed::Passing | Relayed::Throttled(_) | Relayed::Full => {
+                self.pass_on(&id, &mut lane, running.source, None, now)
+            }
             Relayed::Spent(reset) => self.pass_on(&id, &mut lane, running.source, reset, now),
             Relayed::Failed => self.give_up(&id, &mut lane, now),
         };

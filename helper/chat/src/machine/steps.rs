@@ -98,7 +98,7 @@ impl Machine {
     }
 
     fn refused(&mut self, step: &Step, refusal: &Refusal, now: Timestamp) {
-        let is_limit = self.memory.limits.refused(refusal, &step.model, now);
+        let is_limit = self.memory.limits.refused(refusal, &step.model, self.policy.covers_outages, now);
         let may_cover = self.policy.mode != Mode::Claude;
         let lane = self.lanes.get_mut(&step.lane).filter(|lane| may_cover && lane.stage == Stage::Claude);
         if step.lane == LaneId::Main {
@@ -182,7 +182,6 @@ impl Machine {
 
 fn relay(lane: &mut Lane, running: Running, is_main: bool, has_news: bool, gives_way: bool) -> Order {
     lane.stage = Stage::Covering(running);
-    // A subagent's last words are its report, and go to its parent as they are.
     let needs_mark = is_main && !std::mem::replace(&mut lane.is_marked, true);
     Order::Relay { run: running.run, has_news, needs_mark, gives_way }
 }

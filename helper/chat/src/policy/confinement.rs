@@ -110,7 +110,11 @@ impl Confinement<'_> {
             program: codex.program,
             command: command.to_owned(),
             variables: plan.permissions.environment(),
-            removed_variables: CLAUDE_LOGINS.iter().map(|name| (*name).to_owned()).collect(),
+            removed_variables: CLAUDE_LOGINS
+                .iter()
+                .map(|name| (*name).to_owned())
+                .chain(platform::withheld())
+                .collect(),
             folder_from_command: scratch.join(format!("folder-{name}")),
             folder_for_host: situation.record.folder.join("shell").join(name),
         };

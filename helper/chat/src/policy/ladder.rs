@@ -72,22 +72,26 @@ pub enum Concern {
     TooManyParts,
     Publishes,
     LeavesSandbox,
+    NoSandbox,
 }
 
 impl Concern {
-    pub fn question(&self) -> String {
+    pub fn question(&self, who: &str) -> String {
         match self {
             Self::UnjudgedHook => "One of your hooks needs Claude to judge this call, and gave no verdict.".into(),
             Self::Safety(reason) => format!("Only the user can allow this. {reason}"),
             Self::ClosedPlace => {
-                "Codex wants to read a login, or a project that is switched off. That would go to its provider.".into()
+                format!(
+                    "{who} wants to read a login, or a project that is switched off. That would go to its provider."
+                )
             }
             Self::Part(part) => format!("A rule of yours or a safety check stops a part of this command: {part}"),
             Self::TooManyParts => {
                 format!("This script has more than {MAX_PARTS} commands, which is too many to check.")
             }
-            Self::Publishes => "Codex wants to push or publish.".into(),
-            Self::LeavesSandbox => "Codex wants to run this outside its sandbox, with the network.".into(),
+            Self::Publishes => format!("{who} wants to push or publish."),
+            Self::LeavesSandbox => format!("{who} wants to run this outside its sandbox, with the network."),
+            Self::NoSandbox => format!("{who} wants to run this, and there is no sandbox for it."),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What may run: whether Codex is given the chat at all, the ladder for each of its calls, and what the user has allowed.
 
 pub mod admission;
+pub mod allowance;
 pub mod approvals;
 mod closed_files;
 mod commits;

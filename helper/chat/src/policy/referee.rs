@@ -13,7 +13,7 @@ use super::commits::{self, Commits};
 use super::confinement::Confinement;
 use super::grants::{Grants, why_no_network};
 use super::hooks::Hooks;
-use super::ladder::{self, Case, HostSandbox, Rung};
+use super::ladder::{self, Case, Concern, HostSandbox, Rung};
 use super::permit::Permit;
 use super::shell::Script;
 use super::{publishing, remedies};
@@ -27,14 +27,17 @@ const SIGNING: &str = "Commits are signed here, and the sandbox closes the key. 
 pub struct Referee {
     /// As the run began.
     situation: Situation,
+    /// The stand-in's name.
+    who: String,
+    /// The sandbox is Codex's whoever stands in, and Codex may be missing.
     restraints: OnceCell<Restraints>,
     hooks: OnceCell<Hooks>,
     push_aliases: OnceCell<Vec<String>>,
 }
 
 impl Referee {
-    pub fn new(situation: Situation) -> Self {
-        Self { situation, restraints: OnceCell::new(), hooks: OnceCell::new(), push_aliases: OnceCell::new() }
+    pub fn new(situation: Situation, who: String) -> Self {
+        Self { situation, who, restraints: OnceCell::new(), hooks: OnceCell::new(), push_aliases: OnceCell::new() }
     }
 
     /// `scene` is the chat's as it is now, with its mode and its worktree.
@@ -44,7 +47,7 @@ impl Referee {
         let Appeal { tool, input, verdict, .. } = appeal;
         let hooks = self.hooks.get_or_init(async || Hooks::of(situation, known)).await;
         let restraints = || situation.services.engines.restraints(settings, &self.situation.scene.project);
-        let restraints = self.restraints.get_or_try_init(restraints).await?;
+        let restraints = self.restraints.get_or_try_init(restraints).await;
         let script = command_of(tool, input).map(Script::read);
         let runs_git =
             |script: &Script| script.commands.iter().any(|it| it.words.iter().any(|it| it.text.ends_with("git")));
@@ -72,27 +75,31 @@ impl Referee {
         };
 
         let rung = ladder::climb(&case);
-        let why_no_network = why_no_network(known, restraints);
+        let why_no_network = restraints.as_ref().ok().and_then(|restraints| why_no_network(known, restraints));
         let mut advice =
             Advice { remedy: remedies::remedy(&case, &rung, why_no_network.is_none()), hint: None, concern: None };
         // In `auto` such a hook would not have heard of Claude's command, which goes to the classifier.
         let has_hook = case.mode != PermissionMode::Auto && hooks.hears("PermissionRequest", tool);
         let proviso = if has_hook { Proviso::AfterPermissionHooks } else { Proviso::None };
+        let ask = |advice: &mut Advice, concern: &Concern| Ruling::Ask {
+            question: advice.concern.insert(concern.question(&self.who)).clone(),
+            // In `auto` the host ends a turn after ten calls on which its classifier gave no verdict.
+            refuses_if_alone: case.mode == PermissionMode::Auto && !scene.attended,
+        };
         let ruling = match rung {
             Rung::NeedsVerdicts(commands) => return Ok(Event::NeedVerdicts { commands }),
             Rung::Host => Ruling::Host,
-            Rung::User(concern) => Ruling::Ask {
-                question: advice.concern.insert(concern.question()).clone(),
-                // In `auto` the host ends a turn after ten calls on which its classifier gave no verdict.
-                refuses_if_alone: case.mode == PermissionMode::Auto && !scene.attended,
-            },
+            Rung::User(concern) => ask(&mut advice, &concern),
             Rung::Run => Ruling::Run { wrapped: None, proviso },
             Rung::RunIfReading => Ruling::Run { wrapped: None, proviso: Proviso::OnlyReads },
             Rung::Sandbox { commits } => {
-                let permit = &Permit::read_only(situation, settings, restraints.clone())?;
-                let shell_folder = &appeal.shell_folder;
-                let confinement = Confinement { situation, settings, permit, grants, shell_folder, commits };
-                match confinement.wrap(&appeal.id, tool, input).await {
+                let wrapped = async {
+                    let permit = &Permit::read_only(situation, settings, restraints?.clone())?;
+                    let shell_folder = &appeal.shell_folder;
+                    let confinement = Confinement { situation, settings, permit, grants, shell_folder, commits };
+                    confinement.wrap(&appeal.id, tool, input).await
+                };
+                match wrapped.await {
                     Ok(wrapped) => {
                         advice.hint = Some(hint(situation, &case, commits).await);
                         Ruling::Run { wrapped: Some(wrapped), proviso }
@@ -100,9 +107,14 @@ impl Referee {
                     Err(error) => {
                         tracing::warn!(%error, "no sandbox can be made for a command");
                         situation.record.tell_once(format!(
-                            "Codex's commands are left to Claude Code to ask about, since they cannot be sandboxed. {error:#}"
+                            "{}'s commands are left to Claude Code to ask about, since they cannot be sandboxed. {error:#}", self.who
                         ));
-                        Ruling::Host
+                        advice.remedy = remedies::remedy(&case, &Rung::Host, false);
+                        // The classifier of `auto` mode is Claude too.
+                        match case.mode == PermissionMode::Auto && is_claude_limited {
+                            true => ask(&mut advice, &Concern::NoSandbox),
+                            false => Ruling::Host,
+                        }
                     }
                 }
             }
@@ -127,7 +139,7 @@ pub fn path_of(input: &Value) -> Option<&str> {
 async fn hint(situation: &Situation, case: &Case<'_>, commits: bool) -> String {
     let signs = async || Git::new(situation.folder()).text(&["config", "--type=bool", "commit.gpgsign"]).await;
     if commits && signs().await.is_ok_and(|signs| signs == "true") {
-        situation.record.tell_once(format!("If Codex's commit fails: {SIGNING}"));
+        situation.record.tell_once(format!("If the stand-in's commit fails: {SIGNING}"));
         return format!("{SIGNING} Do not commit unsigned.");
     }
     if case.grants.commits && case.script.map(commits::classify) == Some(Commits::Respell) {

@@ -97,6 +97,8 @@ impl Record {
             for (name, value) in &environment.variables.0 {
                 secrets.hide(&format!("{}={}", name.display(), value.display()));
             }
+            let keys = platform::withheld().into_iter().filter_map(|name| environment.variables.text(&name));
+            keys.for_each(|key| secrets.learn(key.trim()));
             secrets
         })
     }

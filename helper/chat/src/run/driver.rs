@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::briefing;
 use super::errands::Errands;
 use super::machine::{Cut, Effect, Input, Machine, Results};
+use super::meter::Meter;
 use super::output::{Delivery, Output};
 use super::recorder::Recorder;
 use super::task::{Prepared, Purpose};
@@ -31,6 +32,7 @@ pub struct Driver<'a> {
     pub recorder: Recorder<'a>,
     pub approvals: Approvals<'a>,
     pub errands: Errands,
+    pub meter: Meter<'a>,
     pub shell_folder: PathBuf,
     /// The host's tools as they are now.
     pub catalog: Catalog,
@@ -47,6 +49,12 @@ impl Driver<'_> {
                 Some(input) => input,
                 None => stop.run_until_cancelled(self.next_input()).await.unwrap_or(Input::Stop(Cut::Stopped)),
             };
+            if let Input::StandIn(Event::Used(tokens)) = &input {
+                self.meter.count(*tokens);
+            }
+            if input.may_lead_to_request() && self.meter.is_used_up() {
+                self.machine.forbid_requests();
+            }
             for effect in self.machine.handle(input, Timestamp::now()) {
                 match effect {
                     Effect::End(ending) => return ending,

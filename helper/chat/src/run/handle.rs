@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use config::settings::Fallback;
 use handoff::{Transcript, ledger};
 use parking_lot::Mutex;
 use protocol::{HostCall, Scene};
@@ -18,6 +19,7 @@ use crate::machine::StopReason;
 use crate::policy::referee::Referee;
 use crate::request::Situation;
 use crate::tools::catalog::Catalog;
+use crate::wording::who;
 
 const QUEUE: usize = 256;
 /// Longer than an interrupt and a checkpoint take, but not as long as Git may.
@@ -26,6 +28,8 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// Dropping this stops the run.
 pub struct Run {
     pub referee: Referee,
+    /// Its source, unless that is Codex's plan.
+    pub fallback: Option<Fallback>,
     began_in: Situation,
     shared: Arc<Shared>,
     outputs: tokio::sync::Mutex<mpsc::Receiver<Output>>,
@@ -50,12 +54,15 @@ impl Run {
     pub fn start(task: Task) -> Self {
         let ((output, outputs), (deliveries, delivered)) = (mpsc::channel(QUEUE), mpsc::channel(4));
         let (shared, prompts) = (Arc::<Shared>::default(), prompts_in(&task.situation, &task.transcript).into());
-        let (referee, began_in) = (Referee::new(task.situation.clone()), task.situation.clone());
+        let fallback = task.situation.services.settings.known().and_then(|settings| task.fallback(&settings).ok()?);
+        let (referee, began_in) =
+            (Referee::new(task.situation.clone(), who(fallback.as_ref())), task.situation.clone());
         tokio::spawn(Runner { shared: shared.clone(), output, deliveries: delivered }.run(task));
         let (put_back, awaited, has_missed_prompt) = Default::default();
         let _stopper = shared.stop.clone().drop_guard();
         Self {
             referee,
+            fallback,
             began_in,
             shared,
             outputs: outputs.into(),
@@ -78,6 +85,14 @@ impl Run {
 
     pub fn put_back(&self, output: Output) {
         *self.put_back.lock() = Some(output);
+    }
+
+    /// Waits for its next output, and leaves that to be taken.
+    pub async fn fails_at_once(&self) -> bool {
+        let output = self.next().await;
+        let has_failed = matches!(output, Output::Ended(End::Failed(_)));
+        self.put_back(output);
+        has_failed
     }
 
     pub fn has_output(&self) -> bool {

@@ -7,16 +7,16 @@ use handoff::text::clip;
 use super::task::{Prepared, Purpose};
 use crate::machine::Restart;
 
-const COVER: &str = "You are Codex, standing in for Claude in the user's Claude Code chat. The chat so far follows. \
+const COVER: &str = "standing in for Claude in the user's Claude Code chat. The chat so far follows. \
     Claude wrote the assistant's messages, and lines that start with [tool …] record its tool calls. Carry on as the \
     same assistant, and do not write such lines yourself. Claude will be told what you did. \
     Where something is marked as left out, the chat_history tool can search and read the whole chat.";
-const SUBAGENT: &str = "You are Codex, standing in for a subagent of Claude Code's. Its task and its work so far follow; \
+const SUBAGENT: &str = "standing in for a subagent of Claude Code's. Its task and its work so far follow; \
     lines that start with [tool …] record its tool calls. Do not write such lines yourself. Finish the task. Unless you \
     are told to report in another way, your last message is your report to the agent that started you.";
 const BRIEF: &str = "You are Codex. Claude, working in the user's Claude Code chat, hands you the task below. \
     Your last message goes back to Claude.";
-const TEXT: &str = "You are Codex. A chat between the user and a coding assistant follows. Use no tools.";
+const TEXT: &str = "A chat between the user and a coding assistant follows. Use no tools.";
 const HOST_TOOLS: &str = "You act through Claude Code's tools, under the user's own rules. What their descriptions say of \
     Claude holds for you. Give them whole paths. A command that no rule allows may run in a sandbox. Keep the to-do \
     list true, if there is one.";
@@ -36,13 +36,15 @@ const MAX_QUOTED: usize = 60_000;
 
 /// What holds for the whole of a thread, however often that is compacted.
 pub fn standing(run: &Prepared) -> String {
+    let (you_are, name) =
+        if run.abilities.has_own_tools { ("You are Codex,", "You are Codex. ") } else { ("You are", "") };
     let (part, placeholders) = match run.purpose {
         Purpose::Cover => (COVER, if run.catalog.is_some() { RESTORED } else { NOT_RESTORED }),
         Purpose::Subagent(_) => (SUBAGENT, if run.catalog.is_some() { RESTORED } else { NOT_RESTORED }),
         Purpose::Brief | Purpose::Job => return format!("{BRIEF} {DECLINED} {PLACEHOLDERS} {NOT_RESTORED}"),
-        Purpose::Text(_) => return format!("{TEXT} {PLACEHOLDERS}"),
+        Purpose::Text(_) => return format!("{name}{TEXT} {PLACEHOLDERS}"),
     };
-    let mut parts = vec![part.to_owned()];
+    let mut parts = vec![format!("{you_are} {part}")];
     if run.catalog.is_some() {
         let (folder, system) = (run.situation.folder().display(), std::env::consts::OS);
         parts.push(format!(

@@ -1,6 +1,6 @@
 //! One run of the stand-in: its prompt, its events, its rows and its record.
 //!
-//! A run is given the chat's situation and a channel, and never its owner. Only `wiring` knows that its stand-in is Codex.
+//! A run is given the chat's situation and a channel, and never its owner. Only `wiring` knows what its stand-in is.
 
 pub mod attachments;
 pub mod briefing;
@@ -11,6 +11,7 @@ mod handle;
 mod images;
 mod instructions;
 pub mod machine;
+mod meter;
 mod output;
 mod recorder;
 pub mod rows;

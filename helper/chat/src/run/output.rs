@@ -59,6 +59,7 @@ impl From<&End> for Relayed {
             End::Stopped => Self::Failed,
             End::Failed(failure) => match failure.kind {
                 Setback::Passing | Setback::Died | Setback::Forgot => Self::Passing,
+                Setback::Throttled { until } => Self::Throttled(until),
                 Setback::Full => Self::Full,
                 Setback::Spent { until } => Self::Spent(until),
                 Setback::Unusable => Self::Spent(None),

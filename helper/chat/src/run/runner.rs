@@ -7,7 +7,7 @@ use handoff::ledger::{self, Outcome};
 use handoff::text::line;
 use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
-use standin::{Event, Failure, Session, Setback, StandIn};
+use standin::{Event, Failure, Session, StandIn};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -15,16 +15,18 @@ use super::briefing::Briefing;
 use super::driver::Driver;
 use super::errands::Errands;
 use super::machine::{Cut, Input, Machine, Tally, Terms};
+use super::meter::Meter;
 use super::output::{Delivery, End, Output};
 use super::recorder::Recorder;
 use super::task::{Prepared, Purpose, Task};
-use super::wiring;
+use super::wiring::{self, Connection};
 use crate::machine::{LooseEnds, Restart, StopReason};
-use crate::policy::admission;
 use crate::policy::approvals::Approvals;
+use crate::policy::{admission, allowance};
 use crate::record::Deed;
 use crate::request::Situation;
 use crate::tools::bridge::Bridge;
+use crate::wording::{place, who};
 
 /// What a run and its handle both see.
 #[derive(Default)]
@@ -50,6 +52,7 @@ struct Progress {
     session: Option<Box<dyn Session>>,
     tally: Tally,
     todos: Vec<String>,
+    spent_credits: bool,
 }
 
 impl Runner {
@@ -59,15 +62,12 @@ impl Runner {
         let (Situation { services, record, .. }, mut progress) = (&situation, Progress::default());
         let admitted = async {
             let settings = admit(&task).await?;
-            let (wired, engine) = wiring::connect(task, settings).await?;
-            anyhow::Ok((wired.stand_in(&engine)?, wired.run, engine))
+            wiring::connect(task, settings).await
         };
         let end = match self.shared.stop.run_until_cancelled(admitted).await {
-            Some(Ok((stand_in, run, engine))) => {
-                self.work(&run, &stand_in, &mut progress, || wiring::update_limits(&run, &engine)).await
-            }
+            Some(Ok(connection)) => self.work(&connection, &mut progress).await,
             Some(Err(error)) => {
-                tracing::warn!(%error, source, "Codex was not admitted");
+                tracing::warn!(%error, source, "a run was not admitted");
                 End::Failed(wiring::failure(error))
             }
             None => End::Stopped,
@@ -85,24 +85,17 @@ impl Runner {
             let thread = session.thread().to_owned();
             drop(session);
             if purpose != Purpose::Cover || progress.tally.is_thread_behind {
-                services.engines.release(&thread).await;
+                services.release(&thread).await;
             }
         }
     }
 
-    /// `after_turn` is called before the record is closed.
-    async fn work(
-        &mut self,
-        run: &Prepared,
-        stand_in: &dyn StandIn,
-        progress: &mut Progress,
-        after_turn: impl FnOnce(),
-    ) -> End {
+    async fn work(&mut self, connection: &Connection, progress: &mut Progress) -> End {
+        let run = &connection.run;
         let Situation { record, scene, services, .. } = &run.situation;
         if matches!(run.purpose, Purpose::Text(_)) {
-            let ending = self.converse(run, stand_in, 0, progress).await;
-            after_turn();
-            return end_of(run, ending, progress).await;
+            let ending = self.converse(connection, 0, progress).await;
+            return end_of(connection, ending, progress).await;
         }
         let Some(_working) = self.shared.stop.run_until_cancelled(record.working.read()).await else {
             return End::Stopped;
@@ -118,9 +111,8 @@ impl Runner {
             record.watch(id, &run.permit.watched).await;
             present = Some(record.presence.arrive());
         }
-        let ending = self.converse(run, stand_in, id, progress).await;
-        after_turn();
-        let end = end_of(run, ending, progress).await;
+        let ending = self.converse(connection, id, progress).await;
+        let end = end_of(connection, ending, progress).await;
 
         let outcome = match &end {
             End::Finished(..) => Outcome::Finished,
@@ -139,7 +131,7 @@ impl Runner {
                 !progress.tally.has_output && !turn.has_edits() && !matches!(end, End::Stopped | End::Finished(..));
             turn.settled = turn.is_idle || (run.purpose == Purpose::Brief && !matches!(end, End::Stopped));
             turn.answered(&progress.tally.answer);
-            turn.tokens = progress.tally.tokens;
+            (turn.tokens, turn.spent_credits) = (progress.tally.tokens, progress.spent_credits);
             turn.todos = std::mem::take(&mut progress.todos);
             (turn.outcome, turn.week_used.1) = (outcome, services.account.week_used());
         });
@@ -150,13 +142,8 @@ impl Runner {
         end
     }
 
-    async fn converse(
-        &mut self,
-        run: &Prepared,
-        stand_in: &dyn StandIn,
-        id: u64,
-        progress: &mut Progress,
-    ) -> Result<(), Cut> {
+    async fn converse(&mut self, connection: &Connection, id: u64, progress: &mut Progress) -> Result<(), Cut> {
+        let (run, stand_in) = (&connection.run, &*connection.stand_in);
         if self.shared.stop.is_cancelled() {
             return Err(Cut::Stopped);
         }
@@ -167,6 +154,9 @@ impl Runner {
             Err(failure) => (None, Some(Input::StandIn(Event::Done(Err(failure))))),
         };
         let terms = Terms {
+            who: who(run.fallback.as_ref()),
+            place: place(run.fallback.as_ref()),
+            reads_documents: run.abilities.reads_documents,
             through_host: run.catalog.is_some(),
             silence_timeout: run.settings.silence_timeout.try_into().unwrap_or(SignedDuration::MAX),
             is_in_new_thread: run.assignment.restart == Some(Restart::Thread),
@@ -182,6 +172,7 @@ impl Runner {
             recorder: Recorder::new(run, id),
             approvals: Approvals::new(&run.situation, &run.settings, &run.permit),
             catalog: run.catalog.clone().unwrap_or_default(),
+            meter: Meter::new(connection),
             output: &self.output,
             deliveries: &mut self.deliveries,
             stop: &self.shared.stop,
@@ -191,7 +182,8 @@ impl Runner {
         };
         let ending = driver.drive(failure).await;
 
-        let Driver { mut session, machine, mut recorder, approvals, .. } = driver;
+        connection.update_limits();
+        let Driver { mut session, machine, mut recorder, approvals, meter, .. } = driver;
         if let Some(session) = session.as_mut().filter(|_| recorder.has_open_command()) {
             session.end_commands().await;
         }
@@ -201,7 +193,12 @@ impl Runner {
             Err(_) => "interrupted",
         };
         recorder.close(status).await;
-        *progress = Progress { session, tally: machine.tally(), todos: recorder.open_todos() };
+        *progress = Progress {
+            session,
+            tally: machine.tally(),
+            todos: recorder.open_todos(),
+            spent_credits: meter.has_spent_credits,
+        };
         for declined in approvals.unanswered {
             progress.tally.has_unanswered |= run.situation.scene.attended;
             recorder.note(Deed::Declined(declined));
@@ -220,12 +217,13 @@ async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
         !task.transcript.entries.is_empty() || task.transcript.summary.is_some(),
         "Claude Code does not show Nightshift this conversation, so Codex would not know its task. Updating Claude Code may cure that."
     );
-    let is_on_plan = task.fallback(&settings)?.is_none();
-    if task.assignment.is_automatic && is_on_plan && task.assignment.restart != Some(Restart::Prompt) {
-        admission::check_reserve(situation, &settings).await?;
+    let fallback = task.fallback(&settings)?;
+    if allowance::reserve(task, &settings).is_some() {
+        situation.services.account.fresh(&situation.scene.project, &settings).await;
     }
+    allowance::check(task, &settings)?;
     if task.assignment.is_automatic || task.purpose == Purpose::Brief {
-        admission::check_data_rules(situation, &settings).await?;
+        admission::check_data_rules(situation, &settings, fallback.as_ref()).await?;
     }
     if task.transcript.unreadable > 0 {
         tracing::warn!(parts = task.transcript.unreadable, "the chat has parts of an unknown shape");
@@ -257,17 +255,18 @@ async fn start(run: &Prepared, stand_in: &dyn StandIn, id: u64) -> Result<Box<dy
         // Until the start has succeeded, what the thread has been told is unknown.
         let old = record.read(|stored| stored.thread.is_some()).then(|| record.update(|stored| stored.thread.take()));
         if let Some(old) = old.flatten().filter(|_| !abilities.takes_history || briefing.thread.is_none()) {
-            run.situation.services.engines.release(&old.id).await;
+            run.situation.services.release(&old.id).await;
         }
     }
     let (is_new_thread, through_host) = (briefing.thread.is_none(), run.catalog.is_some());
-    tracing::info!(?abilities, is_new_thread, through_host, "Codex starts a turn");
+    tracing::info!(?abilities, is_new_thread, through_host, source = run.assignment.source, "a stand-in starts a turn");
     let session = stand_in.start(briefing.task(run, abilities.takes_history)?).await?;
     run.told(session.thread(), run.transcript.end());
     Ok(session)
 }
 
-async fn end_of(run: &Prepared, ending: Result<(), Cut>, progress: &Progress) -> End {
+async fn end_of(connection: &Connection, ending: Result<(), Cut>, progress: &Progress) -> End {
+    let run = &connection.run;
     match ending {
         Ok(()) => {
             if run.asks_for_image() && !progress.tally.tried_image {
@@ -282,12 +281,8 @@ async fn end_of(run: &Prepared, ending: Result<(), Cut>, progress: &Progress) ->
         Err(Cut::Stopped) => End::Stopped,
         Err(Cut::Outdated(restart)) => End::Outdated(restart),
         Err(Cut::Failed(failure)) => {
-            let Failure { kind, message } = wiring::with_reset(run, failure).await;
-            let message = run.situation.record.mask(&message);
-            End::Failed(match run.fallback.as_ref().filter(|_| kind != Setback::Fatal) {
-                Some(fallback) => kind.because(format!("The fallback {fallback} cannot answer either. {message}")),
-                None => kind.because(message),
-            })
+            let Failure { kind, message } = connection.explain(failure).await;
+            End::Failed(kind.because(run.situation.record.mask(&message)))
         }
     }
 }

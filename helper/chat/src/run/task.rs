@@ -20,7 +20,7 @@ use crate::record::Thread;
 use crate::request::Situation;
 use crate::tools::bridge::Bridge;
 use crate::tools::catalog::{self, Catalog};
-use crate::wording::list;
+use crate::wording::{list, place, who};
 
 const MAX_PASTED: usize = 20;
 
@@ -49,6 +49,7 @@ pub struct Task {
 pub struct Prepared {
     pub task: Task,
     pub settings: Settings,
+    pub abilities: Abilities,
     pub permit: Permit,
     /// The host's tools, if Codex acts through them.
     pub catalog: Option<Catalog>,
@@ -120,7 +121,7 @@ impl Task {
             self.transcript = transcript.into();
         }
         let (pasted, fallback) = (self.pasted_images(), self.fallback(&settings)?);
-        Ok(Prepared { task: self, settings, permit, catalog, fallback, kept, pasted })
+        Ok(Prepared { task: self, settings, abilities, permit, catalog, fallback, kept, pasted })
     }
 
     pub(super) fn why_own_tools(
@@ -130,6 +131,7 @@ impl Task {
         own: &Restraints,
     ) -> Option<&'static str> {
         match self.purpose {
+            _ if !abilities.has_own_tools => None,
             Purpose::Text(_) => None,
             Purpose::Brief | Purpose::Job => Some("the way that briefs run"),
             _ if settings.actions == Actions::Sandbox => Some("`actions = \"sandbox\"`"),
@@ -141,12 +143,14 @@ impl Task {
     }
 
     fn notices_for(&self, catalog: &Catalog, settings: &Settings) -> impl Iterator<Item = String> {
+        let fallback = settings.fallback_at(self.assignment.source);
+        let (who, place) = (who(fallback), place(fallback));
         let withheld = list(catalog.withheld.clone()).filter(|_| settings.replay.context == replay::Context::Full).map(|names| {
-            format!("Codex is not offered these MCP servers, since what they return would go to OpenAI: {names}. To offer one from now on: /nightshift allow mcp <server>")
+            format!("{who} is not offered these MCP servers, since what they return would go to {place}: {names}. To offer one from now on: /nightshift allow mcp <server>")
         });
         let is_blind = self.situation.known().is_ok_and(|known| !known.context.shows_requests);
         let blind = is_blind.then(|| {
-            "This Claude Code does not show its requests to plugins. So Codex has the parameters of the common tools only, and lacks a subagent's own instructions. Updating Claude Code may cure that.".to_owned()
+            format!("This Claude Code does not show its requests to plugins. So {who} has the parameters of the common tools only, and lacks a subagent's own instructions. Updating Claude Code may cure that.")
         });
         withheld.into_iter().chain(blind)
     }
@@ -171,7 +175,11 @@ impl Prepared {
     /// The tools that the stand-in calls through Nightshift.
     pub fn tools(&self) -> Vec<standin::Tool> {
         let Some(catalog) = &self.catalog else { return Vec::new() };
-        catalog.for_stand_in().into_iter().chain(self.bridge().iter().flat_map(Bridge::tools)).collect()
+        catalog
+            .for_stand_in(self.abilities.has_own_tools)
+            .into_iter()
+            .chain(self.bridge().iter().flat_map(Bridge::tools))
+            .collect()
     }
 
     pub fn has_small_context(&self) -> bool {
@@ -225,7 +233,8 @@ impl Prepared {
     /// Empty for a thread with Codex's own tools on the user's plan, which is all that version 1 stored.
     fn make(&self) -> String {
         let tools = self.tools().into_iter().map(|tool| tool.name);
-        let parts: Vec<_> = tools.chain(self.fallback.iter().map(Fallback::to_string)).collect();
+        let process = (!self.abilities.stores_threads).then(|| std::process::id().to_string());
+        let parts: Vec<_> = tools.chain(self.fallback.iter().map(Fallback::to_string)).chain(process).collect();
         if parts.is_empty() { String::new() } else { format!("{:.16x}", Sha256::digest(parts.join(" "))) }
     }
 }

@@ -55,11 +55,13 @@ pub struct AccountCache {
     engines: Arc<Engines>,
     /// Our own reading. It serves where the shared cache cannot be written.
     known: Mutex<Account>,
+    /// When the plan resets, if Codex has answered although that is used up.
+    on_credits_until: Mutex<Option<i64>>,
 }
 
 impl AccountCache {
     pub fn new(environment: Environment, engines: Arc<Engines>) -> Self {
-        Self { environment, engines, known: Mutex::default() }
+        Self { environment, engines, known: Mutex::default(), on_credits_until: Mutex::default() }
     }
 
     /// The last reading, however old.
@@ -99,6 +101,23 @@ impl AccountCache {
     /// The percentage of the week that is used, as last read.
     pub fn week_used(&self) -> Option<f64> {
         Some(self.known.lock().usage.as_ref()?.week(Timestamp::now().as_second())?.used_percent)
+    }
+
+    /// Whether the plan is used up, as last read.
+    pub fn is_spent(&self) -> bool {
+        self.spent_until().is_some()
+    }
+
+    pub fn note_credits(&self) {
+        *self.on_credits_until.lock() = self.spent_until();
+    }
+
+    pub fn is_on_credits(&self) -> bool {
+        self.is_spent() && self.on_credits_until.lock().is_some_and(|reset| reset > Timestamp::now().as_second())
+    }
+
+    fn spent_until(&self) -> Option<i64> {
+        self.known.lock().usage.as_ref()?.spent_until(Timestamp::now().as_second())
     }
 
     async fn read(&self, project: &Path, settings: &Settings, _lock: Option<std::fs::File>) -> Account {

@@ -5,7 +5,9 @@ mod browser_calls;
 mod confined;
 mod engines;
 mod questions;
+mod servers;
 mod settings;
+mod spending;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -19,6 +21,7 @@ use parking_lot::Mutex;
 use platform::{Host, Runtime};
 use protocol::{Choice, Event, Scene};
 use serde_json::Value;
+pub use servers::Servers;
 use tokio::sync::watch;
 
 use crate::outbox::Outbox;
@@ -38,6 +41,8 @@ pub struct Services {
     pub settings: settings::ChatSettings,
     pub engines: Arc<engines::Engines>,
     pub account: account::AccountCache,
+    pub servers: Servers,
+    pub spending: spending::Spending,
     pub jobs: jobs::Jobs,
     pub questions: questions::Questions,
     pub browser_calls: browser_calls::BrowserCalls,
@@ -63,6 +68,8 @@ impl Services {
             outbox: Arc::default(),
             settings: settings::ChatSettings::new(environment.settings.clone()),
             account: account::AccountCache::new(environment.clone(), engines.clone()),
+            servers: Servers::new(environment.clone()),
+            spending: spending::Spending::new(environment.spending.clone()),
             jobs: environment.jobs(),
             questions: Default::default(),
             browser_calls: Default::default(),
@@ -105,6 +112,13 @@ impl Services {
         places.extend(self.environment.logins());
         places.extend(sandbox::registry_logins(&self.environment.home).filter(|_| with_registry_logins));
         places
+    }
+
+    /// Lets go of a stand-in's thread.
+    pub async fn release(&self, thread: &str) {
+        if !self.servers.threads.release(thread) {
+            self.engines.release(thread).await;
+        }
     }
 
     pub fn show_activity(&self, activity: Option<String>) {

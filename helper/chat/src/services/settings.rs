@@ -22,6 +22,7 @@ impl ChatSettings {
     pub fn get(&self) -> anyhow::Result<Settings> {
         let mut read = self.read.lock();
         let settings = read.take().map_or_else(|| Settings::read(&self.file), Ok)?;
+        platform::withhold(settings.key_variables());
         Ok(read.insert(settings).clone())
     }
 

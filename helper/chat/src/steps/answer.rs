@@ -1,9 +1,9 @@
 //! The answer to one step, as it is written.
 
-use handoff::CODEX_MARK;
 use protocol::Event;
 use serde_json::json;
 
+use super::byline::Byline;
 use super::open_rows::{OpenRows, Role};
 use crate::request::Exchange;
 use crate::run::rows::Row;
@@ -11,28 +11,31 @@ use crate::run::rows::Row;
 pub struct Answer<'a> {
     pub exchange: &'a Exchange,
     rows: &'a OpenRows,
-    /// Codex's mark is due before whatever comes next.
-    pub needs_mark: bool,
+    /// Only the main chat has one. A subagent's last words are its report, and go to its parent as they are.
+    pub byline: Option<&'a Byline>,
     pub has_text: bool,
 }
 
 impl<'a> Answer<'a> {
-    pub fn new(exchange: &'a Exchange, rows: &'a OpenRows) -> Self {
-        Self { exchange, rows, needs_mark: false, has_text: false }
+    pub fn new(exchange: &'a Exchange, rows: &'a OpenRows, byline: Option<&'a Byline>) -> Self {
+        Self { exchange, rows, byline, has_text: false }
     }
 
     pub async fn say(&mut self, text: &str) {
         let text = if self.has_text { text } else { text.trim_start() };
         self.has_text |= !text.is_empty();
         let text =
-            if std::mem::take(&mut self.needs_mark) { format!("{CODEX_MARK}\n\n{text}") } else { text.to_owned() };
+            self.byline.and_then(Byline::take).map_or_else(|| text.to_owned(), |mark| format!("{mark}\n\n{text}"));
         if !text.is_empty() {
             self.exchange.reply.send(Event::Text { text }).await;
         }
     }
 
     /// Ends the step with a call of the plugin's tool.
-    pub async fn end_with(&self, row: Row, role: Role) {
+    pub async fn end_with(&self, mut row: Row, role: Role) {
+        if let Some(name) = self.byline.and_then(Byline::name) {
+            row.input["by"] = name.into();
+        }
         let event = Event::Row { id: row.id.clone(), input: row.input.clone() };
         self.rows.add(row, role);
         self.exchange.reply.send(event).await;
@@ -45,13 +48,13 @@ impl<'a> Answer<'a> {
 
     pub async fn ask_claude(&self) {
         self.end_with(
-            Row::finished(json!({"stopped": "here, so Claude is tried again"}), "Codex has stopped."),
+            Row::finished(json!({"stopped": "here, so Claude is tried again"}), "The stand-in has stopped."),
             Role::HandBack,
         )
         .await;
     }
 
     pub async fn take_over(&self) {
-        self.end_with(Row::finished(json!({"took": "over"}), "Codex has the turn."), Role::TakeOver).await;
+        self.end_with(Row::finished(json!({"took": "over"}), "The stand-in has the turn."), Role::TakeOver).await;
     }
 }

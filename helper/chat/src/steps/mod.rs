@@ -2,6 +2,7 @@
 
 mod answer;
 mod aside;
+mod byline;
 mod open_rows;
 mod pause;
 mod relay;

@@ -33,7 +33,7 @@ impl<'a> Pause<'a> {
     /// Waits for a retry, or until the status is no longer what it was `before`.
     pub async fn until(&mut self, retry: Timestamp, before: &Status) {
         let services = &self.exchange.services;
-        let cause = line(&printable(self.cause.as_deref().unwrap_or("Codex cannot answer just now.")), 300);
+        let cause = line(&printable(self.cause.as_deref().unwrap_or("No stand-in can answer just now.")), 300);
         if self.cause.is_some() && !std::mem::replace(&mut self.is_announced, true) {
             services.outbox.tell(format!("{cause} Nightshift tries again."));
         }

@@ -4,16 +4,17 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
+use handoff::VOICE_MARK;
 use handoff::limit::{Limit, Refusal, Window};
 use handoff::results::{self, ToolResult};
 use handoff::text::printable;
 use handoff::transcript::Row;
-use handoff::{CODEX_MARK, VOICE_MARK};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use protocol::{Appeal, Event, StepId, Verdict};
 
 use super::answer::Answer;
+use super::byline::Byline;
 use super::open_rows::OpenRows;
 use super::pause::Pause;
 use super::relay::relay;
@@ -36,6 +37,7 @@ pub struct StepRequest {
 pub struct Steps {
     pub owner: Owner,
     pub rows: OpenRows,
+    byline: Byline,
     /// The run that each lane has relayed last, by its subagent's id.
     relayed: Mutex<HashMap<Option<String>, Weak<Run>>>,
     /// Why a lane's last run has failed, while its step is being sent again.
@@ -44,7 +46,13 @@ pub struct Steps {
 
 impl Steps {
     pub fn new(owner: Owner) -> Self {
-        Self { owner, rows: OpenRows::default(), relayed: Mutex::default(), causes: Mutex::default() }
+        Self {
+            owner,
+            rows: OpenRows::default(),
+            byline: Byline::default(),
+            relayed: Mutex::default(),
+            causes: Mutex::default(),
+        }
     }
 
     /// Replies with the ruling on a call. With none, the host decides.
@@ -62,7 +70,8 @@ impl Steps {
     pub async fn step(&self, exchange: &Exchange, request: StepRequest) -> anyhow::Result<Option<Origin>> {
         let StepRequest { id, mut refusal, latest, verdicts, shell_folder } = request;
         let mut results = Some(read_results(exchange, &latest, verdicts, shell_folder)?);
-        let (mut answer, is_main) = (Answer::new(exchange, &self.rows), id.agent.is_none());
+        let is_main = id.agent.is_none();
+        let mut answer = Answer::new(exchange, &self.rows, is_main.then_some(&self.byline));
         let purpose = id.agent.clone().map_or(Purpose::Cover, Purpose::Subagent);
         let task = exchange.transcript().ok().map(|transcript| Task::new(exchange, purpose, transcript.clone()));
         let mut pause = Pause::new(exchange, &self.owner);
@@ -87,14 +96,14 @@ impl Steps {
                     }
                 }
                 (Order::GiveUp { asks_claude }, _) => {
-                    let cause = pause.cause.as_deref().unwrap_or("Codex cannot answer just now.");
+                    let cause = pause.cause.as_deref().unwrap_or("No stand-in can answer just now.");
                     break self.give_up(&mut answer, cause, asks_claude, is_main).await;
                 }
                 (Order::Relay { run: run_id, has_news, needs_mark, gives_way }, Some(run)) => {
                     refusal = None;
                     self.relayed.lock().retain(|_, run| run.strong_count() > 0);
                     self.relayed.lock().insert(id.agent.clone(), Arc::downgrade(&run));
-                    answer.needs_mark |= needs_mark;
+                    answer.byline.iter().for_each(|byline| byline.expect(run.fallback.as_ref(), needs_mark));
                     pause.end();
                     let then = match run.has_lost_host(&exchange.scene) {
                         true => Some(Restart::Folder),
@@ -103,22 +112,18 @@ impl Steps {
                     let results = results.take().map(|(results, catalog)| (Results { then, ..results }, catalog));
                     let relayed;
                     (relayed, pause.cause) = cover(&mut answer, &run, results, has_news, is_main).await?;
-                    let is_unusable = relayed == Relayed::Spent(None);
+                    // The notice of the next source says that a plan is spent. Any other cause is news.
+                    let is_news = matches!(relayed, Relayed::Spent(reset) if reset.is_none() || run.fallback.is_some());
                     let order = self.owner.send(Input::Relayed(run_id, relayed)).await;
-                    if let Some(cause) = pause.cause.as_ref().filter(|_| is_unusable && order == Order::Again) {
-                        exchange.services.outbox.tell(printable(cause));
+                    if let Some(cause) = pause.cause.as_ref().filter(|_| is_news && order == Order::Again) {
+                        exchange.services.outbox.tell_once(printable(cause));
                     }
                     if matches!(order, Order::Again | Order::GiveUp { .. }) && answer.has_text {
                         answer.say("\n\n").await;
                     }
                     match order {
-                        Order::Again => {
-                            // The mod may have to ask again, and would not know that the mark is still due.
-                            answer.say("").await;
-                            if exchange.has_mode_changed() {
-                                return Err(self.ask_again(&id, &pause));
-                            }
-                        }
+                        Order::Again if exchange.has_mode_changed() => return Err(self.ask_again(&id, &pause)),
+                        Order::Again => {}
                         Order::GiveUp { asks_claude } => {
                             let cause = pause.cause.as_deref().unwrap_or_default();
                             break self.give_up(&mut answer, cause, asks_claude, is_main).await;
@@ -136,7 +141,8 @@ impl Steps {
                 (Order::HandBack, _) => break answer.hand_back().await,
                 (Order::Say(Private(reply)), _) => {
                     let reply = if reply.is_empty() { "(no reply)" } else { &reply };
-                    break answer.say(&format!("{CODEX_MARK}\n\n{VOICE_MARK} {reply}")).await;
+                    self.byline.expect(None, true);
+                    break answer.say(&format!("{VOICE_MARK} {reply}")).await;
                 }
                 _ => break,
             }
@@ -156,7 +162,7 @@ impl Steps {
             let step = describe(exchange, id);
             let limit = Limit::from_wrap_up(windows, &step.model, Timestamp::now());
             if self.owner.send(Input::WrappedUp(step, limit)).await == Order::TakeOver {
-                Answer::new(exchange, &self.rows).take_over().await;
+                Answer::new(exchange, &self.rows, None).take_over().await;
             }
         }
         Ok(())
@@ -166,7 +172,7 @@ impl Steps {
     async fn give_up(&self, answer: &mut Answer<'_>, cause: &str, asks_claude: bool, is_main: bool) {
         let cause = printable(cause);
         if !is_main {
-            answer.exchange.services.outbox.tell(format!("Codex cannot go on for a subagent. {cause}"));
+            answer.exchange.services.outbox.tell(format!("A subagent cannot be covered. {cause}"));
             // With nothing said, Claude is asked, and the host reports the subagent as failed.
             if answer.has_text || !asks_claude {
                 answer.say(&format!("This subagent failed, and its task is not finished. {cause}")).await;
@@ -206,11 +212,20 @@ async fn cover(
     {
         return plainly(Relayed::Outdated(Restart::Thread));
     }
-    if answer.needs_mark && !exchange.scene.attended {
+    if let Some(byline) = answer.byline.filter(|byline| byline.is_due() && !exchange.scene.attended) {
+        // The mark names a source, so where another could follow it waits until this one answers.
+        let has_others = exchange.services.settings.known().is_some_and(|settings| settings.sources().len() > 1);
+        let is_silent = has_others
+            && tokio::select! {
+                has_failed = run.fails_at_once() => has_failed,
+                () = exchange.reply.closed() => return plainly(Relayed::HungUp),
+            };
         // A script takes the last step's text for the answer, so the mark gets a step of its own.
-        answer.needs_mark = false;
-        if !exchange.services.host.has("--max-turns") {
-            exchange.reply.send(Event::Text { text: format!("{CODEX_MARK}\n") }).await;
+        if !is_silent
+            && let Some(mark) = byline.take()
+            && !exchange.services.host.has("--max-turns")
+        {
+            exchange.reply.send(Event::Text { text: format!("{mark}\n") }).await;
             answer.take_over().await;
             return plainly(Relayed::Calls { awaits_agents: false });
         }

@@ -130,7 +130,8 @@ impl Catalog {
         }
     }
 
-    pub fn for_stand_in(&self) -> Vec<standin::Tool> {
+    /// A model that is not `used_to_patches` edits as Claude does.
+    pub fn for_stand_in(&self, used_to_patches: bool) -> Vec<standin::Tool> {
         let tool = |(name, tool): (&String, &HostTool)| {
             let is_unloaded = tool.input_schema.is_none() && self.has("ToolSearch") && built_in(&tool.name).is_none();
             let description = match is_unloaded {
@@ -147,7 +148,7 @@ impl Catalog {
             description: PATCH_DESCRIPTION.into(),
             input_schema: object("input"),
         };
-        let has_patch = !self.is_small && (self.has("Edit") || self.has("Write"));
+        let has_patch = used_to_patches && !self.is_small && (self.has("Edit") || self.has("Write"));
         self.tools.iter().map(tool).chain(has_patch.then_some(patch)).collect()
     }
 }

@@ -52,6 +52,11 @@ impl Secrets {
         replace(&hidden, placeholders(&hidden).collect(), |_| MASK.to_owned())
     }
 
+    /// Makes `secret` known, so that it is hidden wherever it stands.
+    pub fn learn(&self, secret: &str) {
+        self.placeholder_for(secret.to_owned());
+    }
+
     /// The secret that `placeholder` stands for, if this has met it.
     pub fn secret(&self, placeholder: &str) -> Option<String> {
         self.known().get(placeholder).cloned()

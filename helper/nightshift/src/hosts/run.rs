@@ -19,7 +19,7 @@ pub async fn run_host(
     // A launcher script needs the Node that stands beside it.
     let folders = std::env::split_paths(&environment.path).chain(program.parent().map(Path::to_owned));
     let path = std::env::join_paths(folders).unwrap_or_else(|_| environment.path.clone());
-    let mut supervisor = tokio::process::Command::new(&environment.helper);
+    let mut supervisor = platform::async_command(&environment.helper);
     supervisor.current_dir(cwd).env("PATH", path).env("NO_COLOR", "1");
     let argv: Vec<_> = std::iter::once(program.as_os_str()).chain(args.iter().map(AsRef::as_ref)).collect();
     let work = async {

@@ -46,7 +46,7 @@ pub async fn obtain(environment: &Environment, plugin: &Path, may_build: bool) -
 
 async fn matching(program: Option<PathBuf>) -> Option<Found> {
     let program = program?;
-    let output = output(Command::new(&program).arg("--version")).await?;
+    let output = output(platform::async_command(&program).arg("--version")).await?;
     let note = if String::from_utf8_lossy(&output.stdout).split_whitespace().last() == Some(VERSION) {
         "Talk, the voice call with Codex, is included."
     } else if String::from_utf8_lossy(&output.stderr).contains("libasound") {
@@ -69,7 +69,7 @@ async fn tools(environment: &Environment) -> Option<(PathBuf, PathBuf)> {
     let folders = std::env::split_paths(&environment.path).chain([environment.home.join(".cargo/bin")]);
     let cargo = folders.filter(|folder| folder.is_absolute()).find_map(|dir| which::which(dir.join("cargo")).ok())?;
     let has_headers = !cfg!(target_os = "linux")
-        || output(Command::new("pkg-config").args(["--exists", "alsa"])).await?.status.success();
+        || output(platform::async_command("pkg-config").args(["--exists", "alsa"])).await?.status.success();
     has_headers.then_some((cargo, source))
 }
 
@@ -82,7 +82,7 @@ async fn build(environment: &Environment, cargo: &Path, source: &Path) -> anyhow
     for (flag, path) in [("--path", source), ("--root", root), ("--target-dir", &target)] {
         argv.extend([flag.as_ref(), path.as_os_str()]);
     }
-    let mut supervisor = Command::new(&environment.helper);
+    let mut supervisor = platform::async_command(&environment.helper);
     supervisor.current_dir(source).env("CARGO_TERM_COLOR", "never");
     let mut cargo = Supervised::spawn(supervisor, &argv, "", &[]).await?;
     let outcome = tokio::select! {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use handoff::results::ToolResult;
 use handoff::text::line;
+use handoff::transcript::Image;
 use protocol::{Decision, HostCall, Verdict};
 use standin::ToolCall;
 
@@ -13,6 +14,8 @@ use super::messages::{Results, Settled};
 const REFUSED_WRITE: &[&str] = &["Read-only file system", "Operation not permitted"];
 /// The most lines that the host's Read gives unless it is told otherwise.
 const READ_LINES: u64 = 2_000;
+const PDF_MISSING: &str = "The PDF itself cannot be passed on to you. To see its pages as images, call Read with \
+    `pages`, such as \"1-5\". For its text, run `pdftotext FILE -`.";
 
 pub struct Series {
     pub request: ToolCall,
@@ -53,13 +56,19 @@ impl Series {
     }
 
     /// Takes the results of its stage.
-    pub fn settle(&mut self, results: &mut Results) -> Vec<Settled> {
+    pub fn settle(&mut self, results: &mut Results, reads_documents: bool) -> Vec<Settled> {
         let settle = |call: HostCall| {
             let verdict = results.verdicts.iter().find(|verdict| verdict.id == call.id).cloned().unwrap_or_default();
             Some(Settled { result: results.by_id.remove(&call.id)?, verdict, call })
         };
         let settled: Vec<_> = std::mem::take(&mut self.stage).into_iter().filter_map(settle).collect();
-        settled.iter().for_each(|it| self.take_in(&it.call, &it.result, &it.verdict));
+        for Settled { call, result, verdict } in &settled {
+            self.take_in(call, result, verdict);
+            match reads_documents {
+                true => self.image_urls.extend(result.documents.iter().map(data_url)),
+                false => self.texts.extend(result.documents.first().map(|_| PDF_MISSING.to_owned())),
+            }
+        }
         settled
     }
 
@@ -100,10 +109,13 @@ impl Series {
         let advice = verdict.advice.clone().and_then(|advice| if has_run { advice.hint } else { advice.concern });
         self.texts.extend(advice.filter(|advice| has_failed && !result.text.contains(advice)));
         self.texts.extend(result.remarks.iter().map(|remark| format!("Claude Code adds: {remark}")));
-        let urls = result.images.iter().map(|image| format!("data:{};base64,{}", image.media_type, image.data));
-        self.image_urls.extend(urls);
+        self.image_urls.extend(result.images.iter().map(data_url));
         self.is_success &= !result.failed;
     }
+}
+
+fn data_url(Image { media_type, data }: &Image) -> String {
+    format!("data:{media_type};base64,{data}")
 }
 
 /// One of a patch's calls, in a few words.

@@ -10,8 +10,12 @@ use standin::{Action, Approval, Event, Failure, Finished, Pulse, ToolCall};
 
 use crate::machine::Restart;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Terms {
+    /// The stand-in's name, and that of its provider.
+    pub who: String,
+    pub place: String,
+    pub reads_documents: bool,
     /// The stand-in acts through the host's tools, and not with its own.
     pub through_host: bool,
     pub silence_timeout: SignedDuration,
@@ -57,6 +61,18 @@ pub enum Input {
     /// The deadline has come.
     Timeout,
     Stop(Cut),
+}
+
+impl Input {
+    /// Whether the stand-in's next request to its model may follow this.
+    pub fn may_lead_to_request(&self) -> bool {
+        match self {
+            // With no output, it is only the start of an answer.
+            Self::StandIn(Event::Used(tokens)) => tokens.output > 0,
+            Self::StandIn(Event::Finished(_)) | Self::Results(_) => true,
+            _ => false,
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -34,6 +34,8 @@ pub struct Machine {
     /// Whether the turn may end here: with words, or with an image.
     has_answered: bool,
     is_nudged: bool,
+    /// Its source has reached a cap or a reserve.
+    is_used_up: bool,
     /// The stand-in has stopped. The host goes on with its calls all the same, and what they change belongs to this run.
     ending: Option<Result<(), Cut>>,
     has_ended: bool,
@@ -66,6 +68,7 @@ impl Machine {
             questions: 0,
             has_answered: false,
             is_nudged: false,
+            is_used_up: false,
             ending: None,
             has_ended: false,
             effects: Vec::new(),
@@ -98,9 +101,17 @@ impl Machine {
             Input::Pulse(pulse) => self.look_into_silence(pulse, now),
         }
         if self.series.is_empty() {
+            if self.is_used_up && self.is_listening() && self.actions.is_empty() && !self.has_answered {
+                self.give_way();
+            }
             self.end();
         }
         std::mem::take(&mut self.effects)
+    }
+
+    /// What the stand-in has begun is finished, and then the run gives way to another source.
+    pub fn forbid_requests(&mut self) {
+        self.is_used_up = true;
     }
 
     /// When [`Input::Timeout`] is due. The host and the user have limits of their own.
@@ -137,11 +148,19 @@ impl Machine {
             Event::Reasoning(text) => {
                 self.reasoning = clip(&(std::mem::take(&mut self.reasoning) + &text), REASONING_KEPT);
                 let thought = self.reasoning.trim_end().rsplit("\n\n").next().unwrap_or_default().replace("**", "");
-                self.effects.push(Effect::Show(Some(format!("Codex is thinking: {}", line(&thought, 300)))));
+                self.effects.push(Effect::Show(Some(format!(
+                    "{} is thinking: {}",
+                    self.terms.who,
+                    line(&thought, 300)
+                ))));
             }
             Event::Retrying(why) => {
                 self.speech.retrying();
-                self.effects.push(Effect::Show(Some(format!("Codex is reconnecting: {}", line(&why, 200)))));
+                self.effects.push(Effect::Show(Some(format!(
+                    "{} is reconnecting: {}",
+                    self.terms.who,
+                    line(&why, 200)
+                ))));
                 self.silence.trouble = Some(line(&why, 200));
             }
             Event::ToolCall(call) => self.ask_host(call),
@@ -155,10 +174,12 @@ impl Machine {
             Event::Finished(finished) => self.finish_row(finished),
             Event::Notice(text) => self.effects.push(Effect::TellOnce(text)),
             Event::Used(tokens) => self.tally.tokens += tokens,
+            Event::GoingOn => self.has_answered = false,
             Event::Alive => {}
             Event::Done(Ok(())) if self.has_answered => self.ending = Some(Ok(())),
             Event::Done(Ok(())) if self.is_nudged => {
-                let message = "Codex has ended twice with an empty reply, so its work may be unfinished.";
+                let message =
+                    format!("{} has ended twice with an empty reply, so its work may be unfinished.", self.terms.who);
                 self.ending = Some(Err(Cut::Failed(Setback::Unusable.because(message))));
             }
             Event::Done(Ok(())) => {
@@ -173,8 +194,11 @@ impl Machine {
         self.tally.is_thread_behind |= matches!(failure.kind, Setback::Died | Setback::Forgot | Setback::Full);
         match failure.kind {
             Setback::Forgot if !self.terms.is_in_new_thread => {
-                let notice = "Codex's thread could not be continued, so it has a new one and was told the chat again.";
-                self.effects.extend((!self.is_nudged).then(|| Effect::Tell(notice.into())));
+                let notice = format!(
+                    "{}'s thread could not be continued, so it has a new one and was told the chat again.",
+                    self.terms.who
+                );
+                self.effects.extend((!self.is_nudged).then_some(Effect::Tell(notice)));
                 self.ending = Some(Err(Cut::Outdated(Restart::Thread)));
             }
             Setback::Forgot => self.ending = Some(Err(Cut::Failed(Failure { kind: Setback::Unusable, ..failure }))),
@@ -192,6 +216,11 @@ impl Machine {
         }
     }
 
+    fn give_way(&mut self) {
+        self.tally.is_thread_behind = true;
+        self.halt(Cut::Outdated(Restart::Source));
+    }
+
     fn end(&mut self) {
         let Some(ending) = self.ending.take() else { return };
         let has_failed = matches!(ending, Err(Cut::Failed(_)));
@@ -202,22 +231,24 @@ impl Machine {
     }
 
     fn look_into_silence(&mut self, pulse: Pulse, now: Timestamp) {
-        let timeout = self.terms.silence_timeout;
+        let Terms { who, place, silence_timeout: timeout, .. } = self.terms.clone();
         let is_busy = !self.actions.is_empty() || (pulse == Pulse::InTool && self.silence.trouble.is_none());
         let failure = match self.silence.look(is_busy, timeout, now) {
-            _ if pulse == Pulse::Frozen => Setback::Died.because("Codex stopped unexpectedly (it had frozen)."),
+            _ if pulse == Pulse::Frozen => {
+                Setback::Died.because(format!("{who} stopped unexpectedly (it had frozen)."))
+            }
             Finding::Bearable => return,
             Finding::WorthAWarning => {
                 let (waited, patience) = (silence::WARN_AFTER.as_secs(), timeout.as_secs());
                 let warning = format!(
-                    "Codex has been silent for {waited} s. Nightshift starts it again after {patience} s; Esc stops it now."
+                    "{who} has been silent for {waited} s. Nightshift starts it again after {patience} s; Esc stops it now."
                 );
                 return self.effects.push(Effect::Tell(warning));
             }
             Finding::TooLong => {
                 let cause = format!("no answer in {} s, the `silence_timeout` setting", timeout.as_secs());
                 let cause = self.silence.trouble.take().unwrap_or(cause);
-                Setback::Passing.because(format!("Codex cannot reach OpenAI ({cause}). Check your network."))
+                Setback::Passing.because(format!("{who} cannot reach {place} ({cause}). Check your network."))
             }
         };
         self.tally.is_thread_behind |= failure.kind == Setback::Died;
@@ -257,7 +288,7 @@ impl Machine {
         }
         let answered: Vec<_> = self.series.extract_if(.., |series| series.is_answered_by(&results)).collect();
         for mut series in answered {
-            for settled in series.settle(&mut results) {
+            for settled in series.settle(&mut results, self.terms.reads_documents) {
                 self.tally.has_unanswered |= settled.verdict.timed_out;
                 if !settled.result.failed && may_write(&settled.call) {
                     self.repeats.forget();
@@ -285,14 +316,17 @@ impl Machine {
             Repeat::Suspect => text = format!("{text}\n\n{}", repeats::WARNING),
             Repeat::Loop => return self.tally.is_thread_behind = true,
         }
+        if self.is_used_up {
+            return self.give_way();
+        }
         self.effects.push(Effect::Reply { to: request, is_success, text, image_urls });
     }
 
     fn count_failure(&mut self, call: &str, output: &str) -> Repeat {
         let repeat = self.repeats.failed(call, output);
         if repeat == Repeat::Loop {
-            let (call, times) = (line(call, 200), repeats::STOP_AT);
-            let message = format!("Codex was stopped in a loop: this failed {times} times in the same way: {call}");
+            let (who, call, times) = (&self.terms.who, line(call, 200), repeats::STOP_AT);
+            let message = format!("{who} was stopped in a loop: this failed {times} times in the same way: {call}");
             self.halt(Cut::Failed(Setback::Fatal.because(message)));
         }
         repeat

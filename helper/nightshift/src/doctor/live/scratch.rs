@@ -139,6 +139,7 @@ impl<'a> Scratch<'a> {
     }
 
     async fn run(&self, argv: &[&OsStr], input: &str) -> Result<String, String> {
+        // The fallbacks' keys are inherited here, since the helper that this Claude Code starts needs them.
         let mut command = Command::new(&self.users.helper);
         for name in self.users.variables.0.keys() {
             if LEFT_OUT.iter().any(|start| name.to_string_lossy().starts_with(start)) {

@@ -8,15 +8,13 @@ use handoff::text::len;
 use jiff::Timestamp;
 use standin::{Failure, Setback, StandIn};
 
-use super::instructions;
-use super::task::{Prepared, Purpose, Task};
+use super::PLAIN_BASE;
 use crate::request::Situation;
+use crate::run::instructions;
+use crate::run::task::{Prepared, Purpose, Task};
 use crate::tools::catalog;
 use crate::wording::when;
 
-/// For a model that Codex does not know. Its own words for those are long, and are about tools that a run lacks.
-const PLAIN_BASE: &str = "You are a careful coding agent. Work until the request is done, by calling the tools that you \
-    are given. Read before you edit, check your work, and end with a short account of what you did.";
 /// About how many characters Codex's own base instructions have, and with them its own tools.
 const BASE_SIZE: usize = 21_000;
 const BASE_AND_TOOLS_SIZE: usize = 30_000;
@@ -65,12 +63,6 @@ async fn settings_and_catalogs(task: &Task, settings: &Settings) -> Result<(User
     Ok((config?, catalogs?))
 }
 
-/// What an `error` of [`connect`] comes to.
-pub fn failure(error: anyhow::Error) -> Failure {
-    let error = error.downcast::<Error>().map(Failure::from).or_else(anyhow::Error::downcast::<Failure>);
-    error.unwrap_or_else(|error| Setback::Fatal.because(error))
-}
-
 impl std::ops::Deref for Wired {
     type Target = Prepared;
 
@@ -81,7 +73,10 @@ impl std::ops::Deref for Wired {
 
 impl Wired {
     /// For what starts no turn in the chat, such as a job or a preview.
-    pub async fn new(task: Task, settings: Settings, is_exec: bool) -> anyhow::Result<Self> {
+    pub async fn new(mut task: Task, settings: Settings, is_exec: bool) -> anyhow::Result<Self> {
+        task.assignment.source = settings.codex_source();
+        ensure!(task.fallback(&settings)?.is_none_or(|fallback| fallback.server.is_none()), super::NEEDS_CODEX);
+        crate::policy::allowance::check(&task, &settings)?;
         let (config, catalogs) = settings_and_catalogs(&task, &settings).await?;
         let abilities = if is_exec { Driver::EXEC } else { Driver::SERVER };
         Self { run: task.prepare(settings, abilities, config.restraints()).await?, config, catalogs }.fitted()
@@ -97,7 +92,7 @@ impl Wired {
         Ok(self)
     }
 
-    pub fn stand_in(&self, driver: &Driver) -> anyhow::Result<impl StandIn + use<>> {
+    pub(super) fn stand_in(&self, driver: &Driver) -> anyhow::Result<impl StandIn + use<>> {
         Ok(driver.clone().with(self.setup()?))
     }
 
@@ -122,7 +117,7 @@ impl Wired {
             setup.config.insert("web_search".into(), "disabled".into());
         }
         let mut is_elsewhere = config.has_custom_provider();
-        if let Some(Fallback { provider, model, effort, context_tokens }) = run.fallback.clone() {
+        if let Some(Fallback { provider, model, effort, context_tokens, .. }) = run.fallback.clone() {
             (setup.model, setup.effort) = (Some(model), effort);
             if let Some(tokens) = context_tokens {
                 setup.config.insert("model_context_window".into(), tokens.into());
@@ -154,7 +149,7 @@ impl Wired {
 }
 
 /// Shares the limits that a turn has changed.
-pub fn update_limits(run: &Prepared, driver: &Driver) {
+pub(super) fn update_limits(run: &Prepared, driver: &Driver) {
     let (situation, settings) = (run.situation.clone(), run.settings.clone());
     let Situation { services, scene, .. } = situation;
     match driver {
@@ -169,8 +164,8 @@ pub fn update_limits(run: &Prepared, driver: &Driver) {
 }
 
 /// Adds the reset to the failure of a plan that is spent. With none to plan for, only retries can find it.
-pub async fn with_reset(run: &Prepared, failure: Failure) -> Failure {
-    if run.fallback.is_some() || failure.kind != (Setback::Spent { until: None }) {
+pub(super) async fn with_reset(run: &Prepared, failure: Failure) -> Failure {
+    if failure.kind != (Setback::Spent { until: None }) {
         return failure;
     }
     let Situation { services, scene, .. } = &run.situation;

@@ -1,0 +1,41 @@
+//! Counts what a run's requests take, and knows when there must be no further one.
+
+use standin::Tokens;
+
+use super::wiring::Connection;
+use crate::policy::allowance;
+
+pub struct Meter<'a> {
+    connection: &'a Connection,
+    /// The plan was used up before the request that is under way.
+    is_past_plan: bool,
+    pub has_spent_credits: bool,
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(connection: &'a Connection) -> Self {
+        Self {
+            connection,
+            is_past_plan: connection.run.situation.services.account.is_spent(),
+            has_spent_credits: false,
+        }
+    }
+
+    pub fn count(&mut self, tokens: Tokens) {
+        let (run, services) = (&self.connection.run, &self.connection.run.situation.services);
+        self.connection.update_limits();
+        if let Some(fallback) = &run.fallback {
+            return services.spending.add(fallback, tokens);
+        }
+        let is_spent = services.account.is_spent();
+        if std::mem::replace(&mut self.is_past_plan, is_spent) && is_spent {
+            self.has_spent_credits = true;
+            services.account.note_credits();
+        }
+    }
+
+    /// Other chats count toward the same cap, so this can become true at any time.
+    pub fn is_used_up(&self) -> bool {
+        allowance::check(&self.connection.run, &self.connection.run.settings).is_err()
+    }
+}

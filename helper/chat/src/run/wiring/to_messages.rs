@@ -1,0 +1,49 @@
+//! Wires a run to a server that speaks Anthropic's Messages API.
+
+use anyhow::ensure;
+use config::Settings;
+use config::fallback::Server;
+use messages::{Model, Setup};
+use standin::Restraints;
+
+use super::{NEEDS_CODEX, PLAIN_BASE};
+use crate::run::instructions;
+use crate::run::task::{Prepared, Purpose, Task};
+
+/// Enough for a long file in one call, and less than any current model allows.
+const MAX_TOKENS: u64 = 16_000;
+
+pub(super) async fn connect(task: Task, settings: Settings, server: &Server) -> anyhow::Result<(Prepared, Model)> {
+    let (services, secrets) = (&task.situation.services, task.situation.secrets());
+    let (client, threads) = (services.servers.client(server, secrets).await?, services.servers.threads.clone());
+    let (run, setup) = prepare(task, settings, server).await?;
+    Ok((run, Model { client, setup, threads }))
+}
+
+pub(super) async fn prepare(task: Task, settings: Settings, server: &Server) -> anyhow::Result<(Prepared, Setup)> {
+    ensure!(task.purpose != Purpose::Brief, NEEDS_CODEX);
+    let mut run = task.prepare(settings, messages::abilities(server.key.is_some()), Restraints::default()).await?;
+    run.fit(PLAIN_BASE.len())?;
+    let fallback = run.fallback.clone().unwrap_or_default();
+    let instructions = match (&run.purpose, instructions::standing(&run)) {
+        // Few servers can hold a model to a schema.
+        (Purpose::Text(Some(schema)), standing) => {
+            format!("{standing}\n\nAnswer with one JSON object and nothing else. Its schema: {schema}")
+        }
+        (Purpose::Text(None), standing) => standing,
+        (_, standing) => format!("{PLAIN_BASE}\n\n{standing}"),
+    };
+    // Claude Code marks a model's long context with a suffix of its own, as in `[1m]`.
+    let chats_model = || run.situation.scene.model.split('[').next().unwrap_or_default().to_owned();
+    let setup = Setup {
+        model: if fallback.model.is_empty() { chats_model() } else { fallback.model },
+        instructions,
+        tools: run.tools(),
+        max_tokens: server
+            .max_tokens
+            .unwrap_or(fallback.context_tokens.map_or(MAX_TOKENS, |it| MAX_TOKENS.min(it / 4))),
+        effort: fallback.effort,
+        context_tokens: fallback.context_tokens,
+    };
+    Ok((run, setup))
+}
