@@ -28,6 +28,7 @@ export class Traffic {
   isVisible = false
   private readonly sent = new Map<Loop, Sent>()
   private readonly failures = new Map<Loop, unknown>()
+  private readonly unanswered = new Set<Loop>()
   private readonly peeking = new Set<Loop>()
   private readonly aliases = new Map<string, Loop>()
   private canPeek = true
@@ -37,26 +38,33 @@ export class Traffic {
     this.isVisible = true
     if (typeof init?.body !== 'string' || !init.body.includes('"tools":[{') || isForHook(init.body)) return undefined
     this.sent.set(this.loopOf(init), { body: init.body })
-    return this.peeking.has(this.loopOf(init)) ? NOT_SENT : undefined
+    if (this.peeking.has(this.loopOf(init))) return NOT_SENT
+    this.unanswered.add(this.loopOf(init))
+    return undefined
   }
 
   incoming(init: HttpInit | undefined, { status, headers }: HttpResponse): void {
+    this.unanswered.delete(this.loopOf(init))
     if (status >= 400) this.failures.set(this.loopOf(init), { status, headers })
     else this.isInGrace = headers['anthropic-ratelimit-unified-grace-status'] === 'active'
   }
 
   /** Call this before Claude is asked, so that an older failure is not taken for its answer. */
   asking(loop: Loop): void {
+    this.unanswered.delete(loop)
     this.failures.delete(loop)
   }
 
+  /** A request to which no response has come counts as refused with the status 0. */
   refusal(loop: Loop, windows: SessionRateLimit[]): Refusal {
-    return { response: this.failures.get(loop) ?? null, windows, windowsBefore: this.windowsBefore ?? this.windows }
+    const response = this.failures.get(loop) ?? (this.unanswered.has(loop) ? { status: 0, headers: {} } : null)
+    return { response, windows, windowsBefore: this.windowsBefore ?? this.windows }
   }
 
   forget(loop: Loop): void {
     this.sent.delete(loop)
     this.failures.delete(loop)
+    this.unanswered.delete(loop)
   }
 
   /**

@@ -80,7 +80,7 @@ impl Limit {
         matches!(refusal.response.as_ref()?.status, 0 | 500..).then(|| Self::outage(model, now))
     }
 
-    pub fn outage(model: &str, now: Timestamp) -> Self {
+    fn outage(model: &str, now: Timestamp) -> Self {
         Self { is_outage: true, ..Self::new("outage".into(), None, model, now) }
     }
 

@@ -46,6 +46,7 @@ pub(crate) type Events = BoxStream<'static, Result<StreamEvent, Refusal>>;
 
 impl Client {
     /// `base` ends with a slash.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time")]
     pub fn new(base: &Url, dialect: Dialect, key: Option<&str>) -> Result<Self, Failure> {
         let unusable = |message: &str| Setback::Unusable.because(message);
         if key.is_some_and(|key| PLAN_LOGINS.iter().any(|start| key.starts_with(start))) {

@@ -65,7 +65,7 @@ impl Supervised {
         supervisor.arg("--").args(argv).process_group(0);
         let mut supervisor = supervisor.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (id, stdin, stdout) = (supervisor.id(), supervisor.stdin.take(), supervisor.stdout.take());
-        let stderr = supervisor.stderr.take().map(|stderr| tokio::spawn(tail(stderr, lines_logged)));
+        let stderr = supervisor.stderr.take().map(|stderr| tokio::spawn(tail_logging(stderr, lines_logged)));
         let ((code, ended), released) = (watch::channel(None), CancellationToken::new());
         let mut lifeline = stdin.map(|stdin| (stdin, released.clone().drop_guard()));
         let litter = litter.iter().map(|path| path.to_path_buf()).collect();
@@ -174,8 +174,13 @@ async fn outlive(mut supervisor: Child, released: CancellationToken, litter: Vec
 }
 
 /// Drains stderr, so that the child never blocks on it, logs it, and keeps the end.
-pub async fn tail(mut stderr: ChildStderr) -> Vec<u8> {
-    let (mut kept, mut buffer, mut room, mut is_in_line) = (Vec::new(), [0; 4096], LINES_LOGGED, false);
+pub async fn tail(stderr: ChildStderr) -> Vec<u8> {
+    tail_logging(stderr, LINES_LOGGED).await
+}
+
+/// As [`tail`], with `room` for so many lines in the log.
+async fn tail_logging(mut stderr: ChildStderr, mut room: usize) -> Vec<u8> {
+    let (mut kept, mut buffer, mut is_in_line) = (Vec::new(), [0; 4096], false);
     while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
         let text = String::from_utf8_lossy(&buffer[..read]);
         for line in text.lines().skip(usize::from(is_in_line)).filter_map(gist).take(room) {

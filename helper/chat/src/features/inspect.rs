@@ -1,7 +1,7 @@
 //! The commands that only look: `status`, `report`, `notes`, `preview` and `open`.
 
 use anyhow::Context;
-use config::settings::Engine;
+
 use handoff::Transcript;
 use handoff::replay::Replay;
 use handoff::report::Report;

@@ -11,7 +11,7 @@ use super::jobs::report;
 use super::reviews;
 use crate::machine::{Input, Origin, Pick, Private};
 use crate::owner::Owner;
-use crate::policy::admission;
+use crate::policy::{admission, allowance};
 use crate::record::Watched;
 use crate::request::Situation;
 
@@ -76,8 +76,11 @@ impl ReviewGate {
         }
         let diff = checkpoints.diff(&round.before, &now).await?;
         let run = reviews::reviewer(situation, Pick::default()).await?;
-        admission::check_reserve(situation, &run.settings).await?;
-        admission::check_data_rules(situation, &run.settings).await?;
+        if let Some(reserve) = run.settings.reserve {
+            situation.services.account.fresh(project, &run.settings).await;
+            allowance::check_reserve(situation, reserve)?;
+        }
+        admission::check_data_rules(situation, &run.settings, None).await?;
         let (_, end) =
             reviews::start(&run, "Claude's changes", review::prompt(&mask::secrets(&diff), false, "")).await?;
         let (found, round) = (self.found.clone(), Round { reviewed: now, count: round.count + 1, ..round });

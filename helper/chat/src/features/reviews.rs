@@ -36,7 +36,7 @@ pub async fn review(exchange: &Exchange, asked: &grammar::Review, focus: &str) -
 /// Codex's findings on the uncommitted changes, for Claude.
 pub async fn for_claude(exchange: &Exchange, focus: &str) -> anyhow::Result<String> {
     let run = reviewer(exchange, Pick::default()).await?;
-    crate::policy::admission::check_data_rules(exchange, &run.settings).await?;
+    crate::policy::admission::check_data_rules(exchange, &run.settings, None).await?;
     let (id, end) = start_on(&run, &Target::Uncommitted, false, focus).await?;
     wait_for(exchange, &Target::Uncommitted, &id, end).await
 }

@@ -41,7 +41,7 @@ fn check_cap(situation: &Situation, fallback: &Fallback) -> Result<(), Failure> 
     )))
 }
 
-fn check_reserve(situation: &Situation, reserve: u64) -> Result<(), Failure> {
+pub fn check_reserve(situation: &Situation, reserve: u64) -> Result<(), Failure> {
     const ADVICE: &str = "Use /codex for one message, or /nightshift reserve off.";
     let (usage, now) = (situation.services.account.known().usage.unwrap_or_default(), Timestamp::now().as_second());
     let time = |reset: Option<i64>| Timestamp::from_second(reset?).ok();

@@ -215,7 +215,7 @@ async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
     let (situation, settings) = (&task.situation, task.situation.settings()?);
     ensure!(
         !task.transcript.entries.is_empty() || task.transcript.summary.is_some(),
-        "Claude Code does not show Nightshift this conversation, so Codex would not know its task. Updating Claude Code may cure that."
+        "Claude Code does not show Nightshift this conversation, so a stand-in would not know its task. Updating Claude Code may cure that."
     );
     let fallback = task.fallback(&settings)?;
     if allowance::reserve(task, &settings).is_some() {
