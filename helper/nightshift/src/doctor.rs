@@ -24,7 +24,9 @@ use self::finding::{Finding, PATIENCE, cause, found};
 use crate::hosts::claude::Claude;
 use crate::hosts::plugin::{HELPER, PLUGIN, VERSION, plugin_folder};
 
-/// Whether Codex can cover. A check is left out when one that it rests on has failed.
+const NO_SANDBOX: &str = "It is part of Codex. Without it, you are asked about each command that no rule allows.";
+
+/// Whether anyone can cover. A check is left out when one that it rests on has failed.
 pub async fn run(environment: &Environment, is_live: bool) -> bool {
     let project = std::env::current_dir().unwrap_or_else(|_| environment.home.clone());
     let mut report = Report::default();
@@ -49,8 +51,15 @@ pub async fn run(environment: &Environment, is_live: bool) -> bool {
         report.want("OpenClaw", crate::openclaw::check(environment).await.and_then(|text| found((), text)));
     }
 
-    let codex = report.need("Codex", codex(environment, &settings).await);
-    if codex.is_none() {
+    let servers = chat::Servers::new(environment.clone());
+    for (fallback, server) in settings.fallbacks.iter().filter_map(|it| Some((it, it.server.as_ref()?))) {
+        let finding = fallbacks::check_server(&servers, fallback, server).await;
+        report.has_server |= report.want("Fallback", finding).is_some();
+    }
+    let codex = report.need_for_codex("Codex", codex(environment, &settings).await);
+    if codex.is_none() && report.has_server {
+        println!("{:<5} {:<15} {NO_SANDBOX}", "note", "Sandbox");
+    } else if codex.is_none() {
         let files = UserConfig::from_files(&environment.codex_home, &project).map_err(Into::into);
         report.need("Codex settings", files.and_then(|_| found((), "its files are valid")));
     }
@@ -59,14 +68,14 @@ pub async fn run(environment: &Environment, is_live: bool) -> bool {
             environment.codex_tmp(&project).into_iter().fold(codex, |codex, tmp| codex.with_variable("TMPDIR", tmp));
         if let Some(config) = report.need("Codex settings", codex_config(environment, &codex, &project).await) {
             let server = report.want("App-server", app_server(&codex, &project, &runtime).await);
-            let has_plan = report.need("Login", login(&codex, &config, server.as_ref()).await);
+            let has_plan = report.need_for_codex("Login", login(&codex, &config, server.as_ref()).await);
             let trial =
                 takeover::Trial { environment, project: &project, runtime: &runtime, codex: &codex, config: &config };
             let setup = report.need("Sandbox", trial.run_command(&claude_settings).await);
             if let Some(server) = server {
                 if let (Some(setup), Some(_)) = (setup, has_plan) {
                     report.need("Thread", takeover::start_thread(&server, &setup).await);
-                    for fallback in &settings.fallbacks {
+                    for fallback in settings.fallbacks.iter().filter(|it| it.server.is_none()) {
                         report
                             .want("Fallback", fallbacks::check(environment, fallback, &config, &server, &setup).await);
                     }
@@ -80,7 +89,7 @@ pub async fn run(environment: &Environment, is_live: bool) -> bool {
     }
     if is_live {
         let trial = match &host {
-            Some((claude, plugin)) => live::run(environment, &settings, claude, plugin).await,
+            Some((claude, plugin)) => live::run(environment, &settings, claude, plugin, !report.lacks_codex).await,
             None => Err(anyhow!("It needs Claude Code, the plugin and valid settings. No model was asked.")),
         };
         println!();
@@ -93,13 +102,25 @@ pub async fn run(environment: &Environment, is_live: bool) -> bool {
 struct Report {
     failures: usize,
     warnings: usize,
+    /// A fallback can cover without Codex.
+    has_server: bool,
+    lacks_codex: bool,
 }
 
 impl Report {
-    /// A check without which Codex cannot cover.
+    /// A check without which nobody can cover.
     fn need<T>(&mut self, name: &str, finding: Finding<T>) -> Option<T> {
         self.failures += usize::from(finding.is_err());
         show("FAIL", name, finding)
+    }
+
+    /// A check without which Codex cannot cover. With a server of the user's own, that is no fault.
+    fn need_for_codex<T>(&mut self, name: &str, finding: Finding<T>) -> Option<T> {
+        if !self.has_server {
+            return self.need(name, finding);
+        }
+        self.lacks_codex |= finding.is_err();
+        show("note", name, finding.context("Your fallbacks cover without it"))
     }
 
     /// A check without which Nightshift works less well.
@@ -110,7 +131,8 @@ impl Report {
 
     fn finish(self) -> bool {
         match (self.failures, self.warnings) {
-            (0, 0) => println!("\nCodex is ready to cover for Claude."),
+            (0, 0) if self.lacks_codex => println!("\nYour fallbacks are ready to cover for Claude."),
+(0, 0) => println!("\nCodex is ready to cover for Claude."),
             (0, warnings) => println!("\nThe set-up works, with {}.", count(warnings, "warning")),
             (failures, _) => println!("\nFix {} above, then run this again.", count(failures, "failure")),
         }

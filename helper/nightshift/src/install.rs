@@ -37,7 +37,8 @@ Once Claude is at its usage limit, or when you ask for Codex, Nightshift sends t
   - your memory, your list of skills and what your hooks add
   - the current request, with its images and the files it mentions
   - whatever Codex then reads, with Claude's tools and under Claude's rules
-Keys and tokens in the history are masked. The status strip also asks OpenAI for Codex's limits.
+A [[fallback]] in your settings is sent the same while it stands in. With one that has a `url`, you need no Codex.
+Keys and tokens are masked. The status strip also asks OpenAI for Codex's limits.
 During a Talk call, and only then, your microphone goes to OpenAI too.";
 
 pub fn install(environment: &Environment, may_build_voice: bool, for_codex: bool) -> anyhow::Result<()> {

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use crate::now;
 use crate::script::Script;
-use crate::server::{Event, Reply, Request, Server, seconds};
+use crate::messages_api::{answer, error, refusal};
+use crate::server::{Reply, Request, Server, seconds};
 
 /// The windows that limit every model: their claim, and their name in headers.
 const WINDOWS: [(&str, &str); 2] = [("five_hour", "5h"), ("seven_day", "7d")];
@@ -112,6 +113,10 @@ impl Anthropic {
         (state.limit, state.in_grace) = (None, false);
     }
 
+    pub fn set_reachable(&self, reachable: bool) {
+        self.server.set_reachable(reachable);
+    }
+
     /// On credits, the plan is used up and requests are still served.
     pub fn set_on_credits(&self, on_credits: bool) {
         self.state.lock().on_credits = on_credits;
@@ -136,7 +141,7 @@ impl State {
     fn handle(&mut self, Request { head, body, .. }: Request) -> Reply {
         match (&head.method, head.uri.path()) {
             (&Method::HEAD, _) => Reply::json(200, json!({})),
-            (&Method::POST, "/v1/messages") => self.converse(body),
+            (&Method::POST, "/v1/messages") => refusal(&body).unwrap_or_else(|| self.converse(body)),
             (&Method::POST, "/v1/messages/count_tokens") => Reply::json(200, json!({"input_tokens": 10})),
             _ => Reply::json(404, json!({})),
         }
@@ -160,12 +165,12 @@ impl State {
             self.exhaust(seconds, step["claim"].as_str().unwrap_or("five_hour"));
         }
         let reply = if let Some(limit) = self.limit_on(&model) {
-            self.with_quota(error(429), Some(limit)).header("retry-after", limit.resets_at - now())
+            self.with_quota(error(429, None), Some(limit)).header("retry-after", limit.resets_at - now())
         } else if let Some(status) = step["status"].as_u64() {
-            error(status as u16).header("retry-after", 1)
+            error(status as u16, None).header("retry-after", 1)
         } else {
             self.answered += 1;
-            self.with_quota(Reply::stream(message(self.answered, &model, &step)), None)
+            self.with_quota(Reply::stream(answer(self.answered, &json!(model), &step, "Claude here.")), None)
         };
         reply.after(seconds(&step["wait"]))
     }
@@ -208,45 +213,4 @@ impl State {
             None => reply,
         }
     }
-}
-
-fn error(status: u16) -> Reply {
-    let kind = match status {
-        429 => "rate_limit_error",
-        529 => "overloaded_error",
-        500.. => "api_error",
-        _ => "invalid_request_error",
-    };
-    Reply::json(status, json!({"type": "error", "error": {"type": kind, "message": format!("scripted {kind}")}}))
-}
-
-fn message(number: u64, model: &str, step: &Value) -> Vec<Event> {
-    let tools: Vec<_> = step.get("tool").into_iter().chain(step["tools"].as_array().into_iter().flatten()).collect();
-    let text = step["text"].as_str().or(tools.is_empty().then_some("Claude here.")).map(|text| {
-        let characters: Vec<_> = text.chars().collect();
-        let size = characters.len().div_ceil(step["pieces"].as_u64().unwrap_or(1) as usize).max(1);
-        let deltas =
-            characters.chunks(size).map(|piece| json!({"type": "text_delta", "text": String::from_iter(piece)}));
-        (json!({"type": "text", "text": ""}), deltas.collect())
-    });
-    let calls = tools.iter().enumerate().map(|(at, tool)| {
-        let id = format!("toolu_{number}x{at}");
-        let start = json!({"type": "tool_use", "id": id, "name": tool[0], "input": {}});
-        (start, vec![json!({"type": "input_json_delta", "partial_json": tool[1].to_string()})])
-    });
-
-    let mut events = vec![json!({"type": "message_start", "message": {
-        "type": "message", "id": format!("msg_{number}"), "role": "assistant", "model": model, "content": [],
-        "stop_reason": null, "usage": {"input_tokens": step["input_tokens"].as_u64().unwrap_or(10), "output_tokens": 1},
-    }})];
-    for (index, (start, deltas)) in text.into_iter().chain(calls).enumerate() {
-        events.push(json!({"type": "content_block_start", "index": index, "content_block": start}));
-        events
-            .extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
-        events.push(json!({"type": "content_block_stop", "index": index}));
-    }
-    let reason = if tools.is_empty() { "end_turn" } else { "tool_use" };
-    events.push(json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 3}}));
-    events.push(json!({"type": "message_stop"}));
-    events.into_iter().map(Event::from).collect()
 }

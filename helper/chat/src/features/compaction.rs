@@ -46,7 +46,7 @@ pub async fn compact(
     }
     transcript.push_prompt(format!("{REQUEST} {instructions}").trim());
     let summary = text::write(exchange, owner, transcript, None).await?;
-    ensure!(!summary.trim().is_empty(), "Codex wrote no summary. Run /compact again.");
+    ensure!(!summary.trim().is_empty(), "The stand-in wrote no summary. Run /compact again.");
     if agent.is_none() {
         exchange.record.compacted(Speaker::Codex);
     }

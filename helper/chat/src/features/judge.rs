@@ -48,13 +48,13 @@ pub async fn judge(exchange: &Exchange, owner: &Owner, body: &Value, response: R
     };
     match verdict.await {
         Ok(verdict) => {
-            exchange.record.tell_once("Claude is at its limit, so Codex judges your goal and your prompt hooks in its place. It may be judging its own work.".into());
+            exchange.record.tell_once("Claude is at its limit, so its stand-in judges your goal and your prompt hooks in its place. It may be judging its own work.".into());
             exchange.reply.result(as_response(&verdict.to_string(), model, body["stream"] == true)).await;
         }
         Err(error) => exchange
             .services
             .outbox
-            .tell(format!("Codex could not judge your goal or prompt hook in Claude's place. {error}")),
+            .tell(format!("No stand-in could judge your goal or prompt hook in Claude's place. {error}")),
     }
     Ok(())
 }

@@ -3,9 +3,19 @@
 use anyhow::ensure;
 use codex::{AppServer, Setup, UserConfig};
 use config::Environment;
-use config::settings::Fallback;
+use config::fallback::{Fallback, Server};
+use handoff::mask::Secrets;
+use handoff::text::amount;
 
 use super::finding::{Finding, cause, found};
+
+pub async fn check_server(servers: &chat::Servers, fallback: &Fallback, server: &Server) -> Finding {
+    let client = servers.client(server, &Secrets::default()).await;
+    client.map_err(|failure| anyhow::anyhow!("{fallback}: {}", failure.message))?;
+    let key = if server.key.is_some() { "has its key" } else { "needs no key" };
+    let cap = fallback.daily_tokens.map_or("no cap".into(), |cap| format!("a cap of {} tokens a day", amount(cap)));
+    found((), format!("{fallback} {key}, and has {cap}. `doctor --live` asks it"))
+}
 
 pub async fn check(
     environment: &Environment,

@@ -1,6 +1,6 @@
-//! Each scenario is played once by Claude and once by Codex. Both must leave the same files, hook calls and refusals.
+//! Each scenario is played by Claude and by each kind of stand-in. All must leave the same files, hook calls and refusals.
 
-use testkit::{Expect, Value, World, json};
+use testkit::{Expect, MessagesServer, Value, World, json};
 
 use crate::{oldest, world};
 
@@ -10,6 +10,13 @@ struct Trace {
     files: String,
     hook_calls: Vec<String>,
     results: Vec<(String, String, bool)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Player {
+    Claude,
+    Codex,
+    Server,
 }
 
 const SERVER: &str = "
@@ -85,17 +92,23 @@ fn calls(world: &World) -> Vec<(&'static str, Value)> {
     calls
 }
 
-fn play(mut world: World, by_codex: bool, mode: &str, flags: &[&str], more: &[&str]) -> Trace {
+fn play(mut world: World, player: Player, mode: &str, flags: &[&str], more: &[&str]) -> Trace {
     furnish(&world);
     let mut calls = calls(&world);
     calls.extend(more.iter().map(|command| ("Bash", json!({"command": command}))));
-    if by_codex {
-        world.claude.exhaust(3_600, "five_hour");
-        world.codex.script(
-            calls.iter().map(|(name, input)| crate::call(name.trim_start_matches("mcp__"), input.clone())).collect(),
-        );
-    } else {
-        world.claude.script(calls.iter().map(|call| json!({"tool": call})).collect());
+    let (steps, server) = (calls.iter().map(|call| json!({"tool": call})).collect(), MessagesServer::start(None));
+    match player {
+        Player::Claude => world.claude.script(steps),
+        Player::Codex => {
+            world.claude.exhaust(3_600, "five_hour");
+            let call = |(name, input): &(&str, Value)| crate::call(name.trim_start_matches("mcp__"), input.clone());
+            world.codex.script(calls.iter().map(call).collect());
+        }
+        Player::Server => {
+            world.claude.exhaust(3_600, "five_hour");
+            world.settings(&format!("mcp = [\"notes\"]\n{}first = true", server.entry("Server")));
+            server.script(steps);
+        }
     }
     if mode == "bypassPermissions" && world.sh("id -u") == "0\n" {
         // Claude Code refuses this mode to root, so it runs as an ordinary user of a namespace.
@@ -107,9 +120,9 @@ fn play(mut world: World, by_codex: bool, mode: &str, flags: &[&str], more: &[&s
         );
         world.env.insert("PATH".into(), format!("{}/tools:{}", world.root.display(), world.env["PATH"]));
     }
-    let server = with_mcp_server(&world);
-    let answer = world.chat_with(&[&["--permission-mode", mode, &server[0], &server[1]], flags].concat()).say("Work");
-    answer.has(if by_codex { "Codex here." } else { "Claude here." });
+    let mcp = with_mcp_server(&world);
+    let answer = world.chat_with(&[&["--permission-mode", mode, &mcp[0], &mcp[1]], flags].concat()).say("Work");
+    answer.has(format!("{player:?} here."));
 
     let plain = |text: &str| text.replace(world.root.to_str().unwrap(), "");
     let hook_call = |line: &str| {
@@ -130,11 +143,14 @@ fn play(mut world: World, by_codex: bool, mode: &str, flags: &[&str], more: &[&s
 
 #[track_caller]
 fn compare(world: fn() -> World, mode: &str, flags: &[&str], more: &[&str]) -> Trace {
-    let [claude, codex] = [false, true].map(|by_codex| play(world(), by_codex, mode, flags, more));
-    claude.results.iter().zip(&codex.results).for_each(|(claude, codex)| assert_eq!(claude, codex));
-    claude.hook_calls.iter().zip(&codex.hook_calls).for_each(|(claude, codex)| assert_eq!(claude, codex));
-    assert_eq!(claude, codex);
-    codex
+    let claude = play(world(), Player::Claude, mode, flags, more);
+    for player in [Player::Codex, Player::Server] {
+        let other = play(world(), player, mode, flags, more);
+        claude.results.iter().zip(&other.results).for_each(|(claude, other)| assert_eq!(claude, other, "{player:?}"));
+        claude.hook_calls.iter().zip(&other.hook_calls).for_each(|(claude, other)| assert_eq!(claude, other, "{player:?}"));
+        assert_eq!(claude, other, "{player:?}");
+    }
+    claude
 }
 
 /// In `auto` and `acceptEdits`, Codex runs such a command in its sandbox. That is the difference which the docs list.

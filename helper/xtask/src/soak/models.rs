@@ -10,7 +10,7 @@ use std::time::Instant;
 use handoff::Speaker;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use testkit::World;
+use testkit::{MessagesServer, World};
 
 #[derive(Clone, Default)]
 pub struct Models(Arc<Mutex<State>>);
@@ -19,7 +19,7 @@ pub struct Models(Arc<Mutex<State>>);
 pub struct State {
     /// The next answer fails once.
     pub must_break: bool,
-    /// Until when every request of Codex's fails.
+    /// Until when every request of the stand-in's fails.
     pub outage_ends: Option<Instant>,
     /// The notes in the last request that Claude answered in the main chat, by their ids.
     pub notes: BTreeMap<String, String>,
@@ -28,9 +28,10 @@ pub struct State {
 }
 
 impl Models {
-    pub fn serve(world: &World) -> Self {
+    pub fn serve(world: &World, server: &MessagesServer) -> Self {
         let models = Self::default();
-        let (claude, codex) = (models.clone(), models.clone());
+        let (claude, codex, served) = (models.clone(), models.clone(), models.clone());
+        server.answer_with(move |body| served.step(Speaker::Codex, &json!([body["tools"], body["messages"]]).to_string()));
         world.claude.answer_with(move |body| claude.step(Speaker::Claude, &body["messages"].to_string()));
         world.codex.answer_with(move |body| codex.step(Speaker::Codex, &body["input"].to_string()));
         models
@@ -43,7 +44,7 @@ impl Models {
     fn step(&self, me: Speaker, chat: &str) -> Value {
         if me == Speaker::Codex && self.0.lock().outage_ends.is_some_and(|end| Instant::now() < end) {
             let failed = json!({"type": "response.failed", "response": {"error": {"code": "server_is_overloaded"}}});
-            return json!({"events": [failed], "drop": true});
+            return json!({"events": [failed], "error": "overloaded_error", "drop": true});
         }
         if me == Speaker::Claude {
             let notes = chat

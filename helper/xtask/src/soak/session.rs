@@ -6,14 +6,14 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use testkit::{Expect, World, eventually};
+use testkit::{Expect, MessagesServer, World, eventually};
 
 use super::Tally;
 use super::faults::{Fault, Victim};
 use super::front::Front;
 use super::models::Models;
 
-pub const SETUPS: [Setup; 4] = [Setup::Headless, Setup::Terminal, Setup::OwnTools, Setup::Exec];
+pub const SETUPS: [Setup; 5] = [Setup::Headless, Setup::Terminal, Setup::OwnTools, Setup::Exec, Setup::Server];
 const ID: &str = "11111111-1111-4111-8111-111111111111";
 /// The mod leaves a helper dead for a minute after its fifth start in one.
 const HELPER_FAULTS_A_MINUTE: usize = 3;
@@ -25,13 +25,16 @@ pub enum Setup {
     /// `actions = "sandbox"`.
     OwnTools,
     Exec,
+    /// A Messages server stands in, and Codex only lends its sandbox.
+    Server,
 }
 
 pub struct Session<'a> {
     chat: Front,
     setup: Setup,
     world: World,
-    models: Models,
+    server: MessagesServer,
+models: Models,
     random: fastrand::Rng,
     tally: &'a Mutex<Tally>,
     /// The number of the last message.
@@ -51,20 +54,21 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn start(helper: &Path, setup: Setup, seed: u64, tally: &'a Mutex<Tally>) -> Self {
         let world = World::new(helper);
-        let settings = match setup {
+        let server = MessagesServer::start(None);
+let settings = match setup {
+Setup::Server => &format!("use_plan = false\n{}", server.entry("local")),
             Setup::Headless | Setup::Terminal => "",
             Setup::OwnTools => "actions = \"sandbox\"",
             Setup::Exec => "engine = \"exec\"",
         };
         world.settings(&format!("silence_timeout = 15\n{settings}"));
-        let (models, random) = (Models::serve(&world), fastrand::Rng::with_seed(seed));
+        let (models, random) = (Models::serve(&world, &server), fastrand::Rng::with_seed(seed));
         let chat = Front::open(&world, setup == Setup::Terminal, ["--session-id", ID]);
         let (n, codex_files, others_files, notes, resumes, helper_faults, steps) = Default::default();
         Self {
             chat,
             setup,
-            world,
-            models,
+            world, server, models,
             random,
             tally,
             n,
@@ -109,7 +113,7 @@ impl<'a> Session<'a> {
     fn turn(&mut self, fault: Option<Fault>) -> bool {
         self.n += 1;
         let (n, kind, was_free) = (self.n, self.random.u8(..6), self.world.claude.seconds_to_reset() < -1);
-        let (is_asked, is_delegated) = (kind == 0 && n > 1, kind == 1);
+        let (is_asked, is_delegated) = (kind == 0 && n > 1 && self.setup != Setup::Server, kind == 1);
         self.count(if is_asked {
             "/codex turns"
         } else if is_delegated {
@@ -176,10 +180,10 @@ impl<'a> Session<'a> {
             }
             Fault::SuspendAll => self.world.suspend(13),
             Fault::Outage => {
-                let (asked, lasts) = (self.world.codex.requests().len(), Duration::from_secs(self.random.u64(2..8)));
+                let (asked, lasts) = (self.stand_in_requests(), Duration::from_secs(self.random.u64(2..8)));
                 self.models.state().outage_ends = Some(Instant::now() + lasts);
                 sleep(lasts);
-                return self.world.codex.requests().len() > asked;
+                return self.stand_in_requests() > asked;
             }
             Fault::BreakStream => {
                 self.models.state().must_break = true;
@@ -192,6 +196,10 @@ impl<'a> Session<'a> {
             Fault::Esc => self.chat.interrupt(),
         }
         true
+    }
+
+    fn stand_in_requests(&self) -> usize {
+        self.world.codex.requests().len() + self.server.requests().len()
     }
 
     /// Waits until the helper answers, and until any work that it has said it will resume has been resumed.

@@ -29,7 +29,7 @@ struct Run(Machine);
 
 impl Run {
     fn new(through_host: bool) -> Self {
-        let terms = Terms { through_host, silence_timeout: SignedDuration::from_secs(50), is_in_new_thread: false };
+        let terms = Terms { through_host, silence_timeout: SignedDuration::from_secs(50), ..Terms::default() };
         Self(Machine::new(terms, at(0)))
     }
 

@@ -22,14 +22,20 @@ use crate::hosts::plugin::VERSION;
 /// A model that fails the first this many tasks is not worth spending more on.
 const GIVE_UP_AFTER: usize = 2;
 
-pub async fn run(environment: &Environment, settings: &Settings, claude: &Claude<'_>, plugin: &Path) -> Finding {
-    let plan = settings.use_plan.then(|| (None, "Codex, on its own login".to_owned()));
+pub async fn run(
+    environment: &Environment,
+    settings: &Settings,
+    claude: &Claude<'_>,
+    plugin: &Path,
+    has_codex: bool,
+) -> Finding {
+    let plan = (settings.use_plan && has_codex).then(|| (None, "Codex, on its own login".to_owned()));
     let fallbacks = settings.fallbacks.iter().enumerate().map(|(at, it)| (Some(at), format!("The fallback {it}")));
     let sources: Vec<_> = plan.into_iter().chain(fallbacks).collect();
     println!(
         "\nThe trial gives {} small tasks to {}, in a scratch repository.\n\
          For each that takes about a minute, 15 requests and 300,000 tokens, most of them cached.\n\
-         Claude is not asked, and none of your projects is sent.",
+         Your Claude plan is not used, and none of your projects is sent.",
         ABILITIES.len(),
         count(sources.len(), "source"),
     );
@@ -42,12 +48,13 @@ pub async fn run(environment: &Environment, settings: &Settings, claude: &Claude
     let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
     let mut log = format!("Nightshift {VERSION}, Claude Code {}, {system} on {processor}\n", claude.version);
     let mut failed = Vec::new();
-    let has_own_tools = settings.actions == Actions::Sandbox || settings.engine == Engine::Exec;
+    let codex_has_own_tools = settings.actions == Actions::Sandbox || settings.engine == Engine::Exec;
     for (fallback, name) in &sources {
         println!("\n{name}");
-        let scratch = Scratch::new(environment, claude, plugin, *fallback, has_own_tools).await;
+        let is_codex = fallback.and_then(|at| settings.fallbacks.get(at)).is_none_or(|it| it.server.is_none());
+        let scratch = Scratch::new(environment, claude, plugin, *fallback, is_codex && codex_has_own_tools).await;
         let mut scratch = scratch.context("Its scratch repository cannot be made")?;
-        if !try_source(&mut scratch).await {
+        if !try_source(&mut scratch, is_codex).await {
             failed.push(name.as_str());
         }
         log += &format!("\n# {name}\n{}", scratch.into_log());
@@ -60,7 +67,7 @@ pub async fn run(environment: &Environment, settings: &Settings, claude: &Claude
 }
 
 /// Whether the source has every ability.
-async fn try_source(scratch: &mut Scratch<'_>) -> bool {
+async fn try_source(scratch: &mut Scratch<'_>, is_codex: bool) -> bool {
     let mut passed = 0;
     for (tried, Ability { name, prompt, judge }) in ABILITIES.iter().enumerate() {
         if *prompt == abilities::COMMIT && scratch.has_own_tools {
@@ -85,6 +92,7 @@ async fn try_source(scratch: &mut Scratch<'_>) -> bool {
         }
         if passed == 0 && tried + 1 == GIVE_UP_AFTER {
             match scratch.has_own_tools {
+                _ if !is_codex => println!("This model cannot use Claude Code's tools. Choose another."),
                 true => println!("This model cannot use Codex's tools. Choose another."),
                 false => println!(
                     "This model cannot use Claude Code's tools. With `actions = \"sandbox\"` in your settings it gets\n\

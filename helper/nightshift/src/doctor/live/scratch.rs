@@ -141,7 +141,8 @@ impl<'a> Scratch<'a> {
     async fn run(&self, argv: &[&OsStr], input: &str) -> Result<String, String> {
         // The fallbacks' keys are inherited here, since the helper that this Claude Code starts needs them.
         let mut command = Command::new(&self.users.helper);
-        for name in self.users.variables.0.keys() {
+        let keys = config::settings::key_variables(&self.own.settings);
+        for name in self.users.variables.0.keys().filter(|name| !keys.iter().any(|key| *name == key.as_str())) {
             if LEFT_OUT.iter().any(|start| name.to_string_lossy().starts_with(start)) {
                 command.env_remove(name);
             }
