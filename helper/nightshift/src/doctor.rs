@@ -132,7 +132,7 @@ impl Report {
     fn finish(self) -> bool {
         match (self.failures, self.warnings) {
             (0, 0) if self.lacks_codex => println!("\nYour fallbacks are ready to cover for Claude."),
-(0, 0) => println!("\nCodex is ready to cover for Claude."),
+            (0, 0) => println!("\nCodex is ready to cover for Claude."),
             (0, warnings) => println!("\nThe set-up works, with {}.", count(warnings, "warning")),
             (failures, _) => println!("\nFix {} above, then run this again.", count(failures, "failure")),
         }

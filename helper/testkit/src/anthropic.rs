@@ -6,9 +6,9 @@ use hyper::Method;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::messages_api::{answer, error, refusal};
 use crate::now;
 use crate::script::Script;
-use crate::messages_api::{answer, error, refusal};
 use crate::server::{Reply, Request, Server, seconds};
 
 /// The windows that limit every model: their claim, and their name in headers.

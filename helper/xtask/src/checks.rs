@@ -20,7 +20,7 @@ const QUICK: &[&str] = &[
     "unattended::the_wrap_up",
     "fallbacks::a_fallback_steps_in",
     "outages::a_fallback_answers_during",
-"servers::a_key_covers",
+    "servers::a_key_covers",
     "ladder::a_safety_stop",
     "undo::a_dry_run",
     "released::its_turns",

@@ -34,22 +34,25 @@ impl Servers {
     }
 
     /// `secrets` learns the key, so that no result or record shows it.
-    pub async fn client(&self, server: &Server, secrets: &Secrets) -> Result<Client, Failure> {
+    pub(crate) async fn client(&self, server: &Server, secrets: &Secrets) -> Result<Client, Failure> {
+        let client = self.prepare(server).await?;
+        self.known.lock().await.iter().flat_map(|it| &it.key).for_each(|key| secrets.learn(key));
+        Ok(client)
+    }
+
+    /// Fetches the key, and sends nothing.
+    pub async fn prepare(&self, server: &Server) -> Result<Client, Failure> {
         let mut known = self.known.lock().await;
         known.retain(|it| !it.client.is_key_refused());
-        let client = match known.iter().find(|it| it.server == *server) {
-            Some(it) => it.client.clone(),
-            None => {
-                let key = match &server.key {
-                    Some(key) => Some(self.fetch(key).await.map_err(|cause| Setback::Unusable.because(cause))?),
-                    None => None,
-                };
-                let client = Client::new(&server.url, dialect(server), key.as_deref())?;
-                known.push(Known { server: server.clone(), client: client.clone(), key });
-                client
-            }
+        if let Some(it) = known.iter().find(|it| it.server == *server) {
+            return Ok(it.client.clone());
+        }
+        let key = match &server.key {
+            Some(key) => Some(self.fetch(key).await.map_err(|cause| Setback::Unusable.because(cause))?),
+            None => None,
         };
-        known.iter().flat_map(|it| &it.key).for_each(|key| secrets.learn(key));
+        let client = Client::new(&server.url, dialect(server), key.as_deref())?;
+        known.push(Known { server: server.clone(), client: client.clone(), key });
         Ok(client)
     }
 

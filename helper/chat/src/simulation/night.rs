@@ -223,7 +223,8 @@ impl Night {
                     self.happenings.extend((assignment.source > 0).then_some("runs of a fallback"));
                     let (source, is_new) = (assignment.source, assignment.restart == Some(Restart::Thread));
                     let silence_timeout = SignedDuration::from_mins(5);
-                    let terms = Terms { through_host: true, silence_timeout, is_in_new_thread: is_new, ..Terms::default() };
+                    let terms =
+                        Terms { through_host: true, silence_timeout, is_in_new_thread: is_new, ..Terms::default() };
                     let needs_new = is_new || assignment.restart == Some(Restart::Folder);
                     let knows = (lane == LaneId::Main).then(|| self.briefing(source, needs_new));
                     let (machine, folder) = (Machine::new(terms, at(self.chat.now)), self.folder);

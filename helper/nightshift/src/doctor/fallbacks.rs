@@ -4,13 +4,13 @@ use anyhow::ensure;
 use codex::{AppServer, Setup, UserConfig};
 use config::Environment;
 use config::fallback::{Fallback, Server};
-use handoff::mask::Secrets;
+
 use handoff::text::amount;
 
 use super::finding::{Finding, cause, found};
 
 pub async fn check_server(servers: &chat::Servers, fallback: &Fallback, server: &Server) -> Finding {
-    let client = servers.client(server, &Secrets::default()).await;
+    let client = servers.prepare(server).await;
     client.map_err(|failure| anyhow::anyhow!("{fallback}: {}", failure.message))?;
     let key = if server.key.is_some() { "has its key" } else { "needs no key" };
     let cap = fallback.daily_tokens.map_or("no cap".into(), |cap| format!("a cap of {} tokens a day", amount(cap)));

@@ -147,7 +147,11 @@ fn compare(world: fn() -> World, mode: &str, flags: &[&str], more: &[&str]) -> T
     for player in [Player::Codex, Player::Server] {
         let other = play(world(), player, mode, flags, more);
         claude.results.iter().zip(&other.results).for_each(|(claude, other)| assert_eq!(claude, other, "{player:?}"));
-        claude.hook_calls.iter().zip(&other.hook_calls).for_each(|(claude, other)| assert_eq!(claude, other, "{player:?}"));
+        claude
+            .hook_calls
+            .iter()
+            .zip(&other.hook_calls)
+            .for_each(|(claude, other)| assert_eq!(claude, other, "{player:?}"));
         assert_eq!(claude, other, "{player:?}");
     }
     claude

@@ -31,7 +31,9 @@ impl Models {
     pub fn serve(world: &World, server: &MessagesServer) -> Self {
         let models = Self::default();
         let (claude, codex, served) = (models.clone(), models.clone(), models.clone());
-        server.answer_with(move |body| served.step(Speaker::Codex, &json!([body["tools"], body["messages"]]).to_string()));
+        server.answer_with(move |body| {
+            served.step(Speaker::Codex, &json!([body["tools"], body["messages"]]).to_string())
+        });
         world.claude.answer_with(move |body| claude.step(Speaker::Claude, &body["messages"].to_string()));
         world.codex.answer_with(move |body| codex.step(Speaker::Codex, &body["input"].to_string()));
         models

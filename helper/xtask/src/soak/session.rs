@@ -34,7 +34,7 @@ pub struct Session<'a> {
     setup: Setup,
     world: World,
     server: MessagesServer,
-models: Models,
+    models: Models,
     random: fastrand::Rng,
     tally: &'a Mutex<Tally>,
     /// The number of the last message.
@@ -55,8 +55,8 @@ impl<'a> Session<'a> {
     pub fn start(helper: &Path, setup: Setup, seed: u64, tally: &'a Mutex<Tally>) -> Self {
         let world = World::new(helper);
         let server = MessagesServer::start(None);
-let settings = match setup {
-Setup::Server => &format!("use_plan = false\n{}", server.entry("local")),
+        let settings = match setup {
+            Setup::Server => &format!("use_plan = false\n{}", server.entry("local")),
             Setup::Headless | Setup::Terminal => "",
             Setup::OwnTools => "actions = \"sandbox\"",
             Setup::Exec => "engine = \"exec\"",
@@ -68,7 +68,9 @@ Setup::Server => &format!("use_plan = false\n{}", server.entry("local")),
         Self {
             chat,
             setup,
-            world, server, models,
+            world,
+            server,
+            models,
             random,
             tally,
             n,

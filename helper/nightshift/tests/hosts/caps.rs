@@ -1,0 +1,96 @@
+//! Nothing is spent past a fallback's cap, or past the reserve of Codex's plan.
+
+use testkit::{Expect, MessagesServer, json, now};
+
+use crate::servers::KEY;
+use crate::{HELPER, limited, note, running, world};
+
+#[test]
+#[ignore = "slow"]
+fn a_night_passes_from_claude_to_codex_to_a_key_to_a_local_server_and_back() {
+    let (paid, local) = (MessagesServer::start(Some(KEY)), MessagesServer::start(None));
+    let mut world = world();
+    world.env.insert("NIGHT".into(), KEY.into());
+    world.settings(&format!(
+        "{}key_env = \"NIGHT\"\ndaily_tokens = 10_000\n{}",
+        paid.entry("sonnet"),
+        local.entry("qwen")
+    ));
+    world.claude.script(json!([{"text": "I begin.", "tool": ["Bash", {"command": "ls"}]}, {"limit": 45}]));
+    world.codex.script(json!([{"text": "I go on.", "shell": "sh -c 'echo 1 >> by-codex'"}, {"limit": 9_000}]));
+    paid.script(json!([
+        {"text": "I am paid for.", "shell": "sh -c 'echo 1 >> by-key'", "input_tokens": 4_000, "cached_tokens": 20_000},
+        {"shell": "sh -c 'echo 2 >> by-key'", "input_tokens": 4_000},
+    ]));
+    local.script(json!([{"shell": "sh -c 'echo 1 >> by-local'"}, {"text": "Done locally."}]));
+    let terminal = world.terminal(120, crate::AUTO);
+    terminal.type_line("Work");
+    terminal.wait_for("Done locally.");
+    let screen = terminal.wait_for("Fallback qwen at 127.0.0.1");
+    eprintln!("{screen}");
+    screen.has("reached its cap of 10,000 tokens");
+    assert_eq!((paid.requests().len(), &*world.sh("cat by-codex by-key by-local")), (2, "1\n1\n2\n1\n"));
+    local.saw().has("I begin.").has("by-codex").has("echo 2 >> by-key");
+    local.headers().lacks(KEY);
+
+    world.claude.wait_for_reset();
+    terminal.type_line("Back");
+    terminal.wait_for("Claude here.");
+    let report = world.sh(&format!("{HELPER} report"));
+    eprintln!("{report}\n{}", note(&world));
+    report.has("20,000 cached");
+    for told in [report, note(&world)] {
+        told.has("Codex").has("sonnet at").has("qwen at").has("by-codex").has("by-key").has("by-local");
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_cap_is_shared_by_all_chats_and_survives_a_crash() {
+    let server = MessagesServer::start(None);
+    let provider = "[[fallback]]\nprovider = \"paid\"\nmodel = \"big\"\ndaily_tokens = 1_000\n";
+    let world = limited(&format!("use_plan = false\n{}daily_tokens = 1_000\n{provider}", server.entry("sonnet")));
+    let paid = world.add_provider("paid");
+    server.answer_with(|_| json!({"shell": "sleep 60", "input_tokens": 1_500}));
+    paid.answer_with(|request| json!({"shell": format!("echo {}", request.to_string().len()), "tokens": 600}));
+    let mut first = world.chat();
+    first.send("Work");
+    testkit::eventually("the command", 30, || !running(&world, "sleep 60").is_empty());
+    world.kill(first.pid());
+    running(&world, " serve").iter().for_each(|helper| world.kill(helper.pid));
+
+    world.chat().say("Work").has("reached its cap");
+    assert_eq!((server.requests().len(), paid.requests().len()), (1, 2));
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_reserve_holds_inside_a_turn() {
+    for settings in ["", crate::OWN_TOOLS] {
+        let world = limited(&format!("{settings}reserve = 50"));
+        let step = |used: u32| {
+            let headers = json!({"x-codex-secondary-used-percent": used.to_string()});
+            json!({"shell": format!("sleep 0.5; touch at-{used}"), "headers": headers})
+        };
+        world.codex.script(json!([45, 55, 75, 97].map(step)));
+        world.chat().say("Work").has("your reserve stops takeovers at 50%");
+        assert!(world.exists("at-45") && !world.exists("at-75"));
+        assert_eq!(world.codex.requests().len(), 2);
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn credits_are_named_and_a_full_reserve_forbids_them() {
+    let world = limited("");
+    world.codex.set_windows(&[(100, 300, now() + 9_000), (60, 10_080, now() + 90_000)]);
+    let terminal = world.terminal(120, &[]);
+    terminal.type_line("Work");
+    terminal.wait_for("Codex here.");
+    terminal.wait_for("on credits");
+    world.sh(&format!("{HELPER} report")).has("credits").lacks("took 0%");
+    world.settings("reserve = 100");
+    terminal.type_line("More");
+    terminal.wait_for("forbids it to spend credits");
+    assert_eq!(world.codex.requests().len(), 1);
+}
