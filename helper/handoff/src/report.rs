@@ -194,11 +194,12 @@ impl<'a> Report<'a> {
         // A fall is the week's reset.
         let taken: f64 =
             readings.windows(2).map(|pair| if pair[1].1 < pair[0].1 { pair[1].1 } else { pair[1].1 - pair[0].1 }).sum();
-        Some(format!(
-            "It took {:.0}% of Codex's week, and {:.0}% is left",
-            taken.abs(),
-            (100.0 - readings.last()?.1).max(0.0)
-        ))
+        let left = (100.0 - readings.last()?.1).max(0.0);
+        // Credits do not show in the week's figure.
+        Some(match self.0.iter().any(|turn| turn.spent_credits) {
+            true => format!("{left:.0}% of Codex's week is left"),
+            false => format!("It took {:.0}% of Codex's week, and {left:.0}% is left", taken.abs()),
+        })
     }
 }
 

@@ -72,6 +72,6 @@ fn free_port() -> u16 {
 }
 
 /// Unix seconds.
-fn now() -> i64 {
+pub fn now() -> i64 {
     jiff::Timestamp::now().as_second()
 }

@@ -36,7 +36,7 @@ fn check_cap(situation: &Situation, fallback: &Fallback) -> Result<(), Failure> 
     }
     let midnight = ZonedDateTime::now().tomorrow().and_then(|day| day.start_of_day());
     Err(Setback::Spent { until: midnight.ok().map(|midnight| midnight.timestamp()) }.because(format!(
-        "The fallback {fallback} has reached its cap of {} tokens a day. It answers again after midnight, or with a higher `daily_tokens`.",
+        "The fallback {fallback} has reached its cap of {} tokens a day. It answers again after midnight, or once you raise `daily_tokens` and restart Claude Code.",
         amount(cap)
     )))
 }

@@ -44,7 +44,7 @@ impl Night {
     fn carry_out(&mut self, run: &mut Run, effect: Effect) -> Option<Relayed> {
         match effect {
             Effect::Translate(asker) => {
-                let call = host_call(&asker.tool.clone(), "Bash");
+                let call = host_call(asker.arguments["command"].as_str()?, "Bash");
                 run.inputs.push_back(Input::Translated(asker, Ok(vec![call])));
             }
             Effect::Calls(calls) => {

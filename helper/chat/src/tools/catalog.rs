@@ -75,7 +75,7 @@ impl Catalog {
                 }
                 catalog.agreed.insert(spelled(server));
             }
-            catalog.tools.insert(codex_name(&tool.name), tool);
+            catalog.tools.insert(offered_name(&tool.name), tool);
         }
         let has_servers = !catalog.agreed.is_empty();
         catalog.tools.retain(|name, _| has_servers || !RESOURCE_TOOLS.contains(&&**name));
@@ -124,7 +124,7 @@ impl Catalog {
 
     /// What Codex is told of a tool that ToolSearch has loaded. A thread's own list of tools cannot change.
     pub fn describe(&self, host_name: &str) -> String {
-        match self.tools.get_key_value(&codex_name(host_name)) {
+        match self.tools.get_key_value(&offered_name(host_name)) {
             Some((name, tool)) => format!("{name} is loaded. {}\nIts parameters: {}", tool.description, schema(tool)),
             None => format!("{host_name} is not offered to you."),
         }
@@ -202,7 +202,7 @@ pub fn spelled(server: &str) -> String {
 }
 
 /// Codex refuses a name that starts with `mcp__`, and OpenAI a long one.
-fn codex_name(host_name: &str) -> String {
+pub fn offered_name(host_name: &str) -> String {
     let name = host_name.trim_start_matches("mcp__");
     match name.len() > MAX_NAME {
         true => format!("{}_{:.8}", &name[..name.floor_char_boundary(MAX_NAME - 9)], store::name(name)),

@@ -50,6 +50,8 @@ impl Translator<'_> {
             let text = [&arguments["input"], &arguments["patch"], arguments].into_iter().find_map(Value::as_str);
             return self.patch(text.context("Give the patch as `input`.")?, self.situation.folder(), None).await;
         }
+        // A model may go by the host's name for a tool, as the chat's history has it.
+        let tool = &super::catalog::offered_name(tool);
         let name = self.catalog.host_name(tool, arguments).map_err(|why| anyhow!(why))?;
         let given = arguments.as_object().context("Give the arguments as an object.")?.clone();
         let mut input = habits::forgiven(tool, given, &self.catalog.schema_of(tool));

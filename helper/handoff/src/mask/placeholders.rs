@@ -1,6 +1,6 @@
 //! Placeholders that stand for secrets in all that a model reads, and turn back into them in all that it writes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -26,18 +26,24 @@ pub struct Secrets {
     salt: String,
     /// Each secret by its placeholder.
     known: Mutex<HashMap<String, String>>,
+    /// The fallbacks' keys, which are secret whatever they look like.
+    keys: Mutex<HashSet<String>>,
 }
 
 impl Secrets {
     /// One `salt` gives a secret one placeholder. Whoever lacks it cannot test a guess against that placeholder.
     pub fn new(salt: &str) -> Self {
-        Self { salt: salt.to_owned(), known: Mutex::default() }
+        Self { salt: salt.to_owned(), known: Mutex::default(), keys: Mutex::default() }
     }
 
     /// `text` with a placeholder for each secret in it.
     pub fn hide(&self, text: &str) -> String {
         let pass = |text: &str| replace(text, find(text), |found| self.hide_lines(found));
-        let hidden = settled(text, pass);
+        let hide_key = |text: String, key: &String| match text.contains(key) {
+            true => text.replace(key, &self.placeholder_for(key.clone())),
+            false => text,
+        };
+        let hidden = self.keys().iter().fold(settled(text, pass), hide_key);
         // A secret that is printed by itself has no name or place to be known by.
         let known = self.known();
         let recurring = known.iter().filter(|(_, secret)| is_distinctive(secret) && hidden.contains(secret.as_str()));
@@ -52,9 +58,13 @@ impl Secrets {
         replace(&hidden, placeholders(&hidden).collect(), |_| MASK.to_owned())
     }
 
-    /// Makes `secret` known, so that it is hidden wherever it stands.
-    pub fn learn(&self, secret: &str) {
-        self.placeholder_for(secret.to_owned());
+    /// Has `key` hidden wherever it stands. A short one is a local server's dummy, such as `ollama`.
+    pub fn learn(&self, key: &str) {
+        self.keys().extend((key.len() >= 8).then(|| key.to_owned()));
+    }
+
+    fn keys(&self) -> MutexGuard<'_, HashSet<String>> {
+        self.keys.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The secret that `placeholder` stands for, if this has met it.

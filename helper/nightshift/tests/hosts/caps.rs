@@ -26,9 +26,9 @@ fn a_night_passes_from_claude_to_codex_to_a_key_to_a_local_server_and_back() {
     let terminal = world.terminal(120, crate::AUTO);
     terminal.type_line("Work");
     terminal.wait_for("Done locally.");
-    let screen = terminal.wait_for("Fallback qwen at 127.0.0.1");
+    let screen = terminal.wait_for("qwen until");
     eprintln!("{screen}");
-    screen.has("reached its cap of 10,000 tokens");
+    screen.has("reached its cap of 10k tokens");
     assert_eq!((paid.requests().len(), &*world.sh("cat by-codex by-key by-local")), (2, "1\n1\n2\n1\n"));
     local.saw().has("I begin.").has("by-codex").has("echo 2 >> by-key");
     local.headers().lacks(KEY);
@@ -38,7 +38,7 @@ fn a_night_passes_from_claude_to_codex_to_a_key_to_a_local_server_and_back() {
     terminal.wait_for("Claude here.");
     let report = world.sh(&format!("{HELPER} report"));
     eprintln!("{report}\n{}", note(&world));
-    report.has("20,000 cached");
+    report.has("20k cached");
     for told in [report, note(&world)] {
         told.has("Codex").has("sonnet at").has("qwen at").has("by-codex").has("by-key").has("by-local");
     }
@@ -89,7 +89,8 @@ fn credits_are_named_and_a_full_reserve_forbids_them() {
     terminal.wait_for("Codex here.");
     terminal.wait_for("on credits");
     world.sh(&format!("{HELPER} report")).has("credits").lacks("took 0%");
-    world.settings("reserve = 100");
+    terminal.type_line("/nightshift reserve 100");
+    terminal.wait_for("100%");
     terminal.type_line("More");
     terminal.wait_for("forbids it to spend credits");
     assert_eq!(world.codex.requests().len(), 1);

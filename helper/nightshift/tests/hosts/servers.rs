@@ -36,14 +36,17 @@ fn a_key_covers_in_the_turn_and_claude_is_told() {
         ]},
         {"text": "All done.", "cached_tokens": 7_000},
     ]));
-    server.script_for("Count the files", json!([{"shell": "ls"}, {"text": "Two files."}]));
+    server.script_for(
+        "Count the files",
+        json!([{"shell": "ls"}, {"tool": ["SubagentHandback", {"message": "Two files."}]}]),
+    );
     let mut chat = world.chat_with(AUTO);
     chat.say("Work").has("All done.").has("sonnet at 127.0.0.1").lacks("Codex");
     server.saw().has("STRIPE_KEY").lacks("sk_live_0123").has("Two files.");
     assert!(world.exists("made") && !world.exists(world.home.join("outside")));
     assert!(world.codex.requests().is_empty());
     server.headers().lacks("sk-ant-oat").lacks("oauth");
-    chat.say("/nightshift report").has("sonnet at 127.0.0.1").has("made").has("7,000 cached");
+    chat.say("/nightshift report").has("sonnet at 127.0.0.1").has("made").has("7k cached");
 
     world.claude.wait_for_reset();
     chat.say("Back").has("Claude here.");
@@ -96,7 +99,7 @@ fn with_no_codex_at_all_it_covers_and_commands_are_asked_about() {
     let (mut world, server) = keyed("");
     remove_codex(&mut world);
     world.sh(&format!("{HELPER} install --no-voice"));
-    world.sh(&format!("{HELPER} doctor")).has("has its key").has("5,000,000").has("note  Codex").lacks("FAIL");
+    world.sh(&format!("{HELPER} doctor")).has("has its key").has("5M").has("note  Codex").lacks("FAIL");
     world.sh(&format!("{HELPER} uninstall"));
     let write = json!(["Write", {"file_path": world.project.join("written"), "content": "x"}]);
     server.script(json!([{"tool": write}, {"shell": "sh -c 'touch made'"}]));
@@ -158,7 +161,7 @@ fn a_project_cannot_name_a_source_and_a_bad_entry_leaves_claude_working() {
     world.settings("\n[[fallback]]\nurl = \"http://example.com\"\nkey_env = \"NIGHT\"\nmodel = \"m\"");
     let mut chat = world.chat();
     chat.say("Work").has("Claude here.");
-    chat.say("/nightshift status").has("line 3").has("https");
+    chat.say("/nightshift status").has("line 2").has("https");
 }
 
 #[test]
@@ -167,9 +170,9 @@ fn an_outage_is_covered_only_on_request_and_claude_is_asked_again() {
     let mut world = world();
     world.env.insert("CLAUDE_CODE_MAX_RETRIES".into(), "1".into());
     world.claude.answer_with(|_| json!({"status": 529}));
-    let mut chat = world.chat();
-    chat.say("Work").lacks("Codex here.");
+    world.chat().say("Work").lacks("Codex here.");
     world.settings("outages = true");
+    let mut chat = world.chat();
     chat.say("Work").has("Codex here.");
 
     world.claude.answer_with(|_| json!({}));
