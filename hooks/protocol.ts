@@ -208,7 +208,15 @@ export type Strip = { isCodex: boolean,
 /**
  * Who answers and until when, in full and for a narrow screen.
  */
-status: string, shortStatus: string, pickers: Array<Picker>, week: Week | null, 
+status: string, shortStatus: string, 
+/**
+ * What a fallback that answers has used today.
+ */
+used: string | null, 
+/**
+ * Whether Codex's limits have a place on it.
+ */
+showsCodex: boolean, pickers: Array<Picker>, week: Week | null, 
 /**
  * Such as "5h 88%".
  */

@@ -91,7 +91,8 @@ function strip(ui: ElementTable, shown: Strip, columns: number, offersTalk: bool
       onSelect: (value) => send({ type: 'pick', key, value }),
     }),
   )
-  const limits = [week(shown.week, isWide), shown.shortWindow].filter((text) => !!text).join(isWide ? ' · ' : ' ')
+  const figures = [shown.used, shown.showsCodex && week(shown.week, isWide), shown.shortWindow]
+  const limits = figures.filter((text) => !!text).join(isWide ? ' · ' : ' ')
   const talk = Button({ key: 'talk', label: 'Talk', onPress: () => send({ type: 'pick', key: 'talk', value: '' }) })
   const controls = columns < NARROW ? [] : pickers
   const parts = [status, ...controls, Text({ children: limits }), ...(offersTalk && columns >= NARROW ? [talk] : [])]

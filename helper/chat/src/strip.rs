@@ -21,8 +21,9 @@ pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip
     let is_codex =
         !is_off && ((settings.mode == Mode::Auto && status.limit.is_some()) || status.is_working || status.is_covering);
     let fallback = settings.fallback_at(status.source);
-    let (who, short_who) = fallback
-        .map_or(("Codex".into(), "Codex".into()), |it| (format!("Fallback {it}"), handoff::text::line(&it.model, 14)));
+    let (who, short_who) = fallback.map_or(("Codex".into(), "Codex".into()), |it| {
+        (format!("Fallback {it}"), handoff::text::line(it.model_name(), 14))
+    });
     let retry = status.retry_at.unwrap_or(now).to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%H:%M:%S");
     let (status, short_status) = match (settings.mode, status.limit.as_ref().and_then(|limit| limit.resets_at)) {
         _ if is_off => ("Claude · Codex is off here".into(), "Codex is off".into()),
@@ -47,10 +48,7 @@ pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip
         _ if account.problem.is_some() => ("Claude · Codex is not ready".into(), "Codex not ready".into()),
         (Mode::Auto, None) => ("Claude · Codex on standby".into(), "Codex standby".into()),
     };
-    let status = match fallback.filter(|_| is_codex).and_then(|fallback| used_today(services, fallback)) {
-        Some(used) => format!("{status} · {used}"),
-        None => status,
-    };
+    let used = fallback.filter(|_| is_codex).and_then(|fallback| used_today(services, fallback));
     let (status, short_status) = match is_codex && fallback.is_none() && services.account.is_on_credits() {
         true => (format!("{status} · on credits"), "Codex on credits".into()),
         false => (status, short_status),
@@ -66,12 +64,17 @@ pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip
     );
     let tools = tools.map(|picker| Picker { label: Some("Tools".into()), ..picker });
     // Codex's pickers and limits would be taken for those of the fallback.
-    let shows_codex = !is_codex || fallback.is_none_or(|fallback| fallback.server.is_none());
+    let shows_codex = match is_codex {
+        true => fallback.is_none_or(|fallback| fallback.server.is_none()),
+        false => account.problem.is_none() || !settings.has_own_server(),
+    };
     let pickers =
         [picker("model", name, models), picker("effort", effort, efforts), tools].map(|it| it.filter(|_| shows_codex));
     let usage = account.usage.clone().filter(|_| shows_codex).unwrap_or_default();
     Strip {
         is_codex,
+        shows_codex,
+        used,
         grants: services.record().map(|record| Grants::of(&record, settings).label()).unwrap_or_default(),
         status,
         short_status,

@@ -414,6 +414,10 @@ wire! {
         /// Who answers and until when, in full and for a narrow screen.
         pub status: String,
         pub short_status: String,
+        /// What a fallback that answers has used today.
+        pub used: Option<String>,
+        /// Whether Codex's limits have a place on it.
+        pub shows_codex: bool,
         pub pickers: Vec<Picker>,
         pub week: Option<Week>,
         /// Such as "5h 88%".

@@ -47,7 +47,8 @@ pub fn run() -> Result<()> {
         format!("FROM {}\nTEMPLATE \"\"\"{GO_TEMPLATE}\"\"\"\nPARAMETER num_predict 24\n", weights.display()),
     );
     shell::output(machine.command(&ollama).args(["create", "tiny"]).stderr(Stdio::null()))?;
-    cover(&helper, "Ollama", &by_ollama, &by_ollama)?;
+    cover(&helper, "Ollama", Way::CodexOllama, &by_ollama, &by_ollama)?;
+    cover(&helper, "Ollama", Way::Messages, &by_ollama, &by_ollama)?;
 
     // Ollama has converted the model to llama.cpp's format.
     let blobs = machine.home.join(".ollama/models/blobs").read_dir()?.flatten();
@@ -60,7 +61,8 @@ pub fn run() -> Result<()> {
         Server::start(&machine, server.arg(converted.path()).args(["--port", &port.to_string()]), port, "/health")
     };
     let by_llama_cpp = start_llama_cpp()?;
-    cover(&helper, "llama.cpp", &by_llama_cpp, &by_llama_cpp)?;
+    cover(&helper, "llama.cpp", Way::CodexProvider, &by_llama_cpp, &by_llama_cpp)?;
+    cover(&helper, "llama.cpp", Way::Messages, &by_llama_cpp, &by_llama_cpp)?;
 
     let (behind, port) = (start_llama_cpp()?, free_port()?);
     let params = format!(
@@ -77,20 +79,32 @@ pub fn run() -> Result<()> {
     litellm.args(["--config", "litellm.yaml", "--host", "127.0.0.1", "--port", &port.to_string()]);
     let by_litellm =
         Server::start(&machine, litellm.env("LITELLM_LOCAL_MODEL_COST_MAP", "True"), port, "/health/liveliness")?;
-    cover(&helper, "LiteLLM", &by_litellm, &behind)
+    cover(&helper, "LiteLLM", Way::CodexProvider, &by_litellm, &behind)
+}
+
+/// How a server is reached.
+#[derive(Clone, Copy, Debug)]
+enum Way {
+    /// The manual's own example. Only the port differs.
+    CodexOllama,
+    CodexProvider,
+    Messages,
 }
 
 /// Has `server` cover a turn. `runner` is the one that runs the model.
-fn cover(helper: &Path, name: &str, server: &Server, runner: &Server) -> Result<()> {
-    let mut world = World::new(helper);
+fn cover(helper: &Path, name: &str, way: Way, server: &Server, runner: &Server) -> Result<()> {
+    let (mut world, name, logged) = (World::new(helper), format!("{name} ({way:?})"), runner.log().len());
     let url = format!("http://127.0.0.1:{}/v1", server.port);
-    let entry = if name == "Ollama" {
-        // The manual's own example. Only the port differs.
-        world.env.insert("CODEX_OSS_BASE_URL".into(), url);
-        "provider = \"ollama\""
-    } else {
-        world.configure_codex(&format!(r#"model_providers.local = {{ name = "local", base_url = "{url}" }}"#));
-        "provider = \"local\"\ncontext_tokens = 4096"
+    let entry = match way {
+        Way::CodexOllama => {
+            world.env.insert("CODEX_OSS_BASE_URL".into(), url);
+            "provider = \"ollama\""
+        }
+        Way::CodexProvider => {
+            world.configure_codex(&format!(r#"model_providers.local = {{ name = "local", base_url = "{url}" }}"#));
+            "provider = \"local\"\ncontext_tokens = 4096"
+        }
+        Way::Messages => &format!("url = \"{url}\"\ncontext_tokens = 4096"),
     };
     world.settings(&format!("retry_timeout = 0\n[[fallback]]\nmodel = \"tiny\"\n{entry}"));
     world.claude.exhaust(3_600, "five_hour");
@@ -106,7 +120,7 @@ fn cover(helper: &Path, name: &str, server: &Server, runner: &Server) -> Result<
             .all(|part| line.contains(part))
     };
     ensure!(
-        runner.log().lines().any(is_whole_prompt),
+        runner.log().get(logged..).unwrap_or_default().lines().any(is_whole_prompt),
         "{name} has not put the tools, the instructions and the request in one prompt.\n{}",
         runner.end_of_log()
     );

@@ -26,9 +26,8 @@ fn a_night_passes_from_claude_to_codex_to_a_key_to_a_local_server_and_back() {
     let terminal = world.terminal(120, crate::AUTO);
     terminal.type_line("Work");
     terminal.wait_for("Done locally.");
-    let screen = terminal.wait_for("qwen until");
-    eprintln!("{screen}");
-    screen.has("reached its cap of 10k tokens");
+    let screen = terminal.wait_for("qwen→");
+    screen.has("reached its cap of 10k tokens").has("26 tokens").lacks("7d");
     assert_eq!((paid.requests().len(), &*world.sh("cat by-codex by-key by-local")), (2, "1\n1\n2\n1\n"));
     local.saw().has("I begin.").has("by-codex").has("echo 2 >> by-key");
     local.headers().lacks(KEY);
@@ -90,7 +89,7 @@ fn credits_are_named_and_a_full_reserve_forbids_them() {
     terminal.wait_for("on credits");
     world.sh(&format!("{HELPER} report")).has("credits").lacks("took 0%");
     terminal.type_line("/nightshift reserve 100");
-    terminal.wait_for("100%");
+    terminal.wait_for("The reserve is now");
     terminal.type_line("More");
     terminal.wait_for("forbids it to spend credits");
     assert_eq!(world.codex.requests().len(), 1);

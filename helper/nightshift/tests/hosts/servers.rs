@@ -109,7 +109,7 @@ fn with_no_codex_at_all_it_covers_and_commands_are_asked_about() {
     server.script(json!([{"shell": "sh -c 'touch made'"}]));
     let terminal = world.terminal(120, AUTO);
     terminal.type_line("Work");
-    crate::approve(&terminal, "touch made");
+    crate::approve(&terminal, "Do you want").has("touch made");
     terminal.wait_for("sonnet here.");
     assert!(world.exists("made"));
 }

@@ -57,6 +57,6 @@ pub fn run(helper: &Path) -> Result<()> {
     Ok(())
 }
 
-fn megabytes(world: &World, process: &Process) -> Result<f64> {
+pub fn megabytes(world: &World, process: &Process) -> Result<f64> {
     Ok(world.sh(&format!("ps -o rss= -p {}", process.pid)).trim().parse::<f64>()? * 1024.0 / 1e6)
 }

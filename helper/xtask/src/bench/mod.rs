@@ -6,6 +6,7 @@ mod checkpoint;
 mod memory;
 mod requests;
 mod room;
+mod server;
 mod talkto;
 mod turns;
 mod voice;
@@ -25,6 +26,7 @@ const BENCHES: &[(&str, Bench)] = &[
     ("requests", requests::sizes),
     ("long-turn", actions::long_turn),
     ("long-answer", actions::long_answer),
+    ("server", server::run),
     ("history", turns::long_history),
     ("checkpoint", checkpoint::run),
     ("state", checkpoint::state),

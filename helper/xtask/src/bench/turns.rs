@@ -26,7 +26,7 @@ pub fn with_empty_mod(world: &World, flags: &[&str]) -> Chat {
     world.bare_chat(&[flags, &["--plugin-dir", &world.write_mod(EMPTY_MOD)]].concat())
 }
 
-fn claude_turn(chat: &mut Chat) -> Duration {
+pub fn claude_turn(chat: &mut Chat) -> Duration {
     settled(chat.say("Hello").has("Claude here.").took)
 }
 
