@@ -25,11 +25,13 @@ pub struct Work {
     pub is_isolated: bool,
     /// Has it work in a worktree of its own, which gets the uncommitted changes within this scope.
     pub worktree: Option<Scope>,
+    /// Is told what it uses.
+    pub meter: Option<Box<dyn Fn(handoff::ledger::Tokens) + Send + Sync>>,
 }
 
 impl Work {
     pub fn new(codex: Codex, setup: Setup, prompt: String) -> Self {
-        Self { codex, setup, prompt, images: Vec::new(), schema: None, is_isolated: false, worktree: None }
+        Self { codex, setup, prompt, images: Vec::new(), schema: None, is_isolated: false, worktree: None, meter: None }
     }
 }
 
@@ -101,6 +103,7 @@ impl Jobs {
                     }
                     self.save(job)?;
                 }
+                Event::Used(tokens) => work.meter.iter().for_each(|meter| meter(tokens)),
                 Event::Retrying(_) => is_retry = true,
                 Event::Done(Ok(())) if job.messages.is_empty() && job.worktree.is_none() => {
                     return Err(State::Failed {

@@ -107,7 +107,10 @@ async fn task_work(run: &mut Wired, task: &str) -> anyhow::Result<(Work, &'stati
 
 pub async fn work(run: &Wired, prompt: String) -> anyhow::Result<Work> {
     run.permit.notices.iter().for_each(|notice| run.situation.record.tell_once(notice.clone()));
-    Ok(Work::new(run.situation.services.engines.codex(&run.settings).await?, run.setup()?, prompt))
+    let services = run.situation.services.clone();
+    let work = Work::new(services.engines.codex(&run.settings).await?, run.setup()?, prompt);
+    let meter = run.fallback.clone().map(|it| Box::new(move |tokens| services.spending.add(&it, tokens)) as _);
+    Ok(Work { meter, ..work })
 }
 
 pub fn start(run: &Wired, job: Job, work: Work) -> anyhow::Result<(String, JoinHandle<Job>)> {

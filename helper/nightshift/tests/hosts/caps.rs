@@ -36,7 +36,7 @@ fn a_night_passes_from_claude_to_codex_to_a_key_to_a_local_server_and_back() {
     terminal.type_line("Back");
     terminal.wait_for("Claude here.");
     let report = world.sh(&format!("{HELPER} report"));
-    eprintln!("{report}\n{}", note(&world));
+
     report.has("20k cached");
     for told in [report, note(&world)] {
         told.has("Codex").has("sonnet at").has("qwen at").has("by-codex").has("by-key").has("by-local");
@@ -60,6 +60,19 @@ fn a_cap_is_shared_by_all_chats_and_survives_a_crash() {
 
     world.chat().say("Work").has("reached its cap");
     assert_eq!((server.requests().len(), paid.requests().len()), (1, 2));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_review_counts_against_the_cap() {
+    let world = limited("use_plan = false\n[[fallback]]\nprovider = \"paid\"\nmodel = \"big\"\ndaily_tokens = 1_000");
+    let paid = world.add_provider("paid");
+    paid.script(json!([{"tokens": 1_500}]));
+    world.write("README.md", "changed");
+    let mut chat = world.chat();
+    chat.say("/nightshift review --wait");
+    chat.say("Work").has("reached its cap");
+    assert_eq!(paid.requests().len(), 1);
 }
 
 #[test]

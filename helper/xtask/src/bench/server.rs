@@ -55,5 +55,5 @@ fn bare_request(server: &MessagesServer) -> Result<Duration> {
     stream.write_all(request.as_bytes())?;
     let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
     lines.find(|line| line.contains("text_delta")).context("the server has sent no text")?;
-    settled(began.elapsed())
+    Ok(settled(began.elapsed()))
 }
