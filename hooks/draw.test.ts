@@ -14,6 +14,8 @@ const strip = {
   shortStatus: 'Codex→18:40',
   pickers: [{ key: 'effort', value: 'low', options: ['low', 'high'] }],
   week: { percentLeft: 66, lit: 5, mark: 4, resets: 'Tue 09:00' },
+  used: null,
+  showsCodex: true,
   shortWindow: '5h 88%',
   grants: '',
 }
