@@ -1,5 +1,7 @@
 //! Whole turns against a server that refuses what the real API refuses.
 
+#![cfg(test)]
+
 use messages::{Client, Dialect, Model, Setup};
 use standin::{Event, Failure, Message, Session, Setback, StandIn, Task, Tokens, Tool};
 use testkit::{Expect, MessagesServer, Value, json};
