@@ -23,10 +23,12 @@ export type Permissions = {
   appeal: (appeal: Appeal) => Promise<Event[]>
   /** Undefined on the oldest hosts. */
   state: () => Promise<SessionState | undefined>
+  stillAsked: (id: string, at: number) => Promise<unknown>
   sleep: (ms: number) => Promise<void>
 }
 
 const LOOK_MS = 250
+const STILL_ASKED_MS = 1000
 /** How long the host lets a command run, unless the call says otherwise. */
 const COMMAND_MS = 120_000
 const WRAPPERS_KEPT = 256
@@ -40,7 +42,7 @@ export class Calls {
 
   begin(loop: Loop, calls: HostCall[]): void {
     for (const call of calls) {
-      const verdict = { id: call.id, decision: null, by: null, advice: null, timedOut: false, wentOn: false }
+      const verdict = { id: call.id, decision: null, by: null, advice: null, timedOut: false, wentOn: false, isExcused: false }
       this.open.set(call.id, { call, loop, verdict, input: call.input })
     }
   }
@@ -124,8 +126,9 @@ export class Calls {
   ran(id: string, input: unknown, response?: unknown): unknown {
     const open = this.open.get(id)
     if (!open) return input
-    const wentOn = !!(response as { backgroundTaskId?: string } | undefined)?.backgroundTaskId
-    Object.assign(open.verdict, { decision: 'allow', wentOn })
+    const shell = response as { backgroundTaskId?: string; returnCodeInterpretation?: string } | undefined
+    const wentOn = !!shell?.backgroundTaskId
+    Object.assign(open.verdict, { decision: 'allow', wentOn, isExcused: !!shell?.returnCodeInterpretation })
     const wrapper = open.ruling?.type === 'run' ? open.ruling.wrapped?.command : undefined
     if (wrapper === undefined || wrapper !== (input as Input).command) return input
     if (wentOn || open.call.name !== 'Bash') this.wrappers.set(`${wrapper}`, `${open.input.command}`)
@@ -148,13 +151,14 @@ export class Calls {
     const overdue = async (): Promise<T | { deny: string }> => {
       for (let waited = 0; !isOver; ) {
         await host.sleep(LOOK_MS)
-        const state = await host.state()
+        const [at, state] = [Date.now(), await host.state()]
         // Where the host does not say whether it waits, an approved command must get its time to run.
         const toRun = state || open.call.name !== 'Bash' ? 0 : Number(open.call.input.timeout ?? COMMAND_MS)
         const isAsking = open.verdict.decision === 'ask' && (state?.status ?? 'waiting') === 'waiting'
         const isToolAsking =
           open.call.name !== 'Agent' && ['sandbox request', 'input needed'].includes(`${state?.waitingFor}`)
         waited = isAsking || isToolAsking ? waited + LOOK_MS : 0
+        if (state && isAsking && waited % STILL_ASKED_MS === LOOK_MS * 2) await host.stillAsked(id, at)
         if (waited < open.call.timeoutMs + toRun || isOver) continue
         open.verdict.timedOut = true
         return { deny: open.call.unanswered }

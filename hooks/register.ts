@@ -70,6 +70,7 @@ function permissionHost($: EngineInterface): Permissions {
     shellFolder: () => $.session.cwd(),
     appeal: (appeal) => ask($, { type: 'appeal', appeal }),
     state: async () => (await optional(() => $.session.info()))?.state,
+    stillAsked: (id, at) => ask($, { type: 'stillAsked', id, at }),
     sleep: (ms) => $.clock.sleep(ms),
   }
 }

@@ -6,7 +6,7 @@
 //! | --- | --- |
 //! | `serve`, `socket`, `routes` | The process, and the way in |
 //! | `view`, `features`, `strip`, `steps` | What is drawn, the commands, and the answers to the host's steps |
-//! | `owner`, `notices` | The task that owns the machine |
+//! | `owner`, `notices`, `night_review` | The task that owns the machine |
 //! | `run`, `tools`, `policy` | One run with its pure machine, what it can call, and what it may do |
 //! | `request`, `services`, `record` | One request, what all requests share, and what is stored |
 //! | `machine`, `outbox`, `wording` | The chat's pure rules, the way out, and words |
@@ -16,6 +16,7 @@
 mod features;
 mod housekeeping;
 mod machine;
+mod night_review;
 mod notices;
 mod outbox;
 mod owner;
@@ -36,6 +37,6 @@ mod view;
 pub mod voice;
 mod wording;
 
-pub use record::stored_chats;
+pub use record::{project_turns, stored_chats};
 pub use serve::serve;
 pub use services::Servers;

@@ -9,7 +9,10 @@ use crate::machine::Notice;
 use crate::services::Services;
 use crate::wording::when;
 
-pub fn tell(services: &Services, notice: Notice) {
+pub fn tell(services: &std::sync::Arc<Services>, notice: Notice) {
+    if matches!(notice, Notice::ClaudeIsBack { .. }) {
+        crate::night_review::start_if_due(services);
+    }
     let settings = services.settings.known().unwrap_or_default();
     let summary = |since_claude: bool| {
         services.record()?.read(|stored| match since_claude {

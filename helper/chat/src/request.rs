@@ -64,6 +64,14 @@ pub struct Situation {
 }
 
 impl Situation {
+    /// The check of the project, or else of the nearest folder around it.
+    pub fn check(&self, settings: &Settings) -> Option<String> {
+        let project = sandbox::resolved(&self.scene.project);
+        let folder = |written: &Path| sandbox::resolved(&self.services.environment.expanded(written));
+        let around = settings.verify.iter().map(|(written, check)| (folder(written), check));
+        around.filter(|(folder, _)| project.starts_with(folder)).max().map(|(_, check)| check.clone())
+    }
+
     pub fn new(services: Arc<Services>, record: Arc<Record>, scene: Scene, context: Option<Context>) -> Self {
         let known = context.map(|mut context| {
             let transcript = Transcript::read_by(std::mem::take(&mut context.history), &context.authorship);

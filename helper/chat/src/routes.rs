@@ -17,6 +17,7 @@ use crate::features::talk::Talk;
 use crate::features::{brief, commands, compaction, judge, settings, undo, warm_up};
 use crate::machine::{Input, Order, Origin};
 use crate::owner::Owner;
+use crate::policy::grants::Grants;
 use crate::record::Record;
 use crate::request::{Exchange, NeedContext, Reply, Situation};
 use crate::run::rows;
@@ -136,6 +137,7 @@ impl Routes {
             Request::Closing { step, windows } => self.steps.closing(exchange, &step, &windows).await?,
             Request::SideRequest { body, response } => judge::judge(exchange, owner, &body, response).await?,
             Request::Appeal { appeal } => self.steps.appeal(exchange, &appeal).await?,
+            Request::StillAsked { id, at } => exchange.record.still_asked(&services.environment, &id, (at * 1e6) as i64),
             Request::Rewound => undo::offer_after_rewind(exchange).await?,
             Request::Tool { id, .. } if id.starts_with(ROW_PREFIX) => self.steps.rows.answer(exchange, &id).await?,
             Request::Tool { id, brief, is_review } => {
@@ -189,6 +191,11 @@ impl Routes {
         self.owner.configure(services).await;
         if let Some(previous) = previous {
             self.talk.hang_up();
+            let settings = services.settings.known().unwrap_or_default();
+            let (had, has) = (Grants::of(&previous, &settings).names(), Grants::of(&record, &settings).names());
+            if let Some(dropped) = crate::wording::list(had.into_iter().filter(|grant| !has.contains(grant))) {
+                services.outbox.tell(format!("What you allowed in the last chat does not hold in this one: {dropped}. See /nightshift allow."));
+            }
             self.owner.wait_until(CLOSING, |status| status.open_runs == 0).await;
             if let Some(thread) = previous.read(|stored| stored.thread.clone()) {
                 services.engines.release(&thread.id).await;

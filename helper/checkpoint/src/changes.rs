@@ -5,11 +5,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use handoff::claims::Claim;
+
 use crate::entry::{Content, Entry, Id, Shape, are_equal};
 use crate::snapshot::{Snapshot, side_by_side};
 use crate::stamps::Stamps;
 use crate::vault::Vault;
-use crate::{Error, git, repository};
+use crate::{Error, authors, git, repository};
 
 /// How many bytes of blobs Git is asked for at once.
 const BATCH: u64 = 32 << 20;
@@ -26,11 +28,23 @@ pub struct Span {
     pub after: String,
     /// When Codex cannot have been the one to change a file, in Unix nanoseconds.
     pub absences: Vec<Range<i64>>,
+    /// The actions that could have changed a file. Without them, all that has changed outside the absences is Codex's.
+    pub claims: Option<Vec<Claim>>,
+    /// If there are any, only these files and folders are meant. A relative path starts at the project.
+    pub only: Vec<PathBuf>,
+    pub except: Vec<PathBuf>,
 }
 
 impl Span {
     pub fn new(before: &str, after: &str) -> Self {
-        Self { before: before.to_owned(), after: after.to_owned(), absences: Vec::new() }
+        Self { before: before.to_owned(), after: after.to_owned(), ..Self::default() }
+    }
+
+    /// A folder that was made or removed goes with any path in it.
+    pub(crate) fn covers(&self, project: &Path, path: &Path, is_folder: bool) -> bool {
+        let is_around = |place: &PathBuf| path.starts_with(project.join(place));
+        let is_chosen = |place: &PathBuf| is_around(place) || (is_folder && project.join(place).starts_with(path));
+        (self.only.is_empty() || self.only.iter().any(is_chosen)) && !self.except.iter().any(is_around)
     }
 }
 
@@ -62,7 +76,7 @@ impl Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Author {
     Codex,
-    /// It last changed while Codex was absent. Codex may have changed it before that.
+    /// Codex may have made it, or someone else.
     Unknown,
 }
 
@@ -76,6 +90,18 @@ pub struct Change {
     pub author: Author,
     /// How many lines were added and removed, where that was counted.
     pub lines: Option<(usize, usize)>,
+}
+
+impl Change {
+    /// Adds a `later` change of the same file. False if that has another author.
+    fn absorb(&mut self, later: &Self) -> bool {
+        if self.author == later.author {
+            self.kind = Kind::of(self.kind != Kind::Added, later.kind != Kind::Deleted);
+            self.lines = self.lines.zip(later.lines).map(|(a, b)| (a.0 + b.0, a.1 + b.1));
+            self.kept &= later.kept;
+        }
+        self.author == later.author
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -94,6 +120,8 @@ pub(crate) struct Delta {
     pub old: Option<Entry>,
     pub new: Option<Entry>,
     pub author: Author,
+    /// It seems to have been moved here from an unwatched place, so there may be no other copy.
+    pub is_stray: bool,
 }
 
 impl Delta {
@@ -127,6 +155,8 @@ impl Delta {
 
 pub(crate) struct Deltas {
     pub deltas: Vec<Delta>,
+/// Those of the paths that are not meant.
+pub others: Vec<Delta>,
     pub untracked: Option<String>,
     pub unwatched: Vec<PathBuf>,
     /// Changes to guarded paths, which are known only by their stamps.
@@ -138,37 +168,23 @@ pub(crate) struct Deltas {
 impl Deltas {
     /// Also copies from Git what these changes need, so that no later `git gc` can take it away.
     pub fn between(project: &Path, span: &Span, vault: &Vault) -> Result<Self, Error> {
-        let (before, after) = (vault.load(&span.before)?, vault.load(&span.after)?);
+        let (mut before, after) = (vault.load(&span.before)?, vault.load(&span.after)?);
         let untracked = before.head.untracked.clone().or(after.head.untracked.clone());
-        let absolute = |key: &[u8]| project.join(git::path(key)).components().collect::<PathBuf>();
-        let (mut deltas, mut shut) = (Vec::new(), BTreeSet::new());
-        for (key, old, new) in side_by_side(&before.entries, &after.entries).filter(|_| untracked.is_none()) {
-            let is_shut = |side: Option<&Entry>| side.is_some_and(|side| side.shape == Shape::ShutFolder);
-            // A folder that one side could not see into says nothing of its files, unless it is gone on the other.
-            let is_unseen =
-                (is_shut(old) || is_shut(new)) && old.zip(new).is_some_and(|(a, b)| a.is_folder() && b.is_folder());
-            if is_unseen || is_shut(new) {
-                shut.insert(absolute(key));
-            }
-            let is_stirred = old.zip(new).is_some_and(|(old, new)| {
-                old.id().is_none() && new.id().is_none() && !old.is_folder() && old.stamp != new.stamp
-            });
-            let is_replaced =
-                is_shut(old) && is_shut(new) && old.map(|old| old.stamp.inode) != new.map(|new| new.stamp.inode);
-            if (is_unseen && !is_replaced) || (are_equal(old, new) && !is_stirred && !is_replaced) {
-                continue;
-            }
-            let path = absolute(key);
-            if !path.ancestors().skip(1).any(|folder| shut.contains(folder)) {
-                let author = author(key, new, &after, &span.absences);
-                deltas.push(Delta { path, old: old.copied(), new: new.copied(), author });
-            }
+        let sides = side_by_side(&before.entries, &after.entries).filter(|_| untracked.is_none());
+        let (found, shut) = differing(project, sides);
+        let by_date = |(key, delta): (&[u8], Delta)| Delta {
+            author: authors::by_absences(authors::date(key, delta.new.as_ref(), &after), &span.absences),
+            ..delta
+        };
+        let mut deltas: Vec<_> = found.into_iter().map(by_date).collect();
+        if let Some(claims) = span.claims.as_ref().filter(|_| untracked.is_none()) {
+            let first = Snapshot { head: before.head.clone(), entries: std::mem::take(&mut before.entries) };
+            deltas = authors::follow(project, span, claims, first, vault)?;
         }
         borrow_from_git(&mut deltas, &before, &after, vault)?;
         let top = before.head.repositories.first().map_or(project, |(top, _)| git::path(top)).to_owned();
         let unwatched = shut.into_iter().filter(|folder| !folder.ends_with(".git")).collect();
-        Ok(Self {
-            deltas,
+        Ok(Self { deltas, others: Vec::new(),
             untracked,
             unwatched,
             guarded: guarded(project, &before.head.guarded, &after.head.guarded),
@@ -194,18 +210,44 @@ impl Deltas {
             change.kept
                 || !self.guarded.iter().any(|file| file.path != change.path && file.path.starts_with(&change.path))
         });
-        changes.extend(self.guarded);
+        let known: BTreeSet<_> = changes.iter().map(|change| change.path.clone()).collect();
+        changes.extend(self.guarded.into_iter().filter(|file| !known.contains(&file.path)));
         changes.sort_by(|a, b| a.path.cmp(&b.path));
-        changes.dedup_by(|a, b| a.path == b.path);
+        changes.dedup_by(|later, earlier| later.path == earlier.path && earlier.absorb(later));
         Comparison { changes, untracked: self.untracked, unwatched: self.unwatched }
     }
 }
 
-/// A deleted file has no date left, but the folder that held it has.
-fn author(key: &[u8], new: Option<&Entry>, after: &Snapshot, absences: &[Range<i64>]) -> Author {
-    let around = || git::path(key).ancestors().find_map(|folder| after.entries.get(repository::bytes(folder)));
-    let changed = new.or_else(around).map_or(after.head.taken_at, |entry| entry.stamp.changed);
-    if absences.iter().any(|absence| absence.contains(&changed)) { Author::Unknown } else { Author::Codex }
+/// The paths among `sides` that differ, each with its key, and the folders whose inside is not watched.
+pub(crate) fn differing<'a>(
+    project: &Path,
+    sides: impl Iterator<Item = (&'a [u8], Option<&'a Entry>, Option<&'a Entry>)>,
+) -> (Vec<(&'a [u8], Delta)>, BTreeSet<PathBuf>) {
+    let absolute = |key: &[u8]| project.join(git::path(key)).components().collect::<PathBuf>();
+    let (mut deltas, mut shut) = (Vec::new(), BTreeSet::new());
+    for (key, old, new) in sides {
+        let is_shut = |side: Option<&Entry>| side.is_some_and(|side| side.shape == Shape::ShutFolder);
+        // A folder that one side could not see into says nothing of its files, unless it is gone on the other.
+        let is_unseen =
+            (is_shut(old) || is_shut(new)) && old.zip(new).is_some_and(|(a, b)| a.is_folder() && b.is_folder());
+        if is_unseen || is_shut(new) {
+            shut.insert(absolute(key));
+        }
+        let is_stirred = old.zip(new).is_some_and(|(old, new)| {
+            old.id().is_none() && new.id().is_none() && !old.is_folder() && old.stamp != new.stamp
+        });
+        let is_replaced =
+            is_shut(old) && is_shut(new) && old.map(|old| old.stamp.inode) != new.map(|new| new.stamp.inode);
+        if (is_unseen && !is_replaced) || (are_equal(old, new) && !is_stirred && !is_replaced) {
+            continue;
+        }
+        let path = absolute(key);
+        if !path.ancestors().skip(1).any(|folder| shut.contains(folder)) {
+            let (old, new) = (old.copied(), new.copied());
+            deltas.push((key, Delta { path, old, new, author: Author::Codex, is_stray: false }));
+        }
+    }
+    (deltas, shut)
 }
 
 /// Copies the sides that only Git has. One that it has lost, or holds at another size, becomes unknown.

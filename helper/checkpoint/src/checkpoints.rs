@@ -93,7 +93,7 @@ impl Checkpoints {
     /// Plans to take back `spans`, which are given oldest first.
     pub async fn plan_undo(&self, spans: Vec<Span>) -> Result<Plan, Error> {
         self.plan(move |this, plan, vault| {
-            spans.iter().rev().try_for_each(|span| plan.take_back(&this.tracked(span, vault)?.deltas, vault))
+            spans.iter().rev().try_for_each(|span| plan.take_back(&this.tracked(span, vault)?, !span.only.is_empty(), vault))
         })
         .await
     }
@@ -177,10 +177,13 @@ impl Checkpoints {
     }
 
     fn deltas(&self, span: &Span, vault: &Vault) -> Result<Deltas, Error> {
-        match released::is_id(&span.before) {
+        let mut found = match released::is_id(&span.before) {
             true => released::deltas(&self.project, &self.store, span, vault),
             false => Deltas::between(&self.project, span, vault),
-        }
+        }?;
+        found.guarded.retain(|change| span.covers(&self.project, &change.path, false));
+        let (chosen, others) = found.deltas.into_iter().partition(|it| span.covers(&self.project, &it.path, it.is_of_a_folder()));
+        Ok(Deltas { deltas: chosen, others, ..found })
     }
 
     fn tracked(&self, span: &Span, vault: &Vault) -> Result<Deltas, Error> {

@@ -5,18 +5,33 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::changes::{Author, Deltas};
+use crate::changes::{Author, Delta, Deltas};
 use crate::entry::{Id, Shape};
 use crate::vault::Vault;
 use crate::{Error, Git, git};
 
 /// `form` is `--patch` or `--binary`. Paths are from the top of the repository.
 pub(crate) fn unified(changes: &Deltas, form: &str, vault: &Vault, store: &Path) -> Result<Vec<u8>, Error> {
+    let shown: Vec<_> = changes.deltas.iter().filter(|it| it.is_kept() && it.author == Author::Codex).collect();
+    // A file that someone else has changed in between has a diff for each side of that.
+    let by_file: Vec<_> = shown.chunk_by(|a, b| a.path == b.path).collect();
+    let round = |at: usize| one_round(by_file.iter().filter_map(|file| file.get(at).copied()), &changes.top, form, vault, store);
+    let rounds = by_file.iter().map(|file| file.len()).max().unwrap_or(0);
+    Ok((0..rounds).map(round).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn one_round<'a>(
+    deltas: impl Iterator<Item = &'a Delta>,
+    top: &Path,
+    form: &str,
+    vault: &Vault,
+    store: &Path,
+) -> Result<Vec<u8>, Error> {
     let scratch = tempfile::tempdir_in(store)?;
     let folders = ["a", "b"].map(|side| scratch.path().join(side));
     folders.iter().try_for_each(std::fs::create_dir)?;
-    for delta in changes.deltas.iter().filter(|delta| delta.is_kept() && delta.author == Author::Codex) {
-        let name = delta.path.strip_prefix(&changes.top).or(delta.path.strip_prefix("/")).unwrap_or(&delta.path);
+    for delta in deltas {
+        let name = delta.path.strip_prefix(top).or(delta.path.strip_prefix("/")).unwrap_or(&delta.path);
         for (folder, side) in folders.iter().zip([delta.old, delta.new]) {
             let Some((side, id)) = side.and_then(|side| Some((side, side.id()?))) else { continue };
             let (path, content) = (folder.join(name), vault.get(id)?.ok_or(Error::Gone)?);

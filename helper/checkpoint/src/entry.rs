@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
 /// A larger file that Git does not have is only stamped: a change to it is named, but cannot be taken back.
-pub const MAX_FILE: u64 = 16 << 20;
+pub const MAX_FILE: u64 = 64 << 20;
 pub(crate) const SECOND: i64 = 1_000_000_000;
 
 /// Names content as Git names a blob, so that the two can be compared.

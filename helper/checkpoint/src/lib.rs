@@ -6,6 +6,7 @@
 //! Files change in two stages. A [`Plan`] is made first and touches nothing. [`Plan::carry_out`] then saves whatever
 //! it will overwrite or remove, and either finishes or leaves everything as it was.
 
+mod authors;
 mod changes;
 mod checkpoints;
 mod diff;

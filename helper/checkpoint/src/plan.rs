@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::changes::{Author, Delta, Kind};
+use crate::changes::{Author, Delta, Deltas, Kind};
 use crate::entry::{Content, Entry, Shape, are_equal};
 use crate::vault::Vault;
 use crate::{Error, diff};
@@ -17,13 +17,17 @@ const SUSPECTS: usize = 5;
 pub enum Doubt {
     /// No copy of `path` was kept. Any of `survivors`, which the undo would remove, may be all that is left of it.
     Lost { path: PathBuf, survivors: Vec<PathBuf> },
-    /// `path` changed while Codex was absent. The undo leaves it as it is.
+    /// Someone else may have made a change of `path`. The undo leaves that change.
     Author { path: PathBuf },
+    /// The same, but the user has named `path`, so the undo takes that change back.
+    Named { path: PathBuf },
+    /// `path` seems to have been moved from an unwatched place. The undo would remove what may be its only copy.
+    Stray { path: PathBuf },
 }
 
 impl Doubt {
     pub fn path(&self) -> &Path {
-        let (Self::Lost { path, .. } | Self::Author { path }) = self;
+        let (Self::Lost { path, .. } | Self::Author { path } | Self::Named { path } | Self::Stray { path }) = self;
         path
     }
 }
@@ -76,13 +80,17 @@ impl Plan {
     }
 
     /// Adds the taking back of one turn. Several are added newest first.
-    pub(crate) fn take_back(&mut self, deltas: &[Delta], vault: &Vault) -> Result<(), Error> {
-        for Delta { path, old, new, author } in deltas {
+    pub(crate) fn take_back(&mut self, changes: &Deltas, is_by_name: bool, vault: &Vault) -> Result<(), Error> {
+        let Deltas { deltas, others, .. } = changes;
+        // A file that was moved has its only copy under its new name.
+        let moved: HashSet<_> = others.iter().filter(|it| it.new.is_none()).filter_map(|it| it.old?.id()).collect();
+        for Delta { path, old, new, author, is_stray } in deltas.iter().rev() {
+            let is_file = old.iter().chain(new).any(|side| side.shape != Shape::Folder);
+            let is_half_a_move = is_by_name && new.and_then(|new| new.id()).is_some_and(|id| moved.contains(&id));
             let is_set_apart = |side: &Entry| matches!(side.content, Content::Ignored | Content::Closed);
             let can_write = old.is_none_or(|old| old.shape == Shape::Folder || old.id().is_some());
             let can_remove = new.is_none_or(|new| matches!(new.shape, Shape::File | Shape::Link | Shape::Folder));
-            if *author == Author::Unknown {
-                let is_file = old.iter().chain(new).any(|side| side.shape != Shape::Folder);
+            if *author == Author::Unknown && !is_by_name {
                 self.doubts.extend(is_file.then(|| Doubt::Author { path: path.clone() }));
             } else if let Some(old) = old.filter(|_| !can_write) {
                 let survivors = survivors(path, &old, new.is_none(), deltas);
@@ -95,6 +103,9 @@ impl Plan {
             } else if !can_remove || (old.is_none() && new.as_ref().is_some_and(is_set_apart)) {
                 self.left.push(path.clone());
             } else {
+                self.doubts.extend((*author == Author::Unknown && is_file).then(|| Doubt::Named { path: path.clone() }));
+                let is_last_copy = (*is_stray || is_half_a_move) && new.is_some();
+                self.doubts.extend(is_last_copy.then(|| Doubt::Stray { path: path.clone() }));
                 self.change(path, *new, *old, None, vault)?;
             }
         }
@@ -171,7 +182,9 @@ impl Plan {
                 }
             }
         }
-        self.overlaps.sort();
+        self.doubts.sort_by(|a, b| a.path().cmp(b.path()));
+self.left.sort();
+self.overlaps.sort();
         self.overlaps.dedup();
         Ok(self)
     }

@@ -72,16 +72,16 @@ pub(crate) fn deltas(project: &Path, store: &Path, span: &Span, vault: &Vault) -
             path,
             old,
             new,
-            author: if is_older || is_absent { Author::Unknown } else { Author::Codex },
+            author: if is_older || is_absent { Author::Unknown } else { Author::Codex }, is_stray: false,
         });
     }
     let was_unkept = before.ignored.iter().chain(before.unkept.keys()).map(|name| top.join(name));
     let lost = Entry { shape: Shape::File, mode: 0, stamp: Stamp::default(), content: Content::Ignored };
     for path in was_unkept.filter(|path| path.starts_with(project) && path.symlink_metadata().is_err()) {
-        deltas.push(Delta { path, old: Some(lost), new: None, author: Author::Codex });
+        deltas.push(Delta { path, old: Some(lost), new: None, author: Author::Codex, is_stray: false });
     }
     let guarded = changes::guarded(project, &before.guarded, &after.guarded);
-    Ok(Deltas { deltas, untracked: None, unwatched: Vec::new(), guarded, top })
+    Ok(Deltas { deltas, others: Vec::new(), untracked: None, unwatched: Vec::new(), guarded, top })
 }
 
 /// One side of a change. Git knew only whether it could be run, so the rest of the mode is that of the `current` file.

@@ -15,7 +15,7 @@ use crate::{Error, Scope, git};
 
 /// How much one snapshot copies, in bytes. Files past this are only stamped, so that a stray `node_modules` does not
 /// fill the disk. Tracked files come first, then the smallest folders.
-const MAX_COPIED: u64 = 32 << 20;
+const MAX_COPIED: u64 = 256 << 20;
 /// What a copy costs beyond its bytes.
 const COST_OF_A_COPY: u64 = 100;
 /// The coarsest clock that a file system has. A file that changed this shortly before a snapshot is read again.
@@ -32,7 +32,7 @@ pub(crate) struct Snapshot {
     pub entries: Entries,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Head {
     /// Unix nanoseconds.
     pub taken_at: i64,

@@ -2,7 +2,7 @@
 //!
 //! A snapshot is stored as its difference from the one before, and every so often whole.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use rusqlite::{Connection, OptionalExtension};
@@ -13,7 +13,7 @@ use crate::snapshot::{Head, Snapshot};
 
 const VERSION: u32 = 2;
 /// Past this many bytes, the oldest snapshots are dropped.
-const MAX_SIZE: u64 = 96 << 20;
+const MAX_SIZE: u64 = if cfg!(test) { 96 << 20 } else { 768 << 20 };
 /// The most differences that follow one whole snapshot.
 const MAX_CHAIN: i64 = 200;
 const SCHEMA: &str = "
@@ -24,6 +24,15 @@ const SCHEMA: &str = "
 
 /// Each path with its new entry, or with none if it is gone.
 type Difference<'a> = Vec<(&'a [u8], Option<Entry>)>;
+
+/// From one snapshot to the next.
+pub(crate) struct Step<'a> {
+    /// When the earlier one was taken.
+    pub since: i64,
+    /// What the earlier one had, for each path that differs.
+    pub replaced: &'a BTreeMap<Vec<u8>, Option<Entry>>,
+    pub now: &'a Snapshot,
+}
 
 /// All that is done through one of these is one transaction, which [`Vault::commit`] ends.
 pub(crate) struct Vault(Connection);
@@ -72,6 +81,35 @@ impl Vault {
 
     pub fn load(&self, id: &str) -> Result<Snapshot, Error> {
         self.at(self.number(id)?.ok_or(Error::Gone)?)
+    }
+
+    /// Takes `snapshot`, which is the one called `from`, to each later one up to `to`.
+    pub fn walk(&self, mut snapshot: Snapshot, from: &str, to: &str, mut visit: impl FnMut(Step)) -> Result<(), Error> {
+        let numbers = (self.number(from)?.ok_or(Error::Gone)?, self.number(to)?.ok_or(Error::Gone)?);
+        let select = "SELECT head, entries, is_whole FROM snapshots WHERE number > ? AND number <= ? ORDER BY number";
+        let (mut select, mut since, mut replaced) = (self.0.prepare(select)?, snapshot.head.taken_at, BTreeMap::new());
+        for row in select.query_map(numbers, |row| <(Vec<u8>, Vec<u8>, bool)>::try_from(row))? {
+            let (head, mut entries, is_whole) = row?;
+            snapshot.head = postcard::from_bytes::<Head>(&head)?;
+            if is_whole {
+                let whole = postcard::from_bytes::<Difference>(&entries)?.into_iter();
+                let whole = whole.filter_map(|(key, entry)| Some((key.to_vec(), entry?))).collect();
+                entries = difference(&snapshot, &Snapshot { entries: whole, ..Snapshot::default() })?;
+            }
+            for (key, entry) in postcard::from_bytes::<Difference>(&entries)? {
+                let old = match entry {
+                    Some(entry) => snapshot.entries.insert(key.to_vec(), entry),
+                    None => snapshot.entries.remove(key),
+                };
+                replaced.entry(key.to_vec()).or_insert(old);
+            }
+            // A snapshot that Git has failed holds no files, and is passed over.
+            if snapshot.head.untracked.is_none() {
+                visit(Step { since, replaced: &std::mem::take(&mut replaced), now: &snapshot });
+                since = snapshot.head.taken_at;
+            }
+        }
+        Ok(())
     }
 
     /// Adds `snapshot` after `previous`, which must be the latest, and returns its id.

@@ -9,3 +9,9 @@ mod values;
 
 pub use environment::{CHAT_VARIABLE, Environment, RoomOverrides, TRIAL_VARIABLE, Variables};
 pub use settings::Settings;
+
+/// The top of the repository around `folder`, or else that folder. A worktree inside a repository belongs to that.
+pub fn top_of(folder: &std::path::Path) -> std::path::PathBuf {
+    let find = |is_top: fn(&std::path::Path) -> bool| folder.ancestors().find(|it| is_top(&it.join(".git")));
+    find(std::path::Path::is_dir).or(find(std::path::Path::exists)).unwrap_or(folder).to_owned()
+}

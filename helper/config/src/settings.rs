@@ -48,8 +48,7 @@ const KEYS: &[&str] = &[
     "mcp",
     "resume",
     "outages",
-    "use_plan",
-    "fallback",
+    "use_plan", "review_night", "verify", "fallback",
 ];
 const LISTS: &[&str] = &["mcp", "network", "readable"];
 
@@ -106,6 +105,10 @@ pub struct Settings {
     pub jobs: jobs::Limits,
     /// Whether Codex reviews each of Claude's turns.
     pub gate: bool,
+    /// Claude reviews the stand-in's work at each reset.
+    pub review_night: bool,
+    /// The check of each project, by its folder.
+    pub verify: Vec<(PathBuf, String)>,
     pub actions: Actions,
     /// Whether sandboxed commands may reach the network and the package caches.
     pub network: bool,
@@ -147,7 +150,7 @@ impl Default for Settings {
             speaker: None,
             voice_model: None,
             jobs: jobs::Limits { at_once: 3, timeout: Duration::from_secs(3_600) },
-            gate: false,
+            gate: false, review_night: false, verify: Vec::new(),
             actions: Actions::Host,
             network: false,
             destinations: Vec::new(),
@@ -203,9 +206,8 @@ impl Settings {
         let mut settings = self.clone();
         // A chat started in a subfolder is still bound by the file at the top of its repository.
         // So is a worktree inside it, which lacks that file unless it is committed.
-        let top = |is_top: fn(&Path) -> bool| project.ancestors().position(|folder| is_top(&folder.join(".git")));
-        let top = top(Path::is_dir).or(top(Path::exists)).unwrap_or(0);
-        for folder in project.ancestors().take(top + 1) {
+        let top = crate::top_of(project);
+        for folder in project.ancestors().take_while(|folder| folder.starts_with(&top)) {
             let limits = Self::read_keys(&folder.join(PROJECT_FILE), PROJECT_KEYS)?;
             settings.enabled &= limits.enabled;
             settings.replay.context = settings.replay.context.min(limits.replay.context);
@@ -220,7 +222,8 @@ impl Settings {
             "version" if value == "1" => {}
             "version" => bail!("version {value} is from a newer Nightshift. Upgrade Nightshift"),
             "enabled" => self.enabled = switch(value)?,
-            "gate" => self.gate = switch(value)?,
+            "review_night" => self.review_night = switch(value)?,
+"gate" => self.gate = switch(value)?,
             "actions" => self.actions = word(value)?,
             "network" => match switch(value) {
                 Ok(is_on) => (self.network, self.destinations) = (is_on, Vec::new()),
@@ -293,7 +296,8 @@ impl Settings {
                     settings.fallbacks = fallback::read_all(item).map_err(located)?;
                     Ok(())
                 }
-                (true, None) if LISTS.contains(&&*key) => names(item).and_then(|list| settings.set_list(&key, list)),
+                (true, _) if key == "verify" => checks(item).map(|checks| settings.verify = checks),
+(true, None) if LISTS.contains(&&*key) => names(item).and_then(|list| settings.set_list(&key, list)),
                 (true, None) => Err(anyhow!("it takes one word or number")),
                 (true, Some(value)) => settings.set(&key, value.trim()),
             };
@@ -337,18 +341,45 @@ pub fn key_variables(path: &Path) -> Vec<String> {
     named.filter_map(|(_, item)| fallback::variable(item.as_str()?.trim()).ok()).collect()
 }
 
+/// Writes the check of the project in `folder`, or removes it.
+pub fn save_check(path: &Path, folder: &Path, command: Option<&str>) -> anyhow::Result<()> {
+    edit(path, "verify", |item| {
+        let table = item.or_insert(toml_edit::table()).as_table_like_mut();
+        match (table, command) {
+            (Some(table), Some(command)) => drop(table.insert(&folder.to_string_lossy(), toml_edit::value(command))),
+            (Some(table), None) => drop(table.remove(&folder.to_string_lossy())),
+            (None, _) => {}
+        }
+    })
+}
+
+fn checks(item: &Item) -> anyhow::Result<Vec<(PathBuf, String)>> {
+    const FORM: &str = "it is a table of folders and their commands. Remove this, and type /nightshift verify <command>";
+    let check = |(folder, command): (&str, &Item)| match command.as_str() {
+        _ if is_setting(&canonical(folder)) => bail!("`{folder}` stands under [verify]. Move its line above that"),
+        Some(command) if folder.starts_with(['/', '~']) => Ok((folder.into(), command.to_owned())),
+        _ => bail!(FORM),
+    };
+    item.as_table_like().ok_or_else(|| anyhow!(FORM))?.iter().map(check).collect()
+}
+
 pub fn save_list(path: &Path, key: &str, names: &[String]) -> anyhow::Result<()> {
     write(path, key, names.iter().collect())
 }
 
 fn write(path: &Path, key: &str, mut value: toml_edit::Value) -> anyhow::Result<()> {
+    edit(path, key, |item| {
+        *value.decor_mut() = item.as_value().map(|old| old.decor().clone()).unwrap_or_default();
+        *item = Item::Value(value);
+    })
+}
+
+fn edit(path: &Path, key: &str, change: impl FnOnce(&mut Item)) -> anyhow::Result<()> {
     let text = read_text(path)?;
     let mut document: DocumentMut = if text.is_empty() { "version = 1\n" } else { &text }.parse()?;
     let written = document.iter().map(|(written, _)| written.to_owned()).find(|written| canonical(written) == key);
-    let item = &mut document[written.as_deref().unwrap_or(key)];
-    *value.decor_mut() = item.as_value().map(|old| old.decor().clone()).unwrap_or_default();
-    *item = Item::Value(value);
-    // The file may be a link into a dotfiles repository.
+    change(&mut document[written.as_deref().unwrap_or(key)]);
+// The file may be a link into a dotfiles repository.
     Ok(store::write(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), document.to_string().as_bytes())?)
 }
 

@@ -4,9 +4,11 @@
 //! stands in the transcript. So a crash, an interrupt or a rewind can neither lose a note nor repeat one.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::claims::Claim;
 use crate::text::{amount, clip, line};
 use crate::transcript::Position;
 use crate::{Speaker, Transcript, mask, note};
@@ -18,6 +20,10 @@ const MAX_COMMANDS: usize = 40;
 const MAX_FAILED: usize = 200;
 const MAX_DECLINED: usize = 50;
 pub const MAX_FILES: usize = 200;
+/// In characters. The answers of the last [`WHOLE_ANSWERS`] turns are kept up to the first size, and older ones up to the second.
+const MAX_ANSWER: usize = 40_000;
+const MAX_OLD_ANSWER: usize = 600;
+const WHOLE_ANSWERS: usize = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
@@ -37,7 +43,7 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ran {
     pub command: String,
-    /// Such as "exit 0" or "declined".
+    /// Such as "exit 0" or "declined". A status that is no failure has a remark: "exit 1, nothing found".
     pub result: String,
     /// It failed, and the same command has succeeded since.
     #[serde(default)]
@@ -46,15 +52,43 @@ pub struct Ran {
 
 impl Ran {
     pub const STILL_RUNNING: &str = "still running";
+    pub const CUT_OFF: &str = "under way at a crash, so its result is unknown";
 
     pub fn has_failed(&self) -> bool {
-        self.result == "failed" || self.result.strip_prefix("exit ").is_some_and(|code| code != "0")
+        self.result == "failed" || self.result.strip_prefix("exit ").is_some_and(|code| code != "0" && !code.contains(','))
     }
 
     /// Whether Claude and the user must hear of it, however many commands follow.
     pub fn matters(&self) -> bool {
-        self.has_failed() || self.result == Self::STILL_RUNNING
+        self.has_failed() || [Self::STILL_RUNNING, Self::CUT_OFF].contains(&&*self.result)
     }
+}
+
+/// One run of the project's check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub command: String,
+    pub result: Checked,
+    /// The last line of its output, or why it did not run.
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Checked {
+    #[strum(to_string = "passed")]
+    Passed,
+    #[strum(to_string = "FAILED")]
+    Failed,
+    #[strum(to_string = "did not finish")]
+    Unfinished,
+}
+
+/// The last verdict on the chat's goal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Goal {
+    pub is_met: bool,
+    pub reason: String,
 }
 
 /// Something that Codex was refused, with what would have let it through.
@@ -129,6 +163,8 @@ pub struct Turn {
     /// Why `files` may be incomplete.
     pub untracked: Option<String>,
     pub undone: bool,
+    /// The files and folders that have been undone by themselves, named as in `files`.
+    pub undone_paths: Vec<String>,
     /// Claude knows of this turn for good: it asked for it, or read its note before a compaction.
     pub settled: bool,
     /// It failed before Codex had said or done anything.
@@ -148,7 +184,9 @@ pub struct Turn {
     pub position: Option<Position>,
     /// When Codex cannot have been the one to change a file, in Unix nanoseconds.
     pub absences: Vec<std::ops::Range<i64>>,
-    /// The files that last changed during one of those.
+    /// The actions that could have changed a file. An earlier release has recorded only `absences`.
+    pub claims: Option<Vec<Claim>>,
+    /// The files that Codex may have changed, or someone else.
     pub doubted: Vec<FileChange>,
     /// The places whose changes `files` cannot show.
     pub unwatched: Vec<String>,
@@ -159,6 +197,14 @@ pub struct Turn {
     /// The commit that was checked out at its first checkpoint.
     pub head: Option<String>,
     pub commits: Vec<String>,
+    pub branch: Option<String>,
+    pub check: Option<Check>,
+    /// How the check went when Claude last ran it.
+    pub check_before: Option<Checked>,
+    pub goal: Option<Goal>,
+    /// The chat that it is of, in a report of several.
+    #[serde(skip)]
+    pub chat: String,
     pub declined: Vec<Declined>,
     /// The to-dos that were open at its end.
     pub todos: Vec<String>,
@@ -223,11 +269,16 @@ impl Turn {
 
     /// Whether an undo has anything of this turn to look at.
     pub fn has_edits(&self) -> bool {
-        !self.undone && (!self.files.is_empty() || !self.doubted.is_empty() || self.untracked.is_some())
+        let stands = |change: &FileChange| !self.is_undone(change);
+        !self.undone && (self.files.iter().chain(&self.doubted).any(stands) || self.untracked.is_some())
+    }
+
+    pub fn is_undone(&self, change: &FileChange) -> bool {
+        self.undone || self.undone_paths.iter().any(|path| Path::new(&change.path).starts_with(path))
     }
 
     pub fn answered(&mut self, text: &str) {
-        self.answer = clip(&mask::secrets(text), 600);
+        self.answer = clip(&mask::secrets(text), MAX_ANSWER);
     }
 
     /// Adds a change, unless that file is listed already.
@@ -255,6 +306,9 @@ impl Ledger {
         turn.request = line(&mask::secrets(&turn.request), 200);
         let id = turn.id;
         self.turns.push(turn);
+        if let Some(old) = self.turns.iter_mut().nth_back(WHOLE_ANSWERS) {
+            old.answer = clip(&old.answer, MAX_OLD_ANSWER);
+        }
         if self.turns.len() > MAX_TURNS {
             self.merge_oldest();
         }
@@ -309,6 +363,11 @@ impl Ledger {
         if let Some(turn) = self.turns.iter_mut().rfind(|turn| turn.outcome != Outcome::Running) {
             turn.handed_back_at.get_or_insert(at.max(turn.ended_at.unwrap_or(at)));
         }
+    }
+
+    /// Notes a verdict on the goal, with the turn that it is about.
+    pub fn judged(&mut self, goal: Goal) {
+        self.turns.iter_mut().rfind(|turn| turn.agent.is_none()).into_iter().for_each(|turn| turn.goal = Some(goal.clone()));
     }
 
     /// Codex's last stretch of turns, with no answer of Claude's between them.

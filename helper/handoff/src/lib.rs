@@ -2,6 +2,7 @@
 //!
 //! Everything here is pure. Callers pass in the transcript and the time.
 
+pub mod claims;
 pub mod deny;
 pub mod folders;
 pub mod history;

@@ -1,29 +1,61 @@
-//! The morning report: what Codex did, from the record alone, on one screen.
+//! The morning report: what the stand-ins did, from the record alone, with the bad news first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::ledger::{Outcome, Ran, Tokens, Turn, who_answered};
+use crate::ledger::{Check, Checked, Outcome, Ran, Tokens, Turn, who_answered};
 use crate::text::{count, line};
 
 /// A report goes back this many milliseconds from the end of the newest turn.
 const NIGHT: i64 = 24 * 60 * 60 * 1_000;
-/// The most lines under the heading. Failed commands are never left out, and can add to them.
-const LINES: usize = 22;
-const WIDTH: usize = 100;
+/// The most lines of a section that holds no bad news.
+const LINES: usize = 6;
+/// With the host's margin, this fits 80 columns.
+const WIDTH: usize = 74;
+const INDENT: &str = "          ";
+const UNCHECKED: &str = "Nothing was checked. /nightshift verify <command> names your check.";
 
-/// The turns of one night, oldest first.
-pub struct Report<'a>(Vec<&'a Turn>);
+/// How the project's check stands after some turns.
+pub struct Standing<'a> {
+    last: &'a Check,
+    before: Option<Checked>,
+    /// Files have changed since it ran, or changes were undone.
+    is_stale: bool,
+}
+
+impl<'a> Standing<'a> {
+    /// `earlier` is the last result that is on record from before `turns`.
+    pub fn of(turns: &[&'a Turn], earlier: Option<Checked>) -> Option<Self> {
+        let (checked, last) =
+            turns.iter().filter_map(|turn| Some((turn, turn.check.as_ref()?))).max_by_key(|(turn, _)| end(turn))?;
+        let is_undone = |turn: &&Turn| turn.undone || !turn.undone_paths.is_empty();
+        let is_stale = turns.iter().any(|turn| is_undone(turn) || (end(turn) > end(checked) && turn.has_edits()));
+        Some(Self { last, before: turns.iter().find_map(|turn| turn.check_before).or(earlier), is_stale })
+    }
+
+    /// `quote` sets off the text that comes from outside.
+    pub fn describe(&self, quote: impl Fn(&str) -> String) -> String {
+        let Check { command, result, detail } = self.last;
+        let detail = if detail.is_empty() { String::new() } else { format!(": {}", quote(detail)) };
+        let before = self.before.map(|before| format!(" Before the night it {}.", before.to_string().to_lowercase()));
+        let stale = if self.is_stale { " Files have changed since." } else { "" };
+        format!("The check {} {result}{detail}.{}{stale}", quote(command), before.unwrap_or_default())
+    }
+}
+
+/// The turns of one night, oldest first, and the check's last result before them.
+pub struct Report<'a>(Vec<&'a Turn>, Option<Checked>);
 
 impl<'a> Report<'a> {
     pub fn new(turns: impl Iterator<Item = &'a Turn>) -> Self {
         let mut turns: Vec<_> = turns.collect();
         let newest = turns.iter().map(|turn| end(turn)).max().unwrap_or(0);
-        turns.retain(|turn| end(turn) > newest - NIGHT);
         turns.sort_by_key(|turn| start(turn));
-        Self(turns)
+        let earlier = turns.extract_if(.., |turn| end(turn) <= newest - NIGHT).filter_map(|turn| turn.check.as_ref());
+        let earlier = earlier.last().map(|check| check.result);
+        Self(turns, earlier)
     }
 
     pub fn turns(&self) -> &[&'a Turn] {
@@ -32,6 +64,11 @@ impl<'a> Report<'a> {
 
     /// Such as "Codex took 3 requests, changed 5 files and made 1 commit. 1 command still fails."
     pub fn summary(&self) -> Option<String> {
+        let check = Standing::of(&self.0, None).map(|it| format!(" The check {}.", it.last.result));
+        Some(self.sums()? + &check.unwrap_or_default())
+    }
+
+    fn sums(&self) -> Option<String> {
         let requests = self.requests().filter(|turn| turn.agent.is_none()).count();
         let commits = self.0.iter().map(|turn| turn.commits.len()).sum();
         let made = if commits == 0 { String::new() } else { format!(", with {}", count(commits, "commit")) };
@@ -48,76 +85,99 @@ impl<'a> Report<'a> {
         ];
         let open: Vec<_> = open.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)).collect();
         text.extend((!open.is_empty()).then(|| format!(" Left: {}.", open.join(", "))));
+        
         (!self.0.is_empty()).then_some(text)
     }
 
     pub fn text(&self, zone: &TimeZone) -> String {
-        let Some(summary) = self.summary() else { return "Codex has done nothing here.".into() };
+        let Some(sums) = self.sums() else { return "No stand-in has worked in this project.".into() };
         let time = |at: i64| {
             Timestamp::from_millisecond(at)
                 .map_or("?".into(), |at| at.to_zoned_datetime(zone.clone()).strftime("%H:%M").to_string())
         };
-        let declined = |is_unanswered: bool| {
-            let all = self
-                .0
-                .iter()
-                .flat_map(|turn| &turn.declined)
-                .filter(|declined| declined.is_unanswered == is_unanswered);
-            all.map(|declined| format!("{}. {}", line(&declined.what, 40), declined.remedy)).collect()
-        };
-        let claim =
-            self.0.iter().filter(|turn| turn.agent.is_none() && !turn.answer.is_empty()).max_by_key(|turn| end(turn));
-        let failure = |ran: &&Ran| {
-            format!(
-                "{} ({}, {})",
-                line(&ran.command, 60),
-                ran.result,
-                if ran.passed_later { "passed later" } else { "never passed" }
-            )
-        };
-        let mut sections: Vec<(&str, Vec<String>)> = vec![
-            ("Who", self.shifts(time)),
-            ("Requests", self.requests().map(|turn| format!("{} {}", time(start(turn)), request(turn))).collect()),
-            ("Files", self.files()),
-            ("Commits", self.0.iter().flat_map(|turn| turn.commits.clone()).collect()),
-            ("Failed", self.failures().iter().map(failure).collect()),
-            ("Declined", declined(false)),
-            ("Waiting", declined(true)),
+        let check = Standing::of(&self.0, self.1).map(|check| check.describe(|text| format!("“{}”", line(text, 200))));
+        let unchecked = (check.is_none() && self.file_count() > 0).then(|| UNCHECKED.to_owned());
+        let requests = self.requests().map(|turn| format!("{} {}", time(start(turn)), request(turn)));
+        let commits = self.0.iter().flat_map(|turn| turn.commits.clone());
+        let sections = [
+            ("Stopped", self.last_of_each_chat().filter_map(why_stopped).collect()),
+            ("Goal", self.goals()),
+            ("Not done", self.failed_requests(time)),
+            ("Waiting", self.declined(true)),
+            ("Declined", self.declined(false)),
+            ("Failed", self.failures().into_iter().filter(|ran| !ran.passed_later).map(failure).collect()),
             ("To do", self.todos().to_vec()),
+            ("Check", unchecked.into_iter().collect()),
+            ("Claim", self.last_of_each_chat().flat_map(|turn| self.last_words(turn)).collect()),
+            ("Chats", self.chats()),
+            ("Who", newest(self.shifts(time))),
+            ("Requests", newest(requests.collect())),
+            ("Files", foremost(self.files())),
+            ("Commits", newest(commits.collect())),
+            ("Mended", foremost(self.failures().into_iter().filter(|ran| ran.passed_later).map(failure).collect())),
             ("Week", self.week().into_iter().collect()),
             ("Used", self.used()),
-            (
-                "Claim",
-                claim
-                    .map(|turn| format!("{} says, unchecked: “{}”", turn.who(), line(&turn.answer, 70)))
-                    .into_iter()
-                    .collect(),
-            ),
         ];
-        sections.retain(|(_, items)| !items.is_empty());
-        let shown = |name: &str, items: &[String], cap: usize| {
-            if name == "Failed" { items.len() } else { items.len().min(cap) }
-        };
-        let fits = |cap: &usize| sections.iter().map(|(name, items)| shown(name, items, *cap)).sum::<usize>() <= LINES;
-        let cap = (2..=LINES).rev().find(fits).unwrap_or(2);
-
-        let mut lines = vec![summary];
-        for (name, mut items) in sections {
-            if shown(name, &items, cap) < items.len() {
-                let more = items.split_off(cap - 1).len();
-                items.push(format!("and {more} more"));
-            }
+        // The host puts the plugin's name before the first line.
+        let mut lines: Vec<_> = check.into_iter().chain([sums]).map(|text| fill(&text, WIDTH - 12, "", "")).collect();
+        for (name, items) in sections {
             let labels = std::iter::once(name).chain(std::iter::repeat(""));
-            lines.extend(labels.zip(items).map(|(label, item)| format!("{label:<9} {}", line(&item, 2 * WIDTH))));
+            lines.extend(labels.zip(items).map(|(label, item)| fill(&item, WIDTH, &format!("{label:<9} "), INDENT)));
         }
         lines.join("\n")
+    }
+
+    /// The newest turn of each chat's own.
+    fn last_of_each_chat(&self) -> impl Iterator<Item = &'a Turn> {
+        let own = self.0.iter().filter(|turn| turn.agent.is_none());
+        let mut last: Vec<_> = own.map(|turn| (&turn.chat, *turn)).collect::<BTreeMap<_, _>>().into_values().collect();
+        last.sort_by_key(|turn| end(turn));
+        last.into_iter()
+    }
+
+    fn goals(&self) -> Vec<String> {
+        let goals = self.0.iter().filter_map(|turn| Some((&turn.chat, turn.goal.as_ref()?)));
+        let last = goals.collect::<BTreeMap<_, _>>().into_values();
+        last.map(|goal| format!("{}, as the stand-in judges: {}", if goal.is_met { "Met" } else { "Not met" }, goal.reason))
+            .collect()
+    }
+
+    /// Those that did not end a chat's night.
+    fn failed_requests(&self, time: impl Fn(i64) -> String) -> Vec<String> {
+        let is_last = |turn: &Turn| self.last_of_each_chat().any(|last| std::ptr::eq(last, turn));
+        let failed = self.0.iter().filter(|turn| matches!(turn.outcome, Outcome::Failed { .. }) && !is_last(turn));
+        failed.filter_map(|turn| Some(format!("{} {}", time(start(turn)), why_stopped(turn)?))).collect()
+    }
+
+    fn declined(&self, is_unanswered: bool) -> Vec<String> {
+        let all = self.0.iter().flat_map(|turn| &turn.declined).filter(|it| it.is_unanswered == is_unanswered);
+        let mut seen = BTreeSet::new();
+        all.map(|it| format!("{}. {}", it.what, it.remedy)).filter(|text| seen.insert(text.clone())).collect()
+    }
+
+    /// The last answer in the chat of `last`, line by line.
+    fn last_words(&self, last: &Turn) -> Vec<String> {
+        let has_spoken = |turn: &&&Turn| turn.chat == last.chat && turn.agent.is_none() && !turn.answer.is_empty();
+        let said = self.0.iter().rfind(has_spoken).map(|turn| format!("{} says: “{}”", turn.who(), turn.answer.trim()));
+        said.iter().flat_map(|said| said.lines()).filter(|it| !it.trim().is_empty()).map(str::to_owned).collect()
+    }
+
+    fn chats(&self) -> Vec<String> {
+        let describe = |last: &Turn| {
+            let turns = || self.0.iter().filter(|turn| turn.chat == last.chat);
+            let branches: BTreeSet<_> = turns().filter_map(|turn| turn.branch.as_deref()).collect();
+            let on = branches.into_iter().map(str::to_owned).reduce(|a, b| format!("{a}, {b}")).map(|it| format!(" on {it}"));
+            let first = turns().next().map(|turn| line(&turn.request, 50)).unwrap_or_default();
+            format!("{}{}, from “{first}”", last.chat, on.unwrap_or_default())
+        };
+        self.last_of_each_chat().filter(|turn| !turn.chat.is_empty()).map(describe).collect()
     }
 
     fn requests(&self) -> impl Iterator<Item = &&'a Turn> {
         self.0.iter().filter(|turn| turn.outcome != Outcome::Continued)
     }
 
-    /// One line: each stretch of Codex's or of a fallback's, and Claude's return.
+    /// Each stretch of Codex's or of a fallback's, and Claude's return.
     fn shifts(&self, time: impl Fn(i64) -> String) -> Vec<String> {
         let mut parts = Vec::new();
         for stretch in self.0.chunk_by(|a, b| a.fallback == b.fallback && a.handed_back_at.is_none()) {
@@ -127,25 +187,21 @@ impl<'a> Report<'a> {
                 stretch.iter().find_map(|turn| turn.handed_back_at).map(|at| format!("Claude from {}", time(at))),
             );
         }
-        parts.chunks(3).map(|parts| parts.join(", ")).collect()
+        parts
     }
 
     fn file_count(&self) -> usize {
         let kept = || self.0.iter().filter(|turn| !turn.undone);
         let summed_up: usize = kept().map(|turn| turn.changed_files() - turn.files.len()).sum();
-        summed_up
-            + kept()
-                .flat_map(|turn| &turn.files)
-                .map(|change| &change.path)
-                .collect::<std::collections::BTreeSet<_>>()
-                .len()
+        let standing = kept().flat_map(|turn| turn.files.iter().filter(|change| !turn.is_undone(change)));
+        summed_up + standing.map(|change| &change.path).collect::<BTreeSet<_>>().len()
     }
 
     /// The largest changes first.
     fn files(&self) -> Vec<String> {
         let mut files = BTreeMap::<&str, (&str, usize, usize)>::new();
         for turn in self.0.iter().filter(|turn| !turn.undone) {
-            for change in &turn.files {
+            for change in turn.files.iter().filter(|change| !turn.is_undone(change)) {
                 let (added, removed) = turn.lines.get(&change.path).copied().unwrap_or_default();
                 let (kind, all_added, all_removed) = files.entry(&change.path).or_insert((&change.kind, 0, 0));
                 (*all_added, *all_removed) = (*all_added + added, *all_removed + removed);
@@ -160,12 +216,14 @@ impl<'a> Report<'a> {
         };
         let untracked =
             self.0.iter().find_map(|turn| turn.untracked.as_ref()).map(|why| format!("Not all are known: {why}"));
-        untracked.into_iter().chain(files.into_iter().map(describe)).collect()
+        let doubted = self.0.iter().flat_map(|turn| turn.doubted.iter().filter(|change| !turn.is_undone(change)));
+        let doubted: BTreeSet<_> = doubted.map(|change| format!("{} (perhaps by someone else)", change.path)).collect();
+        untracked.into_iter().chain(files.into_iter().map(describe)).chain(doubted).collect()
     }
 
     /// Each command once, as it last failed. Those that never passed come first.
     fn failures(&self) -> Vec<&Ran> {
-        let failed = self.0.iter().flat_map(|turn| &turn.commands).filter(|ran| ran.has_failed());
+        let failed = self.0.iter().flat_map(|turn| &turn.commands).filter(|ran| ran.has_failed() || ran.result == Ran::CUT_OFF);
         let mut failed: Vec<_> =
             failed.map(|ran| (&ran.command, ran)).collect::<BTreeMap<_, _>>().into_values().collect();
         failed.sort_by_key(|ran| ran.passed_later);
@@ -203,18 +261,55 @@ impl<'a> Report<'a> {
     }
 }
 
+/// `text` in lines of at most `width` columns, which begin with `first` and then with `further`.
+fn fill(text: &str, width: usize, first: &str, further: &str) -> String {
+    let options = textwrap::Options::new(width).initial_indent(first).subsequent_indent(further);
+    // A path or a command stays whole, so that it can be copied.
+    let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(&line(text, usize::MAX), options)
+}
+
+fn newest(mut items: Vec<String>) -> Vec<String> {
+    if items.len() > LINES {
+        let left_out = items.len() + 1 - LINES;
+        items.splice(..left_out, [format!("{left_out} earlier, and then")]);
+    }
+    items
+}
+
+fn foremost(mut items: Vec<String>) -> Vec<String> {
+    if items.len() > LINES {
+        let left_out = items.split_off(LINES - 1).len();
+        items.push(format!("and {left_out} more"));
+    }
+    items
+}
+
+fn failure(ran: &Ran) -> String {
+    let later = if ran.passed_later { "passed later" } else { "never passed" };
+    format!("{} ({}, {later})", ran.command, ran.result)
+}
+
+fn subject(turn: &Turn) -> String {
+    turn.agent.as_ref().map_or_else(|| format!("“{}”", line(&turn.request, 44)), |agent| format!("subagent “{}”", line(agent, 36)))
+}
+
+fn why_stopped(turn: &Turn) -> Option<String> {
+    match &turn.outcome {
+        Outcome::Failed { cause } => Some(format!("{} failed: {cause}", subject(turn))),
+        Outcome::Interrupted => Some(format!("{} was interrupted", subject(turn))),
+        Outcome::Finished | Outcome::Continued | Outcome::Running => None,
+    }
+}
+
 fn request(turn: &Turn) -> String {
     let ending = match &turn.outcome {
-        Outcome::Finished | Outcome::Continued => "answered".to_owned(),
-        Outcome::Running => "still running".to_owned(),
-        Outcome::Interrupted => "interrupted".to_owned(),
-        Outcome::Failed { cause } => format!("failed: {}", line(cause, 50)),
+        Outcome::Finished | Outcome::Continued => "answered",
+        Outcome::Running => "still running",
+        Outcome::Interrupted => "interrupted",
+        Outcome::Failed { .. } => "failed",
     };
-    let what = turn
-        .agent
-        .as_ref()
-        .map_or_else(|| format!("“{}”", line(&turn.request, 44)), |agent| format!("subagent “{}”", line(agent, 36)));
-    format!("{what} {ending}{}", if turn.undone { ", then undone" } else { "" })
+    format!("{} {ending}{}", subject(turn), if turn.undone { ", then undone" } else { "" })
 }
 
 fn start(turn: &Turn) -> i64 {

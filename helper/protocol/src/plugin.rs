@@ -232,6 +232,8 @@ wire! {
         pub timed_out: bool,
         /// The host has moved its command to the background.
         pub went_on: bool,
+/// Its command has ended with the status 1, which the host takes for no error, as with `grep`.
+pub is_excused: bool,
     }
 
     #[derive(Clone, Copy, PartialEq)]
@@ -282,6 +284,8 @@ wire! {
         Tool { id: String, brief: Option<String>, is_review: bool },
         /// What to draw for a row.
         Detail { id: String },
+        /// The user was still being asked about the call `id` at this time, in Unix milliseconds.
+        StillAsked { id: String, at: f64 },
         TurnEnded { turn: String, agent: Option<String>, ending: Ending, answer: String },
         /// The host has shown a rate-limit error.
         ErrorShown { text: String },

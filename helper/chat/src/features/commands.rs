@@ -6,7 +6,7 @@ use protocol::Event;
 
 use super::grammar::{self, Ask, Call, Change, Command, Job, Look, Permit, Set, Typed};
 use super::talk::Talk;
-use super::{grants, inspect, jobs, reviews, settings, undo};
+use super::{diff, morning,grants, inspect, jobs, reviews, settings, undo};
 use crate::machine::{Input, Private};
 use crate::owner::Owner;
 use crate::request::Exchange;
@@ -15,7 +15,7 @@ pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &
     let typed = Typed(if args.trim().is_empty() { "status" } else { args });
     let output = match typed.parse()? {
         Command::Look(Look::Status) => inspect::status(exchange, &owner.status()).await,
-        Command::Look(Look::Report) => inspect::report(exchange),
+        Command::Look(Look::Report) => morning::report(exchange),
         Command::Look(Look::Notes) => inspect::notes(exchange)?,
         Command::Look(Look::Preview(text)) => inspect::preview(exchange, typed.text(&text.words)).await?,
         Command::Look(Look::Open) => inspect::open(exchange).await?,
@@ -42,11 +42,15 @@ pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &
                 | Set::Gate(value),
             ) => settings::change(exchange, key, &value.words.join(" ")).await?,
         },
-        Command::Change(Change::Diff { which }) => undo::diff(exchange, which.as_deref()).await?,
-        Command::Change(Change::Undo { words, dry_run }) => return undo::undo(exchange, owner, &words, dry_run).await,
+        Command::Change(Change::Diff(text)) => diff::show(exchange, typed.text(&text.words)).await?,
+        Command::Change(Change::Undo(text)) => return undo::undo(exchange, owner, typed.text(&text.words)).await,
+        Command::Change(Change::Verify(text)) => morning::set_check(exchange, typed.text(&text.words))?,
         Command::Change(Change::Redo) => return undo::redo(exchange).await,
         Command::Permit(Permit::Allow(grant)) => grants::set(exchange, grant, true).await?,
         Command::Permit(Permit::Deny(grant)) => grants::set(exchange, grant, false).await?,
+        Command::Job(Job::Review(review)) if review.focus.join(" ").eq_ignore_ascii_case("night") => {
+            morning::review_night(exchange, &owner.status()).await?
+        }
         Command::Job(Job::Review(review)) => {
             return reviews::review(exchange, &review, typed.text(&review.focus)).await;
         }

@@ -77,26 +77,14 @@ pub enum Set {
 
 #[derive(Debug, Subcommand)]
 pub enum Change {
-    /// Show them: for the last request, N requests back, or all
-    Diff {
-        #[arg(value_name = "N|all")]
-        which: Option<String>,
-    },
-    /// Take them back. --dry-run only lists what would happen
-    Undo {
-        #[arg(value_name = "all|confirm", ignore_case = true)]
-        words: Vec<UndoWord>,
-        #[arg(long)]
-        dry_run: bool,
-    },
+    /// Show them: [N|all] [--stat] [path…]
+    Diff(Text),
+    /// Take them back: [all] [--dry-run] [path…]
+    Undo(Text),
+    /// Name the command that checks them, or off
+    Verify(Text),
     /// Take the last undo back
     Redo,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum UndoWord {
-    All,
-    Confirm,
 }
 
 #[derive(Debug, Subcommand)]
@@ -127,7 +115,7 @@ pub enum Grantable {
 
 #[derive(Debug, Subcommand)]
 pub enum Job {
-    /// Have Codex review the changes: --base, --commit, --adversarial
+    /// By Codex: --base, --commit, --adversarial. By Claude: night
     Review(Review),
     /// List this project's jobs
     Jobs,
@@ -309,8 +297,7 @@ mod tests {
     fn every_command_refuses_a_word_that_it_does_not_know() {
         for (typed, expected) in [
             ("modle", "Did you mean `model`?"),
-            ("undo --dryrun", "Did you mean `--dry-run`?"),
-            ("undo everything", "all, confirm"),
+            
             ("redo now", "does not take `now`"),
             ("status please", "does not take `please`"),
             ("auto on", "does not take `on`"),

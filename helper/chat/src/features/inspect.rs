@@ -75,10 +75,6 @@ pub async fn status(exchange: &Exchange, status: &Status) -> String {
     lines.join("\n")
 }
 
-pub fn report(exchange: &Exchange) -> String {
-    exchange.record.read(|stored| Report::new(stored.ledger.turns().iter()).text(&TimeZone::system()))
-}
-
 pub async fn preview(exchange: &Exchange, prompt: &str) -> anyhow::Result<String> {
     let mut transcript = Transcript::clone(exchange.transcript()?);
     transcript.push_prompt(if prompt.is_empty() { "(your next message)" } else { prompt });

@@ -4,6 +4,8 @@
 
 use anyhow::Context;
 use handoff::Transcript;
+use handoff::ledger::Goal;
+use handoff::text::line;
 use handoff::limit::{Limit, Refusal, Response};
 use handoff::transcript::ToolCall;
 use handoff::{Speaker, replay};
@@ -48,6 +50,10 @@ pub async fn judge(exchange: &Exchange, owner: &Owner, body: &Value, response: R
     };
     match verdict.await {
         Ok(verdict) => {
+            if orders.contains("stop-condition") {
+                let reason = line(&exchange.record.mask(verdict["reason"].as_str().unwrap_or_default()), 2_000);
+                exchange.record.update(|stored| stored.ledger.judged(Goal { is_met: verdict["ok"] == true, reason }));
+            }
             exchange.record.tell_once("Claude is at its limit, so its stand-in judges your goal and your prompt hooks in its place. It may be judging its own work.".into());
             exchange.reply.result(as_response(&verdict.to_string(), model, body["stream"] == true)).await;
         }

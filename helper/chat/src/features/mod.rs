@@ -3,6 +3,10 @@
 pub mod brief;
 pub mod commands;
 pub mod compaction;
+mod commits;
+mod diff;
+mod morning;
+mod selection;
 pub mod grammar;
 mod grants;
 mod inspect;

@@ -1,80 +1,46 @@
-//! `/nightshift diff`, `undo` and `redo`: Codex's changes, request by request.
+//! `/nightshift undo` and `redo`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow};
 use checkpoint::{Doubt, Error, Kind, Plan, Span};
 use handoff::ledger::{Ledger, Turn};
-use handoff::text::{count, line, quote};
 
-use super::grammar::UndoWord;
+
+use super::commits;
+use super::selection::{Selection, is_tracked, requests, subject};
 use crate::machine::Input;
 use crate::owner::Owner;
 use crate::record::Undo;
 use crate::request::{Exchange, Situation};
-use crate::wording::{list, relative};
+use crate::wording::{list, list_up_to, relative};
 
 const UNDOS_KEPT: usize = 50;
-
-/// Which of Codex's changes are meant.
-#[derive(Clone, Copy)]
-enum Which {
-    /// Those for the request that lies this many requests with changes back. The last is 1.
-    Back(usize),
-    /// All since Claude last had the chat.
-    All,
-}
+const LOST_SHOWN: usize = 2_000;
 
 /// One plan for each project.
 struct Plans(Vec<(PathBuf, Plan)>);
 
-pub async fn diff(exchange: &Exchange, which: Option<&str>) -> anyhow::Result<String> {
-    let which = match which.map(str::to_lowercase).as_deref() {
-        None => Which::Back(1),
-        Some("all") => Which::All,
-        Some(back) => Which::Back(back.parse().ok().filter(|back| *back > 0).with_context(|| {
-            format!(
-                "`{}` is not valid. /nightshift diff takes `all`, or how many requests to go back, such as 2.",
-                line(back, 40)
-            )
-        })?),
-    };
-    let turns = choose(exchange, which)?;
-    let (mut diff, mut files, mut unkept) = (String::new(), std::collections::BTreeSet::new(), Vec::new());
-    for turn in &turns {
-        let checkpoints = exchange.record.checkpoints(&turn.project);
-        diff += &checkpoints.diff_of(span(turn)?).await?;
-        let changes = checkpoints.changes(span(turn)?).await?.changes;
-        unkept.extend(changes.iter().filter(|change| !change.kept).map(|change| name(exchange, &change.path)));
-        files.extend(changes.into_iter().map(|change| change.path));
-    }
-    let place = exchange.show("Codex's changes", "changes.diff", &diff).await;
-    let unkept = list(unkept)
-        .map(|names| format!("\nNot shown, being ignored by Git or too large: {names}"))
-        .unwrap_or_default();
-    Ok(format!("For {}, Codex changed {}. {place}{unkept}", subject(&turns), count(files.len(), "file")))
-}
-
-pub async fn undo(exchange: &Exchange, owner: &Owner, words: &[UndoWord], is_dry_run: bool) -> anyhow::Result<()> {
+pub async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Result<()> {
+    let selection = Selection::parse(typed, &["--dry-run", "confirm"])?;
     let _idle = exchange.record.idle().await?;
-    let is_all = words.contains(&UndoWord::All);
-    let turns = choose(exchange, if is_all { Which::All } else { Which::Back(1) })?;
-    let plans = Plans::to_undo(exchange, &turns).await?;
+    let (turns, left_out) = selection.turns(exchange)?;
+    let plans = Plans::to_undo(exchange, &turns, &selection).await?;
     plans.check_overlaps(exchange).map_err(|error| {
-        anyhow!("Nothing was undone, because {error}. See /nightshift diff, and revert those by hand.")
+        anyhow!("Nothing was undone, because {error}. See /nightshift diff, and revert those by hand. /nightshift undo <path>… takes back the others.")
     })?;
 
     let left = plans.0.iter().flat_map(|(_, plan)| &plan.left).map(|path| name(exchange, path));
     let left = list(left)
         .map(|names| format!("\nLeft as they are, being ignored by Git or closed by a rule: {names}."))
         .unwrap_or_default();
-    let doubts = plans.doubts(exchange);
-    let is_held = !doubts.is_empty() && !words.contains(&UndoWord::Confirm);
-    if is_dry_run || is_held {
-        let all = if is_all { " all" } else { "" };
-        let confirm =
-            if is_held { format!("\nTo go ahead all the same: /nightshift undo{all} confirm") } else { String::new() };
+    let doubts = plans.doubts(exchange) + &left_out.unwrap_or_default();
+    let is_held = !doubts.is_empty() && !selection.has("confirm");
+    if selection.has("--dry-run") || is_held {
+        let words = ["undo"].into_iter().chain(selection.is_all.then_some("all")).chain(selection.paths.iter().map(String::as_str));
+        let confirm = is_held.then(|| format!("\nTo go ahead all the same: /nightshift {} confirm", shlex::try_join(words).unwrap_or_default()));
+        let confirm = confirm.unwrap_or_default();
         let text = format!(
             "Nothing was undone. For {}, an undo would {}.{left}{doubts}{confirm}",
             subject(&turns),
@@ -84,16 +50,20 @@ pub async fn undo(exchange: &Exchange, owner: &Owner, words: &[UndoWord], is_dry
         return Ok(());
     }
     let names = list(plans.files().map(|(path, _)| name(exchange, path))).unwrap_or("none were left".into());
+    let files: Vec<_> = plans.files().map(|(path, _)| path.to_owned()).collect();
     let saved = plans.carry_out(exchange).await.map_err(|error| failure("undone", error))?;
+    let paths: Vec<_> = turns.iter().map(|turn| selection.paths_in(exchange, turn)).collect();
+    let undo = Undo { turns: turns.iter().map(|turn| turn.id).collect(), paths, saved };
     exchange.record.update(|stored| {
-        mark(&mut stored.ledger, &turns.iter().map(|turn| turn.id).collect::<Vec<_>>(), true);
+        mark(&mut stored.ledger, &undo, true);
         stored.undos.drain(..stored.undos.len().saturating_sub(UNDOS_KEPT));
-        stored.undos.push(Undo { turns: turns.iter().map(|turn| turn.id).collect(), saved });
+        stored.undos.push(undo);
     });
+    let commits = commits::that_stay(exchange, &turns, &files, selection.paths.is_empty()).await;
     // Work that the user has taken back must not be taken up again at a reset.
     owner.send(Input::Prompted { mid_turn: false, takes_over: true }).await;
     let text = format!(
-        "Undid Codex's changes for {}: {names}.{left}{doubts}\n/nightshift redo takes this back.",
+        "Undid Codex's changes for {}: {names}.{left}{doubts}{commits}\n/nightshift redo takes this back.",
         subject(&turns)
     );
     exchange.reply.share(text).await;
@@ -107,7 +77,7 @@ pub async fn redo(exchange: &Exchange) -> anyhow::Result<()> {
         .read(|stored| stored.undos.last().cloned())
         .context("There is no undo to take back in this chat.")?;
     let mut plans = Plans(Vec::new());
-    for (project, saved) in undo.saved {
+    for (project, saved) in undo.saved.clone() {
         let plan =
             exchange.record.checkpoints(&project).plan_redo(&saved).await.map_err(|error| failure("redone", error))?;
         plans.0.push((project, plan));
@@ -116,7 +86,7 @@ pub async fn redo(exchange: &Exchange) -> anyhow::Result<()> {
     let names = list(plans.files().map(|(path, _)| name(exchange, path))).unwrap_or("none were missing".into());
     plans.carry_out(exchange).await.map_err(|error| failure("redone", error))?;
     exchange.record.update(|stored| {
-        mark(&mut stored.ledger, &undo.turns, false);
+        mark(&mut stored.ledger, &undo, false);
         stored.undos.pop();
     });
     exchange.reply.share(format!("Put Codex's changes back: {names}.")).await;
@@ -136,7 +106,7 @@ pub async fn offer_after_rewind(exchange: &Exchange) -> anyhow::Result<()> {
     exchange.record.update(|stored| {
         turns.iter().for_each(|turn| stored.ledger.turn(turn.id).into_iter().for_each(|turn| turn.position = None))
     });
-    let plans = Plans::to_undo(exchange, &turns).await?;
+    let plans = Plans::to_undo(exchange, &turns, &Selection::default()).await?;
     if let Some(names) = list(plans.files().map(|(path, _)| name(exchange, path))) {
         let how =
             if gone.len() > 1 { format!(", once for each of the {} requests", gone.len()) } else { String::new() };
@@ -146,11 +116,11 @@ pub async fn offer_after_rewind(exchange: &Exchange) -> anyhow::Result<()> {
 }
 
 impl Plans {
-    async fn to_undo(situation: &Situation, turns: &[Turn]) -> anyhow::Result<Self> {
+    async fn to_undo(situation: &Situation, turns: &[Turn], selection: &Selection) -> anyhow::Result<Self> {
         let mut spans = BTreeMap::<&Path, Vec<Span>>::new();
         // A worktree may have been removed since.
-        for turn in turns.iter().filter(|turn| turn.project.exists() || !is_worktree(turn)) {
-            spans.entry(&turn.project).or_default().push(span(turn)?);
+        for turn in turns.iter().filter(|turn| is_tracked(turn) && (turn.project.exists() || !is_worktree(turn))) {
+            spans.entry(&turn.project).or_default().push(selection.span(situation, turn));
         }
         let mut plans = Vec::new();
         for (project, spans) in spans {
@@ -186,22 +156,27 @@ impl Plans {
 
     /// A line for each kind of doubt.
     fn doubts(&self, situation: &Situation) -> String {
-        let (mut lost, mut survivors, mut others) = (Vec::new(), std::collections::BTreeSet::new(), Vec::new());
+        let [mut lost, mut survivors, mut strays, mut others, mut named] = <[BTreeSet<String>; 5]>::default();
         for doubt in self.0.iter().flat_map(|(_, plan)| &plan.doubts) {
-            match doubt {
-                Doubt::Lost { path, survivors: likely } => {
-                    lost.push(name(situation, path));
+            let names = match doubt {
+                Doubt::Lost { survivors: likely, .. } => {
                     survivors.extend(likely.iter().map(|path| name(situation, path)));
+                    &mut lost
                 }
-                Doubt::Author { path } => others.push(name(situation, path)),
-            }
+                Doubt::Stray { .. } => &mut strays,
+                Doubt::Author { .. } => &mut others,
+                Doubt::Named { .. } => &mut named,
+            };
+            names.insert(name(situation, doubt.path()));
         }
         let lines = [
-            list(lost).map(|names| format!("\nNo copy was kept of these, so they cannot be restored: {names}.")),
+            list_up_to(LOST_SHOWN, lost).map(|names| format!("\nNo copy was kept of these, so they cannot be restored: {names}.")),
             list(survivors).map(|names| format!("\nThese may be all that is left of them: {names}.")),
+            list(strays).map(|names| format!("\nThese seem to have been moved here, and may have no other copy: {names}.")),
             list(others).map(|names| {
-                format!("\nThese changed while Codex was not at work, so an undo leaves them as they are: {names}.")
+                format!("\nSomeone else may have changed these, so an undo leaves them as they are unless you name them: {names}.")
             }),
+            list(named).map(|names| format!("\nSomeone else may have changed these, and the undo takes that back too: {names}.")),
         ];
         lines.into_iter().flatten().collect()
     }
@@ -231,52 +206,14 @@ fn is_worktree(turn: &Turn) -> bool {
     turn.agent.is_some() || turn.project.parent().is_some_and(|folder| folder.ends_with(".claude/worktrees"))
 }
 
-/// The turns with changes, by request. The newest request comes first, and its turns oldest first.
-fn requests(ledger: &Ledger) -> Vec<Vec<Turn>> {
-    let turns: Vec<_> = ledger.ended().filter(|turn| turn.has_edits()).cloned().collect();
-    turns.chunk_by(|a, b| a.group.is_some() && a.group == b.group).rev().map(<[Turn]>::to_vec).collect()
-}
-
-fn choose(situation: &Situation, which: Which) -> anyhow::Result<Vec<Turn>> {
-    let turns = situation.record.read(|stored| match which {
-        Which::Back(back) => requests(&stored.ledger).into_iter().nth(back - 1).unwrap_or_default(),
-        Which::All => stored.ledger.last_shift().into_iter().filter(|turn| turn.has_edits()).cloned().collect(),
-    });
-    ensure!(
-        !turns.is_empty(),
-        match which {
-            Which::Back(2..) => "Codex has fewer turns with changes than that.",
-            _ if situation.record.is_recording() => "Codex is still working. Wait for it, or press Esc.",
-            _ => "Codex has no changes in this chat.",
+fn mark(ledger: &mut Ledger, undo: &Undo, is_undone: bool) {
+    for (at, id) in undo.turns.iter().enumerate() {
+        match (ledger.turn(*id), undo.paths.get(at).filter(|paths| !paths.is_empty())) {
+            (Some(turn), None) => turn.undone = is_undone,
+            (Some(turn), Some(paths)) if is_undone => turn.undone_paths.extend_from_slice(paths),
+            (Some(turn), Some(paths)) => turn.undone_paths.truncate(turn.undone_paths.len().saturating_sub(paths.len())),
+            (None, _) => {}
         }
-    );
-    Ok(turns)
-}
-
-fn span(turn: &Turn) -> anyhow::Result<Span> {
-    match (turn.before.clone(), turn.after.clone(), &turn.untracked) {
-        (Some(before), Some(after), None) => Ok(Span { before, after, absences: turn.absences.clone() }),
-        (.., why) => {
-            let patched = list(turn.files.iter().map(|change| change.path.clone()))
-                .map(|names| format!(" Its patches changed {names}."));
-            let why = why.as_deref().unwrap_or("it has no checkpoint");
-            bail!(
-                "Codex's changes cannot be shown or undone, and its shell writes cannot be tracked: {why}.{}",
-                patched.unwrap_or_default()
-            )
-        }
-    }
-}
-
-fn mark(ledger: &mut Ledger, ids: &[u64], is_undone: bool) {
-    ids.iter().for_each(|id| ledger.turn(*id).into_iter().for_each(|turn| turn.undone = is_undone));
-}
-
-fn subject(turns: &[Turn]) -> String {
-    let requests = turns.chunk_by(|a, b| a.group.is_some() && a.group == b.group).count();
-    match turns.iter().find(|turn| turn.agent.is_none()).or(turns.first()) {
-        Some(turn) if requests == 1 => quote(&turn.request, 60),
-        _ => count(requests, "request"),
     }
 }
 

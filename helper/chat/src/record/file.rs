@@ -5,14 +5,14 @@ use std::sync::{Arc, OnceLock};
 
 use checkpoint::Checkpoints;
 use config::Environment;
-use handoff::ledger::{Declined, Outcome, Turn};
+use handoff::ledger::{Check,Declined, Outcome, Turn};
 use handoff::mask::Secrets;
 use handoff::text::clip;
 use handoff::{Speaker, Transcript, mask};
 use parking_lot::Mutex;
 use store::Unreadable;
 
-use super::presence::Presence;
+use super::actions::Action;
 use super::stored::{self, Deed, MAX_JOURNAL, Stored};
 use super::unfinished::Unfinished;
 use crate::outbox::Outbox;
@@ -23,14 +23,14 @@ pub struct Record {
     pub folder: PathBuf,
     /// Open to Codex, for pasted images.
     pub scratch: PathBuf,
-    pub presence: Presence,
+    
     pub unfinished: Unfinished,
     /// Shared by the runs that may change files. An undo or an apply holds it alone.
     pub working: tokio::sync::RwLock<()>,
     /// Held while a Codex that has ended its turn still has the chat's thread open.
     pub thread_lock: tokio::sync::Mutex<()>,
     /// Held while a checkpoint is taken and entered, so that the turns' spans never overlap.
-    pub(super) checkpointing: tokio::sync::Mutex<()>,
+    pub(super) checkpointing: tokio::sync::Mutex<Option<super::turns::Taken>>,
     /// The turns that were still open when the record was read.
     pub(super) cut_off: tokio::sync::Mutex<Vec<u64>>,
     pub(super) outbox: Arc<Outbox>,
@@ -71,7 +71,7 @@ impl Record {
             cut_off: cut_off.into(),
             session: session.to_owned(),
             scratch: environment.cache.join("scratch").join(store::name(session)),
-            presence: Presence::default(),
+            
             unfinished: Unfinished::new(folder.join("unfinished")),
             working: Default::default(),
             thread_lock: Default::default(),
@@ -126,7 +126,9 @@ impl Record {
         let deed = match deed {
             Deed::Ran { command, result } => Deed::Ran { command: masked(&command), result },
             Deed::Declined(it) => Deed::Declined(Declined { what: masked(&it.what), remedy: masked(&it.remedy), ..it }),
-            changed @ Deed::Changed(_) => changed,
+            Deed::Checked(it) => Deed::Checked(Check { command: masked(&it.command), detail: masked(&it.detail), ..it }),
+            Deed::Began(it) => Deed::Began(Action { command: it.command.as_deref().map(masked), ..it }),
+            textless => textless,
         };
         let mut stored = self.stored.lock();
         let size = self.write(|| stored.append(&self.folder, id, &deed));

@@ -6,18 +6,20 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use config::network::Destination;
-use handoff::ledger::{Declined, FileChange, Ledger};
+use handoff::ledger::{Check, Declined, FileChange, Ledger, Turn};
 use handoff::replay::Keepsakes;
 use handoff::transcript::Position;
 use serde::{Deserialize, Serialize};
 use store::Unreadable;
 
+use super::actions::Action;
+
 const VERSION: u32 = 2;
-/// How long after its last sign of life a run may still have changed a file.
-const OUTLIVES_SIGN: Duration = Duration::from_secs(1);
+/// In nanoseconds: how long after its last sign of life a run may still have changed a file.
+const OUTLIVES_SIGN: i64 = 1_000_000_000;
 /// In bytes. A longer journal is folded into `chat.json`.
 pub const MAX_JOURNAL: u64 = 4 << 20;
 
@@ -59,6 +61,10 @@ pub struct Stored {
     pub told: BTreeSet<String>,
     /// The undos that can be taken back, oldest first.
     pub undos: Vec<Undo>,
+    /// Those of the turns that are open, or of the last.
+    pub(super) actions: Vec<Action>,
+    /// Claude is to review the stand-in's work once it is back.
+    pub is_review_due: bool,
     /// Counts the writes of `chat.json`. A journal line of an earlier one is in it already.
     generation: u64,
 }
@@ -66,6 +72,9 @@ pub struct Stored {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Undo {
     pub turns: Vec<u64>,
+/// For each turn, the paths that were undone, if not all were.
+#[serde(default)]
+pub paths: Vec<Vec<String>>,
     /// Each project, and the folder in which its files were saved.
     pub saved: Vec<(PathBuf, PathBuf)>,
 }
@@ -77,6 +86,11 @@ pub enum Deed {
     Ran { command: String, result: String },
     Changed(FileChange),
     Declined(Declined),
+    Checked(Check),
+    Began(Action),
+    StillAsked { call: String, at: i64 },
+    Ended { call: String, at: i64, goes_on: bool },
+    NeverRan { call: String },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -118,9 +132,8 @@ impl Stored {
 
     /// Notes that the open turns have been absent since their last sign of life, and returns their ids.
     pub fn mark_cut_off(&mut self, folder: &Path) -> Vec<u64> {
-        let alive = last_alive(folder).and_then(|at| at.duration_since(UNIX_EPOCH).ok());
-        let gone = alive.and_then(|alive| (alive + OUTLIVES_SIGN).as_nanos().try_into().ok()).unwrap_or(0);
-        let mark = |turn: &mut handoff::ledger::Turn| {
+        let gone = last_alive(folder).map_or(0, |alive| alive + OUTLIVES_SIGN);
+let mark = |turn: &mut handoff::ledger::Turn| {
             turn.absences.push(gone..i64::MAX);
             turn.id
         };
@@ -135,8 +148,19 @@ impl Stored {
             (Deed::Ran { command, result }, _) => self.ledger.ran(id, &command, &result),
             (Deed::Changed(change), Some(turn)) => turn.changed(change),
             (Deed::Declined(declined), Some(turn)) => turn.decline(declined),
+            (Deed::Checked(check), Some(turn)) => turn.check = Some(check),
+            (Deed::Began(action), _) => self.actions.push(action),
+            (Deed::StillAsked { call, at }, _) => self.open_action(&call).into_iter().for_each(|it| it.asked_until = Some(at)),
+            (Deed::Ended { call, at, goes_on }, _) => {
+                self.open_action(&call).into_iter().for_each(|it| (it.ended, it.goes_on) = (Some(at), goes_on))
+            }
+            (Deed::NeverRan { call }, _) => self.actions.retain(|action| action.call != call),
             (_, None) => {}
         }
+    }
+
+    fn open_action(&mut self, call: &str) -> Option<&mut Action> {
+        self.actions.iter_mut().rfind(|action| action.call == call && action.ended.is_none())
     }
 }
 
@@ -146,6 +170,21 @@ pub fn stored_chats(chats: &Path) -> impl Iterator<Item = (String, Result<Ledger
     folders.map(|chat| {
         (chat.file_name().to_string_lossy().into_owned(), Stored::load(&chat.path()).map(|stored| stored.ledger))
     })
+}
+
+/// The turns of all chats in the repository around `folder`, and the chats that cannot be read.
+pub fn project_turns(chats: &Path, folder: &Path) -> (Vec<Turn>, Vec<(String, Unreadable)>) {
+    let (top, mut turns, mut unreadable) = (config::top_of(&sandbox::resolved(folder)), Vec::new(), Vec::new());
+    for (chat, ledger) in stored_chats(chats) {
+        match ledger {
+            Ok(ledger) => {
+                let here = ledger.turns().iter().filter(|turn| sandbox::resolved(&turn.project).starts_with(&top));
+                turns.extend(here.map(|turn| Turn { chat: chat.clone(), ..turn.clone() }));
+            }
+            Err(problem) => unreadable.push((chat, problem)),
+        }
+    }
+    (turns, unreadable)
 }
 
 /// Whether the chat in `folder` was last written as version 1.
@@ -163,8 +202,10 @@ pub fn mark_alive(folder: &Path) -> std::io::Result<()> {
     open_journal(folder)?.set_modified(SystemTime::now())
 }
 
-fn last_alive(folder: &Path) -> Option<SystemTime> {
-    [journal(folder), file(folder)].iter().filter_map(|path| path.metadata().ok()?.modified().ok()).max()
+/// In Unix nanoseconds.
+pub(super) fn last_alive(folder: &Path) -> Option<i64> {
+    let alive = [journal(folder), file(folder)].iter().filter_map(|path| path.metadata().ok()?.modified().ok()).max();
+    alive?.duration_since(UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
 }
 
 pub fn file(folder: &Path) -> PathBuf {

@@ -2,26 +2,41 @@
 //!
 //! Turns that overlap in one project share their first checkpoint. Whichever ends first is given the changes so far,
 //! and the others go on from its last checkpoint. So each change is in exactly one turn.
+//!
+//! There is also a checkpoint on each side of an action, so that what others change between two actions stays theirs.
 
-use std::ops::Range;
+
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use checkpoint::{Author, Change, Comparison, Git, Scope, Span};
 use config::Environment;
+use handoff::claims::{Claim, Claimant};
 use handoff::deny::Rule;
 use handoff::folders::summed_up;
-use handoff::ledger::{FileChange, MAX_FILES, Outcome, Turn};
+use handoff::ledger::{FileChange, MAX_FILES, Outcome, Ran, Turn};
 use handoff::text::line;
 use jiff::Timestamp;
 use sandbox::Rules;
 
+use super::actions::{self, Action};
 use super::file::Record;
 use crate::wording::{list, relative};
 
 pub const CUT_OFF: &str = "Claude Code or Nightshift's helper stopped in the middle of it";
 
 const CODEX_ENDS_WITHIN: Duration = Duration::from_secs(3);
+
+/// The checkpoint after an action serves the next action too, if that begins as soon as this.
+const FRESH: Duration = Duration::from_millis(100);
+
+/// The last checkpoint.
+pub(super) struct Taken {
+    project: PathBuf,
+    began: Instant,
+    ended: Instant,
+}
 
 /// What the checkpoints of one project cover.
 #[derive(Clone)]
@@ -41,12 +56,14 @@ impl Record {
     /// Puts a turn on record, and returns its id. Turns that overlap or serve one request fall into one group.
     pub fn begin_turn(&self, mut turn: Turn, is_restart: bool, deny_rules: Vec<Rule>, folders: Vec<PathBuf>) -> u64 {
         let now = Timestamp::now().as_millisecond();
-        (turn.id, turn.started_at) = (now.unsigned_abs(), Some(now));
+        (turn.id, turn.started_at, turn.claims) = (now.unsigned_abs(), Some(now), Some(Vec::new()));
+        // After a crash of the helper, nothing says that the request is not a new one.
+        let cut_off = Outcome::Failed { cause: CUT_OFF.into() };
         self.update(|stored| {
             (stored.deny_rules, stored.folders) = (deny_rules, folders);
             let running = stored.ledger.running().next().map(|turn| turn.group.clone());
             if running.is_none() {
-                self.presence.forget();
+                stored.actions.clear();
             }
             let parent = stored
                 .ledger
@@ -56,25 +73,37 @@ impl Record {
             let shared = running.or(parent.map(|parent| parent.group.clone())).flatten();
             turn.group = shared.or(turn.group.take()).or(Some(now.to_string()));
             let id = stored.ledger.begin(turn);
-            if is_restart {
+            if is_restart || stored.ledger.before(id).last().is_some_and(|turn| turn.outcome == cut_off) {
                 stored.ledger.carry_on(id);
             }
             id
         })
     }
 
-    /// Takes the checkpoint before turn `id`, unless it has one. Call this before Codex can change a file.
+    /// Takes the checkpoint before an action of turn `id`. Call this before Codex can change a file.
     pub async fn watch(&self, id: u64, watched: &Watched) {
-        let _alone = self.checkpointing.lock().await;
-        let Some(Turn { project, before: None, untracked: None, .. }) = self.turn(id) else { return };
+        let mut last = self.checkpointing.lock().await;
+        let Some(Turn { project, before, untracked: None, .. }) = self.turn(id) else { return };
+        let began = Instant::now();
+        if before.is_some() {
+            if !last.as_ref().is_some_and(|last| last.project == project && last.ended.elapsed() < FRESH) {
+                *last = self.take_between(project, &watched.scope).await;
+            }
+            return;
+        }
         let is_beside =
             |turn: &&Turn| turn.outcome == Outcome::Running && turn.project == project && turn.before.is_some();
         let shared = self.read(|stored| stored.ledger.turns().iter().find(is_beside).cloned());
         let (before, head) = match shared {
-            Some(Turn { before: Some(before), head, .. }) => (Ok(before), head),
+            Some(Turn { before: Some(before), head, .. }) => {
+                *last = self.take_between(project, &watched.scope).await;
+                (Ok(before), head)
+            }
             _ => {
                 let checkpoints = self.checkpoints(&project);
-                tokio::join!(checkpoints.take(&watched.scope), head(&project))
+                let taken = tokio::join!(checkpoints.take(&watched.scope), head(&project));
+                *last = Some(Taken { project, began, ended: Instant::now() });
+                taken
             }
         };
         let before = before.inspect_err(|error| tracing::warn!(%error, "the checkpoint before a turn failed"));
@@ -86,34 +115,78 @@ impl Record {
         });
     }
 
-    /// Completes the record of turn `id` with the files that changed in it, and returns it.
-    pub async fn close_turn(&self, id: u64, watched: &Watched, finish: impl FnOnce(&mut Turn)) -> Option<Turn> {
-        self.close(id, watched, self.presence.absences(), finish).await
+    /// Takes a checkpoint soon, while the model thinks or the user is asked.
+    pub fn watch_soon(self: &Arc<Self>, project: &Path, scope: &Scope) {
+        let (record, project, scope, asked) = (self.clone(), project.to_owned(), scope.clone(), Instant::now());
+        tokio::spawn(async move {
+            let mut last = record.checkpointing.lock().await;
+            let is_watched = |turn: &Turn| turn.outcome == Outcome::Running && turn.project == project && turn.before.is_some();
+            let is_due = !last.as_ref().is_some_and(|last| last.project == project && last.began >= asked);
+            if is_due && record.read(|stored| stored.ledger.turns().iter().any(is_watched)) {
+                *last = record.take_between(project, &scope).await;
+            }
+        });
     }
 
-    async fn close(
-        &self,
-        id: u64,
-        watched: &Watched,
-        absences: Vec<Range<i64>>,
-        finish: impl FnOnce(&mut Turn),
-    ) -> Option<Turn> {
+    /// Notes that the user was still being asked about `call` at the time `at`.
+    pub fn still_asked(self: &Arc<Self>, environment: &Environment, call: &str, at: i64) {
+        let found = self.read(|stored| {
+            let action = stored.actions.iter().rfind(|action| action.call == call)?;
+            Some((action.clone(), stored.deny_rules.clone(), stored.folders.clone()))
+        });
+        if let Some((Action { call, turn, project, .. }, rules, folders)) = found {
+            self.note(turn, super::Deed::StillAsked { call, at });
+            self.watch_soon(&project, &Watched::new(environment, &project, &rules, folders).scope);
+        }
+    }
+
+    /// Without it, more changes are in doubt.
+    async fn take_between(&self, project: PathBuf, scope: &Scope) -> Option<Taken> {
+        let (began, taken) = (Instant::now(), self.checkpoints(&project).take(scope).await);
+        taken.inspect_err(|error| tracing::warn!(%error, "a checkpoint between two actions failed")).ok()?;
+        Some(Taken { project, began, ended: Instant::now() })
+    }
+
+    /// Whether the request of turn `id` may have changed a file so far.
+    pub async fn has_changed_files(&self, id: u64, watched: &Watched) -> bool {
+        let (_alone, Some(mut turn)) = (self.checkpointing.lock().await, self.turn(id)) else { return false };
+        if self.read(|stored| stored.ledger.ended().any(|other| other.group == turn.group && other.has_edits())) {
+            return true;
+        }
+        if turn.before.is_none() {
+            return turn.untracked.is_some();
+        }
+        let compared = self.compare(&mut turn, watched).await;
+        compared.map_or(true, |it| !it.changes.is_empty() || it.untracked.is_some())
+    }
+
+    /// Takes the checkpoint after `turn`, and enters that and its claims.
+    async fn compare(&self, turn: &mut Turn, watched: &Watched) -> Result<Comparison, checkpoint::Error> {
+        let checkpoints = self.checkpoints(&turn.project);
+        let after = checkpoints.take(&watched.scope).await?;
+        if let Some(claims) = &mut turn.claims {
+            *claims = self.read(|stored| stored.actions.iter().flat_map(Action::claims).collect());
+            let since = claims.iter().map(|claim| claim.time.start).min().unwrap_or(i64::MAX);
+            claims.extend(actions::of_other_chats(&self.folder, &turn.project, since));
+        }
+        let span = Span { after: after.clone(), ..span_of(turn) };
+        checkpoints.changes(span).await.inspect(|_| turn.after = Some(after))
+    }
+
+    /// Completes the record of turn `id` with the files that changed in it, and returns it.
+    pub async fn close_turn(&self, id: u64, watched: &Watched, finish: impl FnOnce(&mut Turn)) -> Option<Turn> {
         let _alone = self.checkpointing.lock().await;
         let mut turn = self.turn(id)?;
         let mut new_head = None;
-        if let Some(before) = turn.before.clone() {
-            let checkpoints = self.checkpoints(&turn.project);
-            let comparing = async {
-                let after = checkpoints.take(&watched.scope).await?;
-                let span = Span { before: before.clone(), after, absences };
-                Ok::<_, checkpoint::Error>((checkpoints.changes(span.clone()).await?, span))
-            };
+        let project = turn.project.clone();
+        turn.branch = Git::new(&project).text(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await.ok();
+        if turn.before.is_some() {
             let compared;
-            (compared, new_head) = tokio::join!(comparing, head(&turn.project));
+            (compared, new_head) = tokio::join!(self.compare(&mut turn, watched), head(&project));
             match compared {
-                Ok((comparison, span)) => {
-                    self.warn_of_protected(&comparison, watched, &turn.project);
-                    enter(&mut turn, comparison, span);
+                Ok(comparison) => {
+                    self.warn_of_protected(&comparison, watched, &project);
+                    enter(&mut turn, comparison);
                 }
                 Err(error) => {
                     tracing::warn!(%error, "the checkpoint after a turn failed");
@@ -121,6 +194,9 @@ impl Record {
                 }
             }
             turn.commits = commits(&turn, new_head.as_deref()).await;
+            if !turn.has_edits() {
+                turn.claims.iter_mut().for_each(Vec::clear);
+            }
         }
         turn.ended_at = Some(Timestamp::now().as_millisecond());
         finish(&mut turn);
@@ -169,16 +245,31 @@ impl Record {
             tokio::time::sleep(CODEX_ENDS_WITHIN.saturating_sub(since_crash)).await;
             let cause = CUT_OFF.into();
             let ended_at = absences.first().map(|absence| absence.start / 1_000_000);
+            let is_open = |action: &&Action| action.turn == id && action.ended.is_none();
+            let open: Vec<_> = self.read(|stored| stored.actions.iter().filter(is_open).cloned().collect());
             let finish = |turn: &mut Turn| {
+                open.iter().flat_map(|action| &action.command).for_each(|command| turn.ran(command, Ran::CUT_OFF));
                 (turn.outcome, turn.ended_at) = (Outcome::Failed { cause }, ended_at.min(turn.ended_at))
             };
-            self.close(id, &Watched::new(environment, &project, &rules, folders.clone()), absences, finish).await;
+            self.close_turn(id, &Watched::new(environment, &project, &rules, folders.clone()), finish).await;
         }
         cut_off.clear();
     }
 }
 
-fn enter(turn: &mut Turn, comparison: Comparison, span: Span) {
+/// The changes of `turn` that have not been undone.
+pub fn span_of(turn: &Turn) -> Span {
+    Span {
+        before: turn.before.clone().unwrap_or_default(),
+        after: turn.after.clone().unwrap_or_default(),
+        absences: turn.absences.clone(),
+        claims: turn.claims.clone(),
+        only: Vec::new(),
+        except: turn.undone_paths.iter().map(Into::into).collect(),
+    }
+}
+
+fn enter(turn: &mut Turn, comparison: Comparison) {
     let project = turn.project.clone();
     let named =
         |change: &Change| FileChange { path: relative(&change.path, &project), kind: change.kind.name().into() };
@@ -194,10 +285,10 @@ fn enter(turn: &mut Turn, comparison: Comparison, span: Span) {
     turn.files = summed_up(std::mem::take(&mut turn.files), MAX_FILES);
     let lines = own.iter().filter_map(|change| Some((relative(&change.path, &project), change.lines?)));
     turn.lines = lines.filter(|(path, _)| turn.files.iter().any(|file| file.path == *path)).collect();
-    turn.absences = if doubted.is_empty() { Vec::new() } else { span.absences };
+    
     turn.doubted = summed_up(doubted.into_iter().map(named).collect(), MAX_FILES);
     turn.unwatched = comparison.unwatched.iter().take(MAX_FILES).map(|folder| relative(folder, &project)).collect();
-    (turn.untracked, turn.after) = (comparison.untracked, Some(span.after));
+    turn.untracked = comparison.untracked;
 }
 
 /// Nothing outside Git, or before the first commit.
@@ -205,13 +296,23 @@ async fn head(project: &Path) -> Option<String> {
     Git::new(project).text(&["rev-parse", "--verify", "--quiet", "HEAD"]).await.ok()
 }
 
-/// The commits that were made in `turn`. Those that a checkout or a pull brought in are older than it.
+/// The commits that were made during the actions of `turn`. Those that a checkout or a pull brought in are older than it.
 async fn commits(turn: &Turn, head: Option<&str>) -> Vec<String> {
     let Some(head) = head.filter(|head| turn.head.as_deref() != Some(head)) else { return Vec::new() };
     let range = turn.head.as_ref().map_or(head.to_owned(), |old| format!("{old}..{head}"));
     let since = format!("--since=@{}", turn.started_at.unwrap_or(0) / 1_000 - 1);
-    let log = ["log", "--no-show-signature", "--reverse", "--max-count=100", "--format=%h %s", &since, &range, "--"];
+    let log = ["log", "--no-show-signature", "--reverse", "--max-count=100", "--format=%ct %h %s", &since, &range, "--"];
     let log =
         Git::new(&turn.project).text(&log).await.inspect_err(|error| tracing::warn!(%error, "no list of commits"));
-    log.unwrap_or_default().lines().map(|commit| line(&handoff::mask::secrets(commit), 100)).collect()
+    let own = |commit: &str| {
+        let (second, commit) = commit.split_once(' ')?;
+        let second: i64 = second.parse().ok()?;
+        let is_during = |claim: &Claim| {
+            let seconds = claim.time.start / 1_000_000_000..=claim.time.end / 1_000_000_000;
+            claim.by != Claimant::OtherChat && seconds.contains(&second)
+        };
+        let is_own = turn.claims.as_ref().is_none_or(|claims| claims.iter().any(is_during));
+        is_own.then(|| line(&handoff::mask::secrets(commit), 100))
+    };
+    log.unwrap_or_default().lines().filter_map(own).collect()
 }

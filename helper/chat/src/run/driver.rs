@@ -20,6 +20,7 @@ use super::recorder::Recorder;
 use super::task::{Prepared, Purpose};
 use crate::machine::Restart;
 use crate::policy::approvals::Approvals;
+use crate::record::Deed;
 use crate::tools::catalog::Catalog;
 use crate::tools::translate::Translator;
 
@@ -59,7 +60,7 @@ impl Driver<'_> {
                 match effect {
                     Effect::End(ending) => return ending,
                     // Cut short, these would leave the record incomplete, or a turn with no owner.
-                    Effect::Record(_) | Effect::FinishRow(_) | Effect::Interrupt | Effect::Prompt(_) => {
+                    Effect::Record(_) | Effect::RecordCheck(_) | Effect::FinishRow(_) | Effect::Interrupt | Effect::Prompt(_) => {
                         inputs.extend(self.carry_out(effect).await)
                     }
                     effect => tokio::select! {
@@ -76,7 +77,7 @@ impl Driver<'_> {
         loop {
             let left = self.machine.deadline().map(|deadline| deadline.duration_since(Timestamp::now()));
             let timeout = left.map(|left| tokio::time::sleep(left.try_into().unwrap_or_default()));
-            let event = self.session.as_mut().filter(|_| self.machine.is_listening()).map(|session| session.next());
+            let event = self.session.as_mut().filter(|_| self.machine.awaits_events()).map(|session| session.next());
             let delivery = tokio::select! {
                 Some(event) = OptionFuture::from(event) => return Input::StandIn(self.errands.take(event)),
                 Some(done) = self.errands.next() => return Input::StandIn(done.reply(self.run, self.session.as_deref()).await),
@@ -110,6 +111,8 @@ impl Driver<'_> {
                 let calls = Translator { situation, settings, rules, catalog, shell_folder }.calls(&request).await;
                 return Some(Input::Translated(request, calls.map_err(|error| format!("{error:#}"))));
             }
+            Effect::PrepareCheck => return Some(Input::Check(self.check_call().await)),
+            Effect::RecordCheck(check) => self.recorder.note(Deed::Checked(check)),
             Effect::Checkpoint => self.recorder.checkpoint().await,
             Effect::Calls(calls) => {
                 self.recorder.begin(&calls);
@@ -132,7 +135,7 @@ impl Driver<'_> {
             Effect::Prompt(prompt) => {
                 let session = self.session.as_mut()?;
                 session.close().await;
-                let (thread, prompt) = (Some(session.thread().to_owned()), prompt.to_owned());
+                let (thread, prompt) = (Some(session.thread().to_owned()), run.fitted_result(&run.situation.hide(&prompt)));
                 match self.stand_in.start(standin::Task { thread, prompt, ..Default::default() }).await {
                     Ok(next) => *session = next,
                     Err(failure) => return Some(Input::StandIn(Event::Done(Err(failure)))),
@@ -143,6 +146,13 @@ impl Driver<'_> {
             Effect::End(_) => {}
         }
         None
+    }
+
+    async fn check_call(&self) -> Option<protocol::HostCall> {
+        let (situation, settings, rules) = (&self.run.situation, &self.run.settings, &self.run.permit.watched.rules);
+        let translator = Translator { situation, settings, rules, catalog: &self.catalog, shell_folder: &self.shell_folder };
+        let command = self.run.check()?;
+        self.recorder.has_changed_files().await.then(|| translator.check(&command))
     }
 
     /// Adds what a ToolSearch has loaded to its result. A thread's own list of tools cannot change.
@@ -156,7 +166,7 @@ impl Driver<'_> {
 
     /// Passes on the last `count` prompts of `transcript`.
     async fn steer(&mut self, transcript: Arc<Transcript>, count: usize, was_taken: oneshot::Sender<bool>) {
-        let session = self.session.as_ref().filter(|_| self.machine.is_listening() && !was_taken.is_closed());
+        let session = self.session.as_ref().filter(|_| self.machine.awaits_events() && !was_taken.is_closed());
         if let Some((session, (text, images))) = session.zip(briefing::typed_ahead(self.run, &transcript, count))
             && session.steer(&text, &images).await
         {

@@ -16,6 +16,7 @@ mod output;
 mod recorder;
 pub mod rows;
 mod runner;
+mod status;
 mod task;
 pub mod wiring;
 

@@ -1,6 +1,6 @@
 //! Puts what a run does on record, and on the screen as rows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use handoff::ledger::{Declined, FileChange, Ran};
@@ -9,20 +9,21 @@ use handoff::transcript::{self, Entry, Image, Speaker};
 use protocol::{Decision, HostCall};
 use standin::{Action, Finished};
 
-use super::attachments;
+use super::{attachments, status};
 use super::machine::Settled;
 use super::rows::{self, OpenRow, Row};
 use super::task::{Prepared, Purpose};
 use crate::policy::referee::command_of;
 use crate::policy::remedies;
 use crate::policy::shell::Script;
-use crate::record::{Deed, Present};
+use crate::record::{self, Deed, Reach};
 use crate::request::Situation;
 use crate::tools::secrets::Unmasker;
 use crate::tools::translate::may_write;
 use crate::wording::relative;
 
 const MAX_TODOS: usize = 100;
+const DELEGATING: &[&str] = &["Agent", "Task", "SendMessage", "Workflow", "TaskOutput"];
 
 pub struct Recorder<'a> {
     run: &'a Prepared,
@@ -30,8 +31,8 @@ pub struct Recorder<'a> {
     turn: u64,
     /// By their item.
     rows: HashMap<String, OpenRow>,
-    /// By the id of each call that may be changing files.
-    present: HashMap<String, Present>,
+    /// The id of each call that may be changing files.
+    acting: HashSet<String>,
     unsettled: Vec<String>,
     /// The calls that have changed the to-do list.
     todo_calls: Vec<Entry>,
@@ -39,8 +40,8 @@ pub struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     pub fn new(run: &'a Prepared, turn: u64) -> Self {
-        let (rows, present, unsettled, todo_calls) = Default::default();
-        Self { run, turn, rows, present, unsettled, todo_calls }
+        let (rows, acting, unsettled, todo_calls) = Default::default();
+        Self { run, turn, rows, acting, unsettled, todo_calls }
     }
 
     pub async fn checkpoint(&self) {
@@ -48,15 +49,27 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn begin(&mut self, calls: &[HostCall]) {
-        let presence = &self.run.situation.record.presence;
-        self.present
-            .extend(calls.iter().filter(|call| may_write(call)).map(|call| (call.id.clone(), presence.arrive())));
+        for call in calls.iter().filter(|call| may_write(call)) {
+            let folder = self.run.situation.folder();
+            let reach = match edited_file(call) {
+                Some(file) => Reach::File(sandbox::resolved(&folder.join(file))),
+                None if DELEGATING.contains(&&*call.name) => Reach::Delegated,
+                None => Reach::Anything,
+            };
+            let command = command_of(&call.name, &call.input).map(str::to_owned);
+            self.note(Deed::Began(record::Action { command, ..record::Action::new(&call.id, self.turn, folder, reach) }));
+            self.acting.insert(call.id.clone());
+        }
+    }
+
+    pub async fn has_changed_files(&self) -> bool {
+        self.run.situation.record.has_changed_files(self.turn, &self.run.permit.watched).await
     }
 
     pub async fn settle(&mut self, settled: Settled) {
-        let (services, Settled { call, result, verdict }) = (&self.run.situation.services, &settled);
-        let goes_on = call.name == "Monitor" || call.input["run_in_background"] == true || verdict.went_on;
-        self.deed(&settled, goes_on).into_iter().for_each(|deed| self.note(deed));
+        let (services, Settled { call, result, .. }) = (&self.run.situation.services, &settled);
+        let goes_on = settled.goes_on();
+        self.deed(&settled).into_iter().for_each(|deed| self.note(deed));
         if matches!(&*call.name, "TodoWrite" | "TaskCreate" | "TaskUpdate") {
             let (name, input, output) = (call.name.clone(), call.input.clone(), result.text.clone());
             let call = transcript::ToolCall { by: Speaker::Codex, name, input, output, failed: result.failed };
@@ -65,7 +78,15 @@ impl<'a> Recorder<'a> {
         if !goes_on {
             services.confined.forget(&call.id, &services.outbox).await;
         }
-        self.present.remove(&call.id);
+        if self.acting.remove(&call.id) {
+            let lingers = command_of(&call.name, &call.input).is_some_and(|command| Script::read(command).has_background);
+            let (call, at, goes_on) = (call.id.clone(), checkpoint::now(), goes_on || lingers);
+            if settled.was_declined() {
+                return self.note(Deed::NeverRan { call });
+            }
+            self.note(Deed::Ended { call, at, goes_on });
+            self.run.situation.record.watch_soon(self.run.situation.folder(), &self.run.permit.watched.scope);
+        }
     }
 
     pub fn leave_unsettled(&mut self, call: &HostCall) {
@@ -92,7 +113,8 @@ impl<'a> Recorder<'a> {
         self.mend_placeholders(&finished.action);
         match &finished.action {
             Action::Command(command) => {
-                self.note(Deed::Ran { command: command.clone(), result: rows::status(&finished) })
+                let result = finished.exit_code.map_or_else(|| rows::status(&finished), |code| status::describe(command, code.into()));
+                self.note(Deed::Ran { command: command.clone(), result })
             }
             Action::Edit(edits) if finished.status == "completed" => edits.iter().for_each(|edit| {
                 let path = relative(&edit.path, situation.folder());
@@ -118,6 +140,9 @@ impl<'a> Recorder<'a> {
             }
             row.abandon(situation, status).await;
         }
+        for call in std::mem::take(&mut self.acting) {
+            self.note(Deed::Ended { call, at: checkpoint::now(), goes_on: true });
+        }
         // Only the host can stop a command of its own.
         let status = if situation.services.host.is_alive() { status } else { Ran::STILL_RUNNING };
         for command in std::mem::take(&mut self.unsettled) {
@@ -138,12 +163,12 @@ impl<'a> Recorder<'a> {
         self.run.situation.record.note(self.turn, deed);
     }
 
-    fn deed(&self, Settled { call, result, verdict }: &Settled, goes_on: bool) -> Option<Deed> {
+    fn deed(&self, settled @ Settled { call, result, verdict }: &Settled) -> Option<Deed> {
         let Situation { record, services, scene, .. } = &self.run.situation;
         let command = command_of(&call.name, &call.input);
         let file = call.input["file_path"].as_str().or(call.input["notebook_path"].as_str());
         let file = file.map(|path| relative(Path::new(path), self.run.situation.folder()));
-        if result.failed && (verdict.timed_out || matches!(verdict.decision, Some(Decision::Ask | Decision::Deny))) {
+        if settled.was_declined() {
             let what = command
                 .map_or_else(|| format!("{} {}", call.name, file.unwrap_or_default()).trim().to_owned(), str::to_owned);
             let remedy = match (&verdict.by, &verdict.advice) {
@@ -159,15 +184,12 @@ impl<'a> Recorder<'a> {
             return Some(Deed::Declined(Declined { what, remedy, is_unanswered }));
         }
         if let Some(command) = command {
-            let code = result.text.strip_prefix("Exit code ");
-            let code = code.and_then(|rest| rest.split_whitespace().next()?.parse::<i64>().ok());
-            let result = match (result.failed, code) {
-                (true, Some(code)) => format!("exit {code}"),
+            let result = match (result.failed, settled.exit_code()) {
+                (_, Some(code)) => status::describe(command, code),
                 // The host has turned its arguments down.
                 (true, None) if verdict.decision.is_none() => return None,
                 (true, None) => "failed".into(),
-                (false, _) if goes_on => Ran::STILL_RUNNING.into(),
-                (false, _) => "exit 0".into(),
+                (false, None) => Ran::STILL_RUNNING.into(),
             };
             return Some(Deed::Ran { command: command.to_owned(), result });
         }
@@ -196,4 +218,9 @@ impl<'a> Recorder<'a> {
             .filter(|file| file.is_file() && rules.is_ordinary(file))
             .for_each(|file| Unmasker::new(situation).repair(file));
     }
+}
+
+fn edited_file(call: &HostCall) -> Option<&str> {
+    let file = call.input["file_path"].as_str().or(call.input["notebook_path"].as_str());
+    file.filter(|_| matches!(&*call.name, "Edit" | "Write" | "NotebookEdit"))
 }

@@ -12,6 +12,8 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::briefing::Briefing;
+use handoff::ledger::Checked;
+use handoff::transcript::{Entry, Speaker, Transcript};
 use super::driver::Driver;
 use super::errands::Errands;
 use super::machine::{Cut, Input, Machine, Tally, Terms};
@@ -23,7 +25,7 @@ use super::wiring::{self, Connection};
 use crate::machine::{LooseEnds, Restart, StopReason};
 use crate::policy::approvals::Approvals;
 use crate::policy::{admission, allowance};
-use crate::record::Deed;
+use crate::record::{Action, Deed, Reach};
 use crate::request::Situation;
 use crate::tools::bridge::Bridge;
 use crate::wording::{place, who};
@@ -105,11 +107,12 @@ impl Runner {
         // On disk before Codex can act, so that a crash loses nothing.
         let (rules, folders) = (run.permit.deny_rules.clone(), run.permit.watched.scope.folders.clone());
         let id = record.begin_turn(opening(run), run.assignment.restart.is_some(), rules, folders);
-        let mut present = None;
+        // When its own tools act is known only afterwards, so all of its turn counts as one action.
+let whole_turn = format!("turn-{id}");
         if run.has_own_tools() {
             self.shared.bound_mode.get_or_init(|| scene.permission_mode.clone());
             record.watch(id, &run.permit.watched).await;
-            present = Some(record.presence.arrive());
+            record.note(id, Deed::Began(Action::new(&whole_turn, id, run.situation.folder(), Reach::Anything)));
         }
         let ending = self.converse(connection, id, progress).await;
         let end = end_of(connection, ending, progress).await;
@@ -121,6 +124,7 @@ impl Runner {
                 Some(StopReason::Continued) => Outcome::Continued,
                 Some(StopReason::Finished) => Outcome::Finished,
                 Some(StopReason::CutOff) => Outcome::Failed { cause: crate::record::CUT_OFF.into() },
+                _ if !services.host.is_alive() => Outcome::Failed { cause: crate::record::CUT_OFF.into() },
                 Some(StopReason::Interrupted) | None => Outcome::Interrupted,
             },
             End::Failed(failure) => Outcome::Failed { cause: failure.to_string() },
@@ -138,7 +142,9 @@ impl Runner {
         if let Some(turn) = closed.await {
             self.shared.record.get_or_init(|| turn);
         }
-        drop(present);
+        if run.has_own_tools() {
+            record.note(id, Deed::Ended { call: whole_turn, at: checkpoint::now(), goes_on: false });
+        }
         end
     }
 
@@ -158,6 +164,8 @@ impl Runner {
             place: place(run.fallback.as_ref()),
             reads_documents: run.abilities.reads_documents,
             through_host: run.catalog.is_some(),
+check: run.check(),
+repeats_answer: !run.situation.scene.attended,
             silence_timeout: run.settings.silence_timeout.try_into().unwrap_or(SignedDuration::MAX),
             is_in_new_thread: run.assignment.restart == Some(Restart::Thread),
         };
@@ -243,8 +251,18 @@ fn opening(run: &Prepared) -> ledger::Turn {
         position: is_cover.then(|| run.transcript.end()),
         week_used: (run.situation.services.account.week_used(), None),
         request: request.text,
+check_before: run.check().and_then(|check| claudes_last_run(&run.transcript, &check)),
         ..Default::default()
     }
+}
+
+fn claudes_last_run(transcript: &Transcript, command: &str) -> Option<Checked> {
+    transcript.entries.iter().rev().find_map(|entry| match entry {
+        Entry::Tool(call) if call.by == Speaker::Claude && call.input["command"].as_str().map(str::trim) == Some(command) => {
+            Some(if call.failed { Checked::Failed } else { Checked::Passed })
+        }
+        _ => None,
+    })
 }
 
 async fn start(run: &Prepared, stand_in: &dyn StandIn, id: u64) -> Result<Box<dyn Session>, Failure> {

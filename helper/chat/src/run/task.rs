@@ -168,6 +168,11 @@ impl Task {
 }
 
 impl Prepared {
+    /// The command that checks the work of this run.
+    pub fn check(&self) -> Option<String> {
+        self.situation.check(&self.settings).filter(|_| self.purpose == Purpose::Cover)
+    }
+
     pub fn has_own_tools(&self) -> bool {
         self.catalog.is_none() && !matches!(self.purpose, Purpose::Text(_))
     }

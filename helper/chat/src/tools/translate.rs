@@ -88,6 +88,20 @@ impl Translator<'_> {
         Ok(calls.map(|(name, input)| HostCall { is_of_patch: true, ..self.on_terms(name, input) }).collect())
     }
 
+    /// The call that runs the project's check in the chat's folder, for as long as the host lets a command run.
+    pub fn check(&self, command: &str) -> HostCall {
+        let mut command = command.to_owned();
+        if crate::policy::shell::Ending::of(&command).hides_failures && command.contains('|') {
+            command = format!("(set -o pipefail\n{command}\n)");
+        }
+        let folder = self.situation.folder();
+        if sandbox::resolved(folder) != sandbox::resolved(self.shell_folder) {
+            let folder = folder.to_string_lossy();
+            command = format!("(cd {} && {command}\n)", shlex::try_quote(&folder).unwrap_or_default());
+        }
+        self.on_terms("Bash", json!({"command": command, "description": "Run the project's check", "timeout": 600_000}))
+    }
+
     fn on_terms(&self, name: &str, input: Value) -> HostCall {
         let (timeout, folder) = (self.settings.approval_timeout, sandbox::resolved(self.situation.folder()));
         HostCall {

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use handoff::results::ToolResult;
 use jiff::SignedDuration;
-use protocol::{HostCall, Verdict};
+use handoff::ledger::Check;
+use protocol::{Decision,HostCall, Verdict};
 use standin::{Action, Approval, Event, Failure, Finished, Pulse, ToolCall};
 
 use crate::machine::Restart;
@@ -21,6 +22,10 @@ pub struct Terms {
     pub silence_timeout: SignedDuration,
     /// The run is the restart for a new thread, so yet another would cure nothing.
     pub is_in_new_thread: bool,
+    /// The command that checks the project once the work is done.
+    pub check: Option<String>,
+    /// Only the last message is read, as by a script, so the answer must come again after the check.
+    pub repeats_answer: bool,
 }
 
 /// What the host has made of one step's calls.
@@ -41,6 +46,26 @@ pub struct Settled {
     pub verdict: Verdict,
 }
 
+impl Settled {
+    pub fn was_declined(&self) -> bool {
+        let is_refused = matches!(self.verdict.decision, Some(Decision::Ask | Decision::Deny));
+        self.result.failed && (self.verdict.timed_out || is_refused)
+    }
+
+    /// Whether it is left running in the background.
+    pub fn goes_on(&self) -> bool {
+        self.call.name == "Monitor" || self.call.input["run_in_background"] == true || self.verdict.went_on
+    }
+
+    /// That of a command which has come to its end.
+    pub fn exit_code(&self) -> Option<i64> {
+        match self.result.failed {
+            true => self.result.text.strip_prefix("Exit code ")?.split_whitespace().next()?.parse().ok(),
+            false => (!self.goes_on()).then_some(self.verdict.is_excused.into()),
+        }
+    }
+}
+
 /// Why a run did not come to its own end.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cut {
@@ -55,6 +80,8 @@ pub enum Input {
     /// The host's calls that do what was asked, or why there can be none.
     Translated(ToolCall, Result<Vec<HostCall>, String>),
     Results(Results),
+/// The call that runs the check, or nothing if no file has changed.
+Check(Option<HostCall>),
     /// Whether the user has allowed it.
     Answer(Approval, bool),
     Pulse(Pulse),
@@ -107,7 +134,10 @@ pub enum Effect {
     FinishRow(Finished),
     Steer(String),
     /// Starts another turn in the same thread.
-    Prompt(&'static str),
+    Prompt(String),
+    /// Gets [`Input::Check`].
+    PrepareCheck,
+    RecordCheck(Check),
     /// Gets [`Input::Pulse`].
     FeelPulse,
     Interrupt,

@@ -3,6 +3,7 @@
 //! It does no I/O, and has no clock or lock. `run::driver` carries out its effects, in their order.
 
 mod calls;
+mod check;
 mod messages;
 mod repeats;
 #[cfg(test)]

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use standin::{Action, Event, Failure, Finished, Pulse, Setback, Tokens, ToolCall};
 
 use super::calls::Series;
-use super::messages::{Cut, Effect, Input, Results, Terms};
+use super::check::{Checking, Next, Stage};
+use super::messages::{Settled,Cut, Effect, Input, Results, Terms};
 use super::repeats::{self, Repeat, Repeats};
 use super::silence::{self, Finding, Silence};
 use super::speech::Speech;
@@ -26,6 +27,7 @@ pub struct Machine {
     reasoning: String,
     silence: Silence,
     repeats: Repeats,
+checking: Checking,
     /// What the stand-in has asked of the host.
     series: Vec<Series>,
     /// The items of the actions that it is doing with its own tools.
@@ -63,6 +65,7 @@ impl Machine {
             reasoning: String::new(),
             silence: Silence::since(now),
             repeats: Repeats::default(),
+checking: Checking::default(),
             series: Vec::new(),
             actions: BTreeSet::new(),
             questions: 0,
@@ -88,6 +91,11 @@ impl Machine {
             }
             _ if !self.is_listening() => {}
             Input::StandIn(event) => self.hear(event, now),
+            Input::Check(Some(call)) => {
+                self.effects.extend([Effect::Checkpoint, Effect::Calls(vec![call.clone()])]);
+                self.checking.stage = Stage::Running(call);
+            }
+            Input::Check(None) => self.ending = Some(Ok(())),
             Input::Translated(request, Ok(calls)) => self.give_host(Series::new(request, calls)),
             Input::Translated(request, Err(why)) => self.refuse(request, why),
             Input::Answer(approval, allow) => {
@@ -116,13 +124,18 @@ impl Machine {
 
     /// When [`Input::Timeout`] is due. The host and the user have limits of their own.
     pub fn deadline(&self) -> Option<Timestamp> {
-        let waits_for_stand_in = self.is_listening() && self.series.is_empty() && self.questions == 0;
+        let waits_for_stand_in = self.awaits_events() && self.series.is_empty() && self.questions == 0;
         waits_for_stand_in.then(|| self.silence.deadline(self.terms.silence_timeout))
     }
 
     /// Whether the stand-in may have more to say.
     pub fn is_listening(&self) -> bool {
         self.ending.is_none() && !self.has_ended
+    }
+
+    /// Whether the stand-in's turn is under way. It is not during the check.
+    pub fn awaits_events(&self) -> bool {
+        self.is_listening() && !self.checking.is_under_way()
     }
 
     pub fn tally(&self) -> Tally {
@@ -176,6 +189,10 @@ impl Machine {
             Event::Used(tokens) => self.tally.tokens += tokens,
             Event::GoingOn => self.has_answered = false,
             Event::Alive => {}
+            Event::Done(Ok(())) if self.has_answered && self.terms.check.is_some() && !self.checking.is_current => {
+                self.checking.stage = Stage::Preparing;
+                self.effects.push(Effect::PrepareCheck);
+            }
             Event::Done(Ok(())) if self.has_answered => self.ending = Some(Ok(())),
             Event::Done(Ok(())) if self.is_nudged => {
                 let message =
@@ -184,7 +201,7 @@ impl Machine {
             }
             Event::Done(Ok(())) => {
                 self.is_nudged = true;
-                self.effects.push(Effect::Prompt(NUDGE));
+                self.effects.push(Effect::Prompt(NUDGE.into()));
             }
             Event::Done(Err(failure)) => self.fail(failure),
         }
@@ -226,6 +243,9 @@ impl Machine {
         let has_failed = matches!(ending, Err(Cut::Failed(_)));
         self.tally.is_thread_behind |= !self.series.is_empty() || (has_failed && !self.actions.is_empty());
         self.effects.extend(self.series.drain(..).flat_map(|series| series.stage).map(Effect::RecordUnsettled));
+        if let Stage::Running(call) = std::mem::take(&mut self.checking.stage) {
+            self.effects.push(Effect::RecordUnsettled(call));
+        }
         self.effects.push(Effect::End(ending));
         self.has_ended = true;
     }
@@ -303,8 +323,34 @@ impl Machine {
                 self.reply(series);
             }
         }
+        if let Stage::Running(call) = &self.checking.stage
+            && let Some(result) = results.by_id.remove(&call.id)
+        {
+            let verdict = results.verdicts.iter().find(|verdict| verdict.id == call.id).cloned().unwrap_or_default();
+            self.conclude_check(Settled { call: call.clone(), result, verdict });
+        }
         if results.then.is_some() {
             self.end();
+        }
+    }
+
+    fn conclude_check(&mut self, settled: Settled) {
+        self.checking.stage = Stage::Idle;
+        let (check, next) = self.checking.conclude(self.terms.check.as_deref().unwrap_or_default(), &settled);
+        self.effects.extend([Effect::Record(settled.into()), Effect::RecordCheck(check)]);
+        match next {
+            _ if !self.is_listening() => {}
+            Next::Mend(_) if self.is_used_up => self.give_way(),
+            Next::Mend(prompt) => {
+                self.act();
+                self.checking.is_current = true;
+                self.effects.push(Effect::Prompt(prompt));
+            }
+            Next::End(words) => {
+                let answer = if self.terms.repeats_answer { self.speech.last_message() } else { "" };
+                self.effects.push(Effect::Say(format!("{answer}\n\n{words}").trim_start().to_owned()));
+                self.ending = Some(Ok(()));
+            }
         }
     }
 
@@ -364,7 +410,7 @@ impl Machine {
         self.stop_thinking();
         self.speech.acted();
         // A model that has gone on working since it was prompted may be prompted again.
-        (self.has_answered, self.is_nudged) = (false, false);
+        (self.has_answered, self.is_nudged, self.checking.is_current) = (false, false, false);
     }
 
     fn stop_thinking(&mut self) {

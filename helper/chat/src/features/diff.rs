@@ -1,0 +1,49 @@
+//! `/nightshift diff`: the stand-in's changes.
+
+use std::collections::BTreeMap;
+
+use checkpoint::Author;
+use handoff::text::count;
+
+use super::selection::{Selection, subject};
+use crate::request::Exchange;
+use crate::wording::{list, relative};
+
+/// A longer `--stat` is shown as a diff is.
+const STAT_LINES: usize = 40;
+
+pub async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
+    let selection = Selection::parse(typed, &["--stat", "N"])?;
+    let (turns, left_out) = selection.turns(exchange)?;
+    let (mut diff, mut lines, mut unkept, mut doubted) = (String::new(), BTreeMap::new(), Vec::new(), Vec::new());
+    for turn in &turns {
+        let (checkpoints, span) = (exchange.record.checkpoints(&turn.project), selection.span(exchange, turn));
+        if !selection.has("--stat") {
+            diff += &checkpoints.diff_of(span.clone()).await?;
+        }
+        for change in checkpoints.changes(span).await?.changes {
+            let name = relative(&change.path, &exchange.scene.project);
+            if change.author == Author::Unknown {
+                doubted.push(name);
+                continue;
+            }
+            unkept.extend((!change.kept).then(|| name.clone()));
+            let ((added, removed), sum) = (change.lines.unwrap_or_default(), lines.entry(name).or_insert((0, 0)));
+            *sum = (sum.0 + added, sum.1 + removed);
+        }
+    }
+    let row = |(name, (added, removed))| format!("\n{:>7} {:>7}  {name}", format!("+{added}"), format!("-{removed}"));
+    let (files, stat) = (lines.len(), lines.into_iter().map(row).collect::<String>());
+    let shown = match selection.has("--stat") {
+        true if files <= STAT_LINES => stat,
+        true => format!(" {}", exchange.show("Codex's changes", "changes.txt", &stat).await),
+        false => format!(" {}", exchange.show("Codex's changes", "changes.diff", &diff).await),
+    };
+    let remarks = [
+        list(unkept).map(|names| format!("\nNot shown, being ignored by Git or too large: {names}")),
+        list(doubted).map(|names| format!("\nNot shown, since someone else may have changed them: {names}")),
+        left_out,
+    ];
+    let remarks: String = remarks.into_iter().flatten().collect();
+    Ok(format!("For {}, Codex changed {}.{shown}{remarks}", subject(&turns), count(files, "file")))
+}
