@@ -137,7 +137,9 @@ impl Routes {
             Request::Closing { step, windows } => self.steps.closing(exchange, &step, &windows).await?,
             Request::SideRequest { body, response } => judge::judge(exchange, owner, &body, response).await?,
             Request::Appeal { appeal } => self.steps.appeal(exchange, &appeal).await?,
-            Request::StillAsked { id, at } => exchange.record.still_asked(&services.environment, &id, (at * 1e6) as i64),
+            Request::StillAsked { id, at } => {
+                exchange.record.still_asked(&services.environment, &id, (at * 1e6) as i64)
+            }
             Request::Rewound => undo::offer_after_rewind(exchange).await?,
             Request::Tool { id, .. } if id.starts_with(ROW_PREFIX) => self.steps.rows.answer(exchange, &id).await?,
             Request::Tool { id, brief, is_review } => {
@@ -194,7 +196,9 @@ impl Routes {
             let settings = services.settings.known().unwrap_or_default();
             let (had, has) = (Grants::of(&previous, &settings).names(), Grants::of(&record, &settings).names());
             if let Some(dropped) = crate::wording::list(had.into_iter().filter(|grant| !has.contains(grant))) {
-                services.outbox.tell(format!("What you allowed in the last chat does not hold in this one: {dropped}. See /nightshift allow."));
+                services.outbox.tell(format!(
+                    "What you allowed in the last chat does not hold in this one: {dropped}. See /nightshift allow."
+                ));
             }
             self.owner.wait_until(CLOSING, |status| status.open_runs == 0).await;
             if let Some(thread) = previous.read(|stored| stored.thread.clone()) {

@@ -69,7 +69,8 @@ pub(crate) fn by_absences(changed: i64, absences: &[Range<i64>]) -> Author {
 /// Finds the files that were moved here from an unwatched place: they are older than the step, and were nowhere before.
 fn mark_strays(found: &mut [(&[u8], Delta)], step: &Step) {
     let is_old = |new: &Entry| new.shape == Shape::File && new.stamp.modified < step.since - CLOCK_LAG;
-    let has_arrived = |it: &Delta| it.new.is_some_and(|new| is_old(&new) && it.old.is_none_or(|old| !old.has_content_of(&new)));
+    let has_arrived =
+        |it: &Delta| it.new.is_some_and(|new| is_old(&new) && it.old.is_none_or(|old| !old.has_content_of(&new)));
     if !found.iter().any(|(_, delta)| has_arrived(delta)) {
         return;
     }

@@ -28,6 +28,18 @@ pub struct Span {
     pub after: String,
     /// When Codex cannot have been the one to change a file, in Unix nanoseconds.
     pub absences: Vec<Range<i64>>,
+}
+
+impl Span {
+    pub fn new(before: &str, after: &str) -> Self {
+        Self { before: before.to_owned(), after: after.to_owned(), absences: Vec::new() }
+    }
+}
+
+/// Some of the changes in a span.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Extent {
+    pub span: Span,
     /// The actions that could have changed a file. Without them, all that has changed outside the absences is Codex's.
     pub claims: Option<Vec<Claim>>,
     /// If there are any, only these files and folders are meant. A relative path starts at the project.
@@ -35,11 +47,13 @@ pub struct Span {
     pub except: Vec<PathBuf>,
 }
 
-impl Span {
-    pub fn new(before: &str, after: &str) -> Self {
-        Self { before: before.to_owned(), after: after.to_owned(), ..Self::default() }
+impl From<Span> for Extent {
+    fn from(span: Span) -> Self {
+        Self { span, ..Self::default() }
     }
+}
 
+impl Extent {
     /// A folder that was made or removed goes with any path in it.
     pub(crate) fn covers(&self, project: &Path, path: &Path, is_folder: bool) -> bool {
         let is_around = |place: &PathBuf| path.starts_with(project.join(place));
@@ -155,8 +169,8 @@ impl Delta {
 
 pub(crate) struct Deltas {
     pub deltas: Vec<Delta>,
-/// Those of the paths that are not meant.
-pub others: Vec<Delta>,
+    /// Those of the paths that are not meant.
+    pub others: Vec<Delta>,
     pub untracked: Option<String>,
     pub unwatched: Vec<PathBuf>,
     /// Changes to guarded paths, which are known only by their stamps.
@@ -167,7 +181,7 @@ pub others: Vec<Delta>,
 
 impl Deltas {
     /// Also copies from Git what these changes need, so that no later `git gc` can take it away.
-    pub fn between(project: &Path, span: &Span, vault: &Vault) -> Result<Self, Error> {
+    pub fn between(project: &Path, Extent { span, claims, .. }: &Extent, vault: &Vault) -> Result<Self, Error> {
         let (mut before, after) = (vault.load(&span.before)?, vault.load(&span.after)?);
         let untracked = before.head.untracked.clone().or(after.head.untracked.clone());
         let sides = side_by_side(&before.entries, &after.entries).filter(|_| untracked.is_none());
@@ -177,14 +191,16 @@ impl Deltas {
             ..delta
         };
         let mut deltas: Vec<_> = found.into_iter().map(by_date).collect();
-        if let Some(claims) = span.claims.as_ref().filter(|_| untracked.is_none()) {
+        if let Some(claims) = claims.as_ref().filter(|_| untracked.is_none()) {
             let first = Snapshot { head: before.head.clone(), entries: std::mem::take(&mut before.entries) };
             deltas = authors::follow(project, span, claims, first, vault)?;
         }
         borrow_from_git(&mut deltas, &before, &after, vault)?;
         let top = before.head.repositories.first().map_or(project, |(top, _)| git::path(top)).to_owned();
         let unwatched = shut.into_iter().filter(|folder| !folder.ends_with(".git")).collect();
-        Ok(Self { deltas, others: Vec::new(),
+        Ok(Self {
+            deltas,
+            others: Vec::new(),
             untracked,
             unwatched,
             guarded: guarded(project, &before.head.guarded, &after.head.guarded),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
 
-use crate::changes::{Comparison, Deltas, Span};
+use crate::changes::{Comparison, Deltas, Extent, Span};
 use crate::entry::{Content, Entry, Shape, now};
 use crate::snapshot::Snapshot;
 use crate::vault::Vault;
@@ -58,7 +58,8 @@ impl Checkpoints {
     }
 
     /// Call this soon after the second snapshot: until then, some old contents are only in Git.
-    pub async fn changes(&self, span: Span) -> Result<Comparison, Error> {
+    pub async fn changes(&self, span: impl Into<Extent>) -> Result<Comparison, Error> {
+        let span = span.into();
         self.with_vault(move |this, vault| Ok(this.deltas(&span, vault)?.comparison(vault))).await
     }
 
@@ -67,13 +68,13 @@ impl Checkpoints {
         self.diff_of(Span::new(before, after)).await
     }
 
-    pub async fn diff_of(&self, span: Span) -> Result<String, Error> {
-        Ok(String::from_utf8_lossy(&self.diff_as("--patch", span).await?).into_owned())
+    pub async fn diff_of(&self, span: impl Into<Extent>) -> Result<String, Error> {
+        Ok(String::from_utf8_lossy(&self.diff_as("--patch", span.into()).await?).into_owned())
     }
 
     /// The changes for `git apply`, binary files too.
     pub async fn patch(&self, before: &str, after: &str) -> Result<Vec<u8>, Error> {
-        self.diff_as("--binary", Span::new(before, after)).await
+        self.diff_as("--binary", Span::new(before, after).into()).await
     }
 
     /// Reverts what changed from `before` to `after`, and returns the absolute paths it wrote or removed.
@@ -91,9 +92,13 @@ impl Checkpoints {
     }
 
     /// Plans to take back `spans`, which are given oldest first.
-    pub async fn plan_undo(&self, spans: Vec<Span>) -> Result<Plan, Error> {
+    pub async fn plan_undo(&self, spans: Vec<impl Into<Extent>>) -> Result<Plan, Error> {
+        let spans: Vec<Extent> = spans.into_iter().map(Into::into).collect();
         self.plan(move |this, plan, vault| {
-            spans.iter().rev().try_for_each(|span| plan.take_back(&this.tracked(span, vault)?, !span.only.is_empty(), vault))
+            spans
+                .iter()
+                .rev()
+                .try_for_each(|span| plan.take_back(&this.tracked(span, vault)?, !span.only.is_empty(), vault))
         })
         .await
     }
@@ -114,7 +119,7 @@ impl Checkpoints {
     pub async fn plan_apply(&self, span: Span, target: &Path) -> Result<Plan, Error> {
         let target = target.canonicalize()?;
         self.plan(move |this, plan, vault| {
-            for delta in this.tracked(&span, vault)?.deltas.iter().filter(|delta| delta.is_kept()) {
+            for delta in this.tracked(&span.into(), vault)?.deltas.iter().filter(|delta| delta.is_kept()) {
                 if let Ok(name) = delta.path.strip_prefix(&this.project) {
                     plan.change(&target.join(name), delta.old, delta.new, None, vault)?;
                 }
@@ -172,22 +177,23 @@ impl Checkpoints {
         .await
     }
 
-    async fn diff_as(&self, form: &'static str, span: Span) -> Result<Vec<u8>, Error> {
+    async fn diff_as(&self, form: &'static str, span: Extent) -> Result<Vec<u8>, Error> {
         self.with_vault(move |this, vault| diff::unified(&this.tracked(&span, vault)?, form, vault, &this.store)).await
     }
 
-    fn deltas(&self, span: &Span, vault: &Vault) -> Result<Deltas, Error> {
-        let mut found = match released::is_id(&span.before) {
-            true => released::deltas(&self.project, &self.store, span, vault),
-            false => Deltas::between(&self.project, span, vault),
+    fn deltas(&self, extent: &Extent, vault: &Vault) -> Result<Deltas, Error> {
+        let mut found = match released::is_id(&extent.span.before) {
+            true => released::deltas(&self.project, &self.store, &extent.span, vault),
+            false => Deltas::between(&self.project, extent, vault),
         }?;
-        found.guarded.retain(|change| span.covers(&self.project, &change.path, false));
-        let (chosen, others) = found.deltas.into_iter().partition(|it| span.covers(&self.project, &it.path, it.is_of_a_folder()));
+        found.guarded.retain(|change| extent.covers(&self.project, &change.path, false));
+        let (chosen, others) =
+            found.deltas.into_iter().partition(|it| extent.covers(&self.project, &it.path, it.is_of_a_folder()));
         Ok(Deltas { deltas: chosen, others, ..found })
     }
 
-    fn tracked(&self, span: &Span, vault: &Vault) -> Result<Deltas, Error> {
-        let deltas = self.deltas(span, vault)?;
+    fn tracked(&self, extent: &Extent, vault: &Vault) -> Result<Deltas, Error> {
+        let deltas = self.deltas(extent, vault)?;
         deltas.untracked.clone().map_or(Ok(deltas), |why| Err(Error::Untracked(why)))
     }
 

@@ -15,7 +15,9 @@ pub(crate) fn unified(changes: &Deltas, form: &str, vault: &Vault, store: &Path)
     let shown: Vec<_> = changes.deltas.iter().filter(|it| it.is_kept() && it.author == Author::Codex).collect();
     // A file that someone else has changed in between has a diff for each side of that.
     let by_file: Vec<_> = shown.chunk_by(|a, b| a.path == b.path).collect();
-    let round = |at: usize| one_round(by_file.iter().filter_map(|file| file.get(at).copied()), &changes.top, form, vault, store);
+    let round = |at: usize| {
+        one_round(by_file.iter().filter_map(|file| file.get(at).copied()), &changes.top, form, vault, store)
+    };
     let rounds = by_file.iter().map(|file| file.len()).max().unwrap_or(0);
     Ok((0..rounds).map(round).collect::<Result<Vec<_>, _>>()?.concat())
 }

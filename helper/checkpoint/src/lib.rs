@@ -22,7 +22,7 @@ mod snapshot;
 mod stamps;
 mod vault;
 
-pub use changes::{Author, Change, Comparison, Kind, Span};
+pub use changes::{Author, Change, Comparison, Extent, Kind, Span};
 pub use checkpoints::{Checkpoints, Scope};
 pub use entry::{MAX_FILE, now};
 pub use git::Git;

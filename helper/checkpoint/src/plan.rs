@@ -103,7 +103,8 @@ impl Plan {
             } else if !can_remove || (old.is_none() && new.as_ref().is_some_and(is_set_apart)) {
                 self.left.push(path.clone());
             } else {
-                self.doubts.extend((*author == Author::Unknown && is_file).then(|| Doubt::Named { path: path.clone() }));
+                self.doubts
+                    .extend((*author == Author::Unknown && is_file).then(|| Doubt::Named { path: path.clone() }));
                 let is_last_copy = (*is_stray || is_half_a_move) && new.is_some();
                 self.doubts.extend(is_last_copy.then(|| Doubt::Stray { path: path.clone() }));
                 self.change(path, *new, *old, None, vault)?;
@@ -183,8 +184,8 @@ impl Plan {
             }
         }
         self.doubts.sort_by(|a, b| a.path().cmp(b.path()));
-self.left.sort();
-self.overlaps.sort();
+        self.left.sort();
+        self.overlaps.sort();
         self.overlaps.dedup();
         Ok(self)
     }

@@ -50,7 +50,7 @@ const LATER_QUIRKS: &[&str] = &[
     "git checkout -qb other; git rm -qf web/app.js; git commit -qm gone; git checkout -q -; echo more >> web/app.js; git commit -qam more; git merge other",
     "chmod 600 a.txt b.nb; chmod 700 d",
     "echo staged >> a.txt; git add a.txt",
-    "head -c 17000000 /dev/zero > big",
+    "dd if=/dev/null of=big bs=1 seek=68000000",
     "sleep 0.02; git status",
 ];
 const FORGET: &str = "git checkout -q --orphan fresh; git read-tree --empty; git for-each-ref --format='delete %(refname)' | git update-ref --stdin
@@ -116,10 +116,13 @@ impl Case {
         let read = |entry: walkdir::DirEntry| {
             let content = match entry.file_type() {
                 kind if kind.is_symlink() => entry.path().read_link().unwrap().into_os_string().into_encoded_bytes(),
+                kind if kind.is_file() && entry.metadata().unwrap().len() > 1_000 => {
+                    entry.metadata().unwrap().len().to_string().into_bytes()
+                }
                 kind if kind.is_file() => std::fs::read(entry.path()).unwrap(),
                 _ => Vec::new(),
             };
-            let content = if content.len() > 1_000 { content.len().to_string().into_bytes() } else { content };
+
             (entry.path().to_owned(), (entry.metadata().unwrap().mode(), content))
         };
         all.map(Result::unwrap).map(read).collect()

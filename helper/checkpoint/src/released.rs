@@ -72,7 +72,8 @@ pub(crate) fn deltas(project: &Path, store: &Path, span: &Span, vault: &Vault) -
             path,
             old,
             new,
-            author: if is_older || is_absent { Author::Unknown } else { Author::Codex }, is_stray: false,
+            author: if is_older || is_absent { Author::Unknown } else { Author::Codex },
+            is_stray: false,
         });
     }
     let was_unkept = before.ignored.iter().chain(before.unkept.keys()).map(|name| top.join(name));

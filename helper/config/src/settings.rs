@@ -48,7 +48,10 @@ const KEYS: &[&str] = &[
     "mcp",
     "resume",
     "outages",
-    "use_plan", "review_night", "verify", "fallback",
+    "use_plan",
+    "review_night",
+    "verify",
+    "fallback",
 ];
 const LISTS: &[&str] = &["mcp", "network", "readable"];
 
@@ -150,7 +153,9 @@ impl Default for Settings {
             speaker: None,
             voice_model: None,
             jobs: jobs::Limits { at_once: 3, timeout: Duration::from_secs(3_600) },
-            gate: false, review_night: false, verify: Vec::new(),
+            gate: false,
+            review_night: false,
+            verify: Vec::new(),
             actions: Actions::Host,
             network: false,
             destinations: Vec::new(),
@@ -223,7 +228,7 @@ impl Settings {
             "version" => bail!("version {value} is from a newer Nightshift. Upgrade Nightshift"),
             "enabled" => self.enabled = switch(value)?,
             "review_night" => self.review_night = switch(value)?,
-"gate" => self.gate = switch(value)?,
+            "gate" => self.gate = switch(value)?,
             "actions" => self.actions = word(value)?,
             "network" => match switch(value) {
                 Ok(is_on) => (self.network, self.destinations) = (is_on, Vec::new()),
@@ -297,7 +302,7 @@ impl Settings {
                     Ok(())
                 }
                 (true, _) if key == "verify" => checks(item).map(|checks| settings.verify = checks),
-(true, None) if LISTS.contains(&&*key) => names(item).and_then(|list| settings.set_list(&key, list)),
+                (true, None) if LISTS.contains(&&*key) => names(item).and_then(|list| settings.set_list(&key, list)),
                 (true, None) => Err(anyhow!("it takes one word or number")),
                 (true, Some(value)) => settings.set(&key, value.trim()),
             };
@@ -354,7 +359,8 @@ pub fn save_check(path: &Path, folder: &Path, command: Option<&str>) -> anyhow::
 }
 
 fn checks(item: &Item) -> anyhow::Result<Vec<(PathBuf, String)>> {
-    const FORM: &str = "it is a table of folders and their commands. Remove this, and type /nightshift verify <command>";
+    const FORM: &str =
+        "it is a table of folders and their commands. Remove this, and type /nightshift verify <command>";
     let check = |(folder, command): (&str, &Item)| match command.as_str() {
         _ if is_setting(&canonical(folder)) => bail!("`{folder}` stands under [verify]. Move its line above that"),
         Some(command) if folder.starts_with(['/', '~']) => Ok((folder.into(), command.to_owned())),
@@ -379,7 +385,7 @@ fn edit(path: &Path, key: &str, change: impl FnOnce(&mut Item)) -> anyhow::Resul
     let mut document: DocumentMut = if text.is_empty() { "version = 1\n" } else { &text }.parse()?;
     let written = document.iter().map(|(written, _)| written.to_owned()).find(|written| canonical(written) == key);
     change(&mut document[written.as_deref().unwrap_or(key)]);
-// The file may be a link into a dotfiles repository.
+    // The file may be a link into a dotfiles repository.
     Ok(store::write(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), document.to_string().as_bytes())?)
 }
 

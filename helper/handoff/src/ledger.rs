@@ -55,7 +55,8 @@ impl Ran {
     pub const CUT_OFF: &str = "under way at a crash, so its result is unknown";
 
     pub fn has_failed(&self) -> bool {
-        self.result == "failed" || self.result.strip_prefix("exit ").is_some_and(|code| code != "0" && !code.contains(','))
+        self.result == "failed"
+            || self.result.strip_prefix("exit ").is_some_and(|code| code != "0" && !code.contains(','))
     }
 
     /// Whether Claude and the user must hear of it, however many commands follow.
@@ -367,7 +368,11 @@ impl Ledger {
 
     /// Notes a verdict on the goal, with the turn that it is about.
     pub fn judged(&mut self, goal: Goal) {
-        self.turns.iter_mut().rfind(|turn| turn.agent.is_none()).into_iter().for_each(|turn| turn.goal = Some(goal.clone()));
+        self.turns
+            .iter_mut()
+            .rfind(|turn| turn.agent.is_none())
+            .into_iter()
+            .for_each(|turn| turn.goal = Some(goal.clone()));
     }
 
     /// Codex's last stretch of turns, with no answer of Claude's between them.

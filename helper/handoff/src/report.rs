@@ -85,7 +85,7 @@ impl<'a> Report<'a> {
         ];
         let open: Vec<_> = open.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)).collect();
         text.extend((!open.is_empty()).then(|| format!(" Left: {}.", open.join(", "))));
-        
+
         (!self.0.is_empty()).then_some(text)
     }
 
@@ -138,8 +138,10 @@ impl<'a> Report<'a> {
     fn goals(&self) -> Vec<String> {
         let goals = self.0.iter().filter_map(|turn| Some((&turn.chat, turn.goal.as_ref()?)));
         let last = goals.collect::<BTreeMap<_, _>>().into_values();
-        last.map(|goal| format!("{}, as the stand-in judges: {}", if goal.is_met { "Met" } else { "Not met" }, goal.reason))
-            .collect()
+        last.map(|goal| {
+            format!("{}, as the stand-in judges: {}", if goal.is_met { "Met" } else { "Not met" }, goal.reason)
+        })
+        .collect()
     }
 
     /// Those that did not end a chat's night.
@@ -166,7 +168,11 @@ impl<'a> Report<'a> {
         let describe = |last: &Turn| {
             let turns = || self.0.iter().filter(|turn| turn.chat == last.chat);
             let branches: BTreeSet<_> = turns().filter_map(|turn| turn.branch.as_deref()).collect();
-            let on = branches.into_iter().map(str::to_owned).reduce(|a, b| format!("{a}, {b}")).map(|it| format!(" on {it}"));
+            let on = branches
+                .into_iter()
+                .map(str::to_owned)
+                .reduce(|a, b| format!("{a}, {b}"))
+                .map(|it| format!(" on {it}"));
             let first = turns().next().map(|turn| line(&turn.request, 50)).unwrap_or_default();
             format!("{}{}, from “{first}”", last.chat, on.unwrap_or_default())
         };
@@ -223,7 +229,8 @@ impl<'a> Report<'a> {
 
     /// Each command once, as it last failed. Those that never passed come first.
     fn failures(&self) -> Vec<&Ran> {
-        let failed = self.0.iter().flat_map(|turn| &turn.commands).filter(|ran| ran.has_failed() || ran.result == Ran::CUT_OFF);
+        let failed =
+            self.0.iter().flat_map(|turn| &turn.commands).filter(|ran| ran.has_failed() || ran.result == Ran::CUT_OFF);
         let mut failed: Vec<_> =
             failed.map(|ran| (&ran.command, ran)).collect::<BTreeMap<_, _>>().into_values().collect();
         failed.sort_by_key(|ran| ran.passed_later);
@@ -291,7 +298,9 @@ fn failure(ran: &Ran) -> String {
 }
 
 fn subject(turn: &Turn) -> String {
-    turn.agent.as_ref().map_or_else(|| format!("“{}”", line(&turn.request, 44)), |agent| format!("subagent “{}”", line(agent, 36)))
+    turn.agent
+        .as_ref()
+        .map_or_else(|| format!("“{}”", line(&turn.request, 44)), |agent| format!("subagent “{}”", line(agent, 36)))
 }
 
 fn why_stopped(turn: &Turn) -> Option<String> {

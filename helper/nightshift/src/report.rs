@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-
 use config::Environment;
 use handoff::ledger::Turn;
 use handoff::report::Report;

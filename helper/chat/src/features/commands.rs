@@ -6,7 +6,7 @@ use protocol::Event;
 
 use super::grammar::{self, Ask, Call, Change, Command, Job, Look, Permit, Set, Typed};
 use super::talk::Talk;
-use super::{diff, morning,grants, inspect, jobs, reviews, settings, undo};
+use super::{diff, grants, inspect, jobs, morning, reviews, settings, undo};
 use crate::machine::{Input, Private};
 use crate::owner::Owner;
 use crate::request::Exchange;

@@ -16,7 +16,9 @@ pub async fn that_stay(situation: &Situation, turns: &[Turn], files: &[PathBuf],
         // A later request may have committed these changes.
         let first = turns.iter().filter(|turn| turn.project == *project).map(|turn| turn.id).min();
         let is_since = |turn: &&Turn| turn.project == *project && Some(turn.id) >= first;
-        let made: Vec<_> = situation.record.read(|stored| stored.ledger.ended().filter(is_since).flat_map(|turn| turn.commits.clone()).collect());
+        let made: Vec<_> = situation
+            .record
+            .read(|stored| stored.ledger.ended().filter(is_since).flat_map(|turn| turn.commits.clone()).collect());
         let found = advice(project, made, files, is_whole, *project != situation.scene.project).await;
         text.extend(found.inspect_err(|error| tracing::warn!(%error, "the commits cannot be listed")).ok().flatten());
     }
@@ -37,8 +39,11 @@ async fn advice(
         if git.text(&["merge-base", "--is-ancestor", &id(&commit), "HEAD"]).await.is_err() {
             continue;
         }
-        let names = git.text(&["diff-tree", "-r", "-z", "--root", "--relative", "--name-only", "--no-commit-id", &id(&commit)]).await?;
-        let undone: Vec<_> = names.split('\0').filter(|name| files.contains(&project.join(name))).map(str::to_owned).collect();
+        let names = git
+            .text(&["diff-tree", "-r", "-z", "--root", "--relative", "--name-only", "--no-commit-id", &id(&commit)])
+            .await?;
+        let undone: Vec<_> =
+            names.split('\0').filter(|name| files.contains(&project.join(name))).map(str::to_owned).collect();
         staying.extend((is_whole || !undone.is_empty()).then_some(commit));
         committed.extend(undone);
     }

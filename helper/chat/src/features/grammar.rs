@@ -297,7 +297,6 @@ mod tests {
     fn every_command_refuses_a_word_that_it_does_not_know() {
         for (typed, expected) in [
             ("modle", "Did you mean `model`?"),
-            
             ("redo now", "does not take `now`"),
             ("status please", "does not take `please`"),
             ("auto on", "does not take `on`"),

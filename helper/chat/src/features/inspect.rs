@@ -4,10 +4,9 @@ use anyhow::Context;
 
 use handoff::Transcript;
 use handoff::replay::Replay;
-use handoff::report::Report;
+
 use handoff::text::{count, len};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use crate::machine::Status;
 use crate::policy::grants::Grants;

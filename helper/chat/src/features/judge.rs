@@ -5,8 +5,8 @@
 use anyhow::Context;
 use handoff::Transcript;
 use handoff::ledger::Goal;
-use handoff::text::line;
 use handoff::limit::{Limit, Refusal, Response};
+use handoff::text::line;
 use handoff::transcript::ToolCall;
 use handoff::{Speaker, replay};
 use protocol::Event;

@@ -2,18 +2,18 @@
 
 pub mod brief;
 pub mod commands;
-pub mod compaction;
 mod commits;
+pub mod compaction;
 mod diff;
-mod morning;
-mod selection;
 pub mod grammar;
 mod grants;
 mod inspect;
 mod jobs;
 pub mod judge;
+mod morning;
 pub mod review_gate;
 mod reviews;
+mod selection;
 pub mod settings;
 pub mod talk;
 mod text;

@@ -29,7 +29,9 @@ pub fn report(exchange: &Exchange) -> String {
 pub fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
     let services = &exchange.services;
     let mut settings = services.settings.get().map_err(|error| anyhow!("{error}. Correct that first."))?;
-    let is_wrapped = |mark: &char| typed.len() > 1 && typed.starts_with(*mark) && typed.matches(*mark).count() == 2 && typed.ends_with(*mark);
+    let is_wrapped = |mark: &char| {
+        typed.len() > 1 && typed.starts_with(*mark) && typed.matches(*mark).count() == 2 && typed.ends_with(*mark)
+    };
     let typed = ['`', '"', '\''].into_iter().find(is_wrapped).map_or(typed, |mark| typed.trim_matches(mark)).trim();
     if typed.is_empty() {
         return Ok(match exchange.check(&settings) {
@@ -38,11 +40,14 @@ pub fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
         });
     }
     ensure!(typed.len() <= MAX_CHECK, "A check has at most {MAX_CHECK} characters. Put it in a script, and name that.");
-    let (project, check) = (sandbox::resolved(&exchange.scene.project), Some(typed).filter(|it| !it.eq_ignore_ascii_case("off")));
+    let (project, check) =
+        (sandbox::resolved(&exchange.scene.project), Some(typed).filter(|it| !it.eq_ignore_ascii_case("off")));
     settings.verify.retain(|(folder, _)| *folder != project);
     settings.verify.extend(check.map(|check| (project.clone(), check.to_owned())));
     let outcome = match (check, exchange.check(&settings)) {
-        (Some(check), _) => format!("`{}` now runs whenever a stand-in has changed files in this project.", line(check, 200)),
+        (Some(check), _) => {
+            format!("`{}` now runs whenever a stand-in has changed files in this project.", line(check, 200))
+        }
         (None, Some(outer)) => format!("`{outer}` still holds here. Remove it under [verify] in your settings."),
         (None, None) => "This project now has no check.".into(),
     };

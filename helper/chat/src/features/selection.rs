@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail, ensure};
-use checkpoint::Span;
+use checkpoint::Extent;
 use config::settings::choices;
 use handoff::ledger::{Ledger, Turn};
 use handoff::text::{count, line, quote};
@@ -65,8 +65,8 @@ impl Selection {
         self.paths.iter().map(named).collect()
     }
 
-    pub fn span(&self, situation: &Situation, turn: &Turn) -> Span {
-        Span { only: self.paths_in(situation, turn).into_iter().map(PathBuf::from).collect(), ..span_of(turn) }
+    pub fn span(&self, situation: &Situation, turn: &Turn) -> Extent {
+        Extent { only: self.paths_in(situation, turn).into_iter().map(PathBuf::from).collect(), ..span_of(turn) }
     }
 
     /// The turns that are meant, oldest first, and a line about those that had to be left out.
@@ -76,8 +76,9 @@ impl Selection {
             let meets = |file: &str| Path::new(file).starts_with(path) || Path::new(path).starts_with(file);
             turn.files.iter().chain(&turn.doubted).any(|change| !turn.is_undone(change) && meets(&change.path))
         };
-        let is_meant =
-            |turn: &Turn| self.paths.is_empty() || self.paths_in(situation, turn).iter().any(|path| touches(turn, path));
+        let is_meant = |turn: &Turn| {
+            self.paths.is_empty() || self.paths_in(situation, turn).iter().any(|path| touches(turn, path))
+        };
         let mut candidates: Vec<Vec<Turn>> = situation.record.read(|stored| match self.is_all {
             true => vec![stored.ledger.last_shift().into_iter().filter(|turn| turn.has_edits()).cloned().collect()],
             false => requests(&stored.ledger),
@@ -112,7 +113,8 @@ pub fn is_tracked(turn: &Turn) -> bool {
 }
 
 fn why_untracked(turn: &Turn) -> String {
-    let patched = list(turn.files.iter().map(|change| change.path.clone())).map(|it| format!(" Its patches changed {it}."));
+    let patched =
+        list(turn.files.iter().map(|change| change.path.clone())).map(|it| format!(" Its patches changed {it}."));
     format!(
         "Codex's changes cannot be shown or undone, and its shell writes cannot be tracked: {}.{}",
         turn.untracked.as_deref().unwrap_or("it has no checkpoint"),

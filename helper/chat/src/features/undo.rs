@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use checkpoint::{Doubt, Error, Kind, Plan, Span};
+use checkpoint::{Doubt, Error, Extent, Kind, Plan};
 use handoff::ledger::{Ledger, Turn};
-
 
 use super::commits;
 use super::selection::{Selection, is_tracked, requests, subject};
@@ -38,8 +37,13 @@ pub async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Re
     let doubts = plans.doubts(exchange) + &left_out.unwrap_or_default();
     let is_held = !doubts.is_empty() && !selection.has("confirm");
     if selection.has("--dry-run") || is_held {
-        let words = ["undo"].into_iter().chain(selection.is_all.then_some("all")).chain(selection.paths.iter().map(String::as_str));
-        let confirm = is_held.then(|| format!("\nTo go ahead all the same: /nightshift {} confirm", shlex::try_join(words).unwrap_or_default()));
+        let words = ["undo"]
+            .into_iter()
+            .chain(selection.is_all.then_some("all"))
+            .chain(selection.paths.iter().map(String::as_str));
+        let confirm = is_held.then(|| {
+            format!("\nTo go ahead all the same: /nightshift {} confirm", shlex::try_join(words).unwrap_or_default())
+        });
         let confirm = confirm.unwrap_or_default();
         let text = format!(
             "Nothing was undone. For {}, an undo would {}.{left}{doubts}{confirm}",
@@ -117,7 +121,7 @@ pub async fn offer_after_rewind(exchange: &Exchange) -> anyhow::Result<()> {
 
 impl Plans {
     async fn to_undo(situation: &Situation, turns: &[Turn], selection: &Selection) -> anyhow::Result<Self> {
-        let mut spans = BTreeMap::<&Path, Vec<Span>>::new();
+        let mut spans = BTreeMap::<&Path, Vec<Extent>>::new();
         // A worktree may have been removed since.
         for turn in turns.iter().filter(|turn| is_tracked(turn) && (turn.project.exists() || !is_worktree(turn))) {
             spans.entry(&turn.project).or_default().push(selection.span(situation, turn));
@@ -211,7 +215,9 @@ fn mark(ledger: &mut Ledger, undo: &Undo, is_undone: bool) {
         match (ledger.turn(*id), undo.paths.get(at).filter(|paths| !paths.is_empty())) {
             (Some(turn), None) => turn.undone = is_undone,
             (Some(turn), Some(paths)) if is_undone => turn.undone_paths.extend_from_slice(paths),
-            (Some(turn), Some(paths)) => turn.undone_paths.truncate(turn.undone_paths.len().saturating_sub(paths.len())),
+            (Some(turn), Some(paths)) => {
+                turn.undone_paths.truncate(turn.undone_paths.len().saturating_sub(paths.len()))
+            }
             (None, _) => {}
         }
     }

@@ -59,8 +59,8 @@ pub struct Script {
     /// Whether it is only a chain or a pipe of commands, with no variable set, no file redirected and nothing left running.
     pub is_plain: bool,
     /// Whether it leaves a part running with `&`.
-pub has_background: bool,
-/// Whether all of it was understood.
+    pub has_background: bool,
+    /// Whether all of it was understood.
     pub is_whole: bool,
 }
 
@@ -141,16 +141,20 @@ impl Ending {
         let Some(tree) = parse(text).filter(|_| nesting <= MAX_NESTING) else { return };
         let mut node = tree.root_node();
         while node.kind() != "command" {
-            let parts: Vec<_> = children(node).into_iter().filter(|it| it.is_named() && it.kind() != "comment").collect();
+            let parts: Vec<_> =
+                children(node).into_iter().filter(|it| it.is_named() && it.kind() != "comment").collect();
             let Some((last, earlier)) = parts.split_last() else { return };
-            let is_setup = |part: &Node| ["cd ", "set ", "export "].iter().any(|word| text[part.byte_range()].starts_with(word));
+            let is_setup =
+                |part: &Node| ["cd ", "set ", "export "].iter().any(|word| text[part.byte_range()].starts_with(word));
             let follows_work = !earlier.iter().all(is_setup);
             match node.kind() {
                 "list" if children(node).iter().any(|it| it.kind() == "&&") => self.may_be_earlier |= follows_work,
                 "list" => self.hides_failures |= follows_work,
                 "pipeline" if text.contains("pipefail") => self.may_be_earlier = true,
                 "pipeline" => self.hides_failures = true,
-                "program" | "subshell" | "compound_statement" if text.contains("set -e") => self.may_be_earlier |= follows_work,
+                "program" | "subshell" | "compound_statement" if text.contains("set -e") => {
+                    self.may_be_earlier |= follows_work
+                }
                 "program" | "subshell" | "compound_statement" => self.hides_failures |= follows_work,
                 "redirected_statement" => {}
                 "test_command" => return self.program = "[".into(),

@@ -61,13 +61,15 @@ pub fn of_other_chats(own_folder: &Path, project: &Path, since: i64) -> Vec<Clai
     let project = sandbox::resolved(project);
     let is_here = |other: &Path| {
         let other = sandbox::resolved(other);
-        let is_within = |inner: &Path, outer: &Path| inner.strip_prefix(outer).is_ok_and(|rest| !rest.starts_with(".claude"));
+        let is_within =
+            |inner: &Path, outer: &Path| inner.strip_prefix(outer).is_ok_and(|rest| !rest.starts_with(".claude"));
         is_within(&other, &project) || is_within(&project, &other)
     };
     let chats = own_folder.parent().and_then(|chats| chats.read_dir().ok()).into_iter().flatten().flatten();
     let mut claims = Vec::new();
     for folder in chats.map(|chat| chat.path()).filter(|folder| folder != own_folder) {
-        let Some(gone) = stored::last_alive(&folder).map(|alive| alive + SIGN_OF_LIFE).filter(|gone| *gone > since) else {
+        let Some(gone) = stored::last_alive(&folder).map(|alive| alive + SIGN_OF_LIFE).filter(|gone| *gone > since)
+        else {
             continue;
         };
         let Ok(stored) = Stored::load(&folder).inspect_err(|problem| tracing::info!(?problem, "a chat is unreadable"))
@@ -75,10 +77,15 @@ pub fn of_other_chats(own_folder: &Path, project: &Path, since: i64) -> Vec<Clai
             continue;
         };
         let open = stored.actions.iter().filter(|action| is_here(&action.project)).flat_map(Action::claims);
-        let turns = stored.ledger.ended().filter(|turn| turn.ended_at >= Some(since / 1_000_000) && is_here(&turn.project));
+        let turns =
+            stored.ledger.ended().filter(|turn| turn.ended_at >= Some(since / 1_000_000) && is_here(&turn.project));
         let theirs = open.chain(turns.flat_map(|turn| turn.claims.clone().unwrap_or_default()));
         let theirs = theirs.filter(|claim| claim.by == Claimant::StandIn && claim.time.end >= since);
-        claims.extend(theirs.map(|it| Claim { by: Claimant::OtherChat, time: it.time.start..it.time.end.min(gone), ..it }));
+        claims.extend(theirs.map(|it| Claim {
+            by: Claimant::OtherChat,
+            time: it.time.start..it.time.end.min(gone),
+            ..it
+        }));
     }
     claims
 }

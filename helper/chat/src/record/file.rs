@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use checkpoint::Checkpoints;
 use config::Environment;
-use handoff::ledger::{Check,Declined, Outcome, Turn};
+use handoff::ledger::{Check, Declined, Outcome, Turn};
 use handoff::mask::Secrets;
 use handoff::text::clip;
 use handoff::{Speaker, Transcript, mask};
@@ -23,7 +23,7 @@ pub struct Record {
     pub folder: PathBuf,
     /// Open to Codex, for pasted images.
     pub scratch: PathBuf,
-    
+
     pub unfinished: Unfinished,
     /// Shared by the runs that may change files. An undo or an apply holds it alone.
     pub working: tokio::sync::RwLock<()>,
@@ -71,7 +71,7 @@ impl Record {
             cut_off: cut_off.into(),
             session: session.to_owned(),
             scratch: environment.cache.join("scratch").join(store::name(session)),
-            
+
             unfinished: Unfinished::new(folder.join("unfinished")),
             working: Default::default(),
             thread_lock: Default::default(),
@@ -126,7 +126,9 @@ impl Record {
         let deed = match deed {
             Deed::Ran { command, result } => Deed::Ran { command: masked(&command), result },
             Deed::Declined(it) => Deed::Declined(Declined { what: masked(&it.what), remedy: masked(&it.remedy), ..it }),
-            Deed::Checked(it) => Deed::Checked(Check { command: masked(&it.command), detail: masked(&it.detail), ..it }),
+            Deed::Checked(it) => {
+                Deed::Checked(Check { command: masked(&it.command), detail: masked(&it.detail), ..it })
+            }
             Deed::Began(it) => Deed::Began(Action { command: it.command.as_deref().map(masked), ..it }),
             textless => textless,
         };

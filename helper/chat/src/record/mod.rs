@@ -2,11 +2,15 @@
 
 mod actions;
 mod file;
+#[cfg(test)]
+mod interleavings;
 mod stored;
 mod turns;
 mod unfinished;
 
 pub use actions::{Action, Reach};
 pub use file::Record;
-pub use stored::{project_turns, Deed, Stored, Thread, Undo, is_first_version, is_from_before_placeholders, stored_chats};
+pub use stored::{
+    Deed, Stored, Thread, Undo, is_first_version, is_from_before_placeholders, project_turns, stored_chats,
+};
 pub use turns::{CUT_OFF, Watched, span_of};

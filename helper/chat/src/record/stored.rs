@@ -72,9 +72,9 @@ pub struct Stored {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Undo {
     pub turns: Vec<u64>,
-/// For each turn, the paths that were undone, if not all were.
-#[serde(default)]
-pub paths: Vec<Vec<String>>,
+    /// For each turn, the paths that were undone, if not all were.
+    #[serde(default)]
+    pub paths: Vec<Vec<String>>,
     /// Each project, and the folder in which its files were saved.
     pub saved: Vec<(PathBuf, PathBuf)>,
 }
@@ -133,7 +133,7 @@ impl Stored {
     /// Notes that the open turns have been absent since their last sign of life, and returns their ids.
     pub fn mark_cut_off(&mut self, folder: &Path) -> Vec<u64> {
         let gone = last_alive(folder).map_or(0, |alive| alive + OUTLIVES_SIGN);
-let mark = |turn: &mut handoff::ledger::Turn| {
+        let mark = |turn: &mut handoff::ledger::Turn| {
             turn.absences.push(gone..i64::MAX);
             turn.id
         };
@@ -150,7 +150,9 @@ let mark = |turn: &mut handoff::ledger::Turn| {
             (Deed::Declined(declined), Some(turn)) => turn.decline(declined),
             (Deed::Checked(check), Some(turn)) => turn.check = Some(check),
             (Deed::Began(action), _) => self.actions.push(action),
-            (Deed::StillAsked { call, at }, _) => self.open_action(&call).into_iter().for_each(|it| it.asked_until = Some(at)),
+            (Deed::StillAsked { call, at }, _) => {
+                self.open_action(&call).into_iter().for_each(|it| it.asked_until = Some(at))
+            }
             (Deed::Ended { call, at, goes_on }, _) => {
                 self.open_action(&call).into_iter().for_each(|it| (it.ended, it.goes_on) = (Some(at), goes_on))
             }

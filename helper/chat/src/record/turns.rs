@@ -5,12 +5,11 @@
 //!
 //! There is also a checkpoint on each side of an action, so that what others change between two actions stays theirs.
 
-
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use checkpoint::{Author, Change, Comparison, Git, Scope, Span};
+use checkpoint::{Author, Change, Comparison, Extent, Git, Scope, Span};
 use config::Environment;
 use handoff::claims::{Claim, Claimant};
 use handoff::deny::Rule;
@@ -120,7 +119,8 @@ impl Record {
         let (record, project, scope, asked) = (self.clone(), project.to_owned(), scope.clone(), Instant::now());
         tokio::spawn(async move {
             let mut last = record.checkpointing.lock().await;
-            let is_watched = |turn: &Turn| turn.outcome == Outcome::Running && turn.project == project && turn.before.is_some();
+            let is_watched =
+                |turn: &Turn| turn.outcome == Outcome::Running && turn.project == project && turn.before.is_some();
             let is_due = !last.as_ref().is_some_and(|last| last.project == project && last.began >= asked);
             if is_due && record.read(|stored| stored.ledger.turns().iter().any(is_watched)) {
                 *last = record.take_between(project, &scope).await;
@@ -169,7 +169,8 @@ impl Record {
             let since = claims.iter().map(|claim| claim.time.start).min().unwrap_or(i64::MAX);
             claims.extend(actions::of_other_chats(&self.folder, &turn.project, since));
         }
-        let span = Span { after: after.clone(), ..span_of(turn) };
+        let mut span = span_of(turn);
+        span.span.after.clone_from(&after);
         checkpoints.changes(span).await.inspect(|_| turn.after = Some(after))
     }
 
@@ -258,11 +259,13 @@ impl Record {
 }
 
 /// The changes of `turn` that have not been undone.
-pub fn span_of(turn: &Turn) -> Span {
-    Span {
-        before: turn.before.clone().unwrap_or_default(),
-        after: turn.after.clone().unwrap_or_default(),
-        absences: turn.absences.clone(),
+pub fn span_of(turn: &Turn) -> Extent {
+    Extent {
+        span: Span {
+            before: turn.before.clone().unwrap_or_default(),
+            after: turn.after.clone().unwrap_or_default(),
+            absences: turn.absences.clone(),
+        },
         claims: turn.claims.clone(),
         only: Vec::new(),
         except: turn.undone_paths.iter().map(Into::into).collect(),
@@ -285,7 +288,7 @@ fn enter(turn: &mut Turn, comparison: Comparison) {
     turn.files = summed_up(std::mem::take(&mut turn.files), MAX_FILES);
     let lines = own.iter().filter_map(|change| Some((relative(&change.path, &project), change.lines?)));
     turn.lines = lines.filter(|(path, _)| turn.files.iter().any(|file| file.path == *path)).collect();
-    
+
     turn.doubted = summed_up(doubted.into_iter().map(named).collect(), MAX_FILES);
     turn.unwatched = comparison.unwatched.iter().take(MAX_FILES).map(|folder| relative(folder, &project)).collect();
     turn.untracked = comparison.untracked;
@@ -301,7 +304,8 @@ async fn commits(turn: &Turn, head: Option<&str>) -> Vec<String> {
     let Some(head) = head.filter(|head| turn.head.as_deref() != Some(head)) else { return Vec::new() };
     let range = turn.head.as_ref().map_or(head.to_owned(), |old| format!("{old}..{head}"));
     let since = format!("--since=@{}", turn.started_at.unwrap_or(0) / 1_000 - 1);
-    let log = ["log", "--no-show-signature", "--reverse", "--max-count=100", "--format=%ct %h %s", &since, &range, "--"];
+    let log =
+        ["log", "--no-show-signature", "--reverse", "--max-count=100", "--format=%ct %h %s", &since, &range, "--"];
     let log =
         Git::new(&turn.project).text(&log).await.inspect_err(|error| tracing::warn!(%error, "no list of commits"));
     let own = |commit: &str| {

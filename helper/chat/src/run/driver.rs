@@ -60,9 +60,11 @@ impl Driver<'_> {
                 match effect {
                     Effect::End(ending) => return ending,
                     // Cut short, these would leave the record incomplete, or a turn with no owner.
-                    Effect::Record(_) | Effect::RecordCheck(_) | Effect::FinishRow(_) | Effect::Interrupt | Effect::Prompt(_) => {
-                        inputs.extend(self.carry_out(effect).await)
-                    }
+                    Effect::Record(_)
+                    | Effect::RecordCheck(_)
+                    | Effect::FinishRow(_)
+                    | Effect::Interrupt
+                    | Effect::Prompt(_) => inputs.extend(self.carry_out(effect).await),
                     effect => tokio::select! {
                         biased;
                         input = self.carry_out(effect) => inputs.extend(input),
@@ -135,7 +137,8 @@ impl Driver<'_> {
             Effect::Prompt(prompt) => {
                 let session = self.session.as_mut()?;
                 session.close().await;
-                let (thread, prompt) = (Some(session.thread().to_owned()), run.fitted_result(&run.situation.hide(&prompt)));
+                let (thread, prompt) =
+                    (Some(session.thread().to_owned()), run.fitted_result(&run.situation.hide(&prompt)));
                 match self.stand_in.start(standin::Task { thread, prompt, ..Default::default() }).await {
                     Ok(next) => *session = next,
                     Err(failure) => return Some(Input::StandIn(Event::Done(Err(failure)))),
@@ -148,9 +151,10 @@ impl Driver<'_> {
         None
     }
 
-    async fn check_call(&self) -> Option<protocol::HostCall> {
+    async fn check_call(&mut self) -> Option<protocol::HostCall> {
         let (situation, settings, rules) = (&self.run.situation, &self.run.settings, &self.run.permit.watched.rules);
-        let translator = Translator { situation, settings, rules, catalog: &self.catalog, shell_folder: &self.shell_folder };
+        let translator =
+            Translator { situation, settings, rules, catalog: &self.catalog, shell_folder: &self.shell_folder };
         let command = self.run.check()?;
         self.recorder.has_changed_files().await.then(|| translator.check(&command))
     }

@@ -9,10 +9,10 @@ use handoff::transcript::{self, Entry, Image, Speaker};
 use protocol::{Decision, HostCall};
 use standin::{Action, Finished};
 
-use super::{attachments, status};
 use super::machine::Settled;
 use super::rows::{self, OpenRow, Row};
 use super::task::{Prepared, Purpose};
+use super::{attachments, status};
 use crate::policy::referee::command_of;
 use crate::policy::remedies;
 use crate::policy::shell::Script;
@@ -57,7 +57,10 @@ impl<'a> Recorder<'a> {
                 None => Reach::Anything,
             };
             let command = command_of(&call.name, &call.input).map(str::to_owned);
-            self.note(Deed::Began(record::Action { command, ..record::Action::new(&call.id, self.turn, folder, reach) }));
+            self.note(Deed::Began(record::Action {
+                command,
+                ..record::Action::new(&call.id, self.turn, folder, reach)
+            }));
             self.acting.insert(call.id.clone());
         }
     }
@@ -79,7 +82,8 @@ impl<'a> Recorder<'a> {
             services.confined.forget(&call.id, &services.outbox).await;
         }
         if self.acting.remove(&call.id) {
-            let lingers = command_of(&call.name, &call.input).is_some_and(|command| Script::read(command).has_background);
+            let lingers =
+                command_of(&call.name, &call.input).is_some_and(|command| Script::read(command).has_background);
             let (call, at, goes_on) = (call.id.clone(), checkpoint::now(), goes_on || lingers);
             if settled.was_declined() {
                 return self.note(Deed::NeverRan { call });
@@ -113,7 +117,9 @@ impl<'a> Recorder<'a> {
         self.mend_placeholders(&finished.action);
         match &finished.action {
             Action::Command(command) => {
-                let result = finished.exit_code.map_or_else(|| rows::status(&finished), |code| status::describe(command, code.into()));
+                let result = finished
+                    .exit_code
+                    .map_or_else(|| rows::status(&finished), |code| status::describe(command, code.into()));
                 self.note(Deed::Ran { command: command.clone(), result })
             }
             Action::Edit(edits) if finished.status == "completed" => edits.iter().for_each(|edit| {

@@ -12,8 +12,6 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::briefing::Briefing;
-use handoff::ledger::Checked;
-use handoff::transcript::{Entry, Speaker, Transcript};
 use super::driver::Driver;
 use super::errands::Errands;
 use super::machine::{Cut, Input, Machine, Tally, Terms};
@@ -29,6 +27,8 @@ use crate::record::{Action, Deed, Reach};
 use crate::request::Situation;
 use crate::tools::bridge::Bridge;
 use crate::wording::{place, who};
+use handoff::ledger::Checked;
+use handoff::transcript::{Entry, Speaker, Transcript};
 
 /// What a run and its handle both see.
 #[derive(Default)]
@@ -108,7 +108,7 @@ impl Runner {
         let (rules, folders) = (run.permit.deny_rules.clone(), run.permit.watched.scope.folders.clone());
         let id = record.begin_turn(opening(run), run.assignment.restart.is_some(), rules, folders);
         // When its own tools act is known only afterwards, so all of its turn counts as one action.
-let whole_turn = format!("turn-{id}");
+        let whole_turn = format!("turn-{id}");
         if run.has_own_tools() {
             self.shared.bound_mode.get_or_init(|| scene.permission_mode.clone());
             record.watch(id, &run.permit.watched).await;
@@ -164,8 +164,8 @@ let whole_turn = format!("turn-{id}");
             place: place(run.fallback.as_ref()),
             reads_documents: run.abilities.reads_documents,
             through_host: run.catalog.is_some(),
-check: run.check(),
-repeats_answer: !run.situation.scene.attended,
+            check: run.check(),
+            repeats_answer: !run.situation.scene.attended,
             silence_timeout: run.settings.silence_timeout.try_into().unwrap_or(SignedDuration::MAX),
             is_in_new_thread: run.assignment.restart == Some(Restart::Thread),
         };
@@ -251,14 +251,16 @@ fn opening(run: &Prepared) -> ledger::Turn {
         position: is_cover.then(|| run.transcript.end()),
         week_used: (run.situation.services.account.week_used(), None),
         request: request.text,
-check_before: run.check().and_then(|check| claudes_last_run(&run.transcript, &check)),
+        check_before: run.check().and_then(|check| claudes_last_run(&run.transcript, &check)),
         ..Default::default()
     }
 }
 
 fn claudes_last_run(transcript: &Transcript, command: &str) -> Option<Checked> {
     transcript.entries.iter().rev().find_map(|entry| match entry {
-        Entry::Tool(call) if call.by == Speaker::Claude && call.input["command"].as_str().map(str::trim) == Some(command) => {
+        Entry::Tool(call)
+            if call.by == Speaker::Claude && call.input["command"].as_str().map(str::trim) == Some(command) =>
+        {
             Some(if call.failed { Checked::Failed } else { Checked::Passed })
         }
         _ => None,

@@ -99,7 +99,10 @@ impl Translator<'_> {
             let folder = folder.to_string_lossy();
             command = format!("(cd {} && {command}\n)", shlex::try_quote(&folder).unwrap_or_default());
         }
-        self.on_terms("Bash", json!({"command": command, "description": "Run the project's check", "timeout": 600_000}))
+        self.on_terms(
+            "Bash",
+            serde_json::json!({"command": command, "description": "Run the project's check", "timeout": 600_000}),
+        )
     }
 
     fn on_terms(&self, name: &str, input: Value) -> HostCall {

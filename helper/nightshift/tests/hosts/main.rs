@@ -23,6 +23,7 @@ mod ladder;
 mod log;
 mod logins;
 mod machines;
+mod morning;
 mod night;
 mod openclaw;
 mod oracle;

@@ -40,7 +40,8 @@ impl Checking {
 
     pub fn conclude(&mut self, command: &str, settled: &Settled) -> (Check, Next) {
         let output = settled.result.text.as_str();
-        let last_line = output.lines().rfind(|it| !it.trim().is_empty() && !it.starts_with("Exit code ")).unwrap_or_default();
+        let last_line =
+            output.lines().rfind(|it| !it.trim().is_empty() && !it.starts_with("Exit code ")).unwrap_or_default();
         let (result, detail) = match settled.exit_code() {
             _ if settled.was_declined() => (Checked::Unfinished, "it was declined"),
             Some(0) if output.contains("completed with no output") => (Checked::Passed, ""),

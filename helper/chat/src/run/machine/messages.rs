@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use handoff::ledger::Check;
 use handoff::results::ToolResult;
 use jiff::SignedDuration;
-use handoff::ledger::Check;
-use protocol::{Decision,HostCall, Verdict};
+use protocol::{Decision, HostCall, Verdict};
 use standin::{Action, Approval, Event, Failure, Finished, Pulse, ToolCall};
 
 use crate::machine::Restart;
@@ -80,8 +80,8 @@ pub enum Input {
     /// The host's calls that do what was asked, or why there can be none.
     Translated(ToolCall, Result<Vec<HostCall>, String>),
     Results(Results),
-/// The call that runs the check, or nothing if no file has changed.
-Check(Option<HostCall>),
+    /// The call that runs the check, or nothing if no file has changed.
+    Check(Option<HostCall>),
     /// Whether the user has allowed it.
     Answer(Approval, bool),
     Pulse(Pulse),

@@ -8,7 +8,7 @@ use standin::{Action, Event, Failure, Finished, Pulse, Setback, Tokens, ToolCall
 
 use super::calls::Series;
 use super::check::{Checking, Next, Stage};
-use super::messages::{Settled,Cut, Effect, Input, Results, Terms};
+use super::messages::{Cut, Effect, Input, Results, Settled, Terms};
 use super::repeats::{self, Repeat, Repeats};
 use super::silence::{self, Finding, Silence};
 use super::speech::Speech;
@@ -27,7 +27,7 @@ pub struct Machine {
     reasoning: String,
     silence: Silence,
     repeats: Repeats,
-checking: Checking,
+    checking: Checking,
     /// What the stand-in has asked of the host.
     series: Vec<Series>,
     /// The items of the actions that it is doing with its own tools.
@@ -65,7 +65,7 @@ impl Machine {
             reasoning: String::new(),
             silence: Silence::since(now),
             repeats: Repeats::default(),
-checking: Checking::default(),
+            checking: Checking::default(),
             series: Vec::new(),
             actions: BTreeSet::new(),
             questions: 0,
