@@ -9,7 +9,7 @@ import type {
   ToolCheckResult,
 } from 'claude-code'
 import { find } from './helper.ts'
-import type { Appeal, Event, Gates, HostCall, HostVerdict, Ruling, Verdict } from './protocol.ts'
+import type { Appeal, CheckedCall, Event, Gates, HostCall, HostVerdict, Ruling, Verdict } from './protocol.ts'
 import type { Loop } from './traffic.ts'
 
 type Input = Record<string, unknown>
@@ -31,6 +31,8 @@ const LOOK_MS = 250
 const STILL_ASKED_MS = 1000
 /** How long the host lets a command run, unless the call says otherwise. */
 const COMMAND_MS = 120_000
+/** The calls, and then the parts of those that are scripts. */
+const CHECK_ROUNDS = 2
 const WRAPPERS_KEPT = 256
 
 export class Calls {
@@ -171,6 +173,26 @@ export class Calls {
       isOver = true
     }
   }
+}
+
+/** The helper's last reply, once it has had each verdict that it asks for. */
+export async function withChecks(
+  first: Event[],
+  host: Permissions,
+  askAgain: (checked: CheckedCall[]) => Promise<Event[]>,
+): Promise<Event[]> {
+  const checked: CheckedCall[] = []
+  let reply = first
+  for (let round = 0; round < CHECK_ROUNDS; round++) {
+    const calls = find(reply, 'needChecks')?.calls
+    if (!calls) break
+    for (const call of calls) {
+      const verdict = await host.check(call.tool, call.input).catch((): ToolCheckResult => ({ decision: 'deny' }))
+      checked.push({ ...call, verdict: reported(verdict) })
+    }
+    reply = await askAgain(checked)
+  }
+  return reply
 }
 
 function reported(verdict: ToolCheckResult): HostVerdict {

@@ -15,6 +15,7 @@ const strip = {
   pickers: [{ key: 'effort', value: 'low', options: ['low', 'high'] }],
   week: { percentLeft: 66, lit: 5, mark: 4, resets: 'Tue 09:00' },
   used: null,
+  hint: null,
   showsCodex: true,
   shortWindow: '5h 88%',
   grants: '',

@@ -2,7 +2,7 @@
 // The host lets `$` go only to functions in this file, so all that calls the host is here.
 
 import type { EngineInterface, On, SettingsSource, TurnStepChunk } from 'claude-code'
-import { Calls, type Permissions } from './calls.ts'
+import { Calls, withChecks, type Permissions } from './calls.ts'
 import { band } from './draw/band.ts'
 import { pane } from './draw/pane.ts'
 import { heading, outcome } from './draw/rows.ts'
@@ -458,7 +458,8 @@ export function register(on: On): void {
   })
 
   on('command.run', { command: ['nightshift', 'codex'] }, async ($, e) => {
-    const reply = await ask($, { type: 'command', name: e.command, args: e.args })
+    const first = await ask($, { type: 'command', name: e.command, args: e.args })
+    const reply = await withChecks(first, permissionHost($), (checked) => ask($, { type: 'bedtime', checked }, true))
     if (find(reply, 'submit')) return {}
     const text = find(reply, 'result')?.text ?? NO_HELPER
     return find(reply, 'forClaude') ? { text } : { text, isTextDisplayOnly: true }

@@ -96,6 +96,7 @@ function strip(ui: ElementTable, shown: Strip, columns: number, offersTalk: bool
   const talk = Button({ key: 'talk', label: 'Talk', onPress: () => send({ type: 'pick', key: 'talk', value: '' }) })
   const controls = columns < NARROW ? [] : pickers
   const parts = [status, ...controls, Text({ children: limits }), ...(offersTalk && columns >= NARROW ? [talk] : [])]
+  if (shown.hint) parts.push(Text({ color: 'warning', children: shown.hint }))
   const children = parts.map((part) => Box({ flexShrink: 0, children: part }))
   return Box({ columnGap: isWide ? 3 : 1, flexWrap: 'wrap', children })
 }

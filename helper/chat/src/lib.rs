@@ -6,7 +6,7 @@
 //! | --- | --- |
 //! | `serve`, `socket`, `routes` | The process, and the way in |
 //! | `view`, `features`, `strip`, `steps` | What is drawn, the commands, and the answers to the host's steps |
-//! | `owner`, `notices`, `night_review` | The task that owns the machine |
+//! | `owner`, `notices`, `night_review`, `vigil` | The task that owns the machine |
 //! | `run`, `tools`, `policy` | One run with its pure machine, what it can call, and what it may do |
 //! | `request`, `services`, `record` | One request, what all requests share, and what is stored |
 //! | `machine`, `outbox`, `wording` | The chat's pure rules, the way out, and words |
@@ -34,6 +34,7 @@ mod steps;
 mod strip;
 mod tools;
 mod view;
+mod vigil;
 pub mod voice;
 mod wording;
 

@@ -9,7 +9,10 @@ use jiff::{SignedDuration, Timestamp};
 use protocol::Event;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::machine::{Effect, Input, Machine, Memory, Order, Policy, RunId, Status};
+use handoff::Speaker;
+use handoff::ledger::{Outcome, Turn};
+use crate::vigil::{self, Vigil};
+use crate::machine::{Notice, Effect, Input, Machine, Memory, Order, Policy, RunId, Status};
 use crate::notices;
 use crate::run::{Run, Task};
 use crate::services::Services;
@@ -40,7 +43,7 @@ impl Owner {
             .unwrap_or_default();
         let owner = Self { inbox, status };
         let machine = Machine::remembering(memory.clone());
-        let task = OwnerTask { services, machine, runs: HashMap::new(), saved: memory, shown, owner: owner.clone() };
+        let task = OwnerTask { vigil: Vigil::default(), services, machine, runs: HashMap::new(), saved: memory, shown, owner: owner.clone() };
         tokio::spawn(task.run(letters));
         owner
     }
@@ -106,17 +109,22 @@ struct OwnerTask {
     saved: Memory,
     shown: watch::Sender<Status>,
     owner: Owner,
+vigil: Vigil,
 }
 
 impl OwnerTask {
     async fn run(mut self, mut letters: mpsc::Receiver<Letter>) {
         while let Some(Letter { input, mut task, answer }) = letters.recv().await {
             let (now, is_routine) = (Timestamp::now(), matches!(input, Input::Tick | Input::Configure(_)));
-            let cause = format!("{input:?}");
+            let (cause, is_tick) = (format!("{input:?}"), matches!(input, Input::Tick));
+            let has_failed = matches!(input, Input::TurnEnded { ending: protocol::Ending::Failed, .. });
             let effects = self.machine.apply(input, now);
             if !is_routine || !effects.is_empty() {
                 tracing::info!("{cause} => {effects:?}");
             }
+            let ends_work = effects.iter().any(|effect| {
+                matches!(effect, Effect::Tell(Notice::NightOver | Notice::WillResume { .. }) | Effect::Order(Order::Ended { by: Speaker::Codex, .. }))
+            });
             let order = effects.into_iter().filter_map(|effect| self.carry_out(effect, &mut task)).last();
             let order = order.unwrap_or(Order::Nothing);
             let run = if let Order::Relay { run, .. } = &order { self.runs.get(run).cloned() } else { None };
@@ -124,6 +132,11 @@ impl OwnerTask {
             let status = self.machine.status(now);
             if let Some((record, has_work)) = self.services.record().zip(status.has_work).filter(|_| is_routine) {
                 record.unfinished.set(&self.services.host.identity, has_work);
+            }
+            if is_tick {
+                self.vigil.tick(&self.services, &status, now);
+            } else if ends_work {
+                vigil::turn_ended(&self.services, &status, has_failed || self.has_stand_in_failed());
             }
             self.shown.send_if_modified(|shown| std::mem::replace(shown, status) != *shown);
             if answer.send((order, run)).is_err() {
@@ -151,6 +164,11 @@ impl OwnerTask {
             Effect::Tell(notice) => notices::tell(&self.services, notice),
         }
         None
+    }
+
+    fn has_stand_in_failed(&self) -> bool {
+        let is_failed = |turn: &Turn| matches!(turn.outcome, Outcome::Failed { .. });
+        self.services.record().is_some_and(|record| record.read(|it| it.ledger.since_claude().next().is_some_and(is_failed)))
     }
 
     fn remember(&mut self) {

@@ -14,7 +14,8 @@ use serde_json::Value;
 
 use crate::features::review_gate::ReviewGate;
 use crate::features::talk::Talk;
-use crate::features::{brief, commands, compaction, judge, settings, undo, warm_up};
+use crate::services::Occasion;
+use crate::features::{bedtime,brief, commands, compaction, judge, settings, undo, warm_up};
 use crate::machine::{Input, Order, Origin};
 use crate::owner::Owner;
 use crate::policy::grants::Grants;
@@ -153,6 +154,7 @@ impl Routes {
             Request::Usage { windows } => {
                 let is_near = limit::is_near(&windows);
                 self.is_near_limit.store(is_near, Ordering::Relaxed);
+if is_near { bedtime::suggest(exchange); }
                 if is_near && owner.status().newest_limit.is_none() && services.settings.get()?.mode == Mode::Auto {
                     warm_up::warm_up(exchange)?;
                 }
@@ -209,6 +211,7 @@ impl Routes {
     }
 
     async fn prompt(&self, exchange: &Exchange, mid_turn: bool, origin: &str) -> anyhow::Result<()> {
+        *self.services.suggests_bedtime.lock() = false;
         // A task's notification comes with the next result, and needs no run to be steered.
         let is_typed_ahead = mid_turn && origin != "task-notification";
         self.owner.send(Input::Prompted { mid_turn: is_typed_ahead, takes_over: TAKING_OVER.contains(&origin) }).await;

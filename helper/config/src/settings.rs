@@ -13,7 +13,7 @@ pub use crate::fallback::Fallback;
 use crate::fallback::{self, Key, Mistake};
 use crate::network::Destination;
 pub use crate::values::choices;
-use crate::values::{canonical, names, number, scalar, switch, word};
+use crate::values::{canonical, names, number, program, scalar, switch, word};
 
 pub const PROJECT_FILE: &str = ".nightshift.toml";
 const PROJECT_KEYS: &[&str] = &["version", "enabled", "context"];
@@ -49,8 +49,7 @@ const KEYS: &[&str] = &[
     "resume",
     "outages",
     "use_plan",
-    "review_night",
-    "verify",
+    "review_night", "keep_awake", "notify", "verify",
     "fallback",
 ];
 const LISTS: &[&str] = &["mcp", "network", "readable"];
@@ -110,6 +109,9 @@ pub struct Settings {
     pub gate: bool,
     /// Claude reviews the stand-in's work at each reset.
     pub review_night: bool,
+pub keep_awake: bool,
+/// The program that calls the user, and its arguments.
+pub notify: Vec<String>,
     /// The check of each project, by its folder.
     pub verify: Vec<(PathBuf, String)>,
     pub actions: Actions,
@@ -154,7 +156,7 @@ impl Default for Settings {
             voice_model: None,
             jobs: jobs::Limits { at_once: 3, timeout: Duration::from_secs(3_600) },
             gate: false,
-            review_night: false,
+            review_night: false, keep_awake: true, notify: Vec::new(),
             verify: Vec::new(),
             actions: Actions::Host,
             network: false,
@@ -228,7 +230,8 @@ impl Settings {
             "version" => bail!("version {value} is from a newer Nightshift. Upgrade Nightshift"),
             "enabled" => self.enabled = switch(value)?,
             "review_night" => self.review_night = switch(value)?,
-            "gate" => self.gate = switch(value)?,
+            "keep_awake" => self.keep_awake = switch(value)?,
+"gate" => self.gate = switch(value)?,
             "actions" => self.actions = word(value)?,
             "network" => match switch(value) {
                 Ok(is_on) => (self.network, self.destinations) = (is_on, Vec::new()),
@@ -301,7 +304,8 @@ impl Settings {
                     settings.fallbacks = fallback::read_all(item).map_err(located)?;
                     Ok(())
                 }
-                (true, _) if key == "verify" => checks(item).map(|checks| settings.verify = checks),
+                (true, _) if key == "notify" => program(item).map(|words| settings.notify = words),
+(true, _) if key == "verify" => checks(item).map(|checks| settings.verify = checks),
                 (true, None) if LISTS.contains(&&*key) => names(item).and_then(|list| settings.set_list(&key, list)),
                 (true, None) => Err(anyhow!("it takes one word or number")),
                 (true, Some(value)) => settings.set(&key, value.trim()),

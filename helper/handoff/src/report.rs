@@ -120,11 +120,8 @@ impl<'a> Report<'a> {
         ];
         // The host puts the plugin's name before the first line.
         let mut lines: Vec<_> = check.into_iter().chain([sums]).map(|text| fill(&text, WIDTH - 12, "", "")).collect();
-        for (name, items) in sections {
-            let labels = std::iter::once(name).chain(std::iter::repeat(""));
-            lines.extend(labels.zip(items).map(|(label, item)| fill(&item, WIDTH, &format!("{label:<9} "), INDENT)));
-        }
-        lines.join("\n")
+        lines.extend(sections.into_iter().flat_map(|(name, items)| section(name, items)));
+lines.join("\n")
     }
 
     /// The newest turn of each chat's own.
@@ -266,6 +263,12 @@ impl<'a> Report<'a> {
             false => format!("It took {:.0}% of Codex's week, and {left:.0}% is left", taken.abs()),
         })
     }
+}
+
+/// `items` under each other, with `name` beside the first.
+pub fn section(name: &str, items: Vec<String>) -> impl Iterator<Item = String> {
+    let labels = std::iter::once(name).chain(std::iter::repeat(""));
+    labels.zip(items).map(|(label, item)| fill(&item, WIDTH, &format!("{label:<9} "), INDENT))
 }
 
 /// `text` in lines of at most `width` columns, which begin with `first` and then with `further`.

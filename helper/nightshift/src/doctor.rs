@@ -168,7 +168,26 @@ async fn plugin(environment: &Environment, claude: &Claude<'_>) -> Finding<PathB
     let is_stale = std::fs::read(folder.join(HELPER))
         .is_ok_and(|theirs| std::fs::read(&environment.helper).is_ok_and(|ours| ours != theirs));
     ensure!(!is_stale, "It holds another build of {VERSION} than this helper. Run `nightshift install`.");
+    started_helper(environment, folder).await?;
     found(folder.to_owned(), format!("{version}, enabled, in {}", folder.display()))
+}
+
+/// Runs the helper that the mod would start, which looks in these places in this order.
+async fn started_helper(environment: &Environment, plugin: &Path) -> anyhow::Result<()> {
+    let find = |name: &Path| which::which_in(name, Some(&environment.path), std::env::current_dir().ok()?).ok();
+    let named = environment.variables.text("NIGHTSHIFT_BIN").map(PathBuf::from).map(|name| find(&name).unwrap_or(name));
+    let others = [Some(plugin.join(HELPER)), find("nightshift".as_ref()), Some(environment.home.join(".cargo/bin/nightshift"))];
+    let helper = named.into_iter().chain(others.into_iter().flatten()).find(|helper| helper.exists());
+    let helper = helper.context("Claude Code would find no helper. Run `nightshift install`.")?;
+    let mut command = platform::async_command(&helper);
+    let output = timeout(PATIENCE, command.arg("--version").stdin(Stdio::null()).kill_on_drop(true).output()).await;
+    let problem = match output {
+        Ok(Ok(output)) if String::from_utf8_lossy(&output.stdout).contains(VERSION) => return Ok(()),
+        Ok(Ok(_)) => format!("is not Nightshift {VERSION}"),
+        Ok(Err(error)) => format!("cannot be run ({error})"),
+        Err(_) => "does not answer".into(),
+    };
+    bail!("Its helper, {}, {problem}. Run `nightshift install`.", helper.display())
 }
 
 fn settings(environment: &Environment) -> Finding<Settings> {

@@ -220,6 +220,20 @@ wire! {
         pub concern: Option<String>,
     }
 
+    #[derive(Clone, PartialEq)]
+    Serialize: pub struct ProposedCall {
+        pub tool: String,
+        #[cfg_attr(test, ts(type = "Record<string, unknown>"))]
+        pub input: serde_json::Value,
+    }
+
+    Deserialize: pub struct CheckedCall {
+        pub tool: String,
+        #[cfg_attr(test, ts(type = "Record<string, unknown>"))]
+        pub input: serde_json::Value,
+        pub verdict: HostVerdict,
+    }
+
     /// How the host has dealt with a [`HostCall`].
     #[derive(Clone, Default)]
     Deserialize: pub struct Verdict {
@@ -284,6 +298,8 @@ pub is_excused: bool,
         Tool { id: String, brief: Option<String>, is_review: bool },
         /// What to draw for a row.
         Detail { id: String },
+        /// `/nightshift bedtime` again, with the verdicts that it needs.
+        Bedtime { checked: Vec<CheckedCall> },
         /// The user was still being asked about the call `id` at this time, in Unix milliseconds.
         StillAsked { id: String, at: f64 },
         TurnEnded { turn: String, agent: Option<String>, ending: Ending, answer: String },
@@ -360,6 +376,8 @@ pub is_excused: bool,
         /// Send the appeal again, with the host's verdict on each of these.
         NeedVerdicts { commands: Vec<String> },
         Ruling { ruling: Ruling, advice: Advice },
+        /// Send a `bedtime`, with the host's verdict on each of these too. None of them is run.
+        NeedChecks { calls: Vec<ProposedCall> },
         /// This side request is refused until a reset, so the host need not try it again.
         RefusalStands,
         /// The hand-back note, to go with this prompt or tool result.
@@ -420,6 +438,7 @@ pub is_excused: bool,
         pub short_status: String,
         /// What a fallback that answers has used today.
         pub used: Option<String>,
+pub hint: Option<String>,
         /// Whether Codex's limits have a place on it.
         pub shows_codex: bool,
         pub pickers: Vec<Picker>,

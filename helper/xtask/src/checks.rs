@@ -5,7 +5,7 @@ use std::process::Stdio;
 use anyhow::{Result, ensure};
 
 use crate::shell::{cargo, run};
-use crate::{conda, consent, plugin, soak, tools};
+use crate::{conda, consent, nights, plugin, soak, tools};
 
 /// It reaches OpenClaw as another user would, through `sudo`.
 const TEST_WITH_SUDO: &str = "a_real_gateway_is_consulted";
@@ -23,6 +23,7 @@ const QUICK: &[&str] = &[
     "servers::a_key_covers",
     "ladder::a_safety_stop",
     "undo::a_dry_run",
+"bedtime::bedtime_names",
     "released::its_turns",
     "permissions::codex_writes_in_the_project",
     "commands::commands_work_during_a_limit",
@@ -32,6 +33,7 @@ const QUICK: &[&str] = &[
 ];
 /// In faults.
 const SHORT_SOAK: usize = 30;
+const FEW_NIGHTS: u64 = 4;
 
 pub fn test(full: bool) -> Result<()> {
     tools::prepare_worlds()?;
@@ -50,7 +52,8 @@ pub fn test(full: bool) -> Result<()> {
         tests.args(["--skip", TEST_WITH_SUDO]);
     }
     run(&mut tests)?;
-    soak::run(1, SHORT_SOAK)
+    nights::run(1, FEW_NIGHTS)?;
+soak::run(1, SHORT_SOAK)
 }
 
 /// The full name of each test that runs the real hosts.

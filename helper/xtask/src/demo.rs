@@ -31,7 +31,9 @@ pub fn world() -> Result<World> {
     shell::run(&mut shell::cargo(&["build", "--package", "nightshift"]))?;
     let world = World::new(&std::env::current_exe()?.with_file_name("nightshift"));
     world.write("greet.sh", "echo \"Hello, world\"\n");
+    world.write("test.sh", "sh greet.sh Ada | grep -q 'Hello, Ada' && echo '1 test passed'\n");
     world.sh("git add . && git commit -qm greet");
+    world.settings(&format!("[verify]\n{} = \"sh test.sh\"", json!(world.project)));
     Ok(world)
 }
 

@@ -9,6 +9,7 @@ mod demo;
 mod dist;
 mod newest;
 mod notices;
+mod nights;
 mod picture;
 mod plugin;
 mod real_servers;
@@ -48,6 +49,13 @@ enum Task {
         /// The groups to run, or else all
         names: Vec<String>,
     },
+    /// Play generated tasks with and without a limit, and compare what they leave
+    Nights {
+        #[arg(default_value_t = 1)]
+        seed: u64,
+        #[arg(default_value_t = 20)]
+        count: u64,
+    },
     /// Drive the real hosts through random turns while their processes are killed and frozen
     Soak {
         #[arg(default_value_t = 1)]
@@ -74,7 +82,8 @@ fn main() -> ExitCode {
         Task::Demo { interactive } => demo::run(interactive),
         Task::Bench { names } => bench::run(&names),
         Task::Soak { seed, faults } => soak::run(seed, faults),
-        Task::RealServers => real_servers::run(),
+        Task::Nights { seed, count } => nights::run(seed, count),
+Task::RealServers => real_servers::run(),
         Task::Picture => picture::run(),
         Task::Dist => dist::run(),
     };

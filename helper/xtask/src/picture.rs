@@ -8,13 +8,13 @@ pub fn run() -> Result<()> {
     let world = demo::world()?;
     demo::script(&world, 2 * 60 * 60);
     let terminal = world.terminal(90, &[]);
-    for (prompt, answer) in PROMPTS.iter().zip(["It prints", "if there is none"]) {
+    for (prompt, answer) in PROMPTS.iter().zip(["It prints", "and it passed"]) {
         terminal.type_line(prompt);
         terminal.wait_for(answer);
         terminal.wait_until_gone("esc to interrupt");
     }
     terminal.type_line("/nightshift report");
-    terminal.wait_for("Codex says, unchecked");
+    terminal.wait_for("Codex says:");
     // From the first prompt down, with the empty middle of the window closed up.
     let (plain, coloured) = (terminal.screen(), terminal.screen_with_colours());
     let mut rows: Vec<_> =

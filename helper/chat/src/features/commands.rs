@@ -6,7 +6,9 @@ use protocol::Event;
 
 use super::grammar::{self, Ask, Call, Change, Command, Job, Look, Permit, Set, Typed};
 use super::talk::Talk;
-use super::{diff, grants, inspect, jobs, morning, reviews, settings, undo};
+use anyhow::Context as _;
+use crate::services::Occasion;
+use super::{bedtime,diff, grants, inspect, jobs, morning, reviews, settings, undo};
 use crate::machine::{Input, Private};
 use crate::owner::Owner;
 use crate::request::Exchange;
@@ -16,6 +18,13 @@ pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &
     let output = match typed.parse()? {
         Command::Look(Look::Status) => inspect::status(exchange, &owner.status()).await,
         Command::Look(Look::Report) => morning::report(exchange),
+        Command::Look(Look::Bedtime) => return bedtime::check(exchange, &[]).await,
+        Command::Look(Look::Notify { .. }) => {
+            exchange.services.settings.get()?;
+            let call = exchange.services.call_user(Occasion::Test, "This is how Nightshift calls you.");
+            call.context("Your settings have no `notify`. Add notify = [\"program\", \"argument\"], and restart Claude Code.")?.await.map_err(anyhow::Error::msg)?;
+            "Your `notify` program has run.".to_owned()
+        }
         Command::Look(Look::Notes) => inspect::notes(exchange)?,
         Command::Look(Look::Preview(text)) => inspect::preview(exchange, typed.text(&text.words)).await?,
         Command::Look(Look::Open) => inspect::open(exchange).await?,

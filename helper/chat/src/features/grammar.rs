@@ -30,7 +30,11 @@ pub enum Command {
 pub enum Look {
     /// Who answers, and both plans' limits
     Status,
-    /// What Codex did, on one screen
+    /// What could stop the night, and the remedies
+Bedtime,
+/// Try your `notify` program: notify test
+Notify { #[arg(value_parser = ["test"], ignore_case = true)] _word: Option<String> },
+/// What was done, with the bad news first
     Report,
     /// The note that Claude gets about Codex's work
     Notes,
@@ -89,7 +93,7 @@ pub enum Change {
 
 #[derive(Debug, Subcommand)]
 pub enum Permit {
-    /// Say yes, or allow network, commits, edits or mcp <server>
+    /// Say yes, or allow network, commits, edits, mcp <server>
     Allow(Grant),
     /// Say no, or take one of those back
     Deny(Grant),

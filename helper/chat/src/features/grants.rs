@@ -1,6 +1,7 @@
 //! `/nightshift allow` and `/nightshift deny`.
 
 use anyhow::{Context, bail, ensure};
+use clap::ValueEnum;
 use config::network::Destination;
 use config::settings::{self, choices};
 use handoff::replay;
@@ -15,14 +16,37 @@ use crate::request::Situation;
 use crate::tools::catalog::{server_of, spelled};
 
 pub async fn set(situation: &Situation, Grant { what, names }: Grant, allows: bool) -> anyhow::Result<String> {
-    let takes = match what {
-        Some(Grantable::Network) => usize::MAX,
-        Some(Grantable::Mcp) => 1,
-        _ => 0,
-    };
-    if let Some(word) = names.get(takes) {
-        bail!("Nothing was done, because of `{}`. Name one thing at a time.", line(word, 40));
+    let mut grants = vec![Grant { what, names: Vec::new() }];
+    for word in names.iter().map(|word| word.trim_matches(',')).filter(|word| !word.is_empty()) {
+        let Some(last) = grants.last_mut() else { break };
+        match (Grantable::from_str(word, true), last.what) {
+            (_, Some(Grantable::Mcp)) if last.names.is_empty() => last.names.push(word.into()),
+            (Ok(next), Some(earlier)) if ![next, earlier].contains(&Grantable::All) => grants.push(Grant { what: Some(next), names: Vec::new() }),
+            (_, Some(Grantable::Mcp)) => grants.push(Grant { what: Some(Grantable::Mcp), names: vec![word.into()] }),
+            (_, Some(Grantable::Network)) => {
+                word.parse::<Destination>().map_err(|error| anyhow::anyhow!("Nothing was done: {error}."))?;
+                last.names.push(word.into());
+            }
+            _ => bail!("Nothing was done, because of `{}`. See /nightshift help.", line(word, 40)),
+        }
     }
+    // What can fail comes first. Asking for the chat's context starts the command again, so that is done before any.
+    grants.sort_by_key(|grant| grant.what != Some(Grantable::Mcp));
+    if grants.len() > 1 {
+        situation.known()?;
+    }
+    let mut said = Vec::new();
+    for grant in grants {
+        match set_one(situation, grant, allows).await {
+            Ok(outcome) => said.push(outcome),
+            Err(error) if said.is_empty() => return Err(error),
+            Err(error) => bail!("{}\nThe rest was not done. {error}", said.join("\n")),
+        }
+    }
+    Ok(said.join("\n"))
+}
+
+async fn set_one(situation: &Situation, Grant { what, names }: Grant, allows: bool) -> anyhow::Result<String> {
     let (change, may, may_not): (fn(&mut Stored, bool), _, _) = match what {
         None | Some(Grantable::All) => {
             let choice = if !allows {

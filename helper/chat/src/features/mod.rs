@@ -1,5 +1,6 @@
 //! What the chat offers around the takeover. Each feature owns its state.
 
+pub mod bedtime;
 pub mod brief;
 pub mod commands;
 mod commits;

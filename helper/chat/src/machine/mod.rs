@@ -22,5 +22,7 @@ mod turns;
 
 pub use messages::*;
 #[cfg(test)]
+#[cfg(test)]
+pub use resume::Wake;
 pub use outages::LONGEST_PAUSE;
 pub use state::{Machine, Memory, Status};

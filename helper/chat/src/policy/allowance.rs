@@ -24,7 +24,7 @@ pub fn check(task: &Task, settings: &Settings) -> Result<(), Failure> {
     }
 }
 
-fn check_cap(situation: &Situation, fallback: &Fallback) -> Result<(), Failure> {
+pub fn check_cap(situation: &Situation, fallback: &Fallback) -> Result<(), Failure> {
     let Some(cap) = fallback.daily_tokens else { return Ok(()) };
     let used = situation.services.spending.ready_for_more(fallback).map_err(|error| {
         Setback::Unusable.because(format!(

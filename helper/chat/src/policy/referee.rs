@@ -40,14 +40,17 @@ impl Referee {
         Self { situation, who, restraints: OnceCell::new(), hooks: OnceCell::new(), push_aliases: OnceCell::new() }
     }
 
-    /// `scene` is the chat's as it is now, with its mode and its worktree.
-    pub async fn rule(&self, scene: &Scene, appeal: &Appeal, is_claude_limited: bool) -> anyhow::Result<Event> {
+    async fn restraints(&self, settings: &Settings) -> anyhow::Result<&Restraints> {
+        let find = || self.situation.services.engines.restraints(settings, &self.situation.scene.project);
+        Ok(self.restraints.get_or_try_init(find).await?)
+    }
+
+    /// Where a call would go. Nothing is run or said.
+    pub async fn assess(&self, scene: &Scene, appeal: &Appeal, is_claude_limited: bool) -> anyhow::Result<(Rung, Advice)> {
         let situation = &self.situation.in_scene(scene);
         let (known, settings) = (situation.known()?, &situation.settings()?);
         let Appeal { tool, input, verdict, .. } = appeal;
         let hooks = self.hooks.get_or_init(async || Hooks::of(situation, known)).await;
-        let restraints = || situation.services.engines.restraints(settings, &self.situation.scene.project);
-        let restraints = self.restraints.get_or_try_init(restraints).await;
         let script = command_of(tool, input).map(Script::read);
         let runs_git =
             |script: &Script| script.commands.iter().any(|it| it.words.iter().any(|it| it.text.ends_with("git")));
@@ -75,16 +78,32 @@ impl Referee {
         };
 
         let rung = ladder::climb(&case);
-        let why_no_network = restraints.as_ref().ok().and_then(|restraints| why_no_network(known, restraints));
-        let mut advice =
-            Advice { remedy: remedies::remedy(&case, &rung, why_no_network.is_none()), hint: None, concern: None };
+        let remedy = remedies::remedy(&case, &rung, self.why_no_network(known, settings).await.is_none());
+        let hint = match rung {
+            Rung::Sandbox { commits } => Some(hint(situation, &case, commits).await),
+            _ => None,
+        };
+        Ok((rung, Advice { remedy, hint, concern: None }))
+    }
+
+    pub async fn why_no_network(&self, known: &Known, settings: &Settings) -> Option<String> {
+        why_no_network(known, self.restraints(settings).await.ok()?)
+    }
+
+    /// `scene` is the chat's as it is now, with its mode and its worktree.
+    pub async fn rule(&self, scene: &Scene, appeal: &Appeal, is_claude_limited: bool) -> anyhow::Result<Event> {
+        let (rung, mut advice) = self.assess(scene, appeal, is_claude_limited).await?;
+        let (situation, mode, Appeal { tool, input, .. }) = (&self.situation.in_scene(scene), scene.mode(), appeal);
+        let (known, settings) = (situation.known()?, &situation.settings()?);
+        let hooks = self.hooks.get_or_init(async || Hooks::of(situation, known)).await;
+        let grants = &Grants::of(&situation.record, settings);
         // In `auto` such a hook would not have heard of Claude's command, which goes to the classifier.
-        let has_hook = case.mode != PermissionMode::Auto && hooks.hears("PermissionRequest", tool);
+        let has_hook = mode != PermissionMode::Auto && hooks.hears("PermissionRequest", tool);
         let proviso = if has_hook { Proviso::AfterPermissionHooks } else { Proviso::None };
         let ask = |advice: &mut Advice, concern: &Concern| Ruling::Ask {
             question: advice.concern.insert(concern.question(&self.who)).clone(),
             // In `auto` the host ends a turn after ten calls on which its classifier gave no verdict.
-            refuses_if_alone: case.mode == PermissionMode::Auto && !scene.attended,
+            refuses_if_alone: mode == PermissionMode::Auto && !scene.attended,
         };
         let ruling = match rung {
             Rung::NeedsVerdicts(commands) => return Ok(Event::NeedVerdicts { commands }),
@@ -94,24 +113,21 @@ impl Referee {
             Rung::RunIfReading => Ruling::Run { wrapped: None, proviso: Proviso::OnlyReads },
             Rung::Sandbox { commits } => {
                 let wrapped = async {
-                    let permit = &Permit::read_only(situation, settings, restraints?.clone())?;
+                    let permit = &Permit::read_only(situation, settings, self.restraints(settings).await?.clone())?;
                     let shell_folder = &appeal.shell_folder;
                     let confinement = Confinement { situation, settings, permit, grants, shell_folder, commits };
                     confinement.wrap(&appeal.id, tool, input).await
                 };
                 match wrapped.await {
-                    Ok(wrapped) => {
-                        advice.hint = Some(hint(situation, &case, commits).await);
-                        Ruling::Run { wrapped: Some(wrapped), proviso }
-                    }
+                    Ok(wrapped) => Ruling::Run { wrapped: Some(wrapped), proviso },
                     Err(error) => {
                         tracing::warn!(%error, "no sandbox can be made for a command");
                         situation.record.tell_once(format!(
                             "{}'s commands are left to Claude Code to ask about, since they cannot be sandboxed. {error:#}", self.who
                         ));
-                        advice.remedy = remedies::remedy(&case, &Rung::Host, false);
+                        advice.hint = None;
                         // The classifier of `auto` mode is Claude too.
-                        match case.mode == PermissionMode::Auto && is_claude_limited {
+                        match mode == PermissionMode::Auto && is_claude_limited {
                             true => ask(&mut advice, &Concern::NoSandbox),
                             false => Ruling::Host,
                         }
@@ -119,7 +135,7 @@ impl Referee {
                 }
             }
         };
-        if let Some(why) = why_no_network.filter(|_| script.is_some() && grants.reaches_out()) {
+        if command_of(tool, input).is_some() && grants.reaches_out() && let Some(why) = self.why_no_network(known, settings).await {
             situation.record.tell_once(format!("Your grant of the network has no effect. {why}"));
         }
         Ok(Event::Ruling { ruling, advice })

@@ -128,16 +128,16 @@ impl Record {
         });
     }
 
-    /// Notes that the user was still being asked about `call` at the time `at`.
-    pub fn still_asked(self: &Arc<Self>, environment: &Environment, call: &str, at: i64) {
+    /// Notes that the user was still being asked about `call` at the time `at`. True the first time.
+    pub fn still_asked(self: &Arc<Self>, environment: &Environment, call: &str, at: i64) -> bool {
         let found = self.read(|stored| {
             let action = stored.actions.iter().rfind(|action| action.call == call)?;
             Some((action.clone(), stored.deny_rules.clone(), stored.folders.clone()))
         });
-        if let Some((Action { call, turn, project, .. }, rules, folders)) = found {
-            self.note(turn, super::Deed::StillAsked { call, at });
-            self.watch_soon(&project, &Watched::new(environment, &project, &rules, folders).scope);
-        }
+        let Some((Action { call, turn, project, asked_until, .. }, rules, folders)) = found else { return true };
+        self.note(turn, super::Deed::StillAsked { call, at });
+        self.watch_soon(&project, &Watched::new(environment, &project, &rules, folders).scope);
+        asked_until.is_none()
     }
 
     /// Without it, more changes are in doubt.

@@ -25,6 +25,7 @@ use crate::policy::approvals::Approvals;
 use crate::policy::{admission, allowance};
 use crate::record::{Action, Deed, Reach};
 use crate::request::Situation;
+use crate::services::Occasion;
 use crate::tools::bridge::Bridge;
 use crate::wording::{place, who};
 use handoff::ledger::Checked;
@@ -104,6 +105,10 @@ impl Runner {
         };
         run.permit.notices.iter().for_each(|notice| record.tell_once(notice.clone()));
 
+        let is_takeover = record.read(|it| it.ledger.since_claude().next().is_none()) && !record.is_recording();
+        if is_takeover && run.assignment.is_automatic && run.assignment.restart.is_none_or(|it| it == Restart::Source) {
+            services.notify(Occasion::Takeover, &format!("Claude cannot answer, so {} takes over.", who(run.fallback.as_ref())));
+        }
         // On disk before Codex can act, so that a crash loses nothing.
         let (rules, folders) = (run.permit.deny_rules.clone(), run.permit.watched.scope.folders.clone());
         let id = record.begin_turn(opening(run), run.assignment.restart.is_some(), rules, folders);
@@ -229,7 +234,11 @@ async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
     if allowance::reserve(task, &settings).is_some() {
         situation.services.account.fresh(&situation.scene.project, &settings).await;
     }
-    allowance::check(task, &settings)?;
+    allowance::check(task, &settings).inspect_err(|failure| {
+        if matches!(failure.kind, standin::Setback::Spent { .. }) {
+            situation.services.notify(Occasion::Cap, &format!("{} has reached its cap or your reserve.", who(fallback.as_ref())));
+        }
+    })?;
     if task.assignment.is_automatic || task.purpose == Purpose::Brief {
         admission::check_data_rules(situation, &settings, fallback.as_ref()).await?;
     }

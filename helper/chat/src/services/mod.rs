@@ -5,6 +5,7 @@ mod browser_calls;
 mod confined;
 mod engines;
 mod questions;
+mod notifier;
 mod servers;
 mod settings;
 mod spending;
@@ -26,6 +27,7 @@ use tokio::sync::watch;
 
 use crate::outbox::Outbox;
 use crate::record::Record;
+pub use notifier::Occasion;
 
 /// How long a search for the projects that are switched off holds.
 const NEIGHBOURS_HOLD: Duration = Duration::from_secs(60);
@@ -44,6 +46,9 @@ pub struct Services {
     pub servers: Servers,
     pub spending: spending::Spending,
     pub jobs: jobs::Jobs,
+pub notifier: notifier::Notifier,
+/// Whether the strip suggests `/nightshift bedtime`.
+pub suggests_bedtime: Mutex<bool>,
     pub questions: questions::Questions,
     pub browser_calls: browser_calls::BrowserCalls,
     pub confined: confined::ConfinedCommands,
@@ -71,7 +76,7 @@ impl Services {
             servers: Servers::new(environment.clone()),
             spending: spending::Spending::new(environment.spending.clone()),
             jobs: environment.jobs(),
-            questions: Default::default(),
+            questions: Default::default(), notifier: Default::default(), suggests_bedtime: Default::default(),
             browser_calls: Default::default(),
             confined: Default::default(),
             neighbours: Mutex::default(),
@@ -134,6 +139,7 @@ impl Services {
         timeout: Duration,
     ) -> impl Future<Output = Option<Choice>> + use<> {
         self.outbox.push(Event::Notify { text: title.to_owned() });
-        self.questions.ask(title.to_owned(), body, offers_all, timeout)
+        self.notify(Occasion::Question, "A question waits for you.");
+self.questions.ask(title.to_owned(), body, offers_all, timeout)
     }
 }

@@ -3,6 +3,7 @@
 
 mod approvals;
 mod at_home;
+mod bedtime;
 mod browsing;
 mod cannot_cover;
 mod caps;

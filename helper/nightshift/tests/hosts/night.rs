@@ -62,6 +62,6 @@ fn a_goal_survives_both_limits_and_the_report_matches_what_happened() {
     report
         .has("To do     Write the release notes")
         .has("Codex's week")
-        .has("unchecked: “The notes are left for Claude.”");
+        .has("says: “The notes are left for Claude.”");
     assert!(report.lines().count() <= 24, "{report}");
 }

@@ -61,7 +61,7 @@ fn the_strip_a_takeover_its_report_and_a_question() {
         terminal.type_line("/nightshift allow network");
         terminal.wait_for("+network");
         terminal.type_line("/nightshift report");
-        terminal.wait_for("Codex says, unchecked");
+        terminal.wait_for("Codex says:");
         pin("takeover", columns, &terminal, "Count on");
 
         world.settings(&format!("{OWN_TOOLS}mode = \"codex\""));

@@ -30,7 +30,7 @@ pub fn run(helper: &Path) -> Result<()> {
         Ok([status, take(&mut kept)?, take(&mut kept)?, take(&mut new)?])
     })?;
     report("A checkpoint of 50,000 files with 5 changed, against `git status`", "ms", changed, status, Some(2.0));
-    report("The same with none changed", "ms", unchanged, status, Some(2.0));
+    report("The same with none changed, which is what a command waits for", "ms", unchanged, status, Some(1.0));
     report("A chat's first checkpoint, with 5 changed", "ms", first, status, Some(2.0));
     Ok(())
 }

@@ -1,0 +1,175 @@
+//! `cargo xtask nights`: does a limit change who is thinking, and nothing else?
+//!
+//! Each generated task is played by Claude alone, and again with a limit. Both must leave the same files and commits.
+
+mod models;
+mod plan;
+mod spelling;
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use testkit::{Chat, MessagesServer, World};
+
+use self::models::{LAST_WORDS, Models, TASK};
+use self::plan::{Files, Night, Work};
+use crate::{shell, tools};
+
+const AT_ONCE: usize = 3;
+
+#[derive(Default)]
+struct Tally {
+    same: u64,
+    covered: Duration,
+    idle: Duration,
+}
+
+pub fn run(seed: u64, count: u64) -> Result<()> {
+    tools::prepare_worlds()?;
+    // A build during the run would replace the original.
+    let (folder, next, tally) = (tempfile::tempdir()?, AtomicU64::new(0), Mutex::new(Tally::default()));
+    let helper = folder.path().join("nightshift");
+    std::fs::copy(shell::build_helper()?, &helper)?;
+    let work = || {
+        while let Some(number) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|number| *number < count) {
+            let (seed, night) = (seed.wrapping_add(number), Night::new(seed.wrapping_add(number)));
+            match compare(&helper, &night) {
+                Ok((covered, idle)) => {
+                    let mut tally = tally.lock();
+                    *tally = Tally { same: tally.same + 1, covered: tally.covered + covered, idle: tally.idle + idle };
+                }
+                Err(difference) => save(&helper, seed, night, difference),
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..AT_ONCE).for_each(|_| drop(scope.spawn(work))));
+    let Tally { same, covered, idle } = tally.into_inner();
+    println!("{same} of {count} nights ended as they would have with no limit.");
+    println!("In {:.0} s of their {:.0} s, work could have gone on and did not.", idle.as_secs_f64(), covered.as_secs_f64());
+    ensure!(same == count, "Some nights differ.");
+    Ok(())
+}
+
+/// Leaves out each step without which `night` still differs, and saves what remains.
+fn save(helper: &Path, seed: u64, mut night: Night, mut difference: anyhow::Error) {
+    println!("Night {seed} differs: {}", handoff::text::line(&format!("{difference:#}"), 300));
+    for at in (0..night.seeds.len()).rev() {
+        let mut shorter = night.clone();
+        shorter.seeds.remove(at);
+        if let Some(still) = (!shorter.seeds.is_empty()).then(|| compare(helper, &shorter).err()).flatten() {
+            (night, difference) = (shorter, still);
+        }
+    }
+    let steps: String = night.steps().iter().map(|step| format!("{:?} in style {} {:?}\n", step.work, step.style, step.mishap)).collect();
+    let text = format!("cargo xtask nights {seed} 1\n{night:?}\nThe limit is at step {}.\n{steps}\n{difference:#}\n", night.limit());
+    let file = testkit::workspace().join(format!("target/nights/{seed}.txt"));
+    match store::write(&file, text.as_bytes()) {
+        Ok(()) => println!("Night {seed} is shrunk in {}.", file.display()),
+        Err(error) => println!("Night {seed} cannot be saved ({error}).\n{text}"),
+    }
+}
+
+/// Returns how long the night with the limit took, and for how much of that it was idle.
+fn compare(helper: &Path, night: &Night) -> Result<(Duration, Duration)> {
+    let both = || {
+        let expected = Played::new(helper, night, false)?.outcome();
+        let mut played = Played::new(helper, night, true)?;
+        let outcome = played.outcome();
+        ensure!(outcome == expected, "With no limit:\n{expected}\nWith one:\n{outcome}\n{}", played.calls);
+        played.check_report_and_undo(helper, night).with_context(|| played.calls.clone())?;
+        let idle = played.models.lock().idle;
+        Ok((played.took, idle))
+    };
+    catch_unwind(AssertUnwindSafe(both)).unwrap_or_else(|panic| Err(anyhow!("{:?}", panic.downcast_ref::<String>())))
+}
+
+struct Played {
+    chat: Chat,
+    world: World,
+    models: std::sync::Arc<Mutex<Models>>,
+    _server: MessagesServer,
+    took: Duration,
+    /// Each call's result, for whoever must find a fault.
+    calls: String,
+}
+
+impl Played {
+    fn new(helper: &Path, night: &Night, has_limit: bool) -> Result<Self> {
+        let (world, server) = (World::new(helper), MessagesServer::start(None));
+        world.settings(&format!("commits = true\n{}first = {}", server.entry("local"), night.is_server_first));
+        world.claude_settings(json!({"permissions": {"allow": spelling::ALLOWED}}));
+        plan::first_files().iter().for_each(|(path, text)| world.write(path, text));
+        spelling::SCRIPTS.iter().for_each(|(path, text)| world.write(path, text));
+        world.sh("echo .claude/worktrees > .gitignore && git add -A && git commit -qm files");
+        let models = Models::serve(&world, &server, night, has_limit);
+        let (mut chat, began) = (world.chat_with(&["--permission-mode", night.mode]), Instant::now());
+        let answer = chat.say(TASK);
+        let calls = answer.calls().iter().map(|call| format!("{}\n", handoff::text::line(&format!("{call:?}"), 400))).collect();
+        ensure!(answer.text.contains(LAST_WORDS), "The task was not finished: {}\n{calls}", answer.text);
+        Ok(Self { took: began.elapsed(), chat, world, models, _server: server, calls })
+    }
+
+    /// All files, and the commits of each branch with their trees.
+    fn outcome(&self) -> String {
+        self.world.sh("find . -name .git -prune -o -type f -exec cksum {} + | sort -k3
+            for branch in $(git branch --format='%(refname:short)'); do echo $branch; git log --format='%s %T' $branch; done")
+    }
+
+    fn check_report_and_undo(&mut self, helper: &Path, night: &Night) -> Result<()> {
+        let (steps, limit) = (night.steps(), night.limit());
+        let mut states: Vec<Files> = steps.iter().map(|step| step.files.clone()).collect();
+        states.extend(steps.last().map(|last| {
+            let mut files = last.files.clone();
+            plan::apply(&last.work, &plan::mark(steps.len() - 1), &mut files);
+            files
+        }));
+        let changed = |from: &Files, to: &Files| -> BTreeSet<String> {
+            from.keys().chain(to.keys()).filter(|path| from.get(*path) != to.get(*path)).cloned().collect()
+        };
+        let touched: BTreeSet<_> = states[limit..].windows(2).flat_map(|pair| changed(&pair[0], &pair[1])).collect();
+        let differing = changed(&states[limit], &states[steps.len()]);
+
+        let report: Value = serde_json::from_str(&self.world.sh(&format!("{} report --json", helper.display())))?;
+        let listed = |key: &str| report["turns"].as_array().into_iter().flatten().flat_map(|turn| turn[key].as_array().cloned().unwrap_or_default()).collect::<Vec<_>>();
+        let paths = |key: &str| listed(key).iter().filter_map(|file| Some(file["path"].as_str()?.to_owned())).collect::<BTreeSet<_>>();
+        // Whose a change is that a command makes in the background, the record cannot know.
+        let in_background = |from: usize| steps[from..].iter().filter_map(|step| match &step.work {
+            Work::GenerateInBackground(path) => Some(path.clone()),
+            _ => None,
+        }).collect::<BTreeSet<_>>();
+        let (files, doubted, claudes) = (paths("files"), paths("doubted"), &in_background(0) - &in_background(limit));
+        let named = &(&files | &doubted) - &claudes;
+        ensure!(named.is_subset(&touched) && (&differing - &claudes).is_subset(&named), "The report names {named:?}, for {differing:?}.");
+        ensure!(doubted.is_subset(&in_background(0)), "The report is in doubt of {doubted:?}.");
+        let commits = steps[limit..].iter().filter(|step| step.work == Work::Commit).count();
+        ensure!(listed("commits").len() == commits, "The report names {:?}, for {commits} commits.", listed("commits"));
+
+        let said = self.command(if doubted.is_empty() { "/nightshift undo all" } else { "/nightshift undo all . confirm" });
+        let entered = steps.iter().position(|step| step.work == Work::EnterWorktree).unwrap_or(steps.len());
+        let worktree = (entered < steps.len()).then(|| (self.models.lock().folder_at(steps.len()), limit.max(entered)));
+        // Claude's own command may still have been running at the limit.
+        let is_unsettled = |path: &String| limit > 0 && steps[limit - 1].work == Work::GenerateInBackground(path.clone());
+        for (folder, state) in [(self.world.project.clone(), limit.min(entered))].into_iter().chain(worktree) {
+            for path in states.iter().flat_map(Files::keys).filter(|path| !is_unsettled(path)) {
+                let found = std::fs::read_to_string(folder.join(path)).ok();
+                ensure!(found.as_ref() == states[state].get(path), "After the undo, {path} in {} is {found:?}: {said}", folder.display());
+            }
+        }
+        Ok(())
+    }
+
+    /// The end of a command in the background can start a turn, whose answer comes first.
+    fn command(&mut self, typed: &str) -> String {
+        let mut answer = self.chat.say(typed);
+        while !answer.text.starts_with("nightshift:") {
+            answer = self.chat.answer();
+        }
+        answer.text
+    }
+}

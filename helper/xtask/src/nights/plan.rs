@@ -1,0 +1,132 @@
+//! A generated night: the steps of its task, and what strikes on the way.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+
+const FOLDERS: &[&str] = &["", "src/", "src/deep/", "my docs/"];
+
+/// The text of each file, by its path.
+pub type Files = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Work {
+    /// Several files are made by parallel calls.
+    Create(Vec<String>),
+    Edit { path: String, old: String },
+    Delete(String),
+    Move { from: String, to: String },
+    Generate(String),
+    GenerateInBackground(String),
+    AwaitFile(String),
+    Delegate(String),
+    Commit,
+    EnterWorktree,
+}
+
+/// What strikes when the stand-in is first asked for a step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    Overload,
+    BrokenStream,
+    FullContext,
+    /// The first stand-in reaches a limit of its own, and the other kind takes over.
+    SecondLimit,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub work: Work,
+    /// Chooses among the stand-in's ways to spell it.
+    pub style: usize,
+    pub mishap: Option<Mishap>,
+    /// The files before it.
+    pub files: Files,
+}
+
+/// A step can be left out of `seeds`, and the rest is still a valid night.
+#[derive(Clone, Debug)]
+pub struct Night {
+    pub seeds: Vec<u64>,
+    /// The share of the steps that Claude does.
+    limit_at: f64,
+    pub mode: &'static str,
+    pub is_server_first: bool,
+    /// The chat is full when the limit strikes.
+    pub compacts: bool,
+}
+
+/// Marks the calls of step `number`, so that a model can tell from the chat what is done.
+pub fn mark(number: usize) -> String {
+    format!("step{number}x")
+}
+
+pub fn first_files() -> Files {
+    FOLDERS.iter().map(|folder| (format!("{folder}first.txt"), "one\n".to_owned())).collect()
+}
+
+impl Night {
+    pub fn new(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        Self {
+            seeds: (0..random.usize(4..10)).map(|_| random.u64(..)).collect(),
+            limit_at: random.f64() * 0.8,
+            mode: if random.bool() { "auto" } else { "acceptEdits" },
+            is_server_first: random.bool(),
+            compacts: random.u8(..5) == 0,
+        }
+    }
+
+    /// The step that Claude is refused.
+    pub fn limit(&self) -> usize {
+        (self.steps().len() as f64 * self.limit_at) as usize
+    }
+
+    pub fn steps(&self) -> Vec<Step> {
+        let (mut steps, mut files) = (Vec::<Step>::new(), first_files());
+        for seed in &self.seeds {
+            let mut random = Rng::with_seed(*seed);
+            let has_worktree = steps.iter().any(|step| step.work == Work::EnterWorktree);
+            for work in choose(&mut random, &files, steps.len(), has_worktree) {
+                let mishaps = [Mishap::Overload, Mishap::BrokenStream, Mishap::FullContext, Mishap::SecondLimit];
+                let (style, mishap) = (random.usize(..60), mishaps.get(random.usize(..20)).copied());
+                let before = files.clone();
+                apply(&work, &mark(steps.len()), &mut files);
+                steps.push(Step { work, style, mishap, files: before });
+            }
+        }
+        steps
+    }
+}
+
+fn choose(random: &mut Rng, files: &Files, number: usize, has_worktree: bool) -> Vec<Work> {
+    let [new, second] = ["a", "b"].map(|name| format!("{}{name}{number}.txt", FOLDERS[random.usize(..FOLDERS.len())]));
+    let known = random.choice(files).map(|(path, text)| (path.clone(), text.lines().next().unwrap_or_default().to_owned()));
+    // Each folder keeps its first file, so that a worktree has the folder too.
+    let spare = known.clone().map(|(path, _)| path).filter(|path| !path.ends_with("first.txt"));
+    match (random.u8(..14), known, spare) {
+        (0..3, Some((path, old)), _) => vec![Work::Edit { path, old }],
+        (3 | 4, _, Some(path)) => vec![Work::Delete(path)],
+        (5 | 6, _, Some(from)) => vec![Work::Move { from, to: new }],
+        (7, ..) => vec![Work::Generate(new)],
+        (8, ..) => vec![Work::GenerateInBackground(new.clone()), Work::AwaitFile(new)],
+        (9, ..) => vec![Work::Delegate(new)],
+        (10, ..) => vec![Work::Commit],
+        (11, ..) if !has_worktree => vec![Work::Commit, Work::EnterWorktree],
+        (12, ..) => vec![Work::Create(vec![new, second])],
+        _ => vec![Work::Create(vec![new])],
+    }
+}
+
+pub fn apply(work: &Work, mark: &str, files: &mut Files) {
+    let text = format!("{mark}\n");
+    match work {
+        Work::Create(paths) => files.extend(paths.iter().map(|path| (path.clone(), text.clone()))),
+        Work::Edit { path, .. } | Work::Generate(path) | Work::GenerateInBackground(path) | Work::Delegate(path) => {
+            files.insert(path.clone(), text);
+        }
+        Work::Delete(path) => drop(files.remove(path)),
+        Work::Move { from, to } => drop(files.remove(from).map(|text| files.insert(to.clone(), text))),
+        Work::AwaitFile(_) | Work::Commit | Work::EnterWorktree => {}
+    }
+}
