@@ -9,13 +9,13 @@ use jiff::{SignedDuration, Timestamp};
 use protocol::Event;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use handoff::Speaker;
-use handoff::ledger::{Outcome, Turn};
-use crate::vigil::{self, Vigil};
-use crate::machine::{Notice, Effect, Input, Machine, Memory, Order, Policy, RunId, Status};
+use crate::machine::{Effect, Input, Machine, Memory, Notice, Order, Policy, RunId, Status};
 use crate::notices;
 use crate::run::{Run, Task};
 use crate::services::Services;
+use crate::vigil::{self, Vigil};
+use handoff::Speaker;
+use handoff::ledger::{Outcome, Turn};
 
 /// A sender waits for room, so nothing is dropped.
 const INBOX: usize = 64;
@@ -43,7 +43,15 @@ impl Owner {
             .unwrap_or_default();
         let owner = Self { inbox, status };
         let machine = Machine::remembering(memory.clone());
-        let task = OwnerTask { vigil: Vigil::default(), services, machine, runs: HashMap::new(), saved: memory, shown, owner: owner.clone() };
+        let task = OwnerTask {
+            vigil: Vigil::default(),
+            services,
+            machine,
+            runs: HashMap::new(),
+            saved: memory,
+            shown,
+            owner: owner.clone(),
+        };
         tokio::spawn(task.run(letters));
         owner
     }
@@ -109,7 +117,7 @@ struct OwnerTask {
     saved: Memory,
     shown: watch::Sender<Status>,
     owner: Owner,
-vigil: Vigil,
+    vigil: Vigil,
 }
 
 impl OwnerTask {
@@ -123,7 +131,11 @@ impl OwnerTask {
                 tracing::info!("{cause} => {effects:?}");
             }
             let ends_work = effects.iter().any(|effect| {
-                matches!(effect, Effect::Tell(Notice::NightOver | Notice::WillResume { .. }) | Effect::Order(Order::Ended { by: Speaker::Codex, .. }))
+                matches!(
+                    effect,
+                    Effect::Tell(Notice::NightOver | Notice::WillResume { .. })
+                        | Effect::Order(Order::Ended { by: Speaker::Codex, .. })
+                )
             });
             let order = effects.into_iter().filter_map(|effect| self.carry_out(effect, &mut task)).last();
             let order = order.unwrap_or(Order::Nothing);
@@ -168,7 +180,9 @@ impl OwnerTask {
 
     fn has_stand_in_failed(&self) -> bool {
         let is_failed = |turn: &Turn| matches!(turn.outcome, Outcome::Failed { .. });
-        self.services.record().is_some_and(|record| record.read(|it| it.ledger.since_claude().next().is_some_and(is_failed)))
+        self.services
+            .record()
+            .is_some_and(|record| record.read(|it| it.ledger.since_claude().next().is_some_and(is_failed)))
     }
 
     fn remember(&mut self) {

@@ -14,14 +14,14 @@ use serde_json::Value;
 
 use crate::features::review_gate::ReviewGate;
 use crate::features::talk::Talk;
-use crate::services::Occasion;
-use crate::features::{bedtime,brief, commands, compaction, judge, settings, undo, warm_up};
+use crate::features::{bedtime, brief, commands, compaction, judge, settings, undo, warm_up};
 use crate::machine::{Input, Order, Origin};
 use crate::owner::Owner;
 use crate::policy::grants::Grants;
 use crate::record::Record;
 use crate::request::{Exchange, NeedContext, Reply, Situation};
 use crate::run::rows;
+use crate::services::Occasion;
 use crate::services::Services;
 use crate::steps::{StepRequest, Steps};
 use crate::view::Shown;
@@ -139,8 +139,11 @@ impl Routes {
             Request::SideRequest { body, response } => judge::judge(exchange, owner, &body, response).await?,
             Request::Appeal { appeal } => self.steps.appeal(exchange, &appeal).await?,
             Request::StillAsked { id, at } => {
-                exchange.record.still_asked(&services.environment, &id, (at * 1e6) as i64)
+                if exchange.record.still_asked(&services.environment, &id, (at * 1e6) as i64) {
+                    services.notify(Occasion::Question, "Claude Code asks for your permission.");
+                }
             }
+            Request::Bedtime { checked } => bedtime::check(exchange, &checked).await?,
             Request::Rewound => undo::offer_after_rewind(exchange).await?,
             Request::Tool { id, .. } if id.starts_with(ROW_PREFIX) => self.steps.rows.answer(exchange, &id).await?,
             Request::Tool { id, brief, is_review } => {
@@ -154,7 +157,9 @@ impl Routes {
             Request::Usage { windows } => {
                 let is_near = limit::is_near(&windows);
                 self.is_near_limit.store(is_near, Ordering::Relaxed);
-if is_near { bedtime::suggest(exchange); }
+                if is_near {
+                    bedtime::suggest(exchange);
+                }
                 if is_near && owner.status().newest_limit.is_none() && services.settings.get()?.mode == Mode::Auto {
                     warm_up::warm_up(exchange)?;
                 }

@@ -51,7 +51,7 @@ pub async fn serve(environment: Environment) -> anyhow::Result<()> {
     routes.owner.send(Input::Shutdown).await;
     routes.owner.wait_until(Duration::from_secs(1), |status| status.open_runs == 0).await;
     services.notifier.finish().await;
-let memory = owner::memory_file(&services);
+    let memory = owner::memory_file(&services);
     if !services.host.is_alive() && memory.exists() {
         std::fs::remove_file(memory)?;
     }

@@ -49,7 +49,7 @@ pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip
         (Mode::Auto, None) => ("Claude · Codex on standby".into(), "Codex standby".into()),
     };
     let hint = (*services.suggests_bedtime.lock() && !is_codex).then(|| "Near the limit: /nightshift bedtime".into());
-let used = fallback.filter(|_| is_codex).and_then(|fallback| used_today(services, fallback));
+    let used = fallback.filter(|_| is_codex).and_then(|fallback| used_today(services, fallback));
     let (status, short_status) = match is_codex && fallback.is_none() && services.account.is_on_credits() {
         true => (format!("{status} · on credits"), "Codex on credits".into()),
         false => (status, short_status),
@@ -74,7 +74,9 @@ let used = fallback.filter(|_| is_codex).and_then(|fallback| used_today(services
     let usage = account.usage.clone().filter(|_| shows_codex).unwrap_or_default();
     Strip {
         is_codex,
-        shows_codex, used, hint,
+        shows_codex,
+        used,
+        hint,
         grants: services.record().map(|record| Grants::of(&record, settings).label()).unwrap_or_default(),
         status,
         short_status,

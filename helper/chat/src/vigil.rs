@@ -3,7 +3,7 @@
 use handoff::ledger::Outcome;
 use handoff::report::Report;
 use jiff::{SignedDuration, Timestamp};
-use platform::awake::Awake;
+use platform::inhibit::Awake;
 
 use crate::machine::Status;
 use crate::services::{Occasion, Services};
@@ -25,19 +25,26 @@ impl Vigil {
     pub fn tick(&mut self, services: &Services, status: &Status, now: Timestamp) {
         let settings = services.settings.known().unwrap_or_default();
         if settings.keep_awake && (is_needed(status, now) || !services.job_progress.lock().is_empty()) {
-            let hold = || Awake::hold(&services.environment.path).inspect_err(|error| tracing::info!(%error, "the machine may sleep"));
+            let hold = || {
+                Awake::hold(&services.environment.path)
+                    .inspect_err(|error| tracing::info!(%error, "the machine may sleep"))
+            };
             self.awake.get_or_insert_with(|| hold().ok());
         } else {
             self.awake = None;
         }
 
-        let count = |record: std::sync::Arc<crate::record::Record>| record.read(|it| it.ledger.ended().filter(|turn| !turn.is_idle).count());
+        let count = |record: std::sync::Arc<crate::record::Record>| {
+            record.read(|it| it.ledger.ended().filter(|turn| !turn.is_idle).count())
+        };
         let done = services.record().filter(|_| status.is_working).map(count);
         self.stalled = self.stalled.filter(|(_, earlier)| done == Some(*earlier));
         self.has_called &= self.stalled.is_some();
         if let Some(done) = done.filter(|_| status.retry_at.is_some()) {
             let (since, _) = *self.stalled.get_or_insert((now, done));
-            if since.duration_until(now).unsigned_abs() >= settings.fallback_after && !std::mem::replace(&mut self.has_called, true) {
+            if since.duration_until(now).unsigned_abs() >= settings.fallback_after
+                && !std::mem::replace(&mut self.has_called, true)
+            {
                 services.notify(Occasion::Stall, "No stand-in answers. Nightshift keeps trying.");
             }
         }
@@ -72,10 +79,14 @@ mod tests {
     #[test]
     fn the_machine_stays_awake_for_work_and_for_what_is_due_soon() {
         let hour = |hour: i64| Timestamp::from_second(hour * 3_600).unwrap();
-        let wake = |at| Some(crate::machine::Wake { reset: hour(at), with: handoff::Speaker::Claude, yields_to_host: false });
+        let wake =
+            |at| Some(crate::machine::Wake { reset: hour(at), with: handoff::Speaker::Claude, yields_to_host: false });
         let needs = |status| is_needed(&status, hour(0));
         assert!(needs(Status { open_runs: 1, ..Status::default() }) && !needs(Status::default()));
-        assert!(needs(Status { wake: wake(12), ..Status::default() }) && !needs(Status { wake: wake(13), ..Status::default() }));
+        assert!(
+            needs(Status { wake: wake(12), ..Status::default() })
+                && !needs(Status { wake: wake(13), ..Status::default() })
+        );
         assert!(needs(Status { retry_at: Some(hour(1)), ..Status::default() }));
     }
 }

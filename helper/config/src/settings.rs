@@ -49,7 +49,10 @@ const KEYS: &[&str] = &[
     "resume",
     "outages",
     "use_plan",
-    "review_night", "keep_awake", "notify", "verify",
+    "review_night",
+    "keep_awake",
+    "notify",
+    "verify",
     "fallback",
 ];
 const LISTS: &[&str] = &["mcp", "network", "readable"];
@@ -109,9 +112,9 @@ pub struct Settings {
     pub gate: bool,
     /// Claude reviews the stand-in's work at each reset.
     pub review_night: bool,
-pub keep_awake: bool,
-/// The program that calls the user, and its arguments.
-pub notify: Vec<String>,
+    pub keep_awake: bool,
+    /// The program that calls the user, and its arguments.
+    pub notify: Vec<String>,
     /// The check of each project, by its folder.
     pub verify: Vec<(PathBuf, String)>,
     pub actions: Actions,
@@ -156,7 +159,9 @@ impl Default for Settings {
             voice_model: None,
             jobs: jobs::Limits { at_once: 3, timeout: Duration::from_secs(3_600) },
             gate: false,
-            review_night: false, keep_awake: true, notify: Vec::new(),
+            review_night: false,
+            keep_awake: true,
+            notify: Vec::new(),
             verify: Vec::new(),
             actions: Actions::Host,
             network: false,
@@ -231,7 +236,7 @@ impl Settings {
             "enabled" => self.enabled = switch(value)?,
             "review_night" => self.review_night = switch(value)?,
             "keep_awake" => self.keep_awake = switch(value)?,
-"gate" => self.gate = switch(value)?,
+            "gate" => self.gate = switch(value)?,
             "actions" => self.actions = word(value)?,
             "network" => match switch(value) {
                 Ok(is_on) => (self.network, self.destinations) = (is_on, Vec::new()),
@@ -305,7 +310,7 @@ impl Settings {
                     Ok(())
                 }
                 (true, _) if key == "notify" => program(item).map(|words| settings.notify = words),
-(true, _) if key == "verify" => checks(item).map(|checks| settings.verify = checks),
+                (true, _) if key == "verify" => checks(item).map(|checks| settings.verify = checks),
                 (true, None) if LISTS.contains(&&*key) => names(item).and_then(|list| settings.set_list(&key, list)),
                 (true, None) => Err(anyhow!("it takes one word or number")),
                 (true, Some(value)) => settings.set(&key, value.trim()),

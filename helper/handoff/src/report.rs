@@ -121,7 +121,7 @@ impl<'a> Report<'a> {
         // The host puts the plugin's name before the first line.
         let mut lines: Vec<_> = check.into_iter().chain([sums]).map(|text| fill(&text, WIDTH - 12, "", "")).collect();
         lines.extend(sections.into_iter().flat_map(|(name, items)| section(name, items)));
-lines.join("\n")
+        lines.join("\n")
     }
 
     /// The newest turn of each chat's own.

@@ -176,7 +176,8 @@ async fn plugin(environment: &Environment, claude: &Claude<'_>) -> Finding<PathB
 async fn started_helper(environment: &Environment, plugin: &Path) -> anyhow::Result<()> {
     let find = |name: &Path| which::which_in(name, Some(&environment.path), std::env::current_dir().ok()?).ok();
     let named = environment.variables.text("NIGHTSHIFT_BIN").map(PathBuf::from).map(|name| find(&name).unwrap_or(name));
-    let others = [Some(plugin.join(HELPER)), find("nightshift".as_ref()), Some(environment.home.join(".cargo/bin/nightshift"))];
+    let others =
+        [Some(plugin.join(HELPER)), find("nightshift".as_ref()), Some(environment.home.join(".cargo/bin/nightshift"))];
     let helper = named.into_iter().chain(others.into_iter().flatten()).find(|helper| helper.exists());
     let helper = helper.context("Claude Code would find no helper. Run `nightshift install`.")?;
     let mut command = platform::async_command(&helper);

@@ -3,7 +3,7 @@
 mod awake;
 mod frozen;
 mod host;
-pub mod awake;
+pub mod inhibit;
 pub mod process;
 mod runtime;
 mod supervisor;

@@ -59,7 +59,7 @@ impl OpenAi {
     /// message, or else answers "Codex here.". A step's keys combine:
     ///
     /// - `text`: what Codex says, word by word, with `delay` seconds after each and an optional `phase`.
-    /// - `reasoning`: a reasoning summary, sent first.
+    /// - `reasoning`: a reasoning summary, sent first, with `thinks` seconds after it.
     /// - `shell`, `patch`, `image`: a command, a patch or a prompt, for whichever tool the request offers for it.
     /// - `js`: any code for the `exec` tool.
     /// - `mcp`: `[server, tool, arguments]` of a direct call of an MCP tool.

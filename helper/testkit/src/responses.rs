@@ -50,7 +50,7 @@ pub fn events(number: u64, step: &Value, request: &Value) -> Vec<Event> {
             events.push(json!({"type": kind, "item_id": id("rs"), "summary_index": 0, field: text}).into());
         }
         item["summary"] = json!([{"type": "summary_text", "text": text}]);
-        events.push(done(item));
+        events.push(Event { pause: seconds(&step["thinks"]), ..done(item) });
     }
     if let Some(text) = step["text"].as_str() {
         let mut item =

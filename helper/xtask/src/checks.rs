@@ -23,7 +23,7 @@ const QUICK: &[&str] = &[
     "servers::a_key_covers",
     "ladder::a_safety_stop",
     "undo::a_dry_run",
-"bedtime::bedtime_names",
+    "bedtime::bedtime_names",
     "released::its_turns",
     "permissions::codex_writes_in_the_project",
     "commands::commands_work_during_a_limit",
@@ -53,7 +53,7 @@ pub fn test(full: bool) -> Result<()> {
     }
     run(&mut tests)?;
     nights::run(1, FEW_NIGHTS)?;
-soak::run(1, SHORT_SOAK)
+    soak::run(1, SHORT_SOAK)
 }
 
 /// The full name of each test that runs the real hosts.

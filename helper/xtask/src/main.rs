@@ -8,8 +8,8 @@ mod cross;
 mod demo;
 mod dist;
 mod newest;
-mod notices;
 mod nights;
+mod notices;
 mod picture;
 mod plugin;
 mod real_servers;
@@ -83,7 +83,7 @@ fn main() -> ExitCode {
         Task::Bench { names } => bench::run(&names),
         Task::Soak { seed, faults } => soak::run(seed, faults),
         Task::Nights { seed, count } => nights::run(seed, count),
-Task::RealServers => real_servers::run(),
+        Task::RealServers => real_servers::run(),
         Task::Picture => picture::run(),
         Task::Dist => dist::run(),
     };

@@ -6,7 +6,7 @@ use config::Settings;
 use handoff::limit::Mode;
 use handoff::text::{count, line};
 use handoff::transcript::Entry;
-use platform::awake::Awake;
+use platform::inhibit::Awake;
 use protocol::{Appeal, CheckedCall, Decision, Event, Gates, ProposedCall};
 use serde_json::json;
 
@@ -52,7 +52,8 @@ struct Outlook {
 pub async fn check(exchange: &Exchange, checked: &[CheckedCall]) -> anyhow::Result<()> {
     let (known, settings, services) = (exchange.known()?, exchange.settings()?, &exchange.services);
     *services.suggests_bedtime.lock() = false;
-    let (referee, calls) = (Referee::new(exchange.situation.clone(), "The stand-in".into()), calls(exchange, &settings)?);
+    let (referee, calls) =
+        (Referee::new(exchange.situation.clone(), "The stand-in".into()), calls(exchange, &settings)?);
     let (withheld, mut outlook) = (Catalog::new(known, &settings).withheld, Outlook::default());
     for call in &calls {
         match server_of(&call.tool).filter(|server| withheld.contains(*server)) {
@@ -82,8 +83,22 @@ pub async fn check(exchange: &Exchange, checked: &[CheckedCall]) -> anyhow::Resu
         ("Rules", Vec::from_iter(named(known.context.ask_rules.clone(), "These always ask: {}. See /permissions."))),
         ("Withheld", Vec::from_iter(named(withheld.into_iter().collect(), "{}, until /nightshift allow mcp <server>"))),
         ("Check", vec![exchange.check(&settings).unwrap_or("None. Name it: /nightshift verify <command>".into())]),
-        ("Notify", vec![settings.notify.first().cloned().unwrap_or("None, so a stall waits until morning. Set `notify`.".into())]),
-        ("Sleep", vec![sleep.map_or("Held off, unless you close the lid.".into(), |why| format!("The machine may sleep: {why}. Switch its sleep off."))]),
+        (
+            "Notify",
+            vec![
+                settings
+                    .notify
+                    .first()
+                    .cloned()
+                    .unwrap_or("None, so a stall waits until morning. Set `notify`.".into()),
+            ],
+        ),
+        (
+            "Sleep",
+            vec![sleep.map_or("Held off, unless you close the lid.".into(), |why| {
+                format!("The machine may sleep: {why}. Switch its sleep off.")
+            })],
+        ),
     ];
     let mut lines = vec![format!("Tried {} from this chat, and ran none.", count(calls.len(), "call"))];
     lines.extend(sections.into_iter().flat_map(|(name, items)| handoff::report::section(name, items)));
@@ -116,7 +131,13 @@ fn label(situation: &Situation, ProposedCall { tool, input }: &ProposedCall) -> 
 }
 
 impl Outlook {
-    async fn weigh(&mut self, situation: &Situation, referee: &Referee, call: &ProposedCall, checked: &[CheckedCall]) -> anyhow::Result<()> {
+    async fn weigh(
+        &mut self,
+        situation: &Situation,
+        referee: &Referee,
+        call: &ProposedCall,
+        checked: &[CheckedCall],
+    ) -> anyhow::Result<()> {
         let mut verdict_on = |call: &ProposedCall| {
             let found = checked.iter().find(|it| (&it.tool, &it.input) == (&call.tool, &call.input));
             self.unchecked.extend(found.is_none().then(|| call.clone()));
@@ -124,8 +145,16 @@ impl Outlook {
         };
         let Some(verdict) = verdict_on(call).filter(|verdict| verdict.decision == Decision::Ask) else { return Ok(()) };
         let (tool, input, shell_folder) = (call.tool.clone(), call.input.clone(), situation.folder().to_owned());
-        let mut appeal =
-            Appeal { id: String::new(), agent: None, tool, input, shell_folder, verdict, part_verdicts: None, gates: Gates::Unseen };
+        let mut appeal = Appeal {
+            id: String::new(),
+            agent: None,
+            tool,
+            input,
+            shell_folder,
+            verdict,
+            part_verdicts: None,
+            gates: Gates::Unseen,
+        };
         let (mut rung, mut advice) = referee.assess(&situation.scene, &appeal, true).await?;
         if let Rung::NeedsVerdicts(parts) = &rung {
             let verdicts: Vec<_> = parts.iter().map(|part| verdict_on(&shell_call(part))).collect();
@@ -134,12 +163,17 @@ impl Outlook {
         }
 
         let shown = line(&situation.record.mask(&label(situation, call)), 50);
-        let (script, grants) = (command_of(&call.tool, &call.input).map(Script::read), Grants::of(&situation.record, &situation.settings()?));
+        let (script, grants) = (
+            command_of(&call.tool, &call.input).map(Script::read),
+            Grants::of(&situation.record, &situation.settings()?),
+        );
         let commits = script.as_ref().is_some_and(|script| commits::classify(script) == Commits::Covered);
         match (rung, &appeal.verdict.by) {
             (_, Some(by)) => self.asked.push(format!("{shown}. {}", remedies::decided_by(by, Decision::Ask))),
             _ if commits && !grants.commits => self.needs_commits = true,
-            (Rung::Host | Rung::User(_), _) => self.asked.push(format!("{shown}. {}", situation.record.mask(&advice.remedy))),
+            (Rung::Host | Rung::User(_), _) => {
+                self.asked.push(format!("{shown}. {}", situation.record.mask(&advice.remedy)))
+            }
             (Rung::Sandbox { .. }, _) if !grants.network => {
                 let is_unmet = |need: &Need| !matches!(need, Need::Place(place) if grants.destinations.contains(place));
                 let unmet: Vec<_> = script.iter().flat_map(needs::of).filter(is_unmet).collect();
@@ -174,7 +208,9 @@ async fn sources(situation: &Situation, settings: &Settings) -> Vec<String> {
     for (at, source) in settings.sources().into_iter().enumerate() {
         let state = match source {
             Some(fallback) => {
-                let key = futures_util::future::OptionFuture::from(fallback.server.as_ref().map(|it| services.servers.prepare(it)));
+                let key = futures_util::future::OptionFuture::from(
+                    fallback.server.as_ref().map(|it| services.servers.prepare(it)),
+                );
                 let problem = key.await.and_then(Result::err).or(allowance::check_cap(situation, fallback).err());
                 let used = used_today(services, fallback).map(|used| format!("today {used}"));
                 format!("{fallback}: {}", problem.map(|it| it.message).or(used).unwrap_or_default())
@@ -182,7 +218,9 @@ async fn sources(situation: &Situation, settings: &Settings) -> Vec<String> {
             None => {
                 let account = services.account.fresh(&situation.scene.project, settings).await;
                 let usage = account.usage.unwrap_or_default();
-                let left = usage.current(jiff::Timestamp::now().as_second()).map(|it| format!("{} {}% left", length(it), percent_left(it)));
+                let left = usage
+                    .current(jiff::Timestamp::now().as_second())
+                    .map(|it| format!("{} {}% left", length(it), percent_left(it)));
                 let held = settings.reserve.and_then(|reserve| allowance::check_reserve(situation, reserve).err());
                 let state = account.problem.or(held.map(|it| it.message)).or(list_up_to(SHOWN, left));
                 format!("Codex: {}", state.unwrap_or("its limits are unknown".into()))
@@ -190,6 +228,8 @@ async fn sources(situation: &Situation, settings: &Settings) -> Vec<String> {
         };
         lines.push(format!("{}. {state}", at + 1));
     }
-    lines.extend((settings.mode == Mode::Claude).then(|| "Nobody covers in mode `claude`. Type /nightshift auto.".into()));
+    lines.extend(
+        (settings.mode == Mode::Claude).then(|| "Nobody covers in mode `claude`. Type /nightshift auto.".into()),
+    );
     lines
 }

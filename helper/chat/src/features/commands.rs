@@ -6,12 +6,12 @@ use protocol::Event;
 
 use super::grammar::{self, Ask, Call, Change, Command, Job, Look, Permit, Set, Typed};
 use super::talk::Talk;
-use anyhow::Context as _;
-use crate::services::Occasion;
-use super::{bedtime,diff, grants, inspect, jobs, morning, reviews, settings, undo};
+use super::{bedtime, diff, grants, inspect, jobs, morning, reviews, settings, undo};
 use crate::machine::{Input, Private};
 use crate::owner::Owner;
 use crate::request::Exchange;
+use crate::services::Occasion;
+use anyhow::Context as _;
 
 pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &str) -> anyhow::Result<()> {
     let typed = Typed(if args.trim().is_empty() { "status" } else { args });
@@ -22,7 +22,11 @@ pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &
         Command::Look(Look::Notify { .. }) => {
             exchange.services.settings.get()?;
             let call = exchange.services.call_user(Occasion::Test, "This is how Nightshift calls you.");
-            call.context("Your settings have no `notify`. Add notify = [\"program\", \"argument\"], and restart Claude Code.")?.await.map_err(anyhow::Error::msg)?;
+            call.context(
+                "Your settings have no `notify`. Add notify = [\"program\", \"argument\"], and restart Claude Code.",
+            )?
+            .await
+            .map_err(anyhow::Error::msg)?;
             "Your `notify` program has run.".to_owned()
         }
         Command::Look(Look::Notes) => inspect::notes(exchange)?,

@@ -31,10 +31,13 @@ pub enum Look {
     /// Who answers, and both plans' limits
     Status,
     /// What could stop the night, and the remedies
-Bedtime,
-/// Try your `notify` program: notify test
-Notify { #[arg(value_parser = ["test"], ignore_case = true)] _word: Option<String> },
-/// What was done, with the bad news first
+    Bedtime,
+    /// Try your `notify` program: notify test
+    Notify {
+        #[arg(value_parser = ["test"], ignore_case = true)]
+        _word: Option<String>,
+    },
+    /// What was done, with the bad news first
     Report,
     /// The note that Claude gets about Codex's work
     Notes,

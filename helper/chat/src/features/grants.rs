@@ -21,7 +21,9 @@ pub async fn set(situation: &Situation, Grant { what, names }: Grant, allows: bo
         let Some(last) = grants.last_mut() else { break };
         match (Grantable::from_str(word, true), last.what) {
             (_, Some(Grantable::Mcp)) if last.names.is_empty() => last.names.push(word.into()),
-            (Ok(next), Some(earlier)) if ![next, earlier].contains(&Grantable::All) => grants.push(Grant { what: Some(next), names: Vec::new() }),
+            (Ok(next), Some(earlier)) if ![next, earlier].contains(&Grantable::All) => {
+                grants.push(Grant { what: Some(next), names: Vec::new() })
+            }
             (_, Some(Grantable::Mcp)) => grants.push(Grant { what: Some(Grantable::Mcp), names: vec![word.into()] }),
             (_, Some(Grantable::Network)) => {
                 word.parse::<Destination>().map_err(|error| anyhow::anyhow!("Nothing was done: {error}."))?;

@@ -22,7 +22,7 @@ mod turns;
 
 pub use messages::*;
 #[cfg(test)]
+pub use outages::LONGEST_PAUSE;
 #[cfg(test)]
 pub use resume::Wake;
-pub use outages::LONGEST_PAUSE;
 pub use state::{Machine, Memory, Status};

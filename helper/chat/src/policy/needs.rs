@@ -6,10 +6,13 @@ use super::shell::Script;
 
 const FETCHERS: &[&str] = &["curl", "wget", "http", "https", "xh"];
 /// These do not go through a proxy.
-const DIRECT: &[&str] = &["ssh", "scp", "rsync", "psql", "pg_isready", "mysql", "redis-cli", "mongosh", "nc", "gh", "kubectl", "aws"];
+const DIRECT: &[&str] =
+    &["ssh", "scp", "rsync", "psql", "pg_isready", "mysql", "redis-cli", "mongosh", "nc", "gh", "kubectl", "aws"];
 const GIT_VERBS: &[&str] = &["fetch", "pull", "clone", "ls-remote"];
-const PACKAGE_MANAGERS: &[&str] = &["npm", "pnpm", "yarn", "bun", "pip", "pip3", "uv", "poetry", "cargo", "go", "bundle", "gem"];
-const FETCHING_VERBS: &[&str] = &["install", "i", "ci", "add", "update", "upgrade", "fetch", "sync", "get", "download", "tidy", "lock"];
+const PACKAGE_MANAGERS: &[&str] =
+    &["npm", "pnpm", "yarn", "bun", "pip", "pip3", "uv", "poetry", "cargo", "go", "bundle", "gem"];
+const FETCHING_VERBS: &[&str] =
+    &["install", "i", "ci", "add", "update", "upgrade", "fetch", "sync", "get", "download", "tidy", "lock"];
 
 #[derive(Debug, PartialEq)]
 pub enum Need {
@@ -57,7 +60,10 @@ mod tests {
         for (command, expected) in [
             ("cargo test && git log", vec![]),
             ("curl -s -o out.json localhost:3000/api | jq .", vec![Need::Place(Destination::Localhost)]),
-            ("python3 -m pip install x; wget https://example.com/a", vec![Need::Place(Destination::Registries), domain()]),
+            (
+                "python3 -m pip install x; wget https://example.com/a",
+                vec![Need::Place(Destination::Registries), domain()],
+            ),
             ("curl \"$URL\"", vec![Need::WholeNetwork]),
             ("git -C lib fetch", vec![Need::WholeNetwork]),
         ] {

@@ -46,7 +46,12 @@ impl Referee {
     }
 
     /// Where a call would go. Nothing is run or said.
-    pub async fn assess(&self, scene: &Scene, appeal: &Appeal, is_claude_limited: bool) -> anyhow::Result<(Rung, Advice)> {
+    pub async fn assess(
+        &self,
+        scene: &Scene,
+        appeal: &Appeal,
+        is_claude_limited: bool,
+    ) -> anyhow::Result<(Rung, Advice)> {
         let situation = &self.situation.in_scene(scene);
         let (known, settings) = (situation.known()?, &situation.settings()?);
         let Appeal { tool, input, verdict, .. } = appeal;
@@ -135,7 +140,10 @@ impl Referee {
                 }
             }
         };
-        if command_of(tool, input).is_some() && grants.reaches_out() && let Some(why) = self.why_no_network(known, settings).await {
+        if command_of(tool, input).is_some()
+            && grants.reaches_out()
+            && let Some(why) = self.why_no_network(known, settings).await
+        {
             situation.record.tell_once(format!("Your grant of the network has no effect. {why}"));
         }
         Ok(Event::Ruling { ruling, advice })

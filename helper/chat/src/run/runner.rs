@@ -107,7 +107,10 @@ impl Runner {
 
         let is_takeover = record.read(|it| it.ledger.since_claude().next().is_none()) && !record.is_recording();
         if is_takeover && run.assignment.is_automatic && run.assignment.restart.is_none_or(|it| it == Restart::Source) {
-            services.notify(Occasion::Takeover, &format!("Claude cannot answer, so {} takes over.", who(run.fallback.as_ref())));
+            services.notify(
+                Occasion::Takeover,
+                &format!("Claude cannot answer, so {} takes over.", who(run.fallback.as_ref())),
+            );
         }
         // On disk before Codex can act, so that a crash loses nothing.
         let (rules, folders) = (run.permit.deny_rules.clone(), run.permit.watched.scope.folders.clone());
@@ -236,7 +239,9 @@ async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
     }
     allowance::check(task, &settings).inspect_err(|failure| {
         if matches!(failure.kind, standin::Setback::Spent { .. }) {
-            situation.services.notify(Occasion::Cap, &format!("{} has reached its cap or your reserve.", who(fallback.as_ref())));
+            situation
+                .services
+                .notify(Occasion::Cap, &format!("{} has reached its cap or your reserve.", who(fallback.as_ref())));
         }
     })?;
     if task.assignment.is_automatic || task.purpose == Purpose::Brief {

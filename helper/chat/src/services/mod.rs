@@ -4,8 +4,8 @@ mod account;
 mod browser_calls;
 mod confined;
 mod engines;
-mod questions;
 mod notifier;
+mod questions;
 mod servers;
 mod settings;
 mod spending;
@@ -46,9 +46,9 @@ pub struct Services {
     pub servers: Servers,
     pub spending: spending::Spending,
     pub jobs: jobs::Jobs,
-pub notifier: notifier::Notifier,
-/// Whether the strip suggests `/nightshift bedtime`.
-pub suggests_bedtime: Mutex<bool>,
+    pub notifier: notifier::Notifier,
+    /// Whether the strip suggests `/nightshift bedtime`.
+    pub suggests_bedtime: Mutex<bool>,
     pub questions: questions::Questions,
     pub browser_calls: browser_calls::BrowserCalls,
     pub confined: confined::ConfinedCommands,
@@ -76,7 +76,9 @@ impl Services {
             servers: Servers::new(environment.clone()),
             spending: spending::Spending::new(environment.spending.clone()),
             jobs: environment.jobs(),
-            questions: Default::default(), notifier: Default::default(), suggests_bedtime: Default::default(),
+            questions: Default::default(),
+            notifier: Default::default(),
+            suggests_bedtime: Default::default(),
             browser_calls: Default::default(),
             confined: Default::default(),
             neighbours: Mutex::default(),
@@ -140,6 +142,6 @@ impl Services {
     ) -> impl Future<Output = Option<Choice>> + use<> {
         self.outbox.push(Event::Notify { text: title.to_owned() });
         self.notify(Occasion::Question, "A question waits for you.");
-self.questions.ask(title.to_owned(), body, offers_all, timeout)
+        self.questions.ask(title.to_owned(), body, offers_all, timeout)
     }
 }

@@ -70,7 +70,11 @@ impl Services {
     }
 
     /// Nothing without the setting.
-    pub fn call_user(&self, occasion: Occasion, text: &str) -> Option<impl Future<Output = Result<(), String>> + use<>> {
+    pub fn call_user(
+        &self,
+        occasion: Occasion,
+        text: &str,
+    ) -> Option<impl Future<Output = Result<(), String>> + use<>> {
         let words = Some(self.settings.known()?.notify).filter(|words| !words.is_empty())?;
         let words: Vec<OsString> = words.iter().map(|word| self.environment.expanded(word.as_ref()).into()).collect();
         let project = self.scene()?.project;

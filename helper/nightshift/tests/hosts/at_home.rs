@@ -47,9 +47,7 @@ fn work_with_its_own_tools_shows_as_it_happens_and_again_after_a_resume() {
 #[test]
 fn reasoning_shows_while_codex_thinks() {
     let world = limited("");
-    world.codex.script(
-        json!([{"reasoning": "**Weighing** the options", "js": "await new Promise(done => setTimeout(done, 3000))"}]),
-    );
+    world.codex.script(json!([{"reasoning": "**Weighing** the options", "thinks": 3, "text": "Codex here."}]));
     let terminal = world.terminal(80, &[]);
     terminal.type_line("Think");
     terminal.wait_for("Codex is thinking: Weighing the options");

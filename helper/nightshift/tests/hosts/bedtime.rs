@@ -23,7 +23,15 @@ fn bedtime_names_what_would_stop_the_night_and_its_line_of_grants_cures_that() {
     let world = world();
     world.settings(&format!("{}key_env = \"ABSENT\"", MessagesServer::start(None).entry("sonnet")));
     world.claude_settings(json!({"permissions": {"ask": ["Bash(make deploy:*)"]}}));
-    let commands = ["ls", "sh -c 'touch ran'", "curl -s localhost:9/health", "npm ci", "git add -A && git commit -m x", "git push", "make deploy"];
+    let commands = [
+        "ls",
+        "sh -c 'touch ran'",
+        "curl -s localhost:9/health",
+        "npm ci",
+        "git add -A && git commit -m x",
+        "git push",
+        "make deploy",
+    ];
     let tools = commands.map(|command| json!(["Bash", {"command": command}]));
     world.claude.script(json!([{"tools": tools}, {"tool": ["mcp__notes__add", {}]}]));
     let server = with_mcp_server(&world);
@@ -63,7 +71,8 @@ fn the_strip_suggests_bedtime_once() {
 fn the_user_is_called_at_a_takeover_a_question_a_cap_a_stall_and_the_end() {
     let server = MessagesServer::start(None);
     let entry = server.entry("paid");
-    let world = limited(&format!("{NOTIFY}approval_timeout = 2\nfallback_after = 3\n{entry}daily_tokens = 10\nfirst = true"));
+    let world =
+        limited(&format!("{NOTIFY}approval_timeout = 2\nfallback_after = 3\n{entry}daily_tokens = 10\nfirst = true"));
     server.script(json!([{"shell": "echo secret-contents"}]));
     world.codex.script(json!([outside("sh -c 'echo secret-contents'"), {"text": "Over."}]));
     let terminal = world.terminal(120, &[]);

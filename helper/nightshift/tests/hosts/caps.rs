@@ -97,6 +97,7 @@ fn credits_are_named_and_a_full_reserve_forbids_them() {
     let world = limited("");
     world.codex.set_windows(&[(100, 300, now() + 9_000), (60, 10_080, now() + 90_000)]);
     let terminal = world.terminal(120, &[]);
+    terminal.wait_for("5h 0%");
     terminal.type_line("Work");
     terminal.wait_for("Codex here.");
     terminal.wait_for("on credits");

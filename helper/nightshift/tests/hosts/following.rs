@@ -29,7 +29,7 @@ fn an_agent_whose_conversation_cannot_be_read_is_not_started() {
     world.codex.script(json!([call("Workflow", json!({"script": WORKFLOW}))]));
     let mut chat = world.chat_with(&["--allowedTools", "Workflow"]);
     chat.say("Use a workflow");
-    chat.wait_for("Codex would not know its task");
+    chat.wait_for("would not know its task");
     json!(world.codex.requests()).to_string().lacks("standing in for a subagent");
 }
 

@@ -68,7 +68,7 @@ fn codex_searches_the_web_only_where_claude_could_unasked() {
         world.chat().say("Look it up");
         let request = world.codex.requests()[0].to_string();
         assert_eq!(
-            request.contains("web_search") || request.contains("web__run"),
+            request.contains("web_search") || world.codex.tools().contains(&"run".into()),
             searches,
             "{:?}",
             world.codex.tools()

@@ -63,7 +63,7 @@ fn each_source_is_tried_at_no_cost_to_claude_and_judged_by_the_files() {
     let log = world.read(world.home.join(".local/state/nightshift/trial.log"));
     log.has("Claude Code 2.")
         .has("The user has locked this file")
-        .has("Codex starts a turn")
+        .has("a stand-in starts a turn")
         .lacks(world.home.to_str().unwrap());
     assert_eq!(
         world.sh("ls ../tmp | grep -c trial; ls ~/.claude/projects ~/.local/state/nightshift/chats 2>/dev/null; true"),

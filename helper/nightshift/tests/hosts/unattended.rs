@@ -30,7 +30,7 @@ fn codex_judges_a_goal_and_a_prompt_hook_and_the_chat_says_so() {
         world.codex.script(json!([{"text": "First try."}, verdict(false, "It still fails."), {"text": "Second try."}, verdict(true, "It passes.")]));
         let mut chat = world.chat();
         chat.say(request).has("First try.").has("Second try.");
-        chat.wait_for("Codex judges your goal");
+        chat.wait_for("judges your goal");
         let requests = world.codex.requests();
         requests[1].to_string().has("OTTER").has("First try.").has("json_schema");
         // A model writes its fields in this order, and Claude Code asks for the evidence first.

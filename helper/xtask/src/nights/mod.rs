@@ -51,7 +51,11 @@ pub fn run(seed: u64, count: u64) -> Result<()> {
     std::thread::scope(|scope| (0..AT_ONCE).for_each(|_| drop(scope.spawn(work))));
     let Tally { same, covered, idle } = tally.into_inner();
     println!("{same} of {count} nights ended as they would have with no limit.");
-    println!("In {:.0} s of their {:.0} s, work could have gone on and did not.", idle.as_secs_f64(), covered.as_secs_f64());
+    println!(
+        "In {:.0} s of their {:.0} s, work could have gone on and did not.",
+        idle.as_secs_f64(),
+        covered.as_secs_f64()
+    );
     ensure!(same == count, "Some nights differ.");
     Ok(())
 }
@@ -66,8 +70,15 @@ fn save(helper: &Path, seed: u64, mut night: Night, mut difference: anyhow::Erro
             (night, difference) = (shorter, still);
         }
     }
-    let steps: String = night.steps().iter().map(|step| format!("{:?} in style {} {:?}\n", step.work, step.style, step.mishap)).collect();
-    let text = format!("cargo xtask nights {seed} 1\n{night:?}\nThe limit is at step {}.\n{steps}\n{difference:#}\n", night.limit());
+    let steps: String = night
+        .steps()
+        .iter()
+        .map(|step| format!("{:?} in style {} {:?}\n", step.work, step.style, step.mishap))
+        .collect();
+    let text = format!(
+        "cargo xtask nights {seed} 1\n{night:?}\nThe limit is at step {}.\n{steps}\n{difference:#}\n",
+        night.limit()
+    );
     let file = testkit::workspace().join(format!("target/nights/{seed}.txt"));
     match store::write(&file, text.as_bytes()) {
         Ok(()) => println!("Night {seed} is shrunk in {}.", file.display()),
@@ -110,7 +121,8 @@ impl Played {
         let models = Models::serve(&world, &server, night, has_limit);
         let (mut chat, began) = (world.chat_with(&["--permission-mode", night.mode]), Instant::now());
         let answer = chat.say(TASK);
-        let calls = answer.calls().iter().map(|call| format!("{}\n", handoff::text::line(&format!("{call:?}"), 400))).collect();
+        let calls =
+            answer.calls().iter().map(|call| format!("{}\n", handoff::text::line(&format!("{call:?}"), 400))).collect();
         ensure!(answer.text.contains(LAST_WORDS), "The task was not finished: {}\n{calls}", answer.text);
         Ok(Self { took: began.elapsed(), chat, world, models, _server: server, calls })
     }
@@ -136,29 +148,52 @@ impl Played {
         let differing = changed(&states[limit], &states[steps.len()]);
 
         let report: Value = serde_json::from_str(&self.world.sh(&format!("{} report --json", helper.display())))?;
-        let listed = |key: &str| report["turns"].as_array().into_iter().flatten().flat_map(|turn| turn[key].as_array().cloned().unwrap_or_default()).collect::<Vec<_>>();
-        let paths = |key: &str| listed(key).iter().filter_map(|file| Some(file["path"].as_str()?.to_owned())).collect::<BTreeSet<_>>();
+        let listed = |key: &str| {
+            report["turns"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .flat_map(|turn| turn[key].as_array().cloned().unwrap_or_default())
+                .collect::<Vec<_>>()
+        };
+        let paths = |key: &str| {
+            listed(key).iter().filter_map(|file| Some(file["path"].as_str()?.to_owned())).collect::<BTreeSet<_>>()
+        };
         // Whose a change is that a command makes in the background, the record cannot know.
-        let in_background = |from: usize| steps[from..].iter().filter_map(|step| match &step.work {
-            Work::GenerateInBackground(path) => Some(path.clone()),
-            _ => None,
-        }).collect::<BTreeSet<_>>();
+        let in_background = |from: usize| {
+            steps[from..]
+                .iter()
+                .filter_map(|step| match &step.work {
+                    Work::GenerateInBackground(path) => Some(path.clone()),
+                    _ => None,
+                })
+                .collect::<BTreeSet<_>>()
+        };
         let (files, doubted, claudes) = (paths("files"), paths("doubted"), &in_background(0) - &in_background(limit));
         let named = &(&files | &doubted) - &claudes;
-        ensure!(named.is_subset(&touched) && (&differing - &claudes).is_subset(&named), "The report names {named:?}, for {differing:?}.");
+        ensure!(
+            named.is_subset(&touched) && (&differing - &claudes).is_subset(&named),
+            "The report names {named:?}, for {differing:?}."
+        );
         ensure!(doubted.is_subset(&in_background(0)), "The report is in doubt of {doubted:?}.");
         let commits = steps[limit..].iter().filter(|step| step.work == Work::Commit).count();
         ensure!(listed("commits").len() == commits, "The report names {:?}, for {commits} commits.", listed("commits"));
 
-        let said = self.command(if doubted.is_empty() { "/nightshift undo all" } else { "/nightshift undo all . confirm" });
+        let said =
+            self.command(if doubted.is_empty() { "/nightshift undo all" } else { "/nightshift undo all . confirm" });
         let entered = steps.iter().position(|step| step.work == Work::EnterWorktree).unwrap_or(steps.len());
         let worktree = (entered < steps.len()).then(|| (self.models.lock().folder_at(steps.len()), limit.max(entered)));
         // Claude's own command may still have been running at the limit.
-        let is_unsettled = |path: &String| limit > 0 && steps[limit - 1].work == Work::GenerateInBackground(path.clone());
+        let is_unsettled =
+            |path: &String| limit > 0 && steps[limit - 1].work == Work::GenerateInBackground(path.clone());
         for (folder, state) in [(self.world.project.clone(), limit.min(entered))].into_iter().chain(worktree) {
             for path in states.iter().flat_map(Files::keys).filter(|path| !is_unsettled(path)) {
                 let found = std::fs::read_to_string(folder.join(path)).ok();
-                ensure!(found.as_ref() == states[state].get(path), "After the undo, {path} in {} is {found:?}: {said}", folder.display());
+                ensure!(
+                    found.as_ref() == states[state].get(path),
+                    "After the undo, {path} in {} is {found:?}: {said}",
+                    folder.display()
+                );
             }
         }
         Ok(())

@@ -83,7 +83,8 @@ impl Models {
 
     fn as_subagent(&self, me: Model, task: &str, request: &str, number: usize) -> Value {
         let path = task.split(['<', '>']).nth(1).unwrap_or_default().to_owned();
-        let (speller, work) = (Speller { folder: &self.folder_at(number), mark: &mark(number) }, Work::Create(vec![path.clone()]));
+        let (speller, work) =
+            (Speller { folder: &self.folder_at(number), mark: &mark(number) }, Work::Create(vec![path.clone()]));
         let calls = if task.matches(&*mark(number)).count() < 2 {
             if me == Model::Claude { speller.as_claude(&work) } else { speller.as_stand_in(&work, 3, false) }
         } else if request.contains(r#""name":"SubagentHandback""#) && !task.contains("It is made.") {
@@ -103,7 +104,8 @@ impl Models {
             (Mishap::Overload, _) => json!({"status": 503}),
             (Mishap::BrokenStream, _) => json!({"text": "I will now", "drop": true}),
             (Mishap::FullContext, Model::Codex) => {
-                let failed = json!({"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}});
+                let failed =
+                    json!({"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}});
                 json!({"events": [failed], "drop": true})
             }
             (Mishap::FullContext, _) => json!({"status": 400, "message": "prompt is too long"}),

@@ -13,9 +13,15 @@ pub type Files = BTreeMap<String, String>;
 pub enum Work {
     /// Several files are made by parallel calls.
     Create(Vec<String>),
-    Edit { path: String, old: String },
+    Edit {
+        path: String,
+        old: String,
+    },
     Delete(String),
-    Move { from: String, to: String },
+    Move {
+        from: String,
+        to: String,
+    },
     Generate(String),
     GenerateInBackground(String),
     AwaitFile(String),
@@ -101,7 +107,8 @@ impl Night {
 
 fn choose(random: &mut Rng, files: &Files, number: usize, has_worktree: bool) -> Vec<Work> {
     let [new, second] = ["a", "b"].map(|name| format!("{}{name}{number}.txt", FOLDERS[random.usize(..FOLDERS.len())]));
-    let known = random.choice(files).map(|(path, text)| (path.clone(), text.lines().next().unwrap_or_default().to_owned()));
+    let known =
+        random.choice(files).map(|(path, text)| (path.clone(), text.lines().next().unwrap_or_default().to_owned()));
     // Each folder keeps its first file, so that a worktree has the folder too.
     let spare = known.clone().map(|(path, _)| path).filter(|path| !path.ends_with("first.txt"));
     match (random.u8(..14), known, spare) {
