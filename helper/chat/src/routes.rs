@@ -216,7 +216,6 @@ impl Routes {
     }
 
     async fn prompt(&self, exchange: &Exchange, mid_turn: bool, origin: &str) -> anyhow::Result<()> {
-        *self.services.suggests_bedtime.lock() = false;
         // A task's notification comes with the next result, and needs no run to be steered.
         let is_typed_ahead = mid_turn && origin != "task-notification";
         self.owner.send(Input::Prompted { mid_turn: is_typed_ahead, takes_over: TAKING_OVER.contains(&origin) }).await;

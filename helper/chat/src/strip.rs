@@ -48,7 +48,8 @@ pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip
         _ if account.problem.is_some() => ("Claude · Codex is not ready".into(), "Codex not ready".into()),
         (Mode::Auto, None) => ("Claude · Codex on standby".into(), "Codex standby".into()),
     };
-    let hint = (*services.suggests_bedtime.lock() && !is_codex).then(|| "Near the limit: /nightshift bedtime".into());
+    let suggests = services.suggests_bedtime.lock().is_some_and(|until| std::time::Instant::now() < until);
+    let hint = (suggests && !is_codex).then(|| "Near the limit: /nightshift bedtime".into());
     let used = fallback.filter(|_| is_codex).and_then(|fallback| used_today(services, fallback));
     let (status, short_status) = match is_codex && fallback.is_none() && services.account.is_on_credits() {
         true => (format!("{status} · on credits"), "Codex on credits".into()),

@@ -13,7 +13,7 @@ use crate::snapshot::{Head, Snapshot};
 
 const VERSION: u32 = 2;
 /// Past this many bytes, the oldest snapshots are dropped.
-const MAX_SIZE: u64 = if cfg!(test) { 96 << 20 } else { 768 << 20 };
+const MAX_SIZE: u64 = 96 << 20;
 /// The most differences that follow one whole snapshot.
 const MAX_CHAIN: i64 = 200;
 const SCHEMA: &str = "

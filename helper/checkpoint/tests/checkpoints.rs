@@ -102,7 +102,7 @@ async fn excluded_and_huge_files_are_not_copied() -> Result<(), Error> {
     let mut project = Project::new("git init -q && echo secret > a.pem");
     let pem = globset::Glob::new("**/*.pem").expect("a glob");
     project.scope.excluded = globset::GlobSet::builder().add(pem).build().expect("a glob");
-    let turn = project.turn("echo other > a.pem && head -c 17000000 /dev/zero > huge").await?;
+    let turn = project.turn("echo other > a.pem && head -c 68000000 /dev/zero > huge").await?;
     assert_eq!(project.changes(&turn).await?, ["modified a.pem", "added huge"]);
     let vault = rusqlite::Connection::open(project.sh("ls \"$PWD\"/../store/*/*.sqlite").trim())?;
     assert_eq!(vault.query_row("SELECT count(*) FROM copies", [], |row| row.get::<_, i64>(0))?, 0);

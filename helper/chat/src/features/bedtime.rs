@@ -1,6 +1,7 @@
 //! `/nightshift bedtime`: what could stop the night, while there is still time to mend it.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use config::Settings;
 use handoff::limit::Mode;
@@ -26,13 +27,14 @@ const MAX_CALLS: usize = 60;
 /// Of each kind of problem.
 const SHOWN: usize = 4;
 const SUGGESTED: &str = "bedtime";
+const SUGGESTED_FOR: Duration = Duration::from_secs(600);
 
 /// Has the strip suggest it, once in a chat.
 pub fn suggest(situation: &Situation) {
     let is_first = situation.scene.attended && !situation.record.read(|stored| stored.told.contains(SUGGESTED));
     if is_first && situation.settings().is_ok_and(|settings| settings.mode == Mode::Auto) {
         situation.record.update(|stored| stored.told.insert(SUGGESTED.into()));
-        *situation.services.suggests_bedtime.lock() = true;
+        *situation.services.suggests_bedtime.lock() = Some(Instant::now() + SUGGESTED_FOR);
     }
 }
 
@@ -51,7 +53,7 @@ struct Outlook {
 
 pub async fn check(exchange: &Exchange, checked: &[CheckedCall]) -> anyhow::Result<()> {
     let (known, settings, services) = (exchange.known()?, exchange.settings()?, &exchange.services);
-    *services.suggests_bedtime.lock() = false;
+    *services.suggests_bedtime.lock() = None;
     let (referee, calls) =
         (Referee::new(exchange.situation.clone(), "The stand-in".into()), calls(exchange, &settings)?);
     let (withheld, mut outlook) = (Catalog::new(known, &settings).withheld, Outlook::default());

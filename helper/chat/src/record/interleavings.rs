@@ -126,7 +126,7 @@ async fn play(seed: u64) -> bool {
     let turn = own.record.close_turn(own.turn, &own.watched, |turn| turn.outcome = Outcome::Finished).await.unwrap();
     let named: BTreeSet<_> = turn.files.iter().map(|change| change.path.as_str()).collect();
     let doubted: BTreeSet<_> = turn.doubted.iter().map(|change| change.path.as_str()).collect();
-    assert!(named.is_subset(&changed) && &changed - &contested == &named - &contested, "{seed}: {named:?} {changed:?}");
+    assert!(named.is_subset(&changed) && &changed - &contested == &named - &contested, "{seed}: {changed:?} {turn:?}");
     assert!(changed.is_subset(&(&named | &doubted)), "{seed}: {named:?} {doubted:?} {changed:?}");
     let report = Report::new([&turn].into_iter()).summary().unwrap();
     let note = own.record.read(|stored| stored.ledger.note(&Default::default())).unwrap();

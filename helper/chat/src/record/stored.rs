@@ -156,7 +156,7 @@ impl Stored {
             (Deed::Ended { call, at, goes_on }, _) => {
                 self.open_action(&call).into_iter().for_each(|it| (it.ended, it.goes_on) = (Some(at), goes_on))
             }
-            (Deed::NeverRan { call }, _) => self.actions.retain(|action| action.call != call),
+            (Deed::NeverRan { call }, _) => self.actions.retain(|action| action.call != call || action.ended.is_some()),
             (_, None) => {}
         }
     }

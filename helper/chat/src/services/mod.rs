@@ -47,8 +47,8 @@ pub struct Services {
     pub spending: spending::Spending,
     pub jobs: jobs::Jobs,
     pub notifier: notifier::Notifier,
-    /// Whether the strip suggests `/nightshift bedtime`.
-    pub suggests_bedtime: Mutex<bool>,
+    /// Until when the strip suggests `/nightshift bedtime`.
+    pub suggests_bedtime: Mutex<Option<Instant>>,
     pub questions: questions::Questions,
     pub browser_calls: browser_calls::BrowserCalls,
     pub confined: confined::ConfinedCommands,

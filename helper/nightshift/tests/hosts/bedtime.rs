@@ -60,10 +60,13 @@ fn the_strip_suggests_bedtime_once() {
     let terminal = world.terminal(80, &[]);
     terminal.type_line("Work");
     terminal.wait_for("/nightshift bedtime");
+    terminal.type_line("/nightshift bedtime");
+    terminal.wait_until_gone("Near the limit");
     world.claude.script(json!([{"text": "Second."}]));
     terminal.type_line("More");
     terminal.wait_for("Second.");
-    terminal.wait_until_gone("/nightshift bedtime");
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    terminal.screen().lacks("Near the limit");
 }
 
 #[test]
@@ -71,8 +74,7 @@ fn the_strip_suggests_bedtime_once() {
 fn the_user_is_called_at_a_takeover_a_question_a_cap_a_stall_and_the_end() {
     let server = MessagesServer::start(None);
     let entry = server.entry("paid");
-    let world =
-        limited(&format!("{NOTIFY}approval_timeout = 2\nfallback_after = 3\n{entry}daily_tokens = 10\nfirst = true"));
+    let world = limited(&format!("{NOTIFY}fallback_after = 3\n{entry}daily_tokens = 10\nfirst = true"));
     server.script(json!([{"shell": "echo secret-contents"}]));
     world.codex.script(json!([outside("sh -c 'echo secret-contents'"), {"text": "Over."}]));
     let terminal = world.terminal(120, &[]);
@@ -80,6 +82,7 @@ fn the_user_is_called_at_a_takeover_a_question_a_cap_a_stall_and_the_end() {
     wait_for_call(&world, "takeover").has("project: ").has("paid");
     wait_for_call(&world, "cap").has("paid");
     wait_for_call(&world, "question");
+    crate::approve(&terminal, "Do you want");
     wait_for_call(&world, "done").has("took 1 request");
     world.codex.answer_with(|_| json!({"status": 503}));
     terminal.type_line("More");
@@ -113,7 +116,7 @@ fn sleep_is_held_off_while_work_runs_or_is_due_and_not_past_the_helpers_death() 
         world.env.insert("PATH".into(), format!("{}/tools:{}", world.root.display(), world.env["PATH"]));
         let held = || world.exists(world.home.join("held"));
         let mut chat = world.chat();
-        world.codex.script(json!([{"wait": 5}, {"limit": 9_000}]));
+        world.codex.script(json!([{"wait": 5, "text": "Done."}, {"limit": 9_000}]));
         chat.send("Work");
         std::thread::sleep(std::time::Duration::from_secs(4));
         assert_eq!(held(), is_held);

@@ -143,8 +143,7 @@ fn what_the_user_edits_while_codex_thinks_is_left_alone() {
     chat.wait_for("\"it \"");
     world.write("mine", "x");
     chat.answer();
-    chat.say("/nightshift undo").has("not at work").has("mine");
-    chat.say("/nightshift undo confirm");
+    chat.say("/nightshift undo").has("Undid").lacks("mine");
     assert_eq!(world.sh("git status --porcelain"), "?? mine\n");
 }
 
