@@ -151,7 +151,10 @@ impl Routes {
             }
             Request::Detail { id } => exchange.reply.send(rows::detail(exchange, id).await).await,
             Request::TurnEnded { turn, agent, ending, answer } => {
-                self.turn_ended(exchange, turn, agent, ending, &answer).await?
+                self.turn_ended(exchange, turn, agent, ending, &answer).await?;
+                if !exchange.scene.attended {
+                    services.notifier.finish().await;
+                }
             }
             Request::ErrorShown { text } => self.error_shown(exchange, &text).await?,
             Request::Usage { windows } => {

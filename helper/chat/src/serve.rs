@@ -50,7 +50,7 @@ pub async fn serve(environment: Environment) -> anyhow::Result<()> {
     // If there is no time for this, the next start of the chat finds the turn unfinished and completes its record.
     routes.owner.send(Input::Shutdown).await;
     routes.owner.wait_until(Duration::from_secs(1), |status| status.open_runs == 0).await;
-    services.notifier.finish().await;
+
     let memory = owner::memory_file(&services);
     if !services.host.is_alive() && memory.exists() {
         std::fs::remove_file(memory)?;

@@ -37,7 +37,7 @@ pub struct Notifier {
 }
 
 impl Notifier {
-    /// `claude -p` exits as its work ends, and the call about that must still be made.
+    /// Waits for the calls under way. `claude -p` ends every process as its work ends, and so the call about that too.
     pub async fn finish(&self) {
         drop(self.under_way.write().await);
     }

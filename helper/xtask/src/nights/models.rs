@@ -61,7 +61,9 @@ impl Models {
         if self.requests > MAX_REQUESTS_A_STEP * (self.steps.len() + 2) {
             return json!({"text": "I give up."});
         }
-        if let Some((_, task)) = chat.split_once(SUBTASK).filter(|_| !chat.contains(TASK)) {
+        // The parent has the subtask only as the `prompt` of its call.
+        let is_own = |(before, _): &(&str, &str)| !before.trim_end_matches(['"', '\\', ':']).ends_with("prompt");
+        if let Some((_, task)) = chat.split_once(SUBTASK).filter(is_own) {
             return self.as_subagent(me, task, request, next.saturating_sub(1));
         }
         let Some(step) = self.steps.get(next).cloned() else { return json!({"text": LAST_WORDS}) };
