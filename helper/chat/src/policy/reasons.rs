@@ -39,6 +39,7 @@ const UNCHECKED_OPENINGS: &[&str] = &[
     "Multiple directory changes",
     "Newline followed by # inside a quoted argument",
     "Parser aborted",
+    "Parser did not consume trailing input",
     "Path contains '..' traversal",
     "The parts of this pipe can't be checked",
     "This command changes directory before running a version-control command",

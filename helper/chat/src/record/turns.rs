@@ -62,7 +62,7 @@ impl Record {
             (stored.deny_rules, stored.folders) = (deny_rules, folders);
             let running = stored.ledger.running().next().map(|turn| turn.group.clone());
             if running.is_none() {
-                stored.actions.clear();
+                stored.actions.retain(|action| is_restart && action.goes_on);
             }
             let parent = stored
                 .ledger
@@ -77,6 +77,21 @@ impl Record {
             }
             id
         })
+    }
+
+    /// Has turn `id` begin where the one that it takes over from has ended, if that has left something running.
+    pub async fn follow_on(&self, id: u64) {
+        let _alone = self.checkpointing.lock().await;
+        let Some(Turn { project, group, before: None, .. }) = self.turn(id) else { return };
+        let after = self.read(|stored| {
+            let is_alone = stored.ledger.turns().iter().all(|turn| turn.outcome != Outcome::Running || turn.id == id);
+            let last = stored.ledger.ended().rfind(|turn| turn.project == project && turn.after.is_some())?;
+            last.after.clone().filter(|_| is_alone && last.group == group && !stored.actions.is_empty())
+        });
+        if after.is_some() {
+            let head = head(&project).await;
+            self.update(|stored| stored.ledger.turn(id).map(|turn| (turn.before, turn.head) = (after, head)));
+        }
     }
 
     /// Takes the checkpoint before an action of turn `id`. Call this before Codex can change a file.

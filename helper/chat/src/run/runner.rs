@@ -115,6 +115,7 @@ impl Runner {
         // On disk before Codex can act, so that a crash loses nothing.
         let (rules, folders) = (run.permit.deny_rules.clone(), run.permit.watched.scope.folders.clone());
         let id = record.begin_turn(opening(run), run.assignment.restart.is_some(), rules, folders);
+        record.follow_on(id).await;
         // When its own tools act is known only afterwards, so all of its turn counts as one action.
         let whole_turn = format!("turn-{id}");
         if run.has_own_tools() {

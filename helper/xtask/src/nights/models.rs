@@ -72,8 +72,12 @@ impl Models {
             return refusal;
         }
         let speller = Speller { folder: &self.folder_at(next), mark: &mark(next) };
-        let calls = match me {
-            Model::Claude => speller.as_claude(&step.work),
+        let calls = match (me, &step.work) {
+            // Claude's own Agent call would need the classifier.
+            (Model::Claude, Work::Delegate(path)) if self.night.mode == "auto" => {
+                speller.as_claude(&Work::Create(vec![path.clone()]))
+            }
+            (Model::Claude, _) => speller.as_claude(&step.work),
             _ => speller.as_stand_in(&step.work, step.style, me == Model::Codex),
         };
         // Codex has no Write or Edit of its own habit, and spells these as a patch.
