@@ -27,7 +27,7 @@ const DESCRIPTION =
   "Hands a task to Codex, OpenAI's coding agent, in this project, and returns its answer and the files it changed. " +
   'Use it when the user asks for Codex, and to make or edit an image: then start the brief with $imagegen. ' +
   'Codex sees only the brief. Earlier calls without a brief show what Codex did while it covered for you.'
-const BROWSER_AND_DESKTOP = /^mcp__(Claude_Browser|claude-in-chrome|computer-use)__/
+const BROWSER_AND_DESKTOP = /^mcp__((Claude_Browser|claude-in-chrome|computer-use)__|.+__browser_)/
 const SOURCES: SettingsSource[] = ['user', 'project', 'local', 'flag', 'policy']
 /** The most rows of the chat that the host hands over. */
 const MAX_ROWS = 4096

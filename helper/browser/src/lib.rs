@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 pub use step::{Step, tools};
 pub use tabs::{Tab, Tabs};
 
+pub use crate::playwright::with_our_tools;
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     #[error("The arguments are wrong: {0}")]

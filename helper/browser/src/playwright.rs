@@ -6,6 +6,14 @@ use crate::step::{Computer, FieldValue, text};
 use crate::{Call, Error, Step, Tabs};
 
 const MAX_WAIT: f64 = 30.0;
+const HANDLE_DIALOG: &str = "browser_handle_dialog";
+
+/// A dialog locks its tab, and Playwright then names tools of its own that the model lacks.
+pub fn with_our_tools(result: &str) -> String {
+    result
+        .replace("can be handled by browser_handle_dialog", "use `computer` with the action accept_dialog or dismiss_dialog")
+        .replace("can be handled by browser_file_upload", "use `computer` with the action dismiss_dialog")
+}
 
 pub(crate) fn calls(step: &Step, tabs: &Tabs) -> Result<Vec<Call>, Error> {
     let call = match step {
@@ -38,6 +46,10 @@ pub(crate) fn calls(step: &Step, tabs: &Tabs) -> Result<Vec<Call>, Error> {
 impl Call {
     /// What to try if this call has failed with `error`. Playwright must be told that a field is a list.
     pub fn fallback(&self, error: &str) -> Option<Self> {
+        if self.tool == HANDLE_DIALOG && self.input["accept"] == false && error.contains("File chooser") {
+            // With no files, this only closes the chooser.
+            return Some(Self::new("browser_file_upload", json!({})));
+        }
         let mut call = Some(self.clone())
             .filter(|call| call.tool == "browser_fill_form" && error.contains("Element is not an <input>"))?;
         call.input["fields"][0]["type"] = "combobox".into();
@@ -53,6 +65,8 @@ fn computer(computer: &Computer) -> Result<Call, Error> {
         "left_click" => Call::new("browser_click", json!({"target": target()?})),
         "right_click" => Call::new("browser_click", json!({"target": target()?, "button": "right"})),
         "double_click" => Call::new("browser_click", json!({"target": target()?, "doubleClick": true})),
+        "accept_dialog" => Call::new(HANDLE_DIALOG, json!({"accept": true, "promptText": computer.text})),
+        "dismiss_dialog" => Call::new(HANDLE_DIALOG, json!({"accept": false})),
         "hover" => Call::new("browser_hover", json!({"target": target()?})),
         "type" => Call::new(
             "browser_type",

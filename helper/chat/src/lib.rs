@@ -38,6 +38,7 @@ mod vigil;
 pub mod voice;
 mod wording;
 
+pub use features::jobs::report_lines as job_report_lines;
 pub use record::{project_turns, stored_chats};
 pub use serve::serve;
 pub use services::Servers;

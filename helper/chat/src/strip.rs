@@ -85,7 +85,7 @@ pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip
         week: usage.week(now.as_second()).map(|window| week(window, now)),
         short_window: usage
             .short(now.as_second())
-            .map(|window| format!("{} {}%", length(window), percent_left(window))),
+            .map(|window| format!("{} {}% left", length(window), percent_left(window))),
     }
 }
 

@@ -91,8 +91,12 @@ pub async fn check(environment: &Environment, settings: &Settings) -> anyhow::Re
     }
 }
 
+pub(crate) fn program(environment: &Environment) -> anyhow::Result<std::path::PathBuf> {
+environment.voice().context(HOW_TO_ADD)
+}
+
 fn command(environment: &Environment, settings: &Settings, verb: &str) -> anyhow::Result<Command> {
-    let mut command = platform::async_command(environment.voice().context(HOW_TO_ADD)?);
+    let mut command = platform::async_command(program(environment)?);
     let devices = [("microphone", &settings.microphone), ("speaker", &settings.speaker)];
     command.arg(verb).args(devices.into_iter().filter_map(|(flag, name)| Some(format!("--{flag}={}", name.as_ref()?))));
     command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);

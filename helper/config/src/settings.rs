@@ -16,7 +16,7 @@ pub use crate::values::choices;
 use crate::values::{canonical, names, number, program, scalar, switch, word};
 
 pub const PROJECT_FILE: &str = ".nightshift.toml";
-const PROJECT_KEYS: &[&str] = &["version", "enabled", "context"];
+const PROJECT_KEYS: &[&str] = &["version", "enabled", "context", "network", "commits", "mcp"];
 const KEYS: &[&str] = &[
     "version",
     "enabled",
@@ -112,6 +112,9 @@ pub struct Settings {
     pub gate: bool,
     /// Claude reviews the stand-in's work at each reset.
     pub review_night: bool,
+/// What the project's file rules out, whatever the user grants.
+pub forbids_network: bool,
+pub forbids_commits: bool,
     pub keep_awake: bool,
     /// The program that calls the user, and its arguments.
     pub notify: Vec<String>,
@@ -159,7 +162,7 @@ impl Default for Settings {
             voice_model: None,
             jobs: jobs::Limits { at_once: 3, timeout: Duration::from_secs(3_600) },
             gate: false,
-            review_night: false,
+            review_night: false, forbids_network: false, forbids_commits: false,
             keep_awake: true,
             notify: Vec::new(),
             verify: Vec::new(),
@@ -179,7 +182,7 @@ impl Default for Settings {
 
 impl Settings {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        Self::read_keys(path, KEYS)
+        Self::default().read_keys(path, KEYS)
     }
 
     /// Who may stand in for Claude, best first. Codex's own login is the one that is no fallback.
@@ -220,7 +223,14 @@ impl Settings {
         // So is a worktree inside it, which lacks that file unless it is committed.
         let top = crate::top_of(project);
         for folder in project.ancestors().take_while(|folder| folder.starts_with(&top)) {
-            let limits = Self::read_keys(&folder.join(PROJECT_FILE), PROJECT_KEYS)?;
+            let (file, open) = (folder.join(PROJECT_FILE), Self { network: true, commits: true, mcp: settings.mcp.clone(), ..Self::default() });
+            let limits = open.read_keys(&file, PROJECT_KEYS)?;
+            if !limits.destinations.is_empty() {
+                bail!("{}: `network`: a project can only take the network away, with network = false", file.display());
+            }
+            settings.forbids_network |= !limits.network;
+            settings.forbids_commits |= !limits.commits;
+            settings.mcp.retain(|server| limits.mcp.iter().any(|kept| kept.eq_ignore_ascii_case(server)));
             settings.enabled &= limits.enabled;
             settings.replay.context = settings.replay.context.min(limits.replay.context);
         }
@@ -249,8 +259,10 @@ impl Settings {
             "use_plan" => self.use_plan = switch(value)?,
             "outages" => self.outages = switch(value)?,
             "resume" => self.resume = switch(value)?,
+            "mcp" if value.eq_ignore_ascii_case("false") => self.mcp.clear(),
+            "mcp" if value.eq_ignore_ascii_case("true") => bail!("name each server, as in mcp = [\"linear\"]"),
             "mcp" => {
-                self.mcp = value.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect()
+ self.mcp = value.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect()
             }
             "jobs" => self.jobs.at_once = number(value, 1..=32)? as usize,
             "job_timeout" => self.jobs.timeout = Duration::from_secs(number(value, 1..=86_400)?),
@@ -292,15 +304,15 @@ impl Settings {
         Ok(())
     }
 
-    fn read_keys(path: &Path, keys: &[&str]) -> anyhow::Result<Self> {
+    fn read_keys(self, path: &Path, keys: &[&str]) -> anyhow::Result<Self> {
         let text = read_text(path)?;
         let at = |span: Option<std::ops::Range<usize>>| {
             let before = text.get(..span.map_or(0, |span| span.start)).unwrap_or_default();
             format!("{}, line {}", path.display(), before.matches('\n').count() + 1)
         };
         let document = Document::parse(&text).map_err(|error| anyhow!("{}: {}", at(error.span()), error.message()))?;
-        let mut settings = Self::default();
-        for (written, item) in document.iter() {
+        let mut settings = self;
+ for (written, item) in document.iter() {
             let (key, span) = (canonical(written), document.key(written).and_then(toml_edit::Key::span));
             let outcome = match (keys.contains(&key.as_str()), scalar(item)) {
                 (false, _) => Err(anyhow!("this file has no such setting. {}", choices(&key, keys))),

@@ -177,7 +177,9 @@ pub struct Turn {
     pub handed_back_at: Option<i64>,
     /// The subagent that Codex stood in for.
     pub agent: Option<String>,
-    /// The fallback that answered in place of the user's plan.
+    /// It is no answer, but the applying of the job that `request` names.
+pub is_apply: bool,
+/// The fallback that answered in place of the user's plan.
     pub fallback: Option<String>,
     /// Shared by the turns that served one request, and so are undone together.
     pub group: Option<String>,

@@ -13,7 +13,7 @@ use crate::transcript::{Entry, Image, NoteSeen, Speaker, ToolCall, Transcript};
 use crate::{ROW_PREFIX, mark};
 
 /// `/nightshift` commands whose output is news to Codex too.
-const NEWSWORTHY: &[&str] = &["undo", "redo"];
+const NEWSWORTHY: &[&str] = &["undo", "redo", "review", "result", "apply"];
 /// What the host puts in the assistant's mouth when a chat that was cut off is resumed.
 const FILLER: &str = "No response requested.";
 

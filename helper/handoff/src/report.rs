@@ -69,7 +69,7 @@ impl<'a> Report<'a> {
     }
 
     fn sums(&self) -> Option<String> {
-        let requests = self.requests().filter(|turn| turn.agent.is_none()).count();
+        let requests = self.requests().filter(|turn| turn.agent.is_none() && !turn.is_apply).count();
         let commits = self.0.iter().map(|turn| turn.commits.len()).sum();
         let made = if commits == 0 { String::new() } else { format!(", with {}", count(commits, "commit")) };
         let mut text = format!(
@@ -126,7 +126,7 @@ impl<'a> Report<'a> {
 
     /// The newest turn of each chat's own.
     fn last_of_each_chat(&self) -> impl Iterator<Item = &'a Turn> {
-        let own = self.0.iter().filter(|turn| turn.agent.is_none());
+        let own = self.0.iter().filter(|turn| turn.agent.is_none() && !turn.is_apply);
         let mut last: Vec<_> = own.map(|turn| (&turn.chat, *turn)).collect::<BTreeMap<_, _>>().into_values().collect();
         last.sort_by_key(|turn| end(turn));
         last.into_iter()
@@ -235,7 +235,7 @@ impl<'a> Report<'a> {
     }
 
     fn todos(&self) -> &[String] {
-        self.0.iter().filter(|turn| turn.agent.is_none()).max_by_key(|turn| end(turn)).map_or(&[], |turn| &turn.todos)
+        self.last_of_each_chat().last().map_or(&[], |turn| &turn.todos)
     }
 
     /// What each fallback has used, and whether Codex has spent credits.
@@ -316,7 +316,8 @@ fn why_stopped(turn: &Turn) -> Option<String> {
 
 fn request(turn: &Turn) -> String {
     let ending = match &turn.outcome {
-        Outcome::Finished | Outcome::Continued => "answered",
+ _ if turn.is_apply => "applied",
+ Outcome::Finished | Outcome::Continued => "answered",
         Outcome::Running => "still running",
         Outcome::Interrupted => "interrupted",
         Outcome::Failed { .. } => "failed",

@@ -4,6 +4,7 @@
 //! unfinished and is not locked has lost its owner.
 
 mod apply;
+mod furnish;
 mod job;
 pub mod patch;
 pub mod review;

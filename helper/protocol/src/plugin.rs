@@ -443,7 +443,7 @@ pub hint: Option<String>,
         pub shows_codex: bool,
         pub pickers: Vec<Picker>,
         pub week: Option<Week>,
-        /// Such as "5h 88%".
+        /// Such as "5h 88% left".
         pub short_window: Option<String>,
         /// What the user has allowed in advance, such as "+network".
         pub grants: String,

@@ -17,7 +17,7 @@ pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &
     let typed = Typed(if args.trim().is_empty() { "status" } else { args });
     let output = match typed.parse()? {
         Command::Look(Look::Status) => inspect::status(exchange, &owner.status()).await,
-        Command::Look(Look::Report) => morning::report(exchange),
+        Command::Look(Look::Report) => morning::report(exchange).await,
         Command::Look(Look::Bedtime) => return bedtime::check(exchange, &[]).await,
         Command::Look(Look::Notify { .. }) => {
             exchange.services.settings.get()?;
@@ -32,7 +32,7 @@ pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &
         Command::Look(Look::Notes) => inspect::notes(exchange)?,
         Command::Look(Look::Preview(text)) => inspect::preview(exchange, typed.text(&text.words)).await?,
         Command::Look(Look::Open) => inspect::open(exchange).await?,
-        Command::Look(Look::Help) => grammar::help(),
+        Command::Look(Look::Help { all }) => grammar::help(all.is_some()),
         Command::Set(Set::Resume(value)) if value.words.join(" ").eq_ignore_ascii_case("now") => {
             ensure!(owner.status().has_work != Some(true) || owner.status().wake.is_some(), "The work is going on.");
             owner.send(Input::ResumeNow).await;

@@ -45,8 +45,8 @@ pub enum Look {
     Preview(Text),
     /// Go on in Codex's own terminal
     Open,
-    /// This list
-    Help,
+    /// This list. `help all` explains every command
+ Help { #[arg(value_parser = ["all"], ignore_case = true)] all: Option<String> },
 }
 
 #[derive(Debug, Subcommand, strum::IntoStaticStr)]
@@ -259,25 +259,27 @@ impl<'a> Typed<'a> {
     }
 }
 
-pub fn help() -> String {
+/// The most needed commands come last, where no screen is too short for them.
+pub fn help(is_whole: bool) -> String {
     type Group = fn(clap::Command) -> clap::Command;
-    let groups: [(&str, Group); 6] = [
-        ("Look", Look::augment_subcommands),
-        ("Codex's changes", Change::augment_subcommands),
-        ("Questions and grants", Permit::augment_subcommands),
-        ("Settings, for this chat and new ones", Set::augment_subcommands),
-        ("Reviews and jobs", Job::augment_subcommands),
-        ("Talk", Call::augment_subcommands),
+    let groups: [(&str, Group, bool); 6] = [
+        ("Talk", Call::augment_subcommands, is_whole),
+        ("Settings, for this chat and new ones", Set::augment_subcommands, is_whole),
+        ("Reviews and jobs", Job::augment_subcommands, is_whole),
+        ("Questions and grants", Permit::augment_subcommands, true),
+        ("Codex's changes", Change::augment_subcommands, true),
+        ("Look", Look::augment_subcommands, true),
     ];
     let mut lines = vec!["/codex [--model M] [--effort E] [--background] <prompt> asks Codex once.".to_owned()];
-    for (heading, add) in groups {
+    for (heading, add, is_explained) in groups {
+        let group = add(clap::Command::new(""));
+        let shown: Vec<_> = group.get_subcommands().filter(|command| !command.is_hide_set()).collect();
+        let explained = |it: &&clap::Command| format!("  {:<8} {}", it.get_name(), it.get_about().map(ToString::to_string).unwrap_or_default());
+        let named = |row: &[&clap::Command]| row.iter().map(|it| format!("  {}", it.get_name())).collect();
         lines.push(format!("{heading}:"));
-        for command in add(clap::Command::new("")).get_subcommands().filter(|command| !command.is_hide_set()) {
-            lines.push(format!(
-                "  {:<8} {}",
-                command.get_name(),
-                command.get_about().map(ToString::to_string).unwrap_or_default()
-            ));
+        match is_explained {
+            true => lines.extend(shown.iter().map(explained)),
+            false => lines.extend(shown.chunks(7).map(named)),
         }
     }
     lines.join("\n")
@@ -320,10 +322,11 @@ mod tests {
 
     #[test]
     fn the_help_explains_each_command_within_a_narrow_screen() {
+assert!(help(false).lines().count() <= 28);
         assert!(
-            help().lines().all(|line| line.len() <= 74 && line.trim().len() > 4 && !line.ends_with(' ')),
+            help(true).lines().all(|line| line.len() <= 74 && line.trim().len() > 4 && !line.ends_with(' ')),
             "{}",
-            help()
+            help(true)
         );
     }
 }

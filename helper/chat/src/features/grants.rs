@@ -49,6 +49,13 @@ pub async fn set(situation: &Situation, Grant { what, names }: Grant, allows: bo
 }
 
 async fn set_one(situation: &Situation, Grant { what, names }: Grant, allows: bool) -> anyhow::Result<String> {
+    let project = situation.settings().unwrap_or_default();
+    let is_forbidden = match what {
+        Some(Grantable::Network) => project.forbids_network,
+        Some(Grantable::Commits) => project.forbids_commits,
+        _ => false,
+    };
+    ensure!(!(allows && is_forbidden), "This project's .nightshift.toml rules that out. Remove its line there first.");
     let (change, may, may_not): (fn(&mut Stored, bool), _, _) = match what {
         None | Some(Grantable::All) => {
             let choice = if !allows {

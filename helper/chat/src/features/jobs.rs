@@ -13,6 +13,9 @@ use tokio::task::JoinHandle;
 use crate::machine::{Assignment, Pick};
 use crate::policy::grants::Grants;
 use crate::policy::permit::Edits;
+use std::path::Path;
+use handoff::ledger::{Outcome, Turn};
+use crate::record::{Action, Deed, Reach, Watched};
 use crate::request::{Exchange, Situation};
 use crate::run::wiring::Wired;
 use crate::run::{Purpose, Task, attachments};
@@ -22,6 +25,8 @@ const INTRODUCTION: &str = "You are Codex. The user has given you a task to do i
     Their chat with Claude may come first, as context. End with a short report.";
 const IN_A_COPY: &str =
     "You work in a copy of the project, which lacks the files that Git ignores. Your changes come back as a patch.";
+/// In milliseconds.
+const REPORTED_FOR: i64 = 24 * 60 * 60 * 1_000;
 const LOOK_EVERY: std::time::Duration = std::time::Duration::from_secs(1);
 const LISTED: usize = 20;
 /// What Claude's context gets of a result.
@@ -174,6 +179,38 @@ pub async fn result(exchange: &Exchange, id: Option<String>) -> anyhow::Result<(
     Ok(())
 }
 
+/// An apply is a turn of its own in the record, so that the report has it and `undo` takes it back.
+async fn apply_on_record(situation: &Situation, job: &Job, top: &Path) -> anyhow::Result<Vec<String>> {
+    let Situation { record, services, .. } = situation;
+    let rules = situation.known()?.context.deny_rules.clone();
+    let watched = Watched::new(&services.environment, top, &rules, Vec::new());
+    let request = format!("job {}: {}", short(&job.id), job.title);
+    let turn = Turn { project: top.to_owned(), request, is_apply: true, ..Turn::default() };
+    let id = record.begin_turn(turn, false, rules, Vec::new());
+    record.watch(id, &watched).await;
+    record.note(id, Deed::Began(Action::new(&job.id, id, top, Reach::Anything)));
+    let applied = services.jobs.apply(&job.owner, &job.id).await;
+    record.note(id, Deed::Ended { call: job.id.clone(), at: checkpoint::now(), goes_on: false });
+    match applied {
+        // Claude reads the command's output.
+        Ok(_) => drop(record.close_turn(id, &watched, |turn| (turn.outcome, turn.settled) = (Outcome::Finished, true)).await),
+        Err(_) => record.update(|stored| stored.ledger.forget(id)),
+    }
+    Ok(applied?)
+}
+
+/// The report's lines about the last day's jobs in `project`.
+pub async fn report_lines(jobs: &jobs::Jobs, project: &Path) -> String {
+    let since = jiff::Timestamp::now().as_millisecond() - REPORTED_FOR;
+    let describe = |job: Job| {
+        let is_waiting = !job.changed.is_empty() && !job.is_applied;
+        let patch = if job.is_applied { ", applied" } else if is_waiting { ", and its patch waits" } else { "" };
+        format!("{} “{}” {}{patch}", short(&job.id), line(&job.title, 40), job.state.name())
+    };
+    let recent = jobs.list(&owner_in(project)).await.into_iter().filter(|job| job.created_at > since);
+    handoff::report::section("Jobs", recent.map(describe).collect()).map(|row| format!("\n{row}")).collect()
+}
+
 pub async fn apply(exchange: &Exchange, id: Option<String>) -> anyhow::Result<()> {
     let (job, jobs) = (find(exchange, "apply", id).await?, &exchange.services.jobs);
     let rules = exchange.services.environment.rules(&exchange.scene.project, &exchange.known()?.context.deny_rules);
@@ -188,7 +225,7 @@ pub async fn apply(exchange: &Exchange, id: Option<String>) -> anyhow::Result<()
         );
     }
     let _idle = exchange.record.idle().await?;
-    let paths = line(&jobs.apply(&job.owner, &job.id).await?.join(", "), 1_000);
+    let paths = line(&apply_on_record(exchange, &job, top).await?.join(", "), 1_000);
     let left = job.left_behind().map(|place| format!("\n{place}")).unwrap_or_default();
     exchange
         .reply

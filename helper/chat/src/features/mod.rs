@@ -9,7 +9,7 @@ mod diff;
 pub mod grammar;
 mod grants;
 mod inspect;
-mod jobs;
+pub mod jobs;
 pub mod judge;
 mod morning;
 pub mod review_gate;

@@ -15,7 +15,7 @@ use crate::request::Exchange;
 
 const MAX_CHECK: usize = 2_000;
 
-pub fn report(exchange: &Exchange) -> String {
+pub async fn report(exchange: &Exchange) -> String {
     let (mut turns, unreadable) = project_turns(&exchange.services.environment.chats(), &exchange.scene.project);
     // This chat's record may be in memory only.
     let chat = store::name(&exchange.record.session);
@@ -23,7 +23,7 @@ pub fn report(exchange: &Exchange) -> String {
     let own = |turn: &Turn| Turn { chat: chat.clone(), ..turn.clone() };
     exchange.record.read(|stored| turns.extend(stored.ledger.turns().iter().map(own)));
     unreadable.iter().for_each(|(chat, problem)| tracing::warn!(chat, ?problem, "a chat is left out of the report"));
-    Report::new(turns.iter()).text(&TimeZone::system())
+    Report::new(turns.iter()).text(&TimeZone::system()) + &super::jobs::report_lines(&exchange.services.jobs, &exchange.scene.project).await
 }
 
 pub fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {

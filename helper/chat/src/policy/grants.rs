@@ -20,11 +20,16 @@ pub struct Grants {
 
 impl Grants {
     pub fn of(record: &Record, settings: &Settings) -> Self {
-        record.read(|stored| Self {
+let mut grants =         record.read(|stored| Self {
             network: stored.network_allowed.unwrap_or(settings.network),
             destinations: stored.destinations_allowed.clone().unwrap_or_else(|| settings.destinations.clone()),
             commits: stored.commits_allowed.unwrap_or(settings.commits),
-        })
+        });
+        if settings.forbids_network {
+            (grants.network, grants.destinations) = (false, Vec::new());
+        }
+        grants.commits &= !settings.forbids_commits;
+        grants
     }
 
     /// Each as it is typed after `/nightshift allow`.

@@ -15,7 +15,9 @@ use protocol::{Choice, Event};
 use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::record::Record;
+use handoff::ledger::{Declined, Outcome};
+use super::catalog::spelled;
+use crate::record::{Deed, Record};
 use crate::services::{BridgeHandler, Services};
 
 /// What a step may take beyond the wait for the user.
@@ -111,7 +113,7 @@ impl Bridge {
         let mut result = self.browse(&Step::read(tool, revealed(arguments, secrets)?)?).await?;
         for block in result["content"].as_array_mut().into_iter().flatten() {
             if let Some(text) = block["text"].as_str() {
-                block["text"] = hide(text).into();
+                block["text"] = hide(&browser::with_our_tools(text)).into();
             }
         }
         Ok(result)
@@ -130,15 +132,16 @@ impl Bridge {
             self.services.outbox.push(Event::Toast { text: "Codex is browsing, but the Browser pane is hidden. Open it from the Views menu, or press Cmd+Shift+B.".into() });
         }
         let calls = browser.calls(step, &tabs)?;
-        let mut rule_asks = false;
+        let mut rules = Rules::Allow;
         for call in &calls {
-            rule_asks |= self.check(browser, call).await?;
+            rules = rules.max(self.check(browser, call).await?);
         }
-
         // The switch may have been moved since the run began.
-        let is_free =
-            step.only_looks() || self.services.settings.get().is_ok_and(|settings| settings.tools == Tools::Auto);
-        if (rule_asks || !is_free) && !browsing.allows_all {
+        let is_agreed = self.settings.mcp.iter().any(|server| spelled(server) == spelled(&browser.server));
+        let is_free = step.only_looks()
+            || (is_agreed && rules == Rules::Allow)
+            || self.services.settings.get().is_ok_and(|settings| settings.tools == Tools::Auto);
+        if (rules == Rules::Ask || !is_free) && !browsing.allows_all {
             let site = |tabs: &Tabs| step.destination().or_else(|| tabs.find(step.tab())?.site.clone());
             let (title, what) = (
                 format!("Codex wants to act on {}", site(&tabs).unwrap_or("an empty page".into())),
@@ -150,7 +153,11 @@ impl Bridge {
                 None
             };
             if choice.is_none() {
-                self.services.outbox.tell(format!("Declined, since nobody answered. {title}: {}", line(&what, 200)));
+                let (what, remedy) = (format!("{title}: {}", line(&what, 200)), remedy(rules, is_agreed, &browser.server));
+                self.services.outbox.tell(format!("Declined, since nobody answered. {what}. {remedy}"));
+                if let Some(turn) = self.record.read(|it| it.ledger.turns().iter().rfind(|turn| turn.outcome == Outcome::Running).map(|turn| turn.id)) {
+                    self.record.note(turn, Deed::Declined(Declined { what, remedy, is_unanswered: true }));
+                }
             }
             ensure!(
                 choice.is_some_and(|choice| choice != Choice::Deny),
@@ -185,8 +192,8 @@ impl Bridge {
         Ok(Tabs::read(browser.kind, &text_of(&self.host_call(&browser.server, &browser.list_tabs()).await?)))
     }
 
-    /// The host does not hold a mod's calls to the user's rules. Returns whether one of them says to ask.
-    async fn check(&self, browser: &Browser, call: &Call) -> anyhow::Result<bool> {
+    /// The host does not hold a mod's calls to the user's rules. 
+    async fn check(&self, browser: &Browser, call: &Call) -> anyhow::Result<Rules> {
         let verdict = self.services.browser_calls.make(&self.services.outbox, &browser.server, call, true).await?;
         ensure!(
             verdict["decision"] != "deny",
@@ -194,7 +201,28 @@ impl Bridge {
             browser.server,
             call.tool
         );
-        Ok(verdict["decision"] == "ask" && verdict["rule"].is_string())
+        Ok(match (verdict["decision"] == "allow", verdict["rule"].is_string()) {
+            (true, _) => Rules::Allow,
+            (false, false) => Rules::Silent,
+            (false, true) => Rules::Ask,
+        })
+    }
+}
+
+/// What the user's rules say of a call that they do not deny, from the mildest to the strictest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rules {
+    Allow,
+    Silent,
+    Ask,
+}
+
+fn remedy(rules: Rules, is_agreed: bool, server: &str) -> String {
+    match (rules, is_agreed) {
+        (Rules::Ask, _) => "You are asked because of an ask rule.".into(),
+        (Rules::Allow, _) => format!("/nightshift allow mcp {server} would let it through."),
+        (Rules::Silent, true) => format!("The allow rule mcp__{server} would let it through."),
+        (Rules::Silent, false) => format!("/nightshift allow mcp {server}, with the allow rule mcp__{server}, would let it through."),
     }
 }
 

@@ -49,9 +49,12 @@ pub fn hook_command(environment: &Environment, caller: &str) -> anyhow::Result<S
     ))
 }
 
-/// After an upgrade, leads the hooks to the new program.
-pub fn relink(environment: &Environment) -> io::Result<()> {
-    if program(environment).is_symlink() { link(environment) } else { Ok(()) }
+/// After an upgrade, gives a member the hooks of this version, and leads them to the new program.
+pub async fn update(environment: &Environment) -> anyhow::Result<()> {
+    if program(environment).is_symlink() {
+        add(environment).await?;
+    }
+    Ok(())
 }
 
 fn link(environment: &Environment) -> io::Result<()> {

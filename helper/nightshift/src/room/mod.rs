@@ -17,7 +17,7 @@ use std::process::ExitCode;
 use room::hook::Agent;
 use room::{Checkout, Member};
 
-pub use self::hosts::relink;
+pub use self::hosts::update;
 pub use self::join::leave_all;
 use self::rooms::stored_rooms;
 use crate::executor::block_on;

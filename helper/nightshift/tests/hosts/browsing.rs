@@ -179,3 +179,36 @@ fn chat_history_has_what_the_replay_left_out_and_with_no_browser_there_are_no_br
         requests[3].has("No message matches").has("Message 5, user: Then the BADGER").lacks(&key);
     }
 }
+
+#[test]
+#[ignore = "slow"]
+fn allow_rules_hold_once_the_browser_is_agreed_to_and_a_dialog_can_be_answered() {
+    let world = crate::limited("approval_timeout = 1");
+    world.claude_settings(json!({"permissions": {"allow": ["mcp__my-browser"]}}));
+    let site = Site::start(r#"<!doctype html><button onclick="confirm('Sure?') && fetch('/confirmed')">Go</button>"#);
+    let open = step("navigate", json!({"url": site.url()}));
+    world.codex.script(json!([open, {"text": "One."}]));
+    let terminal = with_playwright(&world);
+    terminal.type_line("Browse");
+    terminal.wait_for("One.");
+    terminal.wait_until_gone("esc to interrupt");
+    let report = world.sh(&format!("{} report", crate::HELPER));
+    report.split_whitespace().collect::<Vec<_>>().join(" ").has("Waiting").has("/nightshift allow mcp my-browser would");
+
+    terminal.type_line("/nightshift allow mcp my-browser");
+    terminal.wait_for("is offered");
+    let accept = step("computer", json!({"action": "accept_dialog"}));
+    world.codex.script(json!([open, click("button"), accept, step("get_page_text", json!({})), {"text": "Two."}]));
+    terminal.type_line("Again");
+    terminal.wait_for("Two.");
+    world.codex.saw().has("accept_dialog or dismiss_dialog");
+    eventually("the confirmation", 10, || format!("{:?}", site.requests()).contains("/confirmed"));
+
+    world.claude.restore();
+    world.settings("tools = \"codex\"");
+    world.claude.script(json!([{"tool": ["mcp__my-browser__browser_snapshot", {}]}]));
+    let terminal = with_playwright(&world);
+    terminal.type_line("Look");
+    terminal.wait_for("Claude here.");
+    world.claude.saw().has("has given browser and desktop work to Codex");
+}

@@ -27,6 +27,7 @@ mod machines;
 mod morning;
 mod night;
 mod openclaw;
+mod one_record;
 mod oracle;
 mod outages;
 mod parity;

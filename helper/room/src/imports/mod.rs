@@ -18,6 +18,10 @@ use crate::source::{Language, Mentions, Outline, Reference, Source};
 
 /// How much of a request's address the names may fill.
 const MAX_LIST: usize = 6_000;
+/// Through how many declarations a value is followed, as from a factory to a builder to what that builds.
+const MAX_HANDOVERS: usize = 3;
+/// A shorter name, such as `toString`, is that of many types' members.
+const TELLING_LENGTH: usize = 9;
 
 #[derive(Default)]
 pub(crate) struct Imports {
@@ -166,7 +170,8 @@ impl Imports {
                 follower.follow(file, &Reference::default().then([owner]), &mut homes);
                 match homes.iter().any(|home| home.1 == owner && trail.contains(home)) {
                     true => self.uses(owner, member),
-                    false => self.mentions.members.contains(member) && self.is_handed(follower, owner, &trail),
+                    false if !self.mentions.members.contains(member) => false,
+                    false => self.is_telling(member) || self.is_handed(follower, owner, &trail),
                 }
             }
         };
@@ -194,13 +199,30 @@ impl Imports {
     /// Whether the file may hold an `owner` without naming that type: something that it does use may hand one out.
     /// This stands in for type inference.
     fn is_handed(&self, follower: &mut Follower, owner: &str, trail: &Trail) -> bool {
-        let homes = BTreeSet::from_iter(trail.iter().map(|(home, _)| home));
-        homes.into_iter().any(|home| {
-            follower.names_with(home, owner).into_iter().any(|name| match name.split_once('.') {
-                Some((other, member)) => other != owner && self.mentions.members.contains(member),
-                None => trail.contains(&(home.clone(), name)),
-            })
-        })
+        let (mut level, mut seen) = (trail.clone(), trail.clone());
+        for _ in 0..MAX_HANDOVERS {
+            let mut next = Trail::new();
+            for home in BTreeSet::from_iter(level.iter().map(|(home, _)| home)) {
+                let is_used = |name: &str| match name.split_once('.') {
+                    Some((other, member)) => other != owner && self.mentions.members.contains(member),
+                    None => level.contains(&(home.clone(), name.to_owned())),
+                };
+                if follower.hands_out(home, owner, &is_used, &mut next) {
+                    return true;
+                }
+            }
+            level = next.into_iter().filter(|place| seen.insert(place.clone())).collect();
+        }
+        false
+    }
+
+    /// Whether `member` says by itself whose it is. Without written types, a parameter's type shows in no other way.
+    fn is_telling(&self, member: &str) -> bool {
+        let words = member.trim_matches('_');
+        let is_compound = words.contains('_') || words.chars().skip(1).any(char::is_uppercase);
+        let is_own = self.outline.names().any(|own| own.split_once('.').is_some_and(|own| own.1 == member));
+        let has_loose_types = matches!(Language::of(&self.path), Some(Language::Script | Language::Python));
+        has_loose_types && is_compound && words.len() >= TELLING_LENGTH && !is_own
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::modules::{Modules, folder};
 use crate::names::{DEFAULT, is_letter};
-use crate::source::{Language, Outline, Reference, Source};
+use crate::source::{Language, Mentions, Outline, Reference, Source};
 
 /// After this long, no further file is read.
 const PATIENCE: Duration = Duration::from_millis(700);
@@ -156,21 +156,30 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// The declarations at `home` that may hand out a value of the type `word`.
-    pub fn names_with(&mut self, home: &Path, word: &str) -> Vec<String> {
+    /// Whether a declaration at `home` that `is_used` may hand out a value of the type `word`. If none does so itself,
+    /// `further` gains the declarations that they name, any of which may.
+    pub fn hands_out(&mut self, home: &Path, word: &str, is_used: &dyn Fn(&str) -> bool, further: &mut Trail) -> bool {
         let files = if self.language == Language::Go { self.modules.files(home) } else { vec![home.to_owned()] };
-        let mut names = Vec::new();
         for file in files {
-            if self.began.elapsed() < PATIENCE
-                && self.text(&file).is_some_and(|text| text.contains(word))
-                && let (Some(outline), Some(text)) = (self.outline(&file, word), self.text(&file))
-            {
-                let has_word = |code: &str| code.split(|c| !is_letter(c)).any(|other| other == word);
-                let handing = outline.code(&text).filter(|(_, code)| has_word(self.interface(code)));
-                names.extend(handing.map(|(name, _)| name.to_owned()));
+            let Some((outline, text)) = self.whole_outline(&file).zip(self.text(&file)) else { continue };
+            let mut mentions = Mentions::default();
+            for (_, code) in outline.code(&text).filter(|(name, _)| is_used(name)) {
+                let interface = self.interface(code);
+                if interface.split(|c| !is_letter(c)).any(|other| other == word) {
+                    return true;
+                }
+                mentions.guess(interface);
+            }
+            let is_declared = |name: &String| outline.links_of(name).next().is_some() || outline.names().any(|own| own == name);
+            for chain in mentions.chains.iter().filter(|chain| chain.path.first().is_some_and(is_declared)) {
+                self.follow(&file, chain, further);
             }
         }
-        names
+        false
+    }
+
+    fn whole_outline(&mut self, file: &Path) -> Option<Rc<Outline>> {
+        (self.began.elapsed() < PATIENCE).then(|| self.outline(file, ""))?
     }
 
     /// The part of a declaration that shows what types it gives. Where types are written out, a body has no say.

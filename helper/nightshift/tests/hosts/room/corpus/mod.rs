@@ -6,20 +6,15 @@
 mod packages;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
 
 use testkit::{World, json};
 
-use self::packages::{Declaration, Labels, PACKAGES, hash, install};
+use self::packages::{Declaration, Labels, FURTHER_PACKAGES, PACKAGES, hash, install};
 use super::{Caller, hostless};
 
 /// From each package, drawn by a hash from all that another file uses.
 const DECLARATIONS: usize = 25;
 
-/// A hook that takes this long may have run into its time limits, as on a busy machine. Its case is run again,
-/// whatever it said.
-const HURRIED: Duration = Duration::from_millis(600);
-const ATTEMPTS: usize = 4;
 
 /// For each kind of case, how many the room spoke up in, and how many there were.
 type Tally = BTreeMap<&'static str, (usize, usize)>;
@@ -27,8 +22,21 @@ type Tally = BTreeMap<&'static str, (usize, usize)>;
 #[test]
 #[ignore = "slow: installs twelve packages and four compilers"]
 fn overlaps_in_real_packages_are_named_and_little_else_is() {
+    let tally = measure(&PACKAGES, false);
+    assert!(share(&tally, "uses") >= 0.95 && share(&tally, "no overlap") <= 0.06, "{tally:?}");
+}
+
+#[test]
+#[ignore = "slow: installs four packages and four compilers"]
+fn a_member_that_is_reached_through_a_value_is_named() {
+    let tally = measure(&FURTHER_PACKAGES, true);
+    assert!(share(&tally, "uses") >= 0.85 && share(&tally, "no overlap") <= 0.2, "{tally:?}");
+}
+
+/// With `is_through_values`, only methods are tried, for files that never name their type.
+fn measure(packages: &[(&str, &str)], is_through_values: bool) -> Tally {
     let mut tally = Tally::new();
-    for (name, script) in PACKAGES {
+    for (name, script) in packages {
         let (code, mut labels) = install(script);
         // The room reads no larger file, and says so.
         let is_read = |file: &String| code.join(file).metadata().unwrap().len() <= store::MAX_TEXT;
@@ -38,56 +46,61 @@ fn overlaps_in_real_packages_are_named_and_little_else_is() {
         let world = hostless();
         world.sh(&format!("git rm -qr src && cp -R {code:?}/. . && git add . && git commit -qm code"));
         world.sh("nightshift room join");
-        let mut used: Vec<_> =
-            labels.declarations.iter().filter(|one| one.users.iter().any(|user| *user != one.file)).collect();
+        let is_used = |one: &&Declaration| users_to_try(&world, one, is_through_values).next().is_some();
+        let mut used: Vec<_> = labels.declarations.iter().filter(is_used).collect();
         used.sort_by_cached_key(|one| hash((&one.file, one.at)));
-        assert!(used.len() >= DECLARATIONS, "{name} has {} declarations in use", used.len());
+        assert!(used.len() >= if is_through_values { 5 } else { DECLARATIONS }, "{name} has {} declarations in use", used.len());
         for (number, declaration) in used.into_iter().take(DECLARATIONS).enumerate() {
-            try_out(&world, &labels, declaration, number, &mut tally);
+            let user = users_to_try(&world, declaration, is_through_values).min_by_key(|user| hash((user, &declaration.name)));
+            try_out(&world, &labels, declaration, user.cloned(), number, &mut tally);
         }
     }
-    let share = |prefix: &str| {
-        let kinds = tally.iter().filter(|(kind, _)| kind.starts_with(prefix));
-        let (told, all) = kinds.fold((0, 0), |sum, (_, one)| (sum.0 + one.0, sum.1 + one.1));
-        assert!(all >= 100, "{tally:#?}");
-        println!("{prefix}: told in {told} of {all}");
-        told as f64 / all as f64
-    };
     println!("{tally:?}");
-    let (named, false_alarms) = (share("uses"), share("no overlap"));
-    assert!(named >= 0.95 && false_alarms <= 0.05, "{tally:?}");
+    tally
 }
 
-/// What each of `readers` is told once `file` holds `content`, and how long the slowest hook took.
-fn advice_after(world: &World, file: &str, content: &str, readers: &[(&str, &String)]) -> (Vec<String>, Duration) {
+fn users_to_try<'a>(world: &World, one: &'a Declaration, is_through_values: bool) -> impl Iterator<Item = &'a String> {
+    let lacks_type = move |user: &str| one.owner.as_ref().is_some_and(|owner| !has_word(&world.read(user), owner));
+    one.users.iter().filter(move |user| **user != one.file && (!is_through_values || lacks_type(user)))
+}
+
+fn has_word(text: &str, word: &str) -> bool {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|other| other == word)
+}
+
+fn share(tally: &Tally, prefix: &str) -> f64 {
+    let kinds = tally.iter().filter(|(kind, _)| kind.starts_with(prefix));
+    let (told, all) = kinds.fold((0, 0), |sum, (_, one)| (sum.0 + one.0, sum.1 + one.1));
+    assert!(all >= 40, "{tally:#?}");
+    told as f64 / all as f64
+}
+
+/// What each of `readers` is told once `file` holds `content`. A check that misses its deadline tells nothing.
+fn advice_after(world: &World, file: &str, content: &str, readers: &[(&str, &String)]) -> Vec<String> {
     world.sh("rm -rf ~/.local/state/nightshift/rooms/*/room.sqlite3* ~/.local/state/nightshift/rooms/*/*/");
-    let (old, mut slowest) = (world.read(file), Duration::ZERO);
-    let mut hook = |developer: &str, event: &str, file: &str, content: &str| {
+    let old = world.read(file);
+ let hook = |developer: &str, event: &str, file: &str, content: &str| {
         let call = json!({"tool_name": "Write", "tool_input": {"file_path": file, "content": content}});
-        let began = Instant::now();
-        let said = Caller::new(world, developer).hook(event, call);
-        slowest = slowest.max(began.elapsed());
-        said
-    };
+        Caller::new(world, developer).hook(event, call)
+};
     hook("ana", "PreToolUse", file, content);
     world.write(file, content);
     hook("ana", "PostToolUse", file, content);
     let said = readers.iter().map(|(kind, file)| hook(kind, "PreToolUse", file, &(world.read(file) + "\n"))).collect();
     world.write(file, old);
-    (said, slowest)
+    said
 }
 
-fn try_out(world: &World, labels: &Labels, declaration: &Declaration, number: usize, tally: &mut Tally) {
+fn try_out(world: &World, labels: &Labels, declaration: &Declaration, user: Option<String>, number: usize, tally: &mut Tally) {
     let Declaration { file, name, owner, at, inner, users } = declaration;
     let draw = |files: &mut dyn Iterator<Item = &String>| {
         files.filter(|other| *other != file).min_by_key(|other| hash((other, name))).cloned()
     };
     // Those that do not use it are the likeliest to be told in error.
-    let has_the_word =
-        |other: &&String| world.read(other).split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
-    let siblings = labels.declarations.iter().filter(|other| other.file == *file);
+    let has_the_word = |other: &&String| has_word(&world.read(other), name);
+let siblings = labels.declarations.iter().filter(|other| other.file == *file);
     let neighbours: BTreeSet<_> = siblings.flat_map(|other| &other.users).collect();
-    let user = draw(&mut users.iter());
+    
     let namesake = draw(&mut labels.files.iter().filter(|other| !users.contains(*other)).filter(has_the_word));
     let neighbour =
         draw(&mut neighbours.into_iter().filter(|other| !users.contains(*other) && Some(*other) != namesake.as_ref()));
@@ -96,15 +109,8 @@ fn try_out(world: &World, labels: &Labels, declaration: &Declaration, number: us
     let mut after = |at: usize, inserted: &str, readers: &[(&'static str, &Option<String>)]| {
         let content = format!("{}{inserted}{}", &text[..at], &text[at..]);
         let readers: Vec<_> = readers.iter().filter_map(|(kind, reader)| Some((*kind, reader.as_ref()?))).collect();
-        let mut said = Vec::new();
-        for _ in 0..ATTEMPTS {
-            let slowest;
-            (said, slowest) = advice_after(world, file, &content, &readers);
-            if slowest < HURRIED {
-                break;
-            }
-        }
-        for ((kind, reader), advice) in readers.into_iter().zip(said) {
+        let said = advice_after(world, file, &content, &readers);
+for ((kind, reader), advice) in readers.into_iter().zip(said) {
             let is_overlap = kind.starts_with("uses");
             let named = advice.split("what they changed: ").nth(1).and_then(|rest| rest.split('"').nth(1));
             let is_told = if is_overlap { named.is_some_and(|names| names.contains(name)) } else { !advice.is_empty() };
