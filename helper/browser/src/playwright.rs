@@ -11,7 +11,10 @@ const HANDLE_DIALOG: &str = "browser_handle_dialog";
 /// A dialog locks its tab, and Playwright then names tools of its own that the model lacks.
 pub fn with_our_tools(result: &str) -> String {
     result
-        .replace("can be handled by browser_handle_dialog", "use `computer` with the action accept_dialog or dismiss_dialog")
+        .replace(
+            "can be handled by browser_handle_dialog",
+            "use `computer` with the action accept_dialog or dismiss_dialog",
+        )
         .replace("can be handled by browser_file_upload", "use `computer` with the action dismiss_dialog")
 }
 

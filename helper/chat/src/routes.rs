@@ -261,7 +261,7 @@ impl Routes {
             if exchange.record.read(|stored| stored.ledger.since_claude().next().is_some()) {
                 exchange.record.update(|stored| stored.ledger.claude_answered(began.as_millisecond()));
             }
-            }
+        }
         self.stopped_runs_closed().await;
         if is_main && ending == Ending::Answered {
             self.gate.close(exchange, &self.owner, &turn).await;

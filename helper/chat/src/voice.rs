@@ -92,7 +92,7 @@ pub async fn check(environment: &Environment, settings: &Settings) -> anyhow::Re
 }
 
 pub(crate) fn program(environment: &Environment) -> anyhow::Result<std::path::PathBuf> {
-environment.voice().context(HOW_TO_ADD)
+    environment.voice().context(HOW_TO_ADD)
 }
 
 fn command(environment: &Environment, settings: &Settings, verb: &str) -> anyhow::Result<Command> {

@@ -112,9 +112,9 @@ pub struct Settings {
     pub gate: bool,
     /// Claude reviews the stand-in's work at each reset.
     pub review_night: bool,
-/// What the project's file rules out, whatever the user grants.
-pub forbids_network: bool,
-pub forbids_commits: bool,
+    /// What the project's file rules out, whatever the user grants.
+    pub forbids_network: bool,
+    pub forbids_commits: bool,
     pub keep_awake: bool,
     /// The program that calls the user, and its arguments.
     pub notify: Vec<String>,
@@ -162,7 +162,9 @@ impl Default for Settings {
             voice_model: None,
             jobs: jobs::Limits { at_once: 3, timeout: Duration::from_secs(3_600) },
             gate: false,
-            review_night: false, forbids_network: false, forbids_commits: false,
+            review_night: false,
+            forbids_network: false,
+            forbids_commits: false,
             keep_awake: true,
             notify: Vec::new(),
             verify: Vec::new(),
@@ -223,7 +225,10 @@ impl Settings {
         // So is a worktree inside it, which lacks that file unless it is committed.
         let top = crate::top_of(project);
         for folder in project.ancestors().take_while(|folder| folder.starts_with(&top)) {
-            let (file, open) = (folder.join(PROJECT_FILE), Self { network: true, commits: true, mcp: settings.mcp.clone(), ..Self::default() });
+            let (file, open) = (
+                folder.join(PROJECT_FILE),
+                Self { network: true, commits: true, mcp: settings.mcp.clone(), ..Self::default() },
+            );
             let limits = open.read_keys(&file, PROJECT_KEYS)?;
             if !limits.destinations.is_empty() {
                 bail!("{}: `network`: a project can only take the network away, with network = false", file.display());
@@ -262,7 +267,7 @@ impl Settings {
             "mcp" if value.eq_ignore_ascii_case("false") => self.mcp.clear(),
             "mcp" if value.eq_ignore_ascii_case("true") => bail!("name each server, as in mcp = [\"linear\"]"),
             "mcp" => {
- self.mcp = value.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect()
+                self.mcp = value.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect()
             }
             "jobs" => self.jobs.at_once = number(value, 1..=32)? as usize,
             "job_timeout" => self.jobs.timeout = Duration::from_secs(number(value, 1..=86_400)?),
@@ -312,7 +317,7 @@ impl Settings {
         };
         let document = Document::parse(&text).map_err(|error| anyhow!("{}: {}", at(error.span()), error.message()))?;
         let mut settings = self;
- for (written, item) in document.iter() {
+        for (written, item) in document.iter() {
             let (key, span) = (canonical(written), document.key(written).and_then(toml_edit::Key::span));
             let outcome = match (keys.contains(&key.as_str()), scalar(item)) {
                 (false, _) => Err(anyhow!("this file has no such setting. {}", choices(&key, keys))),

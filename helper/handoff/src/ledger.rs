@@ -178,8 +178,8 @@ pub struct Turn {
     /// The subagent that Codex stood in for.
     pub agent: Option<String>,
     /// It is no answer, but the applying of the job that `request` names.
-pub is_apply: bool,
-/// The fallback that answered in place of the user's plan.
+    pub is_apply: bool,
+    /// The fallback that answered in place of the user's plan.
     pub fallback: Option<String>,
     /// Shared by the turns that served one request, and so are undone together.
     pub group: Option<String>,

@@ -316,8 +316,8 @@ fn why_stopped(turn: &Turn) -> Option<String> {
 
 fn request(turn: &Turn) -> String {
     let ending = match &turn.outcome {
- _ if turn.is_apply => "applied",
- Outcome::Finished | Outcome::Continued => "answered",
+        _ if turn.is_apply => "applied",
+        Outcome::Finished | Outcome::Continued => "answered",
         Outcome::Running => "still running",
         Outcome::Interrupted => "interrupted",
         Outcome::Failed { .. } => "failed",

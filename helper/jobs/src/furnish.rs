@@ -33,7 +33,8 @@ pub async fn furnish(git: &Git, scope: &Scope, worktree: &Path) -> Result<(), Er
             Err(_) => {}
         }
     }
-    let holds_dependencies = |name: &&PathBuf| DEPENDENCIES.iter().any(|folder| name.ends_with(folder)) && top.join(name).is_dir();
+    let holds_dependencies =
+        |name: &&PathBuf| DEPENDENCIES.iter().any(|folder| name.ends_with(folder)) && top.join(name).is_dir();
     for name in ignored.iter().filter(holds_dependencies).filter(is_open).filter(|name| !worktree.join(name).exists()) {
         lend(&top.join(name), &worktree.join(name))?;
     }

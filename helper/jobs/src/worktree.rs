@@ -71,7 +71,7 @@ impl Jobs {
         Git::new(folder).run(&["read-tree", "HEAD"], &[]).await?;
         let scratch = tempfile::tempdir_in(self.file(&job.id, ""))?;
         Checkpoints::new(git.folder(), scratch.path()).copy_to(scope, folder).await?;
-crate::furnish::furnish(git, scope, folder).await?;
+        crate::furnish::furnish(git, scope, folder).await?;
 
         let checkpoints = self.checkpoints(job, folder);
         let before = checkpoints.take(&Scope::default()).await?;

@@ -306,10 +306,10 @@ async fn limits(server: &AppServer) -> Finding {
         let reset = reset.to_zoned_datetime(TimeZone::system()).strftime("%a %H:%M");
         bail!("Codex is at its own usage limit. Wait until {reset}, or add credits to your ChatGPT plan.");
     }
-    let window = |Window { used_percent, minutes, .. }: &Window| match minutes / 60 {
-        0 => format!("{used_percent:.0}% of {minutes} min used"),
-        hours @ ..48 => format!("{used_percent:.0}% of {hours} h used"),
-        hours => format!("{used_percent:.0}% of {} days used", hours / 24),
+    let window = |Window { used_percent, minutes, .. }: &Window| match ((100.0 - used_percent).max(0.0), minutes / 60) {
+        (left, 0) => format!("{left:.0}% of {minutes} min left"),
+        (left, hours @ ..48) => format!("{left:.0}% of {hours} h left"),
+        (left, hours) => format!("{left:.0}% of {} days left", hours / 24),
     };
     found((), usage.windows.iter().map(window).collect::<Vec<_>>().join(", "))
 }

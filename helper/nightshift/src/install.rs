@@ -49,7 +49,9 @@ pub fn install(environment: &Environment, may_build_voice: bool, for_codex: bool
         write_plugin(environment, &folder, voice.as_ref().ok().map(|voice| &*voice.program)).with_context(|| {
             format!("{} cannot be written. Make room there, or set XDG_DATA_HOME", environment.data.display())
         })?;
-        crate::room::update(environment).await.context("The room's hooks are not upgraded. Run `nightshift room join`")?;
+        crate::room::update(environment)
+            .await
+            .context("The room's hooks are not upgraded. Run `nightshift room join`")?;
         hosts.register(&folder).await?;
         Ok(voice.map_or_else(|how_to_add| how_to_add, |voice| voice.note.to_owned()))
     })?;

@@ -10,7 +10,7 @@ use serde_json::json;
 
 pub fn print(environment: &Environment, as_json: bool) -> anyhow::Result<()> {
     let here = std::env::current_dir()?;
-let (turns, unreadable) = chat::project_turns(&environment.chats(), &here);
+    let (turns, unreadable) = chat::project_turns(&environment.chats(), &here);
     for (chat, problem) in unreadable {
         writeln!(std::io::stderr(), "The record of chat {chat} is left out, since it cannot be read ({problem:?}).")?;
     }
@@ -27,7 +27,8 @@ let (turns, unreadable) = chat::project_turns(&environment.chats(), &here);
     let text = match as_json {
         true => json!({"version": 1, "turns": report.turns().iter().map(entry).collect::<Vec<_>>()}).to_string(),
         false => {
-            let jobs = crate::executor::block_on(async { Ok(chat::job_report_lines(&environment.jobs(), &here).await) })?;
+            let jobs =
+                crate::executor::block_on(async { Ok(chat::job_report_lines(&environment.jobs(), &here).await) })?;
             report.text(&TimeZone::system()) + &jobs
         }
     };

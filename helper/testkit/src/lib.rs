@@ -59,6 +59,19 @@ pub fn workspace() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("testkit is two folders down").to_owned()
 }
 
+/// Any Chrome or Chromium of this machine.
+pub fn chromium() -> Option<PathBuf> {
+    let names = [
+        "chromium",
+        "chromium-browser",
+        "google-chrome",
+        "google-chrome-stable",
+        "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+        "/Applications/Chromium.app/Contents/MacOS/Chromium",
+    ];
+    names.iter().find_map(|name| which::which(name).ok())
+}
+
 /// Puts a shell script on the world's `PATH`.
 pub fn tool(world: &World, name: &str, script: &str) {
     let path = world.root.join("tools").join(name);

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use anyhow::{Result, ensure};
 
-use crate::shell::{cargo, run};
+use crate::shell::{can_build_voice, cargo, on_workspace, run};
 use crate::{conda, consent, nights, plugin, soak, tools};
 
 /// It reaches OpenClaw as another user would, through `sudo`.
@@ -36,14 +36,20 @@ const SHORT_SOAK: usize = 30;
 const FEW_NIGHTS: u64 = 4;
 
 pub fn test(full: bool) -> Result<()> {
-    tools::prepare_worlds()?;
+    tools::prepare_terminals()?;
     if full { lint() } else { lint_code() }?;
     plugin::check()?;
     // This builds nightshift-voice too, before any test runs, because its package has integration tests.
-    let mut tests = cargo(&["test", "--workspace", "--no-fail-fast", "--"]);
+    let mut tests = on_workspace("test");
+    tests.args(["--no-fail-fast", "--"]);
     if !full {
+        if !can_build_voice() {
+            eprintln!(
+                "warning: the voice program is left out, since ALSA's headers are missing. `--full` installs them."
+            );
+        }
         run(tests.args(host_tests()?.iter().flat_map(|name| ["--skip", name])))?;
-        return run(cargo(&["test", "--workspace", "--test", "hosts", "--"]).args(QUICK));
+        return run(on_workspace("test").args(["--test", "hosts", "--"]).args(QUICK));
     }
     tools::prepare_slow_tests()?;
     tests.arg("--include-ignored");
@@ -58,9 +64,8 @@ pub fn test(full: bool) -> Result<()> {
 
 /// The full name of each test that runs the real hosts.
 fn host_tests() -> Result<Vec<String>> {
-    let listed = cargo(&["test", "--quiet", "--workspace", "--test", "hosts", "--", "--list"])
-        .stderr(Stdio::inherit())
-        .output()?;
+    let listed =
+        on_workspace("test").args(["--quiet", "--test", "hosts", "--", "--list"]).stderr(Stdio::inherit()).output()?;
     ensure!(listed.status.success(), "The tests do not compile.");
     Ok(String::from_utf8_lossy(&listed.stdout)
         .lines()
@@ -69,6 +74,7 @@ fn host_tests() -> Result<Vec<String>> {
 }
 
 pub fn lint() -> Result<()> {
+    tools::prepare_build()?;
     // Not the advisories, whose database would have to be fetched.
     run(conda::program("cargo-deny=0.19.0")?.args(["--workspace", "--locked", "check", "licenses", "sources"]))?;
     run(&mut conda::program("actionlint=1.7.12")?)?;
@@ -77,8 +83,7 @@ pub fn lint() -> Result<()> {
 
 /// The lints that need only Rust and Node.
 fn lint_code() -> Result<()> {
-    tools::prepare_build()?;
     run(&mut cargo(&["fmt", "--all", "--check"]))?;
-    run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+    run(on_workspace("clippy").args(["--all-targets", "--", "-D", "warnings"]))?;
     run(tools::biome()?.args(["check", "--error-on-warnings", "hooks", "helper"]))
 }

@@ -5,6 +5,7 @@ use anyhow::Result;
 use crate::demo::{self, PROMPTS};
 
 pub fn run() -> Result<()> {
+    crate::tools::prepare_terminals()?;
     let world = demo::world()?;
     demo::script(&world, 2 * 60 * 60);
     let terminal = world.terminal(90, &[]);

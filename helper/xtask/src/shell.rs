@@ -31,7 +31,7 @@ pub fn cargo_at(program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
 
 /// Builds the helper with the whole workspace's features, as the tests do, and returns its path.
 pub fn build_helper() -> Result<PathBuf> {
-    run(&mut cargo(&["build", "--workspace", "--all-targets"]))?;
+    run(on_workspace("build").arg("--all-targets"))?;
     Ok(std::env::current_exe()?.with_file_name("nightshift"))
 }
 

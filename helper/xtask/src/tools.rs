@@ -13,13 +13,11 @@ type Package = (&'static str, &'static [&'static str]);
 /// For the voice program, on Linux. On macOS, CoreAudio comes with the system.
 const ALSA: &[Package] =
     &[("pkg-config", &["pkg-config", "--version"]), ("libasound2-dev", &["pkg-config", "--exists", "alsa"])];
-/// Homebrew has the same names for these.
-const WORLDS: &[Package] = &[
-    ("git", &["git", "--version"]),
-    ("tmux", &["tmux", "-V"]),
-    ("zsh", &["zsh", "--version"]),
-    ("chromium", &["chromium", "--version"]),
-];
+/// Homebrew has the same names for these three.
+const GIT: Package = ("git", &["git", "--version"]);
+const TMUX: Package = ("tmux", &["tmux", "-V"]);
+const ZSH: Package = ("zsh", &["zsh", "--version"]);
+const CHROMIUM: Package = ("chromium", &["chromium", "--version"]);
 /// Claude Code's own sandbox needs these on Linux.
 const HOST_SANDBOX: &[Package] = &[("bubblewrap", &["bwrap", "--version"]), ("socat", &["socat", "-V"])];
 /// For the slow tests, on Linux: OpenClaw over SSH, a keychain, and everyday tools in the sandbox.
@@ -51,11 +49,16 @@ pub fn prepare_build() -> Result<()> {
     if cfg!(target_os = "linux") { install_packages(ALSA) } else { Ok(()) }
 }
 
-/// Installs everything that a `testkit::World` runs.
+/// Installs what a `testkit::World` needs to show a terminal.
+pub fn prepare_terminals() -> Result<()> {
+    install_packages(&[TMUX])?;
+    prepare_worlds()
+}
+
+/// Installs what a `testkit::World` needs for chats without a terminal.
 pub fn prepare_worlds() -> Result<()> {
     require_npm()?;
-    prepare_build()?;
-    install_packages(WORLDS)?;
+    install_packages(&[GIT])?;
     eprintln!("Claude Code and Codex come from npm, and are downloaded to target/hosts on first use.");
     testkit::Hosts::pinned();
     Ok(())
@@ -63,6 +66,11 @@ pub fn prepare_worlds() -> Result<()> {
 
 /// Installs what only the ignored tests run.
 pub fn prepare_slow_tests() -> Result<()> {
+    install_packages(&[ZSH])?;
+    if testkit::chromium().is_none() {
+        ensure!(cfg!(target_os = "linux"), "The browser's tests need Chrome or Chromium. Install either.");
+        install_packages(&[CHROMIUM])?;
+    }
     if cfg!(target_os = "linux") {
         install_packages(&[SLOW, HOST_SANDBOX].concat())?;
     }
@@ -84,8 +92,7 @@ fn install_packages(packages: &[Package]) -> Result<()> {
     let names = missing.join(" ");
     let has = |program| which::which(program).is_ok();
     if cfg!(target_os = "macos") && has("brew") && consent::allows(&format!("run `brew install {names}`"))? {
-        let kind = |name| if name == "chromium" { "--cask" } else { "--formula" };
-        return missing.into_iter().try_for_each(|name| run(command("brew").args(["install", kind(name), name])));
+        return run(command("brew").arg("install").args(missing));
     }
     let root = rustix::process::geteuid().is_root();
     if !(has("apt-get") && (root || has("sudo")) && consent::allows(&format!("run `sudo apt-get install {names}`"))?) {

@@ -46,7 +46,10 @@ pub enum Look {
     /// Go on in Codex's own terminal
     Open,
     /// This list. `help all` explains every command
- Help { #[arg(value_parser = ["all"], ignore_case = true)] all: Option<String> },
+    Help {
+        #[arg(value_parser = ["all"], ignore_case = true)]
+        all: Option<String>,
+    },
 }
 
 #[derive(Debug, Subcommand, strum::IntoStaticStr)]
@@ -274,7 +277,9 @@ pub fn help(is_whole: bool) -> String {
     for (heading, add, is_explained) in groups {
         let group = add(clap::Command::new(""));
         let shown: Vec<_> = group.get_subcommands().filter(|command| !command.is_hide_set()).collect();
-        let explained = |it: &&clap::Command| format!("  {:<8} {}", it.get_name(), it.get_about().map(ToString::to_string).unwrap_or_default());
+        let explained = |it: &&clap::Command| {
+            format!("  {:<8} {}", it.get_name(), it.get_about().map(ToString::to_string).unwrap_or_default())
+        };
         let named = |row: &[&clap::Command]| row.iter().map(|it| format!("  {}", it.get_name())).collect();
         lines.push(format!("{heading}:"));
         match is_explained {
@@ -322,7 +327,7 @@ mod tests {
 
     #[test]
     fn the_help_explains_each_command_within_a_narrow_screen() {
-assert!(help(false).lines().count() <= 28);
+        assert!(help(false).lines().count() <= 28);
         assert!(
             help(true).lines().all(|line| line.len() <= 74 && line.trim().len() > 4 && !line.ends_with(' ')),
             "{}",

@@ -13,13 +13,13 @@ use tokio::task::JoinHandle;
 use crate::machine::{Assignment, Pick};
 use crate::policy::grants::Grants;
 use crate::policy::permit::Edits;
-use std::path::Path;
-use handoff::ledger::{Outcome, Turn};
 use crate::record::{Action, Deed, Reach, Watched};
 use crate::request::{Exchange, Situation};
 use crate::run::wiring::Wired;
 use crate::run::{Purpose, Task, attachments};
 use crate::wording::defused;
+use handoff::ledger::{Outcome, Turn};
+use std::path::Path;
 
 const INTRODUCTION: &str = "You are Codex. The user has given you a task to do in the background, with nobody to ask. \
     Their chat with Claude may come first, as context. End with a short report.";
@@ -193,7 +193,9 @@ async fn apply_on_record(situation: &Situation, job: &Job, top: &Path) -> anyhow
     record.note(id, Deed::Ended { call: job.id.clone(), at: checkpoint::now(), goes_on: false });
     match applied {
         // Claude reads the command's output.
-        Ok(_) => drop(record.close_turn(id, &watched, |turn| (turn.outcome, turn.settled) = (Outcome::Finished, true)).await),
+        Ok(_) => {
+            drop(record.close_turn(id, &watched, |turn| (turn.outcome, turn.settled) = (Outcome::Finished, true)).await)
+        }
         Err(_) => record.update(|stored| stored.ledger.forget(id)),
     }
     Ok(applied?)
@@ -204,7 +206,13 @@ pub async fn report_lines(jobs: &jobs::Jobs, project: &Path) -> String {
     let since = jiff::Timestamp::now().as_millisecond() - REPORTED_FOR;
     let describe = |job: Job| {
         let is_waiting = !job.changed.is_empty() && !job.is_applied;
-        let patch = if job.is_applied { ", applied" } else if is_waiting { ", and its patch waits" } else { "" };
+        let patch = if job.is_applied {
+            ", applied"
+        } else if is_waiting {
+            ", and its patch waits"
+        } else {
+            ""
+        };
         format!("{} “{}” {}{patch}", short(&job.id), line(&job.title, 40), job.state.name())
     };
     let recent = jobs.list(&owner_in(project)).await.into_iter().filter(|job| job.created_at > since);
@@ -259,7 +267,11 @@ async fn find(situation: &Situation, command: &str, id: Option<String>) -> anyho
 
 /// Every chat in a project sees that project's jobs.
 pub fn owner(scene: &Scene) -> String {
-    format!("project:{}", scene.project.display())
+    owner_in(&scene.project)
+}
+
+fn owner_in(project: &Path) -> String {
+    format!("project:{}", project.display())
 }
 
 pub fn short(id: &str) -> &str {

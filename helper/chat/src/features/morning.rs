@@ -23,7 +23,8 @@ pub async fn report(exchange: &Exchange) -> String {
     let own = |turn: &Turn| Turn { chat: chat.clone(), ..turn.clone() };
     exchange.record.read(|stored| turns.extend(stored.ledger.turns().iter().map(own)));
     unreadable.iter().for_each(|(chat, problem)| tracing::warn!(chat, ?problem, "a chat is left out of the report"));
-    Report::new(turns.iter()).text(&TimeZone::system()) + &super::jobs::report_lines(&exchange.services.jobs, &exchange.scene.project).await
+    Report::new(turns.iter()).text(&TimeZone::system())
+        + &super::jobs::report_lines(&exchange.services.jobs, &exchange.scene.project).await
 }
 
 pub fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {

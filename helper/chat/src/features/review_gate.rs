@@ -11,10 +11,10 @@ use super::jobs::report;
 use super::reviews;
 use crate::machine::{Input, Origin, Pick, Private};
 use crate::owner::Owner;
-use handoff::ledger::Turn;
 use crate::policy::{admission, allowance};
 use crate::record::Watched;
 use crate::request::Situation;
+use handoff::ledger::Turn;
 
 const ROUNDS: u8 = 2;
 
@@ -32,8 +32,8 @@ pub struct Round {
     before: String,
     reviewed: String,
     count: u8,
-/// In Unix milliseconds.
-began: i64,
+    /// In Unix milliseconds.
+    began: i64,
 }
 
 impl ReviewGate {
@@ -53,7 +53,7 @@ impl ReviewGate {
             }
         }
         let began = jiff::Timestamp::now().as_millisecond();
-*self.watching.lock() = round.map(|round| (turn.to_owned(), Round { began, ..round }));
+        *self.watching.lock() = round.map(|round| (turn.to_owned(), Round { began, ..round }));
     }
 
     pub fn is_watching(&self, turn: &str) -> bool {
@@ -74,11 +74,18 @@ impl ReviewGate {
         let (project, rules) = (&situation.scene.project, &situation.known()?.context.deny_rules);
         let checkpoints = situation.record.checkpoints(project);
         // Where a limit has split the turn, Claude's part ends at the stand-in's first checkpoint.
-        let is_of_turn = |turn: &&Turn| turn.started_at >= Some(round.began) && turn.project == *project && turn.agent.is_none();
-        let takeover = situation.record.read(|it| it.ledger.turns().iter().filter(is_of_turn).find_map(|turn| turn.before.clone()));
+        let is_of_turn =
+            |turn: &&Turn| turn.started_at >= Some(round.began) && turn.project == *project && turn.agent.is_none();
+        let takeover = situation
+            .record
+            .read(|it| it.ledger.turns().iter().filter(is_of_turn).find_map(|turn| turn.before.clone()));
         let now = match takeover {
             Some(checkpoint) => checkpoint,
-            None => checkpoints.take(&Watched::new(&situation.services.environment, project, rules, Vec::new()).scope).await?,
+            None => {
+                checkpoints
+                    .take(&Watched::new(&situation.services.environment, project, rules, Vec::new()).scope)
+                    .await?
+            }
         };
         if round.count >= ROUNDS || checkpoints.diff(&round.reviewed, &now).await?.is_empty() {
             return Ok(());

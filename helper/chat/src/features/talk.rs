@@ -104,8 +104,8 @@ impl Talk {
     }
 
     fn start_call(&self, situation: &Situation, owner: &Owner) -> anyhow::Result<String> {
- let settings = situation.settings()?;
-crate::voice::program(&situation.services.environment)?;
+        let settings = situation.settings()?;
+        crate::voice::program(&situation.services.environment)?;
         let history =
             recent(situation.transcript()?, &situation.record.read(|stored| stored.keepsakes.clone()), &settings);
         ensure!(self.with_live(|_| ()).is_none(), "A call is on already. End it with /nightshift end.");

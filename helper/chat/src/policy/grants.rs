@@ -20,7 +20,7 @@ pub struct Grants {
 
 impl Grants {
     pub fn of(record: &Record, settings: &Settings) -> Self {
-let mut grants =         record.read(|stored| Self {
+        let mut grants = record.read(|stored| Self {
             network: stored.network_allowed.unwrap_or(settings.network),
             destinations: stored.destinations_allowed.clone().unwrap_or_else(|| settings.destinations.clone()),
             commits: stored.commits_allowed.unwrap_or(settings.commits),

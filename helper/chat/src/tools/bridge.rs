@@ -15,10 +15,10 @@ use protocol::{Choice, Event};
 use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use handoff::ledger::{Declined, Outcome};
 use super::catalog::spelled;
 use crate::record::{Deed, Record};
 use crate::services::{BridgeHandler, Services};
+use handoff::ledger::{Declined, Outcome};
 
 /// What a step may take beyond the wait for the user.
 const STEP_TIMEOUT: Duration = Duration::from_secs(240);
@@ -153,9 +153,12 @@ impl Bridge {
                 None
             };
             if choice.is_none() {
-                let (what, remedy) = (format!("{title}: {}", line(&what, 200)), remedy(rules, is_agreed, &browser.server));
+                let (what, remedy) =
+                    (format!("{title}: {}", line(&what, 200)), remedy(rules, is_agreed, &browser.server));
                 self.services.outbox.tell(format!("Declined, since nobody answered. {what}. {remedy}"));
-                if let Some(turn) = self.record.read(|it| it.ledger.turns().iter().rfind(|turn| turn.outcome == Outcome::Running).map(|turn| turn.id)) {
+                if let Some(turn) = self.record.read(|it| {
+                    it.ledger.turns().iter().rfind(|turn| turn.outcome == Outcome::Running).map(|turn| turn.id)
+                }) {
                     self.record.note(turn, Deed::Declined(Declined { what, remedy, is_unanswered: true }));
                 }
             }
@@ -192,7 +195,7 @@ impl Bridge {
         Ok(Tabs::read(browser.kind, &text_of(&self.host_call(&browser.server, &browser.list_tabs()).await?)))
     }
 
-    /// The host does not hold a mod's calls to the user's rules. 
+    /// The host does not hold a mod's calls to the user's rules.
     async fn check(&self, browser: &Browser, call: &Call) -> anyhow::Result<Rules> {
         let verdict = self.services.browser_calls.make(&self.services.outbox, &browser.server, call, true).await?;
         ensure!(
@@ -222,7 +225,9 @@ fn remedy(rules: Rules, is_agreed: bool, server: &str) -> String {
         (Rules::Ask, _) => "You are asked because of an ask rule.".into(),
         (Rules::Allow, _) => format!("/nightshift allow mcp {server} would let it through."),
         (Rules::Silent, true) => format!("The allow rule mcp__{server} would let it through."),
-        (Rules::Silent, false) => format!("/nightshift allow mcp {server}, with the allow rule mcp__{server}, would let it through."),
+        (Rules::Silent, false) => {
+            format!("/nightshift allow mcp {server}, with the allow rule mcp__{server}, would let it through.")
+        }
     }
 }
 

@@ -21,7 +21,7 @@ fn click(target: &str) -> Value {
 fn playwright() -> String {
     let server =
         testkit::hosts::npm("playwright", &["@playwright/mcp@0.0.86"]).join("node_modules/@playwright/mcp/cli.js");
-    let chromium = which::which("chromium").expect("`cargo xtask test` installs Chromium");
+    let chromium = testkit::chromium().expect("`cargo xtask test --full` installs Chromium");
     let mut args =
         json!([server, "--headless", "--isolated", "--executable-path", chromium]).as_array().unwrap().clone();
     args.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".into()));
@@ -193,16 +193,21 @@ fn allow_rules_hold_once_the_browser_is_agreed_to_and_a_dialog_can_be_answered()
     terminal.wait_for("One.");
     terminal.wait_until_gone("esc to interrupt");
     let report = world.sh(&format!("{} report", crate::HELPER));
-    report.split_whitespace().collect::<Vec<_>>().join(" ").has("Waiting").has("/nightshift allow mcp my-browser would");
+    report
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .has("Waiting")
+        .has("/nightshift allow mcp my-browser would");
 
     terminal.type_line("/nightshift allow mcp my-browser");
-    terminal.wait_for("is offered");
+    terminal.wait_for("From its next turn");
     let accept = step("computer", json!({"action": "accept_dialog"}));
     world.codex.script(json!([open, click("button"), accept, step("get_page_text", json!({})), {"text": "Two."}]));
     terminal.type_line("Again");
     terminal.wait_for("Two.");
     world.codex.saw().has("accept_dialog or dismiss_dialog");
-    eventually("the confirmation", 10, || format!("{:?}", site.requests()).contains("/confirmed"));
+    eventually("the confirmation", 10, || format!("{:?}", site.visits()).contains("/confirmed"));
 
     world.claude.restore();
     world.settings("tools = \"codex\"");

@@ -40,7 +40,9 @@ fn the_gate_reviews_claudes_part_of_a_split_turn_and_the_stand_in_gets_findings(
     world.settings("gate = true");
     let write = json!(["Write", {"file_path": world.project.join("by-claude"), "content": "first half\n"}]);
     world.claude.script(json!([{"tool": write}, {"limit": 3_600}]));
-    world.codex.script(json!([add("by-codex", "second half"), {"text": "Done."}, {"text": "It is fine."}, {"text": "A stray heron."}]));
+    world.codex.script(
+        json!([add("by-codex", "second half"), {"text": "Done."}, {"text": "It is fine."}, {"text": "A stray heron."}]),
+    );
     let mut chat = world.chat();
     chat.say("Work").has("Done.");
     eventually("the review", 60, || world.codex.requests().len() >= 3);

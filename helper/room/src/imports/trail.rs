@@ -170,7 +170,8 @@ impl<'a> Follower<'a> {
                 }
                 mentions.guess(interface);
             }
-            let is_declared = |name: &String| outline.links_of(name).next().is_some() || outline.names().any(|own| own == name);
+            let is_declared =
+                |name: &String| outline.links_of(name).next().is_some() || outline.names().any(|own| own == name);
             for chain in mentions.chains.iter().filter(|chain| chain.path.first().is_some_and(is_declared)) {
                 self.follow(&file, chain, further);
             }

@@ -39,7 +39,7 @@ const BENCHES: &[(&str, Bench)] = &[
 pub fn run(names: &[String]) -> Result<()> {
     let known: Vec<_> = BENCHES.iter().map(|(name, _)| *name).collect();
     ensure!(names.iter().all(|name| known.contains(&&**name)), "Choose from: {}", known.join(", "));
-    tools::prepare_worlds()?;
+    tools::prepare_terminals()?;
     shell::run(&mut shell::cargo(&["build", "--release", "--package", "nightshift"]))?;
     let helper = std::env::current_exe()?.with_file_name("../release/nightshift").canonicalize()?;
     println!("\n| What | Measured | Against | Ratio | Target | |\n| --- | --- | --- | --- | --- | --- |");

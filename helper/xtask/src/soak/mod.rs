@@ -32,7 +32,7 @@ pub struct Tally {
 }
 
 pub fn run(seed: u64, faults: usize) -> Result<()> {
-    tools::prepare_worlds()?;
+    tools::prepare_terminals()?;
     let built = shell::build_helper()?;
     let copy = tempfile::tempdir()?;
     let helper = copy.path().join("nightshift");

@@ -9,12 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use testkit::{World, json};
 
-use self::packages::{Declaration, Labels, FURTHER_PACKAGES, PACKAGES, hash, install};
+use self::packages::{Declaration, FURTHER_PACKAGES, Labels, PACKAGES, hash, install};
 use super::{Caller, hostless};
 
 /// From each package, drawn by a hash from all that another file uses.
 const DECLARATIONS: usize = 25;
-
 
 /// For each kind of case, how many the room spoke up in, and how many there were.
 type Tally = BTreeMap<&'static str, (usize, usize)>;
@@ -49,9 +48,14 @@ fn measure(packages: &[(&str, &str)], is_through_values: bool) -> Tally {
         let is_used = |one: &&Declaration| users_to_try(&world, one, is_through_values).next().is_some();
         let mut used: Vec<_> = labels.declarations.iter().filter(is_used).collect();
         used.sort_by_cached_key(|one| hash((&one.file, one.at)));
-        assert!(used.len() >= if is_through_values { 5 } else { DECLARATIONS }, "{name} has {} declarations in use", used.len());
+        assert!(
+            used.len() >= if is_through_values { 5 } else { DECLARATIONS },
+            "{name} has {} declarations in use",
+            used.len()
+        );
         for (number, declaration) in used.into_iter().take(DECLARATIONS).enumerate() {
-            let user = users_to_try(&world, declaration, is_through_values).min_by_key(|user| hash((user, &declaration.name)));
+            let user =
+                users_to_try(&world, declaration, is_through_values).min_by_key(|user| hash((user, &declaration.name)));
             try_out(&world, &labels, declaration, user.cloned(), number, &mut tally);
         }
     }
@@ -79,10 +83,10 @@ fn share(tally: &Tally, prefix: &str) -> f64 {
 fn advice_after(world: &World, file: &str, content: &str, readers: &[(&str, &String)]) -> Vec<String> {
     world.sh("rm -rf ~/.local/state/nightshift/rooms/*/room.sqlite3* ~/.local/state/nightshift/rooms/*/*/");
     let old = world.read(file);
- let hook = |developer: &str, event: &str, file: &str, content: &str| {
+    let hook = |developer: &str, event: &str, file: &str, content: &str| {
         let call = json!({"tool_name": "Write", "tool_input": {"file_path": file, "content": content}});
         Caller::new(world, developer).hook(event, call)
-};
+    };
     hook("ana", "PreToolUse", file, content);
     world.write(file, content);
     hook("ana", "PostToolUse", file, content);
@@ -91,16 +95,23 @@ fn advice_after(world: &World, file: &str, content: &str, readers: &[(&str, &Str
     said
 }
 
-fn try_out(world: &World, labels: &Labels, declaration: &Declaration, user: Option<String>, number: usize, tally: &mut Tally) {
+fn try_out(
+    world: &World,
+    labels: &Labels,
+    declaration: &Declaration,
+    user: Option<String>,
+    number: usize,
+    tally: &mut Tally,
+) {
     let Declaration { file, name, owner, at, inner, users } = declaration;
     let draw = |files: &mut dyn Iterator<Item = &String>| {
         files.filter(|other| *other != file).min_by_key(|other| hash((other, name))).cloned()
     };
     // Those that do not use it are the likeliest to be told in error.
     let has_the_word = |other: &&String| has_word(&world.read(other), name);
-let siblings = labels.declarations.iter().filter(|other| other.file == *file);
+    let siblings = labels.declarations.iter().filter(|other| other.file == *file);
     let neighbours: BTreeSet<_> = siblings.flat_map(|other| &other.users).collect();
-    
+
     let namesake = draw(&mut labels.files.iter().filter(|other| !users.contains(*other)).filter(has_the_word));
     let neighbour =
         draw(&mut neighbours.into_iter().filter(|other| !users.contains(*other) && Some(*other) != namesake.as_ref()));
@@ -110,7 +121,7 @@ let siblings = labels.declarations.iter().filter(|other| other.file == *file);
         let content = format!("{}{inserted}{}", &text[..at], &text[at..]);
         let readers: Vec<_> = readers.iter().filter_map(|(kind, reader)| Some((*kind, reader.as_ref()?))).collect();
         let said = advice_after(world, file, &content, &readers);
-for ((kind, reader), advice) in readers.into_iter().zip(said) {
+        for ((kind, reader), advice) in readers.into_iter().zip(said) {
             let is_overlap = kind.starts_with("uses");
             let named = advice.split("what they changed: ").nth(1).and_then(|rest| rest.split('"').nth(1));
             let is_told = if is_overlap { named.is_some_and(|names| names.contains(name)) } else { !advice.is_empty() };

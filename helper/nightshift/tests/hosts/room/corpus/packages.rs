@@ -34,7 +34,10 @@ pub const FURTHER_PACKAGES: [(&str, &str); 4] = [
     ("ajv", "script ajv 8.17.1 lib"),
     ("werkzeug", "python werkzeug 3.1.3"),
     ("ttf-parser", "rust ttf-parser 0.25.1 std opentype-layout variable-fonts"),
-    ("Go's linker", "golang link/internal/loader link/internal/sym link/internal/ld link/internal/loadelf link/internal/amd64"),
+    (
+        "Go's linker",
+        "golang link/internal/loader link/internal/sym link/internal/ld link/internal/loadelf link/internal/amd64",
+    ),
 ];
 
 const TOOLS: &str = r#"
