@@ -59,3 +59,18 @@ fn line(command: &Command) -> String {
     let words: Vec<_> = [program].into_iter().chain(command.get_args()).map(OsStr::to_string_lossy).collect();
     words.join(" ")
 }
+
+/// A Cargo command for each crate that can be compiled here.
+pub fn on_workspace(verb: &str) -> Command {
+    let mut command = cargo(&[verb, "--workspace"]);
+    if !can_build_voice() {
+        command.args(["--exclude", "nightshift-voice"]);
+    }
+    command
+}
+
+/// On Linux, the voice program needs ALSA's headers.
+pub fn can_build_voice() -> bool {
+    !cfg!(target_os = "linux") || command("pkg-config").args(["--exists", "alsa"]).status().is_ok_and(|it| it.success())
+}
+
