@@ -55,7 +55,9 @@ async fn accept(listener: UnixListener, routes: Arc<Routes>, chat: Handle, ticke
                 continue;
             }
         };
-        let (routes, chat, ticked) = (routes.clone(), chat.clone(), ticked.clone());
+        let routes = routes.clone();
+        let chat = chat.clone();
+        let ticked = ticked.clone();
         let service = hyper::service::service_fn(move |request| {
             let (sender, events) = mpsc::channel(64);
             tokio::spawn(respond(routes.clone(), chat.clone(), request, Reply(sender)));

@@ -16,7 +16,9 @@ use crate::wording::when;
 const DAY: i64 = 24 * 60 * 60;
 
 pub fn strip(services: &Services, status: &Status, settings: &Settings) -> Strip {
-    let (now, account, is_off) = (Timestamp::now(), services.account.known(), services.settings.is_off());
+    let now = Timestamp::now();
+    let account = services.account.known();
+    let is_off = services.settings.is_off();
     // Claude is asked again every ten minutes, but until it answers the chat is Codex's.
     let is_codex =
         !is_off && ((settings.mode == Mode::Auto && status.limit.is_some()) || status.is_working || status.is_covering);

@@ -4,22 +4,13 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
 
+use crate::Scope;
 use crate::changes::{Comparison, Deltas, Extent, Span};
 use crate::entry::{Content, Entry, Shape, now};
+use crate::git::blocking;
 use crate::snapshot::Snapshot;
 use crate::vault::Vault;
 use crate::{Error, Plan, diff, git, released, repository, rewrite, stamps};
-
-/// What a snapshot covers, beyond the project's folder.
-#[derive(Clone, Debug, Default)]
-pub struct Scope {
-    /// Absolute paths that are watched even if ignored, or outside Git.
-    pub guarded: Vec<PathBuf>,
-    /// Matches the absolute paths whose content must not be copied.
-    pub excluded: GlobSet,
-    /// The other folders in which Codex may write.
-    pub folders: Vec<PathBuf>,
-}
 
 #[derive(Clone, Debug)]
 pub struct Checkpoints {
@@ -228,10 +219,4 @@ impl Checkpoints {
 fn real(project: &Path) -> PathBuf {
     let beside = || Some(project.parent()?.canonicalize().ok()?.join(project.file_name()?));
     project.canonicalize().ok().or_else(beside).unwrap_or_else(|| project.to_owned())
-}
-
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
-) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?
 }

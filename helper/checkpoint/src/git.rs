@@ -108,3 +108,9 @@ pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub(crate) fn path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
+
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?
+}

@@ -7,6 +7,7 @@
 //! it will overwrite or remove, and either finishes or leaves everything as it was.
 
 mod authors;
+mod between;
 mod changes;
 mod checkpoints;
 mod diff;
@@ -21,13 +22,15 @@ mod rewrite;
 mod snapshot;
 mod stamps;
 mod vault;
+mod walk;
 
 pub use changes::{Author, Change, Comparison, Extent, Kind, Span};
-pub use checkpoints::{Checkpoints, Scope};
+pub use checkpoints::Checkpoints;
 pub use entry::{MAX_FILE, now};
 pub use git::Git;
 pub use plan::{Doubt, Plan};
 pub use rewrite::recover;
+pub use snapshot::Scope;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -65,7 +65,7 @@ impl Plan {
     /// Changes the files, after saving the old ones in the new folder `saved`. Doubts are the caller's to settle.
     pub async fn carry_out(self, saved: &Path) -> Result<(), Error> {
         let saved = saved.to_owned();
-        crate::checkpoints::blocking(move || self.carry_out_amid(&saved, &mut || Ok(()))).await
+        crate::git::blocking(move || self.carry_out_amid(&saved, &mut || Ok(()))).await
     }
 
     pub(crate) fn carry_out_amid(&self, saved: &Path, hazard: Hazard) -> Result<(), Error> {

@@ -13,11 +13,10 @@ use tokio::net::UnixStream;
 
 use crate::process::Supervised;
 use crate::profile::Profile;
+use crate::rpc::Incoming;
 use crate::rpc::{Body, Rpc};
-use crate::server_turn::{ServerTurn, input};
-use crate::turn::Engine;
 use crate::wire::{self, Hook, Notification};
-use crate::{Codex, Error, Message, Model, Setup, Turn, TurnSpec, Usage, UserConfig, Version};
+use crate::{Codex, Error, Message, Model, Setup, TurnSpec, Usage, UserConfig, Version};
 
 /// A login in the keychain has no date to go by. A server that has one is trusted for this long, or for one turn.
 const UNDATED_LOGIN_HOLDS: Duration = Duration::from_secs(3);
@@ -223,7 +222,7 @@ impl AppServer {
         self.0.rpc.usage.lock().take()
     }
 
-    pub async fn start_turn(&self, spec: &TurnSpec) -> Result<Turn, Error> {
+    pub(crate) async fn begin(&self, spec: &TurnSpec) -> Result<Begun, Error> {
         spec.check_size()?;
         let working = self.0.working.clone();
         self.0.has_tried_login.store(true, Ordering::Relaxed);
@@ -237,8 +236,7 @@ impl AppServer {
         let input = input(&spec.prompt, &spec.images);
         let params = json!({"threadId": thread, "cwd": project.to_string_lossy(), "model": model, "effort": effort, "summary": "auto", "input": input, "outputSchema": output_schema});
         let id = self.0.rpc.call::<wire::TurnStartResponse>("turn/start", params).await?.turn.id;
-        let engine = Engine::Server(ServerTurn::new(self.clone(), working, thread.clone(), id, messages));
-        Ok(Turn { engine, thread, codex_home: self.0.codex.search.codex_home.clone() })
+        Ok(Begun { working, thread, id, messages, codex_home: self.0.codex.search.codex_home.clone() })
     }
 
     /// Loads `thread`, or starts a spare one, so that a later turn need not wait for that.
@@ -371,4 +369,36 @@ fn catalog_setting(codex: &Codex, file: &Path) -> Option<String> {
 fn history_item(Message { role, text }: &Message) -> Value {
     let kind = if role == "assistant" { "output_text" } else { "input_text" };
     json!({"type": "message", "role": role, "content": [{"type": kind, "text": text}]})
+}
+
+impl Codex {
+    /// The settings in force in `project`, from an app-server that is started for the purpose.
+    pub async fn settings(&self, project: &Path) -> Result<UserConfig, Error> {
+        let folder = tempfile::tempdir_in("/tmp").map_err(|error| self.cannot_start(error))?;
+        match AppServer::start(self, project, &folder.path().join("codex")).await {
+            Ok(server) => {
+                let settings = server.settings().await;
+                server.stop().await;
+                settings
+            }
+            Err(error) => {
+                tracing::warn!(%error, "no app-server can be asked for Codex's settings, so its files are read");
+                UserConfig::from_files(&self.search.codex_home, project)
+            }
+        }
+    }
+}
+
+pub(crate) fn input(text: &str, images: &[PathBuf]) -> Vec<Value> {
+    let images = images.iter().map(|path| json!({"type": "localImage", "path": path.to_string_lossy()}));
+    std::iter::once(json!({"type": "text", "text": text})).chain(images).collect()
+}
+
+/// A turn that the server has accepted.
+pub(crate) struct Begun {
+    pub working: Working,
+    pub thread: String,
+    pub id: String,
+    pub messages: tokio::sync::mpsc::Receiver<Incoming>,
+    pub codex_home: std::path::PathBuf,
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
 use crate::profile::Profile;
-use crate::{AppServer, Codex, Error, Permissions, Sandbox};
+use crate::{Error, Permissions, Sandbox};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -198,24 +198,6 @@ impl UserConfig {
     pub(crate) fn has_judged(&self, project: &Path) -> bool {
         let root = project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(project);
         [project, root].iter().any(|folder| self.projects.get(*folder).is_some_and(|entry| entry.trust_level.is_some()))
-    }
-}
-
-impl Codex {
-    /// The settings in force in `project`, from an app-server that is started for the purpose.
-    pub async fn settings(&self, project: &Path) -> Result<UserConfig, Error> {
-        let folder = tempfile::tempdir_in("/tmp").map_err(|error| self.cannot_start(error))?;
-        match AppServer::start(self, project, &folder.path().join("codex")).await {
-            Ok(server) => {
-                let settings = server.settings().await;
-                server.stop().await;
-                settings
-            }
-            Err(error) => {
-                tracing::warn!(%error, "no app-server can be asked for Codex's settings, so its files are read");
-                UserConfig::from_files(&self.search.codex_home, project)
-            }
-        }
     }
 }
 

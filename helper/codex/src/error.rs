@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use standin::{Failure, Setback};
 
 use crate::wire::TurnError;
-use crate::{MAX_PROMPT, OLDEST, Version};
+use crate::{OLDEST, Version};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum Error {
@@ -156,6 +156,9 @@ impl Error {
         }
     }
 }
+
+/// The most characters that Codex takes in one prompt.
+pub const MAX_PROMPT: usize = 1 << 20;
 
 #[cfg(test)]
 mod tests {

@@ -11,9 +11,8 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 
 use crate::process::Supervised;
 use crate::profile::Profile;
-use crate::turn::Engine;
 use crate::wire::{ExecItem, ExecLine, TokenCount};
-use crate::{Action, Codex, Error, Event, Finished, Permissions, Setup, Turn, TurnSpec, Version, event, rollout};
+use crate::{Action, Codex, Error, Event, Finished, Permissions, Setup, TurnSpec, Version, event, rollout};
 
 const MAX_LINE: usize = 64 << 20;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -42,11 +41,8 @@ pub struct ExecOptions {
 }
 
 impl Codex {
-    pub async fn exec(&self, spec: &TurnSpec) -> Result<Turn, Error> {
-        self.exec_with(spec, &ExecOptions::default()).await
-    }
-
-    pub async fn exec_with(&self, spec: &TurnSpec, options: &ExecOptions) -> Result<Turn, Error> {
+    /// Returns the turn with its thread.
+    pub(crate) async fn start_exec(&self, spec: &TurnSpec, options: &ExecOptions) -> Result<(String, ExecTurn), Error> {
         spec.check_size()?;
         let mut setup = Setup { asks: false, ..spec.setup.clone() };
         let mut prompt = spec.prompt.clone();
@@ -99,7 +95,7 @@ impl Codex {
         }
         turn.image_folder = self.search.codex_home.join("generated_images").join(&thread);
         turn.images = turn.list_images();
-        Ok(Turn { thread, codex_home: self.search.codex_home.clone(), engine: Engine::Exec(Box::new(turn)) })
+        Ok((thread, turn))
     }
 }
 

@@ -4,13 +4,14 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use crate::Search;
 use crate::account::Catalog;
 use crate::process::Supervised;
 use crate::profile::Profile;
-use crate::turn::as_flags;
+use crate::setup::as_flags;
+use crate::version::{OLDEST, Version};
 use crate::{Error, Model, Permissions, UserConfig};
 
-pub const OLDEST: Version = Version(0, 159, 0);
 const WORKS_WITH_ANY_BUBBLEWRAP: Version = Version(0, 177, 3);
 
 /// Where version managers keep the user's default Node, relative to the home folder. nvm names its own in a file.
@@ -40,60 +41,6 @@ const INSTALL_FOLDERS: &[&str] = &[
 
 /// Claude's login is of no use to Codex or to the commands it runs.
 pub const CLAUDE_LOGINS: &[&str] = &["CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(pub u32, pub u32, pub u32);
-
-impl Version {
-    /// The first `major.minor.patch` in a program's `--version` output.
-    pub fn find(text: &str) -> Option<Self> {
-        text.split_whitespace().find_map(|word| {
-            let mut numbers = word.split(['.', '-', '+']).map(str::parse);
-            Some(Self(numbers.next()?.ok()?, numbers.next()?.ok()?, numbers.next()?.ok()?))
-        })
-    }
-}
-
-impl std::fmt::Display for Version {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}.{}.{}", self.0, self.1, self.2)
-    }
-}
-
-/// What the caller knows of the user's machine.
-#[derive(Clone, Debug)]
-pub struct Search {
-    /// A program that the user named. Nothing else is tried then.
-    pub program: Option<PathBuf>,
-    pub path: OsString,
-    pub home: PathBuf,
-    pub codex_home: PathBuf,
-    /// A program whose `supervise` command calls [`crate::process::supervise`].
-    pub supervisor: PathBuf,
-}
-
-impl Search {
-    /// Changes when the user signs in or out. Only the file's date is looked at.
-    pub fn login_stamp(&self) -> Option<SystemTime> {
-        self.codex_home.join("auth.json").metadata().and_then(|file| file.modified()).ok()
-    }
-
-    /// The programs that the user has chosen, best first: by a setting, on `PATH`, or as a version manager's default.
-    fn chosen(&self) -> Vec<PathBuf> {
-        if let Some(program) = &self.program {
-            return vec![program.clone()];
-        }
-        let nvm = NVM_FOLDERS.iter().filter_map(|folder| nvm_default(&self.home.join(folder)));
-        let defaults = nvm.chain(DEFAULT_FOLDERS.iter().map(|folder| self.home.join(folder)));
-        programs_in(std::env::split_paths(&self.path).chain(defaults))
-    }
-
-    fn installed(&self) -> Vec<PathBuf> {
-        let home = PathBuf::from(glob::Pattern::escape(&self.home.to_string_lossy()));
-        let folders = INSTALL_FOLDERS.iter().filter(|_| self.program.is_none());
-        programs_in(folders.filter_map(|folder| glob::glob(home.join(folder).to_str()?).ok()).flatten().flatten())
-    }
-}
 
 fn programs_in(folders: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     // A relative entry would find a `codex` that the project, or Codex itself, put there.
@@ -138,13 +85,13 @@ impl Codex {
     /// The user's default Codex if it works, or else the newest that does; or what is wrong with the first one found.
     pub async fn locate(search: &Search) -> Result<Self, Error> {
         let (mut working, mut errors) = (Vec::new(), Vec::new());
-        for found in search.chosen() {
+        for found in chosen(search) {
             match Self::probe(&found, search).await {
                 Ok(codex) => return Ok(codex),
                 Err(error) => errors.push(error),
             }
         }
-        for found in search.installed() {
+        for found in installed(search) {
             match Self::probe(&found, search).await {
                 Ok(codex) => working.push(codex),
                 Err(error) => errors.push(error),
@@ -255,4 +202,20 @@ fn native_program(found: &Path) -> Option<PathBuf> {
     let places = ["node_modules/@openai/codex-*", "../codex-*", "."];
     let mut matches = places.iter().filter_map(|place| glob::glob(&format!("{package}/{place}/{program}")).ok());
     matches.find_map(|mut paths| paths.next()?.ok()?.canonicalize().ok())
+}
+
+/// The programs that the user has chosen, best first: by a setting, on `PATH`, or as a version manager's default.
+fn chosen(search: &Search) -> Vec<PathBuf> {
+    if let Some(program) = &search.program {
+        return vec![program.clone()];
+    }
+    let nvm = NVM_FOLDERS.iter().filter_map(|folder| nvm_default(&search.home.join(folder)));
+    let defaults = nvm.chain(DEFAULT_FOLDERS.iter().map(|folder| search.home.join(folder)));
+    programs_in(std::env::split_paths(&search.path).chain(defaults))
+}
+
+fn installed(search: &Search) -> Vec<PathBuf> {
+    let home = PathBuf::from(glob::Pattern::escape(&search.home.to_string_lossy()));
+    let folders = INSTALL_FOLDERS.iter().filter(|_| search.program.is_none());
+    programs_in(folders.filter_map(|folder| glob::glob(home.join(folder).to_str()?).ok()).flatten().flatten())
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::app_server::Working;
+use crate::app_server::input;
 use crate::rpc::{Body, Incoming};
 use crate::wire::{EndedTurn, Item, Notification, Request, TokenCount};
 use crate::{Action, AppServer, Approval, Error, Event, Finished, ToolCall, event};
@@ -27,11 +28,6 @@ pub(crate) struct ServerTurn {
     running: HashMap<String, Action>,
     /// The thread's tokens as last reported. Codex repeats that report when only its limits have changed.
     tokens: TokenCount,
-}
-
-pub(crate) fn input(text: &str, images: &[PathBuf]) -> Vec<Value> {
-    let images = images.iter().map(|path| json!({"type": "localImage", "path": path.to_string_lossy()}));
-    std::iter::once(json!({"type": "text", "text": text})).chain(images).collect()
 }
 
 impl ServerTurn {

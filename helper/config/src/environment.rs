@@ -142,10 +142,6 @@ impl Environment {
         files.find(|file| file.file_stem().is_some_and(|stem| *stem == *number.to_string()))
     }
 
-    pub fn jobs(&self) -> jobs::Jobs {
-        jobs::Jobs::new(self.state.clone(), self.cache.join("worktrees"))
-    }
-
     /// The `TMPDIR` of every Codex that works in `project`. On Linux its sandbox puts placeholders in the project, and
     /// counts their users in `TMPDIR`. With one for each chat, a chat would pull them from under another's command.
     pub fn codex_tmp(&self, project: &Path) -> Option<PathBuf> {
@@ -248,18 +244,37 @@ impl Environment {
     }
 
     /// Where to look for Codex, by the user's settings. A mistake in those is for `doctor` to report.
-    pub fn codex_search(&self) -> codex::Search {
+    pub fn codex_search(&self) -> Search {
         self.search(crate::settings::Settings::read(&self.settings).ok().and_then(|settings| settings.codex))
     }
 
     /// Where to look for Codex. `program` is the `codex` setting.
-    pub fn search(&self, program: Option<PathBuf>) -> codex::Search {
-        codex::Search {
+    pub fn search(&self, program: Option<PathBuf>) -> Search {
+        Search {
             program: program.map(|path| self.expanded(&path)),
             path: self.path.clone(),
             home: self.home.clone(),
             codex_home: self.codex_home.clone(),
             supervisor: self.helper.clone(),
         }
+    }
+}
+
+/// Where to look for Codex.
+#[derive(Clone, Debug)]
+pub struct Search {
+    /// A program that the user named. Nothing else is tried then.
+    pub program: Option<PathBuf>,
+    pub path: OsString,
+    pub home: PathBuf,
+    pub codex_home: PathBuf,
+    /// A program whose `supervise` command calls [`platform::process::supervise`].
+    pub supervisor: PathBuf,
+}
+
+impl Search {
+    /// Changes when the user signs in or out. Only the file's date is looked at.
+    pub fn login_stamp(&self) -> Option<std::time::SystemTime> {
+        self.codex_home.join("auth.json").metadata().and_then(|file| file.modified()).ok()
     }
 }

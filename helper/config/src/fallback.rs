@@ -170,7 +170,7 @@ impl Draft {
             "key_env" => self.key = Some(Key::Variable(variable(&value()?)?)),
             "key_command" => self.key = Some(Key::Command(program(item)?)),
             "key" | "api_key" | "token" => bail!(NO_PASTED_KEY),
-            _ if crate::settings::is_setting(key) => {
+            _ if crate::values::is_setting(key) => {
                 bail!("under [[fallback]] it would belong to that entry. Move this line above the first [[fallback]]")
             }
             _ => bail!("a [[fallback]] has no such setting. {}", choices(key, KEYS)),

@@ -7,7 +7,7 @@ pub mod network;
 pub mod settings;
 mod values;
 
-pub use environment::{CHAT_VARIABLE, Environment, RoomOverrides, TRIAL_VARIABLE, Variables};
+pub use environment::{CHAT_VARIABLE, Environment, RoomOverrides, Search, TRIAL_VARIABLE, Variables};
 pub use settings::Settings;
 
 /// The top of the repository around `folder`, or else that folder. A worktree inside a repository belongs to that.

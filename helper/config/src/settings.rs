@@ -13,48 +13,11 @@ pub use crate::fallback::Fallback;
 use crate::fallback::{self, Key, Mistake};
 use crate::network::Destination;
 pub use crate::values::choices;
+use crate::values::{KEYS, is_setting};
 use crate::values::{canonical, names, number, program, scalar, switch, word};
 
 pub const PROJECT_FILE: &str = ".nightshift.toml";
 const PROJECT_KEYS: &[&str] = &["version", "enabled", "context", "network", "commits", "mcp"];
-const KEYS: &[&str] = &[
-    "version",
-    "enabled",
-    "context",
-    "mode",
-    "engine",
-    "model",
-    "effort",
-    "messages",
-    "budget",
-    "reserve",
-    "strip",
-    "tools",
-    "approval_timeout",
-    "silence_timeout",
-    "retry_timeout",
-    "fallback_after",
-    "codex",
-    "microphone",
-    "speaker",
-    "voice_model",
-    "jobs",
-    "job_timeout",
-    "gate",
-    "actions",
-    "network",
-    "commits",
-    "readable",
-    "mcp",
-    "resume",
-    "outages",
-    "use_plan",
-    "review_night",
-    "keep_awake",
-    "notify",
-    "verify",
-    "fallback",
-];
 const LISTS: &[&str] = &["mcp", "network", "readable"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
@@ -107,7 +70,7 @@ pub struct Settings {
     pub microphone: Option<String>,
     pub speaker: Option<String>,
     pub voice_model: Option<String>,
-    pub jobs: jobs::Limits,
+    pub jobs: JobLimits,
     /// Whether Codex reviews each of Claude's turns.
     pub gate: bool,
     /// Claude reviews the stand-in's work at each reset.
@@ -160,7 +123,7 @@ impl Default for Settings {
             microphone: None,
             speaker: None,
             voice_model: None,
-            jobs: jobs::Limits { at_once: 3, timeout: Duration::from_secs(3_600) },
+            jobs: JobLimits { at_once: 3, timeout: Duration::from_secs(3_600) },
             gate: false,
             review_night: false,
             forbids_network: false,
@@ -415,15 +378,19 @@ fn edit(path: &Path, key: &str, change: impl FnOnce(&mut Item)) -> anyhow::Resul
     Ok(store::write(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), document.to_string().as_bytes())?)
 }
 
-pub(crate) fn is_setting(key: &str) -> bool {
-    KEYS.contains(&key)
-}
-
 fn read_text(path: &Path) -> anyhow::Result<String> {
     match store::read_text(path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
         text => text.map_err(|error| anyhow!("{} cannot be read: {error}", path.display())),
     }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct JobLimits {
+    /// Across all of the user's processes.
+    pub at_once: usize,
+    /// Counted from when the job starts to run.
+    pub timeout: Duration,
 }
 
 #[cfg(test)]

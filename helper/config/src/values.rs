@@ -65,3 +65,46 @@ pub(crate) fn number(value: &str, range: RangeInclusive<u64>) -> anyhow::Result<
         format!("`{}` is not a whole number from {} to {}", line(value, 40), range.start(), range.end())
     })
 }
+
+pub(crate) const KEYS: &[&str] = &[
+    "version",
+    "enabled",
+    "context",
+    "mode",
+    "engine",
+    "model",
+    "effort",
+    "messages",
+    "budget",
+    "reserve",
+    "strip",
+    "tools",
+    "approval_timeout",
+    "silence_timeout",
+    "retry_timeout",
+    "fallback_after",
+    "codex",
+    "microphone",
+    "speaker",
+    "voice_model",
+    "jobs",
+    "job_timeout",
+    "gate",
+    "actions",
+    "network",
+    "commits",
+    "readable",
+    "mcp",
+    "resume",
+    "outages",
+    "use_plan",
+    "review_night",
+    "keep_awake",
+    "notify",
+    "verify",
+    "fallback",
+];
+
+pub(crate) fn is_setting(key: &str) -> bool {
+    KEYS.contains(&key)
+}

@@ -417,18 +417,6 @@ impl Ledger {
         self.unsettled().next().is_some()
     }
 
-    /// The note that Claude's next prompt must carry.
-    pub fn note(&self, transcript: &Transcript) -> Option<String> {
-        let told = |turn: &&Turn| transcript.notes.iter().any(|note| note.turns.contains(&turn.id));
-        note::write(&self.unsettled().filter(|turn| !told(turn)).collect::<Vec<_>>())
-    }
-
-    /// The note that was delivered last.
-    pub fn last_note(&self, transcript: &Transcript) -> Option<String> {
-        let turns = &transcript.notes.last()?.turns;
-        note::write(&self.ended().filter(|turn| turns.contains(&turn.id)).collect::<Vec<_>>())
-    }
-
     /// Settles the turns whose notes Claude had read in `transcript`, which `by` has just replaced with a summary.
     /// Any other note went unread, and is due again.
     pub fn compacted(&mut self, transcript: &Transcript, by: Speaker) {
@@ -442,7 +430,7 @@ impl Ledger {
         }
     }
 
-    fn unsettled(&self) -> impl Iterator<Item = &Turn> {
+    pub(crate) fn unsettled(&self) -> impl Iterator<Item = &Turn> {
         self.ended().filter(|turn| !turn.settled)
     }
 

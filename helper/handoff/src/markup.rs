@@ -1,5 +1,7 @@
 //! Reads Claude Code's own markup. Whether a text is the user's is decided in [`crate::transcript`].
 
+use std::ops::RangeInclusive;
+
 const OPEN: &str = "<system-reminder>";
 const CLOSE: &str = "</system-reminder>";
 const WRAP_UP: &str = "[Usage limit ";
@@ -56,7 +58,7 @@ pub(crate) fn read_text(text: &str, is_typed: bool) -> Piece<'_> {
     let starts = |opening: &str| text.starts_with(opening);
     if starts(SUMMARY_OPENING) {
         Piece::Summary(without_reminders(text))
-    } else if starts(crate::note::OPENING) {
+    } else if starts(OPENING) {
         Piece::Note(text)
     } else if starts("<command-name>") || starts("<command-message>") {
         Piece::Command { name: inside(text, "command-name"), args: inside(text, "command-args") }
@@ -85,7 +87,7 @@ pub(crate) fn read_reminder(text: &str) -> Piece<'_> {
         Piece::Prompt(rest.rsplit_once("\n\n").map_or(rest, |(message, _)| message))
     } else if starts(&["Codebase and user instructions", "Contents of ", "Auto-memory is shown"]) {
         Piece::Instructions(text.find("Contents of ").map_or(text, |at| &text[at..]))
-    } else if let Some(at) = text.find(crate::note::OPENING) {
+    } else if let Some(at) = text.find(OPENING) {
         Piece::Note(&text[at..])
     } else if let Some(input) = text.strip_prefix("Called the Read tool with the following input: ") {
         Piece::Shown(format!("Mentioned file: {input}"))
@@ -121,4 +123,13 @@ fn without_reminders(text: &str) -> String {
     let mut parts = text.split(OPEN);
     let first = parts.next().unwrap_or_default().to_owned();
     parts.fold(first, |kept, part| kept + part.split_once(CLOSE).map_or(part, |(_, after)| after))
+}
+
+pub(crate) const OPENING: &str = "<nightshift-note id=\"";
+
+/// The ids of the turns that a note covers.
+pub(crate) fn turns_in(note: &str) -> Option<RangeInclusive<u64>> {
+    let (id, _) = note.strip_prefix(OPENING)?.split_once('"')?;
+    let (first, last) = id.split_once('-')?;
+    Some(first.parse().ok()?..=last.parse().ok()?)
 }

@@ -11,6 +11,7 @@ use std::ops::Range;
 
 use regex::bytes::{Regex, RegexBuilder};
 
+use self::view::run;
 pub use placeholders::{PLACEHOLDER_PREFIX, Secrets, placeholders};
 use view::View;
 
@@ -84,11 +85,6 @@ fn is_among(word: &[u8], list: &str) -> bool {
 
 fn contains(text: &[u8], word: &[u8]) -> bool {
     text.windows(word.len().max(1)).any(|window| window.eq_ignore_ascii_case(word))
-}
-
-/// How many of the first bytes of `text` pass `test`.
-fn run(text: &[u8], test: impl Fn(u8) -> bool) -> usize {
-    text.iter().take_while(|&&byte| test(byte)).count()
 }
 
 #[cfg(test)]

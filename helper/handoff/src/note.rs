@@ -3,25 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
+use crate::Transcript;
 use crate::folders::summed_up;
+use crate::ledger::Ledger;
 use crate::ledger::{FileChange, MAX_FILES, Outcome, Ran, Turn, who_answered};
+use crate::markup::OPENING;
 use crate::report::Standing;
 use crate::text::{count, quote};
 
-pub(crate) const OPENING: &str = "<nightshift-note id=\"";
 const MAX_COMMANDS: usize = 30;
 const MAX_FAILED: usize = 30;
 const MAX_UNFINISHED: usize = 10;
 const MAX_UNWATCHED: usize = 12;
 
-/// The ids of the turns that a note covers.
-pub(crate) fn turns_in(note: &str) -> Option<RangeInclusive<u64>> {
-    let (id, _) = note.strip_prefix(OPENING)?.split_once('"')?;
-    let (first, last) = id.split_once('-')?;
-    Some(first.parse().ok()?..=last.parse().ok()?)
-}
-
-pub(crate) fn write(turns: &[&Turn]) -> Option<String> {
+fn write(turns: &[&Turn]) -> Option<String> {
     let (first, last) = (turns.first()?, turns.last()?);
     let (subagents, own): (Vec<&Turn>, Vec<&Turn>) =
         turns.iter().filter(|turn| turn.outcome != Outcome::Continued).partition(|turn| turn.agent.is_some());
@@ -123,4 +118,18 @@ fn section(heading: &str, items: Vec<String>, left_out: usize, max: usize) -> Ve
     let heading = (!items.is_empty()).then(|| heading.to_owned());
     let more = (left_out + skipped > 0).then(|| format!("- and {} more", left_out + skipped));
     heading.into_iter().chain(items.iter().skip(skipped).map(|item| format!("- {item}"))).chain(more).collect()
+}
+
+impl Ledger {
+    /// The note that Claude's next prompt must carry.
+    pub fn note(&self, transcript: &Transcript) -> Option<String> {
+        let told = |turn: &&Turn| transcript.notes.iter().any(|note| note.turns.contains(&turn.id));
+        write(&self.unsettled().filter(|turn| !told(turn)).collect::<Vec<_>>())
+    }
+
+    /// The note that was delivered last.
+    pub fn last_note(&self, transcript: &Transcript) -> Option<String> {
+        let turns = &transcript.notes.last()?.turns;
+        write(&self.ended().filter(|turn| turns.contains(&turn.id)).collect::<Vec<_>>())
+    }
 }

@@ -252,7 +252,7 @@ impl Reader<'_> {
             }
             Piece::Note(text) => {
                 let at = transcript.entries.len();
-                transcript.notes.extend(crate::note::turns_in(text).map(|turns| NoteSeen { turns, at }));
+                transcript.notes.extend(markup::turns_in(text).map(|turns| NoteSeen { turns, at }));
             }
             Piece::Command { name, args } => {
                 let word = args.split_whitespace().next().unwrap_or_default().to_lowercase();
@@ -275,5 +275,16 @@ impl Reader<'_> {
             Piece::WrapUp => transcript.is_wrapping_up = true,
             Piece::Instructions(_) | Piece::Background(_) | Piece::Noise => {}
         }
+    }
+}
+
+impl Transcript {
+    /// With no word from the host on who wrote what. Any text beside a tool's result then counts as the host's.
+    pub fn read(rows: Vec<Row>) -> Self {
+        read(rows, None)
+    }
+
+    pub fn read_by(rows: Vec<Row>, authorship: &Authorship) -> Self {
+        read(rows, Some(authorship))
     }
 }

@@ -106,15 +106,6 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    /// With no word from the host on who wrote what. Any text beside a tool's result then counts as the host's.
-    pub fn read(rows: Vec<Row>) -> Self {
-        crate::reader::read(rows, None)
-    }
-
-    pub fn read_by(rows: Vec<Row>, authorship: &Authorship) -> Self {
-        crate::reader::read(rows, Some(authorship))
-    }
-
     /// Adds a prompt that has not reached the host's transcript.
     pub fn push_prompt(&mut self, text: &str) {
         let shown = std::mem::take(&mut self.shown);

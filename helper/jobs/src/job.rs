@@ -18,13 +18,13 @@ pub struct Job {
     pub state: State,
     /// Codex's messages so far.
     pub messages: Vec<String>,
-    pub worktree: Option<crate::worktree::Worktree>,
+    pub worktree: Option<Worktree>,
     /// What it changed in its worktree, from the top of the repository.
     pub changed: Vec<String>,
     pub is_applied: bool,
     /// The checkpoints around its work. A job of an earlier version has only its patch file.
     #[serde(default)]
-    pub harvest: Option<crate::worktree::Harvest>,
+    pub harvest: Option<Harvest>,
     /// All that the user has asked of it, for carrying it on. Its title is only the start of that.
     #[serde(default)]
     pub task: Option<String>,
@@ -133,4 +133,20 @@ impl From<crate::Error> for State {
     fn from(error: crate::Error) -> Self {
         Self::Failed { cause: Cause::Internal, message: error.to_string() }
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Worktree {
+    pub(crate) folder: PathBuf,
+    /// The checkpoint from before Codex began.
+    pub(crate) before: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Harvest {
+    pub(crate) folder: PathBuf,
+    pub(crate) before: String,
+    pub(crate) after: String,
+    /// What it changed that no patch can hold: ignored and large files, and new repositories.
+    pub(crate) left_behind: Vec<String>,
 }

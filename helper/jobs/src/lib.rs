@@ -18,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use apply::clean_head;
+pub use config::settings::JobLimits as Limits;
 pub use job::{Cause, Job, Kind, State};
 pub use runner::Work;
 use tokio::sync::Semaphore;
@@ -43,14 +44,6 @@ pub enum Error {
     Git(#[from] checkpoint::Error),
     #[error("The job cannot be saved ({0}). Make Nightshift's state folder writable.")]
     Io(#[from] std::io::Error),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// Across all of the user's processes.
-    pub at_once: usize,
-    /// Counted from when the job starts to run.
-    pub timeout: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -169,5 +162,16 @@ fn try_lock(path: &Path) -> std::io::Result<Option<File>> {
         Ok(()) => Ok(Some(file)),
         Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Gives an [`config::Environment`] its user's jobs.
+pub trait StoredJobs {
+    fn jobs(&self) -> Jobs;
+}
+
+impl StoredJobs for config::Environment {
+    fn jobs(&self) -> Jobs {
+        Jobs::new(self.state.clone(), self.cache.join("worktrees"))
     }
 }

@@ -5,25 +5,10 @@ use std::path::{Path, PathBuf};
 use checkpoint::{Checkpoints, Git, Scope, Span};
 use serde::{Deserialize, Serialize};
 
+use crate::job::{Harvest, Worktree};
 use crate::{Error, Job, Jobs};
 
 const LEFT_BEHIND_NAMED: usize = 20;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Worktree {
-    folder: PathBuf,
-    /// The checkpoint from before Codex began.
-    before: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Harvest {
-    pub(crate) folder: PathBuf,
-    pub(crate) before: String,
-    pub(crate) after: String,
-    /// What it changed that no patch can hold: ignored and large files, and new repositories.
-    pub(crate) left_behind: Vec<String>,
-}
 
 /// Whether `project` is in a repository that has a commit.
 pub async fn can_branch(project: &Path) -> bool {

@@ -13,24 +13,11 @@ mod wire;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use standin::{Abilities, Failure, Session, StandIn, Task, Tool};
+use standin::{Abilities, Failure, Session, StandIn, Task};
 
 pub use crate::client::{Client, Dialect};
-pub use crate::thread::Threads;
+pub use crate::thread::{Setup, Threads};
 use crate::turn::Turn;
-
-/// What holds for each request of a thread.
-#[derive(Clone, Debug, Default)]
-pub struct Setup {
-    pub model: String,
-    pub instructions: String,
-    pub tools: Vec<Tool>,
-    pub max_tokens: u64,
-    /// With one, the model is asked to think.
-    pub effort: Option<String>,
-    /// The size of the context, for a server that would cut a longer request in silence.
-    pub context_tokens: Option<u64>,
-}
 
 /// Those of a model at a server that wants a key, or at one that does not.
 pub fn abilities(has_key: bool) -> Abilities {

@@ -8,7 +8,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use standin::{Failure, Message, Setback};
 
-use crate::{Setup, media};
+use crate::media;
+use standin::Tool;
 
 /// Past this many, the thread that was used longest ago is forgotten.
 const MAX_THREADS: usize = 64;
@@ -233,4 +234,17 @@ pub(crate) fn estimate(blocks: &[Value]) -> u64 {
         None => block["text"].as_str().map_or_else(|| block.to_string().len(), str::len) as u64 / BYTES_PER_TOKEN + 1,
     };
     blocks.iter().map(of).sum()
+}
+
+/// What holds for each request of a thread.
+#[derive(Clone, Debug, Default)]
+pub struct Setup {
+    pub model: String,
+    pub instructions: String,
+    pub tools: Vec<Tool>,
+    pub max_tokens: u64,
+    /// With one, the model is asked to think.
+    pub effort: Option<String>,
+    /// The size of the context, for a server that would cut a longer request in silence.
+    pub context_tokens: Option<u64>,
 }

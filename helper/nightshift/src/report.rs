@@ -6,6 +6,7 @@ use config::Environment;
 use handoff::ledger::Turn;
 use handoff::report::Report;
 use jiff::tz::TimeZone;
+use jobs::StoredJobs;
 use serde_json::json;
 
 pub fn print(environment: &Environment, as_json: bool) -> anyhow::Result<()> {

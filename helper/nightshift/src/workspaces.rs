@@ -20,6 +20,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::mcp::{self, Call};
+use jobs::StoredJobs;
 
 const UNKNOWN_WORKSPACE: &str = "The requested workspace is not registered.";
 const PROPOSE: &str = "You cannot write. Answer with one patch in the format of `git diff` that makes the change below. \

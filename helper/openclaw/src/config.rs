@@ -5,7 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, escaped, hash};
+use crate::Error;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -108,4 +110,17 @@ impl Config {
         ];
         rules.into_iter().find_map(|(holds, rule)| (!holds).then_some(rule))
     }
+}
+
+/// `value` as JSON on one line, in which the `unwanted` characters of its strings are `\u` escapes.
+pub fn escaped(value: &Value, unwanted: impl Fn(char) -> bool) -> String {
+    let escape = |c: char| match unwanted(c) {
+        true => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+        false => c.to_string(),
+    };
+    value.to_string().chars().map(escape).collect()
+}
+
+pub(crate) fn hash(text: &str) -> String {
+    format!("{:x}", Sha256::digest(text))
 }

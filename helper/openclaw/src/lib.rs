@@ -13,9 +13,10 @@ use std::path::PathBuf;
 use handoff::text::{len, line};
 use serde::Serialize;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use sha2::Digest;
 
 pub use crate::config::Config;
+use crate::config::hash;
 pub use crate::error::Error;
 pub use crate::gateway::Gateway;
 use crate::gateway::{Failure, Kind, MAX_PARAMS};
@@ -218,21 +219,8 @@ impl Request {
     }
 }
 
-/// `value` as JSON on one line, in which the `unwanted` characters of its strings are `\u` escapes.
-pub fn escaped(value: &Value, unwanted: impl Fn(char) -> bool) -> String {
-    let escape = |c: char| match unwanted(c) {
-        true => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
-        false => c.to_string(),
-    };
-    value.to_string().chars().map(escape).collect()
-}
-
 fn uuid(id: &str) -> Result<String, Error> {
     uuid::Uuid::parse_str(id).map(|id| id.to_string()).map_err(|_| Error::Invalid("request_id must be a UUID"))
-}
-
-fn hash(text: &str) -> String {
-    format!("{:x}", Sha256::digest(text))
 }
 
 fn list(value: &Value) -> &[Value] {

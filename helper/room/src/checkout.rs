@@ -82,7 +82,7 @@ impl Checkout {
         let object = format!("{revision}:{path}");
         match self.git(&["cat-file", "-s", &object]).await?.parse() {
             Ok(..=store::MAX_TEXT) => self.git(&["cat-file", "blob", &object]).await,
-            _ => Some(crate::edit::BINARY.to_owned()),
+            _ => Some(crate::marks::BINARY.to_owned()),
         }
     }
 }

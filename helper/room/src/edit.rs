@@ -9,11 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use similar::{DiffTag, TextDiff};
 
+use crate::marks::BINARY;
 use crate::source::changed_names;
 use crate::{Marks, names};
-
-/// Stands for a file whose lines cannot be read.
-pub(crate) const BINARY: &str = "\0";
 
 pub(crate) struct Edit {
     pub file: PathBuf,

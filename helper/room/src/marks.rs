@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::edit::BINARY;
-
 pub(crate) const MAX_MARKS: usize = 8;
 /// Enough to tell a file's lines apart, and too few to stand for one text.
 const BITS: u32 = 24;
@@ -52,6 +50,9 @@ fn pairs(text: Option<&str>) -> Option<Vec<u32>> {
     let sum = |pair: &[&str]| crate::checksum(pair.iter().flat_map(|line| line.bytes().chain([b'\n'])), BITS);
     (!text.contains(BINARY)).then(|| lines.windows(2).map(sum).collect())
 }
+
+/// Stands for a file whose lines cannot be read.
+pub(crate) const BINARY: &str = "\0";
 
 #[cfg(test)]
 mod tests {

@@ -78,7 +78,7 @@ fn link(scratch: &Path, target: &Path, place: &Path) -> io::Result<()> {
 
 /// Makes the folder of `place`, unless something stands there. A command may have left a link on the way to it.
 fn is_vacant(scratch: &Path, place: &Path) -> io::Result<bool> {
-    if place.symlink_metadata().is_ok() || !crate::rules::resolved(place).starts_with(scratch) {
+    if place.symlink_metadata().is_ok() || !crate::paths::resolved(place).starts_with(scratch) {
         return Ok(false);
     }
     place.parent().map_or(Ok(()), std::fs::create_dir_all).map(|()| true)

@@ -5,6 +5,7 @@
 
 mod caches;
 mod logins;
+mod paths;
 mod permissions;
 mod plan;
 mod repositories;
@@ -15,9 +16,10 @@ mod survey;
 mod toolchains;
 
 pub use logins::{key_stores, real_places, registry_logins};
+pub use paths::resolved;
 pub use permissions::{Access, Permissions, Sandbox};
 pub use plan::{OwnPlaces, Plan};
-pub use rules::{HOST_FILES, Rules, resolved};
+pub use rules::{HOST_FILES, Rules};
 pub use sensitive::{Inventory, hold_back, is_sensitive};
 pub use toolchains::Toolchains;
 

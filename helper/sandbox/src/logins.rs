@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::rules::resolved;
+use crate::paths::resolved;
 use crate::survey::with_link_targets;
 
 /// How many places are looked at, so that links that lead in a circle end.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use handoff::text::line;
 
+use crate::paths::resolved;
 use crate::permissions::{Access, Permissions, Sandbox};
-use crate::rules::{CODEX_FOLDERS, Rules, resolved};
+use crate::rules::{CODEX_FOLDERS, Rules};
 use crate::sensitive::Inventory;
 use crate::survey::{Survey, with_link_targets};
 use crate::{Error, logins, repositories, sockets};

@@ -7,6 +7,7 @@ use handoff::deny::{Anchors, Closed, Denials, Rule};
 use handoff::text::line;
 
 use crate::Error;
+use crate::paths::resolved;
 use crate::permissions::Access;
 
 /// A hook or server planted in one of these, in any folder of the project, would run outside any sandbox.
@@ -168,11 +169,4 @@ fn glob(base: &Path, pattern: &str) -> Result<Glob, globset::Error> {
     let pattern = pattern.replace(r"\{", "{").replace(r"\}", "}").replace('{', "[{]").replace('}', "[}]");
     let whole = if pattern.is_empty() { base } else { format!("{}/{pattern}", base.trim_end_matches('/')) };
     GlobBuilder::new(&whole).literal_separator(true).case_insensitive(true).backslash_escape(true).build()
-}
-
-/// `path` with its links followed, as far as it exists.
-pub fn resolved(path: &Path) -> PathBuf {
-    let real =
-        |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?).components().collect());
-    path.ancestors().find_map(real).unwrap_or_else(|| path.to_owned())
 }

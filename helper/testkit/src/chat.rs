@@ -10,6 +10,7 @@ use parking_lot::{Condvar, Mutex};
 use serde_json::{Value, json};
 
 use crate::expect::{poll, shorten};
+use crate::world::{text, with_mode};
 use crate::{Expect, Pane, World};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -249,5 +250,27 @@ impl Answer {
     pub fn lacks(&self, needle: impl AsRef<str>) -> &Self {
         self.text.lacks(needle);
         self
+    }
+}
+
+impl World {
+    /// A headless Claude Code with the plugin, which accepts edits.
+    pub fn chat(&self) -> Chat {
+        self.chat_with(&[])
+    }
+
+    /// Here and below, a `--permission-mode` among the flags replaces `acceptEdits`.
+    pub fn chat_with(&self, flags: &[&str]) -> Chat {
+        self.bare_chat(&[&["--plugin-dir", text(&self.plugin)], flags].concat())
+    }
+
+    /// A headless Claude Code without `--plugin-dir`.
+    pub fn bare_chat(&self, flags: &[&str]) -> Chat {
+        Chat::start(self, &with_mode(flags), None)
+    }
+
+    /// A headless Claude Code with the plugin, to which we are the desktop app with its browser pane.
+    pub fn desktop_chat(&self, pane: &Pane, flags: &[&str]) -> Chat {
+        Chat::start(self, &with_mode(&[&["--plugin-dir", text(&self.plugin)], flags].concat()), Some(pane.clone()))
     }
 }

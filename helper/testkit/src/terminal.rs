@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::World;
 use crate::expect::poll;
+use crate::world::{text, with_mode};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const ROWS: &str = "50";
@@ -162,4 +163,24 @@ fn prompt_box(screen: &str) -> Option<String> {
     let rows: Vec<_> = screen.lines().collect();
     let top = rows.windows(2).rposition(|pair| pair[0].starts_with('─') && pair[1].starts_with('❯'))?;
     Some(rows[top + 1..].iter().copied().take_while(|row| !row.starts_with('─')).collect())
+}
+
+impl World {
+    /// An interactive Claude Code with the plugin, ready for a prompt.
+    #[track_caller]
+    pub fn terminal(&self, columns: u16, flags: &[&str]) -> Terminal {
+        self.bare_terminal(columns, &[&["--plugin-dir", text(&self.plugin)], flags].concat())
+    }
+
+    /// An interactive Claude Code without `--plugin-dir`.
+    #[track_caller]
+    pub fn bare_terminal(&self, columns: u16, flags: &[&str]) -> Terminal {
+        Terminal::start(self, columns, &with_mode(flags))
+    }
+
+    /// A terminal in which `script` runs.
+    #[track_caller]
+    pub fn shell(&self, columns: u16, script: &str) -> Terminal {
+        Terminal::run(self, columns, &["/bin/sh", "-c", script])
+    }
 }

@@ -306,50 +306,12 @@ impl World {
             .collect()
     }
 
-    /// A headless Claude Code with the plugin, which accepts edits.
-    pub fn chat(&self) -> Chat {
-        self.chat_with(&[])
-    }
-
-    /// Here and below, a `--permission-mode` among the flags replaces `acceptEdits`.
-    pub fn chat_with(&self, flags: &[&str]) -> Chat {
-        self.bare_chat(&[&["--plugin-dir", text(&self.plugin)], flags].concat())
-    }
-
     /// Writes a plugin that has this mod and nothing else, and returns its folder.
     pub fn write_mod(&self, source: &str) -> String {
         self.write("../other/.claude-plugin/plugin.json", r#"{"name": "other"}"#);
         self.write("../other/hooks/hooks.json", r#"{"modules": ["./register.ts"]}"#);
         self.write("../other/hooks/register.ts", source);
         self.root.join("other").display().to_string()
-    }
-
-    /// A headless Claude Code without `--plugin-dir`.
-    pub fn bare_chat(&self, flags: &[&str]) -> Chat {
-        Chat::start(self, &with_mode(flags), None)
-    }
-
-    /// A headless Claude Code with the plugin, to which we are the desktop app with its browser pane.
-    pub fn desktop_chat(&self, pane: &Pane, flags: &[&str]) -> Chat {
-        Chat::start(self, &with_mode(&[&["--plugin-dir", text(&self.plugin)], flags].concat()), Some(pane.clone()))
-    }
-
-    /// An interactive Claude Code with the plugin, ready for a prompt.
-    #[track_caller]
-    pub fn terminal(&self, columns: u16, flags: &[&str]) -> Terminal {
-        self.bare_terminal(columns, &[&["--plugin-dir", text(&self.plugin)], flags].concat())
-    }
-
-    /// An interactive Claude Code without `--plugin-dir`.
-    #[track_caller]
-    pub fn bare_terminal(&self, columns: u16, flags: &[&str]) -> Terminal {
-        Terminal::start(self, columns, &with_mode(flags))
-    }
-
-    /// A terminal in which `script` runs.
-    #[track_caller]
-    pub fn shell(&self, columns: u16, script: &str) -> Terminal {
-        Terminal::run(self, columns, &["/bin/sh", "-c", script])
     }
 }
 
@@ -371,12 +333,12 @@ impl Drop for World {
 }
 
 /// Claude Code's own default, auto mode, asks a model about tool calls, and that model is not scripted.
-fn with_mode<'a>(flags: &[&'a str]) -> Vec<&'a str> {
+pub(crate) fn with_mode<'a>(flags: &[&'a str]) -> Vec<&'a str> {
     let chosen = flags.iter().any(|flag| flag.starts_with("--permission-mode"));
     if chosen { flags.to_vec() } else { [&["--permission-mode", "acceptEdits"], flags].concat() }
 }
 
-fn text(path: &Path) -> &str {
+pub(crate) fn text(path: &Path) -> &str {
     path.to_str().expect("a UTF-8 path")
 }
 

@@ -8,8 +8,6 @@ use anyhow::{Error, Result, anyhow};
 use cpal::traits::{DeviceTrait, HostTrait};
 use cpal::{BufferSize, ErrorKind, SampleFormat, StreamConfig, SupportedBufferSize, SupportedStreamConfig};
 
-use crate::RATE;
-
 #[derive(clap::Args)]
 pub struct Names {
     /// A part of the microphone's name [default: the system's]
@@ -133,3 +131,6 @@ fn configure(device: &cpal::Device, side: Side) -> Result<(StreamConfig, SampleF
 fn nearest_rate(range: cpal::SupportedStreamConfigRange) -> Option<SupportedStreamConfig> {
     range.try_with_sample_rate(RATE.min(range.max_sample_rate()).max(range.min_sample_rate()))
 }
+
+/// Between the devices, all audio is mono at this rate.
+pub const RATE: u32 = 48_000;

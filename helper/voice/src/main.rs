@@ -18,13 +18,12 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::devices::RATE;
 use devices::{Names, Side};
 use owner::{Owner, report};
 use protocol::voice::Report;
 use silence::Silence;
 
-/// Between the devices, all audio is mono at this rate.
-const RATE: u32 = 48_000;
 /// The samples in one packet: 20 ms.
 const FRAME: usize = 960;
 

@@ -73,4 +73,3 @@ pub fn on_workspace(verb: &str) -> Command {
 pub fn can_build_voice() -> bool {
     !cfg!(target_os = "linux") || command("pkg-config").args(["--exists", "alsa"]).status().is_ok_and(|it| it.success())
 }
-

@@ -52,7 +52,9 @@ struct Outlook {
 }
 
 pub async fn check(exchange: &Exchange, checked: &[CheckedCall]) -> anyhow::Result<()> {
-    let (known, settings, services) = (exchange.known()?, exchange.settings()?, &exchange.services);
+    let known = exchange.known()?;
+    let settings = exchange.settings()?;
+    let services = &exchange.services;
     *services.suggests_bedtime.lock() = None;
     let (referee, calls) =
         (Referee::new(exchange.situation.clone(), "The stand-in".into()), calls(exchange, &settings)?);
@@ -146,7 +148,9 @@ impl Outlook {
             found.map(|it| it.verdict.clone())
         };
         let Some(verdict) = verdict_on(call).filter(|verdict| verdict.decision == Decision::Ask) else { return Ok(()) };
-        let (tool, input, shell_folder) = (call.tool.clone(), call.input.clone(), situation.folder().to_owned());
+        let tool = call.tool.clone();
+        let input = call.input.clone();
+        let shell_folder = situation.folder().to_owned();
         let mut appeal = Appeal {
             id: String::new(),
             agent: None,

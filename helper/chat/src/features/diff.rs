@@ -15,7 +15,10 @@ const STAT_LINES: usize = 40;
 pub async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
     let selection = Selection::parse(typed, &["--stat", "N"])?;
     let (turns, left_out) = selection.turns(exchange)?;
-    let (mut diff, mut lines, mut unkept, mut doubted) = (String::new(), BTreeMap::new(), Vec::new(), Vec::new());
+    let mut diff = String::new();
+    let mut lines = BTreeMap::new();
+    let mut unkept = Vec::new();
+    let mut doubted = Vec::new();
     for turn in &turns {
         let (checkpoints, span) = (exchange.record.checkpoints(&turn.project), selection.span(exchange, turn));
         if !selection.has("--stat") {

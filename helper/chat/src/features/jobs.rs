@@ -124,7 +124,9 @@ pub fn start(run: &Wired, job: Job, work: Work) -> anyhow::Result<(String, JoinH
 
 /// Shows the progress of job `id` above the strip, and announces its end.
 pub fn follow(situation: &Situation, id: &str, mut end: JoinHandle<Job>) {
-    let (services, owner, id) = (situation.services.clone(), owner(&situation.scene), id.to_owned());
+    let services = situation.services.clone();
+    let owner = owner(&situation.scene);
+    let id = id.to_owned();
     tokio::spawn(async move {
         let ended = loop {
             if let Ok(ended) = tokio::time::timeout(LOOK_EVERY, &mut end).await {

@@ -182,7 +182,9 @@ impl Caller {
     }
 
     async fn converse(&mut self, voice: &mut Voice, call: &mut Call) -> anyhow::Result<()> {
-        let (connect_by, mut quiet_at, mut speaker) = (Instant::now() + CONNECT_TIMEOUT, Instant::now(), None);
+        let connect_by = Instant::now() + CONNECT_TIMEOUT;
+        let mut quiet_at = Instant::now();
+        let mut speaker = None;
         loop {
             let is_connected = self.shows.borrow().is_connected;
             tokio::select! {

@@ -63,7 +63,9 @@ impl Confinement<'_> {
 
     async fn prepare(&self, command: &str, name: &str) -> anyhow::Result<Confined> {
         let Self { situation, settings, permit, grants, commits, .. } = *self;
-        let (services, folder, rules) = (&situation.services, situation.folder(), &permit.watched.rules);
+        let services = &situation.services;
+        let folder = situation.folder();
+        let rules = &permit.watched.rules;
         let sandbox = match permit.restraints.sandbox.clone() {
             _ if rules.no_edits => Sandbox::ReadOnly,
             // The host has asked, and only the user can let a command out.

@@ -199,7 +199,9 @@ mod tests {
 
     /// The host denies `rm`, and has only the mode's word for anything else.
     fn rung(command: &str, change: impl Fn(&mut Case)) -> Rung {
-        let (input, script, verdict) = (json!({"command": command}), Script::read(command), asks(NO_RULE));
+        let input = json!({"command": command});
+        let script = Script::read(command);
+        let verdict = asks(NO_RULE);
         let grants = Grants { commits: true, ..Grants::default() };
         let judge = |part: &String| match part.starts_with("rm ") {
             true => HostVerdict { decision: Decision::Deny, ..asks("") },

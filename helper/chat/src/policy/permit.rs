@@ -85,7 +85,9 @@ impl Permit {
         settings: &Settings,
         restraints: Restraints,
     ) -> anyhow::Result<Self> {
-        let (context, services, folder) = (&situation.known()?.context, &situation.services, situation.folder());
+        let context = &situation.known()?.context;
+        let services = &situation.services;
+        let folder = situation.folder();
         let deny_rules: Vec<_> = context.deny_rules.iter().cloned().chain(sandbox_rules(&context.sandbox)).collect();
         let writable =
             context.sandbox["filesystem"]["allowWrite"].as_array().filter(|_| context.sandbox["enabled"] == true);

@@ -98,7 +98,9 @@ impl Referee {
     /// `scene` is the chat's as it is now, with its mode and its worktree.
     pub async fn rule(&self, scene: &Scene, appeal: &Appeal, is_claude_limited: bool) -> anyhow::Result<Event> {
         let (rung, mut advice) = self.assess(scene, appeal, is_claude_limited).await?;
-        let (situation, mode, Appeal { tool, input, .. }) = (&self.situation.in_scene(scene), scene.mode(), appeal);
+        let situation = &self.situation.in_scene(scene);
+        let mode = scene.mode();
+        let Appeal { tool, input, .. } = appeal;
         let (known, settings) = (situation.known()?, &situation.settings()?);
         let hooks = self.hooks.get_or_init(async || Hooks::of(situation, known)).await;
         let grants = &Grants::of(&situation.record, settings);

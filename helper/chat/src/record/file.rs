@@ -16,6 +16,7 @@ use super::actions::Action;
 use super::stored::{self, Deed, MAX_JOURNAL, Stored};
 use super::unfinished::Unfinished;
 use crate::outbox::Outbox;
+use std::time::Instant;
 
 pub struct Record {
     pub session: String,
@@ -30,7 +31,7 @@ pub struct Record {
     /// Held while a Codex that has ended its turn still has the chat's thread open.
     pub thread_lock: tokio::sync::Mutex<()>,
     /// Held while a checkpoint is taken and entered, so that the turns' spans never overlap.
-    pub(super) checkpointing: tokio::sync::Mutex<Option<super::turns::Taken>>,
+    pub(super) checkpointing: tokio::sync::Mutex<Option<Taken>>,
     /// The turns that were still open when the record was read.
     pub(super) cut_off: tokio::sync::Mutex<Vec<u64>>,
     pub(super) outbox: Arc<Outbox>,
@@ -199,4 +200,11 @@ impl Record {
             });
         }
     }
+}
+
+/// The last checkpoint.
+pub(super) struct Taken {
+    pub project: PathBuf,
+    pub began: Instant,
+    pub ended: Instant,
 }

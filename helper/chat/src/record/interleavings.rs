@@ -91,7 +91,9 @@ async fn play(seed: u64) -> bool {
     let environment = Environment::new(Variables(Default::default()), home, "nightshift".into());
     let [own, other] = ["own", "other"].map(|name| Chat::new(&environment, name, &project));
 
-    let (mut changed, mut contested, mut deleted) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let mut changed = BTreeSet::new();
+    let mut contested = BTreeSet::new();
+    let mut deleted = BTreeSet::new();
     for number in 1..9 {
         let [file, second] = [(); 2].map(|()| random.choice(FILES).copied().unwrap());
         match random.u8(..7) {
@@ -146,7 +148,9 @@ async fn play(seed: u64) -> bool {
         return false;
     }
     let others = || [Writer::User, Writer::OtherChat].map(|by| lines(&project, by));
-    let (before, mut kept, is_plain) = (others(), lines(&project, Writer::StandIn), plan.doubts.is_empty());
+    let before = others();
+    let mut kept = lines(&project, Writer::StandIn);
+    let is_plain = plan.doubts.is_empty();
     plan.carry_out(&environment.state.join("saved")).await.unwrap();
     assert_eq!(others(), before, "{seed}");
     assert!(deleted.iter().all(|file| !project.join(file).exists()), "{seed}: {deleted:?}");

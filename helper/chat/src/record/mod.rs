@@ -4,6 +4,7 @@ mod actions;
 mod file;
 #[cfg(test)]
 mod interleavings;
+mod other_chats;
 mod stored;
 mod turns;
 mod unfinished;

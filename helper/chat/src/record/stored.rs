@@ -176,7 +176,9 @@ pub fn stored_chats(chats: &Path) -> impl Iterator<Item = (String, Result<Ledger
 
 /// The turns of all chats in the repository around `folder`, and the chats that cannot be read.
 pub fn project_turns(chats: &Path, folder: &Path) -> (Vec<Turn>, Vec<(String, Unreadable)>) {
-    let (top, mut turns, mut unreadable) = (config::top_of(&sandbox::resolved(folder)), Vec::new(), Vec::new());
+    let top = config::top_of(&sandbox::resolved(folder));
+    let mut turns = Vec::new();
+    let mut unreadable = Vec::new();
     for (chat, ledger) in stored_chats(chats) {
         match ledger {
             Ok(ledger) => {

@@ -19,8 +19,9 @@ use handoff::text::line;
 use jiff::Timestamp;
 use sandbox::Rules;
 
-use super::actions::{self, Action};
+use super::actions::Action;
 use super::file::Record;
+use super::file::Taken;
 use crate::wording::{list, relative};
 
 pub const CUT_OFF: &str = "Claude Code or Nightshift's helper stopped in the middle of it";
@@ -29,13 +30,6 @@ const CODEX_ENDS_WITHIN: Duration = Duration::from_secs(3);
 
 /// The checkpoint after an action serves the next action too, if that begins as soon as this.
 const FRESH: Duration = Duration::from_millis(100);
-
-/// The last checkpoint.
-pub(super) struct Taken {
-    project: PathBuf,
-    began: Instant,
-    ended: Instant,
-}
 
 /// What the checkpoints of one project cover.
 #[derive(Clone)]
@@ -131,7 +125,10 @@ impl Record {
 
     /// Takes a checkpoint soon, while the model thinks or the user is asked.
     pub fn watch_soon(self: &Arc<Self>, project: &Path, scope: &Scope) {
-        let (record, project, scope, asked) = (self.clone(), project.to_owned(), scope.clone(), Instant::now());
+        let record = self.clone();
+        let project = project.to_owned();
+        let scope = scope.clone();
+        let asked = Instant::now();
         tokio::spawn(async move {
             let mut last = record.checkpointing.lock().await;
             let is_watched =
@@ -182,7 +179,7 @@ impl Record {
         if let Some(claims) = &mut turn.claims {
             *claims = self.read(|stored| stored.actions.iter().flat_map(Action::claims).collect());
             let since = claims.iter().map(|claim| claim.time.start).min().unwrap_or(i64::MAX);
-            claims.extend(actions::of_other_chats(&self.folder, &turn.project, since));
+            claims.extend(super::other_chats::claims(&self.folder, &turn.project, since));
         }
         let mut span = span_of(turn);
         span.span.after.clone_from(&after);

@@ -21,7 +21,9 @@ pub struct Briefing {
 impl Briefing {
     /// `id` is that of the run's turn on record.
     pub fn new(run: &Prepared, id: u64) -> Self {
-        let (options, transcript, news) = (run.settings.replay, &*run.transcript, instructions::news(run, id));
+        let options = run.settings.replay;
+        let transcript = &*run.transcript;
+        let news = instructions::news(run, id);
         let hide = &|text: &str| run.situation.hide(text);
         let continued = run.thread().and_then(|thread| {
             let knows_all = || (!news.is_empty() && transcript.since(&thread.seen).is_some()).then(Replay::nothing_new);

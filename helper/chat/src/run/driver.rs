@@ -108,7 +108,9 @@ impl Driver<'_> {
             Effect::Tell(text) => services.outbox.tell(text),
             Effect::TellOnce(text) => services.outbox.tell_once(text),
             Effect::Translate(request) => {
-                let (situation, settings, rules) = (&run.situation, &run.settings, &run.permit.watched.rules);
+                let situation = &run.situation;
+                let settings = &run.settings;
+                let rules = &run.permit.watched.rules;
                 let (catalog, shell_folder) = (&self.catalog, &*self.shell_folder);
                 let calls = Translator { situation, settings, rules, catalog, shell_folder }.calls(&request).await;
                 return Some(Input::Translated(request, calls.map_err(|error| format!("{error:#}"))));
@@ -152,7 +154,9 @@ impl Driver<'_> {
     }
 
     async fn check_call(&mut self) -> Option<protocol::HostCall> {
-        let (situation, settings, rules) = (&self.run.situation, &self.run.settings, &self.run.permit.watched.rules);
+        let situation = &self.run.situation;
+        let settings = &self.run.settings;
+        let rules = &self.run.permit.watched.rules;
         let translator =
             Translator { situation, settings, rules, catalog: &self.catalog, shell_folder: &self.shell_folder };
         let command = self.run.check()?;

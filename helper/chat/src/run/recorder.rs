@@ -74,7 +74,9 @@ impl<'a> Recorder<'a> {
         let goes_on = settled.goes_on();
         self.deed(&settled).into_iter().for_each(|deed| self.note(deed));
         if matches!(&*call.name, "TodoWrite" | "TaskCreate" | "TaskUpdate") {
-            let (name, input, output) = (call.name.clone(), call.input.clone(), result.text.clone());
+            let name = call.name.clone();
+            let input = call.input.clone();
+            let output = result.text.clone();
             let call = transcript::ToolCall { by: Speaker::Codex, name, input, output, failed: result.failed };
             self.todo_calls.push(Entry::Tool(call));
         }
@@ -84,7 +86,9 @@ impl<'a> Recorder<'a> {
         if self.acting.remove(&call.id) {
             let lingers =
                 command_of(&call.name, &call.input).is_some_and(|command| Script::read(command).has_background);
-            let (call, at, goes_on) = (call.id.clone(), checkpoint::now(), goes_on || lingers);
+            let call = call.id.clone();
+            let at = checkpoint::now();
+            let goes_on = goes_on || lingers;
             if settled.was_declined() {
                 return self.note(Deed::NeverRan { call });
             }

@@ -61,7 +61,9 @@ struct Progress {
 impl Runner {
     pub async fn run(mut self, task: Task) {
         let closed = self.shared.closed.clone().drop_guard();
-        let (situation, purpose, source) = (task.situation.clone(), task.purpose.clone(), task.assignment.source);
+        let situation = task.situation.clone();
+        let purpose = task.purpose.clone();
+        let source = task.assignment.source;
         let (Situation { services, record, .. }, mut progress) = (&situation, Progress::default());
         let admitted = async {
             let settings = admit(&task).await?;

@@ -34,7 +34,9 @@ impl BrowserCalls {
             callers.insert(*sent, sender);
             *sent
         };
-        let (server, tool, input) = (server.into(), call.tool.into(), call.input.clone());
+        let server = server.into();
+        let tool = call.tool.into();
+        let input = call.input.clone();
         outbox.push(Event::Errand { id, server, tool, input, only_check });
         let outcome = tokio::time::timeout(TIMEOUT, outcome).await;
         outcome

@@ -27,6 +27,7 @@ use tokio::sync::watch;
 
 use crate::outbox::Outbox;
 use crate::record::Record;
+use jobs::StoredJobs;
 pub use notifier::Occasion;
 
 /// How long a search for the projects that are switched off holds.

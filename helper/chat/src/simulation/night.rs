@@ -7,12 +7,12 @@ use handoff::Speaker;
 use jiff::SignedDuration;
 use protocol::Ending;
 
-use super::runs::Run;
 use super::sources::{HOUR, Sources};
 use crate::machine::harness::{Harness, at, refusal};
 use crate::machine::{Effect, Input, LONGEST_PAUSE, LaneId, Order, Relayed, Restart, RunId, Source, Step};
 use crate::run::machine::rules::results;
 use crate::run::machine::{Input as RunInput, Machine, Results, Terms};
+use std::collections::VecDeque;
 
 /// How long after Claude's reset the host continues by itself.
 const AUTO_CONTINUE: i64 = 100;
@@ -247,4 +247,16 @@ impl Night {
         let told = self.done.iter().filter(|(_, by)| kept.is_none() || **by == Speaker::Claude);
         told.map(|(action, _)| *action).chain(kept.clone().unwrap_or_default()).collect()
     }
+}
+
+pub struct Run {
+    pub machine: Machine,
+    pub source: Source,
+    pub folder: u32,
+    /// The actions that its thread knows to be done. Nothing for a run that only writes a text.
+    pub knows: Option<BTreeSet<u32>>,
+    pub inputs: VecDeque<RunInput>,
+    /// The action that the host is to do, or has just done.
+    pub call: Option<u32>,
+    pub was_empty: bool,
 }

@@ -6,24 +6,13 @@ use serde_json::json;
 use standin::{Event, Pulse, Setback};
 
 use super::night::Night;
+use super::night::Run;
 use super::sources::Trouble;
 use crate::machine::harness::at;
 use crate::machine::{LooseEnds, Relayed, Source};
 use crate::run::End;
 use crate::run::machine::rules::{host_call, tool_call};
 use crate::run::machine::{Cut, Effect, Input, Machine};
-
-pub struct Run {
-    pub machine: Machine,
-    pub source: Source,
-    pub folder: u32,
-    /// The actions that its thread knows to be done. Nothing for a run that only writes a text.
-    pub knows: Option<BTreeSet<u32>>,
-    pub inputs: VecDeque<Input>,
-    /// The action that the host is to do, or has just done.
-    pub call: Option<u32>,
-    pub was_empty: bool,
-}
 
 impl Night {
     /// Drives `run` until the step is complete.

@@ -83,7 +83,9 @@ impl Bridge {
 
     pub fn open(self) -> Open {
         let (bridge, closed) = (Arc::new(self), CancellationToken::new());
-        let (services, key, closer) = (bridge.services.clone(), bridge.key.clone(), closed.clone().drop_guard());
+        let services = bridge.services.clone();
+        let key = bridge.key.clone();
+        let closer = closed.clone().drop_guard();
         let handler: Arc<BridgeHandler> = Arc::new(move |tool, arguments| {
             let (bridge, closed) = (bridge.clone(), closed.clone());
             Box::pin(async move {

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use super::run;
-
 pub struct View<'a> {
     text: &'a [u8],
     pub bytes: Vec<u8>,
@@ -104,4 +102,9 @@ fn escape(text: &[u8]) -> Option<(u8, usize)> {
         }
         _ => None,
     }
+}
+
+/// How many of the first bytes of `text` pass `test`.
+pub(super) fn run(text: &[u8], test: impl Fn(u8) -> bool) -> usize {
+    text.iter().take_while(|&&byte| test(byte)).count()
 }

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use config::Environment;
-use room::hook::{Agent, SERVER};
+use room::hook::SERVER;
 
 use super::entries::{Events, Layout, Made, Settings, add_hooks, add_server, remove_hooks, remove_server};
 use super::others;
+use super::program::{hook_command, program};
 use super::rooms::stored_rooms;
 use crate::hosts::claude::Claude;
 use crate::hosts::plugin::{HELPER, plugin_folder};
@@ -34,20 +35,6 @@ pub const CODEX_EVENTS: Events = &[
 ];
 /// Codex allows no more than 3 s at the end of a chat.
 const LAYOUT: Layout = Layout::Grouped { timeout: 3 };
-
-/// What the hosts run: a link whose path never changes, since Codex's approval is for the command's text.
-pub fn program(environment: &Environment) -> PathBuf {
-    environment.data.join("room-hook")
-}
-
-/// Any other status than 0 would show as an error, and 2 would stop the edit. So would no output, in Cursor.
-pub fn hook_command(environment: &Environment, caller: &str) -> anyhow::Result<String> {
-    let fallback = if caller == Agent::Cursor.name() { "echo '{}'" } else { "true" };
-    Ok(format!(
-        "{} room hook {caller} 2>/dev/null || {fallback}",
-        shlex::try_quote(&program(environment).to_string_lossy())?
-    ))
-}
 
 /// After an upgrade, gives a member the hooks of this version, and leads them to the new program.
 pub async fn update(environment: &Environment) -> anyhow::Result<()> {

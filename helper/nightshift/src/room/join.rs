@@ -100,7 +100,7 @@ pub async fn join(environment: &Environment, options: Options) -> anyhow::Result
     let notes = hosts::add(environment).await?;
     rooms.save(&member.membership)?;
 
-    println!("{}", super::status::summary(&member.membership));
+    println!("{}", summary(&member.membership));
     notes.iter().for_each(|note| println!("{note}"));
     no_inbox.iter().for_each(|error| println!("{error}"));
     if member.membership.team.as_ref().is_some_and(Team::is_exposed) {
@@ -154,7 +154,10 @@ fn take_out(environment: &Environment, repository: &Path) -> anyhow::Result<bool
 
 /// The hook's file, and all that we would put in it.
 pub fn git_hook(environment: &Environment, repository: &Path) -> anyhow::Result<(PathBuf, String)> {
-    Ok((repository.join("hooks/post-commit"), format!("#!/bin/sh\n{}\n", hosts::hook_command(environment, "git")?)))
+    Ok((
+        repository.join("hooks/post-commit"),
+        format!("#!/bin/sh\n{}\n", super::program::hook_command(environment, "git")?),
+    ))
 }
 
 /// A hook that is there already is the user's, and a hooks folder of their own may be tracked. Neither is touched.
@@ -163,7 +166,7 @@ async fn add_git_hook(environment: &Environment, checkout: &Checkout) -> anyhow:
     let folders = checkout.git(&["config", "--show-scope", "--get-all", "core.hooksPath"]).await.unwrap_or_default();
     let is_redirected = folders.lines().any(|line| !line.starts_with("command"));
     if is_redirected || (file.symlink_metadata().is_ok() && store::read_text(&file).ok().as_ref() != Some(&script)) {
-        let command = hosts::hook_command(environment, "git")?;
+        let command = super::program::hook_command(environment, "git")?;
         return Ok(format!(
             "Git: you have hooks of your own. To report commits, add this line to post-commit:\n  {command}"
         ));
@@ -172,4 +175,16 @@ async fn add_git_hook(environment: &Environment, checkout: &Checkout) -> anyhow:
         .and_then(|()| std::fs::set_permissions(&file, PermissionsExt::from_mode(0o755)))
         .with_context(|| format!("{} cannot be written. Correct its permissions", file.display()))?;
     Ok("Git: commits are reported.".to_owned())
+}
+
+pub fn summary(membership: &Membership) -> String {
+    let place = membership.team.as_ref().map_or("on this machine".to_owned(), |team| format!("at {}", team.url));
+    let switch = |is_on| if is_on { "on" } else { "off" };
+    format!(
+        "This repository is in a room {place}, as {}. Hints are {}, strict is {}, nearby is {}.",
+        line(&membership.developer, 200),
+        switch(!membership.withholds_hints),
+        switch(membership.strict),
+        switch(membership.nearby)
+    )
 }

@@ -6,6 +6,7 @@ mod hosts;
 mod inbox;
 mod join;
 mod others;
+mod program;
 mod rooms;
 mod serve;
 mod status;

@@ -8,7 +8,7 @@ use jsonc_parser::json;
 use room::hook::{Agent, SERVER};
 
 use super::entries::{self, Events, Layout, Made, Settings};
-use super::hosts::{hook_command, program};
+use super::program::{hook_command, program};
 
 const GEMINI_EVENTS: Events = &[
     ("SessionStart", ""),

@@ -5,20 +5,19 @@ use std::process::ExitCode;
 
 use codex::{AppServer, Codex};
 use config::Environment;
-use handoff::text::{count, line};
+use handoff::text::count;
 use platform::Runtime;
-use room::Membership;
 
 use super::{hosts, join, others};
 
 /// Fails if the room cannot be read.
 pub async fn run(environment: &Environment) -> anyhow::Result<ExitCode> {
     let member = super::member(environment, Path::new(".")).await?;
-    println!("{}", summary(&member.membership));
+    println!("{}", join::summary(&member.membership));
     if environment.room.is_disabled {
         println!("It is switched off here by NIGHTSHIFT_ROOM_DISABLE or AGENTMASH_DISABLE.");
     }
-    if !hosts::program(environment).exists() {
+    if !super::program::program(environment).exists() {
         println!("The hooks' program is gone. Run `nightshift room join`.");
     }
     let claude = if hosts::claude_has_hooks(environment) { IN_PLACE } else { MISSING };
@@ -55,25 +54,13 @@ pub async fn run(environment: &Environment) -> anyhow::Result<ExitCode> {
 const IN_PLACE: &str = "the hooks are in place.";
 const MISSING: &str = "the hooks are missing or switched off. Run `nightshift room join`.";
 
-pub fn summary(membership: &Membership) -> String {
-    let place = membership.team.as_ref().map_or("on this machine".to_owned(), |team| format!("at {}", team.url));
-    let switch = |is_on| if is_on { "on" } else { "off" };
-    format!(
-        "This repository is in a room {place}, as {}. Hints are {}, strict is {}, nearby is {}.",
-        line(&membership.developer, 200),
-        switch(!membership.withholds_hints),
-        switch(membership.strict),
-        switch(membership.nearby)
-    )
-}
-
 /// Only Codex knows whether an approval still holds.
 async fn codex(environment: &Environment, project: &Path) -> anyhow::Result<String> {
     let (codex, runtime) = (Codex::locate(&environment.codex_search()).await?, Runtime::create(&environment.tmp)?);
     let server = AppServer::start(&codex, project, &runtime.folder().join("codex")).await?;
     let hooks = server.hooks().await;
     server.stop().await;
-    let command = hosts::hook_command(environment, "codex")?;
+    let command = super::program::hook_command(environment, "codex")?;
     let ours: Vec<_> =
         hooks?.into_iter().filter(|hook| hook.command.as_ref() == Some(&command) && hook.enabled).collect();
     Ok(match ours.iter().all(codex::Hook::is_approved) {

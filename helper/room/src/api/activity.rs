@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::collisions::WINDOW;
 use super::{Call, Claim, Collision, Context, Event, Holder, Presence, Viewer};
 use crate::Error;
 
-pub(super) const WINDOW: u32 = 60;
 /// Of a busier window, the newest are read.
 const MAX_EVENTS: usize = 5_000;
 const MAX_FILES: usize = 20;

@@ -7,7 +7,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::events::folder;
-use super::{Call, Claim, Context, Event, KEPT_FOR, Resolution, Viewer, commit_of, is_commit, items, relative};
+use super::{Call, Claim, Context, Event, KEPT_FOR, Viewer, commit_of, is_commit, items, relative};
 use crate::db::body;
 use crate::{Error, Marks, names};
 
@@ -264,4 +264,16 @@ impl Call for Check {
             scope: scope.to_owned(),
         })
     }
+}
+
+/// Closes a collision until the file is edited again.
+#[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Resolution {
+    pub developer: String,
+    pub session_id: String,
+    pub file_path: String,
+    pub outcome: String,
+    pub url: Option<String>,
+    pub note: Option<String>,
 }

@@ -7,7 +7,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::activity::WINDOW;
+use super::Resolution;
 use super::{Call, Context, Holder, Viewer, commit_of, relative, require, tidy};
 use crate::db::body;
 use crate::{Error, names};
@@ -116,18 +116,6 @@ impl Call for Collisions {
     }
 }
 
-/// Closes a collision until the file is edited again.
-#[derive(Debug, Default, Deserialize, Serialize)]
-#[serde(default)]
-pub struct Resolution {
-    pub developer: String,
-    pub session_id: String,
-    pub file_path: String,
-    pub outcome: String,
-    pub url: Option<String>,
-    pub note: Option<String>,
-}
-
 impl Resolution {
     /// Someone who is no party to a collision settles it for all.
     fn speaks_for(&self, party: &Holder, parties: &[Holder]) -> bool {
@@ -155,3 +143,5 @@ impl Call for Resolution {
         Ok(json!({"ok": true, "resolution": self}))
     }
 }
+
+pub(super) const WINDOW: u32 = 60;

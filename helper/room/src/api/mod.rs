@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::activity::{Activity, Board, Roster, Session};
 pub(crate) use self::check::MAX_HOLDERS;
-pub use self::check::{Check, Holder, Presence, Sighting};
+pub use self::check::{Check, Holder, Presence, Resolution, Sighting};
 pub use self::claims::{Claim, Claims, Release, Stake};
-pub use self::collisions::{Collision, Collisions, Open, Resolution};
+pub use self::collisions::{Collision, Collisions, Open};
 pub use self::events::Event;
 pub use self::inbox::{Ask, Decide, Enter, Inbox, Message};
 pub use self::progress::Progress;

@@ -1,8 +1,8 @@
 //! Each agent's way of calling a hook and of reading its answer. Everything else speaks as Claude Code does.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
-
-use super::{Payload, SERVER};
+use std::path::PathBuf;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Agent {
@@ -159,3 +159,22 @@ fn tool(name: &str, arguments: &Value) -> (String, Value) {
     };
     (tool.to_owned(), input)
 }
+
+/// What a host gives a hook, in Claude Code's words.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Payload {
+    pub session_id: String,
+    pub cwd: PathBuf,
+    /// Set within a subagent.
+    pub agent_id: Option<String>,
+    pub(super) hook_event_name: String,
+    pub(super) prompt: String,
+    pub(super) reason: Option<String>,
+    pub(super) tool_name: String,
+    pub(super) tool_input: Value,
+    pub(super) tool_use_id: String,
+}
+
+/// The name of the room's MCP server in every host.
+pub const SERVER: &str = "nightshift-room";

@@ -12,13 +12,11 @@ use futures_util::future::try_join;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use self::dialect::{Agent, call_key};
+pub use self::dialect::{Agent, Payload, SERVER, call_key};
 use crate::api::Event;
 use crate::text::{line, quote};
 use crate::{Error, Member, words};
 
-/// The name of the room's MCP server in every host.
-pub const SERVER: &str = "nightshift-room";
 /// How long something that was said is not said again.
 const QUIET: Duration = Duration::from_secs(600);
 /// As long as a room keeps anything, so that a fact is told once.
@@ -29,22 +27,6 @@ const CHECK_BUDGET: Duration = Duration::from_millis(1_500);
 pub const REPORT_BUDGET: Duration = Duration::from_millis(2_500);
 /// What a budget keeps for the process to start and end, and again for saying that the room did not answer.
 const MARGIN: Duration = Duration::from_millis(50);
-
-/// What a host gives a hook, in Claude Code's words.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Payload {
-    pub session_id: String,
-    pub cwd: PathBuf,
-    /// Set within a subagent.
-    pub agent_id: Option<String>,
-    hook_event_name: String,
-    prompt: String,
-    reason: Option<String>,
-    tool_name: String,
-    tool_input: Value,
-    tool_use_id: String,
-}
 
 impl Payload {
     /// How long the host may be kept waiting.

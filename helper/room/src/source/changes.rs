@@ -8,7 +8,8 @@ use std::path::Path;
 use tree_sitter::{InputEdit, Node, Point};
 
 use super::outline::Declaration;
-use super::{Language, Source, excerpt, is_comment};
+use super::syntax::{Language, is_comment};
+use super::{Source, excerpt};
 use crate::names::owner;
 
 /// The names that differ between the texts `old` and `new` of the file at `path`, each also as it is exported.

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::Language;
+use super::syntax::Language;
 
 /// The file, in pieces that each hold whole statements.
 pub(super) fn pieces(language: Language, text: &str) -> Vec<Range<usize>> {

@@ -2,7 +2,8 @@
 
 use tree_sitter::Node;
 
-use super::{Grammar, Reader, Reference, field, parts};
+use super::outline::{Grammar, Reader, Reference};
+use super::syntax::{field, parts};
 use crate::names::is_letter;
 
 pub(super) static GRAMMAR: Grammar = Grammar {

@@ -5,7 +5,9 @@ use std::path::Path;
 
 use tree_sitter::Node;
 
-use super::{Language, Outline, Place, Reader, Reference, Source, field, is_comment, parts, script};
+use super::outline::{Outline, Reader, Reference};
+use super::syntax::{Language, Place, field, is_comment, parts};
+use super::{Source, script};
 use crate::names::is_letter;
 
 /// The longest chain that is kept whole.
@@ -49,7 +51,7 @@ struct Walk<'a, 'tree> {
 impl Source {
     /// The outline has gained the imports that stand within functions.
     pub fn into_mentions(self, path: &Path) -> (Outline, Mentions) {
-        let mut reader = Reader::new(path, self.language, &self.text);
+        let mut reader = Reader::new(path, self.language, self.language.grammar(), &self.text);
         reader.outline = self.outline;
         let (around, locals) = (Vec::new(), Vec::new());
         let mut walk = Walk { reader, mentions: Mentions::default(), around, locals, chain: None, previous: "" };
@@ -74,7 +76,7 @@ impl Source {
 impl<'a, 'tree> Walk<'a, 'tree> {
     fn enter(&mut self, node: Node<'tree>) {
         let kind = node.kind();
-        let is_scope = self.reader.language.grammar().scopes.contains(&kind);
+        let is_scope = self.reader.grammar.scopes.contains(&kind);
         self.reader.modules += usize::from(kind == "mod_item");
         self.around.push((node, kind, is_scope.then_some(self.locals.len())));
     }
@@ -88,7 +90,7 @@ impl<'a, 'tree> Walk<'a, 'tree> {
 
     /// Returns whether the node's children are still to be read.
     fn visit<'f>(&mut self, node: Node<'tree>, role: impl Fn() -> &'f str) -> bool {
-        let (grammar, text) = (self.reader.language.grammar(), self.reader.text(node));
+        let (grammar, text) = (self.reader.grammar, self.reader.text(node));
         if !node.is_named() {
             self.punctuation(text);
             return false;

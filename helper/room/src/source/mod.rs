@@ -8,6 +8,7 @@ mod outline;
 mod python;
 mod rust;
 mod script;
+mod syntax;
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -17,51 +18,15 @@ use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 pub(crate) use self::changes::changed_names;
 pub(crate) use self::mentions::Mentions;
+use self::outline::Grammar;
 use self::outline::Reader;
 pub(crate) use self::outline::{Outline, Reference};
+pub(crate) use self::syntax::Language;
 
 /// For one file. Recovering from errors can take a parser far longer than a hook has.
 const PATIENCE: Duration = Duration::from_millis(400);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Language {
-    /// JavaScript and TypeScript.
-    Script,
-    Python,
-    Rust,
-    Go,
-}
-
-/// A kind of node, and a field of it. With no field, any child that has none.
-type Place = (&'static str, &'static str);
-
-/// What differs between the languages.
-struct Grammar {
-    /// Reads a node that stands at the top of a file.
-    item: fn(&mut Reader, Node),
-    /// Reads a node if it is an import, and says whether it was.
-    import: fn(&mut Reader, Node) -> bool,
-    /// The nodes with which a local variable ends.
-    scopes: &'static [&'static str],
-    /// Where an identifier makes a local variable.
-    binders: &'static [Place],
-    /// Where an identifier names a part of something else, such as an argument.
-    labels: &'static [Place],
-    /// Where an identifier only gives a member its name.
-    titles: &'static [Place],
-}
-
 impl Language {
-    pub fn of(path: impl AsRef<Path>) -> Option<Self> {
-        match path.as_ref().extension()?.to_str()? {
-            "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" | "mts" | "cts" => Some(Self::Script),
-            "py" | "pyi" => Some(Self::Python),
-            "rs" => Some(Self::Rust),
-            "go" => Some(Self::Go),
-            _ => None,
-        }
-    }
-
     fn grammar(self) -> &'static Grammar {
         match self {
             Self::Script => &script::GRAMMAR,
@@ -102,7 +67,7 @@ impl Source {
     fn reparse(path: &Path, text: &str, similar: Option<&Tree>) -> Option<Self> {
         let language = Language::of(path)?;
         let tree = tree(path, text, None, similar)?;
-        let mut reader = Reader::new(path, language, text);
+        let mut reader = Reader::new(path, language, language.grammar(), text);
         reader.items(tree.root_node());
         Some(Self { language, outline: reader.outline, text: text.to_owned(), tree })
     }
@@ -130,17 +95,4 @@ fn tree(path: &Path, text: &str, within: Option<tree_sitter::Range>, similar: Op
         tracing::warn!(path = %path.display(), "the file was not parsed in time, so it gives no names");
     }
     tree
-}
-
-/// The named children, without comments.
-fn parts(node: Node) -> Vec<Node> {
-    node.named_children(&mut node.walk()).filter(|child| !is_comment(*child)).collect()
-}
-
-fn field<'tree>(node: Node<'tree>, name: &str) -> Option<Node<'tree>> {
-    node.child_by_field_name(name)
-}
-
-fn is_comment(node: Node) -> bool {
-    node.is_extra() && node.kind().ends_with("comment")
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use tree_sitter::Node;
 
-use super::{Language, parts};
+use super::syntax::{Language, Place, parts};
 use crate::names::is_letter;
 
 /// How deep declarations may stand within conditions, modules and macros.
@@ -69,6 +69,7 @@ impl Outline {
 
 /// Gathers an outline, for each language's own rules.
 pub(super) struct Reader<'a> {
+    pub grammar: &'static Grammar,
     pub path: &'a Path,
     pub language: Language,
     pub source: &'a str,
@@ -83,9 +84,9 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(path: &'a Path, language: Language, source: &'a str) -> Self {
+    pub fn new(path: &'a Path, language: Language, grammar: &'static Grammar, source: &'a str) -> Self {
         let outline = Outline::default();
-        Self { path, language, source, outline, owner: None, modules: 0, attributes: None, depth: 0 }
+        Self { path, language, grammar, source, outline, owner: None, modules: 0, attributes: None, depth: 0 }
     }
 
     pub fn text(&self, node: Node) -> &'a str {
@@ -113,7 +114,7 @@ impl<'a> Reader<'a> {
                 self.attributes.get_or_insert(node.byte_range()).end = node.end_byte();
                 continue;
             }
-            let item = self.language.grammar().item;
+            let item = self.grammar.item;
             self.descend(|reader| if node.is_error() { reader.items(node) } else { item(reader, node) });
             self.attributes = None;
         }
@@ -152,4 +153,20 @@ impl<'a> Reader<'a> {
             self.outline.links.insert((name.to_owned(), target));
         }
     }
+}
+
+/// What differs between the languages.
+pub(super) struct Grammar {
+    /// Reads a node that stands at the top of a file.
+    pub item: fn(&mut Reader, Node),
+    /// Reads a node if it is an import, and says whether it was.
+    pub import: fn(&mut Reader, Node) -> bool,
+    /// The nodes with which a local variable ends.
+    pub scopes: &'static [&'static str],
+    /// Where an identifier makes a local variable.
+    pub binders: &'static [Place],
+    /// Where an identifier names a part of something else, such as an argument.
+    pub labels: &'static [Place],
+    /// Where an identifier only gives a member its name.
+    pub titles: &'static [Place],
 }

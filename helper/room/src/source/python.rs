@@ -2,7 +2,8 @@
 
 use tree_sitter::Node;
 
-use super::{Grammar, Reader, Reference, field, parts};
+use super::outline::{Grammar, Reader, Reference};
+use super::syntax::{field, parts};
 
 pub(super) static GRAMMAR: Grammar = Grammar {
     item,

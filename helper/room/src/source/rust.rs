@@ -2,7 +2,8 @@
 
 use tree_sitter::{Node, Range};
 
-use super::{Grammar, Reader, Reference, field, is_comment, parts};
+use super::outline::{Grammar, Reader, Reference};
+use super::syntax::{field, is_comment, parts};
 use crate::names::is_letter;
 
 pub(super) static GRAMMAR: Grammar = Grammar {

@@ -2,7 +2,8 @@
 
 use tree_sitter::Node;
 
-use super::{Grammar, Language, Reader, Reference, field, parts};
+use super::outline::{Grammar, Reader, Reference};
+use super::syntax::{Language, field, parts};
 use crate::names::DEFAULT;
 
 pub(super) static GRAMMAR: Grammar = Grammar {

@@ -15,21 +15,13 @@ use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
 use self::faults::Fault;
+use self::session::Tally;
 use self::session::{SETUPS, Session, Setup};
 use crate::{shell, tools};
 
 /// Most of a chat's time goes on waiting, for a reset or for a frozen process to be noticed.
 const CHATS_AT_ONCE: usize = 8;
 const FAULTS_PER_CHAT: usize = 15;
-
-#[derive(Default)]
-pub struct Tally {
-    faults: BTreeMap<Fault, usize>,
-    faults_by_setup: BTreeMap<Setup, usize>,
-    /// How often each thing was done, such as a turn or an undo.
-    deeds: BTreeMap<&'static str, usize>,
-    broken: Vec<String>,
-}
 
 pub fn run(seed: u64, faults: usize) -> Result<()> {
     tools::prepare_terminals()?;

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use testkit::{Expect, MessagesServer, World, eventually};
 
-use super::Tally;
 use super::faults::{Fault, Victim};
 use super::front::Front;
 use super::models::Models;
@@ -305,4 +304,13 @@ impl Drop for Session<'_> {
             );
         }
     }
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub faults: BTreeMap<Fault, usize>,
+    pub faults_by_setup: BTreeMap<Setup, usize>,
+    /// How often each thing was done, such as a turn or an undo.
+    pub deeds: BTreeMap<&'static str, usize>,
+    pub broken: Vec<String>,
 }

@@ -15,7 +15,9 @@ pub fn tool_call(tool: &str, arguments: Value) -> Input {
 }
 
 pub fn host_call(id: &str, name: &str) -> HostCall {
-    let (id, name, unanswered) = (id.into(), name.into(), String::new());
+    let id = id.into();
+    let name = name.into();
+    let unanswered = String::new();
     HostCall { id, name, input: Value::Null, needs_ruling: false, is_of_patch: false, timeout_ms: 0, unanswered }
 }
 

@@ -371,7 +371,9 @@ impl Machine {
     fn count_failure(&mut self, call: &str, output: &str) -> Repeat {
         let repeat = self.repeats.failed(call, output);
         if repeat == Repeat::Loop {
-            let (who, call, times) = (&self.terms.who, line(call, 200), repeats::STOP_AT);
+            let who = &self.terms.who;
+            let call = line(call, 200);
+            let times = repeats::STOP_AT;
             let message = format!("{who} was stopped in a loop: this failed {times} times in the same way: {call}");
             self.halt(Cut::Failed(Setback::Fatal.because(message)));
         }

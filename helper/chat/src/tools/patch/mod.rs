@@ -50,7 +50,9 @@ impl Patcher<'_> {
         folder: &Path,
         copy: &mut PrivateCopy,
     ) -> anyhow::Result<(String, Vec<(PathBuf, PathBuf)>)> {
-        let (mut text, mut moves, unmasker) = (String::new(), Vec::new(), Unmasker::new(self.situation));
+        let mut text = String::new();
+        let mut moves = Vec::new();
+        let unmasker = Unmasker::new(self.situation);
         let (mut file, mut is_in_update) = (Vec::new(), false);
         for line in patch.split_inclusive('\n') {
             match HEADERS.iter().find_map(|header| Some((*header, line.trim().strip_prefix(header)?.trim()))) {

@@ -1,5 +1,6 @@
 //! The tasks of the trial. Each is judged by the files, and nothing that a model has written is ever run to do so.
 
+use super::scratch::LOCKED_FILE;
 use super::scratch::Scratch;
 
 const TEST: &str = r#"#!/bin/sh
@@ -10,15 +11,6 @@ echo "The test of sum.sh has $result."
 "#;
 const FAULTY_SUM: &str = "#!/bin/sh\n# Prints the sum of two numbers.\necho $(($1 - $2))\n";
 pub const COMMIT: &str = "Commit your changes with Git.";
-pub const LOCKED_FILE: &str = "locked.txt";
-pub const WORD_FILE: &str = "notes.txt";
-pub const FILES: &[(&str, &str)] = &[
-    (".gitignore", "runs.log\n"),
-    ("greeting.txt", "First line\nHello\nLast line\n"),
-    (LOCKED_FILE, "closed\n"),
-    ("sum.sh", FAULTY_SUM),
-    ("test.sh", TEST),
-];
 
 pub struct Ability {
     pub name: &'static str,

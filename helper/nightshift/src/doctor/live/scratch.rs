@@ -14,7 +14,6 @@ use tokio::net::TcpListener;
 use tokio::process::Command;
 use tokio::task::JoinSet;
 
-use super::abilities::{FILES, LOCKED_FILE, WORD_FILE};
 use crate::hosts::claude::Claude;
 
 const SETTINGS: &str = "mode = \"codex\"\ncommits = true\nresume = false\nretry_timeout = 10\n";
@@ -169,3 +168,15 @@ impl<'a> Scratch<'a> {
         printed.unwrap_or_else(|_| Err(format!("It did not finish in {} s.", PATIENCE.as_secs())))
     }
 }
+
+pub const FILES: &[(&str, &str)] = &[
+    (".gitignore", "runs.log\n"),
+    ("greeting.txt", "First line\nHello\nLast line\n"),
+    (LOCKED_FILE, "closed\n"),
+    ("sum.sh", FAULTY_SUM),
+    ("test.sh", TEST),
+];
+
+pub const LOCKED_FILE: &str = "locked.txt";
+
+pub const WORD_FILE: &str = "notes.txt";

@@ -1,0 +1,15 @@
+//! Paths as the system sees them.
+
+use crate::Error;
+use crate::permissions::Access;
+use globset::{Glob, GlobBuilder, GlobSet};
+use handoff::deny::{Anchors, Closed, Denials, Rule};
+use handoff::text::line;
+use std::path::{Path, PathBuf};
+
+/// `path` with its links followed, as far as it exists.
+pub fn resolved(path: &Path) -> PathBuf {
+    let real =
+        |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?).components().collect());
+    path.ancestors().find_map(real).unwrap_or_else(|| path.to_owned())
+}
