@@ -46,7 +46,9 @@ pub struct Call {
 
 impl Call {
     fn new(tool: &'static str, mut input: Value) -> Self {
-        input.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        if let Some(fields) = input.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
         Self { tool, input }
     }
 }

@@ -1,4 +1,4 @@
-//! `nightshift serve`: one for each Claude Code process. It makes every decision for the mod, and owns Codex's turns.
+//! `nightshift serve`: one for each Claude Code process. It decides who answers and what may run, and owns the runs.
 //!
 //! Each module uses only those that stand below it here:
 //!

@@ -34,7 +34,9 @@ pub async fn serve(environment: Environment) -> anyhow::Result<()> {
         while services.host.is_alive() {
             tick.send_replace(Instant::now());
             routes.owner.send(Input::Tick).await;
-            services.record().into_iter().for_each(|record| record.mark_alive());
+            if let Some(record) = services.record() {
+                record.mark_alive();
+            }
             services.engines.stop_if_idle(routes.wants_codex_warm());
             routes.publish();
             sleep(TICK).await;

@@ -370,11 +370,9 @@ impl Ledger {
 
     /// Notes a verdict on the goal, with the turn that it is about.
     pub fn judged(&mut self, goal: Goal) {
-        self.turns
-            .iter_mut()
-            .rfind(|turn| turn.agent.is_none())
-            .into_iter()
-            .for_each(|turn| turn.goal = Some(goal.clone()));
+        if let Some(turn) = self.turns.iter_mut().rfind(|turn| turn.agent.is_none()) {
+            turn.goal = Some(goal);
+        }
     }
 
     /// Codex's last stretch of turns, with no answer of Claude's between them.

@@ -108,7 +108,11 @@ pub async fn offer_after_rewind(exchange: &Exchange) -> anyhow::Result<()> {
     }
     let turns: Vec<_> = gone.iter().rev().flatten().cloned().collect();
     exchange.record.update(|stored| {
-        turns.iter().for_each(|turn| stored.ledger.turn(turn.id).into_iter().for_each(|turn| turn.position = None))
+        for gone in &turns {
+            if let Some(turn) = stored.ledger.turn(gone.id) {
+                turn.position = None;
+            }
+        }
     });
     let plans = Plans::to_undo(exchange, &turns, &Selection::default()).await?;
     if let Some(names) = list(plans.files().map(|(path, _)| name(exchange, path))) {

@@ -78,7 +78,9 @@ impl Machine {
             if limit.is_on(&self.policy.model) {
                 let main = self.lanes.get_mut(&LaneId::Main).filter(|lane| lane.stage != Stage::Claude);
                 let codex_is_working = main.as_ref().is_some_and(|lane| lane.running().is_some());
-                main.into_iter().for_each(|lane| lane.missed_reset = limit.resets_at);
+                if let Some(lane) = main {
+                    lane.missed_reset = limit.resets_at;
+                }
                 self.tell(Notice::ClaudeIsBack { codex_is_working });
             }
         }

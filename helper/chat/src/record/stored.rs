@@ -151,10 +151,15 @@ impl Stored {
             (Deed::Checked(check), Some(turn)) => turn.check = Some(check),
             (Deed::Began(action), _) => self.actions.push(action),
             (Deed::StillAsked { call, at }, _) => {
-                self.open_action(&call).into_iter().for_each(|it| it.asked_until = Some(at))
+                if let Some(action) = self.open_action(&call) {
+                    action.asked_until = Some(at);
+                }
             }
             (Deed::Ended { call, at, goes_on }, _) => {
-                self.open_action(&call).into_iter().for_each(|it| (it.ended, it.goes_on) = (Some(at), goes_on))
+                if let Some(action) = self.open_action(&call) {
+                    action.ended = Some(at);
+                    action.goes_on = goes_on;
+                }
             }
             (Deed::NeverRan { call }, _) => self.actions.retain(|action| action.call != call || action.ended.is_some()),
             (_, None) => {}

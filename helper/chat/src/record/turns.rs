@@ -208,7 +208,7 @@ impl Record {
             }
             turn.commits = commits(&turn, new_head.as_deref()).await;
             if !turn.has_edits() {
-                turn.claims.iter_mut().for_each(Vec::clear);
+                turn.claims = turn.claims.map(|_| Vec::new());
             }
         }
         turn.ended_at = Some(Timestamp::now().as_millisecond());

@@ -72,7 +72,9 @@ impl<'a> Recorder<'a> {
     pub async fn settle(&mut self, settled: Settled) {
         let (services, Settled { call, result, .. }) = (&self.run.situation.services, &settled);
         let goes_on = settled.goes_on();
-        self.deed(&settled).into_iter().for_each(|deed| self.note(deed));
+        if let Some(deed) = self.deed(&settled) {
+            self.note(deed);
+        }
         if matches!(&*call.name, "TodoWrite" | "TaskCreate" | "TaskUpdate") {
             let name = call.name.clone();
             let input = call.input.clone();

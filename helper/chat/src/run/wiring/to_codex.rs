@@ -154,7 +154,9 @@ pub(super) fn update_limits(run: &Prepared, driver: &Driver) {
     let Situation { services, scene, .. } = situation;
     match driver {
         Driver::Server(server) => {
-            server.take_usage().into_iter().for_each(|usage| services.account.record_usage(&scene.project, usage))
+            if let Some(usage) = server.take_usage() {
+                services.account.record_usage(&scene.project, usage);
+            }
         }
         Driver::Exec(_) if scene.attended || settings.reserve.is_some() => {
             tokio::spawn(async move { services.account.reread(&scene.project, &settings).await });
