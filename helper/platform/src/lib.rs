@@ -1,4 +1,4 @@
-//! What is particular to Unix: supervised processes, and the private folder for sockets.
+//! Child processes and their supervisor, the private folder for sockets, and holding off the machine's sleep.
 
 mod awake;
 mod frozen;
