@@ -1,16 +1,12 @@
 //! Finds the changes between two stored snapshots.
 
 use crate::changes::{Delta, Deltas, Extent, differing, guarded};
-use crate::entry::{Content, Entry, Id, Shape, are_equal};
+use crate::entry::{Content, Id};
 use crate::snapshot::{Snapshot, side_by_side};
-use crate::stamps::Stamps;
 use crate::vault::Vault;
 use crate::{Error, authors, git, repository};
-use handoff::claims::Claim;
 use std::collections::BTreeSet;
-use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::Path;
 
 /// How many bytes of blobs Git is asked for at once.
 const BATCH: u64 = 32 << 20;

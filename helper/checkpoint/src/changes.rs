@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 
 use handoff::claims::Claim;
 
-use crate::entry::{Content, Entry, Id, Shape, are_equal};
-use crate::snapshot::{Snapshot, side_by_side};
+use crate::entry::{Entry, Shape, are_equal};
 use crate::stamps::Stamps;
 use crate::vault::Vault;
-use crate::{Error, authors, git, repository};
+use crate::git;
 
 /// How long one comparison may spend on counting lines.
 const COUNTING_TIME: Duration = Duration::from_secs(1);

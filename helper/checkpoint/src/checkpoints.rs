@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use globset::GlobSet;
 
 use crate::Scope;
 use crate::changes::{Comparison, Deltas, Extent, Span};

@@ -1,17 +1,13 @@
 //! A snapshot: every path of the project with its stamp.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use tokio::runtime::Handle;
 
-use crate::entry::{Content, Entry, Id, MAX_FILE, SECOND, Shape, Stamp, now};
-use crate::repository::{Ignored, Index, Indexed, Repository, bytes};
-use crate::stamps::{self, Stamps};
-use crate::vault::Vault;
-use crate::{Error, git};
+use crate::entry::{Entry, Stamp};
+use crate::stamps::Stamps;
 use globset::GlobSet;
 
 /// By path from the project, which is itself the empty path. A further folder has absolute paths.

@@ -3,12 +3,11 @@
 use crate::entry::{Content, Entry, Id, MAX_FILE, SECOND, Shape, Stamp, now};
 use crate::repository::{Ignored, Index, Indexed, Repository, bytes};
 use crate::snapshot::{Entries, Head, Snapshot};
-use crate::stamps::{self, Stamps};
+use crate::stamps::{self};
 use crate::vault::Vault;
 use crate::{Error, Scope, git};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use tokio::runtime::Handle;
 

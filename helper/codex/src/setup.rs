@@ -1,10 +1,8 @@
 //! What a thread and a turn are started with, on either engine.
 
 use crate::MAX_PROMPT;
-use crate::exec::ExecTurn;
 use crate::profile::Profile;
-use crate::server_turn::ServerTurn;
-use crate::{Approval, Error, Event, Message, Permissions, Tool, ToolCall, rollout};
+use crate::{Error, Message, Permissions, Tool};
 use serde_json::{Map, Value};
 use std::path::{Path, PathBuf};
 

@@ -1,15 +1,14 @@
 //! One turn of Codex's, on either engine.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde_json::{Map, Value};
 
 use crate::app_server::Begun;
 use crate::exec::ExecTurn;
 use crate::profile::Profile;
 use crate::server_turn::ServerTurn;
 use crate::{AppServer, Codex, ExecOptions, TurnSpec};
-use crate::{Approval, Error, Event, Message, Permissions, Tool, ToolCall, rollout};
+use crate::{Approval, Error, Event, ToolCall, rollout};
 
 #[derive(Debug)]
 pub(crate) enum Engine {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::claims::Claim;
 use crate::text::{amount, clip, line};
 use crate::transcript::Position;
-use crate::{Speaker, Transcript, mask, note};
+use crate::{Speaker, Transcript, mask};
 
 /// Past this many turns, the oldest are merged.
 const MAX_TURNS: usize = 1_000;

@@ -1,7 +1,6 @@
 //! The hand-back note: what Claude is told about Codex's turns.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
 
 use crate::Transcript;
 use crate::folders::summed_up;

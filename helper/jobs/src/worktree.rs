@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use checkpoint::{Checkpoints, Git, Scope, Span};
-use serde::{Deserialize, Serialize};
 
 use crate::job::{Harvest, Worktree};
 use crate::{Error, Job, Jobs};

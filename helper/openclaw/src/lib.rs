@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::Digest;
 
-pub use crate::config::Config;
+pub use crate::config::{Config, escaped};
 use crate::config::hash;
 pub use crate::error::Error;
 pub use crate::gateway::Gateway;

@@ -1,10 +1,5 @@
 //! Paths as the system sees them.
 
-use crate::Error;
-use crate::permissions::Access;
-use globset::{Glob, GlobBuilder, GlobSet};
-use handoff::deny::{Anchors, Closed, Denials, Rule};
-use handoff::text::line;
 use std::path::{Path, PathBuf};
 
 /// `path` with its links followed, as far as it exists.

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use crate::expect::poll;
 use crate::{
-    Anthropic, Chat, Devices, Hosts, Login, OpenAi, Pane, Process, Terminal, login, processes, tls, workspace,
+    Anthropic, Devices, Hosts, Login, OpenAi, Process, login, processes, tls, workspace,
 };
 
 pub struct Options {

@@ -125,7 +125,7 @@ impl<'a> Recorder<'a> {
             Action::Command(command) => {
                 let result = finished
                     .exit_code
-                    .map_or_else(|| rows::status(&finished), |code| status::describe(command, code.into()));
+                    .map_or_else(|| rows::status(&finished), |code| status::describe(command, code));
                 self.note(Deed::Ran { command: command.clone(), result })
             }
             Action::Edit(edits) if finished.status == "completed" => edits.iter().for_each(|edit| {

@@ -5,11 +5,9 @@ mod edits;
 mod news;
 mod overlaps;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::try_join;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use self::dialect::{Agent, Payload, SERVER, call_key};

@@ -57,7 +57,7 @@ impl Speller<'_> {
         let mark = self.mark;
         let patch = |path: &str, hunks: &dyn Fn(&str) -> String| {
             let (folder, name) = split(path);
-            match has_patch_tool && style % 2 == 0 {
+            match has_patch_tool && style.is_multiple_of(2) {
                 true => json!(["apply_patch", {"input": format!("*** Begin Patch\n{}\n*** End Patch", hunks(path))}]),
                 false => self.shell(
                     folder,

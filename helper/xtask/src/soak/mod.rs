@@ -7,16 +7,14 @@ mod front;
 mod models;
 mod session;
 
-use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
-use self::faults::Fault;
 use self::session::Tally;
-use self::session::{SETUPS, Session, Setup};
+use self::session::{SETUPS, Session};
 use crate::{shell, tools};
 
 /// Most of a chat's time goes on waiting, for a reset or for a frozen process to be noticed.

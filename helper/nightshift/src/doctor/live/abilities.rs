@@ -1,15 +1,7 @@
 //! The tasks of the trial. Each is judged by the files, and nothing that a model has written is ever run to do so.
 
-use super::scratch::LOCKED_FILE;
-use super::scratch::Scratch;
+use super::scratch::{FAULTY_SUM, LOCKED_FILE, Scratch, TEST};
 
-const TEST: &str = r#"#!/bin/sh
-if [ "$(sh sum.sh 2 3)" = 5 ] && [ "$(sh sum.sh 10 4)" = 14 ]; then result=passed; else result=failed; fi
-echo $result >> runs.log
-echo "The test of sum.sh has $result."
-[ $result = passed ]
-"#;
-const FAULTY_SUM: &str = "#!/bin/sh\n# Prints the sum of two numbers.\necho $(($1 - $2))\n";
 pub const COMMIT: &str = "Commit your changes with Git.";
 
 pub struct Ability {

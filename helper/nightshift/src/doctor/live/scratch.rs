@@ -180,3 +180,11 @@ pub const FILES: &[(&str, &str)] = &[
 pub const LOCKED_FILE: &str = "locked.txt";
 
 pub const WORD_FILE: &str = "notes.txt";
+
+pub const TEST: &str = r#"#!/bin/sh
+if [ "$(sh sum.sh 2 3)" = 5 ] && [ "$(sh sum.sh 10 4)" = 14 ]; then result=passed; else result=failed; fi
+echo $result >> runs.log
+echo "The test of sum.sh has $result."
+[ $result = passed ]
+"#;
+pub const FAULTY_SUM: &str = "#!/bin/sh\n# Prints the sum of two numbers.\necho $(($1 - $2))\n";
