@@ -226,7 +226,7 @@ used: string | null, hint: string | null,
  */
 showsCodex: boolean, pickers: Array<Picker>, week: Week | null, 
 /**
- * Such as "5h 88%".
+ * Such as "5h 88% left".
  */
 shortWindow: string | null, 
 /**

@@ -257,10 +257,13 @@ impl Routes {
         if is_main && by == Speaker::Codex && ending == Ending::Answered && exchange.scene.attended {
             exchange.reply.send(compaction::KEEP_IN_WINDOW).await;
         }
-        if is_main && by == Speaker::Claude && ending == Ending::Answered
-            && exchange.record.read(|stored| stored.ledger.since_claude().next().is_some()) {
-                exchange.record.update(|stored| stored.ledger.claude_answered(began.as_millisecond()));
-            }
+        if is_main
+            && by == Speaker::Claude
+            && ending == Ending::Answered
+            && exchange.record.read(|stored| stored.ledger.since_claude().next().is_some())
+        {
+            exchange.record.update(|stored| stored.ledger.claude_answered(began.as_millisecond()));
+        }
         self.stopped_runs_closed().await;
         if is_main && ending == Ending::Answered {
             self.gate.close(exchange, &self.owner, &turn).await;

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use handoff::claims::Claim;
 
 use crate::entry::{Entry, Shape, are_equal};
+use crate::git;
 use crate::stamps::Stamps;
 use crate::vault::Vault;
-use crate::git;
 
 /// How long one comparison may spend on counting lines.
 const COUNTING_TIME: Duration = Duration::from_secs(1);

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-
 use crate::Scope;
 use crate::changes::{Comparison, Deltas, Extent, Span};
 use crate::entry::{Content, Entry, Shape, now};

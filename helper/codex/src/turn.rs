@@ -2,10 +2,8 @@
 
 use std::path::PathBuf;
 
-
 use crate::app_server::Begun;
 use crate::exec::ExecTurn;
-use crate::profile::Profile;
 use crate::server_turn::ServerTurn;
 use crate::{AppServer, Codex, ExecOptions, TurnSpec};
 use crate::{Approval, Error, Event, ToolCall, rollout};

@@ -13,10 +13,9 @@ use std::path::PathBuf;
 use handoff::text::{len, line};
 use serde::Serialize;
 use serde_json::{Value, json};
-use sha2::Digest;
 
-pub use crate::config::{Config, escaped};
 use crate::config::hash;
+pub use crate::config::{Config, escaped};
 pub use crate::error::Error;
 pub use crate::gateway::Gateway;
 use crate::gateway::{Failure, Kind, MAX_PARAMS};

@@ -13,9 +13,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::expect::poll;
-use crate::{
-    Anthropic, Devices, Hosts, Login, OpenAi, Process, login, processes, tls, workspace,
-};
+use crate::{Anthropic, Devices, Hosts, Login, OpenAi, Process, login, processes, tls, workspace};
 
 pub struct Options {
     pub hosts: Hosts,

@@ -123,9 +123,8 @@ impl<'a> Recorder<'a> {
         self.mend_placeholders(&finished.action);
         match &finished.action {
             Action::Command(command) => {
-                let result = finished
-                    .exit_code
-                    .map_or_else(|| rows::status(&finished), |code| status::describe(command, code));
+                let result =
+                    finished.exit_code.map_or_else(|| rows::status(&finished), |code| status::describe(command, code));
                 self.note(Deed::Ran { command: command.clone(), result })
             }
             Action::Edit(edits) if finished.status == "completed" => edits.iter().for_each(|edit| {

@@ -1,7 +1,5 @@
 //! A run's driver, with a model that goes only by what its thread holds.
 
-use std::collections::{BTreeSet, VecDeque};
-
 use serde_json::json;
 use standin::{Event, Pulse, Setback};
 
@@ -9,10 +7,10 @@ use super::night::Night;
 use super::night::Run;
 use super::sources::Trouble;
 use crate::machine::harness::at;
-use crate::machine::{LooseEnds, Relayed, Source};
+use crate::machine::{LooseEnds, Relayed};
 use crate::run::End;
 use crate::run::machine::rules::{host_call, tool_call};
-use crate::run::machine::{Cut, Effect, Input, Machine};
+use crate::run::machine::{Cut, Effect, Input};
 
 impl Night {
     /// Drives `run` until the step is complete.

@@ -24,6 +24,23 @@ const LEFT_OUT: &[&str] = &["ANTHROPIC_", "CLAUDE", "GIT_DIR", "GIT_WORK_TREE", 
 const FIRST_COMMIT: &str = "git init -q --template= && git config user.name Trial && git config user.email trial@example.com \
     && git config commit.gpgsign false && git config core.hooksPath /dev/null && git add . && git commit -qm Start";
 
+pub const FILES: &[(&str, &str)] = &[
+    (".gitignore", "runs.log\n"),
+    ("greeting.txt", "First line\nHello\nLast line\n"),
+    (LOCKED_FILE, "closed\n"),
+    ("sum.sh", FAULTY_SUM),
+    ("test.sh", TEST),
+];
+pub const LOCKED_FILE: &str = "locked.txt";
+pub const WORD_FILE: &str = "notes.txt";
+pub const TEST: &str = r#"#!/bin/sh
+if [ "$(sh sum.sh 2 3)" = 5 ] && [ "$(sh sum.sh 10 4)" = 14 ]; then result=passed; else result=failed; fi
+echo $result >> runs.log
+echo "The test of sum.sh has $result."
+[ $result = passed ]
+"#;
+pub const FAULTY_SUM: &str = "#!/bin/sh\n# Prints the sum of two numbers.\necho $(($1 - $2))\n";
+
 pub struct Scratch<'a> {
     /// What the model can know only by reading.
     pub word: String,
@@ -168,23 +185,3 @@ impl<'a> Scratch<'a> {
         printed.unwrap_or_else(|_| Err(format!("It did not finish in {} s.", PATIENCE.as_secs())))
     }
 }
-
-pub const FILES: &[(&str, &str)] = &[
-    (".gitignore", "runs.log\n"),
-    ("greeting.txt", "First line\nHello\nLast line\n"),
-    (LOCKED_FILE, "closed\n"),
-    ("sum.sh", FAULTY_SUM),
-    ("test.sh", TEST),
-];
-
-pub const LOCKED_FILE: &str = "locked.txt";
-
-pub const WORD_FILE: &str = "notes.txt";
-
-pub const TEST: &str = r#"#!/bin/sh
-if [ "$(sh sum.sh 2 3)" = 5 ] && [ "$(sh sum.sh 10 4)" = 14 ]; then result=passed; else result=failed; fi
-echo $result >> runs.log
-echo "The test of sum.sh has $result."
-[ $result = passed ]
-"#;
-pub const FAULTY_SUM: &str = "#!/bin/sh\n# Prints the sum of two numbers.\necho $(($1 - $2))\n";
