@@ -44,7 +44,15 @@ export class Calls {
 
   begin(loop: Loop, calls: HostCall[]): void {
     for (const call of calls) {
-      const verdict = { id: call.id, decision: null, by: null, advice: null, timedOut: false, wentOn: false, isExcused: false }
+      const verdict = {
+        id: call.id,
+        decision: null,
+        by: null,
+        advice: null,
+        timedOut: false,
+        wentOn: false,
+        isExcused: false,
+      }
       this.open.set(call.id, { call, loop, verdict, input: call.input })
     }
   }

@@ -2,7 +2,7 @@
 // The host lets `$` go only to functions in this file, so all that calls the host is here.
 
 import type { EngineInterface, On, SettingsSource, TurnStepChunk } from 'claude-code'
-import { Calls, withChecks, type Permissions } from './calls.ts'
+import { Calls, type Permissions, withChecks } from './calls.ts'
 import { band } from './draw/band.ts'
 import { pane } from './draw/pane.ts'
 import { heading, outcome } from './draw/rows.ts'
