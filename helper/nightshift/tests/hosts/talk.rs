@@ -24,7 +24,7 @@ fn a_call_carries_audio_both_ways_lands_in_the_chat_and_passes_a_task_to_claude(
     let terminal = world.terminal(80, &[]);
     terminal.type_line("The release is called HERON-7.");
     terminal.wait_for("Claude here.");
-    terminal.wait_for("5h 88%").lines().find(|row| row.contains("7d ")).unwrap().has("standby").has("Talk");
+    terminal.wait_for("5h 88% left").has("standby").has("[ Talk ]");
     assert!(!devices.is_microphone_open());
     terminal.keys(&["C-x", "Tab", "Tab", "Tab", "Tab", "Enter"]);
     terminal.wait_for("Live").has("Mute").has("End").has("Work: codex");
@@ -156,7 +156,7 @@ fn a_missing_microphone_program_or_library_is_named() {
 
     std::fs::copy(crate::HELPER, world.root.join("nightshift")).unwrap();
     world.env.insert("NIGHTSHIFT_BIN".into(), world.root.join("nightshift").display().to_string());
-    does_not_start(&world, "cargo install --locked --path helper/voice");
+    world.chat().say("/nightshift talk").has("cargo install --locked --path helper/voice").lacks("Calling");
 
     // The real program, asking the loader for a library that no machine has.
     let mut program = std::fs::read(std::path::Path::new(crate::HELPER).with_file_name("nightshift-voice")).unwrap();

@@ -34,8 +34,9 @@ fn codex_judges_a_goal_and_a_prompt_hook_and_the_chat_says_so() {
         let requests = world.codex.requests();
         requests[1].to_string().has("OTTER").has("First try.").has("json_schema");
         // A model writes its fields in this order, and Claude Code asks for the evidence first.
-        let schema = &requests[1]["text"]["format"]["schema"];
-        assert_eq!(schema["properties"].as_object().unwrap().keys().next().unwrap(), "reason", "{schema}");
+        let fields = |schema: &Value| schema["properties"].as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+        let asked = world.claude.requests().iter().find_map(|it| it.pointer("/output_config/format/schema").map(fields));
+        assert_eq!(Some(fields(&requests[1]["text"]["format"]["schema"])), asked);
         requests[2].to_string().has("It still fails.");
         assert_eq!(requests.len(), 4);
     }
