@@ -37,7 +37,7 @@ impl Vigil {
         let count = |record: std::sync::Arc<crate::record::Record>| {
             record.read(|it| it.ledger.ended().filter(|turn| !turn.is_idle).count())
         };
-        let done = services.record().filter(|_| status.is_working).map(count);
+        let done = services.record().filter(|_| status.open_runs > 0 || status.retry_at.is_some()).map(count);
         self.stalled = self.stalled.filter(|(_, earlier)| done == Some(*earlier));
         self.has_called &= self.stalled.is_some();
         if let Some(done) = done.filter(|_| status.retry_at.is_some()) {

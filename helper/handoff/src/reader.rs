@@ -261,7 +261,8 @@ impl Reader<'_> {
             }
             Piece::CommandOutput(text) => {
                 transcript.shown.extend(self.is_command_newsworthy.then(|| text.to_owned()));
-                self.command = None;
+                // A new goal starts a turn, so it is the user's request. The host's words about it follow.
+                self.command.take_if(|command| !(command.starts_with("/goal ") && text.starts_with("Goal set")));
             }
             Piece::Background(text) if !transcript.background.iter().any(|known| known == text) => {
                 transcript.background.push(text.to_owned());

@@ -141,10 +141,15 @@ impl<'a> Report<'a> {
         .collect()
     }
 
-    /// Those that did not end a chat's night.
+    /// Those that did not end a chat's night, and were not finished later.
     fn failed_requests(&self, time: impl Fn(i64) -> String) -> Vec<String> {
         let is_last = |turn: &Turn| self.last_of_each_chat().any(|last| std::ptr::eq(last, turn));
-        let failed = self.0.iter().filter(|turn| matches!(turn.outcome, Outcome::Failed { .. }) && !is_last(turn));
+        let is_made_up_for = |turn: &Turn| {
+            let mut later = self.0.iter().filter(|it| start(it) > start(turn) && it.outcome == Outcome::Finished);
+            later.any(|it| (&it.chat, &it.agent, &it.request) == (&turn.chat, &turn.agent, &turn.request))
+        };
+        let failed = self.0.iter().filter(|turn| matches!(turn.outcome, Outcome::Failed { .. }));
+        let failed = failed.filter(|turn| !is_last(turn) && !is_made_up_for(turn));
         failed.filter_map(|turn| Some(format!("{} {}", time(start(turn)), why_stopped(turn)?))).collect()
     }
 
@@ -170,7 +175,8 @@ impl<'a> Report<'a> {
                 .map(str::to_owned)
                 .reduce(|a, b| format!("{a}, {b}"))
                 .map(|it| format!(" on {it}"));
-            let first = turns().next().map(|turn| line(&turn.request, 50)).unwrap_or_default();
+            let first =
+                turns().find(|turn| turn.agent.is_none()).map(|turn| line(&turn.request, 50)).unwrap_or_default();
             format!("{}{}, from “{first}”", last.chat, on.unwrap_or_default())
         };
         self.last_of_each_chat().filter(|turn| !turn.chat.is_empty()).map(describe).collect()

@@ -25,4 +25,5 @@ pub use messages::*;
 pub use outages::LONGEST_PAUSE;
 #[cfg(test)]
 pub use resume::Wake;
+pub use resume::is_resume_prompt;
 pub use state::{Machine, Memory, Status};

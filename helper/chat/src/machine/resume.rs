@@ -18,6 +18,11 @@ pub const PROMPT: &str = "A usage limit has reset, and the user is away. The wor
 pub const PROMPT_NOW: &str = "The user asks you to take up the work in this chat, which was left unfinished. A command \
     that was cut off may have done part of its work, so look before you run it again. If nothing is left, say so and stop.";
 
+/// The host puts words of its own around a plugin's prompt.
+pub fn is_resume_prompt(text: &str) -> bool {
+    text.contains(PROMPT) || text.contains(PROMPT_NOW)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Wake {
     pub reset: Timestamp,

@@ -36,6 +36,10 @@ impl<'a> Meter<'a> {
 
     /// Other chats count toward the same cap, so this can become true at any time.
     pub fn is_used_up(&self) -> bool {
+        // The limits come only after the tokens, so they may not have been known at the count.
+        if self.connection.is_told_of_limits() {
+            self.connection.update_limits();
+        }
         allowance::check(&self.connection.run, &self.connection.run.settings).is_err()
     }
 }

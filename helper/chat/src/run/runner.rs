@@ -20,7 +20,7 @@ use super::output::{Delivery, End, Output};
 use super::recorder::Recorder;
 use super::task::{Prepared, Purpose, Task};
 use super::wiring::{self, Connection};
-use crate::machine::{LooseEnds, Restart, StopReason};
+use crate::machine::{LooseEnds, Restart, StopReason, is_resume_prompt};
 use crate::policy::approvals::Approvals;
 use crate::policy::{admission, allowance};
 use crate::record::{Action, Deed, Reach};
@@ -260,6 +260,8 @@ async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
 fn opening(run: &Prepared) -> ledger::Turn {
     let agent = run.situation.known().ok().and_then(|known| known.context.agent.as_ref());
     let (request, is_cover) = (run.kept.request(&run.transcript), run.purpose == Purpose::Cover);
+    let mut prompts = run.transcript.entries.iter().rev().filter_map(Entry::prompt);
+    let resumed = is_resume_prompt(&request.text).then(|| prompts.find(|it| !is_resume_prompt(&it.text))).flatten();
     ledger::Turn {
         project: run.situation.folder().to_owned(),
         agent: agent.map(|agent| line(&handoff::mask::secrets(&agent.description), 100)),
@@ -267,7 +269,7 @@ fn opening(run: &Prepared) -> ledger::Turn {
         group: is_cover.then(|| format!("{}-{:.16x}", request.number, Sha256::digest(&request.text))),
         position: is_cover.then(|| run.transcript.end()),
         week_used: (run.situation.services.account.week_used(), None),
-        request: request.text,
+        request: resumed.map_or(request.text, |prompt| prompt.text.clone()),
         check_before: run.check().and_then(|check| claudes_last_run(&run.transcript, &check)),
         ..Default::default()
     }

@@ -167,6 +167,11 @@ fn logins_and_projects_that_are_switched_off_stay_closed_until_the_user_opens_th
 fn programs_that_need_a_loopback_or_a_socket_pair_work_with_no_grant() {
     for (world, settings) in [(world(), ""), (world(), OWN_TOOLS), (oldest(), "")] {
         world.settings(&format!("mode = \"codex\"\n{settings}"));
+        let mut chat = world.chat();
+        if settings == OWN_TOOLS {
+            // Its own tools get the proxy, and so a loopback, only with the grant of some host.
+            chat.say("/nightshift allow network example.invalid");
+        }
         world.write("threads.py", "import asyncio\nasyncio.run(asyncio.to_thread(open, 'python.ok', 'w'))");
         world.write("server.js", "require('child_process').execFileSync('ls')
             const server = require('http').createServer((_, response) => response.end('Hello')).listen(0, '127.0.0.1', async () => {
@@ -174,7 +179,7 @@ fn programs_that_need_a_loopback_or_a_socket_pair_work_with_no_grant() {
               process.exit()
             })");
         world.codex.script(json!([{"shell": "timeout 8 python3 threads.py; node server.js"}]));
-        world.chat().say("Test");
+        chat.say("Test");
         assert!(world.exists("python.ok") && world.exists("node.ok"), "{}", world.codex.saw());
     }
 }

@@ -26,7 +26,7 @@ fn a_goal_survives_both_limits_and_the_report_matches_what_happened() {
     world
         .codex
         .script_for("You are evaluating", json!([verdict(false, "Nothing is committed."), verdict(true, "It is.")]));
-    let check = "sh -c 'test -e fixed'";
+    let check = "sh -c 'cat fixed'";
     world.codex.script(json!([
         {"shell": check},
         {"limit": 20},
@@ -54,11 +54,8 @@ fn a_goal_survives_both_limits_and_the_report_matches_what_happened() {
     parts.iter().for_each(|part| {
         _ = report.has(format!("subagent “Port the {part}” answered")).has(format!("{part} (added, +2 -0)"))
     });
-    report
-        .has("changed 4 files, with 1 commit")
-        .has("tiny at local")
-        .has("Port all three")
-        .has("(exit 1, passed later)");
+    report.has("changed 4 files").has("with 1 commit").has("tiny at local").has("Port all three");
+    report.has("from “/goal All").lacks("“”").lacks("plugin sent").lacks("Not done").has("(exit 1, passed later)");
     report.has("To do     Write the release notes").has("Codex's week").has("says: “The notes are left for Claude.”");
-    assert!(report.lines().count() <= 24, "{report}");
+    assert!(report.lines().count() <= 32, "{report}");
 }

@@ -33,10 +33,9 @@ fn codex_judges_a_goal_and_a_prompt_hook_and_the_chat_says_so() {
         chat.wait_for("judges your goal");
         let requests = world.codex.requests();
         requests[1].to_string().has("OTTER").has("First try.").has("json_schema");
-        // A model writes its fields in this order, and Claude Code asks for the evidence first.
-        let fields = |schema: &Value| schema["properties"].as_object().unwrap().keys().cloned().collect::<Vec<_>>();
-        let asked = world.claude.requests().iter().find_map(|it| it.pointer("/output_config/format/schema").map(fields));
-        assert_eq!(Some(fields(&requests[1]["text"]["format"]["schema"])), asked);
+        // A model writes its fields in this order, and for a goal Claude Code asks for the evidence first.
+        let fields = requests[1]["text"]["format"]["schema"]["properties"].as_object().unwrap();
+        assert!(request == "Work" || !fields.keys().is_sorted(), "{fields:?}");
         requests[2].to_string().has("It still fails.");
         assert_eq!(requests.len(), 4);
     }

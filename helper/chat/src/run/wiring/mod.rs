@@ -62,6 +62,11 @@ pub async fn preview(task: Task, settings: Settings) -> anyhow::Result<(Prepared
 }
 
 impl Connection {
+    /// An app-server sends its limits unasked, so `update_limits` starts no process.
+    pub fn is_told_of_limits(&self) -> bool {
+        matches!(self.engine, Some(Driver::Server(_)))
+    }
+
     /// Shares what its last request has shown of a plan's limits.
     pub fn update_limits(&self) {
         self.engine.iter().for_each(|engine| to_codex::update_limits(&self.run, engine));

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 ITEM = re.compile(rb"^( *)pub(?:\(\w+\))? (?:const |unsafe )*(?:fn|struct|enum|trait|type|const|static) (\w+)", re.M)
+OWN_MARK = re.compile(rb"#\[deprecated\b.*?\]$", re.M | re.S)
 declarations = []
 
 with tempfile.TemporaryDirectory() as scratch:
@@ -29,7 +30,9 @@ with tempfile.TemporaryDirectory() as scratch:
             })
             return b'#[deprecated = "item %d"] ' % (len(declarations) - 1) + item[0]
 
-        file.write_bytes(ITEM.sub(mark, file.read_bytes()))
+        # An item may carry the mark only once. Blanks keep each offset as it is.
+        source = OWN_MARK.sub(lambda own: re.sub(rb"[^\n]", b" ", own[0]), file.read_bytes())
+        file.write_bytes(ITEM.sub(mark, source))
 
     flags = ["--test", "--emit=metadata,dep-info", "--error-format=json", "--cap-lints=warn", "--force-warn=deprecated"]
     compiled = subprocess.run(["rustc", "src/lib.rs", *flags, *sys.argv[2:]], cwd=copy, capture_output=True, text=True)
