@@ -15,6 +15,14 @@ ITEM = re.compile(rb"^( *)pub(?:\(\w+\))? (?:const |unsafe )*(?:fn|struct|enum|t
 OWN_MARK = re.compile(rb"#\[deprecated\b.*?\]$", re.M | re.S)
 declarations = []
 
+
+def type_of(impl):
+    """The name of the type in the first line of an `impl` block."""
+    while (plainer := re.sub(rb"<[^<>]*>", b"", impl)) != impl:
+        impl = plainer
+    return re.findall(rb"\w+", re.split(rb"\bwhere\b|\{", impl)[0])[-1].decode()
+
+
 with tempfile.TemporaryDirectory() as scratch:
     copy = Path(shutil.copytree(sys.argv[1], Path(scratch, "crate")))
     for file in sorted(copy.glob("src/**/*.rs")):
@@ -24,8 +32,9 @@ with tempfile.TemporaryDirectory() as scratch:
             is_member = bool(item[1]) and any(line.startswith(b"impl") for line in block)
             if item[1] and not is_member:
                 return item[0]
+            owner = type_of(block[0]) if is_member else None
             declarations.append({
-                "file": str(file.relative_to(copy)), "name": item[2].decode(), "owner": "impl" if is_member else None,
+                "file": str(file.relative_to(copy)), "name": item[2].decode(), "owner": owner,
                 "at": item.start(2), "inner": item.start(2), "users": [],
             })
             return b'#[deprecated = "item %d"] ' % (len(declarations) - 1) + item[0]

@@ -64,7 +64,9 @@ fn measure(packages: &[(&str, &str)], is_through_values: bool) -> Tally {
 }
 
 fn users_to_try<'a>(world: &World, one: &'a Declaration, is_through_values: bool) -> impl Iterator<Item = &'a String> {
-    let lacks_type = move |user: &str| one.owner.as_ref().is_some_and(|owner| !has_word(&world.read(user), owner));
+    // Go spells a receiver as `*Loader`.
+    let owner = one.owner.as_ref().map(|owner| owner.trim_start_matches('*'));
+    let lacks_type = move |user: &str| owner.is_some_and(|owner| !has_word(&world.read(user), owner));
     one.users.iter().filter(move |user| **user != one.file && (!is_through_values || lacks_type(user)))
 }
 
