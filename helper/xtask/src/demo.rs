@@ -75,7 +75,10 @@ fn turn(chat: &mut Chat, title: &str, prompt: &str) -> Result<()> {
     let earlier = chat.notices().len();
     let answer = chat.say(prompt);
     chat.notices()[earlier..].iter().for_each(|notice| indent(&format!("[{notice}]")));
-    indent(&answer.text);
+    // A headless turn repeats its answer beside the check's result, for scripts that read only the last message.
+    let mut lines: Vec<&str> = answer.text.lines().collect();
+    lines.dedup();
+    indent(&lines.join("\n"));
     ensure!(!answer.is_error, "The turn ended in an error.");
     Ok(())
 }
