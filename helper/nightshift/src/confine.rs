@@ -1,8 +1,10 @@
 //! `nightshift confine`: the host's Bash tool runs this in the place of a command that belongs in Codex's sandbox.
 
+use std::fs::File;
+use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::Context;
 use config::Environment;
@@ -12,7 +14,10 @@ use serde::de::DeserializeOwned;
 use crate::call::post;
 use crate::executor::block_on;
 
-/// Ends as the command does, and adds nothing to its output but a warning about what it has planted.
+const MAX_STARTS: u32 = 5;
+const NOT_STARTED: &str = "not started";
+
+/// Ends as the command does. It adds to the output only that the sandbox did not start, or what the command has planted.
 pub fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow::Result<ExitCode> {
     let launch: Option<Launch> = ask(socket, &Request::Start { id: id.to_owned() }).unwrap_or_default();
     let launch = launch.context("The command did not run, since Nightshift's helper has restarted. Run it again.")?;
@@ -32,7 +37,7 @@ pub fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow::Result
     for name in &launch.removed_variables {
         sandbox.env_remove(name);
     }
-    let status = sandbox.status().context("The command cannot be started")?;
+    let status = run_once(&mut sandbox, &launch.folder_from_command)?;
 
     let shell_folder = take_folder(&launch.folder_from_command);
     let warning: anyhow::Result<Option<String>> =
@@ -47,6 +52,27 @@ pub fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow::Result
     }
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(ExitCode::from(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1)))
+}
+
+/// Starts the sandbox until it has come to the command. It fails to start if a path that it is mounting vanishes, as
+/// other programs' sockets do all the time. `marker` is the file that its shell empties first.
+fn run_once(sandbox: &mut Command, marker: &Path) -> anyhow::Result<ExitStatus> {
+    if let Err(error) = File::create_new(marker).and_then(|mut file| file.write_all(NOT_STARTED.as_bytes())) {
+        eprintln!("Warning: the sandbox's temporary folder cannot be written: {error}");
+    }
+    let mut starts = 0;
+    loop {
+        let status = sandbox.status().context("The command cannot be started")?;
+        starts += 1;
+        if status.code() != Some(1) || !store::read_text(marker).is_ok_and(|text| text == NOT_STARTED) {
+            return Ok(status);
+        }
+        if starts == MAX_STARTS {
+            eprintln!("The command did not run, since its sandbox does not start. `nightshift doctor` checks that.");
+            return Ok(status);
+        }
+        eprintln!("The sandbox did not start, so it is started again.");
+    }
 }
 
 /// The command could have put anything at that place, so only a folder's name is taken from it.

@@ -25,7 +25,7 @@ pub struct Launch {
     pub variables: BTreeMap<String, String>,
     pub first_on_path: Option<PathBuf>,
     pub removed_variables: Vec<String>,
-    /// The file in which the sandboxed shell leaves its last folder.
+    /// The file that the sandboxed shell empties before the command, and in which it leaves its last folder.
     pub folder_from_command: PathBuf,
     /// The file from which the host's shell takes it.
     pub folder_for_host: PathBuf,

@@ -19,8 +19,9 @@ use super::permit::Permit;
 use crate::request::Situation;
 use crate::services::Confined;
 
-/// Runs the command as the host would, and like the host keeps the shell's folder only if the command succeeds.
-const RUN: &str = r#"cd -- "$1" || exit; __ns_folder=$2; eval "shift 3; $3" && pwd -P >| "$__ns_folder""#;
+/// Runs the command as the host would, and like the host keeps the shell's folder only if the command succeeds. It first
+/// empties the file for that folder, which tells `confine` that the sandbox has started.
+const RUN: &str = r#"[ ! -s "$2" ] || : >| "$2" || exit; cd -- "$1" || exit; __ns_folder=$2; eval "shift 3; $3" && pwd -P >| "$__ns_folder""#;
 /// An organization can switch the proxy off. The profile would then open the whole network.
 const NEEDS_PROXY: &str = r#"[ -n "$CODEX_NETWORK_PROXY_ACTIVE" ] || { echo "The sandbox's proxy did not start, so nothing ran." >&2; exit 126; }; "#;
 /// Java ignores `HTTP_PROXY`, and the proxy's port is known only inside the sandbox.

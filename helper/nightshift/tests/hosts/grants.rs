@@ -1,6 +1,6 @@
 //! What `allow network` and `allow commits` let through, and what they do not.
 
-use testkit::{Expect, Site, eventually, json};
+use testkit::{Expect, Site, json};
 
 use crate::{AUTO, limited, run_all, run_well};
 
@@ -16,7 +16,7 @@ fn the_network_is_no_leave_to_push_or_to_run_outside() {
     world.write("release.sh", "git push origin main");
     let port = site.url().rsplit(':').next().unwrap();
     let raw = format!(
-        "node -e \"net.connect({port}, '127.0.0.1').end('GET /raw HTTP/1.1\\r\\nhost: a\\r\\n\\r\\n').resume()\""
+        "node -e \"net.connect({port}, '127.0.0.1').on('data', () => process.exit()).write('GET /raw HTTP/1.1\\r\\nhost: a\\r\\n\\r\\n')\""
     );
     let commands = [
         &raw,
@@ -31,7 +31,7 @@ fn the_network_is_no_leave_to_push_or_to_run_outside() {
     world.codex.saw().has("wants to push or publish");
     results[3].0.has("ask-the-user-to-push");
     results[5].0.has("Permission denied");
-    eventually("the visit", 10, || site.visits() == ["/raw"]);
+    assert_eq!(site.visits(), ["/raw"]);
 }
 
 #[test]

@@ -206,6 +206,28 @@ fn where_the_user_has_claudes_own_sandbox_on_commands_run_in_that() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+#[ignore = "slow: needs bubblewrap"]
+fn a_sandbox_that_trips_while_it_starts_is_started_again_and_no_command_runs_twice() {
+    let world = limited("");
+    let (trips, real) = (world.root.join("trips"), world.sh("PATH=/usr/bin:/bin command -v bwrap"));
+    let (count, real) = (trips.display(), real.trim());
+    let trip = format!("[ -s {count} ] && sed -i 1d {count} && echo \"bwrap: Can't mkdir parents\" >&2 && exit 1");
+    testkit::tool(&world, "bwrap", &format!("case \"$*\" in *tally*) {trip};; esac; exec {real} \"$@\""));
+    let mut chat = world.chat_with(AUTO);
+
+    world.write(&trips, "\n\n");
+    run_well(&world, &mut chat, &["node -p 1 >> tally"]);
+    assert_eq!(world.read(&trips), "");
+    let results = run_all(&world, &mut chat, &["node -p 2 >> tally; find \"$TMPDIR\" -name 'folder-*' -delete; false"]);
+    assert!(results[0].1);
+
+    world.write(&trips, "\n".repeat(99));
+    run_all(&world, &mut chat, &["node -p 3 >> tally"])[0].0.has("The command did not run");
+    assert_eq!(world.read("tally"), "1\n2\n");
+}
+
+#[test]
 fn the_wrapper_matches_no_rule_shows_in_no_message_and_takes_a_long_script() {
     let world = limited("");
     let deny = ["Bash(sh:*)", "Bash(*nightshift*)", "Bash(builtin:*)", "Read(~/.local/**)"];
