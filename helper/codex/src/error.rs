@@ -116,6 +116,9 @@ impl Error {
             Self::AtLimit
         } else if says(&["out of credits", "spend cap", "spend limit", "quota exceeded", "upgrade to plus:"]) {
             Self::OutOfCredits(message)
+        } else if says(&["can't mkdir parents", "can't bind mount", "can't find source path", "can't create file"]) {
+            // A path has vanished while the sandbox was mounting it, which the next start will not meet.
+            Self::Failed(message)
         } else if says(&["bwrap:", "bubblewrap", "sandbox-exec:"]) {
             Self::NoSandbox(message)
         } else if says(&["401 unauthorized", "token could not be refreshed", "not logged in"]) {
@@ -172,6 +175,8 @@ mod tests {
             ("exceeded retry limit, last status: 429 Too Many Requests", Setback::Passing),
             ("stream disconnected before completion", Setback::Passing),
             ("Something that no Codex has said yet", Setback::Passing),
+            ("bwrap: Can't mkdir parents for /run/gone.sock: Read-only file system", Setback::Passing),
+            ("bwrap: setting up uid map: Permission denied", Setback::Fatal),
             ("Codex ran out of room in the model's context window.", Setback::Full),
             (r#"{"error":{"code":"context_length_exceeded"}}"#, Setback::Full),
             (r#"{"detail":"No such model."}"#, Setback::Unusable),
