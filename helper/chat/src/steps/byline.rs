@@ -14,11 +14,29 @@ struct State {
     /// The last mark in this stretch of a stand-in's.
     shown: Option<String>,
     due: Option<String>,
+    /// The number of the step that is being answered.
+    step: u32,
+    /// Whether `shown` went out in the reply to that step, which the mod may never have got.
+    is_in_doubt: bool,
     /// Who has written since, unless that is Codex on its plan.
     name: Option<String>,
 }
 
 impl Byline {
+    /// The mod has sent step `number`. It sends a step again by itself only if none of the reply has reached it.
+    pub fn begin(&self, number: u32) {
+        let state = &mut *self.0.lock();
+        if std::mem::take(&mut state.is_in_doubt) && state.step == number {
+            state.shown = None;
+        }
+        state.step = number;
+    }
+
+    /// The mod is asked to send this step again, and keeps the reply so far.
+    pub fn keep(&self) {
+        self.0.lock().is_in_doubt = false;
+    }
+
     /// A run of `fallback` is about to be relayed. One that `opens` a stretch is marked whoever answered last.
     pub fn expect(&self, fallback: Option<&Fallback>, opens: bool) {
         let of_fallback = |it: &Fallback| mark::of_fallback(&it.to_string(), it.server.is_none());
@@ -35,10 +53,40 @@ impl Byline {
     /// The mark that must come before anything else. It counts as shown.
     pub fn take(&self) -> Option<String> {
         let state = &mut *self.0.lock();
-        Some(state.shown.insert(state.due.take()?).clone())
+        let mark = state.due.take()?;
+        state.is_in_doubt = true;
+        Some(state.shown.insert(mark).clone())
     }
 
     pub fn name(&self) -> Option<String> {
         self.0.lock().name.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mark_in(byline: &Byline, step: u32, opens: bool) -> Option<String> {
+        byline.begin(step);
+        byline.expect(None, opens);
+        byline.take()
+    }
+
+    #[test]
+    fn a_mark_whose_reply_was_lost_is_shown_again() {
+        let byline = Byline::default();
+        assert_eq!(mark_in(&byline, 1, true).as_deref(), Some(CODEX_MARK));
+        assert_eq!(mark_in(&byline, 1, false).as_deref(), Some(CODEX_MARK));
+        assert_eq!(mark_in(&byline, 2, false), None);
+        assert_eq!(mark_in(&byline, 2, false), None, "the reply that was lost had no mark");
+    }
+
+    #[test]
+    fn a_step_that_the_helper_asks_for_again_keeps_its_mark() {
+        let byline = Byline::default();
+        assert!(mark_in(&byline, 1, true).is_some());
+        byline.keep();
+        assert_eq!(mark_in(&byline, 1, false), None);
     }
 }

@@ -103,7 +103,13 @@ impl Steps {
                     refusal = None;
                     self.relayed.lock().retain(|_, run| run.strong_count() > 0);
                     self.relayed.lock().insert(id.agent.clone(), Arc::downgrade(&run));
-                    answer.byline.iter().for_each(|byline| byline.expect(run.fallback.as_ref(), needs_mark));
+                    if let Some(byline) = answer.byline {
+                        // Only at this reply's first relay is it certain that an earlier reply has ended.
+                        if results.is_some() {
+                            byline.begin(id.number);
+                        }
+                        byline.expect(run.fallback.as_ref(), needs_mark);
+                    }
                     pause.end();
                     let then = match run.has_lost_host(&exchange.scene) {
                         true => Some(Restart::Folder),
@@ -153,6 +159,9 @@ impl Steps {
     /// Has the mod send the step again, with its context.
     fn ask_again(&self, id: &StepId, pause: &Pause) -> anyhow::Error {
         self.causes.lock().extend(pause.cause.clone().map(|cause| (id.agent.clone(), cause)));
+        if id.agent.is_none() {
+            self.byline.keep();
+        }
         NeedContext.into()
     }
 
