@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::channel::Channel;
+use futures_util::stream::unfold;
 use http_body_util::combinators::BoxBody;
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
 use hyper::header::{HeaderName, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -89,7 +89,7 @@ impl Reply {
         let (kind, body) = match self.content {
             Content::Json(body) => ("application/json", Full::from(body.to_string()).boxed()),
             Content::Text(kind, body) => (kind, Full::from(body).boxed()),
-            Content::Stream(events) => ("text/event-stream", stream(events).boxed()),
+            Content::Stream(events) => ("text/event-stream", stream(events)),
         };
         let response = hyper::Response::builder().status(self.status).header("content-type", kind);
         let mut response = response.body(body).expect("a valid status");
@@ -101,19 +101,15 @@ impl Reply {
     }
 }
 
-fn stream(events: Vec<Event>) -> Channel<Bytes> {
-    let (mut sender, body) = Channel::new(64);
-    tokio::spawn(async move {
-        for event in events {
-            let text = format!("event: {}\ndata: {}\n\n", event.data["type"].as_str().unwrap_or_default(), event.data);
-            // A host hangs up when its turn is interrupted.
-            if sender.send_data(text.into()).await.is_err() {
-                return;
-            }
-            pause(event.pause).await;
-        }
+/// Not http-body-util's `Channel`, which can end a body while frames are still in it.
+fn stream(events: Vec<Event>) -> BoxBody<Bytes, Infallible> {
+    let frames = unfold((events.into_iter(), Duration::ZERO), |(mut events, wait)| async move {
+        pause(wait).await;
+        let event = events.next()?;
+        let text = format!("event: {}\ndata: {}\n\n", event.data["type"].as_str().unwrap_or_default(), event.data);
+        Some((Ok(Frame::data(text.into())), (events, event.pause)))
     });
-    body
+    StreamBody::new(frames).boxed()
 }
 
 /// Even a sleep of zero waits for the timer's next tick, which would show in benchmarks.
