@@ -1,6 +1,6 @@
 //! `cargo xtask real-servers`: the real local servers each cover a turn, with a small real model.
 //!
-//! The model is too weak to use a tool. So each server's own log must show that the tools reached its prompt.
+//! The model is too weak to use a tool. So each server must itself show that the tools reached its prompt.
 
 use std::fs::File;
 use std::net::TcpListener;
@@ -17,6 +17,8 @@ use crate::{conda, tools};
 const LLAMA_CPP: &str = "llama.cpp=9222=cpu*";
 const OLLAMA: &str = "ollama=0.24.0=cpu*";
 const LITELLM: &str = "1.108.22";
+/// LiteLLM does not start without a key. The other servers ignore it.
+const MADE_UP_KEY: &str = "sk-made-up-for-a-server-on-loopback-0123456789";
 const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const MODEL_FILES: &[&str] = &["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"];
 /// The model's own templates leave tools out. These are for llama.cpp and for Ollama.
@@ -57,12 +59,15 @@ pub fn run() -> Result<()> {
     machine.write("template", JINJA_TEMPLATE);
     let start_llama_cpp = || {
         let (port, mut server) = (free_port()?, machine.command(&llama_cpp));
-        server.args("--jinja --chat-template-file template --verbose --ctx-size 4096 --predict 24 --model".split(' '));
+        server.env("LLAMA_SERVER_SLOTS_DEBUG", "1");
+        server.args("--jinja --chat-template-file template --ctx-size 4096 --predict 24 --model".split(' '));
         Server::start(&machine, server.arg(converted.path()).args(["--port", &port.to_string()]), port, "/health")
     };
-    let by_llama_cpp = start_llama_cpp()?;
-    cover(&helper, "llama.cpp", Way::CodexProvider, &by_llama_cpp, &by_llama_cpp)?;
-    cover(&helper, "llama.cpp", Way::Messages, &by_llama_cpp, &by_llama_cpp)?;
+    // A server for each way, since a slot keeps its last prompt.
+    for way in [Way::CodexProvider, Way::Messages] {
+        let by_llama_cpp = start_llama_cpp()?;
+        cover(&helper, "llama.cpp", way, &by_llama_cpp, &by_llama_cpp)?;
+    }
 
     let (behind, port) = (start_llama_cpp()?, free_port()?);
     let params = format!(
@@ -77,8 +82,8 @@ pub fn run() -> Result<()> {
     );
     let mut litellm = machine.command(litellm()?);
     litellm.args(["--config", "litellm.yaml", "--host", "127.0.0.1", "--port", &port.to_string()]);
-    let by_litellm =
-        Server::start(&machine, litellm.env("LITELLM_LOCAL_MODEL_COST_MAP", "True"), port, "/health/liveliness")?;
+    litellm.env("LITELLM_MASTER_KEY", MADE_UP_KEY).env("LITELLM_LOCAL_MODEL_COST_MAP", "True");
+    let by_litellm = Server::start(&machine, &mut litellm, port, "/health/liveliness")?;
     cover(&helper, "LiteLLM", Way::CodexProvider, &by_litellm, &behind)
 }
 
@@ -101,7 +106,10 @@ fn cover(helper: &Path, name: &str, way: Way, server: &Server, runner: &Server) 
             "provider = \"ollama\""
         }
         Way::CodexProvider => {
-            world.configure_codex(&format!(r#"model_providers.local = {{ name = "local", base_url = "{url}" }}"#));
+            world.env.insert("LOCAL_KEY".into(), MADE_UP_KEY.into());
+            world.configure_codex(&format!(
+                r#"model_providers.local = {{ name = "local", base_url = "{url}", env_key = "LOCAL_KEY" }}"#
+            ));
             "provider = \"local\"\ncontext_tokens = 4096"
         }
         Way::Messages => &format!("url = \"{url}\"\ncontext_tokens = 4096"),
@@ -119,8 +127,10 @@ fn cover(helper: &Path, name: &str, way: Way, server: &Server, runner: &Server) 
             .iter()
             .all(|part| line.contains(part))
     };
+    // Ollama logs each prompt, and llama.cpp shows it on a page.
+    let slots = world.sh(&format!("curl --silent http://127.0.0.1:{}/slots", runner.port));
     ensure!(
-        runner.log().get(logged..).unwrap_or_default().lines().any(is_whole_prompt),
+        runner.log().get(logged..).unwrap_or_default().lines().chain([&*slots]).any(is_whole_prompt),
         "{name} has not put the tools, the instructions and the request in one prompt.\n{}",
         runner.end_of_log()
     );
