@@ -99,7 +99,11 @@ export class Calls {
     const parts = find(reply, 'needVerdicts')?.commands.map((part) => host.check('Bash', { command: part }))
     if (parts) reply = await host.appeal({ ...appeal, partVerdicts: (await Promise.all(parts)).map(reported) })
     const { ruling, advice } = find(reply, 'ruling') ?? {}
-    if (!ruling || !advice) return gates === 'unjudged' ? { ask: 'One of your hooks gave no verdict on this.' } : said
+    if (!ruling || !advice) {
+      if (gates === 'unjudged') return { ask: 'One of your hooks gave no verdict on this.' }
+      const isUnchecked = open.call.needsRuling && verdict.decision !== 'deny'
+      return isUnchecked ? { ask: 'Nightshift could not check what this call reads or overwrites.' } : said
+    }
     Object.assign(open, { input, ruling })
     open.verdict.advice = advice
     const wrapped = ruling.type === 'run' && ruling.proviso === 'none' && ruling.wrapped

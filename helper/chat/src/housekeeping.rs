@@ -35,6 +35,11 @@ pub fn tidy(services: &Services) {
     ];
     projects.filter(|project| !project.is_symlink()).chain(own).for_each(|folder| store::prune(&folder));
     services.jobs.prune();
+    for chat in services.environment.chats().read_dir().into_iter().flatten().flatten() {
+        if let Err(error) = record::thin_out(&chat.path()) {
+            tracing::info!(%error, "an old chat keeps all its copies");
+        }
+    }
 }
 
 /// Tells a user whose chats were stored by an earlier release what has changed since, once.

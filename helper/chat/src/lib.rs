@@ -39,6 +39,6 @@ pub mod voice;
 mod wording;
 
 pub use features::jobs::report_lines as job_report_lines;
-pub use record::{project_turns, stored_chats};
+pub use record::{Night, stored_chats};
 pub use serve::serve;
 pub use services::Servers;

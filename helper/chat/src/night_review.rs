@@ -40,7 +40,11 @@ pub async fn ask_claude(services: &Services, record: &Record) -> anyhow::Result<
     ensure!(!turns.is_empty(), "No stand-in has changes in this chat.");
     let mut diff = String::new();
     for turn in turns.iter().filter(|turn| turn.has_edits() && turn.after.is_some() && turn.untracked.is_none()) {
-        diff += &record.checkpoints(&turn.project).diff_of(span_of(turn)).await.context("Its diff cannot be made")?;
+        diff += &record
+            .checkpoints(&turn.project)
+            .diff(span_of(turn), checkpoint::Audience::Claude)
+            .await
+            .context("Its diff cannot be made")?;
     }
     let requests = turns.iter().filter(|turn| turn.agent.is_none() && turn.outcome != Outcome::Continued);
     let requests: String = requests.map(|turn| format!("- {}\n", quote(&turn.request, 200))).collect();

@@ -189,7 +189,7 @@ impl OwnerTask {
         let memory = self.machine.memory();
         if *memory != self.saved && !(memory.is_blank() && self.saved.is_blank()) {
             self.saved = memory.clone();
-            if let Err(error) = store::save(&memory_file(&self.services), memory) {
+            if let Err(error) = store::jot_down(&memory_file(&self.services), memory) {
                 tracing::warn!(%error, "a helper that follows this one will not know of the limits");
             }
         }

@@ -83,10 +83,10 @@ impl Routes {
 
     /// The answer to `nightshift confine`.
     pub async fn confine(&self, body: &[u8]) -> anyhow::Result<Value> {
-        let Services { confined, outbox, .. } = &*self.services;
+        let services = &self.services;
         Ok(match serde_json::from_slice(body)? {
-            confine::Request::Start { id } => serde_json::to_value(confined.start(&id))?,
-            confine::Request::End { id, shell_folder } => confined.end(&id, shell_folder, outbox).await.into(),
+            confine::Request::Start { id } => serde_json::to_value(services.confined.start(&id))?,
+            confine::Request::End { id, shell_folder } => services.end_confined(&id, shell_folder).await.into(),
         })
     }
 
@@ -262,7 +262,7 @@ impl Routes {
             && ending == Ending::Answered
             && exchange.record.read(|stored| stored.ledger.since_claude().next().is_some())
         {
-            exchange.record.update(|stored| stored.ledger.claude_answered(began.as_millisecond()));
+            exchange.record.claude_answered(began.as_millisecond());
         }
         self.stopped_runs_closed().await;
         if is_main && ending == Ending::Answered {

@@ -2,82 +2,85 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use handoff::claims::{Claim, Finding, Sighting};
+use handoff::claims::{Finding, Sighting};
 
-use crate::changes::{Author, Delta, Span, differing};
-use crate::entry::{Entry, SECOND, Shape, are_equal};
-use crate::snapshot::Snapshot;
-use crate::vault::{Step, Vault};
-use crate::{Error, git, repository};
+use crate::changes::{Author, Delta, Extent};
+use crate::entry::are_equal;
+use crate::snapshot::Difference;
 
-/// A file that an action has written can be dated this much before the snapshot that came first.
-const CLOCK_LAG: i64 = SECOND / 50;
+pub(crate) struct Trail<'a> {
+    extent: &'a Extent,
+    deltas: Vec<Delta>,
+    /// The place of each path's last delta, while nobody else has changed that path.
+    unbroken: HashMap<PathBuf, usize>,
+}
 
-/// The changes that are the stand-in's or in doubt, oldest first. A path comes again after someone else has changed it.
-pub(crate) fn follow(
-    project: &Path,
-    span: &Span,
-    claims: &[Claim],
-    before: Snapshot,
-    vault: &Vault,
-) -> Result<Vec<Delta>, Error> {
-    let mut deltas = Vec::<Delta>::new();
-    // The place of each path's last delta, while nobody else has changed that path.
-    let mut unbroken = HashMap::<PathBuf, usize>::new();
-    vault.walk(before, &span.before, &span.after, |step| {
-        let (between, now) = (step.since..step.now.head.taken_at, step.now);
-        let near: Vec<_> = claims.iter().filter(|claim| claim.time.end >= between.start).cloned().collect();
-        let sides = step.replaced.iter().map(|(key, old)| (&key[..], old.as_ref(), now.entries.get(key)));
-        let mut found = differing(project, sides).0;
-        mark_strays(&mut found, &step);
-        for (key, mut delta) in found {
-            let changed = date(key, delta.new.as_ref(), now);
-            delta.author = match (Sighting { path: &delta.path, between: between.clone(), changed }).attribute(&near) {
-                Finding::StandIn => by_absences(changed, &span.absences),
-                Finding::InDoubt => Author::Unknown,
+impl<'a> Trail<'a> {
+    pub fn new(extent: &'a Extent) -> Self {
+        Self { extent, deltas: Vec::new(), unbroken: HashMap::new() }
+    }
+
+    /// Adds the changes of the next step, which spans the time `between`.
+    pub fn add(&mut self, between: Range<i64>, found: Vec<(&Difference, Delta)>) {
+        let findings = self.attribute(between, &found);
+        for ((difference, mut delta), finding) in found.into_iter().zip(findings) {
+            let was_absent = self.extent.span.absences.iter().any(|absence| absence.contains(&difference.changed));
+            delta.author = match finding {
+                Finding::StandIn if !was_absent => Author::Codex,
+                Finding::StandIn | Finding::InDoubt => Author::Unknown,
                 Finding::SomeoneElse => {
-                    unbroken.remove(&delta.path);
+                    self.unbroken.remove(&delta.path);
                     continue;
                 }
             };
-            match unbroken.get(&delta.path).and_then(|at| deltas.get_mut(*at)).filter(|it| it.author == delta.author) {
-                Some(earlier) => (earlier.new, earlier.is_stray) = (delta.new, earlier.is_stray || delta.is_stray),
+            let earlier = self.unbroken.get(&delta.path).and_then(|at| self.deltas.get_mut(*at));
+            match earlier.filter(|it| it.author == delta.author && !it.is_rebuildable() && !delta.is_rebuildable()) {
+                Some(earlier) => {
+                    earlier.new = delta.new;
+                    earlier.seen_at = delta.seen_at;
+                    earlier.is_stray |= delta.is_stray;
+                }
                 None => {
-                    unbroken.insert(delta.path.clone(), deltas.len());
-                    deltas.push(delta);
+                    self.unbroken.insert(delta.path.clone(), self.deltas.len());
+                    self.deltas.push(delta);
                 }
             }
         }
-    })?;
-    deltas.retain(|it| !are_equal(it.old.as_ref(), it.new.as_ref()) || !it.is_kept());
-    deltas.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(deltas)
-}
-
-/// A deleted file has no date left, but the folder that held it has.
-pub(crate) fn date(key: &[u8], new: Option<&Entry>, after: &Snapshot) -> i64 {
-    let around = || git::path(key).ancestors().find_map(|folder| after.entries.get(repository::bytes(folder)));
-    new.or_else(around).map_or(after.head.taken_at, |entry| entry.stamp.changed)
-}
-
-pub(crate) fn by_absences(changed: i64, absences: &[Range<i64>]) -> Author {
-    if absences.iter().any(|absence| absence.contains(&changed)) { Author::Unknown } else { Author::Codex }
-}
-
-/// Finds the files that were moved here from an unwatched place: they are older than the step, and were nowhere before.
-fn mark_strays(found: &mut [(&[u8], Delta)], step: &Step) {
-    let is_old = |new: &Entry| new.shape == Shape::File && new.stamp.modified < step.since - CLOCK_LAG;
-    let has_arrived =
-        |it: &Delta| it.new.is_some_and(|new| is_old(&new) && it.old.is_none_or(|old| !old.has_content_of(&new)));
-    if !found.iter().any(|(_, delta)| has_arrived(delta)) {
-        return;
     }
-    let unchanged = step.now.entries.iter().filter(|(key, _)| !step.replaced.contains_key(*key));
-    let earlier = unchanged.map(|(_, entry)| entry).chain(step.replaced.values().flatten());
-    let known: HashSet<_> = earlier.filter_map(Entry::id).collect();
-    for (_, delta) in found.iter_mut().filter(|(_, delta)| has_arrived(delta)) {
-        delta.is_stray = delta.new.and_then(|new| new.id()).is_none_or(|id| !known.contains(&id));
+
+    fn attribute(&self, between: Range<i64>, found: &[(&Difference, Delta)]) -> Vec<Finding> {
+        let Some(claims) = self.extent.claims.as_ref().filter(|_| !found.is_empty()) else {
+            return vec![Finding::StandIn; found.len()];
+        };
+        let is_near = |time: &Range<i64>| time.end >= between.start;
+        let near: Vec<_> = claims.iter().filter(|claim| is_near(&claim.time)).cloned().collect();
+        let attribute = |(difference, delta): &(&Difference, Delta)| {
+            let Difference { changed, is_unexplained, .. } = **difference;
+            Sighting { path: &delta.path, between: between.clone(), changed, is_unexplained }.attribute(&near)
+        };
+        let mut findings: Vec<_> = found.iter().map(attribute).collect();
+
+        // A file that is written under one of its names changes under the others too.
+        let written_inode = |(_, delta): &(&Difference, Delta)| {
+            let (old, new) = delta.old.zip(delta.new)?;
+            (old.stamp.inode == new.stamp.inode).then_some(new.stamp)
+        };
+        let own = found.iter().zip(&findings).filter(|(_, finding)| **finding == Finding::StandIn);
+        let own: HashSet<_> = own.filter_map(|(it, _)| written_inode(it)).map(|it| (it.inode, it.changed)).collect();
+        for (change, finding) in found.iter().zip(&mut findings) {
+            if written_inode(change).is_some_and(|it| own.contains(&(it.inode, it.changed))) {
+                *finding = Finding::StandIn;
+            }
+        }
+        findings
+    }
+
+    /// The changes that are the stand-in's or in doubt, by path. One comes again after someone else has changed it.
+    pub fn finish(mut self) -> Vec<Delta> {
+        self.deltas.retain(|it| !are_equal(it.old.as_ref(), it.new.as_ref()) || !it.is_kept());
+        self.deltas.sort_by(|a, b| a.path.cmp(&b.path));
+        self.deltas
     }
 }

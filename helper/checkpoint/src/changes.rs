@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 
 use handoff::claims::Claim;
 
-use crate::entry::{Entry, Shape, are_equal};
-use crate::git;
+use crate::entry::{Content, Entry, MAX_IN_MEMORY, Shape, Standing};
 use crate::stamps::Stamps;
 use crate::vault::Vault;
 
 /// How long one comparison may spend on counting lines.
 const COUNTING_TIME: Duration = Duration::from_secs(1);
+/// In bytes. A larger file is not read as text.
+const MAX_TEXT: u64 = 4 << 20;
 
 /// The time between two snapshots, in which Codex worked.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -93,8 +94,9 @@ pub struct Change {
     /// Absolute.
     pub path: PathBuf,
     pub kind: Kind,
-    /// Whether the content was kept, so that the change can be shown and undone.
-    pub kept: bool,
+    /// Whether both sides are kept, and small enough for a diff or a patch.
+    pub can_be_shown: bool,
+    pub standing: Standing,
     pub author: Author,
     /// How many lines were added and removed, where that was counted.
     pub lines: Option<(usize, usize)>,
@@ -106,7 +108,8 @@ impl Change {
         if self.author == later.author {
             self.kind = Kind::of(self.kind != Kind::Added, later.kind != Kind::Deleted);
             self.lines = self.lines.zip(later.lines).map(|(a, b)| (a.0 + b.0, a.1 + b.1));
-            self.kept &= later.kept;
+            self.can_be_shown &= later.can_be_shown;
+            self.standing = self.standing.max(later.standing);
         }
         self.author == later.author
     }
@@ -119,6 +122,8 @@ pub struct Comparison {
     pub untracked: Option<String>,
     /// The folders whose inside was not watched.
     pub unwatched: Vec<PathBuf>,
+    /// Some of the snapshots or copies were damaged, so not all of it can be undone.
+    pub is_incomplete: bool,
 }
 
 /// One path that differs. Folders are among them.
@@ -130,25 +135,53 @@ pub(crate) struct Delta {
     pub author: Author,
     /// It seems to have been moved here from an unwatched place, so there may be no other copy.
     pub is_stray: bool,
+    /// When its new side was found.
+    pub seen_at: i64,
+    /// The `.git` or `.jj` that it is in.
+    pub history: Option<PathBuf>,
 }
 
 impl Delta {
+    pub fn new(path: PathBuf, old: Option<Entry>, new: Option<Entry>) -> Self {
+        Self { path, old, new, author: Author::Codex, is_stray: false, seen_at: i64::MAX, history: None }
+    }
+
     pub fn sides(&self) -> impl Iterator<Item = &Entry> {
         self.old.iter().chain(&self.new)
     }
 
-    /// Whether the vault has all that is needed to show it, and to go either way.
+    /// Whether the vault has all that is needed to go either way.
     pub fn is_kept(&self) -> bool {
         self.sides().all(|side| side.shape == Shape::Folder || side.id().is_some())
     }
 
-    /// Nothing unless both sides are text.
-    fn lines(&self, vault: &Vault, deadline: Instant) -> Option<(usize, usize)> {
+    pub fn can_be_shown(&self) -> bool {
+        self.is_kept() && self.history.is_none() && self.sides().all(|side| side.stamp.size <= MAX_IN_MEMORY)
+    }
+
+    /// That of its more private side.
+    pub fn standing(&self) -> Standing {
+        if self.history.is_some() {
+            return Standing::History;
+        }
+        self.sides().map(|side| side.content.standing()).max().unwrap_or(Standing::Ordinary)
+    }
+
+    /// Nothing unless both sides are text. A side that is missing is empty.
+    pub fn texts(&self, vault: &Vault) -> Option<(String, String)> {
         let text = |side: Option<Entry>| match side.filter(|side| side.shape != Shape::Folder) {
+            Some(side) if side.stamp.size > MAX_TEXT => None,
             Some(side) => String::from_utf8(vault.get(side.id()?).ok()??).ok().filter(|text| !text.contains('\0')),
             None => Some(String::new()),
         };
-        let (old, new) = (text(self.old)?, text(self.new)?);
+        Some((text(self.old)?, text(self.new)?))
+    }
+
+    fn lines(&self, vault: &Vault, deadline: Instant) -> Option<(usize, usize)> {
+        if Instant::now() >= deadline || self.standing() > Standing::Ignored {
+            return None;
+        }
+        let (old, new) = self.texts(vault)?;
         let diff = similar::TextDiff::configure().deadline(deadline).diff_lines(&old, &new);
         let changed = diff.ops().iter().filter(|op| op.tag() != similar::DiffTag::Equal);
         Some(
@@ -159,77 +192,65 @@ impl Delta {
     pub fn is_of_a_folder(&self) -> bool {
         self.sides().all(|side| side.shape == Shape::Folder)
     }
+
+    pub fn is_rebuildable(&self) -> bool {
+        self.sides().any(|side| side.content == Content::Rebuildable)
+    }
 }
 
+#[derive(Default)]
 pub(crate) struct Deltas {
     pub deltas: Vec<Delta>,
     /// Those of the paths that are not meant.
     pub others: Vec<Delta>,
+    /// The rebuildable folders that were removed.
+    pub cleared: Vec<PathBuf>,
     pub untracked: Option<String>,
     pub unwatched: Vec<PathBuf>,
+    pub is_incomplete: bool,
     /// Changes to guarded paths, which are known only by their stamps.
     pub guarded: Vec<Change>,
-    /// The top of the project's repository.
+    /// The top of each repository.
+    pub repositories: Vec<PathBuf>,
+    /// The top of the project's repository, or else the project.
     pub top: PathBuf,
 }
 
 impl Deltas {
     pub fn comparison(self, vault: &Vault) -> Comparison {
         let count_by = Instant::now() + COUNTING_TIME;
-        let of_files = self.deltas.into_iter().filter(|delta| !delta.is_of_a_folder());
         let is_file = |side: &Option<Entry>| side.is_some_and(|side| side.shape != Shape::Folder);
-        let mut changes: Vec<_> = of_files
-            .map(|delta| Change {
+        let mut changes = Vec::new();
+        let mut histories = BTreeSet::new();
+        for delta in &self.deltas {
+            let mut change = Change {
+                path: delta.path.clone(),
                 kind: Kind::of(is_file(&delta.old), is_file(&delta.new)),
-                kept: delta.is_kept(),
+                can_be_shown: delta.can_be_shown(),
+                standing: delta.standing(),
                 author: delta.author,
-                lines: (Instant::now() < count_by).then(|| delta.lines(vault, count_by)).flatten(),
-                path: delta.path,
-            })
-            .collect();
-        // A guarded file says more than the ignored folder around it.
-        changes.retain(|change| {
-            change.kept
-                || !self.guarded.iter().any(|file| file.path != change.path && file.path.starts_with(&change.path))
-        });
+                lines: None,
+            };
+            match &delta.history {
+                // A repository's folder counts once. Its own delta, if it has one, comes first.
+                Some(folder) if histories.insert(folder) => {
+                    let is_whole = *folder == delta.path;
+                    change.kind =
+                        if is_whole { Kind::of(delta.old.is_some(), delta.new.is_some()) } else { Kind::Modified };
+                    change.path.clone_from(folder);
+                }
+                Some(_) => continue,
+                None if delta.is_of_a_folder() => continue,
+                None => change.lines = delta.lines(vault, count_by),
+            }
+            changes.push(change);
+        }
         let known: BTreeSet<_> = changes.iter().map(|change| change.path.clone()).collect();
         changes.extend(self.guarded.into_iter().filter(|file| !known.contains(&file.path)));
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         changes.dedup_by(|later, earlier| later.path == earlier.path && earlier.absorb(later));
-        Comparison { changes, untracked: self.untracked, unwatched: self.unwatched }
+        Comparison { changes, untracked: self.untracked, unwatched: self.unwatched, is_incomplete: self.is_incomplete }
     }
-}
-
-/// The paths among `sides` that differ, each with its key, and the folders whose inside is not watched.
-pub(crate) fn differing<'a>(
-    project: &Path,
-    sides: impl Iterator<Item = (&'a [u8], Option<&'a Entry>, Option<&'a Entry>)>,
-) -> (Vec<(&'a [u8], Delta)>, BTreeSet<PathBuf>) {
-    let absolute = |key: &[u8]| project.join(git::path(key)).components().collect::<PathBuf>();
-    let (mut deltas, mut shut) = (Vec::new(), BTreeSet::new());
-    for (key, old, new) in sides {
-        let is_shut = |side: Option<&Entry>| side.is_some_and(|side| side.shape == Shape::ShutFolder);
-        // A folder that one side could not see into says nothing of its files, unless it is gone on the other.
-        let is_unseen =
-            (is_shut(old) || is_shut(new)) && old.zip(new).is_some_and(|(a, b)| a.is_folder() && b.is_folder());
-        if is_unseen || is_shut(new) {
-            shut.insert(absolute(key));
-        }
-        let is_stirred = old.zip(new).is_some_and(|(old, new)| {
-            old.id().is_none() && new.id().is_none() && !old.is_folder() && old.stamp != new.stamp
-        });
-        let is_replaced =
-            is_shut(old) && is_shut(new) && old.map(|old| old.stamp.inode) != new.map(|new| new.stamp.inode);
-        if (is_unseen && !is_replaced) || (are_equal(old, new) && !is_stirred && !is_replaced) {
-            continue;
-        }
-        let path = absolute(key);
-        if !path.ancestors().skip(1).any(|folder| shut.contains(folder)) {
-            let (old, new) = (old.copied(), new.copied());
-            deltas.push((key, Delta { path, old, new, author: Author::Codex, is_stray: false }));
-        }
-    }
-    (deltas, shut)
 }
 
 pub(crate) fn guarded(project: &Path, old: &Stamps, new: &Stamps) -> Vec<Change> {
@@ -237,7 +258,8 @@ pub(crate) fn guarded(project: &Path, old: &Stamps, new: &Stamps) -> Vec<Change>
     let change = |path: &String| Change {
         path: project.join(path),
         kind: Kind::of(old.contains_key(path), new.contains_key(path)),
-        kept: false,
+        can_be_shown: false,
+        standing: Standing::Ordinary,
         author: Author::Codex,
         lines: None,
     };

@@ -1,93 +1,211 @@
 //! One chat's or job's checkpoints of one project, and all that can be done with them.
 
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use crate::Scope;
-use crate::changes::{Comparison, Deltas, Extent, Span};
-use crate::entry::{Content, Entry, Shape, now};
+use handoff::claims::Lull;
+use parking_lot::Mutex;
+
+use crate::between::{differing, id_of, moment_of};
+use crate::changes::{Author, Comparison, Deltas, Extent, Span};
+use crate::entry::{Entry, SECOND, Shape, Standing, are_equal, birth};
 use crate::git::blocking;
-use crate::snapshot::Snapshot;
+use crate::session::Memory;
+use crate::snapshot::{Snapshot, Step, path_of};
+use crate::take::{Reading, take};
+use crate::undo::Undo;
 use crate::vault::Vault;
-use crate::{Error, Plan, diff, git, released, repository, rewrite, stamps};
+use crate::{Audience, Error, Kept, Plan, Scope, diff, released, repository, rewrite, stamps};
+
+/// Past this many bytes beyond the copies of today's files, old snapshots are dropped.
+const MAX_HISTORY: u64 = 96 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Checkpoints {
     project: PathBuf,
     store: PathBuf,
+    memory: Arc<Mutex<Memory>>,
 }
 
 impl Checkpoints {
     /// Keeps the checkpoints of `project` under `store`.
     pub fn new(project: &Path, store: &Path) -> Self {
-        Self { project: project.to_owned(), store: store.join(stamps::name(repository::bytes(project))) }
+        let store = store.join(stamps::name(repository::bytes(project)));
+        Self { project: project.to_owned(), store, memory: Arc::default() }
     }
 
     pub fn project(&self) -> &Path {
         &self.project
     }
 
-    /// Takes a snapshot and returns its id. Outside Git it covers only the guarded paths.
-    pub async fn take(&self, scope: &Scope) -> Result<String, Error> {
+    #[cfg(test)]
+    pub(crate) fn store(&self) -> &Path {
+        &self.store
+    }
+
+    /// Whether the next checkpoint will be quick.
+    pub fn is_warm(&self) -> bool {
+        self.memory.try_lock().is_none_or(|memory| memory.latest.is_some())
+    }
+
+    /// Frees the memory that makes the next checkpoint quick.
+    pub fn rest(&self) {
+        if let Some(mut memory) = self.memory.try_lock() {
+            memory.latest = None;
+        }
+    }
+
+    pub async fn take(&self, scope: &Scope) -> Result<Kept, Error> {
+        self.take_amid(scope, Vec::new).await
+    }
+
+    /// `lulls` gives the times in which the stand-in's commands were seen to rest. It is called once the files have
+    /// been looked at, if any has changed, and may block.
+    pub async fn take_amid(
+        &self,
+        scope: &Scope,
+        lulls: impl Fn() -> Vec<Lull> + Send + 'static,
+    ) -> Result<Kept, Error> {
         let scope = scope.clone();
-        self.with_vault(move |this, vault| {
-            let previous = vault.latest()?;
-            vault.add(&Snapshot::take(&this.project, &scope, &previous, vault)?, &previous)
+        self.with_vault(move |this, memory, vault| {
+            let latest = memory.take_latest(vault)?;
+            let is_first = latest.is_none();
+            let (previous, lacking) = latest.unwrap_or_default();
+            let reading = Reading::Keep { vault, store: &this.store, lacking: &lacking };
+            let snapshot = take(&this.project, &scope, &previous, &mut memory.repositories, reading)?;
+            let step =
+                if is_first { Step::first(snapshot.head.clone()) } else { this.step(&previous, &snapshot, &lulls) };
+            vault.add(&step, &snapshot)?;
+            let kept = Kept::of(&snapshot, id_of(snapshot.head.taken_at), &this.project, &scope);
+            let still_lacking = if snapshot.head.untracked.is_some() { lacking } else { HashSet::new() };
+            memory.latest = Some((snapshot, still_lacking));
+            Ok(kept)
         })
         .await
     }
 
-    /// Drops old snapshots if they take too much room, but none from `needed` on.
-    pub async fn trim(&self, needed: &str) -> Result<(), Error> {
-        let needed = needed.to_owned();
-        self.with_vault(move |_, vault| vault.trim(&needed)).await
+    fn step(&self, previous: &Snapshot, snapshot: &Snapshot, lulls: impl Fn() -> Vec<Lull>) -> Step {
+        let mut step = Step::between(previous, snapshot, |key| birth(&path_of(key, &self.project)));
+        let since = previous.head.taken_at;
+        let mut lulls = if step.differences.is_empty() { Vec::new() } else { lulls() };
+        lulls.retain(|lull| lull.time.end > since);
+        // A file keeps its date when its folder is moved.
+        for difference in step.differences.iter_mut().filter(|it| it.changed + SECOND / 50 >= since) {
+            let is_written =
+                |new: Entry| new.shape == Shape::File && new.stamp.size > 0 && new.stamp.modified == new.stamp.changed;
+            let is_written = difference.new.is_some_and(is_written);
+            difference.is_unexplained = lulls.iter().any(|lull| lull.rules_out(difference.changed, is_written));
+        }
+        step
     }
 
-    pub async fn compare(&self, before: &str, after: &str) -> Result<Comparison, Error> {
-        self.changes(Span::new(before, after)).await
+    /// Drops old snapshots if they take too much room, but none from `needed` on.
+    pub async fn trim(&self, needed: &str) -> Result<(), Error> {
+        let Ok(needed) = moment_of(needed) else { return Ok(()) };
+        self.with_vault(move |_, memory, vault| {
+            let Some((latest, _)) = &memory.latest else { return Ok(()) };
+            if vault.size()? <= MAX_HISTORY || !vault.has_steps_before(needed)? {
+                return Ok(());
+            }
+            let copies = latest.entries.values().filter(|entry| entry.content.copy().is_some());
+            if vault.size()? > MAX_HISTORY + copies.map(|entry| entry.stamp.size).sum::<u64>() {
+                tracing::info!("the oldest checkpoints make room");
+                vault.drop_before(needed, latest)?;
+            }
+            Ok(())
+        })
+        .await
     }
 
     /// Call this soon after the second snapshot: until then, some old contents are only in Git.
-    pub async fn changes(&self, span: impl Into<Extent>) -> Result<Comparison, Error> {
-        let span = span.into();
-        self.with_vault(move |this, vault| Ok(this.deltas(&span, vault)?.comparison(vault))).await
+    pub async fn changes(&self, extent: impl Into<Extent>) -> Result<Comparison, Error> {
+        let extent = extent.into();
+        self.with_vault(move |this, _, vault| Ok(this.deltas(&extent, vault)?.comparison(vault))).await
+    }
+
+    /// Whether all of `extent` can still be undone.
+    pub async fn is_whole(&self, extent: Extent) -> Result<bool, Error> {
+        self.with_vault(move |this, _, vault| match this.deltas(&extent, vault) {
+            Err(Error::Gone) => Ok(false),
+            deltas => Ok(!deltas?.is_incomplete),
+        })
+        .await
+    }
+
+    /// Each of `paths` that the stand-in has changed, with its text before and after. A missing side is empty.
+    pub async fn texts(
+        &self,
+        extent: Extent,
+        paths: HashSet<PathBuf>,
+    ) -> Result<Vec<(PathBuf, String, String)>, Error> {
+        self.with_vault(move |this, _, vault| {
+            let deltas = this.deltas(&extent, vault)?.deltas;
+            let meant = deltas.iter().filter(|delta| delta.author == Author::Codex && paths.contains(&delta.path));
+            let readable = meant.filter(|delta| delta.standing() <= Standing::Ignored);
+            Ok(readable.filter_map(|it| it.texts(vault).map(|(old, new)| (it.path.clone(), old, new))).collect())
+        })
+        .await
+    }
+
+    /// The files that are not now as the checkpoint `id` has found them, whoever changed them. Nothing is stored.
+    pub async fn changed_since(&self, id: &str, scope: &Scope) -> Result<Vec<PathBuf>, Error> {
+        let moment = moment_of(id)?;
+        let scope = scope.clone();
+        self.with_vault(move |this, memory, vault| {
+            let loaded = if memory.latest.is_none() { vault.latest()? } else { None };
+            let latest = loaded.as_ref().or(memory.latest.as_ref().map(|(latest, _)| latest)).ok_or(Error::Gone)?;
+            let now = take(&this.project, &scope, latest, &mut memory.repositories, Reading::Compare)?;
+            let mut sides = BTreeMap::new();
+            let mut reached = Some(moment);
+            let mut add = |step: Step| {
+                reached = reached.filter(|moment| step.since == Some(*moment)).map(|_| step.head.taken_at);
+                let of_files = differing(&this.project, &step).into_iter().map(|(_, delta)| delta);
+                for delta in of_files.filter(|it| it.history.is_none() && !it.is_of_a_folder() && !it.is_rebuildable())
+                {
+                    sides.entry(delta.path).or_insert((delta.old, None)).1 = delta.new;
+                }
+            };
+            vault.steps(moment, i64::MAX, &mut add)?;
+            add(Step::between(latest, &now, |_| None));
+            reached.ok_or(Error::Gone)?;
+            now.head.untracked.map_or(Ok(()), |why| Err(Error::Untracked(why)))?;
+            let changed = sides.into_iter().filter(|(_, (then, now))| !are_equal(then.as_ref(), now.as_ref()));
+            Ok(changed.map(|(path, _)| path).collect())
+        })
+        .await
     }
 
     /// The changes as a unified diff, with paths from the repository's top level.
-    pub async fn diff(&self, before: &str, after: &str) -> Result<String, Error> {
-        self.diff_of(Span::new(before, after)).await
-    }
-
-    pub async fn diff_of(&self, span: impl Into<Extent>) -> Result<String, Error> {
-        Ok(String::from_utf8_lossy(&self.diff_as("--patch", span.into()).await?).into_owned())
+    pub async fn diff(&self, extent: impl Into<Extent>, audience: Audience) -> Result<String, Error> {
+        Ok(String::from_utf8_lossy(&self.diff_as("--patch", extent.into(), audience).await?).into_owned())
     }
 
     /// The changes for `git apply`, binary files too.
-    pub async fn patch(&self, before: &str, after: &str) -> Result<Vec<u8>, Error> {
-        self.diff_as("--binary", Span::new(before, after).into()).await
+    pub async fn patch(&self, span: Span) -> Result<Vec<u8>, Error> {
+        self.diff_as("--binary", span.into(), Audience::Outsider).await
     }
 
-    /// Reverts what changed from `before` to `after`, and returns the absolute paths it wrote or removed.
-    /// If a later edit overlaps any of it, or anything is in doubt, nothing is touched.
-    pub async fn undo(&self, before: &str, after: &str, _scope: &Scope) -> Result<Vec<PathBuf>, Error> {
-        let (plan, project) = (self.plan_undo(vec![Span::new(before, after)]).await?, self.project.canonicalize()?);
-        let name = |path: &Path| path.strip_prefix(&project).unwrap_or(path).display().to_string();
-        if !plan.overlaps.is_empty() {
-            return Err(Error::Overlap(plan.overlaps.iter().map(|path| name(path)).collect()));
-        } else if !plan.doubts.is_empty() {
-            return Err(Error::InDoubt(plan.doubts.iter().map(|doubt| name(doubt.path())).collect()));
-        }
-        let paths = plan.files().map(|(path, _)| path.to_owned()).collect();
-        plan.carry_out(&self.store.join(format!("saved-{:x}", now()))).await.map(|()| paths)
-    }
-
-    /// Plans to take back `spans`, which are given oldest first.
-    pub async fn plan_undo(&self, spans: Vec<impl Into<Extent>>) -> Result<Plan, Error> {
-        let spans: Vec<Extent> = spans.into_iter().map(Into::into).collect();
+    /// Plans to take back `extents`, which are given oldest first.
+    pub async fn plan_undo(&self, extents: Vec<Extent>) -> Result<Plan, Error> {
         self.plan(move |this, plan, vault| {
-            spans
-                .iter()
-                .rev()
-                .try_for_each(|span| plan.take_back(&this.tracked(span, vault)?, !span.only.is_empty(), vault))
+            let named = extents.iter().flat_map(|extent| &extent.only).map(|path| this.project.join(path));
+            let mut undo = Undo::new(plan, named.collect(), vault);
+            let mut lost = 0;
+            for extent in extents.iter().rev() {
+                match this.tracked(extent, vault) {
+                    Err(Error::Gone) if lost + 1 < extents.len() => {
+                        lost += 1;
+                        undo.add(&Deltas { is_incomplete: true, top: this.project.clone(), ..Deltas::default() })?;
+                    }
+                    deltas => undo.add(&deltas?)?,
+                }
+            }
+            undo.finish()?;
+            // Damage is better found now than after the user has been told what will happen.
+            let mut wanted =
+                plan.slots.values().filter(|slot| slot.source.is_none()).filter_map(|slot| slot.wanted?.id());
+            wanted.try_for_each(|id| vault.copy_out(id, &mut std::io::sink()))
         })
         .await
     }
@@ -104,11 +222,16 @@ impl Checkpoints {
         .await
     }
 
-    /// Plans to make the changes of `span` in `target`, of which this project was a copy.
+    /// Plans to make the changes of `span` in `target`, of which this project was a copy. They are those of its patch.
     pub async fn plan_apply(&self, span: Span, target: &Path) -> Result<Plan, Error> {
         let target = target.canonicalize()?;
+        let extent = span.into();
         self.plan(move |this, plan, vault| {
-            for delta in this.tracked(&span.into(), vault)?.deltas.iter().filter(|delta| delta.is_kept()) {
+            let deltas = this.tracked(&extent, vault)?;
+            if deltas.is_incomplete {
+                return Err(Error::Gone);
+            }
+            for delta in deltas.deltas.iter().filter(|it| it.can_be_shown() && it.standing() == Standing::Ordinary) {
                 if let Ok(name) = delta.path.strip_prefix(&this.project) {
                     plan.change(&target.join(name), delta.old, delta.new, None, vault)?;
                 }
@@ -138,46 +261,26 @@ impl Checkpoints {
         .await
     }
 
-    /// Copies the watched files into the folder `copy`, byte for byte. Large untracked files are left out.
-    pub async fn copy_to(&self, scope: &Scope, copy: &Path) -> Result<(), Error> {
-        let (scope, copy) = (Scope { folders: Vec::new(), ..scope.clone() }, copy.to_owned());
-        self.with_vault(move |this, vault| {
-            let snapshot = Snapshot::take(&this.project, &scope, &Snapshot::default(), vault)?;
-            snapshot.head.untracked.map_or(Ok(()), |why| Err(Error::Untracked(why)))?;
-            for (key, entry) in &snapshot.entries {
-                let (from, to) = (this.project.join(git::path(key)), copy.join(git::path(key)));
-                let is_small = entry.content == Content::Unknown && entry.stamp.size <= crate::MAX_FILE;
-                let copied = match entry.shape {
-                    Shape::Folder => std::fs::create_dir_all(to),
-                    _ if from.ends_with(".git") || !(entry.id().is_some() || is_small) => Ok(()),
-                    Shape::Link => from.read_link().and_then(|target| std::os::unix::fs::symlink(target, to)),
-                    Shape::File => std::fs::copy(&from, to).map(drop),
-                    _ => Ok(()),
-                };
-                match copied {
-                    Err(error) if std::fs::File::open(&from).is_err() => {
-                        tracing::info!(%error, "a file is left out of a copy")
-                    }
-                    copied => copied?,
-                }
-            }
-            Ok(())
+    async fn diff_as(&self, form: &'static str, extent: Extent, audience: Audience) -> Result<Vec<u8>, Error> {
+        self.with_vault(move |this, _, vault| {
+            diff::unified(&this.tracked(&extent, vault)?, audience, form, vault, &this.store)
         })
         .await
     }
 
-    async fn diff_as(&self, form: &'static str, span: Extent) -> Result<Vec<u8>, Error> {
-        self.with_vault(move |this, vault| diff::unified(&this.tracked(&span, vault)?, form, vault, &this.store)).await
-    }
-
     fn deltas(&self, extent: &Extent, vault: &Vault) -> Result<Deltas, Error> {
-        let mut found = match released::is_id(&extent.span.before) {
-            true => released::deltas(&self.project, &self.store, &extent.span, vault),
-            false => Deltas::between(&self.project, extent, vault),
-        }?;
+        let mut found = if released::is_id(&extent.span.before) {
+            released::deltas(&self.project, &self.store, &extent.span, vault)?
+        } else {
+            Deltas::between(&self.project, &self.store, extent, vault)?
+        };
         found.guarded.retain(|change| extent.covers(&self.project, &change.path, false));
-        let (chosen, others) =
-            found.deltas.into_iter().partition(|it| extent.covers(&self.project, &it.path, it.is_of_a_folder()));
+        found.cleared.retain(|folder| extent.covers(&self.project, folder, false));
+        let is_meant = |delta: &crate::changes::Delta| match &delta.history {
+            Some(folder) => extent.covers(&self.project, folder, false),
+            None => extent.covers(&self.project, &delta.path, delta.is_of_a_folder()),
+        };
+        let (chosen, others) = found.deltas.into_iter().partition(is_meant);
         Ok(Deltas { deltas: chosen, others, ..found })
     }
 
@@ -188,9 +291,9 @@ impl Checkpoints {
 
     async fn plan(
         &self,
-        fill: impl FnOnce(&Self, &mut Plan, &Vault) -> Result<(), Error> + Send + 'static,
+        fill: impl Fn(&Self, &mut Plan, &Vault) -> Result<(), Error> + Send + 'static,
     ) -> Result<Plan, Error> {
-        self.with_vault(|this, vault| {
+        self.with_vault(move |this, _, vault| {
             let mut plan = Plan::new(&this.store);
             fill(this, &mut plan, vault)?;
             plan.finish()
@@ -201,13 +304,12 @@ impl Checkpoints {
     /// Runs `work` as one transaction, with the project's links followed.
     async fn with_vault<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Self, &Vault) -> Result<T, Error> + Send + 'static,
+        work: impl Fn(&Self, &mut Memory, &Vault) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let Self { project, store } = self.clone();
+        let mut this = self.clone();
         blocking(move || {
-            let (this, vault) = (Self { project: real(&project), store: store.clone() }, Vault::open(&store)?);
-            let outcome = work(&this, &vault)?;
-            vault.commit().map(|()| outcome)
+            this.project = real(&this.project);
+            this.memory.lock().transact(&this.store, |memory, vault| work(&this, memory, vault))
         })
         .await
     }

@@ -3,16 +3,45 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::changes::{Author, Delta, Deltas};
-use crate::entry::{Id, Shape};
+use crate::entry::{Id, Shape, Standing};
 use crate::vault::Vault;
 use crate::{Error, Git, git};
 
+/// Who is to read a diff. Nobody is shown a file that a deny rule covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    User,
+    /// It is not shown the files that Git ignores.
+    Claude,
+    /// It is shown only what Git would take: nothing ignored, and nothing outside a repository.
+    Outsider,
+}
+
+impl Audience {
+    fn sees(self, delta: &Delta, repositories: &[PathBuf]) -> bool {
+        let is_in_git = || repositories.iter().any(|top| delta.path.starts_with(top));
+        match self {
+            Self::User => delta.standing() <= Standing::Ignored,
+            Self::Claude => delta.standing() == Standing::Ordinary,
+            Self::Outsider => delta.standing() == Standing::Ordinary && is_in_git(),
+        }
+    }
+}
+
 /// `form` is `--patch` or `--binary`. Paths are from the top of the repository.
-pub(crate) fn unified(changes: &Deltas, form: &str, vault: &Vault, store: &Path) -> Result<Vec<u8>, Error> {
-    let shown: Vec<_> = changes.deltas.iter().filter(|it| it.is_kept() && it.author == Author::Codex).collect();
+pub(crate) fn unified(
+    changes: &Deltas,
+    audience: Audience,
+    form: &str,
+    vault: &Vault,
+    store: &Path,
+) -> Result<Vec<u8>, Error> {
+    let is_shown =
+        |it: &&Delta| it.can_be_shown() && it.author == Author::Codex && audience.sees(it, &changes.repositories);
+    let shown: Vec<_> = changes.deltas.iter().filter(is_shown).collect();
     // A file that someone else has changed in between has a diff for each side of that.
     let by_file: Vec<_> = shown.chunk_by(|a, b| a.path == b.path).collect();
     let round = |at: usize| {

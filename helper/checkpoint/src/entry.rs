@@ -1,7 +1,7 @@
 //! What is known of one path at one moment.
 
 use std::fs::Metadata;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -10,8 +10,11 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
-/// A larger file that Git does not have is only stamped: a change to it is named, but cannot be taken back.
-pub const MAX_FILE: u64 = 64 << 20;
+use crate::access;
+
+/// A larger file is kept like any other, but is never held in memory. So it is not shown, merged or put in a patch.
+pub(crate) const MAX_IN_MEMORY: u64 = 64 << 20;
+const READ_AT_ONCE: usize = 256 << 10;
 pub(crate) const SECOND: i64 = 1_000_000_000;
 
 /// Names content as Git names a blob, so that the two can be compared.
@@ -20,7 +23,18 @@ pub(crate) struct Id(pub [u8; 20]);
 
 impl Id {
     pub fn of(bytes: &[u8]) -> Self {
-        Self(Sha1::new().chain_update(format!("blob {}\0", bytes.len())).chain_update(bytes).finalize().into())
+        let mut naming = Naming::new(bytes.len() as u64);
+        naming.add(bytes);
+        Self(naming.hash.finalize().into())
+    }
+
+    /// Nothing if the file changes its length meanwhile.
+    pub fn of_file(path: &Path) -> io::Result<Option<Self>> {
+        let file = access::open(path)?;
+        let size = file.metadata()?.len();
+        let mut naming = Naming::new(size);
+        io::copy(&mut BufReader::with_capacity(READ_AT_ONCE, file.take(size)), &mut naming)?;
+        Ok(naming.finish())
     }
 
     pub fn from_hex(hex: &[u8]) -> Option<Self> {
@@ -37,27 +51,108 @@ impl Id {
     }
 }
 
+/// Works out the [`Id`] of content that comes in pieces.
+pub(crate) struct Naming {
+    hash: Sha1,
+    size: u64,
+    seen: u64,
+}
+
+impl Naming {
+    pub fn new(size: u64) -> Self {
+        Self { hash: Sha1::new().chain_update(format!("blob {size}\0")), size, seen: 0 }
+    }
+
+    pub fn add(&mut self, bytes: &[u8]) {
+        self.hash.update(bytes);
+        self.seen += bytes.len() as u64;
+    }
+
+    /// Nothing if the pieces did not come to the size.
+    pub fn finish(self) -> Option<Id> {
+        (self.seen == self.size).then(|| Id(self.hash.finalize().into()))
+    }
+}
+
+impl io::Write for Naming {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.add(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Shape {
     File,
     Link,
     Folder,
-    /// A folder whose inside is not watched: it is ignored, closed, unreadable, or a repository's `.git`.
+    /// A folder whose inside is not watched. Its [`Content`] says why.
     ShutFolder,
     /// A pipe, a socket or a device.
     Special,
 }
 
+/// What can be had of a file again. The stored formats go by the order of the variants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Content {
     /// Git's index holds these very bytes. They are copied only once the file has changed.
     InGit(Id),
-    Known(Id),
+    Kept(Id),
+    /// These three have no copy: they are past the budget, unreadable, or folders.
+    Ignored,
+    Closed,
+    Unknown,
+    KeptIgnored(Id),
+    KeptClosed(Id),
+    /// A build or an installer makes it, so it needs no copy.
+    Rebuildable,
+    /// A folder that is past the budget as a whole.
+    TooLarge,
+    /// The `.git` of one of the chat's own folders, of which there is a spare.
+    Spared,
+}
+
+/// Who may be shown a file. The later ones are the more private.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Ordinary,
+    /// Git ignores it.
     Ignored,
     /// A deny rule covers it.
     Closed,
-    /// Too large or unreadable, or a folder.
-    Unknown,
+    /// It is a repository's own folder.
+    History,
+}
+
+impl Content {
+    pub fn new(standing: Standing, copy: Option<Id>) -> Self {
+        match standing {
+            Standing::Ordinary | Standing::History => copy.map_or(Self::Unknown, Self::Kept),
+            Standing::Ignored => copy.map_or(Self::Ignored, Self::KeptIgnored),
+            Standing::Closed => copy.map_or(Self::Closed, Self::KeptClosed),
+        }
+    }
+
+    pub fn standing(self) -> Standing {
+        match self {
+            Self::InGit(_) | Self::Kept(_) | Self::Unknown | Self::TooLarge => Standing::Ordinary,
+            Self::Ignored | Self::KeptIgnored(_) | Self::Rebuildable => Standing::Ignored,
+            Self::Closed | Self::KeptClosed(_) => Standing::Closed,
+            Self::Spared => Standing::History,
+        }
+    }
+
+    /// The copy in the vault.
+    pub fn copy(self) -> Option<Id> {
+        match self {
+            Self::Kept(id) | Self::KeptIgnored(id) | Self::KeptClosed(id) => Some(id),
+            _ => None,
+        }
+    }
 }
 
 /// What the file system says of a file. Times are in Unix nanoseconds.
@@ -68,6 +163,15 @@ pub(crate) struct Stamp {
     pub modified: i64,
     /// No program can set this time back.
     pub changed: i64,
+}
+
+impl Stamp {
+    /// Whether a file with this stamp could have changed again after `moment`, and still have the same.
+    pub fn is_too_recent_at(&self, moment: i64) -> bool {
+        // Some file systems keep only whole seconds, or every other one.
+        let tick = if self.changed % SECOND == 0 { 2 * SECOND } else { SECOND / 20 };
+        self.changed >= moment - tick
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +207,7 @@ impl Entry {
 
     /// What is at `path` now, with its content named if that can be read.
     pub fn at(path: &Path) -> io::Result<Option<Self>> {
+        let _unlocked = access::Unlocked::to_reach(path);
         let entry = match path.symlink_metadata() {
             Ok(found) => Self::new(&found),
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -110,8 +215,15 @@ impl Entry {
             }
             Err(error) => return Err(error),
         };
-        let content = entry.read(path).map_or(Content::Unknown, |bytes| Content::Known(Id::of(&bytes)));
-        Ok(Some(Self { content, ..entry }))
+        Ok(Some(Self { content: Content::new(Standing::Ordinary, entry.name_content(path)), ..entry }))
+    }
+
+    /// Nothing if it is neither a file nor a link, or is unreadable.
+    pub fn name_content(&self, path: &Path) -> Option<Id> {
+        if self.shape != Shape::File {
+            return self.read(path).map(|bytes| Id::of(&bytes));
+        }
+        Id::of_file(path).inspect_err(|error| tracing::debug!(%error, "a file cannot be read")).ok()?
     }
 
     /// A file's bytes or a link's target. Nothing if it is neither, too large or unreadable.
@@ -119,19 +231,29 @@ impl Entry {
         let mut bytes = Vec::new();
         match self.shape {
             Shape::Link => bytes = path.read_link().ok()?.into_os_string().into_vec(),
-            Shape::File if self.stamp.size <= MAX_FILE => {
-                std::fs::File::open(path).ok()?.take(MAX_FILE + 1).read_to_end(&mut bytes).ok()?;
+            Shape::File if self.stamp.size <= MAX_IN_MEMORY => {
+                access::open(path).ok()?.take(MAX_IN_MEMORY + 1).read_to_end(&mut bytes).ok()?;
             }
             _ => return None,
         }
-        (bytes.len() as u64 <= MAX_FILE).then_some(bytes)
+        (bytes.len() as u64 <= MAX_IN_MEMORY).then_some(bytes)
     }
 
     pub fn id(&self) -> Option<Id> {
         match self.content {
-            Content::InGit(id) | Content::Known(id) => Some(id),
-            _ => None,
+            Content::InGit(id) => Some(id),
+            content => content.copy(),
         }
+    }
+
+    pub fn has_bytes(&self) -> bool {
+        matches!(self.shape, Shape::File | Shape::Link)
+    }
+
+    /// Whether it is the same file as `other`, under whatever name, and has not been written since.
+    pub fn is_the_file(&self, other: &Self) -> bool {
+        let essence = |entry: &Self| (entry.shape, entry.stamp.inode, entry.stamp.size, entry.stamp.modified);
+        essence(self) == essence(other)
     }
 
     pub fn is_folder(&self) -> bool {
@@ -157,7 +279,16 @@ pub(crate) fn are_equal(one: Option<&Entry>, other: Option<&Entry>) -> bool {
     }
 }
 
+/// When `path` was made, where the file system says.
+pub(crate) fn birth(path: &Path) -> Option<i64> {
+    path.symlink_metadata().and_then(|found| found.created()).ok().map(nanoseconds)
+}
+
 /// The time in Unix nanoseconds, as checkpoints count it.
 pub fn now() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos().try_into().unwrap_or(i64::MAX))
+    nanoseconds(SystemTime::now())
+}
+
+fn nanoseconds(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |time| time.as_nanos().try_into().unwrap_or(i64::MAX))
 }

@@ -1,36 +1,54 @@
-//! Snapshots of a work tree: what changed between two, their diff, and undoing or applying it.
+//! Keeps a copy of every file that a stand-in can write, tells what changed and who changed it, and undoes or applies that.
 //!
-//! Everything here works on bytes and modes. Git says only which files are ignored, and lends content that it is known
-//! to hold unconverted. The user's repository is never written, and none of its filters or hooks is run.
+//! Each file is *kept*, or *rebuildable*, or named by [`Kept`] so that it is made read-only. Everything here works on bytes
+//! and modes. Git says only which files are ignored, and lends content that it is known to hold unconverted. None of the
+//! repository's filters or hooks is run.
 //!
 //! Files change in two stages. A [`Plan`] is made first and touches nothing. [`Plan::carry_out`] then saves whatever
 //! it will overwrite or remove, and either finishes or leaves everything as it was.
 
+mod access;
 mod authors;
 mod between;
+mod budget;
 mod changes;
 mod checkpoints;
+mod contents;
+mod copy;
 mod diff;
 mod entry;
 mod git;
+mod history;
+mod kept;
 mod plan;
 #[cfg(test)]
 mod properties;
+mod rebuildable;
 mod released;
 mod repository;
 mod rewrite;
+mod session;
 mod snapshot;
+mod spare;
 mod stamps;
+mod take;
+mod undo;
+mod upkeep;
 mod vault;
 mod walk;
 
+pub use budget::BUDGET;
 pub use changes::{Author, Change, Comparison, Extent, Kind, Span};
 pub use checkpoints::Checkpoints;
-pub use entry::{MAX_FILE, now};
+pub use copy::copy_project;
+pub use diff::Audience;
+pub use entry::{Standing, now};
 pub use git::Git;
-pub use plan::{Doubt, Plan};
+pub use kept::Kept;
+pub use plan::{Doubt, Left, Plan};
 pub use rewrite::recover;
 pub use snapshot::Scope;
+pub use upkeep::{set_aside, thin_out};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -40,8 +58,6 @@ pub enum Error {
     Untracked(String),
     #[error("these files were changed again in the same places: {}", .0.join(", "))]
     Overlap(Vec<String>),
-    #[error("it is in doubt what should become of: {}", .0.join(", "))]
-    InDoubt(Vec<String>),
     #[error("the checkpoint cannot be read or saved: {0}")]
     Io(#[from] std::io::Error),
     #[error("the checkpoint is damaged: {0}")]
@@ -50,6 +66,8 @@ pub enum Error {
     Vault(#[from] rusqlite::Error),
     #[error("the checkpoint is damaged: {0}")]
     Undecodable(#[from] postcard::Error),
+    #[error("a copy in the checkpoints is damaged")]
+    DamagedCopy,
     #[error("the checkpoints are from a newer Nightshift")]
     Newer,
     #[error("its checkpoint is no longer kept")]

@@ -46,7 +46,8 @@ pub(crate) fn deltas(project: &Path, store: &Path, span: &Span, vault: &Vault) -
     let (old_tree, new_tree) =
         before.tree.clone().and_then(|old| Ok((old, after.tree.clone()?))).map_err(Error::Untracked)?;
     let began_at = Entry::new(&file(&span.before).metadata()?).stamp.modified;
-    let top = git::wait(Repository::around(project))?.top().to_owned();
+    let no_repository = || Error::Untracked("this folder is no longer in a Git repository".into());
+    let top = git::wait(Repository::around(project)).ok_or_else(no_repository)?.top().to_owned();
     let git = Git::new(&top).env("GIT_OBJECT_DIRECTORY", store.join("objects"));
 
     let mut deltas = Vec::new();
@@ -68,21 +69,16 @@ pub(crate) fn deltas(project: &Path, store: &Path, span: &Span, vault: &Vault) -
         let is_older = old.is_none() && current.is_some_and(|current| current.stamp.changed < began_at);
         let is_absent =
             current.is_some_and(|current| span.absences.iter().any(|time| time.contains(&current.stamp.changed)));
-        deltas.push(Delta {
-            path,
-            old,
-            new,
-            author: if is_older || is_absent { Author::Unknown } else { Author::Codex },
-            is_stray: false,
-        });
+        let author = if is_older || is_absent { Author::Unknown } else { Author::Codex };
+        deltas.push(Delta { author, ..Delta::new(path, old, new) });
     }
     let was_unkept = before.ignored.iter().chain(before.unkept.keys()).map(|name| top.join(name));
     let lost = Entry { shape: Shape::File, mode: 0, stamp: Stamp::default(), content: Content::Ignored };
     for path in was_unkept.filter(|path| path.starts_with(project) && path.symlink_metadata().is_err()) {
-        deltas.push(Delta { path, old: Some(lost), new: None, author: Author::Codex, is_stray: false });
+        deltas.push(Delta::new(path, Some(lost), None));
     }
     let guarded = changes::guarded(project, &before.guarded, &after.guarded);
-    Ok(Deltas { deltas, others: Vec::new(), untracked: None, unwatched: Vec::new(), guarded, top })
+    Ok(Deltas { deltas, guarded, repositories: vec![top.clone()], top, ..Deltas::default() })
 }
 
 /// One side of a change. Git knew only whether it could be run, so the rest of the mode is that of the `current` file.
@@ -103,6 +99,6 @@ fn side(
     };
     let path = format!("--path={}", name.display());
     let form: &[&str] = if shape == Shape::Link { &["blob"] } else { &["--filters", &path] };
-    let content = Content::Known(vault.put(&git::wait(git.run(&[&["cat-file"], form, &[id]].concat(), &[]))?)?);
+    let content = Content::Kept(vault.put(&git::wait(git.run(&[&["cat-file"], form, &[id]].concat(), &[]))?)?);
     Ok(Some(Entry { shape, mode, stamp: Stamp::default(), content }))
 }

@@ -13,19 +13,27 @@ const UNCONVERTED: &str = ":(exclude,attr:!text !eol !crlf !filter !ident !worki
 /// About what `ls-files --stage --debug` prints for one file.
 const BYTES_LISTED: usize = 180;
 
+#[derive(Clone, Debug)]
 pub(crate) struct Repository {
     /// Git at the top of the work tree.
     git: Git,
+    /// The folder that holds its objects.
+    pub git_folder: PathBuf,
+    index_file: PathBuf,
     pub index_stamp: Stamp,
 }
 
-/// Paths from the top of the work tree. A folder is among them only if it is ignored whole.
-pub(crate) type Ignored = HashSet<Vec<u8>>;
 /// By path from the top of the work tree.
-pub(crate) type Index = HashMap<Vec<u8>, Indexed>;
+#[derive(Default)]
+pub(crate) struct Index {
+    pub files: HashMap<Vec<u8>, Indexed>,
+    /// Each folder with a tracked file somewhere in it.
+    pub folders: HashSet<Vec<u8>>,
+}
 
 pub(crate) struct Indexed {
-    pub id: Id,
+    /// Nothing in a repository that does not use SHA-1.
+    pub id: Option<Id>,
     /// The file as Git last saw it, if the blob can be trusted to be that file's very bytes.
     stamp: Option<Stamp>,
 }
@@ -38,29 +46,53 @@ impl Indexed {
 }
 
 impl Repository {
-    pub async fn around(folder: &Path) -> Result<Self, Error> {
-        let found = Git::new(folder).run(&["rev-parse", "--show-cdup", "--git-path", "index"], &[]).await;
-        let found = found.inspect_err(|error| tracing::debug!(%error, "no repository")).unwrap_or_default();
-        let lines: Vec<_> = found.strip_suffix(b"\n").unwrap_or_default().splitn(2, |byte| *byte == b'\n').collect();
-        let [top, index] = lines[..] else {
-            return Err(Error::Untracked("this folder is not in a Git repository, or Git is not installed".into()));
+    /// Nothing where there is none, where Git cannot read it, and where it ignores all of `folder`.
+    pub async fn around(folder: &Path) -> Option<Self> {
+        let question = ["rev-parse", "--show-cdup", "--git-common-dir", "--git-path", "index"];
+        let found = Git::new(folder).run(&question, &[]).await;
+        let found = found.inspect_err(|error| tracing::debug!(%error, "no repository")).ok()?;
+        let lines: Vec<_> = found.strip_suffix(b"\n")?.split(|byte| *byte == b'\n').collect();
+        let [top, git_folder, index] = lines[..] else { return None };
+        let index_file = folder.join(git::path(index));
+        let repository = Self {
+            git: Git::new(&folder.join(git::path(top)).canonicalize().ok()?).env("GIT_OPTIONAL_LOCKS", "0"),
+            git_folder: folder.join(git::path(git_folder)).canonicalize().ok()?,
+            index_stamp: index_stamp(&index_file),
+            index_file,
         };
-        let index_stamp = folder.join(git::path(index)).metadata().map(|index| Entry::new(&index).stamp);
-        let git = Git::new(&folder.join(git::path(top)).canonicalize()?).env("GIT_OPTIONAL_LOCKS", "0");
-        Ok(Self { git, index_stamp: index_stamp.unwrap_or_default() })
+        if !top.is_empty() {
+            let name = bytes(folder.strip_prefix(repository.top()).ok()?);
+            if !repository.ignored_among(&[name]).await.is_empty() {
+                return None;
+            }
+        }
+        Some(repository)
+    }
+
+    /// Whether it is as [`Self::around`] has found it, so that Git need not be asked again.
+    pub fn is_current(&self) -> bool {
+        self.index_stamp != Stamp::default() && self.index_stamp == index_stamp(&self.index_file)
     }
 
     pub fn top(&self) -> &Path {
         self.git.folder()
     }
 
-    pub async fn ignored(&self) -> Result<Ignored, Error> {
-        let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-        let ignored = self.git.run(&list, &[]).await?;
-        let names: Vec<_> = git::fields(&ignored).map(|name| name.strip_suffix(b"/").unwrap_or(name)).collect();
-        // Git also lists a folder that merely holds nothing but ignored files. It then lists those too.
-        let parents: HashSet<_> = names.iter().filter_map(|name| git::path(name).parent()).collect();
-        Ok(names.iter().filter(|name| !parents.contains(git::path(name))).map(|name| name.to_vec()).collect())
+    /// Those of `names` that match an ignore rule, tracked or not. If Git cannot say, all of them stay private.
+    pub async fn ignored_among(&self, names: &[&[u8]]) -> HashSet<Vec<u8>> {
+        if names.is_empty() {
+            return HashSet::new();
+        }
+        // Without the dot, a leading colon would have a meaning.
+        let asked: Vec<u8> = names.iter().flat_map(|name| [b"./", *name, b"\0"].concat()).collect();
+        let git = self.git.clone().env("GIT_LITERAL_PATHSPECS", "0");
+        match git.run_allowing(1, &["check-ignore", "--no-index", "-z", "--stdin"], &asked).await {
+            Ok(ignored) => git::fields(&ignored).filter_map(|name| name.strip_prefix(b"./")).map(Vec::from).collect(),
+            Err(error) => {
+                tracing::warn!(%error, "it is not known which files are ignored");
+                names.iter().map(|name| name.to_vec()).collect()
+            }
+        }
     }
 
     pub async fn index(&self) -> Result<Index, Error> {
@@ -72,15 +104,27 @@ impl Repository {
         )?;
         let converted: HashSet<_> = git::fields(&converted).collect();
         let converts_all = autocrlf.trim_ascii() != b"false";
-        let (mut index, mut rest) = (HashMap::with_capacity(listed.len() / BYTES_LISTED), &listed[..]);
+        let mut index = Index { files: HashMap::with_capacity(listed.len() / BYTES_LISTED), folders: HashSet::new() };
+        let mut rest = &listed[..];
         while let Some((name, id, stamp)) = read_indexed(&mut rest) {
             // A file as new as the index may have changed since, within the clock's tick.
             let is_sure = |stamp: &Stamp| stamp.changed < self.index_stamp.modified;
             let stamp = stamp.filter(|stamp| is_sure(stamp) && !converts_all && !converted.contains(name));
-            index.extend(id.map(|id| (name.to_vec(), Indexed { id, stamp })));
+            index.files.insert(name.to_vec(), Indexed { id, stamp });
+            for folder in git::path(name).ancestors().skip(1).map(bytes) {
+                if index.folders.contains(folder) {
+                    break;
+                }
+                index.folders.insert(folder.to_vec());
+            }
         }
         Ok(index)
     }
+}
+
+/// Without its change time, which a second name for the file moves.
+fn index_stamp(file: &Path) -> Stamp {
+    file.metadata().map(|found| Stamp { changed: 0, ..Entry::new(&found).stamp }).unwrap_or_default()
 }
 
 /// Reads `<mode> <id> <stage>\t<name>\0`, and the five lines of `--debug` that follow.
@@ -106,10 +150,10 @@ fn read_indexed<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], Option<Id>, Option
     Some((name, Id::from_hex(id), stamp()))
 }
 
-/// The blobs among `ids` that the repository at `top` still has.
-pub(crate) async fn blobs(top: &[u8], ids: &[Id]) -> Result<Vec<Vec<u8>>, Error> {
+/// The blobs among `ids` that `git` still has.
+pub(crate) async fn blobs(git: &Git, ids: &[Id]) -> Result<Vec<Vec<u8>>, Error> {
     let asked: String = ids.iter().map(|id| id.hex() + "\n").collect();
-    let output = Git::new(&PathBuf::from(git::path(top))).run(&["cat-file", "--batch"], asked.as_bytes()).await?;
+    let output = git.run(&["cat-file", "--batch"], asked.as_bytes()).await?;
     let (mut blobs, mut rest) = (Vec::new(), &output[..]);
     while let Some(end) = rest.iter().position(|byte| *byte == b'\n') {
         let size = String::from_utf8_lossy(&rest[..end]).rsplit(' ').next().and_then(|size| size.parse().ok());
@@ -124,4 +168,13 @@ pub(crate) async fn blobs(top: &[u8], ids: &[Id]) -> Result<Vec<Vec<u8>>, Error>
 
 pub(crate) fn bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
+}
+
+/// As `strip_prefix`, which is too slow for every file of a large project.
+pub(crate) fn within<'a>(path: &'a [u8], folder: &[u8]) -> Option<&'a [u8]> {
+    match path.strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))? {
+        [] => Some(&[]),
+        [b'/', rest @ ..] => Some(rest),
+        _ => None,
+    }
 }

@@ -4,6 +4,7 @@
 //! needs room on the disk. Then each takes its place by a rename. A journal lists the steps, and its name is the state:
 //! `preparing`, `changing`, `finishing` or `done`. [`recover`] completes or takes back what a crash has cut off.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -15,6 +16,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::access::{self, Unlocked};
 use crate::entry::{Entry, Shape, Stamp, are_equal, now};
 use crate::plan::{Plan, Slot};
 use crate::vault::Vault;
@@ -51,6 +53,10 @@ impl Step {
     fn spare(&self, side: &str) -> PathBuf {
         Path::new(&self.spare).with_extension(side)
     }
+
+    fn unlock(&self) -> Unlocked {
+        Unlocked::to_change(&[self.path(), self.spare.as_ref()])
+    }
 }
 
 fn is_file(side: Option<Entry>) -> bool {
@@ -78,11 +84,8 @@ impl Plan {
         let mut at = saved;
         let outcome = (|| {
             hazard()?;
-            write_new(
-                &saved.join(PREPARING),
-                &postcard::to_stdvec(&(VERSION, &steps)).map_err(io::Error::other)?,
-                0o600,
-            )?;
+            let journal = postcard::to_stdvec(&(VERSION, &steps)).map_err(io::Error::other)?;
+            write_new(&saved.join(PREPARING), 0o600, |file| file.write_all(&journal))?;
             for step in &steps {
                 at = step.path();
                 hazard()?;
@@ -95,6 +98,7 @@ impl Plan {
                 act.make(step)?;
             }
             hazard()?;
+            sync_folders(&steps, saved)?;
             advance(saved, CHANGING, FINISHING)
         })();
         let settled = settle(saved, &steps, hazard);
@@ -125,6 +129,7 @@ impl Plan {
 
 /// Saves the old side of `step`, and writes the new one under its temporary name.
 fn prepare(step: &Step, slot: &Slot, saved: &Path, vault: &Vault) -> io::Result<()> {
+    let _unlocked = step.unlock();
     if let Some(found) = step.found.filter(|found| !found.is_folder()) {
         let copy = step.copy_in(saved);
         copy.parent().map_or(Ok(()), store::private_folder)?;
@@ -132,20 +137,27 @@ fn prepare(step: &Step, slot: &Slot, saved: &Path, vault: &Vault) -> io::Result<
         fs::hard_link(step.path(), &copy).or_else(|_| duplicate(step.path(), &copy, &found))?;
     }
     let Some(wanted) = step.wanted.filter(|wanted| !wanted.is_folder()) else { return Ok(()) };
-    let kept = wanted.id().map(|id| vault.get(id)).transpose().map_err(io::Error::other)?.flatten();
-    match (kept, &slot.source) {
-        (Some(target), _) if wanted.shape == Shape::Link => {
-            std::os::unix::fs::symlink(OsStr::from_bytes(&target), step.spare("new"))
+    let new = step.spare("new");
+    if let Some(id) = wanted.id().filter(|id| vault.has(*id).unwrap_or(false)) {
+        if wanted.shape == Shape::Link {
+            let target = vault.get(id).map_err(io::Error::other)?.ok_or(io::Error::other(Error::DamagedCopy))?;
+            return std::os::unix::fs::symlink(OsStr::from_bytes(&target), new);
         }
-        (Some(content), _) => write_new(&step.spare("new"), &content, wanted.mode),
-        (None, Some(source)) => duplicate(source, &step.spare("new"), &wanted),
-        (None, None) => Err(io::Error::other("its copy is missing or damaged")),
+        return write_new(&new, wanted.mode, |file| vault.copy_out(id, file).map_err(io::Error::other));
     }
+    let source = slot.source.as_ref().ok_or(io::Error::other("its copy is missing or damaged"))?;
+    let _source_unlocked = Unlocked::to_reach(source);
+    // A file that was too large to keep may be too large to have twice.
+    let can_be_linked = wanted.id().is_none() && Entry::new(&source.symlink_metadata()?).mode == wanted.mode;
+    if can_be_linked && fs::hard_link(source, &new).is_ok() {
+        return Ok(());
+    }
+    duplicate(source, &new, &wanted)
 }
 
-fn write_new(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+fn write_new(path: &Path, mode: u32, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
-    file.write_all(content)?;
+    fill(&mut file)?;
     file.set_permissions(PermissionsExt::from_mode(mode))?;
     file.sync_all()
 }
@@ -155,14 +167,27 @@ fn duplicate(from: &Path, to: &Path, entry: &Entry) -> io::Result<()> {
     if entry.shape == Shape::Link {
         return std::os::unix::fs::symlink(from.read_link()?, to);
     }
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(to)?;
-    io::copy(&mut File::open(from)?, &mut file)?;
-    file.set_permissions(PermissionsExt::from_mode(entry.mode))?;
-    if entry.id().is_none() {
-        // A file too large to read is recognised by its date.
-        file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_nanos(entry.stamp.modified.unsigned_abs()))?;
+    write_new(to, entry.mode, |file| {
+        io::copy(&mut access::open(from)?, file)?;
+        if entry.id().is_none() {
+            // A file that has no copy is recognised by its date.
+            file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_nanos(entry.stamp.modified.unsigned_abs()))?;
+        }
+        Ok(())
+    })
+}
+
+/// Puts the new names on the disk, and those of the saved files, before the old ones are given up.
+fn sync_folders(steps: &[Step], saved: &Path) -> io::Result<()> {
+    let names = steps.iter().flat_map(|step| [step.path().to_owned(), step.copy_in(saved)]);
+    let folders: BTreeSet<_> = names.filter_map(|name| name.parent().map(Path::to_owned)).collect();
+    for folder in folders {
+        // One that is gone or locked is synced with the folder around it.
+        if let Ok(folder) = File::open(folder) {
+            folder.sync_all()?;
+        }
     }
-    file.sync_all()
+    Ok(())
 }
 
 #[derive(Clone, Copy)]
@@ -190,6 +215,7 @@ fn acts(steps: &[Step]) -> Vec<(&Step, Act)> {
 
 impl Act {
     fn make(self, step: &Step) -> io::Result<()> {
+        let _unlocked = step.unlock();
         let path = step.path();
         let newer = || io::Error::other("something else has just changed it");
         match self {
@@ -210,6 +236,7 @@ impl Act {
 
     /// Does nothing if the act was never made, or has been taken back already.
     fn take_back(self, step: &Step) -> io::Result<()> {
+        let _unlocked = step.unlock();
         let (path, current) = (step.path(), step.path().symlink_metadata().ok());
         let is_a_folder = current.as_ref().is_some_and(fs::Metadata::is_dir);
         match self {
@@ -260,15 +287,19 @@ fn settle(saved: &Path, steps: &[Step], hazard: Hazard) -> io::Result<()> {
     }
     let is_finished = is_there(&saved.join(FINISHING));
     // An old file whose place has been taken meanwhile exists only as its saved copy.
-    let is_needed = steps.iter().any(|step| is_there(&step.spare("old")));
+    let is_needed = steps.iter().any(|step| {
+        let _unlocked = step.unlock();
+        is_there(&step.spare("old"))
+    });
     if is_needed && !is_finished {
         File::create(saved.join("needed"))?;
     }
-    for spare in
-        steps.iter().flat_map(|step| ["new", "old"].map(|side| step.spare(side))).filter(|spare| is_there(spare))
-    {
-        hazard()?;
-        fs::remove_file(spare)?;
+    for step in steps {
+        let _unlocked = step.unlock();
+        for spare in [step.spare("new"), step.spare("old")].into_iter().filter(|spare| is_there(spare)) {
+            hazard()?;
+            fs::remove_file(spare)?;
+        }
     }
     match (is_finished, is_there(&saved.join("needed"))) {
         (true, _) => advance(saved, FINISHING, DONE),
@@ -332,4 +363,15 @@ pub fn recover(folder: &Path) -> Vec<String> {
         }
     };
     folder.read_dir().into_iter().flatten().flatten().filter_map(|entry| report(entry.path())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_journal_of_a_released_undo_can_still_be_redone() {
+        let steps = super::read_journal(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/undo-version-1").as_ref()).unwrap();
+        let [step] = &steps[..] else { panic!("{steps:?}") };
+        assert!(step.path().ends_with("third.txt") && step.wanted.is_none());
+        assert_eq!(step.found.and_then(|found| found.id()), Some(crate::entry::Id::of(b"three\n")));
+    }
 }

@@ -1,4 +1,4 @@
-//! Fingerprints of files whose content is not kept: they show that a file changed, also outside Git.
+//! Fingerprints of the guarded files that no snapshot reaches: those behind a link, or in a folder that is too wide.
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;

@@ -1,236 +1,266 @@
-//! Taking a snapshot: a walk through the project, which copies what could not be had again later.
+//! Lists the chat's folders. It reads no file, and goes into no folder that is rebuildable.
 
-use crate::entry::{Content, Entry, Id, MAX_FILE, SECOND, Shape, Stamp, now};
-use crate::repository::{Ignored, Index, Indexed, Repository, bytes};
-use crate::snapshot::{Entries, Head, Snapshot};
-use crate::stamps::{self};
-use crate::vault::Vault;
-use crate::{Error, Scope, git};
-use rayon::prelude::*;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use tokio::runtime::Handle;
+use std::sync::OnceLock;
 
-/// How much one snapshot copies, in bytes. Files past this are only stamped, so that a stray `node_modules` does not
-/// fill the disk. Tracked files come first, then the smallest folders.
-const MAX_COPIED: u64 = 256 << 20;
+use rayon::prelude::*;
 
-/// What a copy costs beyond its bytes.
-const COST_OF_A_COPY: u64 = 100;
+use crate::access::Unlocked;
+use crate::entry::{Content, Entry, Shape};
+use crate::rebuildable::{self, Verdict};
+use crate::repository::{Index, Repository, bytes, within};
+use crate::snapshot::{Key, Scope, Snapshot, key_of, path_of};
+use crate::{git, history};
 
-/// The coarsest clock that a file system has. A file that changed this shortly before a snapshot is read again.
-const TICK: i64 = 2 * SECOND;
+/// A folder with more paths than this is too wide to keep.
+const MAX_PATHS: usize = 1_000_000;
 
-/// Claude Code keeps other agents' checkouts in the first of these, and Playwright's MCP server its screenshots in the other.
-const NOT_THE_PROJECTS: [&str; 2] = [".claude/worktrees", ".playwright-mcp"];
+/// Claude Code keeps other agents' checkouts here. Each has checkpoints of its own.
+pub(crate) const WORKTREES: &str = ".claude/worktrees";
 
-struct Walk<'a> {
-    project: &'a Path,
+/// What Git has said of each folder, from one snapshot to the next.
+pub(crate) type KnownRepositories = HashMap<PathBuf, Repository>;
+
+pub(crate) struct Found {
+    pub key: Key,
+    pub entry: Entry,
+    /// Its place in [`Walk::work_trees`]. Nothing outside Git, and inside a repository's own folder.
+    pub work_tree: Option<usize>,
+}
+
+pub(crate) struct WorkTree {
+    pub repository: Repository,
+    /// Its objects are out of the stand-in's reach, or have a spare. So what it holds needs no copy.
+    pub lends: bool,
+    /// Its index or its ignore rules have changed since the last snapshot.
+    pub is_stirred: bool,
+    index: OnceLock<Index>,
+}
+
+impl WorkTree {
+    /// An index that cannot be read lends nothing.
+    pub fn index(&self) -> &Index {
+        self.index.get_or_init(|| {
+            let index = git::wait(self.repository.index());
+            index.inspect_err(|error| tracing::warn!(%error, "Git's index cannot be read")).unwrap_or_default()
+        })
+    }
+
+    /// The name that Git has for `key`.
+    pub fn name(&self, key: &[u8], project: &Path) -> Vec<u8> {
+        let top = self.repository.top();
+        if top == project {
+            return key.to_vec();
+        }
+        within(bytes(&path_of(key, project)), bytes(top)).unwrap_or_default().to_vec()
+    }
+}
+
+pub(crate) struct Walk<'a> {
+    pub project: &'a Path,
+    pub previous: &'a Snapshot,
+    pub found: Vec<Found>,
+    pub work_trees: Vec<WorkTree>,
+    /// The folders that are looked into although their modes forbid it.
+    pub unlocked: Unlocked,
     scope: &'a Scope,
-    previous: &'a Snapshot,
-    head: Head,
-    entries: Vec<(Vec<u8>, Entry)>,
-    /// The entries whose files must be read, each with the blob that Git's index has for it.
-    unread: Vec<(usize, Option<Id>)>,
+    roots: &'a [PathBuf],
+    known: &'a mut KnownRepositories,
 }
 
-/// What a folder holds.
-#[derive(Default)]
-struct Contents {
-    /// The files and links whose content matters.
-    files: Vec<(PathBuf, Entry)>,
-    others: Vec<(PathBuf, Entry)>,
-    has_git: bool,
+/// A folder that is still to be listed.
+struct Pending {
+    path: PathBuf,
+    /// Its own place in [`Walk::found`].
+    at: usize,
+    is_closed: bool,
+    is_history: bool,
 }
 
-impl Snapshot {
-    /// `project` has its links followed. What is copied goes into `vault`.
-    pub fn take(project: &Path, scope: &Scope, previous: &Self, vault: &Vault) -> Result<Self, Error> {
-        let head = Head { taken_at: now(), guarded: stamps::guarded(project, &scope.guarded), ..Head::default() };
-        let mut walk = Walk { project, scope, previous, head, entries: Vec::new(), unread: Vec::new() };
-        if let Err(error) = walk.root(project) {
-            return Ok(Self {
-                head: Head { untracked: Some(error.to_string()), repositories: Vec::new(), ..walk.head },
-                entries: Entries::new(),
-            });
-        }
-        let others = scope.folders.iter().filter_map(|folder| folder.canonicalize().ok());
-        for folder in others.filter(|folder| !folder.starts_with(project)) {
-            if let Err(error) = walk.root(&folder) {
-                tracing::info!(%error, "a further folder is not watched");
-                walk.shut(&folder);
-            }
-        }
-        walk.read(vault)?;
-        Ok(Self { head: walk.head, entries: walk.entries.into_iter().collect() })
-    }
-}
+pub(crate) struct TooWide;
 
-impl Walk<'_> {
-    fn root(&mut self, folder: &Path) -> Result<(), Error> {
-        let repository = git::wait(Repository::around(folder))?;
-        let seen = (bytes(repository.top()).to_vec(), repository.index_stamp);
-        let (needs_index, runtime) = (!self.previous.head.repositories.contains(&seen), Handle::current());
-        // Git takes as long to list its index as we take to walk.
-        let (files, index) = std::thread::scope(|threads| {
-            let index = needs_index.then(|| threads.spawn(|| runtime.block_on(repository.index())));
-            let files = self.descend(folder, &repository, seen);
-            (files, index.map(|index| index.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
-        });
-        self.add_files(files?, repository.top(), index.transpose()?.as_ref());
-        Ok(())
+impl<'a> Walk<'a> {
+    /// `roots` are the project and the further folders.
+    pub fn new(
+        project: &'a Path,
+        roots: &'a [PathBuf],
+        scope: &'a Scope,
+        previous: &'a Snapshot,
+        known: &'a mut KnownRepositories,
+    ) -> Self {
+        let found = Vec::with_capacity(previous.entries.len());
+        Self { project, previous, found, work_trees: Vec::new(), unlocked: Unlocked::default(), scope, roots, known }
     }
 
-    /// Adds all that is under `root`, apart from the files whose content matters. It returns those, by folder.
-    fn descend(
-        &mut self,
-        root: &Path,
-        repository: &Repository,
-        seen: (Vec<u8>, Stamp),
-    ) -> Result<Vec<Vec<(PathBuf, Entry)>>, Error> {
-        let (top, ignored) = (repository.top(), git::wait(repository.ignored())?);
-        if root.strip_prefix(top).into_iter().flat_map(Path::ancestors).any(|name| ignored.contains(bytes(name))) {
-            return Err(Error::Untracked("Git ignores this folder".into()));
+    /// Adds all that is under `root`. Of one that is too wide, only the folder itself is added.
+    pub fn add_root(&mut self, root: &Path) -> Result<(), TooWide> {
+        let Ok(metadata) = root.symlink_metadata() else { return Ok(()) };
+        let at = self.found.len();
+        let key = key_of(root, self.project);
+        let was_too_large = self.previous.entries.get(&key).is_some_and(|it| it.content == Content::TooLarge);
+        self.found.push(Found { key, entry: Entry::new(&metadata), work_tree: None });
+        let holds_home = self.scope.home.as_ref().is_some_and(|home| home.starts_with(root));
+        if root != self.project && !holds_home && self.is_in_cache(root) {
+            self.shut(at, Content::Rebuildable);
+            return Ok(());
         }
-        self.head.repositories.push(seen);
-        self.entries.push((self.key(root), Entry::new(&root.symlink_metadata()?)));
+        let walked = if holds_home || was_too_large { Err(TooWide) } else { self.descend(root, at) };
+        if walked.is_err() {
+            self.found.truncate(at + 1);
+            self.shut(at, Content::TooLarge);
+        }
+        walked
+    }
 
-        let (mut level, mut files) = (vec![root.to_owned()], Vec::new());
+    fn descend(&mut self, root: &Path, at: usize) -> Result<(), TooWide> {
+        self.unlocked.list(root);
+        self.found[at].work_tree = self.add_work_tree(root);
+        let mut level = vec![Pending { path: root.to_owned(), at, is_closed: false, is_history: false }];
         while !level.is_empty() {
-            let found: Vec<_> = level.par_iter().map(|folder| self.list(folder, top, &ignored)).collect();
-            for (folder, contents) in std::mem::take(&mut level).into_iter().zip(found) {
-                let Ok(contents) = contents.inspect_err(|error| tracing::info!(%error, "a folder cannot be listed"))
-                else {
-                    self.shut(&folder);
-                    continue;
-                };
-                let is_nested = folder != root && contents.has_git;
-                if is_nested && git::wait(Repository::around(&folder)).is_ok_and(|own| own.top() == folder) {
-                    self.root(&folder)?;
-                    continue;
-                }
-                files.push(contents.files);
-                for (path, entry) in contents.others {
-                    self.entries.push((self.key(&path), entry));
-                    level.extend((entry.shape == Shape::Folder).then_some(path));
+            for folder in &level {
+                if self.found[folder.at].entry.mode & 0o500 != 0o500 {
+                    self.unlocked.list(&folder.path);
                 }
             }
-        }
-        Ok(files)
-    }
-
-    fn list(&self, folder: &Path, top: &Path, ignored: &Ignored) -> std::io::Result<Contents> {
-        let mut contents = Contents::default();
-        for name in folder.read_dir()? {
-            let name = name?;
-            let path = name.path();
-            let is_git = bytes(&path).ends_with(b"/.git");
-            contents.has_git |= is_git;
-            // A file that is removed meanwhile has no metadata.
-            let Ok(mut entry) = name.metadata().map(|found| Entry::new(&found)) else { continue };
-            if entry.shape == Shape::Folder && NOT_THE_PROJECTS.iter().any(|ending| path.ends_with(ending)) {
-                continue;
+            let (project, scope) = (self.project, self.scope);
+            let listings: Vec<_> = level.par_iter().map(|folder| list(folder, project, scope)).collect();
+            let mut next = Vec::new();
+            for (folder, listing) in level.iter().zip(listings) {
+                match listing {
+                    Ok(entries) => self.add_listing(folder, entries, &mut next),
+                    Err(error) => {
+                        tracing::debug!(%error, "a folder cannot be listed");
+                        self.shut(folder.at, Content::Unknown);
+                    }
+                }
             }
-            if self.scope.excluded.is_match(&path) {
-                entry.content = Content::Closed;
-            } else if within(&path, top).is_some_and(|name| ignored.contains(name)) {
-                entry.content = Content::Ignored;
-            } else if !is_git && matches!(entry.shape, Shape::File | Shape::Link) {
-                contents.files.push((path, entry));
-                continue;
+            if self.found.len() - at > MAX_PATHS {
+                return Err(TooWide);
             }
-            if entry.shape == Shape::Folder && (is_git || entry.content != Content::Unknown) {
-                entry.shape = Shape::ShutFolder;
-            }
-            contents.others.push((path, entry));
-        }
-        // Entries that are nearly in order are much quicker to look up, and to put into a map.
-        for entries in [&mut contents.files, &mut contents.others] {
-            entries.sort_unstable_by(|(a, _), (b, _)| bytes(a).cmp(bytes(b)));
-        }
-        Ok(contents)
-    }
-
-    /// `index` is left out where the last snapshot has seen the same.
-    fn add_files(&mut self, folders: Vec<Vec<(PathBuf, Entry)>>, top: &Path, index: Option<&Index>) {
-        let look_up = |(path, entry): (PathBuf, Entry)| {
-            let (key, indexed) = (self.key(&path), index.map(|index| index.get(within(&path, top)?)));
-            (self.known(&key, &entry, indexed), key, entry, indexed.flatten().map(|indexed| indexed.id))
-        };
-        let folders: Vec<Vec<_>> =
-            folders.into_par_iter().map(|files| files.into_iter().map(look_up).collect()).collect();
-        self.entries.reserve(folders.iter().map(Vec::len).sum());
-        for (content, key, entry, indexed) in folders.into_iter().flatten() {
-            self.unread.extend(content.is_none().then_some((self.entries.len(), indexed)));
-            self.entries.push((key, Entry { content: content.unwrap_or(Content::Unknown), ..entry }));
-        }
-    }
-
-    /// The content, if it is known without reading the file. `indexed` is missing if the index has not changed.
-    fn known(&self, key: &[u8], entry: &Entry, indexed: Option<Option<&Indexed>>) -> Option<Content> {
-        if let Some(indexed) = indexed.flatten().filter(|indexed| indexed.is_surely(&entry.stamp)) {
-            return Some(Content::InGit(indexed.id));
-        }
-        let is_settled = entry.stamp.changed < self.previous.head.taken_at - TICK;
-        let before = self.previous.entries.get(key).filter(|before| before.stamp == entry.stamp && is_settled)?;
-        match before.content {
-            Content::InGit(id) if indexed.is_some_and(|indexed| indexed.is_none_or(|now| now.id != id)) => None,
-            Content::Ignored | Content::Closed => None,
-            content => Some(content),
-        }
-    }
-
-    fn read(&mut self, vault: &Vault) -> Result<(), Error> {
-        let top_folder = |key: &[u8]| key.split(|byte| *byte == b'/').next().unwrap_or_default().to_vec();
-        let mut crowds = HashMap::<_, usize>::new();
-        self.unread.iter().for_each(|(at, _)| *crowds.entry(top_folder(&self.entries[*at].0)).or_default() += 1);
-        self.unread.sort_by_cached_key(|(at, indexed)| {
-            let (key, entry) = &self.entries[*at];
-            let was_known = self.previous.entries.get(key).is_some_and(|before| before.id().is_some());
-            (indexed.is_none() && !was_known, crowds[&top_folder(key)], entry.stamp.size)
-        });
-        let mut room = MAX_COPIED;
-        for (at, indexed) in &self.unread {
-            let (key, entry) = &mut self.entries[*at];
-            let cost = entry.stamp.size + COST_OF_A_COPY;
-            let was_known = self.previous.entries.get(key).and_then(Entry::id);
-            if entry.stamp.size > MAX_FILE || (cost > room && indexed.is_none() && was_known.is_none()) {
-                continue;
-            }
-            let Some(content) = entry.read(&self.project.join(git::path(key))) else { continue };
-            let id = Id::of(&content);
-            let is_still_in_git =
-                self.previous.entries.get(key).is_some_and(|before| before.content == Content::InGit(id))
-                    && self.previous.head.repositories == self.head.repositories;
-            if *indexed == Some(id) || is_still_in_git {
-                entry.content = Content::InGit(id);
-            } else if vault.has(id)? {
-                entry.content = Content::Known(id);
-            } else if let Some(left) = room.checked_sub(cost) {
-                vault.put(&content)?;
-                (room, entry.content) = (left, Content::Known(id));
-            }
+            next.retain(|folder| self.enters(folder));
+            level = next;
         }
         Ok(())
     }
 
-    /// Notes that nothing is known of what `folder` holds.
-    fn shut(&mut self, folder: &Path) {
-        let entry = folder.symlink_metadata().map(|found| Entry { shape: Shape::ShutFolder, ..Entry::new(&found) });
-        self.entries.extend(entry.map(|entry| (self.key(folder), entry)));
+    fn add_listing(&mut self, folder: &Pending, entries: Vec<(Key, Entry)>, next: &mut Vec<Pending>) {
+        let is_root = self.roots.contains(&folder.path);
+        let mut work_tree = self.found[folder.at].work_tree.filter(|_| !folder.is_history);
+        if !is_root && !folder.is_history && entries.iter().any(|(key, _)| git::path(key).ends_with(".git")) {
+            let nested = self.add_work_tree(&folder.path);
+            work_tree = nested.filter(|at| self.work_trees[*at].repository.top() == folder.path).or(work_tree);
+        }
+        for (key, entry) in entries {
+            if let Some(at) = work_tree.filter(|_| key.ends_with(b".gitignore")) {
+                let is_unchanged = self.previous.entries.get(&key).is_some_and(|before| before.stamp == entry.stamp);
+                self.work_trees[at].is_stirred |= !is_unchanged;
+            }
+            let mut found = Found { key, entry, work_tree };
+            if entry.shape == Shape::Folder {
+                let path = path_of(&found.key, self.project);
+                if self.roots.contains(&path) || path.ends_with(WORKTREES) {
+                    continue;
+                }
+                if is_root && path.ends_with(".git") {
+                    found.entry.shape = Shape::ShutFolder;
+                    found.entry.content = Content::Spared;
+                } else {
+                    let is_history = folder.is_history || history::is_folder(&path);
+                    let is_closed = entry.content == Content::Closed;
+                    next.push(Pending { path, at: self.found.len(), is_closed, is_history });
+                }
+            }
+            self.found.push(found);
+        }
     }
 
-    fn key(&self, path: &Path) -> Vec<u8> {
-        within(path, self.project).unwrap_or(bytes(path)).to_vec()
+    /// Whether `folder` is to be listed. If not, it is shut.
+    fn enters(&mut self, folder: &Pending) -> bool {
+        let key = &self.found[folder.at].key;
+        // A folder whose files are kept cannot be made rebuildable by a marker, or by a new name beside it.
+        if self.previous.reaches_into(key) {
+            return true;
+        }
+        let before = self.previous.entries.get(key).map(|before| before.content);
+        if before == Some(Content::TooLarge) {
+            self.shut(folder.at, Content::TooLarge);
+            return false;
+        }
+        let is_rebuildable = self.scope.caches.contains(&folder.path)
+            || (!folder.is_history && self.is_made_by_a_tool(folder, before == Some(Content::Rebuildable)));
+        if is_rebuildable {
+            self.shut(folder.at, Content::Rebuildable);
+        }
+        !is_rebuildable
+    }
+
+    fn is_made_by_a_tool(&self, folder: &Pending, was_so: bool) -> bool {
+        let verdict = rebuildable::judge_folder(&folder.path);
+        let Found { key, work_tree, .. } = &self.found[folder.at];
+        let Some(tree) = work_tree.map(|at| &self.work_trees[at]).filter(|_| verdict != Verdict::No) else {
+            return verdict == Verdict::Yes;
+        };
+        if was_so && !tree.is_stirred {
+            return true;
+        }
+        let name = tree.name(key, self.project);
+        let is_ignored = || !git::wait(tree.repository.ignored_among(&[&name])).is_empty();
+        !tree.index().folders.contains(&name) && (verdict == Verdict::Yes || is_ignored())
+    }
+
+    fn add_work_tree(&mut self, folder: &Path) -> Option<usize> {
+        let known = self.known.remove(folder).filter(Repository::is_current);
+        let repository = known.or_else(|| git::wait(Repository::around(folder)))?;
+        self.known.insert(folder.to_owned(), repository.clone());
+
+        let is_in_reach = self.roots.iter().any(|root| repository.git_folder.starts_with(root));
+        let has_spare = self.roots.iter().any(|root| repository.git_folder.starts_with(root.join(".git")));
+        let seen = (bytes(repository.top()).to_vec(), repository.index_stamp);
+        let is_stirred = !self.previous.head.repositories.contains(&seen);
+        self.work_trees.push(WorkTree {
+            repository,
+            lends: has_spare || !is_in_reach,
+            is_stirred,
+            index: OnceLock::new(),
+        });
+        Some(self.work_trees.len() - 1)
+    }
+
+    /// A project may lie in a temporary folder, so being inside one is not enough.
+    fn is_in_cache(&self, root: &Path) -> bool {
+        let is_in_home = |cache: &Path| self.scope.home.as_ref().is_some_and(|home| cache.starts_with(home));
+        let holds = |cache: &PathBuf| root == cache || (is_in_home(cache) && root.starts_with(cache));
+        self.scope.caches.iter().any(holds) || rebuildable::judge_folder(root) == Verdict::Yes
+    }
+
+    fn shut(&mut self, at: usize, why: Content) {
+        self.found[at].entry.shape = Shape::ShutFolder;
+        self.found[at].entry.content = why;
     }
 }
 
-/// As `strip_prefix`, which is too slow for every file of a large project.
-fn within<'a>(path: &'a Path, folder: &Path) -> Option<&'a [u8]> {
-    let folder = bytes(folder);
-    match bytes(path).strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))? {
-        [] => Some(&[]),
-        [b'/', rest @ ..] => Some(rest),
-        _ => None,
+/// What `folder` holds, in order. Entries that are nearly in order are much quicker to look up, and to put into a map.
+fn list(folder: &Pending, project: &Path, scope: &Scope) -> std::io::Result<Vec<(Key, Entry)>> {
+    let mut prefix = key_of(&folder.path, project);
+    if !prefix.is_empty() {
+        prefix.push(b'/');
     }
+    let mut entries = Vec::new();
+    for name in folder.path.read_dir()? {
+        let name = name?;
+        let mut entry = match name.metadata() {
+            Ok(found) => Entry::new(&found),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
+            Err(error) => return Err(error),
+        };
+        if entry.shape == Shape::Special {
+            entry.content = Content::Rebuildable;
+        } else if folder.is_closed || (!scope.closed.is_empty() && scope.closed.is_match(name.path())) {
+            entry.content = Content::Closed;
+        }
+        entries.push(([&prefix, name.file_name().as_encoded_bytes()].concat(), entry));
+    }
+    entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+    Ok(entries)
 }

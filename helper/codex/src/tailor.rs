@@ -56,7 +56,7 @@ impl Codex {
             models.iter_mut().for_each(|model| tailor(model, toolset));
             let written = serde_json::to_string(&models).map_err(std::io::Error::from);
             let written = written
-                .and_then(|list| store::write(&catalogs.file(toolset), format!("{{\"models\":{list}}}").as_bytes()));
+                .and_then(|list| store::jot(&catalogs.file(toolset), format!("{{\"models\":{list}}}").as_bytes()));
             written.map_err(|error| self.cannot_start(format!("its list of models cannot be saved: {error}")))?;
         }
         Ok(catalogs)

@@ -204,6 +204,13 @@ impl Environment {
         }
     }
 
+    /// The real paths of the temporary folders, of the tools' caches, and of Nightshift's own folders.
+    pub fn caches(&self) -> Vec<PathBuf> {
+        let shared = [Path::new("/tmp"), Path::new("/var/tmp"), &self.tmp, &self.state, &self.cache];
+        let all = shared.into_iter().map(Path::to_owned).chain(sandbox::caches_in(&self.home));
+        all.filter_map(|folder| folder.canonicalize().ok()).collect()
+    }
+
     /// `path` with the home folder in the place of a leading `~`.
     pub fn expanded(&self, path: &Path) -> PathBuf {
         path.strip_prefix("~").map_or(path.to_owned(), |rest| self.home.join(rest))

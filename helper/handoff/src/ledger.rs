@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use crate::claims::Claim;
 use crate::text::{amount, clip, line};
 use crate::transcript::Position;
+use crate::weakening::Weakening;
 use crate::{Speaker, Transcript, mask};
 
-/// Past this many turns, the oldest are merged.
+/// Past this many turns, the oldest are merged, apart from those that `undo all` needs.
 const MAX_TURNS: usize = 1_000;
 /// Of a turn's commands, this many that succeeded are kept. Those that failed have room of their own.
 const MAX_COMMANDS: usize = 40;
@@ -72,6 +73,36 @@ pub struct Check {
     pub result: Checked,
     /// The last line of its output, or why it did not run.
     pub detail: String,
+    /// The checkpoint of the files that it ran on.
+    #[serde(default)]
+    pub checkpoint: Option<String>,
+    /// The files that were no longer so when its turn ended, or in a report, that are no longer so now.
+    #[serde(default)]
+    pub changed_since: Vec<String>,
+    /// `changed_since` has just been worked out from the files.
+    #[serde(skip)]
+    pub is_compared: bool,
+}
+
+impl Check {
+    pub fn new(command: &str, result: Checked, detail: String) -> Self {
+        Self {
+            command: command.to_owned(),
+            result,
+            detail,
+            checkpoint: None,
+            changed_since: Vec::new(),
+            is_compared: false,
+        }
+    }
+}
+
+/// A file that could run a program outside the sandbox, and was therefore moved out of the project.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SetAside {
+    pub path: String,
+    /// The shell command that puts it back.
+    pub way_back: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
@@ -166,6 +197,15 @@ pub struct Turn {
     pub undone: bool,
     /// The files and folders that have been undone by themselves, named as in `files`.
     pub undone_paths: Vec<String>,
+    /// What an undo has left as it was. It can still be undone by name.
+    pub spared: Vec<String>,
+    /// The checkpoint after it could not be taken yet.
+    pub awaits_checkpoint: bool,
+    /// What it edited on purpose in folders that builds and installers make. There is no copy of those.
+    pub rebuildable_edits: Vec<String>,
+    pub set_aside: Vec<SetAside>,
+    /// What it did that could make a check pass with less.
+    pub weakened: Vec<Weakening>,
     /// Claude knows of this turn for good: it asked for it, or read its note before a compaction.
     pub settled: bool,
     /// It failed before Codex had said or done anything.
@@ -201,6 +241,8 @@ pub struct Turn {
     pub head: Option<String>,
     pub commits: Vec<String>,
     pub branch: Option<String>,
+    /// The project's check as it began, whether or not it came to be run.
+    pub check_command: Option<String>,
     pub check: Option<Check>,
     /// How the check went when Claude last ran it.
     pub check_before: Option<Checked>,
@@ -272,12 +314,17 @@ impl Turn {
 
     /// Whether an undo has anything of this turn to look at.
     pub fn has_edits(&self) -> bool {
-        let stands = |change: &FileChange| !self.is_undone(change);
-        !self.undone && (self.files.iter().chain(&self.doubted).any(stands) || self.untracked.is_some())
+        let stands = |change: &FileChange| !self.was_meant_by_undo(&change.path);
+        let has_unknown = self.untracked.is_some() || !self.rebuildable_edits.is_empty();
+        !self.undone && (self.files.iter().chain(&self.doubted).any(stands) || has_unknown)
     }
 
     pub fn is_undone(&self, change: &FileChange) -> bool {
-        self.undone || self.undone_paths.iter().any(|path| Path::new(&change.path).starts_with(path))
+        self.was_meant_by_undo(&change.path) && !self.spared.contains(&change.path)
+    }
+
+    fn was_meant_by_undo(&self, file: &str) -> bool {
+        self.undone || self.undone_paths.iter().any(|path| Path::new(file).starts_with(path))
     }
 
     pub fn answered(&mut self, text: &str) {
@@ -377,14 +424,27 @@ impl Ledger {
 
     /// Codex's last stretch of turns, with no answer of Claude's between them.
     pub fn last_shift(&self) -> Vec<&Turn> {
+        self.last_shift_with(Turn::has_edits)
+    }
+
+    /// The last such stretch that has a turn which `is_wanted`.
+    pub fn last_shift_with(&self, is_wanted: impl Fn(&Turn) -> bool) -> Vec<&Turn> {
         let ended: Vec<_> = self.ended().collect();
         // The first format does not say when Claude answered, so each of its turns stands alone.
         let shifts = ended.chunk_by(|turn, _| turn.handed_back_at.is_none() && turn.ended_at.is_some());
-        shifts.rev().find(|shift| shift.iter().any(|turn| turn.has_edits())).unwrap_or_default().to_vec()
+        shifts.rev().find(|shift| shift.iter().any(|turn| is_wanted(turn))).unwrap_or_default().to_vec()
     }
 
     pub fn ended(&self) -> impl DoubleEndedIterator<Item = &Turn> {
         self.turns.iter().filter(|turn| turn.outcome != Outcome::Running)
+    }
+
+    /// Puts `turn` in the place of the one with its id, or else where its id belongs.
+    pub fn put(&mut self, turn: Turn) {
+        match self.turns.binary_search_by_key(&turn.id, |known| known.id) {
+            Ok(at) => self.turns[at] = turn,
+            Err(at) => self.turns.insert(at, turn),
+        }
     }
 
     /// Forgets a turn in which Codex never got to work.
@@ -433,7 +493,13 @@ impl Ledger {
     }
 
     fn merge_oldest(&mut self) {
-        let oldest = self.turns.remove(0);
+        let shift_began = self.last_shift().first().map_or(u64::MAX, |turn| turn.id);
+        let can_go = |turn: &Turn| {
+            let is_needed = turn.id >= shift_began && (turn.has_edits() || turn.handed_back_at.is_some());
+            turn.outcome != Outcome::Running && !is_needed
+        };
+        let Some(at) = self.turns.iter().take(self.turns.len() - WHOLE_ANSWERS).position(can_go) else { return };
+        let oldest = self.turns.remove(at);
         if let Some(next) =
             self.turns.iter_mut().find(|turn| !oldest.settled && !turn.settled && turn.outcome != Outcome::Running)
         {

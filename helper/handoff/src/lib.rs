@@ -20,6 +20,7 @@ pub mod spoken;
 pub mod text;
 mod todo;
 pub mod transcript;
+pub mod weakening;
 
 pub use mark::CODEX_MARK;
 pub use transcript::{Speaker, Transcript};

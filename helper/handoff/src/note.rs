@@ -72,6 +72,17 @@ fn files(turns: &[&Turn]) -> Vec<String> {
     let doubted = doubted.iter().map(|change| format!("{} ({})", quote(&change.path, 300), change.kind)).collect();
     lines.extend(section("Changed meanwhile, by Codex or by someone else:", doubted, 0, MAX_FILES));
 
+    let uncopied: BTreeSet<_> = turns.iter().flat_map(|turn| &turn.rebuildable_edits).collect();
+    let uncopied = uncopied.into_iter().map(|path| quote(path, 300)).collect();
+    lines.extend(section("Edited where the next build or install will overwrite it:", uncopied, 0, MAX_UNWATCHED));
+    let set_aside = turns.iter().flat_map(|turn| &turn.set_aside).map(|it| quote(&it.path, 300)).collect();
+    lines.extend(section(
+        "Made in the sandbox, and moved away until the user has read it:",
+        set_aside,
+        0,
+        MAX_UNWATCHED,
+    ));
+
     let doubts: BTreeSet<_> = turns.iter().filter_map(|turn| turn.untracked.as_deref()).collect();
     let unwatched: BTreeSet<_> = turns.iter().flat_map(|turn| &turn.unwatched).collect();
     if lines.is_empty() && doubts.is_empty() {

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::ledger::{Check, Checked, Outcome, Ran, Tokens, Turn, who_answered};
+use crate::ledger::{Check, Checked, Outcome, Ran, SetAside, Tokens, Turn, who_answered};
 use crate::text::{count, line};
+use crate::weakening::Weakening;
 
 /// A report goes back this many milliseconds from the end of the newest turn.
-const NIGHT: i64 = 24 * 60 * 60 * 1_000;
+pub const NIGHT: i64 = 24 * 60 * 60 * 1_000;
 /// The most lines of a section that holds no bad news.
 const LINES: usize = 6;
 /// With the host's margin, this fits 80 columns.
@@ -23,6 +24,7 @@ pub struct Standing<'a> {
     before: Option<Checked>,
     /// Files have changed since it ran, or changes were undone.
     is_stale: bool,
+    weakened: Vec<&'a Weakening>,
 }
 
 impl<'a> Standing<'a> {
@@ -31,17 +33,48 @@ impl<'a> Standing<'a> {
         let (checked, last) =
             turns.iter().filter_map(|turn| Some((turn, turn.check.as_ref()?))).max_by_key(|(turn, _)| end(turn))?;
         let is_undone = |turn: &&Turn| turn.undone || !turn.undone_paths.is_empty();
-        let is_stale = turns.iter().any(|turn| is_undone(turn) || (end(turn) > end(checked) && turn.has_edits()));
-        Some(Self { last, before: turns.iter().find_map(|turn| turn.check_before).or(earlier), is_stale })
+        let may_be_stale = turns.iter().any(|turn| is_undone(turn) || (end(turn) > end(checked) && turn.has_edits()));
+        let is_stale = !last.changed_since.is_empty() || (may_be_stale && !last.is_compared);
+        let mut weakened = Vec::new();
+        for weakening in turns.iter().filter(|turn| !turn.undone).flat_map(|turn| &turn.weakened) {
+            if !weakened.contains(&weakening) {
+                weakened.push(weakening);
+            }
+        }
+        Some(Self { last, before: turns.iter().find_map(|turn| turn.check_before).or(earlier), is_stale, weakened })
     }
 
     /// `quote` sets off the text that comes from outside.
     pub fn describe(&self, quote: impl Fn(&str) -> String) -> String {
-        let Check { command, result, detail } = self.last;
+        let Check { command, result, detail, changed_since, .. } = self.last;
         let detail = if detail.is_empty() { String::new() } else { format!(": {}", quote(detail)) };
-        let before = self.before.map(|before| format!(" Before the night it {}.", before.to_string().to_lowercase()));
-        let stale = if self.is_stale { " Files have changed since." } else { "" };
-        format!("The check {} {result}{detail}.{}{stale}", quote(command), before.unwrap_or_default())
+        let mut sentences = vec![format!("The check {} {result}{detail}.", quote(command))];
+        if !self.weakened.is_empty() {
+            let deeds = self.weakened.iter().map(|weakening| weakening.describe(&quote));
+            sentences.push(format!("But the stand-in {}.", foremost(deeds.collect()).join("; ")));
+        }
+        if let Some(before) = self.before {
+            sentences.push(format!("Before the night it {}.", before.to_string().to_lowercase()));
+        }
+        if !changed_since.is_empty() {
+            let names = foremost(changed_since.iter().map(|name| quote(name)).collect());
+            sentences.push(format!("Files have changed since: {}.", names.join(", ")));
+        } else if self.is_stale {
+            sentences.push("Files have changed since.".into());
+        }
+        sentences.join(" ")
+    }
+
+    /// With no name of a file or a command.
+    fn in_short(&self) -> String {
+        let mut sentence = format!("The check {}", self.last.result);
+        if !self.weakened.is_empty() {
+            sentence += ", but the stand-in changed what it tests";
+        }
+        if self.is_stale {
+            sentence += ", and files have changed since";
+        }
+        sentence + "."
     }
 }
 
@@ -64,7 +97,7 @@ impl<'a> Report<'a> {
 
     /// Such as "Codex took 3 requests, changed 5 files and made 1 commit. 1 command still fails."
     pub fn summary(&self) -> Option<String> {
-        let check = Standing::of(&self.0, None).map(|it| format!(" The check {}.", it.last.result));
+        let check = Standing::of(&self.0, None).map(|it| format!(" {}", it.in_short()));
         Some(self.sums()? + &check.unwrap_or_default())
     }
 
@@ -89,8 +122,16 @@ impl<'a> Report<'a> {
         (!self.0.is_empty()).then_some(text)
     }
 
-    pub fn text(&self, zone: &TimeZone) -> String {
-        let Some(sums) = self.sums() else { return "No stand-in has worked in this project.".into() };
+    /// `missing` says what was damaged of the records that it is built from.
+    pub fn text(&self, zone: &TimeZone, missing: Vec<String>) -> String {
+        let Some(sums) = self.sums() else {
+            let opening =
+                if missing.is_empty() { "No stand-in has worked in this project." } else { "No work is on record." };
+            return std::iter::once(opening.to_owned())
+                .chain(section("Missing", missing))
+                .collect::<Vec<_>>()
+                .join("\n");
+        };
         let time = |at: i64| {
             Timestamp::from_millisecond(at)
                 .map_or("?".into(), |at| at.to_zoned_datetime(zone.clone()).strftime("%H:%M").to_string())
@@ -100,11 +141,13 @@ impl<'a> Report<'a> {
         let requests = self.requests().map(|turn| format!("{} {}", time(start(turn)), request(turn)));
         let commits = self.0.iter().flat_map(|turn| turn.commits.clone());
         let sections = [
+            ("Missing", missing),
             ("Stopped", self.last_of_each_chat().filter_map(why_stopped).collect()),
             ("Goal", self.goals()),
             ("Not done", self.failed_requests(time)),
             ("Waiting", self.declined(true)),
             ("Declined", self.declined(false)),
+            ("Set aside", self.set_aside()),
             ("Failed", self.failures().into_iter().filter(|ran| !ran.passed_later).map(failure).collect()),
             ("To do", self.todos().to_vec()),
             ("Check", unchecked.into_iter().collect()),
@@ -159,6 +202,16 @@ impl<'a> Report<'a> {
         all.map(|it| format!("{}. {}", it.what, it.remedy)).filter(|text| seen.insert(text.clone())).collect()
     }
 
+    fn set_aside(&self) -> Vec<String> {
+        let describe = |it: &SetAside| {
+            format!(
+                "{} was made by a sandboxed command, and could run a program. If you want it: {}",
+                it.path, it.way_back
+            )
+        };
+        self.0.iter().flat_map(|turn| &turn.set_aside).map(describe).collect()
+    }
+
     /// The last answer in the chat of `last`, line by line.
     fn last_words(&self, last: &Turn) -> Vec<String> {
         let has_spoken = |turn: &&&Turn| turn.chat == last.chat && turn.agent.is_none() && !turn.answer.is_empty();
@@ -202,14 +255,14 @@ impl<'a> Report<'a> {
     fn file_count(&self) -> usize {
         let kept = || self.0.iter().filter(|turn| !turn.undone);
         let summed_up: usize = kept().map(|turn| turn.changed_files() - turn.files.len()).sum();
-        let standing = kept().flat_map(|turn| turn.files.iter().filter(|change| !turn.is_undone(change)));
+        let standing = self.0.iter().flat_map(|turn| turn.files.iter().filter(|change| !turn.is_undone(change)));
         summed_up + standing.map(|change| &change.path).collect::<BTreeSet<_>>().len()
     }
 
     /// The largest changes first.
     fn files(&self) -> Vec<String> {
         let mut files = BTreeMap::<&str, (&str, usize, usize)>::new();
-        for turn in self.0.iter().filter(|turn| !turn.undone) {
+        for turn in &self.0 {
             for change in turn.files.iter().filter(|change| !turn.is_undone(change)) {
                 let (added, removed) = turn.lines.get(&change.path).copied().unwrap_or_default();
                 let (kind, all_added, all_removed) = files.entry(&change.path).or_insert((&change.kind, 0, 0));
@@ -227,7 +280,10 @@ impl<'a> Report<'a> {
             self.0.iter().find_map(|turn| turn.untracked.as_ref()).map(|why| format!("Not all are known: {why}"));
         let doubted = self.0.iter().flat_map(|turn| turn.doubted.iter().filter(|change| !turn.is_undone(change)));
         let doubted: BTreeSet<_> = doubted.map(|change| format!("{} (perhaps by someone else)", change.path)).collect();
-        untracked.into_iter().chain(files.into_iter().map(describe)).chain(doubted).collect()
+        let uncopied = self.0.iter().flat_map(|turn| &turn.rebuildable_edits);
+        let uncopied: BTreeSet<_> =
+            uncopied.map(|path| format!("{path} (edited until the next build or install)")).collect();
+        untracked.into_iter().chain(uncopied).chain(files.into_iter().map(describe)).chain(doubted).collect()
     }
 
     /// Each command once, as it last failed. Those that never passed come first.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use checkpoint::{Checkpoints, Git, Plan, Span};
 
+use crate::job::Harvest;
 use crate::worktree::top_level;
 use crate::{Error, Job, Jobs, Kind, State, patch};
 
@@ -52,18 +53,8 @@ impl Jobs {
                 (self.plan_patch(&job, &git, scratch.path(), &APPLY, &patch, &paths).await?, paths)
             }
             _ if job.changed.is_empty() => return Err(Error::Refused("That job changed no files.".into())),
-            (_, Some(harvest)) => {
-                let (checkpoints, span) =
-                    (self.checkpoints(&job, &harvest.folder), Span::new(&harvest.before, &harvest.after));
-                (checkpoints.plan_apply(span, git.folder()).await?, job.changed.clone())
-            }
-            (_, None) => {
-                let patch = std::fs::read(self.patch_file(id))?;
-                copy_files(git.folder(), scratch.path(), &job.changed)?;
-                (
-                    self.plan_patch(&job, &git, scratch.path(), &APPLY[..3], &patch, &job.changed).await?,
-                    job.changed.clone(),
-                )
+            (_, harvest) => {
+                (self.plan_harvest(&job, harvest.as_ref(), &git, scratch.path()).await?, job.changed.clone())
             }
         };
         let in_the_way =
@@ -80,6 +71,25 @@ impl Jobs {
         job.is_applied = true;
         self.save(&job)?;
         Ok(paths)
+    }
+
+    /// A job's checkpoints let its changes be merged. Where they are missing or damaged, its patch must do.
+    async fn plan_harvest(
+        &self,
+        job: &Job,
+        harvest: Option<&Harvest>,
+        git: &Git,
+        scratch: &Path,
+    ) -> Result<Plan, Error> {
+        if let Some(Harvest { folder, before, after, .. }) = harvest {
+            match self.checkpoints(job, folder).plan_apply(Span::new(before, after), git.folder()).await {
+                Err(checkpoint::Error::Gone) => tracing::warn!("a job's checkpoints are lost"),
+                plan => return Ok(plan?),
+            }
+        }
+        let patch = std::fs::read(self.patch_file(&job.id))?;
+        copy_files(git.folder(), scratch, &job.changed)?;
+        self.plan_patch(job, git, scratch, &APPLY[..3], &patch, &job.changed).await
     }
 
     /// Applies `patch` to the copies of `paths` in `scratch`, where no filter of the repository's reaches them.

@@ -15,7 +15,8 @@ const DEPENDENCIES: &[&str] = &["node_modules", ".venv", "venv", "vendor"];
 /// Tools write these inside a folder of dependencies, so a job gets its own.
 const CACHES: &[&str] = &[".cache", ".vite", ".vite-temp", ".vitest", ".tmp"];
 
-pub async fn furnish(git: &Git, scope: &Scope, worktree: &Path) -> Result<(), Error> {
+/// `rebuildable` are the folders that the copy has left out as such.
+pub async fn furnish(git: &Git, scope: &Scope, worktree: &Path, rebuildable: &[PathBuf]) -> Result<(), Error> {
     let top = git.folder().canonicalize()?;
     let ignored = names(git, &["--exclude-standard", "--directory"]).await?;
     let mut included = Vec::new();
@@ -23,7 +24,7 @@ pub async fn furnish(git: &Git, scope: &Scope, worktree: &Path) -> Result<(), Er
         included = names(git, &["--exclude-from", INCLUDE_FILE]).await?;
         included.retain(|name| ignored.iter().any(|place| name.starts_with(place)));
     }
-    let is_open = |name: &&PathBuf| !name.ancestors().any(|place| scope.excluded.is_match(top.join(place)));
+    let is_open = |name: &&PathBuf| !name.ancestors().any(|place| scope.closed.is_match(top.join(place)));
     for name in included.iter().filter(is_open) {
         let (from, to) = (top.join(name), worktree.join(name));
         to.parent().map_or(Ok(()), std::fs::create_dir_all)?;
@@ -35,8 +36,10 @@ pub async fn furnish(git: &Git, scope: &Scope, worktree: &Path) -> Result<(), Er
     }
     let holds_dependencies =
         |name: &&PathBuf| DEPENDENCIES.iter().any(|folder| name.ends_with(folder)) && top.join(name).is_dir();
-    for name in ignored.iter().filter(holds_dependencies).filter(is_open).filter(|name| !worktree.join(name).exists()) {
-        lend(&top.join(name), &worktree.join(name))?;
+    for name in ignored.iter().chain(rebuildable).filter(holds_dependencies).filter(is_open) {
+        if !worktree.join(name).exists() {
+            lend(&top.join(name), &worktree.join(name), &top, worktree)?;
+        }
     }
     Ok(())
 }
@@ -49,16 +52,18 @@ async fn names(git: &Git, patterns: &[&str]) -> Result<Vec<PathBuf>, Error> {
 }
 
 /// Fills `to` with links to what `from` holds. The job's sandbox cannot write through them.
-fn lend(from: &Path, to: &Path) -> io::Result<()> {
+fn lend(from: &Path, to: &Path, top: &Path, worktree: &Path) -> io::Result<()> {
     std::fs::create_dir_all(to)?;
     for entry in from.read_dir()? {
         let name = entry?.file_name();
         let (own, lent) = (from.join(&name), to.join(&name));
         match own.read_link() {
             // A link to a package of the workspace thus leads to the job's copy of it.
-            Ok(target) => symlink(target, lent)?,
+            Ok(target) => symlink(target.strip_prefix(top).map_or(target.clone(), |name| worktree.join(name)), lent)?,
             Err(_) if CACHES.iter().any(|cache| name == *cache) => {}
-            Err(_) if own.is_dir() && (name == ".bin" || name.as_bytes().starts_with(b"@")) => lend(&own, &lent)?,
+            Err(_) if own.is_dir() && (name == ".bin" || name.as_bytes().starts_with(b"@")) => {
+                lend(&own, &lent, top, worktree)?
+            }
             Err(_) => symlink(own, lent)?,
         }
     }

@@ -4,6 +4,7 @@
 //! unfinished and is not locked has lost its owner.
 
 mod apply;
+mod editable;
 mod furnish;
 mod job;
 pub mod patch;
@@ -19,14 +20,17 @@ use std::time::Duration;
 
 pub use apply::clean_head;
 pub use config::settings::JobLimits as Limits;
+pub use editable::Pythons;
 pub use job::{Cause, Job, Kind, State};
 pub use runner::Work;
+use store::{Found, Twins};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 pub use worktree::can_branch;
 
 /// How many jobs one process may have queued or running.
 const MAX_OPEN: usize = 64;
+const RECORD: &str = "job.json";
 const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
@@ -73,7 +77,7 @@ impl Jobs {
     }
 
     pub fn save(&self, job: &Job) -> Result<(), Error> {
-        Ok(store::save(&self.file(&job.id, "job.json"), job)?)
+        Ok(self.record(&job.id).save(job)?)
     }
 
     /// The job `id` of `owner`. One that has lost its process is wound up first.
@@ -134,8 +138,42 @@ impl Jobs {
         store::prune(&self.saved());
     }
 
+    /// A sentence for each job whose record was found damaged beyond repair within the last day, whoever's it was.
+    pub fn missing(&self) -> Vec<String> {
+        let folders = self.state.join("jobs").read_dir().into_iter().flatten().flatten().map(|job| job.path());
+        let is_lost = |folder: &PathBuf| {
+            let file = folder.join(RECORD);
+            !file.exists() && store::is_newer_than(Duration::from_secs(24 * 60 * 60), &store::damaged(&file))
+        };
+        let describe = |folder: PathBuf| {
+            format!("A job's record was damaged. Its patch, if it made one, is in {}", folder.display())
+        };
+        folders.filter(is_lost).map(describe).collect()
+    }
+
+    /// A damaged record is set aside, and its twin takes its place.
     fn load(&self, id: &str) -> Result<Job, Error> {
-        store::load::<Option<Job>>(&self.file(id, "job.json")).map_err(|_| Error::Unreadable)?.ok_or(Error::Unknown)
+        let record = self.record(id);
+        match record.load::<Option<Job>>().map_err(|_| Error::Unreadable)? {
+            Found::Whole(job) => job.ok_or(Error::Unknown),
+            Found::Mended(Some(job)) => {
+                // With no file in its place, the job is only being saved for the first time.
+                if record.file.exists() {
+                    tracing::warn!("a job's record is damaged, and is mended from its twin");
+                    store::set_aside(&record.file)?;
+                    self.save(&job)?;
+                }
+                Ok(job)
+            }
+            Found::Mended(None) | Found::Lost => {
+                store::set_aside(&record.file)?;
+                Err(Error::Unreadable)
+            }
+        }
+    }
+
+    fn record(&self, id: &str) -> Twins {
+        Twins { file: self.file(id, RECORD), version: 1 }
     }
 
     fn file(&self, id: &str, name: &str) -> PathBuf {

@@ -69,7 +69,7 @@ impl Target {
             .chain(range.iter().map(String::as_str))
             .collect();
         let names = git.text(&[&diff[..], &["--name-only", "-z", "--"]].concat()).await?;
-        let is_open = |name: &&str| !git.folder().join(name).ancestors().any(|path| scope.excluded.is_match(path));
+        let is_open = |name: &&str| !git.folder().join(name).ancestors().any(|path| scope.closed.is_match(path));
         let mut text = String::new();
         for names in names.split_terminator('\0').filter(is_open).collect::<Vec<_>>().chunks(200) {
             let form = if text.len() > MAX_DIFF { "--name-status" } else { "--patch" };

@@ -8,7 +8,7 @@ use handoff::mask;
 use handoff::text::{count, line};
 use serde_json::Value;
 
-use crate::{Cause, Error, Job, Jobs, Limits, POLL, State};
+use crate::{Cause, Error, Job, Jobs, Limits, POLL, Pythons, State};
 
 /// In bytes. Past this, Codex's oldest messages are dropped.
 const MAX_TEXT: usize = 8 << 20;
@@ -25,13 +25,24 @@ pub struct Work {
     pub is_isolated: bool,
     /// Has it work in a worktree of its own, which gets the uncommitted changes within this scope.
     pub worktree: Option<Scope>,
+    pub pythons: Pythons,
     /// Is told what it uses.
     pub meter: Option<Box<dyn Fn(handoff::ledger::Tokens) + Send + Sync>>,
 }
 
 impl Work {
     pub fn new(codex: Codex, setup: Setup, prompt: String) -> Self {
-        Self { codex, setup, prompt, images: Vec::new(), schema: None, is_isolated: false, worktree: None, meter: None }
+        Self {
+            codex,
+            setup,
+            prompt,
+            images: Vec::new(),
+            schema: None,
+            is_isolated: false,
+            worktree: None,
+            pythons: Pythons::default(),
+            meter: None,
+        }
     }
 }
 
@@ -66,6 +77,9 @@ impl Jobs {
         if let Some(scope) = &work.worktree {
             setup.project = self.branch(job, scope).await?;
             setup.permissions.follow(&job.project, &setup.project);
+            if let Some(path) = self.python_path(job, &work.pythons).await? {
+                setup.permissions.set_variable("PYTHONPATH", path);
+            }
         }
         let mut options = ExecOptions { is_isolated: work.is_isolated, schema: None };
         if let Some(schema) = work.schema {

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use checkpoint::{Checkpoints, Git, Scope, Span};
+use checkpoint::{Change, Checkpoints, Git, Scope, Span, Standing};
 
 use crate::job::{Harvest, Worktree};
-use crate::{Error, Job, Jobs};
+use crate::{Error, Job, Jobs, Pythons};
 
 const LEFT_BEHIND_NAMED: usize = 20;
 
@@ -19,6 +19,10 @@ pub(crate) async fn top_level(project: &Path) -> Result<Git, Error> {
     let top = top.map_err(|_| Error::Refused("This folder is not in a Git repository.".into()))?;
     // Without this, `git status` would write to the user's index.
     Ok(Git::new(top.as_ref()).env("GIT_OPTIONAL_LOCKS", "0"))
+}
+
+fn python_links(worktree: &Path) -> PathBuf {
+    worktree.with_extension("python")
 }
 
 impl Jobs {
@@ -44,6 +48,13 @@ impl Jobs {
         Ok(project.canonicalize()?)
     }
 
+    /// What makes Python import from the job's worktree, and not from the user's checkout.
+    pub(crate) async fn python_path(&self, job: &Job, pythons: &Pythons) -> Result<Option<String>, Error> {
+        let top = top_level(&job.project).await?.folder().canonicalize()?;
+        let worktree = self.worktrees.join(&job.id).canonicalize()?;
+        Ok(pythons.path_for(&top, &job.project, &worktree, &python_links(&worktree))?)
+    }
+
     /// Returns the checkpoint of the plain copy. The changes of a job that is continued are made again after it.
     async fn copy_project(&self, job: &mut Job, scope: &Scope, git: &Git, folder: &Path) -> Result<String, Error> {
         job.worktree = Some(Worktree { folder: folder.to_owned(), before: None });
@@ -53,14 +64,14 @@ impl Jobs {
         git.run(&["worktree", "add", "--quiet", "--detach", "--no-checkout", &folder.to_string_lossy(), "HEAD"], &[])
             .await?;
         Git::new(folder).run(&["read-tree", "HEAD"], &[]).await?;
-        let scratch = tempfile::tempdir_in(self.file(&job.id, ""))?;
-        Checkpoints::new(git.folder(), scratch.path()).copy_to(scope, folder).await?;
-        crate::furnish::furnish(git, scope, folder).await?;
+        let rebuildable = checkpoint::copy_project(git.folder(), scope, folder).await?;
+        crate::furnish::furnish(git, scope, folder, &rebuildable).await?;
 
         let checkpoints = self.checkpoints(job, folder);
-        let before = checkpoints.take(&Scope::default()).await?;
+        let before = checkpoints.take(&Scope::default()).await?.id().to_owned();
         if let Some(earlier) = job.harvest.as_ref().filter(|_| !job.is_applied) {
             let plan = checkpoints.plan_apply(Span::new(&earlier.before, &earlier.after), folder).await?;
+            let scratch = tempfile::tempdir_in(self.file(&job.id, ""))?;
             plan.carry_out(&scratch.path().join("saved")).await.map_err(|error| {
                 Error::Refused(format!(
                     "Its changes so far no longer fit the project, because {error}. Its patch is kept."
@@ -83,6 +94,9 @@ impl Jobs {
         }
         // The record comes first: with the worktree gone, it is the only way to the job's work.
         self.save(job)?;
+        if python_links(&folder).exists() {
+            std::fs::remove_dir_all(python_links(&folder))?;
+        }
         let remove = ["worktree", "remove", "--force", "--force", &folder.to_string_lossy()];
         if let Err(error) = Git::new(&job.project).run(&remove, &[]).await {
             tracing::info!(%error, removed = std::fs::remove_dir_all(&folder).is_ok(), "Git did not remove a job's worktree");
@@ -98,15 +112,16 @@ impl Jobs {
                 std::fs::remove_dir(placeholder)?;
             }
         }
-        let after = checkpoints.take(&Scope::default()).await?;
-        let comparison = checkpoints.compare(&before, &after).await?;
+        let after = checkpoints.take(&Scope::default()).await?.id().to_owned();
+        let comparison = checkpoints.changes(Span::new(&before, &after)).await?;
         comparison.untracked.map_or(Ok(()), |why| Err(Error::Refused(why)))?;
-        let names = |kept: bool| {
-            let changes = comparison.changes.iter().filter(move |change| change.kept == kept);
+        let fits_patch = |change: &Change| change.can_be_shown && change.standing == Standing::Ordinary;
+        let names = |in_patch: bool| {
+            let changes = comparison.changes.iter().filter(move |change| fits_patch(change) == in_patch);
             changes.map(|change| change.path.strip_prefix(&top).unwrap_or(&change.path).to_string_lossy().into_owned())
         };
         job.changed = names(true).collect();
-        store::write(&self.patch_file(&job.id), &checkpoints.patch(&before, &after).await?)?;
+        store::write(&self.patch_file(&job.id), &checkpoints.patch(Span::new(&before, &after)).await?)?;
         Ok(Harvest {
             folder: folder.to_owned(),
             before,

@@ -47,8 +47,10 @@ pub fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow::Result
     {
         eprintln!("{warning}");
     }
-    if status.success() && launch.folder_for_host.parent().is_some_and(Path::is_dir) {
-        store::write(&launch.folder_for_host, shell_folder.unwrap_or(here).as_os_str().as_encoded_bytes())?;
+    if let Some(folder) = shell_folder.filter(|folder| status.success() && *folder != here)
+        && let Err(error) = store::jot(&launch.folder_for_host, folder.as_os_str().as_encoded_bytes())
+    {
+        eprintln!("The shell stays in {}, since Nightshift cannot save its new folder: {error}", here.display());
     }
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(ExitCode::from(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1)))

@@ -11,27 +11,26 @@ use serde_json::json;
 
 pub fn print(environment: &Environment, as_json: bool) -> anyhow::Result<()> {
     let here = std::env::current_dir()?;
-    let (turns, unreadable) = chat::project_turns(&environment.chats(), &here);
-    for (chat, problem) in unreadable {
-        writeln!(std::io::stderr(), "The record of chat {chat} is left out, since it cannot be read ({problem:?}).")?;
-    }
-    let report = Report::new(turns.iter());
+    let (night, jobs) = crate::executor::block_on(async {
+        Ok((chat::Night::of(environment, &here, None).await, chat::job_report_lines(&environment.jobs(), &here).await))
+    })?;
+    let missing = [night.missing, environment.jobs().missing()].concat();
+    let report = Report::new(night.turns.iter());
     let entry = |turn: &&Turn| {
         json!({
             "session_id": turn.chat, "request": turn.request, "subagent": turn.agent, "fallback": turn.fallback,
             "started_at": turn.started_at, "ended_at": turn.ended_at, "outcome": turn.outcome, "undone": turn.undone,
             "files": turn.files, "commits": turn.commits, "commands": turn.commands, "declined": turn.declined, "todos": turn.todos,
             "tokens": turn.tokens, "branch": turn.branch, "check": turn.check, "goal": turn.goal, "answer": turn.answer,
-            "doubted": turn.doubted, "undone_paths": turn.undone_paths,
+            "doubted": turn.doubted, "undone_paths": turn.undone_paths, "weakened": turn.weakened,
+            "rebuildable_edits": turn.rebuildable_edits, "set_aside": turn.set_aside,
         })
     };
-    let text = match as_json {
-        true => json!({"version": 1, "turns": report.turns().iter().map(entry).collect::<Vec<_>>()}).to_string(),
-        false => {
-            let jobs =
-                crate::executor::block_on(async { Ok(chat::job_report_lines(&environment.jobs(), &here).await) })?;
-            report.text(&TimeZone::system()) + &jobs
-        }
+    let text = if as_json {
+        json!({"version": 1, "turns": report.turns().iter().map(entry).collect::<Vec<_>>(), "missing": missing})
+            .to_string()
+    } else {
+        report.text(&TimeZone::system(), missing) + &jobs
     };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }

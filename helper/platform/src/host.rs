@@ -1,7 +1,12 @@
 //! The Claude Code process that started this one.
 
+use std::path::Path;
+use std::time::SystemTime;
+
 use rustix::process::{Pid, getppid};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+use crate::{Activity, activity, presence};
 
 #[derive(Clone, Debug)]
 pub struct Host {
@@ -30,6 +35,16 @@ impl Host {
     /// Our stdin is closed from the start, so a new parent is the only sign that Claude Code was killed.
     pub fn is_alive(&self) -> bool {
         getppid() == self.pid
+    }
+
+    /// What its commands have done so far, where the system tells. It blocks.
+    pub fn activity(&self) -> Option<Activity> {
+        activity::of_children(Pid::as_raw(self.pid))
+    }
+
+    /// When someone last used the keyboard in a way that could change `project`, if that was after `since`. It blocks.
+    pub fn last_input(&self, project: &Path, since: SystemTime) -> Option<SystemTime> {
+        presence::last_input(Pid::as_raw(self.pid), project, since)
     }
 
     /// Whether it was started with `flag`.

@@ -12,7 +12,7 @@ pub(crate) struct Memory(pub PathBuf);
 
 impl Memory {
     pub fn keep(&self, key: &[&str], value: &impl Serialize) {
-        if let Err(error) = store::save(&self.file(key), value) {
+        if let Err(error) = store::jot_down(&self.file(key), value) {
             tracing::warn!(%error, "a hook cannot leave a note for later ones");
         }
     }

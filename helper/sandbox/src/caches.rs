@@ -43,6 +43,12 @@ const FIXED_CACHES: &[&str] = &[".cargo/registry", ".cargo/git", ".m2/repository
 pub(crate) const PNPM_STORE: &str =
     if cfg!(target_os = "macos") { "Library/pnpm/store" } else { ".local/share/pnpm/store" };
 
+/// The folders of `home` that hold nothing but what a tool fetches or builds again.
+pub fn caches_in(home: &Path) -> impl Iterator<Item = PathBuf> {
+    let others = [".cache", ".npm", ".gradle/caches", ".gradle/wrapper", ".rustup/toolchains", "Library/Caches"];
+    PACKAGE_CACHES.iter().copied().chain(others).map(|cache| home.join(cache))
+}
+
 /// Only what exists can be made writable.
 pub(crate) fn create_missing(home: &Path) {
     let is_missing = |cache: &PathBuf| cache.parent().is_some_and(Path::is_dir) && !cache.exists();

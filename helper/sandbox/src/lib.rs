@@ -15,12 +15,13 @@ mod sockets;
 mod survey;
 mod toolchains;
 
+pub use caches::caches_in;
 pub use logins::{key_stores, real_places, registry_logins};
 pub use paths::resolved;
 pub use permissions::{Access, Permissions, Sandbox};
 pub use plan::{OwnPlaces, Plan};
 pub use rules::{HOST_FILES, Rules};
-pub use sensitive::{Inventory, hold_back, is_sensitive};
+pub use sensitive::{Inventory, is_sensitive};
 pub use toolchains::Toolchains;
 
 /// Why Codex must not run. A rule that cannot be enforced fails closed.
@@ -32,4 +33,6 @@ pub enum Error {
         "Codex is held back, since its sandbox could enforce Claude's deny rules only by closing all of {0}. Narrow the rules."
     )]
     ClosesProject(String),
+    #[error("Too many files here have no copy for the sandbox to make each of them read-only.")]
+    TooManyUnkept,
 }

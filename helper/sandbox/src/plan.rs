@@ -125,6 +125,38 @@ impl Plan {
         Ok(Self { permissions, notices, inventory })
     }
 
+    /// The plan for a command that would run with no sandbox, and gets one only for the sake of [`Self::spare`].
+    pub fn lifted(scratch: Option<PathBuf>) -> Self {
+        let mut permissions = Permissions::new(Sandbox::Lifted);
+        if let Some(folder) = scratch {
+            permissions.use_scratch(resolved(&folder));
+        }
+        Self { permissions, notices: Vec::new(), inventory: Inventory::default() }
+    }
+
+    /// Makes `unkept` read-only, since nothing could put them back. `exceptions` lie in them, and stay writable.
+    pub fn spare(&mut self, unkept: &[&Path], exceptions: &[&Path], project: &Path) -> Result<(), Error> {
+        let is_limited = |place: &Path| {
+            let mut rules = self.permissions.rules();
+            rules.any(|(path, access)| access > Access::Write && place.starts_with(project.join(path)))
+        };
+        let open = unkept.iter().filter(|place| !is_limited(place));
+        let (around, inside): (Vec<&Path>, Vec<&Path>) = open.partition(|place| project.starts_with(place));
+        let mut places = inside.into_iter().map(|place| (place.to_owned(), Access::Read)).collect();
+        fit(&mut places, project).map_err(|_| Error::TooManyUnkept)?;
+        // The sandbox cannot mount a link, and would leave a placeholder for what is gone.
+        let real = places.into_keys().filter(|place| place.symlink_metadata().is_ok_and(|found| !found.is_symlink()));
+        for place in real.chain(around.into_iter().map(Path::to_owned)) {
+            for (name, access) in spelled(&place, Access::Read)? {
+                self.permissions.enforce(name, access);
+            }
+        }
+        for place in exceptions {
+            self.permissions.limit(place.to_path_buf(), Access::Write);
+        }
+        Ok(())
+    }
+
     /// Makes the repositories' Git folders writable, apart from their settings and hooks.
     pub fn open_git(&mut self, project: &Path) {
         let project = resolved(project);

@@ -16,12 +16,12 @@ const NAMES: &str = ".claude.json .gitconfig .gitmodules .bashrc .bash_profile .
     .pre-commit-config.yaml .pre-commit-config.yml prek.toml lefthook.yml lefthook.yaml .lefthook.yml .lefthook.yaml \
     lefthook-local.yml gradle-wrapper.properties maven-wrapper.properties .devcontainer.json pyrightconfig.json \
     .vscode .idea .husky .cargo .devcontainer .yarn .mvn";
+/// Settings that are known only by the folder that they are in.
+const SETTINGS: &[(&str, &str)] = &[(".config", "git"), (".jj/repo", "config.toml"), (".jj", "workspace-config.toml")];
 /// Installers fill these folders, with such files among the rest, and must be able to replace them.
 const INSTALLED: &[&str] = &["node_modules", "target", "site-packages", "__pycache__", ".pnpm-store"];
 /// The same holds here, but people also keep repositories in it.
 const VENDORED: &str = "vendor";
-/// Added to the name of a planted file, so that no program reads it.
-const HELD: &str = ".held";
 
 /// Whether Claude Code asks before a file or folder of this `name` is written.
 pub fn is_sensitive(name: &std::ffi::OsStr) -> bool {
@@ -74,11 +74,12 @@ impl Inventory {
                     self.repositories.push(entry.path());
                 } else if name == "HEAD" && repositories::is_git_folder(&folder) {
                     self.repositories.push(folder.clone());
-                } else if is_sensitive(&name) || (name == "git" && folder.ends_with(".config")) {
+                } else if is_sensitive(&name)
+                    || SETTINGS.iter().any(|(place, file)| name == *file && folder.ends_with(place))
+                {
                     self.files.extend(is_users.then(|| entry.path()));
                 } else if entry.file_type().is_ok_and(|kind| kind.is_dir())
                     && !INSTALLED.iter().any(|known| name == *known)
-                    && !name.as_encoded_bytes().ends_with(HELD.as_bytes())
                 {
                     folders.push_back((entry.path(), is_users && name != VENDORED));
                 }
@@ -109,15 +110,6 @@ impl Inventory {
         let is_empty_folder = |path: &PathBuf| path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
         now.files.into_iter().filter(is_new).filter(|path| !is_empty_folder(path)).chain(settings).collect()
     }
-}
-
-/// Renames a planted file, and returns its new path. Nothing is overwritten.
-pub fn hold_back(path: &Path) -> std::io::Result<PathBuf> {
-    let mut held = path.as_os_str().to_owned();
-    while Path::new(&held).symlink_metadata().is_ok() {
-        held.push(HELD);
-    }
-    std::fs::rename(path, &held).map(|()| held.into())
 }
 
 fn identity(path: PathBuf) -> Option<Identity> {

@@ -1,8 +1,8 @@
-//! State on disk: private, versioned, written atomically, pruned.
+//! State on disk: private, versioned, written atomically and durably, pruned.
 
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -34,7 +34,7 @@ pub fn load<T: DeserializeOwned + Default>(path: &Path) -> Result<T, Unreadable>
 }
 
 /// As [`load`], for a format whose versions up to `newest` can all be read as `T`.
-pub fn load_up_to<T: DeserializeOwned + Default>(newest: u32, path: &Path) -> Result<T, Unreadable> {
+fn load_up_to<T: DeserializeOwned + Default>(newest: u32, path: &Path) -> Result<T, Unreadable> {
     let bytes = match std::fs::read(path) {
         Ok(bytes) => bytes,
         Err(_) if !path.exists() => return Ok(T::default()),
@@ -51,20 +51,96 @@ pub fn load_up_to<T: DeserializeOwned + Default>(newest: u32, path: &Path) -> Re
 }
 
 pub fn save<T: Serialize>(path: &Path, data: &T) -> io::Result<()> {
-    save_as(VERSION, path, data)
+    write(path, &serde_json::to_vec(&Versioned { version: VERSION, data })?)
 }
 
-pub fn save_as<T: Serialize>(version: u32, path: &Path, data: &T) -> io::Result<()> {
-    write(path, &serde_json::to_vec(&Versioned { version, data })?)
+/// As [`save`], for what can be had again after a power cut. It does not wait for the disk.
+pub fn jot_down<T: Serialize>(path: &Path, data: &T) -> io::Result<()> {
+    jot(path, &serde_json::to_vec(&Versioned { version: VERSION, data })?)
 }
 
-/// Replaces `path` in one step, with a file that only the user can read.
+/// Replaces `path` in one step, with a file that only the user can read. It is on the disk when this returns.
 pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let file = draft(path, bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    std::fs::File::open(path.with_file_name("."))?.sync_all()
+}
+
+/// As [`write`], for what can be had again after a power cut. It does not wait for the disk.
+pub fn jot(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    draft(path, bytes)?.persist(path)?;
+    Ok(())
+}
+
+fn draft(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     private_folder(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(bytes)?;
-    file.persist(path).map(drop).map_err(|error| error.error)
+    Ok(file)
+}
+
+/// A record that undo depends on. It is written twice, so that damage to one file loses nothing.
+pub struct Twins {
+    pub file: PathBuf,
+    /// The newest version, which is the one written. All earlier ones can be read as the same type.
+    pub version: u32,
+}
+
+/// What [`Twins::load`] has found.
+#[derive(Debug, PartialEq)]
+pub enum Found<T> {
+    /// The default, if nothing is stored.
+    Whole(T),
+    /// The file is damaged, and this is from its twin.
+    Mended(T),
+    /// Both are damaged.
+    Lost,
+}
+
+impl Twins {
+    pub fn save<T: Serialize>(&self, data: &T) -> io::Result<()> {
+        let bytes = serde_json::to_vec(&Versioned { version: self.version, data })?;
+        write(&self.twin(), &bytes)?;
+        write(&self.file, &bytes)
+    }
+
+    /// Changes nothing on the disk.
+    pub fn load<T: DeserializeOwned + Default>(&self) -> Result<Found<T>, Unreadable> {
+        let is_missing = !self.file.exists() && self.twin().exists();
+        match load_up_to(self.version, &self.file) {
+            Err(Unreadable::Damaged) => {}
+            Ok(_) if is_missing => {}
+            loaded => return loaded.map(Found::Whole),
+        }
+        let twin = load_up_to::<Option<T>>(self.version, &self.twin());
+        Ok(twin.ok().flatten().map_or(Found::Lost, Found::Mended))
+    }
+
+    fn twin(&self) -> PathBuf {
+        self.file.with_extension("twin")
+    }
+}
+
+/// Where [`set_aside`] puts `file`.
+pub fn damaged(file: &Path) -> PathBuf {
+    file.with_extension("damaged")
+}
+
+/// Moves a damaged file out of the way, if it is there. Its date then says when that was.
+pub fn set_aside(file: &Path) -> io::Result<()> {
+    if !file.exists() {
+        return Ok(());
+    }
+    std::fs::rename(file, damaged(file))?;
+    std::fs::File::open(damaged(file))?.set_modified(std::time::SystemTime::now())
+}
+
+/// Whether `file` has been written within the last `span`.
+pub fn is_newer_than(span: Duration, file: &Path) -> bool {
+    let date = file.metadata().and_then(|found| found.modified());
+    date.is_ok_and(|date| date.elapsed().unwrap_or_default() < span)
 }
 
 pub fn private_folder(path: &Path) -> io::Result<()> {

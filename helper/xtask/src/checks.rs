@@ -23,6 +23,7 @@ const QUICK: &[&str] = &[
     "servers::a_key_covers",
     "ladder::a_safety_stop",
     "undo::a_dry_run",
+    "keeping::whatever_git",
     "bedtime::bedtime_names",
     "released::its_turns",
     "permissions::codex_writes_in_the_project",

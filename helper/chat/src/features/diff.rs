@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use checkpoint::Author;
+use checkpoint::{Audience, Author, Standing};
 use handoff::text::count;
 
 use super::selection::{Selection, subject};
@@ -17,12 +17,12 @@ pub async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
     let (turns, left_out) = selection.turns(exchange)?;
     let mut diff = String::new();
     let mut lines = BTreeMap::new();
-    let mut unkept = Vec::new();
+    let mut hidden = Vec::new();
     let mut doubted = Vec::new();
     for turn in &turns {
         let (checkpoints, span) = (exchange.record.checkpoints(&turn.project), selection.span(exchange, turn));
         if !selection.has("--stat") {
-            diff += &checkpoints.diff_of(span.clone()).await?;
+            diff += &checkpoints.diff(span.clone(), Audience::User).await?;
         }
         for change in checkpoints.changes(span).await?.changes {
             let name = relative(&change.path, &exchange.scene.project);
@@ -30,7 +30,9 @@ pub async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
                 doubted.push(name);
                 continue;
             }
-            unkept.extend((!change.kept).then(|| name.clone()));
+            if !change.can_be_shown || change.standing > Standing::Ignored {
+                hidden.push(name.clone());
+            }
             let ((added, removed), sum) = (change.lines.unwrap_or_default(), lines.entry(name).or_insert((0, 0)));
             *sum = (sum.0 + added, sum.1 + removed);
         }
@@ -43,7 +45,10 @@ pub async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
         false => format!(" {}", exchange.show("Codex's changes", "changes.diff", &diff).await),
     };
     let remarks = [
-        list(unkept).map(|names| format!("\nNot shown, being ignored by Git or too large: {names}")),
+        list(hidden)
+            .map(|names| format!("\nNot shown, being too large, under a deny rule or a repository's own: {names}")),
+        list(turns.iter().flat_map(|turn| turn.rebuildable_edits.clone()))
+            .map(|names| format!("\nNot shown, being what a build or an installer makes: {names}")),
         list(doubted).map(|names| format!("\nNot shown, since someone else may have changed them: {names}")),
         left_out,
     ];

@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 
 use crate::machine::{Assignment, Pick};
 use crate::policy::grants::Grants;
-use crate::policy::permit::Edits;
+use crate::policy::permit::{Edits, Writing};
 use crate::record::{Action, Deed, Reach, Watched};
 use crate::request::{Exchange, Situation};
 use crate::run::wiring::Wired;
@@ -101,13 +101,14 @@ async fn task_work(run: &mut Wired, task: &str) -> anyhow::Result<(Work, &'stati
     let scope = checkpoint::Scope { folders: Vec::new(), ..run.permit.watched.scope.clone() };
     let worktree = (sandbox != Sandbox::ReadOnly).then_some(scope);
     let (situation, grants) = (run.situation.clone(), Grants::of(&run.situation.record, &run.settings));
-    run.run.permit.confine(&situation, sandbox, &grants).await?;
+    run.run.permit.confine(&situation, sandbox, Writing::InCopy, &grants).await?;
     // The chat's extra folders are not the job's to write.
     if let Sandbox::Project { also, .. } = &mut run.run.permit.permissions.sandbox {
         also.clear();
     }
     let prompt = format!("{INTRODUCTION} {}\n\n{task}", if worktree.is_some() { IN_A_COPY } else { "" });
-    Ok((Work { worktree, ..work(run, prompt).await? }, how))
+    let pythons = jobs::Pythons::of(&situation.services.environment);
+    Ok((Work { worktree, pythons, ..work(run, prompt).await? }, how))
 }
 
 pub async fn work(run: &Wired, prompt: String) -> anyhow::Result<Work> {
@@ -189,7 +190,10 @@ async fn apply_on_record(situation: &Situation, job: &Job, top: &Path) -> anyhow
     let request = format!("job {}: {}", short(&job.id), job.title);
     let turn = Turn { project: top.to_owned(), request, is_apply: true, ..Turn::default() };
     let id = record.begin_turn(turn, false, rules, Vec::new());
-    record.watch(id, &watched).await;
+    if let Err(error) = record.watch(id, &watched).await {
+        record.update(|stored| stored.ledger.forget(id));
+        bail!("Nothing was applied, since {error}. Make room in {}, and try again.", record.folder.display());
+    }
     record.note(id, Deed::Began(Action::new(&job.id, id, top, Reach::Anything)));
     let applied = services.jobs.apply(&job.owner, &job.id).await;
     record.note(id, Deed::Ended { call: job.id.clone(), at: checkpoint::now(), goes_on: false });

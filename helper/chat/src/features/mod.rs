@@ -19,4 +19,5 @@ pub mod settings;
 pub mod talk;
 mod text;
 pub mod undo;
+mod undo_words;
 pub mod warm_up;

@@ -1,7 +1,6 @@
 //! What lets the user trust the night: the report, the project's check, and Claude's review.
 
 use anyhow::{anyhow, ensure};
-use handoff::ledger::Turn;
 use handoff::limit::Mode;
 use handoff::report::Report;
 use handoff::text::line;
@@ -10,21 +9,17 @@ use jiff::tz::TimeZone;
 use super::settings::with_saving;
 use crate::machine::Status;
 use crate::night_review;
-use crate::record::project_turns;
+use crate::record::Night;
 use crate::request::Exchange;
 
 const MAX_CHECK: usize = 2_000;
 
 pub async fn report(exchange: &Exchange) -> String {
-    let (mut turns, unreadable) = project_turns(&exchange.services.environment.chats(), &exchange.scene.project);
-    // This chat's record may be in memory only.
-    let chat = store::name(&exchange.record.session);
-    turns.retain(|turn| turn.chat != chat);
-    let own = |turn: &Turn| Turn { chat: chat.clone(), ..turn.clone() };
-    exchange.record.read(|stored| turns.extend(stored.ledger.turns().iter().map(own)));
-    unreadable.iter().for_each(|(chat, problem)| tracing::warn!(chat, ?problem, "a chat is left out of the report"));
-    Report::new(turns.iter()).text(&TimeZone::system())
-        + &super::jobs::report_lines(&exchange.services.jobs, &exchange.scene.project).await
+    let (services, project) = (&exchange.services, &exchange.scene.project);
+    let mut night = Night::of(&services.environment, project, Some(&exchange.record)).await;
+    let jobs = super::jobs::report_lines(&services.jobs, project).await;
+    night.missing.extend(services.jobs.missing());
+    Report::new(night.turns.iter()).text(&TimeZone::system(), night.missing) + &jobs
 }
 
 pub fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {

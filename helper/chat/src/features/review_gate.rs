@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use checkpoint::{Audience, Span};
 use handoff::mask;
 use jobs::State;
 use jobs::review::{self, Review};
@@ -48,7 +49,9 @@ impl ReviewGate {
             let project = &situation.scene.project;
             let watched = Watched::new(&situation.services.environment, project, &known.context.deny_rules, Vec::new());
             match situation.record.checkpoints(project).take(&watched.scope).await {
-                Ok(before) => round = Some(Round { reviewed: before.clone(), before, count: 0, began: 0 }),
+                Ok(kept) => {
+                    round = Some(Round { reviewed: kept.id().into(), before: kept.id().into(), count: 0, began: 0 })
+                }
                 Err(error) => skipped(situation, &error.into()),
             }
         }
@@ -82,15 +85,15 @@ impl ReviewGate {
         let now = match takeover {
             Some(checkpoint) => checkpoint,
             None => {
-                checkpoints
-                    .take(&Watched::new(&situation.services.environment, project, rules, Vec::new()).scope)
-                    .await?
+                let watched = Watched::new(&situation.services.environment, project, rules, Vec::new());
+                checkpoints.take(&watched.scope).await?.id().to_owned()
             }
         };
-        if round.count >= ROUNDS || checkpoints.diff(&round.reviewed, &now).await?.is_empty() {
+        let diff_since = async |before| checkpoints.diff(Span::new(before, &now), Audience::Outsider).await;
+        if round.count >= ROUNDS || diff_since(&round.reviewed).await?.is_empty() {
             return Ok(());
         }
-        let diff = checkpoints.diff(&round.before, &now).await?;
+        let diff = diff_since(&round.before).await?;
         let run = reviews::reviewer(situation, Pick::default()).await?;
         if let Some(reserve) = run.settings.reserve {
             situation.services.account.fresh(project, &run.settings).await;

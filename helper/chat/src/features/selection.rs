@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{anyhow, bail, ensure};
 use checkpoint::Extent;
 use config::settings::choices;
-use handoff::ledger::{Ledger, Turn};
+use handoff::ledger::{FileChange, Ledger, Turn};
 use handoff::text::{count, line, quote};
 
 use crate::record::{project_turns, span_of};
@@ -66,22 +66,31 @@ impl Selection {
     }
 
     pub fn span(&self, situation: &Situation, turn: &Turn) -> Extent {
-        Extent { only: self.paths_in(situation, turn).into_iter().map(PathBuf::from).collect(), ..span_of(turn) }
+        let mut extent = span_of(turn);
+        let paths = self.paths_in(situation, turn);
+        let spared = spared_among(turn, &paths);
+        extent.except.retain(|undone| !spared.iter().any(|file| Path::new(file).starts_with(undone)));
+        extent.only = if turn.undone { spared } else { paths }.into_iter().map(PathBuf::from).collect();
+        extent
     }
 
     /// The turns that are meant, oldest first, and a line about those that had to be left out.
     pub fn turns(&self, situation: &Situation) -> anyhow::Result<(Vec<Turn>, Option<String>)> {
         let touches = |turn: &Turn, path: &str| {
-            // A large change is on record only by its folders.
-            let meets = |file: &str| Path::new(file).starts_with(path) || Path::new(path).starts_with(file);
-            turn.files.iter().chain(&turn.doubted).any(|change| !turn.is_undone(change) && meets(&change.path))
+            let stands = |change: &&FileChange| !turn.undone && !turn.is_undone(change);
+            let changed = turn.files.iter().chain(&turn.doubted).filter(stands).map(|change| &change.path);
+            changed.chain(&turn.rebuildable_edits).any(|file| meets(file, path))
+                || !spared_among(turn, &[path.into()]).is_empty()
         };
+        let is_open = |turn: &Turn| turn.has_edits() || !spared_among(turn, &self.paths_in(situation, turn)).is_empty();
         let is_meant = |turn: &Turn| {
             self.paths.is_empty() || self.paths_in(situation, turn).iter().any(|path| touches(turn, path))
         };
         let mut candidates: Vec<Vec<Turn>> = situation.record.read(|stored| match self.is_all {
-            true => vec![stored.ledger.last_shift().into_iter().filter(|turn| turn.has_edits()).cloned().collect()],
-            false => requests(&stored.ledger),
+            true => {
+                vec![stored.ledger.last_shift_with(is_open).into_iter().filter(|turn| is_open(turn)).cloned().collect()]
+            }
+            false => requests(&stored.ledger, is_open),
         });
         candidates.retain(|turns| !turns.is_empty());
         ensure!(!candidates.is_empty(), nothing_here(situation));
@@ -92,6 +101,9 @@ impl Selection {
         while let Some(request) = turns.is_empty().then(|| candidates.next()).flatten() {
             let lost: Vec<_>;
             (turns, lost) = request.into_iter().partition(is_tracked);
+            if let Some(waiting) = lost.iter().find(|turn| turn.awaits_checkpoint) {
+                bail!(why_untracked(waiting));
+            }
             untracked.extend(lost);
         }
         let is_missing = |at: &usize| !turns.iter().any(|turn| touches(turn, &self.paths_in(situation, turn)[*at]));
@@ -108,6 +120,16 @@ impl Selection {
     }
 }
 
+/// Whether one path is in the other. A large change is on record only by its folders.
+pub fn meets(one: &str, other: &str) -> bool {
+    Path::new(one).starts_with(other) || Path::new(other).starts_with(one)
+}
+
+/// What an earlier undo of `turn` has left, in or at `paths`.
+fn spared_among(turn: &Turn, paths: &[String]) -> Vec<String> {
+    turn.spared.iter().filter(|file| paths.iter().any(|path| Path::new(file).starts_with(path))).cloned().collect()
+}
+
 pub fn is_tracked(turn: &Turn) -> bool {
     turn.before.is_some() && turn.after.is_some() && turn.untracked.is_none()
 }
@@ -115,6 +137,12 @@ pub fn is_tracked(turn: &Turn) -> bool {
 fn why_untracked(turn: &Turn) -> String {
     let patched =
         list(turn.files.iter().map(|change| change.path.clone())).map(|it| format!(" Its patches changed {it}."));
+    if turn.awaits_checkpoint {
+        let why = turn.untracked.as_deref().unwrap_or_default();
+        return format!(
+            "Codex's changes cannot be shown or undone yet, since {why}. Make room on the disk, and try again."
+        );
+    }
     format!(
         "Codex's changes cannot be shown or undone, and its shell writes cannot be tracked: {}.{}",
         turn.untracked.as_deref().unwrap_or("it has no checkpoint"),
@@ -126,15 +154,15 @@ fn nothing_here(situation: &Situation) -> String {
     if situation.record.is_recording() {
         return "Codex is still working. Wait for it, or press Esc.".into();
     }
-    let (turns, _) = project_turns(&situation.services.environment.chats(), &situation.scene.project);
+    let turns = project_turns(&situation.services.environment.chats(), &situation.scene.project);
     let elsewhere = turns.iter().filter(|turn| turn.has_edits()).max_by_key(|turn| turn.ended_at);
     let hint = elsewhere.map(|turn| format!(" For those in another, type /resume {} first.", turn.chat));
     format!("Codex has no changes in this chat.{}", hint.unwrap_or_default())
 }
 
-/// The turns with changes, by request. The newest request comes first, and its turns oldest first.
-pub fn requests(ledger: &Ledger) -> Vec<Vec<Turn>> {
-    let turns: Vec<_> = ledger.ended().filter(|turn| turn.has_edits()).cloned().collect();
+/// The turns that are wanted, by request. The newest request comes first, and its turns oldest first.
+pub fn requests(ledger: &Ledger, is_wanted: impl Fn(&Turn) -> bool) -> Vec<Vec<Turn>> {
+    let turns: Vec<_> = ledger.ended().filter(|turn| is_wanted(turn)).cloned().collect();
     turns.chunk_by(|a, b| a.group.is_some() && a.group == b.group).rev().map(<[Turn]>::to_vec).collect()
 }
 

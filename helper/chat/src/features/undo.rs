@@ -1,22 +1,21 @@
 //! `/nightshift undo` and `redo`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use checkpoint::{Doubt, Error, Extent, Kind, Plan};
-use handoff::ledger::{Ledger, Turn};
+use checkpoint::{Doubt, Error, Extent, Git, Kind, Left, Plan};
+use handoff::ledger::{Ledger, MAX_FILES, Turn};
 
-use super::commits;
-use super::selection::{Selection, is_tracked, requests, subject};
+use super::selection::{Selection, is_tracked, meets, requests, subject};
+use super::{commits, undo_words};
 use crate::machine::Input;
 use crate::owner::Owner;
 use crate::record::Undo;
 use crate::request::{Exchange, Situation};
-use crate::wording::{list, list_up_to, relative};
+use crate::wording::{list, relative};
 
 const UNDOS_KEPT: usize = 50;
-const LOST_SHOWN: usize = 2_000;
 
 /// One plan for each project.
 struct Plans(Vec<(PathBuf, Plan)>);
@@ -26,15 +25,20 @@ pub async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Re
     let _idle = exchange.record.idle().await?;
     let (turns, left_out) = selection.turns(exchange)?;
     let plans = Plans::to_undo(exchange, &turns, &selection).await?;
-    plans.check_overlaps(exchange).map_err(|error| {
-        anyhow!("Nothing was undone, because {error}. See /nightshift diff, and revert those by hand. /nightshift undo <path>… takes back the others.")
-    })?;
+    let whereabouts = whereabouts(&turns).await;
+    plans.check_overlaps(exchange).map_err(|error| anyhow!(undo_words::overlap(&error, &whereabouts)))?;
 
-    let left = plans.0.iter().flat_map(|(_, plan)| &plan.left).map(|path| name(exchange, path));
-    let left = list(left)
-        .map(|names| format!("\nLeft as they are, being ignored by Git or closed by a rule: {names}."))
-        .unwrap_or_default();
-    let doubts = plans.doubts(exchange) + &left_out.unwrap_or_default();
+    let project = &exchange.scene.project;
+    let uncopied = turns.iter().flat_map(|turn| {
+        let paths = selection.paths_in(exchange, turn);
+        turn.rebuildable_edits.iter().filter(move |file| paths.is_empty() || paths.iter().any(|path| meets(file, path)))
+    });
+    let left = undo_words::left(plans.all(), uncopied.cloned().collect(), project, selection.is_all);
+    let mut doubts = undo_words::doubts(plans.all(), project) + &left_out.unwrap_or_default();
+    // One file that is as it was has been taken back by hand. If the others stand, that needs no question.
+    if plans.files().next().is_none() || !whereabouts.is_empty() {
+        doubts += &undo_words::absent(plans.all(), &whereabouts, project);
+    }
     let is_held = !doubts.is_empty() && !selection.has("confirm");
     if selection.has("--dry-run") || is_held {
         let words = ["undo"]
@@ -53,24 +57,26 @@ pub async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Re
         exchange.reply.result(text).await;
         return Ok(());
     }
-    let names = list(plans.files().map(|(path, _)| name(exchange, path))).unwrap_or("none were left".into());
+    let spared: Vec<_> = turns.iter().map(|turn| plans.spared_of(turn)).collect();
+    let names = list(plans.names(exchange, None));
     let files: Vec<_> = plans.files().map(|(path, _)| path.to_owned()).collect();
     let saved = plans.carry_out(exchange).await.map_err(|error| failure("undone", error))?;
     let paths: Vec<_> = turns.iter().map(|turn| selection.paths_in(exchange, turn)).collect();
-    let undo = Undo { turns: turns.iter().map(|turn| turn.id).collect(), paths, saved };
+    let spared_before = turns.iter().map(|turn| turn.spared.clone()).collect();
+    let undo = Undo { turns: turns.iter().map(|turn| turn.id).collect(), paths, spared_before, saved };
     exchange.record.update(|stored| {
-        mark(&mut stored.ledger, &undo, true);
+        mark(&mut stored.ledger, &undo, spared);
         stored.undos.drain(..stored.undos.len().saturating_sub(UNDOS_KEPT));
         stored.undos.push(undo);
     });
     let commits = commits::that_stay(exchange, &turns, &files, selection.paths.is_empty()).await;
     // Work that the user has taken back must not be taken up again at a reset.
     owner.send(Input::Prompted { mid_turn: false, takes_over: true }).await;
-    let text = format!(
-        "Undid Codex's changes for {}: {names}.{left}{doubts}{commits}\n/nightshift redo takes this back.",
-        subject(&turns)
-    );
-    exchange.reply.share(text).await;
+    let outcome = match names {
+        Some(names) => format!("Undid Codex's changes for {}: {names}.", subject(&turns)),
+        None => format!("No file was changed. The next undo passes over {}.", subject(&turns)),
+    };
+    exchange.reply.share(format!("{outcome}{left}{doubts}{commits}\n/nightshift redo takes this back.")).await;
     Ok(())
 }
 
@@ -87,10 +93,10 @@ pub async fn redo(exchange: &Exchange) -> anyhow::Result<()> {
         plans.0.push((project, plan));
     }
     plans.check_overlaps(exchange).map_err(|error| anyhow!("Nothing was redone, because {error}."))?;
-    let names = list(plans.files().map(|(path, _)| name(exchange, path))).unwrap_or("none were missing".into());
+    let names = list(plans.names(exchange, None)).unwrap_or("none were missing".into());
     plans.carry_out(exchange).await.map_err(|error| failure("redone", error))?;
     exchange.record.update(|stored| {
-        mark(&mut stored.ledger, &undo, false);
+        unmark(&mut stored.ledger, &undo);
         stored.undos.pop();
     });
     exchange.reply.share(format!("Put Codex's changes back: {names}.")).await;
@@ -101,7 +107,7 @@ pub async fn redo(exchange: &Exchange) -> anyhow::Result<()> {
 pub async fn offer_after_rewind(exchange: &Exchange) -> anyhow::Result<()> {
     let transcript = exchange.transcript()?;
     let is_gone = |turn: &Turn| turn.position.as_ref().is_some_and(|position| transcript.since(position).is_none());
-    let requests = exchange.record.read(|stored| requests(&stored.ledger));
+    let requests = exchange.record.read(|stored| requests(&stored.ledger, Turn::has_edits));
     let gone: Vec<_> = requests.into_iter().take_while(|turns| turns.iter().any(is_gone)).collect();
     if gone.is_empty() {
         return Ok(());
@@ -115,7 +121,7 @@ pub async fn offer_after_rewind(exchange: &Exchange) -> anyhow::Result<()> {
         }
     });
     let plans = Plans::to_undo(exchange, &turns, &Selection::default()).await?;
-    if let Some(names) = list(plans.files().map(|(path, _)| name(exchange, path))) {
+    if let Some(names) = list(plans.names(exchange, None)) {
         let how =
             if gone.len() > 1 { format!(", once for each of the {} requests", gone.len()) } else { String::new() };
         exchange.services.outbox.tell(format!("The chat was rewound, but Codex's changes are still in the files: {names}. /nightshift undo takes them back{how}."));
@@ -143,8 +149,34 @@ impl Plans {
         Ok(Self(plans))
     }
 
+    fn all(&self) -> impl Iterator<Item = &Plan> {
+        self.0.iter().map(|(_, plan)| plan)
+    }
+
     fn files(&self) -> impl Iterator<Item = (&Path, Kind)> {
-        self.0.iter().flat_map(|(_, plan)| plan.files())
+        self.all().flat_map(Plan::files)
+    }
+
+    /// The files that change, or those that do so in one way.
+    fn names(&self, situation: &Situation, kind: Option<Kind>) -> Vec<String> {
+        let files = self.files().filter(|(_, it)| kind.is_none_or(|kind| kind == *it));
+        let mut names: Vec<_> = files.map(|(path, _)| name(situation, path)).collect();
+        names.dedup();
+        names
+    }
+
+    /// The changes of `turn` that stay for now, and can be undone by name later.
+    fn spared_of(&self, turn: &Turn) -> Vec<String> {
+        let mut spared = Vec::new();
+        for plan in self.all() {
+            let shared = plan.left.iter().filter(|(_, why)| **why == Left::Shared).map(|(path, _)| path.as_path());
+            let doubted = plan.doubts.iter().filter(|doubt| matches!(doubt, Doubt::Author { .. })).map(Doubt::path);
+            let paths = shared.chain(doubted).chain(plan.absent.iter().map(PathBuf::as_path));
+            spared.extend(paths.map(|path| relative(path, &turn.project)));
+        }
+        spared.retain(|file| turn.files.iter().chain(&turn.doubted).any(|change| meets(&change.path, file)));
+        spared.truncate(MAX_FILES);
+        spared
     }
 
     fn check_overlaps(&self, situation: &Situation) -> Result<(), Error> {
@@ -153,40 +185,9 @@ impl Plans {
     }
 
     fn describe(&self, situation: &Situation) -> String {
-        let parts = [(Kind::Modified, "restore"), (Kind::Added, "bring back"), (Kind::Deleted, "remove")].map(
-            |(kind, verb)| {
-                let names = self.files().filter(|(_, it)| *it == kind).map(|(path, _)| name(situation, path));
-                list(names).map(|names| format!("{verb} {names}"))
-            },
-        );
+        let parts = [(Kind::Modified, "restore"), (Kind::Added, "bring back"), (Kind::Deleted, "remove")]
+            .map(|(kind, verb)| list(self.names(situation, Some(kind))).map(|names| format!("{verb} {names}")));
         parts.into_iter().flatten().reduce(|a, b| format!("{a}; {b}")).unwrap_or("change no file".into())
-    }
-
-    /// A line for each kind of doubt.
-    fn doubts(&self, situation: &Situation) -> String {
-        let [mut lost, mut survivors, mut strays, mut others, mut named] = <[BTreeSet<String>; 5]>::default();
-        for doubt in self.0.iter().flat_map(|(_, plan)| &plan.doubts) {
-            let names = match doubt {
-                Doubt::Lost { survivors: likely, .. } => {
-                    survivors.extend(likely.iter().map(|path| name(situation, path)));
-                    &mut lost
-                }
-                Doubt::Stray { .. } => &mut strays,
-                Doubt::Author { .. } => &mut others,
-                Doubt::Named { .. } => &mut named,
-            };
-            names.insert(name(situation, doubt.path()));
-        }
-        let lines = [
-            list_up_to(LOST_SHOWN, lost).map(|names| format!("\nNo copy was kept of these, so they cannot be restored: {names}.")),
-            list(survivors).map(|names| format!("\nThese may be all that is left of them: {names}.")),
-            list(strays).map(|names| format!("\nThese seem to have been moved here, and may have no other copy: {names}.")),
-            list(others).map(|names| {
-                format!("\nSomeone else may have changed these, so an undo leaves them as they are unless you name them: {names}.")
-            }),
-            list(named).map(|names| format!("\nSomeone else may have changed these, and the undo takes that back too: {names}.")),
-        ];
-        lines.into_iter().flatten().collect()
     }
 
     /// Carries out all the plans or none. Returns each project, and where its files were saved.
@@ -214,21 +215,48 @@ fn is_worktree(turn: &Turn) -> bool {
     turn.agent.is_some() || turn.project.parent().is_some_and(|folder| folder.ends_with(".claude/worktrees"))
 }
 
-fn mark(ledger: &mut Ledger, undo: &Undo, is_undone: bool) {
+/// Where the changes of `turns` may be, if they are not in the files: a sentence for a branch, and one for a stash.
+async fn whereabouts(turns: &[Turn]) -> Vec<String> {
+    let (Some(first), Some(last)) = (turns.first(), turns.last()) else { return Vec::new() };
+    let git = Git::new(&last.project);
+    let mut places = Vec::new();
+    let branch = git.text(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await.ok();
+    if let Some(then) = last.branch.as_ref().filter(|then| Some(*then) != branch.as_ref()) {
+        places.push(format!("The work was done on the branch {then}. Switch to it first."));
+    }
+    let stashed_at =
+        git.text(&["log", "--no-show-signature", "--max-count=1", "--format=%ct", "refs/stash", "--"]).await;
+    let stashed_at = stashed_at.ok().and_then(|seconds| seconds.parse::<i64>().ok());
+    if stashed_at.is_some_and(|seconds| seconds >= first.started_at.unwrap_or(0) / 1_000) {
+        places.push("A stash has been made since. If it holds the work, run `git stash pop` first.".into());
+    }
+    places
+}
+
+/// `spared` is what the undo leaves of each of its turns.
+fn mark(ledger: &mut Ledger, undo: &Undo, spared: Vec<Vec<String>>) {
+    for ((id, paths), spared) in undo.turns.iter().zip(&undo.paths).zip(spared) {
+        let Some(turn) = ledger.turn(*id) else { continue };
+        turn.undone |= paths.is_empty();
+        turn.undone_paths.extend_from_slice(paths);
+        turn.spared.retain(|file| !paths.iter().any(|path| Path::new(file).starts_with(path)));
+        turn.spared.extend(spared);
+    }
+}
+
+fn unmark(ledger: &mut Ledger, undo: &Undo) {
     for (at, id) in undo.turns.iter().enumerate() {
-        match (ledger.turn(*id), undo.paths.get(at).filter(|paths| !paths.is_empty())) {
-            (Some(turn), None) => turn.undone = is_undone,
-            (Some(turn), Some(paths)) if is_undone => turn.undone_paths.extend_from_slice(paths),
-            (Some(turn), Some(paths)) => {
-                turn.undone_paths.truncate(turn.undone_paths.len().saturating_sub(paths.len()))
-            }
-            (None, _) => {}
+        let Some(turn) = ledger.turn(*id) else { continue };
+        match undo.paths.get(at).filter(|paths| !paths.is_empty()) {
+            Some(paths) => turn.undone_paths.truncate(turn.undone_paths.len().saturating_sub(paths.len())),
+            None => turn.undone = false,
         }
+        turn.spared = undo.spared_before.get(at).cloned().unwrap_or_default();
     }
 }
 
 fn name(situation: &Situation, path: &Path) -> String {
-    relative(path, &situation.scene.project)
+    undo_words::name(path, &situation.scene.project)
 }
 
 fn failure(verb: &str, error: Error) -> anyhow::Error {

@@ -9,7 +9,7 @@ pub fn warm_up(situation: &Situation) -> anyhow::Result<()> {
     let Situation { record, scene, .. } = situation.clone();
     let work = async move {
         let run = wiring::warm_up(task, settings).await?;
-        record.checkpoints(&scene.project).take(&run.permit.watched.scope).await?;
+        record.warm_up(&scene.project, &run.permit.watched.scope);
         anyhow::Ok(())
     };
     // A failure here shows, with its cause, if Codex is needed.

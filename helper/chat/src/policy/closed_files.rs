@@ -62,7 +62,7 @@ pub async fn hide_from_git(situation: &Situation, files: &[String]) -> anyhow::R
     let script = format!("#!/bin/sh\ngit={program} git_folder={} index={index}{SHIM}", quoted(&git_folder)?);
     let shim = folder.join("git");
     if store::read_text(&shim).ok().as_ref() != Some(&script) {
-        store::write(&shim, script.as_bytes())?;
+        store::jot(&shim, script.as_bytes())?;
         std::fs::set_permissions(&shim, PermissionsExt::from_mode(0o700))?;
     }
     Ok(folder)

@@ -13,7 +13,7 @@ pub enum Commits {
 }
 
 /// What the model is told about [`Commits::Respell`].
-pub const HOW_TO_RESPELL: &str = "Git's folder can be written only by a call that has nothing but Git commands in it. Send \
+pub const HOW_TO_RESPELL: &str = "Git's folder can be written only by a call that has nothing but Git or jj commands in it. Send \
     those by themselves, with no variable, no `$(…)` and no redirection to a file. Put `--` before paths, and give a long \
     message as `git commit -F - <<'EOF'`.";
 
@@ -35,6 +35,15 @@ const QUIET: Options = Options("q", "quiet", "", "");
 const LOOKS: &[&str] = &["status", "log", "diff", "show", "rev-parse", "ls-files", "describe", "shortlog"];
 /// The options of a look that write a file or run a program. Git takes any start of an option's name.
 const LOOKS_MAY_NOT: &[&str] = &["--ou", "--ext", "--no-index"];
+/// jj stores the working copy in Git's folder before it answers, so even these write there.
+const JJ_LOOKS: &str = "status,st,log,diff,show,evolog,interdiff,root,file list,file show,file annotate,op log,op show,\
+    operation log,bookmark list";
+/// `jj undo` takes each of these back.
+const JJ_WRITES: &str =
+    "describe,desc,new,commit,ci,squash,edit,next,prev,restore,bookmark create,file track,file untrack";
+/// These options of jj's name a program or another repository, or let it rewrite what has been pushed.
+const JJ_MAY_NOT: &[&str] =
+    &["--config", "--tool", "--editor", "--interactive", "-i", "--repository", "-R", "--ignore-immutable"];
 const IDENTITY: &[&str] = &["user.name=", "user.email="];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,15 +52,26 @@ enum Part {
     /// It would be [`Part::Writes`], but for a word that is not literal or not clear.
     Unclear,
     Harmless,
+    JjLook,
     /// Another program, or a Git command that cannot be read.
     Foreign,
     Refused,
 }
 
 pub fn classify(script: &Script) -> Commits {
+    classify_by(script, &[Part::Writes, Part::Unclear])
+}
+
+/// The same for a script that only looks at a jj repository, which needs no grant.
+pub fn classify_jj_look(script: &Script) -> Commits {
+    if classify(script) == Commits::No { classify_by(script, &[Part::JjLook]) } else { Commits::No }
+}
+
+/// `needing` are the parts for which Git's folder must be writable.
+fn classify_by(script: &Script, needing: &[Part]) -> Commits {
     let parts: Vec<_> = script.commands.iter().map(part).collect();
     let has = |wanted: Part| parts.contains(&wanted);
-    if has(Part::Refused) || !(has(Part::Writes) || has(Part::Unclear)) {
+    if has(Part::Refused) || !needing.iter().any(|part| has(*part)) {
         Commits::No
     } else if has(Part::Unclear) || has(Part::Foreign) || !script.is_plain {
         Commits::Respell
@@ -66,6 +86,7 @@ fn part(command: &Command) -> Part {
     let operands = rest.iter().filter(|word| !word.text.starts_with('-') && word.text.parse::<u32>().is_err()).count();
     let part = match &*program.text {
         "git" => git(rest),
+        "jj" => jj(rest),
         "cd" | "echo" | "pwd" | "true" | "ls" => Part::Harmless,
         // With a file to read they could show one that is open only for Git's sake.
         "head" | "tail" | "cat" | "wc" if operands == 0 => Part::Harmless,
@@ -73,8 +94,26 @@ fn part(command: &Command) -> Part {
     };
     match part {
         Part::Writes if !is_literal => Part::Unclear,
-        Part::Harmless if !is_literal => Part::Foreign,
+        Part::Harmless | Part::JjLook if !is_literal => Part::Foreign,
         part => part,
+    }
+}
+
+fn jj(words: &[Word]) -> Part {
+    let is_unsafe =
+        |word: &Word| word.kind == Kind::Glob || JJ_MAY_NOT.iter().any(|option| word.text.starts_with(option));
+    if words.iter().any(is_unsafe) {
+        return Part::Foreign;
+    }
+    let texts: Vec<_> =
+        words.iter().map(|word| &*word.text).filter(|text| !matches!(*text, "--no-pager" | "--quiet")).collect();
+    let is_among = |verbs: &str| verbs.split(',').any(|verb| texts.starts_with(&verb.split(' ').collect::<Vec<_>>()));
+    if is_among(JJ_LOOKS) {
+        Part::JjLook
+    } else if is_among(JJ_WRITES) {
+        Part::Writes
+    } else {
+        Part::Foreign
     }
 }
 
@@ -199,6 +238,20 @@ mod tests {
                 "git switch -c night; git checkout -q -b other; git branch third # to be safe",
             ],
         );
+    }
+
+    #[test]
+    fn jj_commits_under_the_grant_and_looks_without_it() {
+        all_are(Commits::Covered, &["jj describe -m Fix && jj new", "jj --no-pager commit -m x; jj log"]);
+        all_are(Commits::No, &["jj st", "jj git push", "jj util exec rm", "jj op abandon ..@-", "jj new --config a=b"]);
+        for (command, expected) in [
+            ("jj st && jj diff --git | head -50", Commits::Covered),
+            ("make; jj st", Commits::Respell),
+            ("jj st; jj new", Commits::No),
+            ("jj diff --tool ./x", Commits::No),
+        ] {
+            assert_eq!(classify_jj_look(&Script::read(command)), expected, "{command}");
+        }
     }
 
     #[test]

@@ -10,18 +10,19 @@ use checkpoint::Git;
 use codex::CLAUDE_LOGINS;
 use config::Settings;
 use protocol::confine::Launch;
-use sandbox::Sandbox;
+use sandbox::{Plan, Sandbox};
 use serde_json::Value;
 
 use super::closed_files;
 use super::grants::Grants;
-use super::permit::Permit;
+use super::permit::{Permit, Writing, spare_unkept};
 use crate::request::Situation;
 use crate::services::Confined;
 
 /// Runs the command as the host would, and like the host keeps the shell's folder only if the command succeeds. It first
-/// empties the file for that folder, which tells `confine` that the sandbox has started.
-const RUN: &str = r#"[ ! -s "$2" ] || : >| "$2" || exit; cd -- "$1" || exit; __ns_folder=$2; eval "shift 3; $3" && pwd -P >| "$__ns_folder""#;
+/// empties the file for that folder, which tells `confine` that the sandbox has started. A full disk fails no command.
+const RUN: &str = r#"[ ! -s "$2" ] || : >| "$2" || exit; cd -- "$1" || exit; __ns_folder=$2; eval "shift 3; $3" && { { pwd -P >| "$__ns_folder"; } 2>/dev/null || [ "$(pwd -P)" = "$__ns_start" ] || echo "The disk is full, so the shell stays in $__ns_start." >&2; :; }"#;
+const START: &str = "__ns_start=$1; ";
 /// An organization can switch the proxy off. The profile would then open the whole network.
 const NEEDS_PROXY: &str = r#"[ -n "$CODEX_NETWORK_PROXY_ACTIVE" ] || { echo "The sandbox's proxy did not start, so nothing ran." >&2; exit 126; }; "#;
 /// Java ignores `HTTP_PROXY`, and the proxy's port is known only inside the sandbox.
@@ -34,22 +35,29 @@ pub struct Confinement<'a> {
     pub grants: &'a Grants,
     /// Where the shell stands.
     pub shell_folder: &'a Path,
-    /// Whether Git's folders can be written.
-    pub commits: bool,
+    pub hold: Hold,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hold {
+    /// With `commits`, Git's folders can be written.
+    Sandbox { commits: bool },
+    /// Everything is open, apart from writing what has no copy.
+    Guard,
 }
 
 impl Confinement<'_> {
     /// The input that the host is to run in the place of `input`.
     pub async fn wrap(&self, id: &str, tool: &str, input: &Value) -> anyhow::Result<Value> {
-        let Situation { services, record, .. } = self.situation;
+        let services = &self.situation.services;
         let command = input["command"].as_str().context("The call has no command.")?;
         let confined = self.prepare(command, &store::name(id)).await?;
         let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
         let (helper, socket) = (quoted(&services.environment.helper)?, quoted(&services.runtime.socket())?);
         let mut wrapper = format!("{helper} confine {socket} {}", shlex::try_quote(id)?);
         if tool == "Bash" && input["run_in_background"] != true {
-            store::private_folder(&record.folder.join("shell"))?;
-            wrapper += &format!(" && builtin cd -- \"$(<{})\"", quoted(&confined.launch.folder_for_host)?);
+            let file = quoted(&confined.launch.folder_for_host)?;
+            wrapper += &format!(" && {{ [ ! -s {file} ] || builtin cd -- \"$(<{file})\"; }}");
         }
         services.confined.add(id, confined);
 
@@ -63,12 +71,29 @@ impl Confinement<'_> {
     }
 
     async fn prepare(&self, command: &str, name: &str) -> anyhow::Result<Confined> {
-        let Self { situation, settings, permit, grants, commits, .. } = *self;
-        let services = &situation.services;
+        let (plan, opening) = match self.hold {
+            Hold::Sandbox { commits } => self.sandbox(commits).await?,
+            Hold::Guard => (self.guard()?, String::new()),
+        };
+        self.launch(plan, &opening, command, name).await
+    }
+
+    fn guard(&self) -> anyhow::Result<Plan> {
+        let folder = self.situation.folder();
+        let kept = self.situation.record.kept(folder).context("There is no checkpoint.")?;
+        let mut plan = Plan::lifted(self.situation.services.environment.codex_tmp(folder));
+        spare_unkept(&mut plan, &kept, folder)?;
+        Ok(plan)
+    }
+
+    /// The plan, and what the shell must do before the command.
+    async fn sandbox(&self, commits: bool) -> anyhow::Result<(Plan, String)> {
+        let Self { situation, permit, grants, .. } = *self;
         let folder = situation.folder();
+        let writing = situation.record.kept(folder).map_or(Writing::Nothing, Writing::Kept);
         let rules = &permit.watched.rules;
         let sandbox = match permit.restraints.sandbox.clone() {
-            _ if rules.no_edits => Sandbox::ReadOnly,
+            _ if rules.no_edits || writing.is_nothing() => Sandbox::ReadOnly,
             // The host has asked, and only the user can let a command out.
             Sandbox::Lifted => Sandbox::Project { also: Vec::new(), network: true },
             sandbox => sandbox,
@@ -82,27 +107,35 @@ impl Confinement<'_> {
         if commits {
             places.readable_for_git = tracked.iter().map(|file| sandbox::resolved(&folder.join(file))).collect();
         }
-        let mut plan = permit.plan_with(situation, sandbox, grants, places).await?;
+        let can_write = sandbox != Sandbox::ReadOnly;
+        let mut plan = permit.plan_with(situation, sandbox, writing, grants, places).await?;
         plan.permissions.use_proxy(grants.hosts());
-        if commits && !rules.no_edits {
+        if commits && can_write {
             plan.open_git(folder);
         } else if !tracked.is_empty() {
             let shims = closed_files::hide_from_git(situation, &tracked).await?;
             plan.permissions.set_variable("NIGHTSHIFT_GIT", shims.to_string_lossy());
         }
         plan.notices.drain(..).for_each(|notice| situation.record.tell_once(notice));
-        if !permit.restraints.is_unmanaged {
-            services.engines.codex_settings(settings, &situation.scene.project).await?.admit(&plan.permissions)?;
-        }
 
         let hosts = plan.permissions.proxied_hosts();
         let script = [
             hosts.map(|_| NEEDS_PROXY),
             hosts.filter(|hosts| !hosts.is_empty()).map(|_| JAVA_PROXY),
             (!commits && !tracked.is_empty()).then_some("PATH=$NIGHTSHIFT_GIT:$PATH; "),
-            Some(RUN),
         ];
-        let script: String = script.into_iter().flatten().collect();
+        let opening = script.into_iter().flatten().collect();
+        Ok((plan, opening))
+    }
+
+    async fn launch(&self, plan: Plan, opening: &str, command: &str, name: &str) -> anyhow::Result<Confined> {
+        let Self { situation, settings, permit, .. } = *self;
+        let services = &situation.services;
+        let folder = situation.folder();
+        if !permit.restraints.is_unmanaged {
+            services.engines.codex_settings(settings, &situation.scene.project).await?.admit(&plan.permissions)?;
+        }
+        let script = [opening, START, RUN].concat();
         let shell = services.environment.variables.text("SHELL");
         let shell = shell.filter(|shell| shell.ends_with("/zsh") || shell.ends_with("/bash")).unwrap_or("bash".into());
         let codex = services.engines.codex(settings).await?;

@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use crate::request::{Known, Situation};
 
+pub const TOOL_EVENTS: [&str; 4] = ["PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest"];
+
 /// Tables from an event to its hooks, as the settings have them.
 pub struct Hooks(Vec<Value>);
 
@@ -25,6 +27,11 @@ impl Hooks {
 
     pub fn has_event(&self, event: &str) -> bool {
         self.0.iter().any(|table| table[event].get(0).is_some())
+    }
+
+    /// Whether any hook runs around the calls of tools.
+    pub fn has_any_on_tools(&self) -> bool {
+        TOOL_EVENTS.iter().any(|event| self.has_event(event))
     }
 
     /// Whether a hook for `event` may hear a call of `tool`.

@@ -4,6 +4,7 @@ use protocol::{Decision, Gates, HostVerdict, PermissionMode};
 use serde_json::Value;
 
 use super::commits::{self, Commits};
+use super::exposure::Exposure;
 use super::grants::Grants;
 use super::publishing::publishes;
 use super::reasons::Reason;
@@ -33,6 +34,9 @@ pub struct Case<'a> {
     /// The call reads a login, or a project that is switched off.
     pub reads_closed_place: bool,
     pub push_aliases: &'a [String],
+    pub exposure: Exposure,
+    /// The project is a jj repository that keeps its commits in `.git`.
+    pub has_jj_in_git: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,6 +62,8 @@ pub enum Rung {
     Sandbox {
         commits: bool,
     },
+    /// It runs as it would for Claude, but what has no copy is read-only.
+    Guarded,
 }
 
 /// Why Nightshift puts a call to the user.
@@ -73,6 +79,8 @@ pub enum Concern {
     Publishes,
     LeavesSandbox,
     NoSandbox,
+    /// It could destroy what has no copy, for this reason.
+    Unkept(String),
 }
 
 impl Concern {
@@ -92,11 +100,35 @@ impl Concern {
             Self::Publishes => format!("{who} wants to push or publish."),
             Self::LeavesSandbox => format!("{who} wants to run this outside its sandbox, with the network."),
             Self::NoSandbox => format!("{who} wants to run this, and there is no sandbox for it."),
+            Self::Unkept(why) => format!("{who} may change what cannot be put back. {why}"),
         }
     }
 }
 
 pub fn climb(case: &Case) -> Rung {
+    let rung = by_the_rules(case);
+    let (Exposure::Guardable(why) | Exposure::Unguardable(why)) = &case.exposure else { return rung };
+    let HostVerdict { decision, by, .. } = case.verdict;
+    let can_be_guarded = matches!(case.exposure, Exposure::Guardable(_));
+    let is_unasked = match rung {
+        Rung::Run => true,
+        // The classifier of `auto` mode does not know what has no copy.
+        Rung::Host if *decision == Decision::Ask => by.is_none() && case.mode == PermissionMode::Auto,
+        Rung::Host => *decision == Decision::Allow,
+        Rung::Sandbox { .. } => !can_be_guarded,
+        Rung::NeedsVerdicts(_) | Rung::User(_) | Rung::RunIfReading | Rung::Guarded => false,
+    };
+    let wants_out = case.input["dangerouslyDisableSandbox"] == true;
+    if !is_unasked {
+        rung
+    } else if can_be_guarded && *decision == Decision::Allow && case.host_sandbox.is_none() && !wants_out {
+        Rung::Guarded
+    } else {
+        Rung::User(Concern::Unkept(why.clone()))
+    }
+}
+
+fn by_the_rules(case: &Case) -> Rung {
     let HostVerdict { decision, by, reason } = case.verdict;
     if *decision == Decision::Deny {
         return Rung::Host;
@@ -127,7 +159,8 @@ pub fn climb(case: &Case) -> Rung {
 /// For a command that only the mode would ask about.
 fn command(case: &Case, script: &Script, reason: Reason) -> Rung {
     let is_unattended = matches!(case.mode, PermissionMode::Auto | PermissionMode::AcceptEdits);
-    let commits = case.grants.commits && commits::classify(script) == Commits::Covered;
+    let is_jj_look = case.has_jj_in_git && is_unattended && commits::classify_jj_look(script) == Commits::Covered;
+    let commits = is_jj_look || (case.grants.commits && commits::classify(script) == Commits::Covered);
     let wants_out = case.input["dangerouslyDisableSandbox"] == true;
     if !(is_unattended || (commits && case.mode == PermissionMode::Default)) {
         return if wants_out { Rung::User(Concern::LeavesSandbox) } else { Rung::Host };
@@ -221,6 +254,8 @@ mod tests {
             host_sandbox: None,
             reads_closed_place: false,
             push_aliases: &[],
+            exposure: Exposure::None,
+            has_jj_in_git: false,
         };
         change(&mut case);
         climb(&case)
@@ -248,6 +283,31 @@ mod tests {
         assert_eq!(rung("make | eval 'rm a'", |_| {}), Rung::User(Concern::Part("rm a".into())));
         let long: String = (0..=MAX_PARTS).map(|n| format!("touch {n}\n")).collect();
         assert_eq!(rung(&long, |_| {}), Rung::User(Concern::TooManyParts));
+    }
+
+    #[test]
+    fn nothing_that_could_destroy_a_file_with_no_copy_runs_unguarded_and_unasked() {
+        static ALLOWED: HostVerdict = HostVerdict { decision: Decision::Allow, by: None, reason: String::new() };
+        let asked = Rung::User(Concern::Unkept("why".into()));
+        let host_sandbox = Some(HostSandbox { runs_unasked: true, excluded: Vec::new() });
+        for (exposure, is_allowed, host_sandbox, expected) in [
+            (Exposure::None, true, None, Rung::Host),
+            (Exposure::Guardable("why".into()), true, None, Rung::Guarded),
+            (Exposure::Guardable("why".into()), false, None, Rung::Sandbox { commits: false }),
+            (Exposure::Guardable("why".into()), true, host_sandbox.clone(), asked.clone()),
+            (Exposure::Guardable("why".into()), false, host_sandbox, asked.clone()),
+            (Exposure::Unguardable("why".into()), true, None, asked.clone()),
+            (Exposure::Unguardable("why".into()), false, None, asked),
+        ] {
+            let rung = rung("make", |case| {
+                case.exposure = exposure.clone();
+                case.host_sandbox = host_sandbox.clone();
+                if is_allowed {
+                    case.verdict = &ALLOWED;
+                }
+            });
+            assert_eq!(rung, expected, "{exposure:?} {is_allowed} {host_sandbox:?}");
+        }
     }
 
     #[test]

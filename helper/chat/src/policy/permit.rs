@@ -1,16 +1,19 @@
 //! What a run of Codex may do: whose tools it uses, and the sandbox of its own thread.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use checkpoint::Kept;
 use config::Settings;
 use handoff::deny::Rule;
 use handoff::text::line;
 use protocol::PermissionMode;
 use sandbox::{OwnPlaces, Permissions, Plan, Sandbox};
-use standin::Restraints;
+use standin::{Restraints, Setback};
 
+use super::exposure;
 use super::grants::Grants;
-use super::hooks::Hooks;
+use super::hooks::{Hooks, TOOL_EVENTS};
 use crate::record::Watched;
 use crate::request::Situation;
 
@@ -20,6 +23,26 @@ pub enum Edits {
     /// Claude must ask before each edit, so Codex is read-only until the user allows it edits.
     AskFirst,
     Never,
+}
+
+/// On what ground a sandbox may let a command write. No sandbox is planned without one.
+#[derive(Clone)]
+pub enum Writing {
+    /// All that this checkpoint has kept or found rebuildable.
+    Kept(Arc<Kept>),
+    /// A job writes in a copy of the project.
+    InCopy,
+    Nothing,
+}
+
+impl Writing {
+    pub fn is_nothing(&self) -> bool {
+        match self {
+            Self::Kept(kept) => kept.is_too_wide(),
+            Self::InCopy => false,
+            Self::Nothing => true,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -33,6 +56,8 @@ pub struct Permit {
     pub deny_rules: Vec<Rule>,
     /// What the user must know before Codex works, once in a chat.
     pub notices: Vec<String>,
+    /// Why its own tools cannot write some places.
+    pub unkept: Option<String>,
     pub restraints: Restraints,
     /// The logins and sockets that the user has opened.
     opened: Vec<PathBuf>,
@@ -44,6 +69,7 @@ impl Permit {
         situation: &Situation,
         settings: &Settings,
         restraints: Restraints,
+        is_job: bool,
     ) -> anyhow::Result<Self> {
         let context = &situation.known()?.context;
         let mut permit = Self::read_only(situation, settings, restraints)?;
@@ -56,7 +82,16 @@ impl Permit {
         let grants = Grants::of(&situation.record, settings);
         let sandbox =
             if permit.edits == Edits::Allowed { permit.restraints.sandbox.clone() } else { Sandbox::ReadOnly };
-        permit.confine(situation, sandbox, &grants).await?;
+        let mut writing = Writing::InCopy;
+        if !is_job && sandbox != Sandbox::ReadOnly {
+            let kept = situation.record.checkpoint(situation.folder(), &permit.watched.scope).await;
+            let kept = kept
+                .map_err(|error| Setback::Passing.because(exposure::no_checkpoint(&error, &situation.record.folder)))?;
+            permit.unkept = exposure::explain(&kept, &sandbox::resolved(situation.folder()));
+            permit.notices.extend(permit.unkept.clone());
+            writing = Writing::Kept(kept);
+        }
+        permit.confine(situation, sandbox, writing, &grants).await?;
         permit.notices.extend(permit.watched.rules.not_carried());
         if permit.edits == Edits::AskFirst {
             permit.notices.push("Claude must ask before each edit here, so Codex is read-only until you allow it edits: when it asks, or with /nightshift allow edits.".into());
@@ -75,7 +110,8 @@ impl Permit {
         let mut permit = Self::read_only(situation, settings, restraints)?;
         // Its image tool still reads files.
         if permit.watched.rules.closes_paths() {
-            permit.permissions = permit.plan(situation, Sandbox::ReadOnly, &Grants::default()).await?.permissions;
+            permit.permissions =
+                permit.plan(situation, Sandbox::ReadOnly, Writing::Nothing, &Grants::default()).await?.permissions;
         }
         Ok(permit)
     }
@@ -88,7 +124,7 @@ impl Permit {
         let context = &situation.known()?.context;
         let services = &situation.services;
         let folder = situation.folder();
-        let deny_rules: Vec<_> = context.deny_rules.iter().cloned().chain(sandbox_rules(&context.sandbox)).collect();
+        let deny_rules = deny_rules(context);
         let writable =
             context.sandbox["filesystem"]["allowWrite"].as_array().filter(|_| context.sandbox["enabled"] == true);
         let writable =
@@ -105,6 +141,7 @@ impl Permit {
             edits: Edits::Never,
             watched: Watched::new(&services.environment, folder, &deny_rules, folders.collect()),
             notices: Vec::new(),
+            unkept: None,
             opened: settings.readable.iter().map(|path| services.environment.expanded(path)).collect(),
             deny_rules,
             restraints,
@@ -112,8 +149,14 @@ impl Permit {
     }
 
     /// Gives Codex's own tools `sandbox`.
-    pub async fn confine(&mut self, situation: &Situation, sandbox: Sandbox, grants: &Grants) -> anyhow::Result<()> {
-        let Plan { mut permissions, notices, .. } = self.plan(situation, sandbox, grants).await?;
+    pub async fn confine(
+        &mut self,
+        situation: &Situation,
+        sandbox: Sandbox,
+        writing: Writing,
+        grants: &Grants,
+    ) -> anyhow::Result<()> {
+        let Plan { mut permissions, notices, .. } = self.plan(situation, sandbox, writing, grants).await?;
         let has_profile = matches!(permissions.sandbox, Sandbox::Profile(_));
         self.notices.extend(notices);
         // An organization can switch the proxy off, and a profile that is meant for it would then open the whole network.
@@ -129,8 +172,14 @@ impl Permit {
         Ok(())
     }
 
-    async fn plan(&self, situation: &Situation, sandbox: Sandbox, grants: &Grants) -> anyhow::Result<Plan> {
-        self.plan_with(situation, sandbox, grants, self.places(situation, grants).await).await
+    async fn plan(
+        &self,
+        situation: &Situation,
+        sandbox: Sandbox,
+        writing: Writing,
+        grants: &Grants,
+    ) -> anyhow::Result<Plan> {
+        self.plan_with(situation, sandbox, writing, grants, self.places(situation, grants).await).await
     }
 
     pub(super) async fn places(&self, situation: &Situation, grants: &Grants) -> OwnPlaces {
@@ -142,23 +191,37 @@ impl Permit {
         }
     }
 
-    /// `sandbox`, widened to the chat's extra folders and by `grants`, and narrowed by Claude's deny rules.
+    /// `sandbox`, widened to the chat's extra folders and by `grants`, and narrowed by Claude's deny rules and to what
+    /// can be put back.
     pub(super) async fn plan_with(
         &self,
         situation: &Situation,
         mut sandbox: Sandbox,
+        writing: Writing,
         grants: &Grants,
         mut places: OwnPlaces,
     ) -> anyhow::Result<Plan> {
+        if writing.is_nothing() {
+            sandbox = Sandbox::ReadOnly;
+        }
+        let kept = match writing {
+            Writing::Kept(kept) if sandbox != Sandbox::ReadOnly => Some(kept),
+            _ => None,
+        };
         if let Sandbox::Project { also, network } = &mut sandbox {
             places.extra_folders.clone_from(&self.watched.scope.folders);
+            places.extra_folders.retain(|folder| kept.as_ref().is_none_or(|kept| !kept.unkept().contains(folder)));
             also.extend_from_slice(&places.extra_folders);
             *network |= grants.network;
         }
         let opens_caches = grants.reaches_out() && matches!(sandbox, Sandbox::Project { .. });
         let (rules, toolchains) = (self.watched.rules.clone(), situation.services.environment.toolchains());
+        let folder = situation.folder().to_owned();
         let plan = move || {
             let mut plan = Plan::new(sandbox, &rules, &places)?;
+            if let Some(kept) = kept {
+                spare_unkept(&mut plan, &kept, &folder)?;
+            }
             toolchains.accommodate(&mut plan.permissions);
             if opens_caches {
                 toolchains.open_caches(&mut plan.permissions, &places.home);
@@ -167,6 +230,23 @@ impl Permit {
         };
         tokio::task::spawn_blocking(plan).await?
     }
+}
+
+/// Makes read-only in `plan` what has no copy.
+pub(super) fn spare_unkept(plan: &mut Plan, kept: &Kept, folder: &Path) -> Result<(), sandbox::Error> {
+    let mut unkept: Vec<&Path> = kept.unkept().iter().map(AsRef::as_ref).collect();
+    let mut exceptions: Vec<&Path> = kept.exceptions().map(AsRef::as_ref).collect();
+    if matches!(plan.permissions.sandbox, Sandbox::Project { .. }) {
+        // A further folder that is not kept has not been opened in the first place.
+        unkept.retain(|place| !kept.is_root(place));
+        exceptions.clear();
+    }
+    plan.spare(&unkept, &exceptions, &sandbox::resolved(folder))
+}
+
+/// Claude's own, and the paths that its sandbox closes.
+pub(super) fn deny_rules(context: &protocol::Context) -> Vec<Rule> {
+    context.deny_rules.iter().cloned().chain(sandbox_rules(&context.sandbox)).collect()
 }
 
 /// The paths that Claude's own sandbox closes, as deny rules. There, one slash starts at the root.
@@ -185,8 +265,7 @@ fn sandbox_rules(sandbox: &serde_json::Value) -> Vec<Rule> {
 pub fn not_honoured(situation: &Situation, why: &str) -> anyhow::Result<Option<String>> {
     let (known, host) = (situation.known()?, &situation.services.host);
     let (context, hooks) = (&known.context, Hooks::of(situation, known));
-    let tool_hooks = ["PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest"];
-    let hooks = tool_hooks.into_iter().filter(|event| hooks.has_event(event));
+    let hooks = TOOL_EVENTS.into_iter().filter(|event| hooks.has_event(event));
     let flags = ["--tools", "--json-schema"].into_iter().filter(|flag| host.has(flag)).map(str::to_owned);
     let rules = context.ask_rules.iter().map(|rule| format!("the ask rule {}", line(rule, 100)));
     let all = crate::wording::list(hooks.map(|event| format!("your {event} hooks")).chain(rules).chain(flags));

@@ -10,12 +10,14 @@ use standin::Restraints;
 use tokio::sync::OnceCell;
 
 use super::commits::{self, Commits};
-use super::confinement::Confinement;
+use super::confinement::{Confinement, Hold};
+use super::exposure::{self, Exposure};
 use super::grants::{Grants, why_no_network};
 use super::hooks::Hooks;
 use super::ladder::{self, Case, Concern, HostSandbox, Rung};
 use super::permit::Permit;
 use super::shell::Script;
+use super::writes::{Writes, command_of, may_write, path_of};
 use super::{publishing, remedies};
 use crate::request::{Known, Situation};
 
@@ -80,12 +82,15 @@ impl Referee {
             host_sandbox: host_sandbox(known),
             reads_closed_place: script.is_none() && reads_closed_place(situation, settings, input).await,
             push_aliases,
+            exposure: exposure(situation, known, appeal),
+            has_jj_in_git: has_jj_in_git(situation.folder()),
         };
 
         let rung = ladder::climb(&case);
         let remedy = remedies::remedy(&case, &rung, self.why_no_network(known, settings).await.is_none());
         let hint = match rung {
             Rung::Sandbox { commits } => Some(hint(situation, &case, commits).await),
+            Rung::Guarded => unkept(situation).map(|why| format!("{why} {IF_IT_FAILED}")),
             _ => None,
         };
         Ok((rung, Advice { remedy, hint, concern: None }))
@@ -118,11 +123,12 @@ impl Referee {
             Rung::User(concern) => ask(&mut advice, &concern),
             Rung::Run => Ruling::Run { wrapped: None, proviso },
             Rung::RunIfReading => Ruling::Run { wrapped: None, proviso: Proviso::OnlyReads },
-            Rung::Sandbox { commits } => {
+            Rung::Sandbox { .. } | Rung::Guarded => {
+                let hold = if let Rung::Sandbox { commits } = rung { Hold::Sandbox { commits } } else { Hold::Guard };
                 let wrapped = async {
                     let permit = &Permit::read_only(situation, settings, self.restraints(settings).await?.clone())?;
                     let shell_folder = &appeal.shell_folder;
-                    let confinement = Confinement { situation, settings, permit, grants, shell_folder, commits };
+                    let confinement = Confinement { situation, settings, permit, grants, shell_folder, hold };
                     confinement.wrap(&appeal.id, tool, input).await
                 };
                 match wrapped.await {
@@ -134,9 +140,11 @@ impl Referee {
                         ));
                         advice.hint = None;
                         // The classifier of `auto` mode is Claude too.
-                        match mode == PermissionMode::Auto && is_claude_limited {
-                            true => ask(&mut advice, &Concern::NoSandbox),
-                            false => Ruling::Host,
+                        let has_no_judge = mode == PermissionMode::Auto && is_claude_limited;
+                        match unkept(situation) {
+                            Some(why) => ask(&mut advice, &Concern::Unkept(why)),
+                            None if has_no_judge || hold == Hold::Guard => ask(&mut advice, &Concern::NoSandbox),
+                            None => Ruling::Host,
                         }
                     }
                 }
@@ -152,15 +160,6 @@ impl Referee {
     }
 }
 
-pub fn command_of<'v>(tool: &str, input: &'v Value) -> Option<&'v str> {
-    input["command"].as_str().filter(|_| matches!(tool, "Bash" | "Monitor"))
-}
-
-/// The file or folder that one of the host's file tools is to work on.
-pub fn path_of(input: &Value) -> Option<&str> {
-    ["file_path", "path"].iter().find_map(|key| input[key].as_str())
-}
-
 /// What the model is told if its sandboxed command fails.
 async fn hint(situation: &Situation, case: &Case<'_>, commits: bool) -> String {
     let signs = async || Git::new(situation.folder()).text(&["config", "--type=bool", "commit.gpgsign"]).await;
@@ -168,10 +167,36 @@ async fn hint(situation: &Situation, case: &Case<'_>, commits: bool) -> String {
         situation.record.tell_once(format!("If the stand-in's commit fails: {SIGNING}"));
         return format!("{SIGNING} Do not commit unsigned.");
     }
-    if case.grants.commits && case.script.map(commits::classify) == Some(Commits::Respell) {
+    let is_misspelled = |script: &Script| {
+        (case.grants.commits && commits::classify(script) == Commits::Respell)
+            || (case.has_jj_in_git && commits::classify_jj_look(script) == Commits::Respell)
+    };
+    if case.script.is_some_and(is_misspelled) {
         return commits::HOW_TO_RESPELL.to_owned();
     }
-    format!("This ran in a sandbox. {} {IF_IT_FAILED}", case.grants.for_model())
+    let unkept = unkept(situation).map(|why| format!(" {why}")).unwrap_or_default();
+    format!("This ran in a sandbox. {}{unkept} {IF_IT_FAILED}", case.grants.for_model())
+}
+
+/// Why some places are read-only, if any is.
+fn unkept(situation: &Situation) -> Option<String> {
+    exposure::explain(&*situation.record.kept(situation.folder())?, &sandbox::resolved(situation.folder()))
+}
+
+/// A call that can write does not come this far without a checkpoint.
+fn exposure(situation: &Situation, known: &Known, Appeal { tool, input, shell_folder, .. }: &Appeal) -> Exposure {
+    let folder = situation.folder();
+    let Some(kept) = situation.record.kept(folder).filter(|_| may_write(tool)) else {
+        return Exposure::None;
+    };
+    let rules = situation.services.environment.rules(folder, &super::permit::deny_rules(&known.context));
+    let is_read_only = |place: &Path| known.context.host_sandbox.is_on() && rules.is_denied(place);
+    let writes = Writes::of(tool, input, shell_folder);
+    Exposure::of(&writes, command_of(tool, input).is_some(), &kept, &sandbox::resolved(folder), is_read_only)
+}
+
+fn has_jj_in_git(folder: &Path) -> bool {
+    folder.ancestors().find(|top| top.join(".git").exists()).is_some_and(|top| top.join(".jj").is_dir())
 }
 
 fn host_sandbox(known: &Known) -> Option<HostSandbox> {

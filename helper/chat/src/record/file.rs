@@ -1,9 +1,10 @@
 //! One chat's record in memory, kept in step with the disk.
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use checkpoint::Checkpoints;
+use checkpoint::{Checkpoints, Kept};
 use config::Environment;
 use handoff::ledger::{Check, Declined, Outcome, Turn};
 use handoff::mask::Secrets;
@@ -13,10 +14,15 @@ use parking_lot::Mutex;
 use store::Unreadable;
 
 use super::actions::Action;
-use super::stored::{self, Deed, MAX_JOURNAL, Stored};
+use super::journal::{self, Journal};
+use super::lookout::Lulls;
+use super::stored::{self, Damage, Deed, Stored};
 use super::unfinished::Unfinished;
+use super::watch::Taken;
 use crate::outbox::Outbox;
-use std::time::Instant;
+
+/// For how many folders the last checkpoint stays in memory.
+const WARM_FOLDERS: usize = 4;
 
 pub struct Record {
     pub session: String,
@@ -35,7 +41,15 @@ pub struct Record {
     /// The turns that were still open when the record was read.
     pub(super) cut_off: tokio::sync::Mutex<Vec<u64>>,
     pub(super) outbox: Arc<Outbox>,
+    pub lulls: Arc<Lulls>,
+    /// Where Claude Code keeps the transcripts of all chats.
+    pub(super) transcripts: PathBuf,
+    /// What the last checkpoint of each folder has kept, unless the last try has failed.
+    pub(super) kept: Mutex<Vec<(PathBuf, Arc<Kept>)>>,
+    /// The last one used comes first.
+    checkpoints: Mutex<VecDeque<Checkpoints>>,
     stored: Mutex<Stored>,
+    journal: Mutex<Journal>,
     secrets: OnceLock<Secrets>,
     /// The file could not be read, and may be whole. It is left as it is.
     is_foreign: bool,
@@ -46,28 +60,22 @@ pub struct Record {
 impl Record {
     pub fn open(environment: &Environment, session: &str, outbox: Arc<Outbox>) -> Self {
         let folder = environment.chats().join(store::name(session));
-        let (file, stored) = (stored::file(&folder), Stored::load(&folder));
-        let mut is_foreign = stored.is_err();
-        if let Err(problem) = &stored {
+        let loaded = Stored::load(&folder);
+        let is_foreign = loaded.is_err();
+        let (mut stored, damage) = loaded.unwrap_or_else(|problem| {
             tracing::warn!(?problem, "a chat's record cannot be read");
             let warning = match problem {
-                Unreadable::Newer => {
-                    "is from a newer Nightshift, and is left untouched. Upgrade Nightshift to use it".into()
-                }
                 Unreadable::Io(error) => {
                     format!("cannot be read ({error}), and is left untouched. Correct that, then resume the chat")
                 }
-                Unreadable::Damaged => {
-                    is_foreign = std::fs::rename(&file, file.with_extension("damaged")).is_err();
-                    "is damaged, and was set aside. Check `git status` for changes that Claude was not told of".into()
-                }
+                _ => "is from a newer Nightshift, and is left untouched. Upgrade Nightshift to use it".into(),
             };
-            outbox.tell(format!("This chat's record, {}, {warning}.", file.display()));
-        }
-        let mut stored = stored.unwrap_or_default();
+            outbox.tell(format!("This chat's record, {}, {warning}.", stored::file(&folder).display()));
+            Default::default()
+        });
         stored.salt.get_or_insert_with(|| uuid::Uuid::new_v4().to_string());
         let cut_off = stored.mark_cut_off(&folder);
-        let has_crashed = !cut_off.is_empty();
+        let needs_saving = !cut_off.is_empty() || damage != Damage::default();
         let record = Self {
             cut_off: cut_off.into(),
             session: session.to_owned(),
@@ -77,18 +85,41 @@ impl Record {
             working: Default::default(),
             thread_lock: Default::default(),
             checkpointing: Default::default(),
+            lulls: Arc::default(),
+            transcripts: environment.claude_config.join("projects"),
+            kept: Mutex::default(),
+            checkpoints: Mutex::default(),
             stored: Mutex::new(stored),
+            journal: Mutex::new(Journal::new(&folder)),
             secrets: OnceLock::new(),
             compacting: Mutex::default(),
             is_foreign,
             folder,
             outbox,
         };
-        if has_crashed {
+        record.set_aside(damage);
+        if needs_saving {
             // Every write is a sign of life, so the time of the crash must be in the first.
             record.update(|_| {});
         }
         record
+    }
+
+    fn set_aside(&self, damage: Damage) {
+        let advice = "Check `git status` for changes that Claude was not told of";
+        let mut damaged = Vec::new();
+        if damage.is_file_damaged {
+            let loss = if damage.is_file_lost { advice } else { "Nothing is lost, since it has a twin" };
+            damaged.push((stored::file(&self.folder), loss));
+        }
+        if damage.is_journal_damaged {
+            damaged.push((journal::file(&self.folder), "An action may be missing from the report"));
+        }
+        for (file, loss) in damaged {
+            self.outbox.tell(format!("This chat's record, {}, is damaged, and was set aside. {loss}.", file.display()));
+            // The journal stays in force until all that is whole in it has been saved.
+            self.write(|| std::fs::write(store::damaged(&file), std::fs::read(&file).unwrap_or_default()));
+        }
     }
 
     /// The secrets that have been hidden from a model in this chat. Those in the environment are known from the start.
@@ -113,15 +144,15 @@ impl Record {
         look(&self.stored.lock())
     }
 
-    /// Changes the record and saves it whole. If it cannot be saved, the chat goes on from memory.
+    /// Changes the record and saves it. If it cannot be saved, the chat goes on from memory.
     pub fn update<T>(&self, change: impl FnOnce(&mut Stored) -> T) -> T {
         let mut stored = self.stored.lock();
         let outcome = change(&mut stored);
-        self.write(|| stored.save(&self.folder));
+        self.write(|| self.journal.lock().revise(&mut stored));
         outcome
     }
 
-    /// Adds to turn `id`, at a cost that does not grow with the record.
+    /// Adds to turn `id`.
     pub fn note(&self, id: u64, deed: Deed) {
         let masked = |text: &str| clip(&self.mask(&clip(text, 4_000)), 400);
         let deed = match deed {
@@ -134,11 +165,16 @@ impl Record {
             textless => textless,
         };
         let mut stored = self.stored.lock();
-        let size = self.write(|| stored.append(&self.folder, id, &deed));
-        stored.apply(id, deed);
-        if size > Some(MAX_JOURNAL) {
-            self.write(|| stored.save(&self.folder));
+        if self.is_foreign {
+            stored.apply(id, deed);
+        } else {
+            self.write(|| self.journal.lock().note(&mut stored, id, deed));
         }
+    }
+
+    /// The action of that call, while its turn is open or the last.
+    pub fn action(&self, call: &str) -> Option<Action> {
+        self.read(|stored| stored.actions.iter().rfind(|action| action.call == call).cloned())
     }
 
     pub fn turn(&self, id: u64) -> Option<Turn> {
@@ -153,7 +189,7 @@ impl Record {
     /// Leaves a sign that Codex is still at work, if it is.
     pub fn mark_alive(&self) {
         if self.is_recording() {
-            self.write(|| stored::mark_alive(&self.folder));
+            self.write(|| journal::mark_alive(&self.folder));
         }
     }
 
@@ -183,9 +219,22 @@ impl Record {
     }
 
     pub fn checkpoints(&self, project: &Path) -> Checkpoints {
-        // With no writable state the changed files must still be found, if only until the chat ends.
-        let home = [&self.folder, &self.scratch].into_iter().find(|folder| store::private_folder(folder).is_ok());
-        Checkpoints::new(project, &home.unwrap_or(&self.folder).join("checkpoints"))
+        let mut warm = self.checkpoints.lock();
+        let known = warm.iter().position(|it| it.project() == project).and_then(|at| warm.remove(at));
+        let checkpoints = known.unwrap_or_else(|| {
+            // With no writable state the files must still be kept, if only until the chat ends.
+            let home = [&self.folder, &self.scratch].into_iter().find(|folder| store::private_folder(folder).is_ok());
+            Checkpoints::new(project, &stored::checkpoints(home.unwrap_or(&self.folder)))
+        });
+        warm.push_front(checkpoints.clone());
+        warm.truncate(WARM_FOLDERS);
+        checkpoints
+    }
+
+    /// Notes that Claude has the chat again.
+    pub fn claude_answered(&self, at: i64) {
+        self.update(|stored| stored.ledger.claude_answered(at));
+        self.checkpoints.lock().iter().for_each(Checkpoints::rest);
     }
 
     pub fn begin_compaction(&self, transcript: Arc<Transcript>) {
@@ -200,11 +249,4 @@ impl Record {
             });
         }
     }
-}
-
-/// The last checkpoint.
-pub(super) struct Taken {
-    pub project: PathBuf,
-    pub began: Instant,
-    pub ended: Instant,
 }

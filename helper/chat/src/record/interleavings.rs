@@ -50,7 +50,7 @@ impl Chat {
     }
 
     async fn begin(&self, file: Option<&str>) {
-        self.record.watch(self.turn, &self.watched).await;
+        self.record.watch(self.turn, &self.watched).await.unwrap();
         let reach = file.map_or(Reach::Anything, |file| Reach::File(self.project.join(file)));
         self.record.note(self.turn, Deed::Began(Action::new("call", self.turn, &self.project, reach)));
     }

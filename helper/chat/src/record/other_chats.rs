@@ -10,13 +10,7 @@ const SIGN_OF_LIFE: i64 = 10_000_000_000;
 
 /// What the stand-ins of the chats beside the one in `own_folder` have done in `project`, from `since` on.
 pub fn claims(own_folder: &Path, project: &Path, since: i64) -> Vec<Claim> {
-    let project = sandbox::resolved(project);
-    let is_here = |other: &Path| {
-        let other = sandbox::resolved(other);
-        let is_within =
-            |inner: &Path, outer: &Path| inner.strip_prefix(outer).is_ok_and(|rest| !rest.starts_with(".claude"));
-        is_within(&other, &project) || is_within(&project, &other)
-    };
+    let is_here = |other: &Path| shares_files(other, project);
     let chats = own_folder.parent().and_then(|chats| chats.read_dir().ok()).into_iter().flatten().flatten();
     let mut claims = Vec::new();
     for folder in chats.map(|chat| chat.path()).filter(|folder| folder != own_folder) {
@@ -24,7 +18,8 @@ pub fn claims(own_folder: &Path, project: &Path, since: i64) -> Vec<Claim> {
         else {
             continue;
         };
-        let Ok(stored) = Stored::load(&folder).inspect_err(|problem| tracing::info!(?problem, "a chat is unreadable"))
+        let Ok((stored, _)) =
+            Stored::load(&folder).inspect_err(|problem| tracing::info!(?problem, "a chat is unreadable"))
         else {
             continue;
         };
@@ -40,4 +35,12 @@ pub fn claims(own_folder: &Path, project: &Path, since: i64) -> Vec<Claim> {
         }));
     }
     claims
+}
+
+/// Whether one folder is in the other. A worktree under `.claude` is a project of its own.
+pub fn shares_files(one: &Path, other: &Path) -> bool {
+    let (one, other) = (sandbox::resolved(one), sandbox::resolved(other));
+    let is_within =
+        |inner: &Path, outer: &Path| inner.strip_prefix(outer).is_ok_and(|rest| !rest.starts_with(".claude"));
+    is_within(&one, &other) || is_within(&other, &one)
 }

@@ -1,27 +1,27 @@
 //! A chat's record on disk: `chat.json`, and a journal of what has happened since that was written.
 //!
-//! Version 2 of `chat.json` adds fields to version 1, and an outcome that a reader of version 1 does not know.
+//! Versions 2 and 3 of `chat.json` add fields to version 1. In version 3 whole turns are in the journal too, so the file
+//! alone may be far behind.
 
 use std::collections::BTreeSet;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use config::network::Destination;
-use handoff::ledger::{Check, Declined, FileChange, Ledger, Turn};
+use handoff::ledger::{Check, Declined, FileChange, Ledger, MAX_FILES, Outcome, SetAside};
 use handoff::replay::Keepsakes;
 use handoff::transcript::Position;
 use serde::{Deserialize, Serialize};
-use store::Unreadable;
+use store::{Found, Twins, Unreadable};
 
 use super::actions::Action;
+use super::journal;
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// In nanoseconds: how long after its last sign of life a run may still have changed a file.
 const OUTLIVES_SIGN: i64 = 1_000_000_000;
-/// In bytes. A longer journal is folded into `chat.json`.
-pub const MAX_JOURNAL: u64 = 4 << 20;
+/// A chat that has rested this long keeps only the copies that its undo needs.
+const THINNED_AFTER: Duration = Duration::from_secs(2 * 24 * 60 * 60);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Thread {
@@ -66,7 +66,7 @@ pub struct Stored {
     /// Claude is to review the stand-in's work once it is back.
     pub is_review_due: bool,
     /// Counts the writes of `chat.json`. A journal line of an earlier one is in it already.
-    generation: u64,
+    pub(super) generation: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -75,6 +75,9 @@ pub struct Undo {
     /// For each turn, the paths that were undone, if not all were.
     #[serde(default)]
     pub paths: Vec<Vec<String>>,
+    /// For each turn, what earlier undos had left.
+    #[serde(default)]
+    pub spared_before: Vec<Vec<String>>,
     /// Each project, and the folder in which its files were saved.
     pub saved: Vec<(PathBuf, PathBuf)>,
 }
@@ -87,47 +90,39 @@ pub enum Deed {
     Changed(FileChange),
     Declined(Declined),
     Checked(Check),
+    EditedRebuildable { path: String },
+    SetAside(SetAside),
     Began(Action),
     StillAsked { call: String, at: i64 },
+    Attended { call: String, at: i64 },
     Ended { call: String, at: i64, goes_on: bool },
     NeverRan { call: String },
 }
 
-#[derive(Serialize, Deserialize)]
-struct JournalLine<D> {
-    generation: u64,
-    turn: u64,
-    deed: D,
+/// What was found damaged as a record was read.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Damage {
+    pub is_file_damaged: bool,
+    /// Its twin is damaged too, so only what the journal holds is left.
+    pub is_file_lost: bool,
+    pub is_journal_damaged: bool,
 }
 
 impl Stored {
-    pub fn load(folder: &Path) -> Result<Self, Unreadable> {
-        let mut stored: Self = store::load_up_to(VERSION, &file(folder))?;
-        let lines = match std::fs::read(journal(folder)) {
-            Err(error) if journal(folder).exists() => return Err(Unreadable::Io(error)),
-            lines => lines.unwrap_or_default(),
+    /// All that is whole of the record. Nothing is changed on the disk.
+    pub fn load(folder: &Path) -> Result<(Self, Damage), Unreadable> {
+        // In this order, a journal that is folded meanwhile is in the file.
+        let lines = journal::read(folder).map_err(Unreadable::Io)?;
+        let found = twins(folder).load()?;
+        let is_file_damaged = !matches!(found, Found::Whole(_));
+        let is_file_lost = matches!(found, Found::Lost);
+        let mut stored = match found {
+            Found::Whole(stored) | Found::Mended(stored) => stored,
+            Found::Lost => Self::default(),
         };
-        for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
-            match serde_json::from_slice::<JournalLine<Deed>>(line) {
-                Ok(line) if line.generation == stored.generation => stored.apply(line.turn, line.deed),
-                Ok(_) => {}
-                Err(_) => tracing::warn!("a line of a chat's journal was cut off, and is left out"),
-            }
-        }
-        Ok(stored)
-    }
-
-    pub fn save(&mut self, folder: &Path) -> std::io::Result<()> {
-        self.generation += 1;
-        store::save_as(VERSION, &file(folder), self).inspect_err(|_| self.generation -= 1)?;
-        open_journal(folder)?.set_len(0)
-    }
-
-    /// Writes `deed` to the journal, and returns the journal's size.
-    pub fn append(&self, folder: &Path, turn: u64, deed: &Deed) -> std::io::Result<u64> {
-        let mut journal = open_journal(folder)?;
-        journal.write_all(&crate::outbox::json_line(&JournalLine { generation: self.generation, turn, deed }))?;
-        Ok(journal.metadata()?.len())
+        let generation = Some(stored.generation).filter(|_| !is_file_lost);
+        let is_journal_damaged = !journal::replay(&lines, generation, &mut stored);
+        Ok((stored, Damage { is_file_damaged, is_file_lost, is_journal_damaged }))
     }
 
     /// Notes that the open turns have been absent since their last sign of life, and returns their ids.
@@ -149,6 +144,21 @@ impl Stored {
             (Deed::Changed(change), Some(turn)) => turn.changed(change),
             (Deed::Declined(declined), Some(turn)) => turn.decline(declined),
             (Deed::Checked(check), Some(turn)) => turn.check = Some(check),
+            (Deed::EditedRebuildable { path }, Some(turn)) => {
+                if turn.rebuildable_edits.len() < MAX_FILES && !turn.rebuildable_edits.contains(&path) {
+                    turn.rebuildable_edits.push(path);
+                }
+            }
+            (Deed::SetAside(file), Some(turn)) => {
+                if turn.set_aside.len() < MAX_FILES {
+                    turn.set_aside.push(file);
+                }
+            }
+            (Deed::Attended { call, at }, _) => {
+                if let Some(action) = self.open_action(&call) {
+                    action.attended_at = Some(at);
+                }
+            }
             (Deed::Began(action), _) => self.actions.push(action),
             (Deed::StillAsked { call, at }, _) => {
                 if let Some(action) = self.open_action(&call) {
@@ -171,29 +181,16 @@ impl Stored {
     }
 }
 
-/// The id and the turns of each chat under `chats`, or why it cannot be read. Nothing is changed.
-pub fn stored_chats(chats: &Path) -> impl Iterator<Item = (String, Result<Ledger, Unreadable>)> + use<> {
-    let folders = chats.read_dir().into_iter().flatten().flatten();
-    folders.map(|chat| {
-        (chat.file_name().to_string_lossy().into_owned(), Stored::load(&chat.path()).map(|stored| stored.ledger))
-    })
-}
-
-/// The turns of all chats in the repository around `folder`, and the chats that cannot be read.
-pub fn project_turns(chats: &Path, folder: &Path) -> (Vec<Turn>, Vec<(String, Unreadable)>) {
-    let top = config::top_of(&sandbox::resolved(folder));
-    let mut turns = Vec::new();
-    let mut unreadable = Vec::new();
-    for (chat, ledger) in stored_chats(chats) {
-        match ledger {
-            Ok(ledger) => {
-                let here = ledger.turns().iter().filter(|turn| sandbox::resolved(&turn.project).starts_with(&top));
-                turns.extend(here.map(|turn| Turn { chat: chat.clone(), ..turn.clone() }));
-            }
-            Err(problem) => unreadable.push((chat, problem)),
-        }
+/// Frees most of the room that the chat in `folder` takes, if it has long been at rest. It blocks.
+pub fn thin_out(folder: &Path) -> Result<(), checkpoint::Error> {
+    let is_alive = [journal::file(folder), file(folder)].iter().any(|file| store::is_newer_than(THINNED_AFTER, file));
+    let is_closed = |(stored, _): (Stored, _)| {
+        stored.ledger.turns().iter().all(|turn| turn.outcome != Outcome::Running && !turn.awaits_checkpoint)
+    };
+    if is_alive || !checkpoints(folder).exists() || !Stored::load(folder).is_ok_and(is_closed) {
+        return Ok(());
     }
-    (turns, unreadable)
+    checkpoint::thin_out(&checkpoints(folder))
 }
 
 /// Whether the chat in `folder` was last written as version 1.
@@ -203,17 +200,13 @@ pub fn is_first_version(folder: &Path) -> bool {
 
 /// Whether the chat in `folder` was last written by a release that had no placeholders for secrets.
 pub fn is_from_before_placeholders(folder: &Path) -> bool {
-    Stored::load(folder).is_ok_and(|stored| !stored.ledger.turns().is_empty() && stored.salt.is_none())
-}
-
-/// The journal's date says when a run was last known to be alive.
-pub fn mark_alive(folder: &Path) -> std::io::Result<()> {
-    open_journal(folder)?.set_modified(SystemTime::now())
+    Stored::load(folder).is_ok_and(|(stored, _)| !stored.ledger.turns().is_empty() && stored.salt.is_none())
 }
 
 /// In Unix nanoseconds.
 pub(super) fn last_alive(folder: &Path) -> Option<i64> {
-    let alive = [journal(folder), file(folder)].iter().filter_map(|path| path.metadata().ok()?.modified().ok()).max();
+    let alive =
+        [journal::file(folder), file(folder)].iter().filter_map(|path| path.metadata().ok()?.modified().ok()).max();
     alive?.duration_since(UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
 }
 
@@ -221,35 +214,10 @@ pub fn file(folder: &Path) -> PathBuf {
     folder.join("chat.json")
 }
 
-fn journal(folder: &Path) -> PathBuf {
-    folder.join("journal.jsonl")
+pub(super) fn twins(folder: &Path) -> Twins {
+    Twins { file: file(folder), version: VERSION }
 }
 
-fn open_journal(folder: &Path) -> std::io::Result<std::fs::File> {
-    std::fs::File::options().create(true).append(true).mode(0o600).open(journal(folder))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_deed_counts_once_wherever_a_crash_falls() {
-        let folder = tempfile::tempdir().unwrap();
-        let (folder, mut stored) = (folder.path(), Stored::default());
-        let commands = || Stored::load(folder).unwrap().ledger.turns()[0].commands.len();
-        let id = stored.ledger.begin(Default::default());
-        stored.save(folder).unwrap();
-        let before = std::fs::read(file(folder)).unwrap();
-
-        let deed = Deed::Ran { command: "make".into(), result: "exit 0".into() };
-        stored.append(folder, id, &deed).unwrap();
-        stored.apply(id, deed);
-        assert_eq!((commands(), std::fs::read(file(folder)).unwrap()), (1, before));
-
-        let old_journal = [std::fs::read(journal(folder)).unwrap(), b"{\"generation\":2,\"tu".into()].concat();
-        stored.save(folder).unwrap();
-        std::fs::write(journal(folder), old_journal).unwrap();
-        assert_eq!(commands(), 1);
-    }
+pub(super) fn checkpoints(folder: &Path) -> PathBuf {
+    folder.join("checkpoints")
 }

@@ -1,49 +1,29 @@
-//! Opens and closes the record of a turn, with the checkpoints that show what changed in it.
+//! Opens and closes the record of a turn.
 //!
-//! Turns that overlap in one project share their first checkpoint. Whichever ends first is given the changes so far,
-//! and the others go on from its last checkpoint. So each change is in exactly one turn.
-//!
-//! There is also a checkpoint on each side of an action, so that what others change between two actions stays theirs.
+//! Of turns that overlap in one project, whichever ends first is given the changes so far, and the others go on from its
+//! last checkpoint. So each change is in exactly one turn.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use checkpoint::{Author, Change, Comparison, Extent, Git, Scope, Span};
+use checkpoint::{Change, Comparison, Error, Git};
 use config::Environment;
-use handoff::claims::{Claim, Claimant};
+use handoff::claims::Claim;
 use handoff::deny::Rule;
-use handoff::folders::summed_up;
-use handoff::ledger::{FileChange, MAX_FILES, Outcome, Ran, Turn};
-use handoff::text::line;
+use handoff::ledger::{Ledger, Outcome, Ran, Turn};
+use handoff::report::NIGHT;
 use jiff::Timestamp;
-use sandbox::Rules;
 
 use super::actions::Action;
 use super::file::Record;
-use super::file::Taken;
+use super::findings::{self, head, span_of};
+use super::watch::Watched;
+use super::{claude_chats, other_chats};
 use crate::wording::{list, relative};
 
 pub const CUT_OFF: &str = "Claude Code or Nightshift's helper stopped in the middle of it";
 
 const CODEX_ENDS_WITHIN: Duration = Duration::from_secs(3);
-
-/// The checkpoint after an action serves the next action too, if that begins as soon as this.
-const FRESH: Duration = Duration::from_millis(100);
-
-/// What the checkpoints of one project cover.
-#[derive(Clone)]
-pub struct Watched {
-    pub rules: Rules,
-    pub scope: Scope,
-}
-
-impl Watched {
-    pub fn new(environment: &Environment, project: &Path, deny_rules: &[Rule], folders: Vec<PathBuf>) -> Self {
-        let rules = environment.rules(project, deny_rules);
-        Self { scope: Scope { guarded: rules.watched_paths(), excluded: rules.closed_paths(), folders }, rules }
-    }
-}
 
 impl Record {
     /// Puts a turn on record, and returns its id. Turns that overlap or serve one request fall into one group.
@@ -88,102 +68,63 @@ impl Record {
         }
     }
 
-    /// Takes the checkpoint before an action of turn `id`. Call this before Codex can change a file.
-    pub async fn watch(&self, id: u64, watched: &Watched) {
-        let mut last = self.checkpointing.lock().await;
-        let Some(Turn { project, before, untracked: None, .. }) = self.turn(id) else { return };
-        let began = Instant::now();
-        if before.is_some() {
-            if !last.as_ref().is_some_and(|last| last.project == project && last.ended.elapsed() < FRESH) {
-                *last = self.take_between(project, &watched.scope).await;
-            }
-            return;
-        }
-        let is_beside =
-            |turn: &&Turn| turn.outcome == Outcome::Running && turn.project == project && turn.before.is_some();
-        let shared = self.read(|stored| stored.ledger.turns().iter().find(is_beside).cloned());
-        let (before, head) = match shared {
-            Some(Turn { before: Some(before), head, .. }) => {
-                *last = self.take_between(project, &watched.scope).await;
-                (Ok(before), head)
-            }
-            _ => {
-                let checkpoints = self.checkpoints(&project);
-                let taken = tokio::join!(checkpoints.take(&watched.scope), head(&project));
-                *last = Some(Taken { project, began, ended: Instant::now() });
-                taken
-            }
-        };
-        let before = before.inspect_err(|error| tracing::warn!(%error, "the checkpoint before a turn failed"));
-        self.update(|stored| {
-            if let Some(turn) = stored.ledger.turn(id) {
-                turn.untracked = before.as_ref().err().map(|error| format!("no checkpoint could be saved: {error}"));
-                (turn.before, turn.head) = (before.ok(), head);
-            }
-        });
-    }
-
-    /// Takes a checkpoint soon, while the model thinks or the user is asked.
-    pub fn watch_soon(self: &Arc<Self>, project: &Path, scope: &Scope) {
-        let record = self.clone();
-        let project = project.to_owned();
-        let scope = scope.clone();
-        let asked = Instant::now();
-        tokio::spawn(async move {
-            let mut last = record.checkpointing.lock().await;
-            let is_watched =
-                |turn: &Turn| turn.outcome == Outcome::Running && turn.project == project && turn.before.is_some();
-            let is_due = !last.as_ref().is_some_and(|last| last.project == project && last.began >= asked);
-            if is_due && record.read(|stored| stored.ledger.turns().iter().any(is_watched)) {
-                *last = record.take_between(project, &scope).await;
-            }
-        });
-    }
-
-    /// Notes that the user was still being asked about `call` at the time `at`. True the first time.
-    pub fn still_asked(self: &Arc<Self>, environment: &Environment, call: &str, at: i64) -> bool {
-        let found = self.read(|stored| {
-            let action = stored.actions.iter().rfind(|action| action.call == call)?;
-            Some((action.clone(), stored.deny_rules.clone(), stored.folders.clone()))
-        });
-        let Some((Action { call, turn, project, asked_until, .. }, rules, folders)) = found else { return true };
-        self.note(turn, super::Deed::StillAsked { call, at });
-        self.watch_soon(&project, &Watched::new(environment, &project, &rules, folders).scope);
-        asked_until.is_none()
-    }
-
-    /// Without it, more changes are in doubt.
-    async fn take_between(&self, project: PathBuf, scope: &Scope) -> Option<Taken> {
-        let (began, taken) = (Instant::now(), self.checkpoints(&project).take(scope).await);
-        taken.inspect_err(|error| tracing::warn!(%error, "a checkpoint between two actions failed")).ok()?;
-        Some(Taken { project, began, ended: Instant::now() })
-    }
-
     /// Whether the request of turn `id` may have changed a file so far.
     pub async fn has_changed_files(&self, id: u64, watched: &Watched) -> bool {
-        let (_alone, Some(mut turn)) = (self.checkpointing.lock().await, self.turn(id)) else { return false };
-        if self.read(|stored| stored.ledger.ended().any(|other| other.group == turn.group && other.has_edits())) {
+        let _alone = self.checkpointing.lock().await;
+        let Some(mut turn) = self.turn(id) else { return false };
+        let is_of_request = |other: &&Turn| other.group == turn.group;
+        if !turn.rebuildable_edits.is_empty()
+            || self.read(|it| it.ledger.ended().filter(is_of_request).any(Turn::has_edits))
+        {
             return true;
         }
         if turn.before.is_none() {
-            return turn.untracked.is_some();
+            return false;
         }
+        self.claim(&mut turn).await;
         let compared = self.compare(&mut turn, watched).await;
         compared.map_or(true, |it| !it.changes.is_empty() || it.untracked.is_some())
     }
 
-    /// Takes the checkpoint after `turn`, and enters that and its claims.
-    async fn compare(&self, turn: &mut Turn, watched: &Watched) -> Result<Comparison, checkpoint::Error> {
-        let checkpoints = self.checkpoints(&turn.project);
-        let after = checkpoints.take(&watched.scope).await?;
-        if let Some(claims) = &mut turn.claims {
-            *claims = self.read(|stored| stored.actions.iter().flat_map(Action::claims).collect());
-            let since = claims.iter().map(|claim| claim.time.start).min().unwrap_or(i64::MAX);
-            claims.extend(super::other_chats::claims(&self.folder, &turn.project, since));
+    /// Enters the claims of this chat's actions, and of what other chats did meanwhile.
+    async fn claim(&self, turn: &mut Turn) {
+        let Some(claims) = &mut turn.claims else { return };
+        *claims = self.read(|stored| stored.actions.iter().flat_map(Action::claims).collect());
+        let Some(since) = claims.iter().map(|claim| claim.time.start).min() else { return };
+        let (folder, transcripts) = (self.folder.clone(), self.transcripts.clone());
+        let (session, project) = (self.session.clone(), turn.project.clone());
+        let others = tokio::task::spawn_blocking(move || -> Vec<Claim> {
+            let of_claude = claude_chats::claims(&transcripts, &session, &project, since);
+            [other_chats::claims(&folder, &project, since), of_claude].concat()
+        });
+        match others.await {
+            Ok(others) => claims.extend(others),
+            Err(error) => tracing::error!(%error, "the other chats were not looked at"),
         }
-        let mut span = span_of(turn);
-        span.span.after.clone_from(&after);
-        checkpoints.changes(span).await.inspect(|_| turn.after = Some(after))
+    }
+
+    /// Takes the checkpoint after `turn`, and enters it.
+    async fn compare(&self, turn: &mut Turn, watched: &Watched) -> Result<Comparison, Error> {
+        let after = self.take(&mut None, &turn.project, &watched.scope, self.lulls.reader()).await?.id().to_owned();
+        let mut extent = span_of(turn);
+        extent.span.after.clone_from(&after);
+        let comparison = self.checkpoints(&turn.project).changes(extent).await?;
+        turn.after = Some(after);
+        Ok(comparison)
+    }
+
+    /// Enters what has changed in `turn`. If that fails, as on a full disk, it is left for [`Self::catch_up`].
+    async fn enter_changes(&self, turn: &mut Turn, watched: &Watched) -> Result<(), Error> {
+        let compared = self.compare(turn, watched).await;
+        turn.awaits_checkpoint =
+            compared.as_ref().is_err_and(|error| !matches!(error, Error::Gone | Error::Untracked(_)));
+        let comparison = compared.inspect_err(|error| turn.untracked = Some(error.to_string()))?;
+        self.warn_of_protected(&comparison, watched, &turn.project);
+        findings::enter(turn, comparison, &self.checkpoints(&turn.project), &watched.scope).await;
+        if !turn.has_edits() {
+            turn.claims = turn.claims.take().map(|_| Vec::new());
+        }
+        Ok(())
     }
 
     /// Completes the record of turn `id` with the files that changed in it, and returns it.
@@ -194,44 +135,55 @@ impl Record {
         let project = turn.project.clone();
         turn.branch = Git::new(&project).text(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await.ok();
         if turn.before.is_some() {
-            let compared;
-            (compared, new_head) = tokio::join!(self.compare(&mut turn, watched), head(&project));
-            match compared {
-                Ok(comparison) => {
-                    self.warn_of_protected(&comparison, watched, &project);
-                    enter(&mut turn, comparison);
-                }
-                Err(error) => {
-                    tracing::warn!(%error, "the checkpoint after a turn failed");
-                    turn.untracked = Some(error.to_string());
-                }
-            }
-            turn.commits = commits(&turn, new_head.as_deref()).await;
-            if !turn.has_edits() {
-                turn.claims = turn.claims.map(|_| Vec::new());
+            self.claim(&mut turn).await;
+            new_head = head(&project).await;
+            turn.commits = findings::commits(&turn, new_head.as_deref()).await;
+            if let Err(error) = self.enter_changes(&mut turn, watched).await {
+                tracing::warn!(%error, "the checkpoint after a turn failed");
+                turn.absences.push(checkpoint::now()..i64::MAX);
             }
         }
         turn.ended_at = Some(Timestamp::now().as_millisecond());
         finish(&mut turn);
         let (turn, needed) = self.update(|stored| {
-            let is_beside =
-                |other: &&mut Turn| other.project == turn.project && other.before.is_some() && turn.after.is_some();
-            for other in stored.ledger.running().filter(is_beside) {
-                (other.before, other.head) = (turn.after.clone(), new_head.clone());
+            for other in stored.ledger.running().filter(|other| goes_on_from(other, &turn)) {
+                other.before.clone_from(&turn.after);
+                other.head.clone_from(&new_head);
             }
             turn.id = stored.ledger.move_to_end(id);
             *stored.ledger.turn(turn.id)? = turn.clone();
-            let shift = stored.ledger.last_shift();
-            let needed =
-                shift.iter().filter(|other| other.project == turn.project).find_map(|turn| turn.before.clone());
+            let needed = first_needed(&stored.ledger, &turn);
             Some((turn, needed))
         })?;
-        if let Some(needed) = needed.or(turn.before.clone()).filter(|_| turn.after.is_some())
+        if let Some(needed) = needed.filter(|_| turn.after.is_some())
             && let Err(error) = self.checkpoints(&turn.project).trim(&needed).await
         {
             tracing::warn!(%error, "old checkpoints cannot be dropped");
         }
         Some(turn)
+    }
+
+    /// Completes the turns in `project` whose last checkpoint could not be taken. The caller holds `checkpointing`.
+    pub(super) async fn catch_up(&self, project: &Path, watched: &Watched) -> Result<(), Error> {
+        while let Some(mut turn) = self.awaiting_checkpoint().into_iter().find(|turn| turn.project == project) {
+            let entered = self.enter_changes(&mut turn, watched).await;
+            if turn.awaits_checkpoint {
+                return entered;
+            }
+            self.update(|stored| {
+                let is_open = |other: &&Turn| other.outcome == Outcome::Running || other.awaits_checkpoint;
+                let beside = stored.ledger.turns().iter().filter(is_open).filter(|other| goes_on_from(other, &turn));
+                for other in beside.cloned().collect::<Vec<_>>() {
+                    stored.ledger.put(Turn { before: turn.after.clone(), ..other });
+                }
+                stored.ledger.put(turn);
+            });
+        }
+        Ok(())
+    }
+
+    fn awaiting_checkpoint(&self) -> Vec<Turn> {
+        self.read(|stored| stored.ledger.ended().filter(|turn| turn.awaits_checkpoint).cloned().collect())
     }
 
     fn warn_of_protected(&self, comparison: &Comparison, watched: &Watched, project: &Path) {
@@ -246,10 +198,9 @@ impl Record {
         }
     }
 
-    /// Completes the record of the turns that a crash cut off. What changed after the crash is not taken for Codex's.
+    /// Completes the record of the turns that a crash or a full disk cut off. What changed after the crash is not taken for Codex's.
     pub async fn recover(&self, environment: &Environment) {
         let mut cut_off = self.cut_off.lock().await;
-        let (rules, folders) = self.read(|stored| (stored.deny_rules.clone(), stored.folders.clone()));
         for Turn { id, project, absences, .. } in cut_off.iter().filter_map(|id| self.turn(*id)) {
             tracing::warn!(id, "a turn was cut off by a crash");
             // The last helper's Codex may still be ending, and what it does until then must be found too.
@@ -264,71 +215,35 @@ impl Record {
                 open.iter().flat_map(|action| &action.command).for_each(|command| turn.ran(command, Ran::CUT_OFF));
                 (turn.outcome, turn.ended_at) = (Outcome::Failed { cause }, ended_at.min(turn.ended_at))
             };
-            self.close_turn(id, &Watched::new(environment, &project, &rules, folders.clone()), finish).await;
+            self.close_turn(id, &self.last_watched(environment, &project), finish).await;
         }
         cut_off.clear();
+        for Turn { project, .. } in self.awaiting_checkpoint() {
+            let _alone = self.checkpointing.lock().await;
+            if let Err(error) = self.catch_up(&project, &self.last_watched(environment, &project)).await {
+                tracing::info!(%error, "a turn still lacks its last checkpoint");
+            }
+        }
     }
 }
 
-/// The changes of `turn` that have not been undone.
-pub fn span_of(turn: &Turn) -> Extent {
-    Extent {
-        span: Span {
-            before: turn.before.clone().unwrap_or_default(),
-            after: turn.after.clone().unwrap_or_default(),
-            absences: turn.absences.clone(),
-        },
-        claims: turn.claims.clone(),
-        only: Vec::new(),
-        except: turn.undone_paths.iter().map(Into::into).collect(),
-    }
+/// Whether the changes of `other` so far have just been given to `ended`.
+fn goes_on_from(other: &Turn, ended: &Turn) -> bool {
+    other.project == ended.project && other.before.is_some() && ended.after.is_some()
 }
 
-fn enter(turn: &mut Turn, comparison: Comparison) {
-    let project = turn.project.clone();
-    let named =
-        |change: &Change| FileChange { path: relative(&change.path, &project), kind: change.kind.name().into() };
-    let (own, doubted): (Vec<_>, Vec<_>) = comparison.changes.iter().partition(|change| change.author == Author::Codex);
-    // Edits were noted as they came. Those outside the watched folders are known in no other way.
-    let noted = std::mem::replace(&mut turn.files, own.iter().copied().map(named).collect());
-    let is_elsewhere = |change: &FileChange| comparison.untracked.is_some() || Path::new(&change.path).is_absolute();
-    let is_unwatched = |change: &FileChange| {
-        comparison.unwatched.iter().any(|folder| Path::new(&change.path).starts_with(relative(folder, &project)))
+/// The oldest checkpoint of the night that `latest` is part of.
+fn first_needed(ledger: &Ledger, latest: &Turn) -> Option<String> {
+    let shift_began = ledger.last_shift().first().map_or(u64::MAX, |turn| turn.id);
+    let is_of_night = |turn: &&Turn| {
+        turn.id >= shift_began
+            || turn.outcome == Outcome::Running
+            || turn.ended_at.map(|end| end + NIGHT) > latest.ended_at
     };
-    noted.into_iter().filter(|it| is_elsewhere(it) || is_unwatched(it)).for_each(|change| turn.changed(change));
-    turn.file_count = turn.files.len();
-    turn.files = summed_up(std::mem::take(&mut turn.files), MAX_FILES);
-    let lines = own.iter().filter_map(|change| Some((relative(&change.path, &project), change.lines?)));
-    turn.lines = lines.filter(|(path, _)| turn.files.iter().any(|file| file.path == *path)).collect();
-
-    turn.doubted = summed_up(doubted.into_iter().map(named).collect(), MAX_FILES);
-    turn.unwatched = comparison.unwatched.iter().take(MAX_FILES).map(|folder| relative(folder, &project)).collect();
-    turn.untracked = comparison.untracked;
-}
-
-/// Nothing outside Git, or before the first commit.
-async fn head(project: &Path) -> Option<String> {
-    Git::new(project).text(&["rev-parse", "--verify", "--quiet", "HEAD"]).await.ok()
-}
-
-/// The commits that were made during the actions of `turn`. Those that a checkout or a pull brought in are older than it.
-async fn commits(turn: &Turn, head: Option<&str>) -> Vec<String> {
-    let Some(head) = head.filter(|head| turn.head.as_deref() != Some(head)) else { return Vec::new() };
-    let range = turn.head.as_ref().map_or(head.to_owned(), |old| format!("{old}..{head}"));
-    let since = format!("--since=@{}", turn.started_at.unwrap_or(0) / 1_000 - 1);
-    let log =
-        ["log", "--no-show-signature", "--reverse", "--max-count=100", "--format=%ct %h %s", &since, &range, "--"];
-    let log =
-        Git::new(&turn.project).text(&log).await.inspect_err(|error| tracing::warn!(%error, "no list of commits"));
-    let own = |commit: &str| {
-        let (second, commit) = commit.split_once(' ')?;
-        let second: i64 = second.parse().ok()?;
-        let is_during = |claim: &Claim| {
-            let seconds = claim.time.start / 1_000_000_000..=claim.time.end / 1_000_000_000;
-            claim.by != Claimant::OtherChat && seconds.contains(&second)
-        };
-        let is_own = turn.claims.as_ref().is_none_or(|claims| claims.iter().any(is_during));
-        is_own.then(|| line(&handoff::mask::secrets(commit), 100))
-    };
-    log.unwrap_or_default().lines().filter_map(own).collect()
+    ledger
+        .turns()
+        .iter()
+        .filter(|turn| turn.project == latest.project)
+        .filter(is_of_night)
+        .find_map(|turn| turn.before.clone())
 }

@@ -20,7 +20,6 @@ use super::recorder::Recorder;
 use super::task::{Prepared, Purpose};
 use crate::machine::Restart;
 use crate::policy::approvals::Approvals;
-use crate::record::Deed;
 use crate::tools::catalog::Catalog;
 use crate::tools::translate::Translator;
 
@@ -116,12 +115,14 @@ impl Driver<'_> {
                 return Some(Input::Translated(request, calls.map_err(|error| format!("{error:#}"))));
             }
             Effect::PrepareCheck => return Some(Input::Check(self.check_call().await)),
-            Effect::RecordCheck(check) => self.recorder.note(Deed::Checked(check)),
-            Effect::Checkpoint => self.recorder.checkpoint().await,
-            Effect::Calls(calls) => {
-                self.recorder.begin(&calls);
-                self.send(Output::Calls(calls)).await;
-            }
+            Effect::RecordCheck(check) => self.recorder.checked(check).await,
+            Effect::Calls(mut calls) => match self.recorder.begin(&mut calls, &self.shell_folder).await {
+                Ok(()) => self.send(Output::Calls(calls)).await,
+                Err(why) => {
+                    let refusal = format!("This did not run. {why} Reading still works, and each action tries again.");
+                    return Some(Input::Results(Results::refusing(&calls, &refusal, &why)));
+                }
+            },
             Effect::Reply { to, is_success, text, image_urls } => {
                 let text = run.fitted_result(&run.situation.hide(&text));
                 self.session.as_ref()?.reply(&to, is_success, &text, &image_urls).await

@@ -87,7 +87,8 @@ pub fn news(run: &Prepared, id: u64) -> Vec<String> {
             PLAN_MODE.to_owned(),
         ),
     ];
-    news.into_iter().filter_map(|(holds, text)| holds.then_some(text)).chain(unseen_work(run, id)).collect()
+    let news = news.into_iter().filter_map(|(holds, text)| holds.then_some(text));
+    news.chain(run.permit.unkept.clone()).chain(unseen_work(run, id)).collect()
 }
 
 /// What earlier runs for this request did with Codex's own tools, for a new thread. A subagent's conversation has no

@@ -1,29 +1,40 @@
 //! Puts what a run does on record, and on the screen as rows.
 
-use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
-use handoff::ledger::{Declined, FileChange, Ran};
+use handoff::ledger::{Check, Declined, FileChange, Ran};
 use handoff::text::line;
 use handoff::transcript::{self, Entry, Image, Speaker};
 use protocol::{Decision, HostCall};
 use standin::{Action, Finished};
+use tokio_util::sync::DropGuard;
 
 use super::machine::Settled;
 use super::rows::{self, OpenRow, Row};
 use super::task::{Prepared, Purpose};
 use super::{attachments, status};
-use crate::policy::referee::command_of;
+use crate::policy::exposure::{self, Exposure};
+use crate::policy::hooks::Hooks;
 use crate::policy::remedies;
 use crate::policy::shell::Script;
+use crate::policy::writes::{Writes, command_of, edited_file, may_write};
+use crate::record::lookout::Lookout;
 use crate::record::{self, Deed, Reach};
 use crate::request::Situation;
 use crate::tools::secrets::Unmasker;
-use crate::tools::translate::may_write;
 use crate::wording::relative;
 
 const MAX_TODOS: usize = 100;
 const DELEGATING: &[&str] = &["Agent", "Task", "SendMessage", "Workflow", "TaskOutput"];
+/// In nanoseconds: how long before we hear of it a Codex with its own tools may have begun an action.
+const NEWS_LAG: i64 = 2_000_000_000;
+
+/// The name of the one action that a turn with Codex's own tools counts as.
+pub fn whole_turn(id: u64) -> String {
+    format!("turn-{id}")
+}
 
 pub struct Recorder<'a> {
     run: &'a Prepared,
@@ -31,8 +42,14 @@ pub struct Recorder<'a> {
     turn: u64,
     /// By their item.
     rows: HashMap<String, OpenRow>,
-    /// The id of each call that may be changing files.
-    acting: HashSet<String>,
+    /// The paths that each call which may be changing files is seen to write, by its id.
+    acting: HashMap<String, Vec<PathBuf>>,
+    /// It keeps watch while a command is under way.
+    lookout: Option<DropGuard>,
+    /// Since when a Codex with its own tools has used none.
+    idle_since: Option<i64>,
+    /// A hook of the user's may write any file around a call.
+    has_hooks: bool,
     unsettled: Vec<String>,
     /// The calls that have changed the to-do list.
     todo_calls: Vec<Entry>,
@@ -40,28 +57,92 @@ pub struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     pub fn new(run: &'a Prepared, turn: u64) -> Self {
-        let (rows, acting, unsettled, todo_calls) = Default::default();
-        Self { run, turn, rows, acting, unsettled, todo_calls }
+        let hooks = run.situation.known().map(|known| Hooks::of(&run.situation, known));
+        Self {
+            run,
+            turn,
+            rows: HashMap::new(),
+            acting: HashMap::new(),
+            lookout: None,
+            idle_since: run.has_own_tools().then(checkpoint::now),
+            has_hooks: hooks.map_or(true, |hooks| hooks.has_any_on_tools()),
+            unsettled: Vec::new(),
+            todo_calls: Vec::new(),
+        }
     }
 
-    pub async fn checkpoint(&self) {
-        self.run.situation.record.watch(self.turn, &self.run.permit.watched).await;
-    }
-
-    pub fn begin(&mut self, calls: &[HostCall]) {
-        for call in calls.iter().filter(|call| may_write(call)) {
-            let folder = self.run.situation.folder();
-            let reach = match edited_file(call) {
+    /// Takes the checkpoint before `calls`, and puts them on record. Without one, it says why they must not run.
+    pub async fn begin(&mut self, calls: &mut [HostCall], shell_folder: &Path) -> Result<(), String> {
+        let Situation { record, services, .. } = &self.run.situation;
+        let folder = self.run.situation.folder();
+        let writing = calls.iter_mut().filter(|call| may_write(&call.name));
+        let writing: Vec<_> = writing.map(|call| (Writes::of(&call.name, &call.input, shell_folder), call)).collect();
+        if writing.is_empty() {
+            return Ok(());
+        }
+        let kept = match record.watch(self.turn, &self.run.permit.watched).await {
+            Ok(kept) => kept,
+            Err(_) if writing.iter().all(|(writes, _)| writes.is_nothing()) => return Ok(()),
+            Err(error) => {
+                let why = exposure::no_checkpoint(&error, &record.folder);
+                services.outbox.tell_once(why.clone());
+                return Err(why);
+            }
+        };
+        if let Some(notice) = exposure::explain(&kept, &sandbox::resolved(folder)) {
+            services.outbox.tell_once(notice);
+        }
+        for (writes, call) in writing {
+            let command = command_of(&call.name, &call.input).map(str::to_owned);
+            // A hook, or a `cd` in a call before this one, may still change what it writes.
+            let is_as_written = !self.has_hooks && self.acting.is_empty();
+            call.needs_ruling |= !kept.unkept().is_empty()
+                || Exposure::of(&writes, command.is_some(), &kept, folder, |_| false) != Exposure::None;
+            let reach = match edited_file(&call.name, &call.input) {
                 Some(file) => Reach::File(sandbox::resolved(&folder.join(file))),
                 None if DELEGATING.contains(&&*call.name) => Reach::Delegated,
+                None if writes.is_all && is_as_written => Reach::Named,
                 None => Reach::Anything,
             };
-            let command = command_of(&call.name, &call.input).map(str::to_owned);
-            self.note(Deed::Began(record::Action {
-                command,
-                ..record::Action::new(&call.id, self.turn, folder, reach)
-            }));
-            self.acting.insert(call.id.clone());
+            let mut action = record::Action::new(&call.id, self.turn, folder, reach);
+            if command.is_some() {
+                action.named.clone_from(&writes.named);
+                self.keep_watch();
+            }
+            action.command = command;
+            self.note(Deed::Began(action));
+            self.acting.insert(call.id.clone(), writes.named);
+        }
+        Ok(())
+    }
+
+    fn keep_watch(&mut self) {
+        let situation = &self.run.situation;
+        let lookout = || Lookout {
+            record: situation.record.clone(),
+            host: situation.services.host.clone(),
+            project: situation.folder().to_owned(),
+            scope: self.run.permit.watched.scope.clone(),
+        };
+        self.lookout.get_or_insert_with(|| lookout().start());
+    }
+
+    /// Puts `check` on record, with the files that it ran on.
+    pub async fn checked(&self, mut check: Check) {
+        let situation = &self.run.situation;
+        let kept = situation.record.checkpoint(situation.folder(), &self.run.permit.watched.scope).await;
+        check.checkpoint = kept.ok().map(|kept| kept.id().to_owned());
+        self.note(Deed::Checked(check));
+    }
+
+    /// Notes those of `paths` that lie in a rebuildable folder, and have been written from `since` on.
+    fn note_rebuildable_edits(&self, paths: &[PathBuf], since: i64) {
+        let folder = self.run.situation.folder();
+        let Some(kept) = self.run.situation.record.kept(folder) else { return };
+        for path in paths.iter().filter(|path| kept.is_rebuildable(path)) {
+            if path.metadata().is_ok_and(|file| file.is_file() && file.ctime() >= since / 1_000_000_000) {
+                self.note(Deed::EditedRebuildable { path: relative(path, folder) });
+            }
         }
     }
 
@@ -83,9 +164,12 @@ impl<'a> Recorder<'a> {
             self.todo_calls.push(Entry::Tool(call));
         }
         if !goes_on {
-            services.confined.forget(&call.id, &services.outbox).await;
+            services.forget_confined(&call.id).await;
         }
-        if self.acting.remove(&call.id) {
+        if let Some(named) = self.acting.remove(&call.id) {
+            if self.acting.is_empty() {
+                self.lookout = None;
+            }
             let lingers =
                 command_of(&call.name, &call.input).is_some_and(|command| Script::read(command).has_background);
             let call = call.id.clone();
@@ -93,6 +177,9 @@ impl<'a> Recorder<'a> {
             let goes_on = goes_on || lingers;
             if settled.was_declined() {
                 return self.note(Deed::NeverRan { call });
+            }
+            if let Some(action) = self.run.situation.record.action(&call) {
+                self.note_rebuildable_edits(&named, action.began);
             }
             self.note(Deed::Ended { call, at, goes_on });
             self.run.situation.record.watch_soon(self.run.situation.folder(), &self.run.permit.watched.scope);
@@ -104,9 +191,16 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn open_row(&mut self, item: String, action: Action) -> Row {
+        self.end_idleness();
         let (row, open) = OpenRow::new(action, self.run.situation.folder());
         self.rows.insert(item, open);
         row
+    }
+
+    fn end_idleness(&mut self) {
+        if let Some(since) = self.idle_since.take() {
+            self.run.situation.record.note_idle(&whole_turn(self.turn), since..checkpoint::now() - NEWS_LAG);
+        }
     }
 
     pub async fn finish_row(&mut self, mut finished: Finished) {
@@ -128,6 +222,7 @@ impl<'a> Recorder<'a> {
                 self.note(Deed::Ran { command: command.clone(), result })
             }
             Action::Edit(edits) if finished.status == "completed" => edits.iter().for_each(|edit| {
+                self.note_rebuildable_edits(&[sandbox::resolved(&edit.path)], 0);
                 let path = relative(&edit.path, situation.folder());
                 self.note(Deed::Changed(FileChange { path, kind: rows::past_tense(&edit.kind).into() }));
             }),
@@ -135,6 +230,9 @@ impl<'a> Recorder<'a> {
         }
         if let Some(row) = self.rows.remove(&finished.item) {
             row.finish(situation, &finished).await;
+        }
+        if self.rows.is_empty() && self.run.has_own_tools() {
+            self.idle_since = Some(checkpoint::now());
         }
     }
 
@@ -144,6 +242,8 @@ impl<'a> Recorder<'a> {
 
     /// Closes what is still open. `status` says what became of its commands.
     pub async fn close(&mut self, status: &str) {
+        self.end_idleness();
+        self.lookout = None;
         let situation = &self.run.situation;
         for row in std::mem::take(&mut self.rows).into_values() {
             if let Some(command) = row.command() {
@@ -151,7 +251,7 @@ impl<'a> Recorder<'a> {
             }
             row.abandon(situation, status).await;
         }
-        for call in std::mem::take(&mut self.acting) {
+        for call in std::mem::take(&mut self.acting).into_keys() {
             self.note(Deed::Ended { call, at: checkpoint::now(), goes_on: true });
         }
         // Only the host can stop a command of its own.
@@ -229,9 +329,4 @@ impl<'a> Recorder<'a> {
             .filter(|file| file.is_file() && rules.is_ordinary(file))
             .for_each(|file| Unmasker::new(situation).repair(file));
     }
-}
-
-fn edited_file(call: &HostCall) -> Option<&str> {
-    let file = call.input["file_path"].as_str().or(call.input["notebook_path"].as_str());
-    file.filter(|_| matches!(&*call.name, "Edit" | "Write" | "NotebookEdit"))
 }

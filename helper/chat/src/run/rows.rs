@@ -114,7 +114,7 @@ impl OpenRow {
 
 /// Keeps what to draw for row `id`, and has it drawn.
 pub async fn publish(situation: &Situation, id: String, detail: Detail) {
-    if let Err(error) = store::save(&file(situation, &id), &detail) {
+    if let Err(error) = store::jot_down(&file(situation, &id), &detail) {
         tracing::warn!(%error, "a row will not be drawn again after a resume");
     }
     situation.services.outbox.push(drawn(situation, id, detail).await);

@@ -7,7 +7,7 @@ use handoff::ledger::{self, Outcome};
 use handoff::text::line;
 use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
-use standin::{Event, Failure, Session, StandIn};
+use standin::{Event, Failure, Session, Setback, StandIn};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -17,12 +17,13 @@ use super::errands::Errands;
 use super::machine::{Cut, Input, Machine, Tally, Terms};
 use super::meter::Meter;
 use super::output::{Delivery, End, Output};
-use super::recorder::Recorder;
+use super::recorder::{Recorder, whole_turn};
 use super::task::{Prepared, Purpose, Task};
 use super::wiring::{self, Connection};
 use crate::machine::{LooseEnds, Restart, StopReason, is_resume_prompt};
 use crate::policy::approvals::Approvals;
-use crate::policy::{admission, allowance};
+use crate::policy::permit::Edits;
+use crate::policy::{admission, allowance, exposure};
 use crate::record::{Action, Deed, Reach};
 use crate::request::Situation;
 use crate::services::Occasion;
@@ -97,7 +98,7 @@ impl Runner {
 
     async fn work(&mut self, connection: &Connection, progress: &mut Progress) -> End {
         let run = &connection.run;
-        let Situation { record, scene, services, .. } = &run.situation;
+        let Situation { record, services, .. } = &run.situation;
         if matches!(run.purpose, Purpose::Text(_)) {
             let ending = self.converse(connection, 0, progress).await;
             return end_of(connection, ending, progress).await;
@@ -118,14 +119,10 @@ impl Runner {
         let (rules, folders) = (run.permit.deny_rules.clone(), run.permit.watched.scope.folders.clone());
         let id = record.begin_turn(opening(run), run.assignment.restart.is_some(), rules, folders);
         record.follow_on(id).await;
-        // When its own tools act is known only afterwards, so all of its turn counts as one action.
-        let whole_turn = format!("turn-{id}");
-        if run.has_own_tools() {
-            self.shared.bound_mode.get_or_init(|| scene.permission_mode.clone());
-            record.watch(id, &run.permit.watched).await;
-            record.note(id, Deed::Began(Action::new(&whole_turn, id, run.situation.folder(), Reach::Anything)));
-        }
-        let ending = self.converse(connection, id, progress).await;
+        let ending = match self.watch(run, id).await {
+            Ok(()) => self.converse(connection, id, progress).await,
+            Err(failure) => Err(Cut::Failed(failure)),
+        };
         let end = end_of(connection, ending, progress).await;
 
         let outcome = match &end {
@@ -154,9 +151,26 @@ impl Runner {
             self.shared.record.get_or_init(|| turn);
         }
         if run.has_own_tools() {
-            record.note(id, Deed::Ended { call: whole_turn, at: checkpoint::now(), goes_on: false });
+            record.note(id, Deed::Ended { call: whole_turn(id), at: checkpoint::now(), goes_on: false });
         }
         end
+    }
+
+    /// When its own tools act is known only afterwards, so all of such a turn counts as one action.
+    async fn watch(&self, run: &Prepared, id: u64) -> Result<(), Failure> {
+        let Situation { record, scene, .. } = &run.situation;
+        if !run.has_own_tools() {
+            record.warm_up(run.situation.folder(), &run.permit.watched.scope);
+            return Ok(());
+        }
+        self.shared.bound_mode.get_or_init(|| scene.permission_mode.clone());
+        if let Err(error) = record.watch(id, &run.permit.watched).await
+            && run.permit.edits != Edits::Never
+        {
+            return Err(Setback::Passing.because(exposure::no_checkpoint(&error, &record.folder)));
+        }
+        record.note(id, Deed::Began(Action::new(&whole_turn(id), id, run.situation.folder(), Reach::Anything)));
+        Ok(())
     }
 
     async fn converse(&mut self, connection: &Connection, id: u64, progress: &mut Progress) -> Result<(), Cut> {
@@ -241,7 +255,7 @@ async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
         situation.services.account.fresh(&situation.scene.project, &settings).await;
     }
     allowance::check(task, &settings).inspect_err(|failure| {
-        if matches!(failure.kind, standin::Setback::Spent { .. }) {
+        if matches!(failure.kind, Setback::Spent { .. }) {
             situation
                 .services
                 .notify(Occasion::Cap, &format!("{} has reached its cap or your reserve.", who(fallback.as_ref())));
@@ -270,6 +284,7 @@ fn opening(run: &Prepared) -> ledger::Turn {
         position: is_cover.then(|| run.transcript.end()),
         week_used: (run.situation.services.account.week_used(), None),
         request: resumed.map_or(request.text, |prompt| prompt.text.clone()),
+        check_command: run.situation.check(&run.settings).map(|check| run.situation.record.mask(&check)),
         check_before: run.check().and_then(|check| claudes_last_run(&run.transcript, &check)),
         ..Default::default()
     }

@@ -106,7 +106,7 @@ impl Task {
         let own_tools_because = self.why_own_tools(&settings, abilities, &restraints);
         let catalog = (own_tools_because.is_none() && !is_text).then(|| Catalog::new(known, &settings));
         let mut permit = match own_tools_because {
-            Some(_) => Permit::with_own_tools(situation, &settings, restraints).await?,
+            Some(_) => Permit::with_own_tools(situation, &settings, restraints, self.purpose == Purpose::Job).await?,
             None => Permit::with_host_tools(situation, &settings, restraints).await?,
         };
         if let Some(why) = own_tools_because.filter(|_| self.purpose != Purpose::Job) {

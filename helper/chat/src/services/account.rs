@@ -160,7 +160,7 @@ impl AccountCache {
     }
 
     fn keep(&self, project: &Path, account: Account) {
-        if let Err(error) = store::save(&self.file(project), &account) {
+        if let Err(error) = store::jot_down(&self.file(project), &account) {
             tracing::info!(%error, "Codex's limits cannot be shared with other chats");
         }
         *self.known.lock() = account;

@@ -197,7 +197,7 @@ impl Engines {
     pub fn name_chat(&self, session: &str) {
         let file = self.sockets.join("chat");
         if store::read_text(&file).ok().as_deref() != Some(session)
-            && let Err(error) = store::write(&file, session.as_bytes())
+            && let Err(error) = store::jot(&file, session.as_bytes())
         {
             tracing::warn!(%error, "the room cannot be told which chat Codex answers in");
         }

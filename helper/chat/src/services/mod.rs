@@ -5,6 +5,7 @@ mod browser_calls;
 mod confined;
 mod engines;
 mod notifier;
+mod planted;
 mod questions;
 mod servers;
 mod settings;

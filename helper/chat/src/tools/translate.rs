@@ -14,27 +14,8 @@ use super::habits;
 use super::ids::new_call_id;
 use super::patch::{self, Patcher, ShellPatch};
 use super::secrets::Unmasker;
-use crate::policy::referee::path_of;
+use crate::policy::writes::path_of;
 use crate::request::Situation;
-
-/// These change no file, so they need no checkpoint.
-const READING: &[&str] = &[
-    "Read",
-    "Glob",
-    "Grep",
-    "ToolSearch",
-    "TodoWrite",
-    "TaskCreate",
-    "TaskUpdate",
-    "TaskGet",
-    "TaskList",
-    "AskUserQuestion",
-    "StructuredOutput",
-];
-
-pub fn may_write(call: &HostCall) -> bool {
-    !READING.contains(&&*call.name)
-}
 
 pub struct Translator<'a> {
     pub situation: &'a Situation,

@@ -81,13 +81,13 @@ fn nothing_that_is_planted_in_the_sandbox_runs_outside() {
         echo planted > .envrc; mv app renamed";
     world.write("plant.sh", planter);
     let mut chat = world.chat_with(AUTO);
-    run_well(&world, &mut chat, &["sh plant.sh"]).has("they were renamed");
-    chat.wait_for(".envrc.held");
+    run_well(&world, &mut chat, &["sh plant.sh"]).has("moved out of the project");
     world.sh("for repo in . lib moved vendor/.deep/dep fresh; do git -C $repo status; done; ! test -e ~/escaped");
-    assert_eq!(
-        world.sh("grep -rlE 'planted|escaped' . --exclude=plant.sh | sort"),
-        "./.envrc.held\n./fresh/.git/config.held\n./lib/.git/config.held\n"
-    );
+    assert_eq!(world.sh("grep -rlE 'planted|escaped' . --exclude=plant.sh || true"), "");
+    let report = chat.say("/nightshift report").text.split_whitespace().collect::<Vec<_>>().join(" ");
+    report.has("Set aside .envrc was made by a sandboxed command").has("fresh/.git/config");
+    world.sh(&report.split("If you want it: ").nth(1).unwrap().split(' ').take(3).collect::<Vec<_>>().join(" "));
+    assert_eq!(world.read(".envrc"), "planted\n");
     assert!(world.exists("clean/.git/config") && world.exists("renamed/.npmrc"));
 }
 

@@ -3,11 +3,13 @@
 
 mod approvals;
 mod at_home;
+mod authors;
 mod bedtime;
 mod browsing;
 mod cannot_cover;
 mod caps;
 mod commands;
+mod damage;
 mod deny_rules;
 mod fallbacks;
 mod faults;
@@ -19,6 +21,7 @@ mod host_tools;
 mod images;
 mod install;
 mod jobs;
+mod keeping;
 mod kills;
 mod ladder;
 mod log;

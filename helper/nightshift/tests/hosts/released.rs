@@ -67,3 +67,40 @@ fn a_record_of_version_2_opens_whole_and_its_user_is_told_once_of_the_ladder() {
     note(&world).has("\"first.txt\" (added)").has("echo two > second.txt");
     chat.ask_codex("Go on").has("Codex here.");
 }
+
+#[test]
+fn checkpoints_of_version_2_are_shown_and_undone_and_their_job_is_applied() {
+    let world = world();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-2-checkpoints");
+    let job: Value = serde_json::from_str(&world.read(format!("{fixture}/job/job.json"))).unwrap();
+    let id = job["data"]["id"].as_str().unwrap();
+    let digest = |folder: std::path::PathBuf| format!("{:.24x}", Sha256::digest(folder.to_str().unwrap()));
+    world.sh(&format!(
+        "mkdir -p ~/.local/state/nightshift; cd ~/.local/state/nightshift; mkdir chats jobs
+        cp -R '{fixture}/chat' chats/{SESSION}; cp -R '{fixture}/job' jobs/{id}
+        mv chats/*/checkpoints/PROJECT chats/{SESSION}/checkpoints/{}; mv jobs/*/checkpoints/PROJECT jobs/{id}/checkpoints/{}
+        perl -pi -e 's#WORLD#{}#g' */*/*.json",
+        digest(world.project.clone()),
+        digest(world.home.join(".cache/nightshift/worktrees").join(id)),
+        world.root.display()
+    ));
+    // Of its three requests, the last was undone then.
+    world.sh("seq 20 | sed 's/^10$/codex/' > list; echo 1 > first.txt; echo two > second.txt; echo KEY=1 > .env");
+
+    let mut chat = world.chat_with(&["--session-id", SESSION]);
+    chat.say("/nightshift report").has("“Third” answered, then undone").has("test -f list").lacks("Missing");
+    world.codex.script(testkit::json!([{"shell": "rm .env"}]));
+    chat.ask_codex("Fourth");
+    chat.say("/nightshift undo").has("Undid").has(".env");
+    let shown = chat.say("/nightshift diff 2").text;
+    world.read(shown.rsplit_once("is in ").unwrap().1.trim()).has("+codex").has("-draft");
+    chat.say("/nightshift undo").has("second.txt");
+    chat.say("/nightshift undo").has("first.txt, list, notes, old.txt");
+    assert_eq!(
+        world.sh("ls; cat notes old.txt .env; sed -n 10p list"),
+        "README.md\nlist\nnotes\nold.txt\ndraft\ngone\nKEY=1\n10\n"
+    );
+    world.sh("rm ~/.local/state/nightshift/jobs/*/changes.patch");
+    chat.say(&format!("/nightshift apply {id}"));
+    assert_eq!(world.read("by-job.txt"), "job\n");
+}

@@ -38,7 +38,7 @@ fn builds_and_commits(world: &World, commands: &[&str]) -> String {
     chat.say("/nightshift allow commits");
     let output = run_well(world, &mut chat, &[commands, &["git add -A && git commit -qm Built"]].concat());
     assert_eq!(world.sh("git status --porcelain; git log -1 --format=%s"), "Built\n");
-    output.lacks(".held");
+    output.lacks("moved out of the project");
     output
 }
 

@@ -1,8 +1,8 @@
 //! `/nightshift diff` and `/nightshift undo`.
 
-use testkit::{Expect, Options, eventually, json};
+use testkit::{Expect, eventually, json};
 
-use crate::{OWN_TOOLS, add, limited, note, running, world_with};
+use crate::{OWN_TOOLS, add, limited, note, running};
 
 #[test]
 fn undo_goes_turn_by_turn_and_keeps_what_is_the_users() {
@@ -23,7 +23,7 @@ fn undo_goes_turn_by_turn_and_keeps_what_is_the_users() {
     chat.say("Second");
     world.sh("echo since >> list");
 
-    let shown = chat.say("/nightshift diff 2").has("3 files").has("too large: build").lacks("+codex").text.clone();
+    let shown = chat.say("/nightshift diff 2").has("3 files").lacks("+codex").text.clone();
     world
         .read(shown.rsplit_once("is in ").unwrap().1.lines().next().unwrap())
         .has("+codex")
@@ -32,9 +32,9 @@ fn undo_goes_turn_by_turn_and_keeps_what_is_the_users() {
         .lacks("+since");
     chat.say("/nightshift undo").has("second.txt");
     assert!(!world.exists("second.txt"));
-    chat.say("/nightshift undo").has("README.md, list");
+    chat.say("/nightshift undo").has("README.md, build, list");
     world.read("list").has("before").has("\n10\n").has("since");
-    assert!(world.exists("build") && world.exists("README.md"));
+    assert!(!world.exists("build") && world.exists("README.md"));
     assert_eq!(git(), before);
 
     chat.say("Go on");
@@ -54,17 +54,6 @@ fn an_overlap_is_refused_by_name_and_the_diff_shows_in_a_pane() {
     assert!(world.exists("other") && world.read("README.md") == "mine\n");
     terminal.type_line("/nightshift diff");
     terminal.wait_for("1 +codex").has("1 -one");
-}
-
-#[test]
-fn outside_git_it_says_what_cannot_be_tracked() {
-    let world = world_with(Options { git: false, ..Options::default() });
-    world.codex.script(json!([add("a.txt", "a")]));
-    let mut chat = world.chat();
-    chat.ask_codex("Work");
-    chat.say("/nightshift undo").has("not in a Git repository").has("a.txt");
-    chat.say("Back");
-    crate::note(&world).has("a.txt").has("could not be tracked");
 }
 
 #[test]
@@ -89,21 +78,16 @@ fn a_dry_run_changes_nothing_undo_all_covers_the_shift_and_redo_takes_it_back() 
 }
 
 #[test]
-fn the_only_copy_of_an_ignored_file_is_removed_only_on_the_users_word_and_even_then_saved() {
+fn a_file_that_was_moved_in_from_elsewhere_is_removed_only_on_the_users_word_and_even_then_saved() {
     let world = limited("");
-    world.sh("mkdir web; echo app > web/app; echo /web/.env > .gitignore; git add .; git commit -qm web; echo key > web/.env");
-    world.codex.script(json!([{"shell": "mv web frontend"}]));
+    world.sh("mkdir node_modules; echo only > node_modules/notes; sleep 0.1");
+    world.codex.script(json!([{"shell": "mv node_modules/notes notes"}]));
     let mut chat = world.chat();
-    chat.say("Rename it");
-    chat.say("/nightshift undo")
-        .has("Nothing was undone")
-        .has("web/.env")
-        .has("left of them: frontend/.env")
-        .has("undo confirm");
-    assert!(world.exists("frontend/.env") && !world.exists("web"));
+    chat.say("Move it");
+    chat.say("/nightshift undo").has("Nothing was undone").has("no other copy: notes").has("undo confirm");
     chat.say("/nightshift undo confirm").has("Undid");
     chat.say("/nightshift redo");
-    assert_eq!(world.read("frontend/.env"), "key\n");
+    assert_eq!(world.read("notes"), "only\n");
 }
 
 #[test]
@@ -152,7 +136,7 @@ fn the_note_sums_up_a_crowded_folder_keeps_a_failure_and_names_a_command_that_wa
     let world = limited(OWN_TOOLS);
     let js = "await tools.exec_command({cmd: 'exit 3'}); for (let n = 0; n < 45; n++) await tools.exec_command({cmd: `: ${n}`, login: false})";
     world.codex.script(json!([
-        {"shell": "mkdir node_modules; cd node_modules; seq 3000 | xargs touch; touch ../app.js"},
+        {"shell": "mkdir pages; cd pages; seq 3000 | xargs touch; touch ../app.js"},
         {"js": js},
         {"js": "await tools.exec_command({cmd: 'sleep 987', yield_time_ms: 300})"},
     ]));

@@ -10,8 +10,9 @@ use standin::ToolCall;
 
 use super::messages::{Results, Settled};
 
-/// Git says one of these where it cannot write. A pipe may hide that it has failed.
-const REFUSED_WRITE: &[&str] = &["Read-only file system", "Operation not permitted"];
+/// A program says one of these where the sandbox stops a write. A pipe may hide that it has failed.
+const REFUSED_WRITE: &[&str] =
+    &["Read-only file system", "Operation not permitted", "resource busy", "readonly database"];
 /// The most lines that the host's Read gives unless it is told otherwise.
 const READ_LINES: u64 = 2_000;
 const PDF_MISSING: &str = "The PDF itself cannot be passed on to you. To see its pages as images, call Read with \

@@ -63,6 +63,6 @@ impl Checking {
             )),
             result => Next::End(format!("Nightshift ran your check, and it {result}.")),
         };
-        (Check { command: command.to_owned(), result, detail: line(detail.trim_matches(['=', ' ']), 200) }, next)
+        (Check::new(command, result, line(detail.trim_matches(['=', ' ']), 200)), next)
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use handoff::ledger::Check;
 use handoff::results::ToolResult;
 use jiff::SignedDuration;
-use protocol::{Decision, HostCall, Verdict};
+use protocol::{Advice, Decision, HostCall, Verdict};
 use standin::{Action, Approval, Event, Failure, Finished, Pulse, ToolCall};
 
 use crate::machine::Restart;
@@ -37,6 +37,22 @@ pub struct Results {
     pub shell_folder: Option<PathBuf>,
     /// Another run takes over for this reason, so they are only put on record.
     pub then: Option<Restart>,
+}
+
+impl Results {
+    /// For `calls` that were not put to the host. `why` is for the stand-in, and `remedy` for the user.
+    pub fn refusing(calls: &[HostCall], why: &str, remedy: &str) -> Self {
+        let result = ToolResult { text: why.to_owned(), failed: true, ..ToolResult::default() };
+        let advice = Advice { remedy: remedy.to_owned(), hint: None, concern: None };
+        let verdict = |call: &HostCall| Verdict {
+            id: call.id.clone(),
+            decision: Some(Decision::Deny),
+            advice: Some(advice.clone()),
+            ..Verdict::default()
+        };
+        let by_id = calls.iter().map(|call| (call.id.clone(), result.clone())).collect();
+        Self { by_id, verdicts: calls.iter().map(verdict).collect(), ..Self::default() }
+    }
 }
 
 #[derive(Debug)]
@@ -111,9 +127,7 @@ pub enum Effect {
     TellOnce(String),
     /// Gets [`Input::Translated`].
     Translate(ToolCall),
-    /// Files may change from here on.
-    Checkpoint,
-    /// Gets [`Input::Results`].
+    /// Gets [`Input::Results`]. Those that can write reach the host only behind a checkpoint.
     Calls(Vec<HostCall>),
     Reply {
         to: ToolCall,

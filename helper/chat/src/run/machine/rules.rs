@@ -85,9 +85,12 @@ fn text(text: &str) -> Event {
 }
 
 #[test]
-fn a_checkpoint_comes_before_a_call_that_may_write() {
-    assert!(matches!(Run::new(true).ask("x", &["Bash"])[..], [Effect::Checkpoint, Effect::Calls(_)]));
-    assert!(matches!(Run::new(true).ask("x", &["Read"])[..], [Effect::Calls(_)]));
+fn a_call_that_is_refused_for_want_of_a_checkpoint_is_answered_and_the_run_goes_on() {
+    let mut run = Run::new(true);
+    let Some(Effect::Calls(calls)) = run.ask("x", &["Write", "Bash"]).pop() else { panic!("no calls") };
+    let effects = run.send(Input::Results(Results::refusing(&calls, "No room.", "Make room.")));
+    assert!(matches!(&effects[..], [Effect::Record(settled), Effect::Reply { is_success: false, text, .. }]
+        if settled.was_declined() && text == "No room."));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use super::repeats::{self, Repeat, Repeats};
 use super::silence::{self, Finding, Silence};
 use super::speech::Speech;
 use crate::machine::Restart;
-use crate::tools::translate::may_write;
+use crate::policy::writes::may_write;
 
 const REASONING_KEPT: usize = 4_000;
 const MAX_SERIES: usize = 256;
@@ -92,7 +92,7 @@ impl Machine {
             _ if !self.is_listening() => {}
             Input::StandIn(event) => self.hear(event, now),
             Input::Check(Some(call)) => {
-                self.effects.extend([Effect::Checkpoint, Effect::Calls(vec![call.clone()])]);
+                self.effects.push(Effect::Calls(vec![call.clone()]));
                 self.checking.stage = Stage::Running(call);
             }
             Input::Check(None) => self.ending = Some(Ok(())),
@@ -291,7 +291,6 @@ impl Machine {
             return self.reply(series);
         }
         self.tally.has_output = true;
-        self.effects.extend(series.stage.iter().any(may_write).then_some(Effect::Checkpoint));
         self.effects.push(Effect::Calls(series.stage.clone()));
         self.series.push(series);
     }
@@ -310,7 +309,7 @@ impl Machine {
         for mut series in answered {
             for settled in series.settle(&mut results, self.terms.reads_documents) {
                 self.tally.has_unanswered |= settled.verdict.timed_out;
-                if !settled.result.failed && may_write(&settled.call) {
+                if !settled.result.failed && may_write(&settled.call.name) {
                     self.repeats.forget();
                 }
                 self.effects.push(Effect::Record(settled.into()));
