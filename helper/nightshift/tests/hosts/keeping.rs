@@ -135,7 +135,7 @@ fn jjs_everyday_commands_work_and_its_history_comes_back() {
         let commands = ["echo new > new", "jj st", "jj diff --git | head", "jj describe -m Night && jj new", "jj log"];
         run_well(&world, &mut chat, &commands).has("A new").has("+new").has("Night").has("Only in jj");
 
-        run_all(&world, &mut chat, &["node -e 'fs.rmSync(\".jj\", {recursive: true})'"]);
+        run_all(&world, &mut chat, &["node -e 'child_process.spawnSync(`rm`, [`-rf`, `.jj`])'"]);
         world.sh("! test -e .jj/working_copy");
         chat.say("/nightshift undo").has("Undid").has(".jj");
         world.sh("jj log").has("Night").has("Only in jj");

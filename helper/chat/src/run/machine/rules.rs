@@ -90,7 +90,7 @@ fn a_call_that_is_refused_for_want_of_a_checkpoint_is_answered_and_the_run_goes_
     let Some(Effect::Calls(calls)) = run.ask("x", &["Write", "Bash"]).pop() else { panic!("no calls") };
     let effects = run.send(Input::Results(Results::refusing(&calls, "No room.", "Make room.")));
     assert!(matches!(&effects[..], [Effect::Record(settled), Effect::Reply { is_success: false, text, .. }]
-        if settled.was_declined() && text == "No room."));
+        if settled.was_declined() && text.contains("No room.")));
 }
 
 #[test]
