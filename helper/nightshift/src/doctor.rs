@@ -236,7 +236,7 @@ async fn git(environment: &Environment) -> Finding {
     git.arg("--version").env("PATH", &environment.path).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
     let output = timeout(PATIENCE, git.output()).await.ok().and_then(Result::ok);
     let version = output.and_then(|output| Version::find(&String::from_utf8_lossy(&output.stdout)));
-    found((), version.context("Git does not run, so Codex's changes cannot be listed or undone. Install Git.")?)
+    found((), version.context("Git does not run, so Codex's changes cannot be shown or merged. Install Git.")?)
 }
 
 /// As the plugin's helper sees it, since a voice program that `install` built is only there.

@@ -64,8 +64,11 @@ enum Task {
         #[arg(default_value_t = 100)]
         faults: usize,
     },
-    /// Have the real llama.cpp, Ollama and LiteLLM each cover a turn, with a small real model. Downloads about 2 GB
-    RealServers,
+    /// Have the real llama.cpp, Ollama and LiteLLM each cover a turn, and a real model do the main job. Downloads about 6 GB
+    RealServers {
+        /// The parts to run, or else all
+        parts: Vec<real_servers::Part>,
+    },
     /// Take the README's picture of the terminal again
     Picture,
     /// Pack the plugin with this platform's helper
@@ -83,7 +86,7 @@ fn main() -> ExitCode {
         Task::Bench { names } => bench::run(&names),
         Task::Soak { seed, faults } => soak::run(seed, faults),
         Task::Nights { seed, count } => nights::run(seed, count),
-        Task::RealServers => real_servers::run(),
+        Task::RealServers { parts } => real_servers::run(&parts),
         Task::Picture => picture::run(),
         Task::Dist => dist::run(),
     };

@@ -45,6 +45,21 @@ fn whatever_git_does_not_have_comes_back_however_it_was_written() {
 }
 
 #[test]
+fn a_denied_file_comes_back_too_and_is_shown_to_nobody() {
+    let world = limited("");
+    world.claude_settings(json!({"permissions": {"deny": ["Read(*.pem)"], "allow": ["Bash(sh tidy.sh)"]}}));
+    world.write("keys/a.pem", "NARWHAL");
+    world.write("tidy.sh", "rm -r keys");
+    world.codex.script(json!([{"shell": "sh tidy.sh"}]));
+    let mut chat = world.chat();
+    chat.say("Tidy up");
+    chat.say("/nightshift diff").has("under a deny rule or a repository's own: keys/a.pem");
+    chat.say("/nightshift undo").has("Undid");
+    assert_eq!(world.read("keys/a.pem"), "NARWHAL");
+    world.sh("cat ~/.local/state/nightshift/chats/*/changes.diff").lacks("NARWHAL");
+}
+
+#[test]
 fn past_the_budget_a_file_is_read_only_or_asked_about_and_the_model_reads_why() {
     let bypass = &["--permission-mode", "bypassPermissions"][..];
     for flags in [&[][..], AUTO, bypass] {

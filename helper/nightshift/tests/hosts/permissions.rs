@@ -72,7 +72,7 @@ fn a_project_that_is_switched_off_sends_nothing() {
 }
 
 #[test]
-fn claudes_deny_rules_close_paths_to_codex_and_to_checkpoints() {
+fn claudes_deny_rules_close_paths_to_codex() {
     for engine_name in ENGINES {
         let world = limited(&engine(engine_name));
         let deny = ["Read(./secrets/**)", "Read(*.pem)", "Edit(./locked.txt)", "Bash(rm:*)"];
@@ -85,12 +85,6 @@ fn claudes_deny_rules_close_paths_to_codex_and_to_checkpoints() {
         chat.ask_codex("Read @secrets/key");
         world.codex.saw().lacks("WALRUS").lacks("NARWHAL").has("ORCA");
         assert_eq!(world.read("locked.txt"), "ORCA");
-
-        let id = |path: &str| world.sh(&format!("git hash-object {path}")).trim().to_uppercase();
-        let vault = world.sh("find ~/.local/state/nightshift -name '*.sqlite'");
-        let vault = rusqlite::Connection::open(vault.trim()).unwrap();
-        let kept: String = vault.query_row("SELECT group_concat(hex(id)) FROM copies", [], |row| row.get(0)).unwrap();
-        kept.has(id(".claude/settings.json")).lacks(id("secrets/key")).lacks(id("deep/a.pem")).lacks(id("locked.txt"));
 
         chat.ask_codex("Again");
         assert_eq!(chat.notices().iter().filter(|notice| notice.contains("Bash(rm:*)")).count(), 1);

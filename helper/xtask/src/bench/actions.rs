@@ -89,7 +89,7 @@ pub fn long_turn(helper: &Path) -> Result<()> {
 }
 
 /// Summed over the threads of process `pid`. Zero where there is no `/proc`.
-fn processor_time(pid: u32) -> Duration {
+pub fn processor_time(pid: u32) -> Duration {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let counters = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
     Duration::from_nanos(counters.filter_map(|line| line.split(' ').next()?.parse::<u64>().ok()).sum())

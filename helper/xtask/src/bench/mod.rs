@@ -30,6 +30,7 @@ const BENCHES: &[(&str, Bench)] = &[
     ("history", turns::long_history),
     ("checkpoint", checkpoint::run),
     ("state", checkpoint::state),
+    ("long-night", checkpoint::long_night),
     ("memory", memory::run),
     ("voice", voice::run),
     ("talkto", talkto::run),

@@ -1,8 +1,11 @@
-//! `cargo xtask real-servers`: the real local servers each cover a turn, with a small real model.
+//! `cargo xtask real-servers`: the real local servers each cover a turn, and a real model does the main job.
 //!
-//! The model is too weak to use a tool. So each server must itself show that the tools reached its prompt.
+//! The model of the first part is too weak to use a tool. So each server must itself show that the tools reached its prompt.
+
+mod main_job;
 
 use std::fs::File;
+use std::io::Read;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -29,44 +32,74 @@ const GO_TEMPLATE: &str = "{{ if .Tools }}TOOLS {{ range .Tools }}{{ . }}{{ end 
     {{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}{{ range .ToolCalls }}{{ .Function.Name }}{{ end }}<|im_end|>\n{{ end }}\
     <|im_start|>assistant\n";
 
-pub fn run() -> Result<()> {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Part {
+    /// Each server covers a turn
+    Servers,
+    /// A model that calls tools takes over, and its change is undone
+    Takeover,
+    /// The same model takes the trial of `doctor --live`
+    Trial,
+}
+
+struct Programs {
+    helper: PathBuf,
+    llama_cpp: PathBuf,
+    ollama: PathBuf,
+}
+
+/// With no `parts`, all are run.
+pub fn run(parts: &[Part]) -> Result<()> {
     tools::prepare_worlds()?;
-    let (helper, weights) = (shell::build_helper()?, model_files()?);
-    let [llama_cpp, ollama] =
-        [conda::install(&[LLAMA_CPP])?.join("llama-server"), conda::install(&[OLLAMA])?.join("ollama")];
+    let programs = Programs {
+        helper: shell::build_helper()?,
+        llama_cpp: conda::install(&[LLAMA_CPP])?.join("llama-server"),
+        ollama: conda::install(&[OLLAMA])?.join("ollama"),
+    };
+    let is_wanted = |part| parts.is_empty() || parts.contains(&part);
+    if is_wanted(Part::Servers) {
+        each_server(&programs)?;
+    }
+    if !is_wanted(Part::Takeover) && !is_wanted(Part::Trial) {
+        return Ok(());
+    }
+    let model = main_job::Model::start(&programs)?;
+    if is_wanted(Part::Takeover) {
+        model.take_over(&programs.helper)?;
+    }
+    if is_wanted(Part::Trial) {
+        model.take_trial(&programs.helper)?;
+    }
+    Ok(())
+}
+
+fn each_server(Programs { helper, llama_cpp, ollama }: &Programs) -> Result<()> {
+    let weights = model_files(MODEL)?;
     // The servers get an emptied environment too, and end with this world.
-    let mut machine = World::new(&helper);
+    let mut machine = World::new(helper);
     machine.refuse_outside_traffic();
 
-    let port = free_port()?;
-    machine.env.extend(
-        [("OLLAMA_HOST", &*format!("127.0.0.1:{port}")), ("OLLAMA_DEBUG", "2")]
-            .map(|(name, value)| (name.into(), value.into())),
-    );
-    let by_ollama = Server::start(&machine, machine.command(&ollama).arg("serve"), port, "/api/version")?;
+    let by_ollama = Server::ollama(&mut machine, ollama)?;
     machine.write(
         "Modelfile",
         format!("FROM {}\nTEMPLATE \"\"\"{GO_TEMPLATE}\"\"\"\nPARAMETER num_predict 24\n", weights.display()),
     );
-    shell::output(machine.command(&ollama).args(["create", "tiny"]).stderr(Stdio::null()))?;
-    cover(&helper, "Ollama", Way::CodexOllama, &by_ollama, &by_ollama)?;
-    cover(&helper, "Ollama", Way::Messages, &by_ollama, &by_ollama)?;
+    shell::output(machine.command(ollama).args(["create", "tiny"]).stderr(Stdio::null()))?;
+    cover(helper, "Ollama", Way::CodexOllama, &by_ollama, &by_ollama)?;
+    cover(helper, "Ollama", Way::Messages, &by_ollama, &by_ollama)?;
 
-    // Ollama has converted the model to llama.cpp's format.
-    let blobs = machine.home.join(".ollama/models/blobs").read_dir()?.flatten();
-    let converted =
-        blobs.max_by_key(|blob| blob.metadata().map_or(0, |file| file.len())).context("Ollama made no model")?;
+    let converted = converted_model(&machine)?;
     machine.write("template", JINJA_TEMPLATE);
     let start_llama_cpp = || {
-        let (port, mut server) = (free_port()?, machine.command(&llama_cpp));
+        let (port, mut server) = (free_port()?, machine.command(llama_cpp));
         server.env("LLAMA_SERVER_SLOTS_DEBUG", "1");
         server.args("--jinja --chat-template-file template --ctx-size 4096 --predict 24 --model".split(' '));
-        Server::start(&machine, server.arg(converted.path()).args(["--port", &port.to_string()]), port, "/health")
+        Server::start(&machine, server.arg(&converted).args(["--port", &port.to_string()]), port, "/health")
     };
     // A server for each way, since a slot keeps its last prompt.
     for way in [Way::CodexProvider, Way::Messages] {
         let by_llama_cpp = start_llama_cpp()?;
-        cover(&helper, "llama.cpp", way, &by_llama_cpp, &by_llama_cpp)?;
+        cover(helper, "llama.cpp", way, &by_llama_cpp, &by_llama_cpp)?;
     }
 
     let (behind, port) = (start_llama_cpp()?, free_port()?);
@@ -84,7 +117,21 @@ pub fn run() -> Result<()> {
     litellm.args(["--config", "litellm.yaml", "--host", "127.0.0.1", "--port", &port.to_string()]);
     litellm.env("LITELLM_MASTER_KEY", MADE_UP_KEY).env("LITELLM_LOCAL_MODEL_COST_MAP", "True");
     let by_litellm = Server::start(&machine, &mut litellm, port, "/health/liveliness")?;
-    cover(&helper, "LiteLLM", Way::CodexProvider, &by_litellm, &behind)
+    cover(helper, "LiteLLM", Way::CodexProvider, &by_litellm, &behind)
+}
+
+/// Ollama converts a model to llama.cpp's format as it takes it in.
+fn converted_model(machine: &World) -> Result<PathBuf> {
+    let blobs = machine.home.join(".ollama/models/blobs").read_dir()?.flatten().map(|blob| blob.path());
+    let is_converted = |blob: &PathBuf| {
+        let mut start = [0; 4];
+        File::open(blob).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"GGUF"
+    };
+    // The smaller of two is the quantized one.
+    blobs
+        .filter(is_converted)
+        .min_by_key(|blob| blob.metadata().map_or(0, |file| file.len()))
+        .context("Ollama made no model")
 }
 
 /// How a server is reached.
@@ -149,6 +196,13 @@ struct Server {
 }
 
 impl Server {
+    fn ollama(machine: &mut World, program: &Path) -> Result<Self> {
+        let port = free_port()?;
+        machine.env.insert("OLLAMA_HOST".into(), format!("127.0.0.1:{port}"));
+        machine.env.insert("OLLAMA_DEBUG".into(), "2".into());
+        Self::start(machine, machine.command(program).arg("serve"), port, "/api/version")
+    }
+
     /// Returns once `health` is a page of it.
     fn start(machine: &World, program: &mut Command, port: u16, health: &str) -> Result<Self> {
         let log = machine.root.join(format!("{port}.log"));
@@ -184,10 +238,10 @@ fn free_port() -> Result<u16> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }
 
-fn model_files() -> Result<PathBuf> {
-    let folder = testkit::workspace().join("target/tools").join(MODEL);
+fn model_files(model: &str) -> Result<PathBuf> {
+    let folder = testkit::workspace().join("target/tools").join(model);
     for name in MODEL_FILES.iter().filter(|name| !folder.join(name).exists()) {
-        let (url, partial) = (format!("https://huggingface.co/{MODEL}/resolve/main/{name}"), folder.join("partial"));
+        let (url, partial) = (format!("https://huggingface.co/{model}/resolve/main/{name}"), folder.join("partial"));
         shell::run(
             command("curl")
                 .args(["--fail", "--silent", "--show-error", "--location", "--create-dirs", &url, "--output"])
