@@ -11,6 +11,7 @@ pub struct Kept {
     id: String,
     is_too_wide: bool,
     unkept: Vec<PathBuf>,
+    /// These have no copy either, but are guarded only against a call that names them.
     apart: Vec<PathBuf>,
     roots: Vec<PathBuf>,
     caches: Vec<PathBuf>,
@@ -78,8 +79,10 @@ impl Kept {
         let holds = |place: &Path| {
             path.starts_with(place) && !self.exceptions().any(|open| path.starts_with(open) && open.starts_with(place))
         };
-        let mut places = self.unkept.iter().chain(&self.apart);
-        places.find(|place| place.starts_with(path) || holds(place)).map(PathBuf::as_path)
+        let unkept = self.unkept.iter().find(|place| place.starts_with(path) || holds(place));
+        // The project is named by `cp x .` and by `rm *.log`, and the host asks before it is removed.
+        let apart = || self.apart.iter().find(|place| (place.starts_with(path) && !self.is_root(path)) || holds(place));
+        unkept.or_else(apart).map(PathBuf::as_path)
     }
 
     /// Whether `path` lies in a folder that a build or an installer makes.

@@ -101,6 +101,12 @@ fn read(walk: &mut Walk, reading: Reading) -> Result<(), Error> {
             let mut places = contents::without_lent(walk, unread);
             let too_large = fit(walk, &mut places, free_space(store)?);
             contents::copy(&mut walk.found, &places, walk.project, vault)?;
+            // A file may have been cut short or removed while it was read, and must not count as one that has no copy.
+            places.retain(|at| walk.found[*at].entry.id().is_none());
+            contents::copy(&mut walk.found, &places, walk.project, vault)?;
+            let is_gone = |key: &&Key| path_of(key, walk.project).symlink_metadata().is_err();
+            let gone: HashSet<Key> = places.iter().map(|at| &walk.found[*at].key).filter(is_gone).cloned().collect();
+            walk.found.retain(|found| !gone.contains(&found.key));
             shut(&mut walk.found, &too_large);
         }
     }

@@ -129,6 +129,8 @@ impl<'a> Walk<'a> {
             for (folder, listing) in level.iter().zip(listings) {
                 match listing {
                     Ok(entries) => self.add_listing(folder, entries, &mut next),
+                    // It has been removed meanwhile, and so holds nothing.
+                    Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
                     Err(error) => {
                         tracing::debug!(%error, "a folder cannot be listed");
                         self.shut(folder.at, Content::Unknown);

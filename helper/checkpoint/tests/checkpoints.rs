@@ -207,6 +207,30 @@ async fn the_home_folder_is_too_wide_and_only_its_guarded_files_are_watched() ->
 }
 
 #[tokio::test]
+async fn another_agents_checkout_is_at_risk_only_from_a_path_that_names_it() -> Result<(), Error> {
+    let project = Project::new("mkdir -p .claude/worktrees/other");
+    let kept = project.checkpoints.take(&project.scope).await?;
+    for (path, is_at_risk) in [("", false), ("src", false), (".claude/worktrees", true), (".claude/worktrees/other/a", true)] {
+        assert_eq!(kept.at_risk_from(&project.path(path)).is_some(), is_at_risk, "{path}");
+    }
+    assert!(kept.unkept().is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn files_that_come_and_go_during_a_checkpoint_are_not_taken_for_unkept() -> Result<(), Error> {
+    let project = Project::new("true");
+    let churn = "for n in $(seq 150); do mkdir d; for m in $(seq 20); do echo $n > d/$n-$m; done; rm -r d; done";
+    let mut churning = std::process::Command::new("sh").args(["-c", churn]).current_dir(project.path("")).spawn()?;
+    let mut unkept = Vec::new();
+    while churning.try_wait()?.is_none() {
+        unkept.extend_from_slice(project.checkpoints.take(&project.scope).await?.unkept());
+    }
+    assert!(unkept.is_empty(), "{unkept:?}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_folder_that_joins_the_chat_is_no_change() -> Result<(), Error> {
     let mut project = Project::new("mkdir ../more; echo mine > ../more/a");
     let before = project.checkpoints.take(&project.scope).await?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use checkpoint::{Audience, Span};
+use checkpoint::{Audience, Git, Span};
 use handoff::mask;
 use jobs::State;
 use jobs::review::{self, Review};
@@ -47,6 +47,9 @@ impl ReviewGate {
         let mut round = self.found.lock().take_if(|_| *origin == Origin::Findings);
         if round.is_none() && situation.settings().is_ok() {
             let project = &situation.scene.project;
+            if Git::new(project).text(&["rev-parse", "--show-toplevel"]).await.is_err() {
+                return skipped(situation, &anyhow::anyhow!("this folder is not in a Git repository"));
+            }
             let watched = Watched::new(&situation.services.environment, project, &known.context.deny_rules, Vec::new());
             match situation.record.checkpoints(project).take(&watched.scope).await {
                 Ok(kept) => {

@@ -62,11 +62,17 @@ impl<'a> Approvals<'a> {
             // An organization can make Codex ask, also in plan mode.
             _ if permit.edits == Edits::Never => Some(false),
             Action::Edit(edits) if edits.iter().any(|edit| permit.watched.rules.is_denied(&edit.path)) => Some(false),
+            Action::Edit(edits) if edits.iter().any(|edit| self.has_no_copy(&edit.path)) => None,
             Action::Edit(_) if self.is_first_edit(action) && record.read(|stored| stored.edits_allowed) => Some(true),
             // "Allow all" was said of ordinary work, and does not reach the host's own files.
             Action::Edit(edits) if edits.iter().any(|edit| permit.watched.rules.is_protected(&edit.path)) => None,
             _ => self.allows_all.then_some(true),
         }
+    }
+
+    fn has_no_copy(&self, path: &std::path::Path) -> bool {
+        let kept = self.situation.record.kept(self.situation.folder());
+        kept.is_none_or(|kept| kept.at_risk_from(&sandbox::resolved(path)).is_some())
     }
 
     /// Whether `action` is an ordinary edit, held back only because Claude too would have to ask.

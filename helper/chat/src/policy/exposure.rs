@@ -1,6 +1,6 @@
 //! Whether a call could destroy something that the last checkpoint has no copy of, and the words for that.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use checkpoint::{BUDGET, Kept};
 
@@ -28,7 +28,9 @@ impl Exposure {
         folder: &Path,
         is_read_only: impl Fn(&Path) -> bool,
     ) -> Self {
-        if let Some(place) = writes.named.iter().find_map(|path| kept.at_risk_from(path)) {
+        // Only a command reaches all that is in a folder.
+        let at_risk = |path: &PathBuf| kept.at_risk_from(path).filter(|place| is_command || path.starts_with(place));
+        if let Some(place) = writes.named.iter().find_map(at_risk) {
             let why = why_unkept(kept, &[place], folder);
             let can_be_guarded = is_command && kept.unkept().iter().any(|unkept| unkept == place);
             return if can_be_guarded { Self::Guardable(why) } else { Self::Unguardable(why) };

@@ -43,8 +43,8 @@ impl Writes {
             return Self::of_script(&Script::read(command), folder);
         }
         let edited = edited_file(tool, input);
-        // What another tool does with its path is not known.
-        let file = edited.or(path_of(input));
+        // What an MCP server does with a path is not known.
+        let file = edited.or(path_of(input).filter(|_| tool.starts_with("mcp__")));
         Self { named: file.iter().map(|file| real(&folder.join(file))).collect(), is_all: edited.is_some() }
     }
 

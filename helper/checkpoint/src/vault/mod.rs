@@ -44,8 +44,8 @@ impl Vault {
         if version()? == 0 {
             db.execute_batch("PRAGMA auto_vacuum = FULL")?;
         }
-        // Without the first, macOS leaves a commit in the disk's own cache.
-        db.execute_batch("PRAGMA fullfsync = ON; BEGIN IMMEDIATE")?;
+        // With less, a power cut can take a commit back, and macOS leaves it in the disk's own cache.
+        db.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; BEGIN IMMEDIATE")?;
         let version = version()?;
         if version > VERSION {
             return Err(Error::Newer);
