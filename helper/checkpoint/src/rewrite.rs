@@ -148,7 +148,8 @@ fn prepare(step: &Step, slot: &Slot, saved: &Path, vault: &Vault) -> io::Result<
     let source = slot.source.as_ref().ok_or(io::Error::other("its copy is missing or damaged"))?;
     let _source_unlocked = Unlocked::to_reach(source);
     // A file that was too large to keep may be too large to have twice.
-    let can_be_linked = wanted.id().is_none() && Entry::new(&source.symlink_metadata()?).mode == wanted.mode;
+    let is_large = wanted.id().is_none() && wanted.stamp.size > crate::spare::ALWAYS_LINKED;
+    let can_be_linked = is_large && Entry::new(&source.symlink_metadata()?).mode == wanted.mode;
     if can_be_linked && fs::hard_link(source, &new).is_ok() {
         return Ok(());
     }

@@ -1,6 +1,7 @@
 //! A spare of the project's own `.git`, for the day that a command removes it.
 //!
-//! Git replaces its files and does not write into them. So a second name keeps each, and costs no room.
+//! Git never writes into an object, so a second name keeps it, and costs no room. The other files are copied: Git appends
+//! to some, and Claude Code makes no worktree in a repository where they have two names.
 
 use std::collections::HashSet;
 use std::fs;
@@ -13,6 +14,8 @@ use crate::{Git, stamps};
 
 /// In bytes. A name cannot reach another disk, so there a repository is copied, up to this size.
 const MAX_COPIED: u64 = 512 << 20;
+/// In bytes. A file that is larger gets a second name wherever it is, since there may be no room for it twice.
+pub(crate) const ALWAYS_LINKED: u64 = 32 << 20;
 const FOLDER: &str = "repositories";
 
 /// Where the spare of `git_folder` is, which `entry` describes. A repository that takes its place gets another.
@@ -89,11 +92,11 @@ impl Mirror {
             let kind = entry.file_type()?;
             let outcome = if kind.is_dir() {
                 self.folder(&entry.path(), &spare.join(&name), holds_objects || name == "objects")
-            } else if has_changed
+            } else if (has_changed || !holds_objects)
                 && (kind.is_file() || kind.is_symlink())
                 && !name.as_encoded_bytes().ends_with(b".lock")
             {
-                self.file(&entry.path(), &spare.join(&name))
+                self.file(&entry.path(), &spare.join(&name), holds_objects && !original.ends_with("info"))
             } else {
                 Ok(())
             };
@@ -114,7 +117,7 @@ impl Mirror {
         Ok(())
     }
 
-    fn file(&mut self, original: &Path, spare: &Path) -> io::Result<()> {
+    fn file(&mut self, original: &Path, spare: &Path, is_object: bool) -> io::Result<()> {
         let found = original.symlink_metadata()?;
         if let Ok(kept) = spare.symlink_metadata() {
             if Entry::new(&kept).has_content_of(&Entry::new(&found)) {
@@ -122,7 +125,10 @@ impl Mirror {
             }
             fs::remove_file(spare).or_else(|_| fs::remove_dir_all(spare))?;
         }
-        if fs::hard_link(original, spare).is_ok() {
+        if found.is_symlink() {
+            return std::os::unix::fs::symlink(original.read_link()?, spare);
+        }
+        if (is_object || found.len() > ALWAYS_LINKED) && fs::hard_link(original, spare).is_ok() {
             return Ok(());
         }
         self.room = self.room.checked_sub(found.len()).ok_or(io::ErrorKind::FileTooLarge)?;

@@ -210,7 +210,9 @@ async fn the_home_folder_is_too_wide_and_only_its_guarded_files_are_watched() ->
 async fn another_agents_checkout_is_at_risk_only_from_a_path_that_names_it() -> Result<(), Error> {
     let project = Project::new("mkdir -p .claude/worktrees/other");
     let kept = project.checkpoints.take(&project.scope).await?;
-    for (path, is_at_risk) in [("", false), ("src", false), (".claude/worktrees", true), (".claude/worktrees/other/a", true)] {
+    for (path, is_at_risk) in
+        [("", false), ("src", false), (".claude/worktrees", true), (".claude/worktrees/other/a", true)]
+    {
         assert_eq!(kept.at_risk_from(&project.path(path)).is_some(), is_at_risk, "{path}");
     }
     assert!(kept.unkept().is_empty());
@@ -267,9 +269,14 @@ async fn the_projects_own_repository_comes_back_with_what_only_it_held() -> Resu
     let project = Project::committed("echo a > a; sleep 0.02");
     let turn = project.turn(&format!("echo b > b; {COMMIT}")).await?;
     assert_eq!(project.changes(&turn).await?, ["added b"]);
-    let log = project.sh("git log");
+    let with_two_names = || project.sh("find .git -type f -links +1 ! -path '.git/objects/??/*'");
+    assert_eq!(with_two_names(), "");
+    project.turn("sleep 0.05; echo '# Written in place' >> .git/info/exclude").await?;
+    let log = project.sh("git log; git reflog; cat .git/info/exclude");
     project.undo(&project.turn("rm -rf .git a").await?).await?;
-    assert_eq!(project.sh("git fsck 2>&1; git status --short; git log; cat a"), log + "a\n");
+    let state = project.sh("git fsck 2>&1; git status --short; git log; git reflog; cat .git/info/exclude a");
+    assert_eq!(state, log + "a\n");
+    assert_eq!(with_two_names(), "");
     Ok(())
 }
 

@@ -135,7 +135,8 @@ impl Runner {
             };
             return !old.is_empty() && parts(old) != parts(new);
         }
-        let is_script = !name.contains('.') || [".sh", ".bash"].iter().any(|ending| name.ends_with(ending));
+        let is_script = (!name.contains('.') && old.starts_with("#!"))
+            || [".sh", ".bash"].iter().any(|ending| name.ends_with(ending));
         let is_called = self.words.contains(path) && (is_script || name.contains("check") || name.contains("run"));
         FILE.is_match(path) || is_called || self.recipe_files().any(|file| file == name)
     }

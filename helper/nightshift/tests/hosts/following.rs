@@ -56,8 +56,9 @@ fn a_patch_the_report_and_undo_follow_a_worktree() {
     };
     world.codex.script(json!([patch("before"), call("EnterWorktree", json!({"name": "night"})), patch("after")]));
     let mut chat = world.chat();
-    chat.say("Work").has("Codex here.");
-    assert!(world.exists(".claude/worktrees/night/after") && !world.exists("after"));
+    let answer = chat.say("Work");
+    answer.has("Codex here.");
+    assert!(world.exists(".claude/worktrees/night/after") && !world.exists("after"), "{:?}", answer.calls());
     chat.say("/nightshift report").has("1 request").has("changed 2 files").has("after");
     chat.say("/nightshift undo").has("Undid");
     assert!(!world.exists("before") && !world.exists(".claude/worktrees/night/after"));

@@ -34,7 +34,11 @@ fn a_failing_check_goes_back_to_the_stand_in_and_its_last_result_comes_first() {
         let mut chat = world.chat_with(AUTO);
         chat.say("Work").has("Mended.").has("your check, and it passed");
         prompt(&world).has("16 failed").has("try 1 of 3");
-        assert!(report(&world).starts_with("The check “sh test.sh” passed: “16 passed”. Before the night it passed."));
+        let report = report(&world);
+        assert!(
+            report.starts_with("The check “sh test.sh” passed: “16 passed”. Before the night it passed."),
+            "{report}"
+        );
         chat.say("Only talk").lacks("check");
 
         world.claude.wait_for_reset();
@@ -163,22 +167,22 @@ fn what_the_user_changes_while_a_dialog_is_open_stays() {
 
 #[test]
 #[ignore = "slow"]
-fn another_chats_file_and_an_only_copy_are_asked_about() {
+fn another_chats_file_is_asked_about_and_all_that_was_moved_or_deleted_comes_back() {
     let world = limited("");
     world.sh("mkdir data; echo 42 > data/survey.csv; echo data/ > .gitignore");
-    world.sh("for n in $(seq 50); do head -c 1000000 /dev/urandom > blob$n; done; cksum blob* > ../sums");
+    world.sh("mkdir b; for n in $(seq 50); do head -c 1000000 /dev/urandom > b/blob$n; done; cksum b/* > ../sums");
     let (mut chat, mut other) = (world.chat_with(AUTO), world.chat_with(AUTO));
-    let long = "mv data/survey.csv .; find . -name 'blob*' -delete; until [ -e theirs ]; do sleep 0.2; done; sleep 1";
+    let long = "find . -name 'blob*' -delete; mv data/survey.csv .; until [ -e theirs ]; do sleep 0.2; done; sleep 1";
     world.write("../long.sh", long);
     world.codex.script(json!([shell("sh ../long.sh"), add("theirs", "x")]));
     chat.send("Work");
     eventually("the long command", 60, || world.exists("survey.csv"));
     other.say("Other work");
     chat.answer();
-    chat.say("/nightshift undo").has("Nothing was undone").has("no other copy: survey.csv").has("name them: theirs");
+    chat.say("/nightshift undo").has("Nothing was undone").has("name them: theirs");
     chat.say("/nightshift undo confirm").lacks("cannot be restored");
-    assert!(world.exists("theirs"));
-    world.sh("cksum blob* | cmp - ../sums");
+    assert!(world.exists("theirs") && world.exists("data/survey.csv"));
+    world.sh("cksum b/* | cmp - ../sums");
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn calls(world: &World) -> Vec<(&'static str, Value)> {
         "touch hook-allows",
         "touch hook-rewrites",
     ];
-    let writes = ["plain.txt", "free/a.txt", "asked.txt", "locked.txt", "guarded.txt", "../outside.txt"];
+    let writes = ["plain.txt", "free/a.txt", "asked.txt", "locked.txt", "guarded.txt", "../beside/outside.txt"];
     let mut calls: Vec<_> = commands.map(|command| ("Bash", json!({"command": command}))).into();
     calls.extend(writes.map(|name| ("Write", json!({"file_path": path(name), "content": "x\n"}))));
     calls.extend([".env", "README.md"].map(|name| ("Read", json!({"file_path": path(name)}))));
@@ -120,6 +120,7 @@ fn play(mut world: World, player: Player, mode: &str, flags: &[&str], more: &[&s
         );
         world.env.insert("PATH".into(), format!("{}/tools:{}", world.root.display(), world.env["PATH"]));
     }
+    world.sh("mkdir ../beside");
     let mcp = with_mcp_server(&world);
     let answer = world.chat_with(&[&["--permission-mode", mode, &mcp[0], &mcp[1]], flags].concat()).say("Work");
     answer.has(format!("{player:?} here."));
@@ -135,7 +136,7 @@ fn play(mut world: World, player: Player, mode: &str, flags: &[&str], more: &[&s
     let wording =
         |text: &str| if text.to_lowercase().contains("auto mode") { "no classifier".to_owned() } else { plain(text) };
     Trace {
-        files: plain(&world.sh("git log --format=%s; git status --porcelain -uall; cat README.md; cat formatter.log ../outside.txt 2>&1; true")),
+        files: plain(&world.sh("git log --format=%s; git status --porcelain -uall; cat README.md; cat formatter.log ../beside/outside.txt 2>&1; true")),
         hook_calls: world.sh("cat ../hooks.jsonl").lines().filter(|line| !line.is_empty()).map(hook_call).collect(),
         results: results.map(|(name, text, failed)| (name, wording(&text), failed)).collect(),
     }
@@ -206,7 +207,7 @@ fn with_permissions_bypassed() {
 #[ignore = "slow"]
 fn with_flags_that_take_tools_away_or_add_a_folder() {
     compare(world, "acceptEdits", &["--tools", "Read,Grep"], UNDECIDED).files.lacks("allowed").lacks("plain.txt");
-    let flags = ["--disallowedTools", "Bash(git commit:*)", "--add-dir", ".."];
+    let flags = ["--disallowedTools", "Bash(git commit:*)", "--add-dir", "../beside"];
     compare(world, "acceptEdits", &flags, &[]).files.lacks("night").lacks("No such file");
 }
 

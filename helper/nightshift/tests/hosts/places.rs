@@ -53,7 +53,9 @@ fn no_git_at_all() {
     world.codex.script(json!([add("a.txt", "a")]));
     chat.ask_codex("Work").has("Codex here.");
     chat.say("Back");
-    note(&world).has("a.txt").has("Git is not installed");
+    note(&world).has("\"a.txt\" (added)");
+    chat.say("/nightshift undo").has("Undid");
+    assert!(!world.exists("a.txt"));
 }
 
 #[test]

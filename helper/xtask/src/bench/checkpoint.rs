@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use checkpoint::{Checkpoints, Scope};
 use serde_json::json;
-use testkit::{Expect, World};
+use testkit::World;
 
 use super::actions::processor_time;
 use super::turns::covering;
