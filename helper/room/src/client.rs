@@ -113,7 +113,7 @@ impl Client {
         let request = http::Request::builder().header(TOKEN_HEADER, &team.token).header(KEY_HEADER, &self.key);
         let request = match C::IS_POST {
             true => {
-                request.method("POST").uri(url).header("content-type", "application/json").body(crate::db::body(call))
+                request.method("POST").uri(url).header("content-type", "application/json").body(crate::api::body(call))
             }
             false => request
                 .uri(format!("{url}?{}", serde_urlencoded::to_string(call).map_err(unreachable)?))

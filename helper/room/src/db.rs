@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use rusqlite::{Connection, Params, TransactionBehavior};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Error;
@@ -113,8 +112,4 @@ impl Context<'_> {
     pub(crate) fn execute(&self, statement: &str, params: impl Params) -> Result<usize, Error> {
         Ok(self.db.prepare_cached(statement)?.execute(params)?)
     }
-}
-
-pub(crate) fn body(record: &impl Serialize) -> String {
-    serde_json::to_string(record).unwrap_or_default()
 }

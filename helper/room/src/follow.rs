@@ -210,7 +210,7 @@ impl Member {
         let mut commits = Vec::from_iter(holder.commit.clone());
         if let (Some(marks), Ok(path)) = (&holder.marks, crate::api::relative(&holder.file_path)) {
             // A commit that was seen to have the change still proves it when those lines have been edited again.
-            let key = ["arrived", &checkout.id(), &path, &crate::db::body(marks)];
+            let key = ["arrived", &checkout.id(), &path, &crate::api::body(marks)];
             let seen_in = self.memory.recall::<String>(&key);
             if marks.is_empty() || marks.are_in(on_disk(&checkout.root.join(&path)).as_deref()) {
                 if seen_in.is_none() && marks.are_in(checkout.text_at("HEAD", &path).await.as_deref()) {

@@ -4,6 +4,7 @@
 //! a [`server`]. A [`Member`] is one developer in one checkout: it turns the hosts' hooks into reports and advice.
 
 mod advice;
+mod agent;
 pub mod api;
 mod checkout;
 mod client;

@@ -59,7 +59,7 @@ const fn route<C: Call>() -> Route {
         };
         let call = call.map_err(|cause| Error::invalid(format!("The request does not fit {}: {cause}.", C::PATH)))?;
         let reply = db.answer(call, Timestamp::now(), header(request, KEY_HEADER))?;
-        Ok((C::status(&reply), crate::db::body(&reply)))
+        Ok((C::status(&reply), crate::api::body(&reply)))
     })
 }
 

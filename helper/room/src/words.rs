@@ -3,8 +3,8 @@
 use handoff::text::count;
 use jiff::Timestamp;
 
+use crate::agent::Agent;
 use crate::api::{Claim, Collision, Holder, Presence, Session};
-use crate::hook::Agent;
 use crate::names;
 use crate::text::quote;
 

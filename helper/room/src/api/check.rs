@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::events::folder;
 use super::{Call, Claim, Context, Event, KEPT_FOR, Viewer, commit_of, is_commit, items, relative};
-use crate::db::body;
+use crate::api::body;
 use crate::{Error, Marks, names};
 
 const WINDOW: u32 = 30;

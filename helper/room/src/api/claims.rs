@@ -8,7 +8,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::{Call, Context, KEPT_FOR, Viewer, is_symbol, items, relative, require, tidy};
-use crate::db::body;
+use crate::api::body;
 use crate::text::line;
 use crate::{Error, names};
 

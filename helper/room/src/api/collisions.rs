@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Resolution;
 use super::{Call, Context, Holder, Viewer, commit_of, relative, require, tidy};
-use crate::db::body;
+use crate::api::body;
 use crate::{Error, names};
 
 const OUTCOMES: [&str; 4] = ["pr", "merged", "no_conflict", "dismissed"];

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Call, Context, Release, commit_of, is_commit, is_symbol, relative, require, tidy};
-use crate::db::body;
+use crate::api::body;
 use crate::marks::MAX_MARKS;
 use crate::{Error, Marks};
 

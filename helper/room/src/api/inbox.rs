@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Call, Context, limit, require};
-use crate::db::body;
+use crate::api::body;
 use crate::text::{quote, visible};
 use crate::{Error, digest};
 

@@ -63,6 +63,11 @@ impl Context<'_> {
     }
 }
 
+/// `record` as it is stored and sent.
+pub(crate) fn body(record: &impl Serialize) -> String {
+    serde_json::to_string(record).unwrap_or_default()
+}
+
 /// Who is asking, and so whose work is no news.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]

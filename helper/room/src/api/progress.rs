@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Call, Context, Event, commit_of, is_commit, relative, require, tidy};
-use crate::db::body;
+use crate::api::body;
 use crate::{Error, Marks};
 
 /// How one file stands in one checkout. Saying it twice changes nothing.

@@ -4,35 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Agent {
-    Claude,
-    Codex,
-    Gemini,
-    OpenCode,
-    Copilot,
-    Cursor,
-}
+use crate::agent::Agent;
 
 impl Agent {
-    const ALL: [Self; 6] = [Self::Claude, Self::Codex, Self::Gemini, Self::OpenCode, Self::Copilot, Self::Cursor];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Claude => "claude",
-            Self::Codex => "codex",
-            Self::Gemini => "gemini",
-            Self::OpenCode => "opencode",
-            Self::Copilot => "copilot",
-            Self::Cursor => "cursor",
-        }
-    }
-
-    /// What people call the agent whose [`Self::name`] is `name`.
-    pub(crate) fn title(name: &str) -> Option<String> {
-        Self::ALL.iter().find(|agent| agent.name() == name).map(|agent| format!("{agent:?}"))
-    }
-
     /// Whether the model gets what a hook says at `event`.
     pub(super) fn listens_at(self, event: &str) -> bool {
         !matches!(

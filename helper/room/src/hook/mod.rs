@@ -10,7 +10,8 @@ use std::time::Duration;
 use futures_util::future::try_join;
 use serde_json::{Value, json};
 
-pub use self::dialect::{Agent, Payload, SERVER, call_key};
+pub use self::dialect::{Payload, SERVER, call_key};
+pub use crate::agent::Agent;
 use crate::api::Event;
 use crate::text::{line, quote};
 use crate::{Error, Member, words};
