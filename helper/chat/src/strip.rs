@@ -2,7 +2,8 @@
 
 use codex::Window;
 use config::Settings;
-use config::settings::{Fallback, Tools};
+use config::fallback::Fallback;
+use config::settings::Tools;
 use handoff::limit::Mode;
 use jiff::Timestamp;
 use protocol::{Picker, Strip, Week};

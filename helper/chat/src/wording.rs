@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use config::settings::Fallback;
+use config::fallback::Fallback;
 use handoff::text::line;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;

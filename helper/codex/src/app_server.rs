@@ -11,12 +11,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::UnixStream;
 
-use crate::process::Supervised;
 use crate::profile::Profile;
 use crate::rpc::Incoming;
 use crate::rpc::{Body, Rpc};
 use crate::wire::{self, Hook, Notification};
-use crate::{Codex, Error, Message, Model, Setup, TurnSpec, Usage, UserConfig, Version};
+use crate::{Codex, Error, Model, Setup, TurnSpec, Usage, UserConfig, Version};
+use platform::process::Supervised;
+use standin::Message;
 
 /// A login in the keychain has no date to go by. A server that has one is trusted for this long, or for one turn.
 const UNDATED_LOGIN_HOLDS: Duration = Duration::from_secs(3);

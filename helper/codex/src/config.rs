@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
+use crate::Error;
 use crate::profile::Profile;
-use crate::{Error, Permissions, Sandbox};
+use sandbox::{Permissions, Sandbox};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

@@ -9,10 +9,12 @@ use serde_json::json;
 use tokio::process::ChildStdout;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-use crate::process::Supervised;
 use crate::profile::Profile;
 use crate::wire::{ExecItem, ExecLine, TokenCount};
-use crate::{Action, Codex, Error, Event, Finished, Permissions, Setup, TurnSpec, Version, event, rollout};
+use crate::{Codex, Error, Event, Setup, TurnSpec, Version, event, rollout};
+use platform::process::Supervised;
+use sandbox::Permissions;
+use standin::{Action, Finished};
 
 const MAX_LINE: usize = 64 << 20;
 const START_TIMEOUT: Duration = Duration::from_secs(60);

@@ -4,13 +4,14 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::Search;
 use crate::account::Catalog;
-use crate::process::Supervised;
 use crate::profile::Profile;
 use crate::setup::as_flags;
 use crate::version::{OLDEST, Version};
-use crate::{Error, Model, Permissions, UserConfig};
+use crate::{Error, Model, UserConfig};
+use ::config::Search;
+use platform::process::Supervised;
+use sandbox::Permissions;
 
 const WORKS_WITH_ANY_BUBBLEWRAP: Version = Version(0, 177, 3);
 

@@ -7,7 +7,8 @@ use tokio::sync::mpsc;
 
 use crate::rpc::{Body, Incoming};
 use crate::wire::{Notification, ThreadStartResponse};
-use crate::{AppServer, Codex, Error, Message};
+use crate::{AppServer, Codex, Error};
+use standin::Message;
 
 /// Codex starts a turn for every task that the voice hands over. This hook ends it before any model request.
 const REFUSE: &str = "echo Nightshift routes this task >&2; exit 2";

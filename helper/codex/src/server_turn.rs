@@ -11,7 +11,8 @@ use crate::app_server::Working;
 use crate::app_server::input;
 use crate::rpc::{Body, Incoming};
 use crate::wire::{EndedTurn, Item, Notification, Request, TokenCount};
-use crate::{Action, AppServer, Approval, Error, Event, Finished, ToolCall, event};
+use crate::{AppServer, Error, Event, event};
+use standin::{Action, Approval, Finished, ToolCall};
 
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -1,9 +1,11 @@
 //! What a thread and a turn are started with, on either engine.
 
+use crate::Error;
 use crate::MAX_PROMPT;
 use crate::profile::Profile;
-use crate::{Error, Message, Permissions, Tool};
+use sandbox::Permissions;
 use serde_json::{Map, Value};
+use standin::{Message, Tool};
 use std::path::{Path, PathBuf};
 
 /// What Codex could do without its client seeing it or being asked: work on after the turn, start agents, grant

@@ -6,7 +6,8 @@ use crate::app_server::Begun;
 use crate::exec::ExecTurn;
 use crate::server_turn::ServerTurn;
 use crate::{AppServer, Codex, ExecOptions, TurnSpec};
-use crate::{Approval, Error, Event, ToolCall, rollout};
+use crate::{Error, Event, rollout};
+use standin::{Approval, ToolCall};
 
 #[derive(Debug)]
 pub(crate) enum Engine {

@@ -80,6 +80,11 @@ impl Server {
 }
 
 impl Fallback {
+    /// What is counted and capped in the place of a plan, where Codex is signed in with an API key.
+    pub fn for_key_login() -> Self {
+        Self { model: "Codex's API key".into(), daily_tokens: Some(DAILY_TOKENS), ..Self::default() }
+    }
+
     pub fn key(&self) -> Option<&Key> {
         self.server.as_ref()?.key.as_ref()
     }

@@ -1,5 +1,7 @@
 //! The user's settings, and the places and variables of their machine.
 
+mod binding;
+mod confidential;
 mod environment;
 pub mod fallback;
 mod neighbours;
@@ -7,6 +9,7 @@ pub mod network;
 pub mod settings;
 mod values;
 
+pub use confidential::{Confidential, switched_off_around};
 pub use environment::{CHAT_VARIABLE, Environment, RoomOverrides, Search, TRIAL_VARIABLE, Variables};
 pub use settings::Settings;
 

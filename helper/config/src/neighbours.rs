@@ -41,10 +41,7 @@ impl Environment {
                 continue;
             }
             for entry in folder.read_dir().into_iter().flatten().flatten() {
-                let name = entry.file_name();
-                let is_skipped =
-                    name.as_encoded_bytes().starts_with(b".") || SKIPPED.iter().any(|known| name == *known);
-                if !is_skipped && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                if !is_skipped(&entry.file_name()) && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     folders.push_back((entry.path(), depth + 1));
                 }
             }
@@ -69,6 +66,10 @@ impl Environment {
     fn remembered(&self) -> PathBuf {
         self.state.join("withheld-projects")
     }
+}
+
+pub(crate) fn is_skipped(name: &std::ffi::OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".") || SKIPPED.iter().any(|known| name == *known)
 }
 
 /// A file with a mistake in it may have been meant to restrict.

@@ -9,8 +9,7 @@ use handoff::replay::{self, Context};
 use handoff::text::line;
 use toml_edit::{Document, DocumentMut, Item};
 
-pub use crate::fallback::Fallback;
-use crate::fallback::{self, Key, Mistake};
+use crate::fallback::{self, Fallback, Key, Mistake};
 use crate::network::Destination;
 pub use crate::values::choices;
 use crate::values::{KEYS, is_setting};
@@ -58,6 +57,8 @@ pub struct Settings {
     pub replay: replay::Options,
     /// No automatic takeover once this much of Codex's week is used, in percent.
     pub reserve: Option<u64>,
+    /// Whether Codex may spend credits once its plan is used up.
+    pub credits: bool,
     pub strip: bool,
     pub tools: Tools,
     pub approval_timeout: Duration,
@@ -113,6 +114,7 @@ impl Default for Settings {
             effort: None,
             replay: replay::Options::default(),
             reserve: None,
+            credits: false,
             strip: true,
             tools: Tools::Claude,
             approval_timeout: Duration::from_secs(120),
@@ -184,10 +186,7 @@ impl Settings {
     /// These settings as they hold in `project`.
     pub fn within(&self, project: &Path) -> anyhow::Result<Self> {
         let mut settings = self.clone();
-        // A chat started in a subfolder is still bound by the file at the top of its repository.
-        // So is a worktree inside it, which lacks that file unless it is committed.
-        let top = crate::top_of(project);
-        for folder in project.ancestors().take_while(|folder| folder.starts_with(&top)) {
+        for folder in crate::binding::binding_folders(project) {
             let (file, open) = (
                 folder.join(PROJECT_FILE),
                 Self { network: true, commits: true, mcp: settings.mcp.clone(), ..Self::default() },
@@ -226,6 +225,7 @@ impl Settings {
             "commits" => self.commits = switch(value)?,
             "use_plan" => self.use_plan = switch(value)?,
             "outages" => self.outages = switch(value)?,
+            "credits" => self.credits = switch(value)?,
             "resume" => self.resume = switch(value)?,
             "mcp" if value.eq_ignore_ascii_case("false") => self.mcp.clear(),
             "mcp" if value.eq_ignore_ascii_case("true") => bail!("name each server, as in mcp = [\"linear\"]"),

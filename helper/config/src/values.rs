@@ -77,6 +77,7 @@ pub(crate) const KEYS: &[&str] = &[
     "messages",
     "budget",
     "reserve",
+    "credits",
     "strip",
     "tools",
     "approval_timeout",

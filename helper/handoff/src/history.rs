@@ -3,7 +3,7 @@
 use regex::RegexBuilder;
 
 use crate::Transcript;
-use crate::mask::{self, Hide};
+use crate::mask::Hide;
 use crate::replay::{Options, rendered};
 use crate::text::{count, line};
 
@@ -14,12 +14,7 @@ const MAX_MATCHES: usize = 30;
 const AROUND: usize = 150;
 
 /// The messages from number `first` on that contain `query`, in any letter case. A masked secret cannot be found.
-pub fn search(transcript: &Transcript, options: Options, query: &str, first: usize) -> String {
-    search_hiding(transcript, options, query, first, &mask::secrets)
-}
-
-/// As [`search`], with the caller's way to `hide` secrets.
-pub fn search_hiding(transcript: &Transcript, options: Options, query: &str, first: usize, hide: Hide) -> String {
+pub fn search(transcript: &Transcript, options: Options, query: &str, first: usize, hide: Hide) -> String {
     let Ok(pattern) = RegexBuilder::new(&regex::escape(query)).case_insensitive(true).build() else {
         return "The query is too long. Give a few words.".into();
     };
@@ -37,12 +32,7 @@ pub fn search_hiding(transcript: &Transcript, options: Options, query: &str, fir
 }
 
 /// The chat from character `offset` of message `first` on.
-pub fn page(transcript: &Transcript, options: Options, first: usize, offset: usize) -> String {
-    page_hiding(transcript, options, first, offset, &mask::secrets)
-}
-
-/// As [`page`], with the caller's way to `hide` secrets.
-pub fn page_hiding(transcript: &Transcript, options: Options, first: usize, mut offset: usize, hide: Hide) -> String {
+pub fn page(transcript: &Transcript, options: Options, first: usize, mut offset: usize, hide: Hide) -> String {
     let mut page = format!("The chat has {}.", count(crate::replay::messages(&transcript.entries).count(), "message"));
     let mut room = PAGE.min(options.budget);
     for (number, text) in numbered(transcript, options, first, hide) {

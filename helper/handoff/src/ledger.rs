@@ -149,9 +149,10 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// What counts toward a cap. A cached token costs about a tenth of another, and counts as that.
+    /// What counts toward a cap. As they are billed, a cached token counts as a tenth, and one of output as five.
     pub fn counted(&self) -> u64 {
-        self.uncached().saturating_add(self.cached / 10)
+        let fresh = self.input.saturating_sub(self.cached);
+        fresh.saturating_add(self.cached / 10).saturating_add(self.output.saturating_mul(5))
     }
 
     fn uncached(&self) -> u64 {

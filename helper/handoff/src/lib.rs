@@ -23,6 +23,7 @@ pub mod transcript;
 pub mod weakening;
 
 pub use mark::CODEX_MARK;
+pub use reader::{Authorship, Row};
 pub use transcript::{Speaker, Transcript};
 
 /// Follows the mark where the reply was spoken in a call. No thread has heard such a reply.

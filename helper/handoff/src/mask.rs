@@ -1,9 +1,11 @@
 //! Hides keys and tokens before text leaves for Codex, or is stored.
 
+mod armour;
 mod names;
 mod placeholders;
 mod places;
 mod shapes;
+pub mod stores;
 mod value;
 mod view;
 
@@ -42,12 +44,14 @@ fn settled(text: &str, pass: impl Fn(&str) -> String) -> String {
 
 fn find(text: &str) -> Vec<Range<usize>> {
     let view = View::of(text, b"");
-    let found = [shapes::find(&view.bytes), places::find(&view.bytes), names::find(&view)];
+    let found = [shapes::find(&view.bytes), armour::find(&view.bytes), places::find(&view.bytes), names::find(&view)];
     let mut found: Vec<_> = found.into_iter().flatten().map(|range| view.source(range)).collect();
     // A colour code may split a token, or be all that parts it from the word before. Both readings are searched.
     if view.has_colour {
         let view = View::of(text, b" ");
-        found.extend(shapes::find(&view.bytes).into_iter().map(|range| view.source(range)));
+        found.extend(
+            [shapes::find(&view.bytes), armour::find(&view.bytes)].concat().into_iter().map(|range| view.source(range)),
+        );
     }
     found
 }
@@ -102,7 +106,7 @@ mod tests {
             ("postgres://app:s3cret@db/x", "postgres://app:[masked]@db/x"),
             ("Authorization: Bearer abcdefghijklmnop", "Authorization: Bearer [masked]"),
             ("-----BEGIN RSA PRIVATE KEY-----\nAAAA\n-----END RSA PRIVATE KEY-----\nok", "[masked]\nok"),
-            ("-----BEGIN PRIVATE KEY-----\ncut short", "[masked]"),
+            ("-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\ncut short", "[masked]\ncut short"),
         ] {
             assert_eq!(secrets(text), expected);
         }
@@ -110,7 +114,13 @@ mod tests {
 
     #[test]
     fn code_and_prose_are_left_alone() {
-        for text in ["let token = next_token();", "a task-runner-for-the-nightly-build", "http://localhost:8080/a@b"] {
+        for text in [
+            "let token = next_token();",
+            "a task-runner-for-the-nightly-build",
+            "http://localhost:8080/a@b",
+            "if (text.startsWith('-----BEGIN PRIVATE KEY-----')) {\n  return parse(text)\n}\n",
+            "const first = '-----BEGIN PRIVATE KEY-----'\nconst last = '-----END PRIVATE KEY-----'\n",
+        ] {
             assert_eq!(secrets(text), text);
         }
     }

@@ -118,19 +118,14 @@ pub struct Replay {
 
 impl Replay {
     /// Everything a new thread needs.
-    pub fn full(transcript: &Transcript, kept: &Keepsakes, options: Options) -> Self {
-        Self::full_hiding(transcript, kept, options, &mask::secrets)
-    }
-
-    /// As [`Self::full`], with the caller's way to `hide` secrets.
-    pub fn full_hiding(transcript: &Transcript, kept: &Keepsakes, options: Options, hide: Hide) -> Self {
+    pub fn full(transcript: &Transcript, kept: &Keepsakes, options: Options, hide: Hide) -> Self {
         let background =
             if options.context == Context::Full { transcript.background.join("\n\n") } else { String::new() };
         let standing = [(INSTRUCTIONS_HEADING, transcript.instructions.join("\n\n")), (BACKGROUND_HEADING, background)];
         Self::after(&standing, transcript, kept, options, hide)
     }
 
-    /// As [`Self::full_hiding`], for a thread that has the project's instructions and the host's lists already.
+    /// As [`Self::full`], for a thread that has the project's instructions and the host's lists already.
     pub fn of_chat(transcript: &Transcript, kept: &Keepsakes, options: Options, hide: Hide) -> Self {
         Self::after(&[], transcript, kept, options, hide)
     }
@@ -166,12 +161,7 @@ impl Replay {
     }
 
     /// Only what is new to a thread that was told up to `seen`; nothing if that thread no longer fits the chat.
-    pub fn since(transcript: &Transcript, seen: &Position, options: Options) -> Option<Self> {
-        Self::since_hiding(transcript, seen, options, &mask::secrets)
-    }
-
-    /// As [`Self::since`], with the caller's way to `hide` secrets.
-    pub fn since_hiding(transcript: &Transcript, seen: &Position, options: Options, hide: Hide) -> Option<Self> {
+    pub fn since(transcript: &Transcript, seen: &Position, options: Options, hide: Hide) -> Option<Self> {
         // Codex went on working after a prompt that could not steer it. The thread knows that work.
         let is_spoken =
             |entry: &Entry| matches!(entry, Entry::Said { text, .. } if text.starts_with(crate::VOICE_MARK));

@@ -307,7 +307,8 @@ impl<'a> Report<'a> {
             *sums.entry(turn.who()).or_default() += turn.tokens;
         }
         let credits = self.0.iter().any(|turn| turn.spent_credits);
-        let credits = credits.then(|| "Codex spent credits, past its plan. `reserve = 100` forbids that".to_owned());
+        let credits =
+            credits.then(|| "Codex spent credits, past its plan. /nightshift deny credits stops that".to_owned());
         credits.into_iter().chain(sums.iter().map(|(who, tokens)| format!("{who}: {tokens}"))).collect()
     }
 

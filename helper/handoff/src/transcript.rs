@@ -5,7 +5,6 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::markup;
-pub use crate::reader::{Authorship, Row};
 
 /// A pasted image.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use apply::clean_head;
-pub use config::settings::JobLimits as Limits;
+use config::settings::JobLimits;
 pub use editable::Pythons;
 pub use job::{Cause, Job, Kind, State};
 pub use runner::Work;
@@ -64,7 +64,7 @@ impl Jobs {
     }
 
     /// Queues `job`. The handle gives it back as it has ended; dropping the handle leaves it running.
-    pub fn start(&self, job: Job, work: Work, limits: Limits) -> Result<JoinHandle<Job>, Error> {
+    pub fn start(&self, job: Job, work: Work, limits: JobLimits) -> Result<JoinHandle<Job>, Error> {
         let place = self.open.clone().try_acquire_owned().map_err(|_| Error::TooMany)?;
         let owned =
             try_lock(&self.file(&job.id, "lock"))?.ok_or(Error::Refused("That job is running already.".into()))?;

@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use checkpoint::Scope;
-use codex::{Action, Codex, Event, ExecOptions, Setup, Turn, TurnSpec};
+use codex::{Codex, Event, ExecOptions, Setup, Turn, TurnSpec};
 use handoff::mask;
 use handoff::text::{count, line};
 use serde_json::Value;
+use standin::Action;
 
-use crate::{Cause, Error, Job, Jobs, Limits, POLL, Pythons, State};
+use crate::{Cause, Error, Job, Jobs, POLL, Pythons, State};
+use config::settings::JobLimits;
 
 /// In bytes. Past this, Codex's oldest messages are dropped.
 const MAX_TEXT: usize = 8 << 20;
@@ -26,6 +28,8 @@ pub struct Work {
     /// Has it work in a worktree of its own, which gets the uncommitted changes within this scope.
     pub worktree: Option<Scope>,
     pub pythons: Pythons,
+    /// Is asked again and again. It says why, once nothing more of the project may be sent.
+    pub may_go_on: Box<dyn Fn() -> Result<(), String> + Send + Sync>,
     /// Is told what it uses.
     pub meter: Option<Box<dyn Fn(handoff::ledger::Tokens) + Send + Sync>>,
 }
@@ -41,22 +45,28 @@ impl Work {
             is_isolated: false,
             worktree: None,
             pythons: Pythons::default(),
+            may_go_on: Box::new(|| Ok(())),
             meter: None,
         }
     }
 }
 
 impl Jobs {
-    pub(crate) async fn run(&self, mut job: Job, work: Work, limits: Limits) -> Job {
+    pub(crate) async fn run(&self, mut job: Job, mut work: Work, limits: JobLimits) -> Job {
         let (cancel, mut turn) = (self.file(&job.id, "cancel"), None);
-        let is_cancelled = async {
+        let may_go_on = std::mem::replace(&mut work.may_go_on, Box::new(|| Ok(())));
+        let stopped = async {
             while !cancel.exists() {
+                if let Err(message) = may_go_on() {
+                    return State::Failed { cause: Cause::CodexUnavailable, message };
+                }
                 tokio::time::sleep(POLL).await;
             }
+            State::Cancelled
         };
         let mut slot = None;
         let state = tokio::select! {
-            () = is_cancelled => State::Cancelled,
+            state = stopped => state,
             state = async {
                 slot = Some(self.lock_one(&(0..limits.at_once).map(|n| format!("job-{n}")).collect::<Vec<_>>()).await?);
                 tokio::time::timeout(limits.timeout, self.work(&mut job, work, &mut turn)).await.unwrap_or(Err(State::TimedOut))

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use handoff::text::clip;
 use tokio::task::JoinHandle;
 
-use crate::{Error, Job, Jobs, Limits, POLL, State, Work};
+use crate::{Error, Job, Jobs, POLL, State, Work};
+use config::settings::JobLimits;
 
 /// What a new start of Codex is told of its own earlier words.
 const SAID_KEPT: usize = 30_000;
@@ -29,7 +30,7 @@ impl Jobs {
     }
 
     /// Queues a job that has ended once more. Its changes so far are in its new worktree, and in its next patch.
-    pub fn restart(&self, mut job: Job, work: Work, limits: Limits) -> Result<JoinHandle<Job>, Error> {
+    pub fn restart(&self, mut job: Job, work: Work, limits: JobLimits) -> Result<JoinHandle<Job>, Error> {
         if job.harvest.is_none() && !job.changed.is_empty() && !job.is_applied {
             return Err(Error::Refused(
                 "An earlier Nightshift made this job's patch. Apply it, then continue the job.".into(),

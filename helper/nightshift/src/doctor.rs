@@ -12,7 +12,7 @@ use std::process::Stdio;
 use anyhow::{Context, anyhow, bail, ensure};
 use codex::{AppServer, Codex, Error, UserConfig, Version, Window};
 use config::Environment;
-use config::settings::{PROJECT_FILE, Settings};
+use config::settings::{Engine, PROJECT_FILE, Settings};
 use handoff::limit::Mode;
 use handoff::text::{count, line};
 use jiff::Timestamp;
@@ -67,7 +67,11 @@ pub async fn run(environment: &Environment, is_live: bool) -> bool {
         let codex =
             environment.codex_tmp(&project).into_iter().fold(codex, |codex, tmp| codex.with_variable("TMPDIR", tmp));
         if let Some(config) = report.need("Codex settings", codex_config(environment, &codex, &project).await) {
-            let server = report.want("App-server", app_server(&codex, &project, &runtime).await);
+            let started = app_server(&codex, &project, &runtime).await;
+            let server = match settings.engine {
+                Engine::AppServer => report.need_for_codex("App-server", started),
+                Engine::Exec => report.want("App-server", started),
+            };
             let has_plan = report.need_for_codex("Login", login(&codex, &config, server.as_ref()).await);
             let trial =
                 takeover::Trial { environment, project: &project, runtime: &runtime, codex: &codex, config: &config };
@@ -273,8 +277,8 @@ async fn codex_config(environment: &Environment, codex: &Codex, project: &Path) 
 async fn app_server(codex: &Codex, project: &Path, runtime: &Runtime) -> Finding<AppServer> {
     let server = AppServer::start(codex, project, &runtime.folder().join("codex")).await.map_err(|error| {
         anyhow!(
-            "It does not start ({}), so `codex exec` steps in, with no streaming and no approvals. \
-             Run `codex app-server` to see why.",
+            "It does not start ({}), so Codex cannot answer. Run `codex app-server` to see why. \
+             `engine = \"exec\"` does without it, and without your hooks.",
             cause(error)
         )
     })?;

@@ -9,12 +9,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use codex::{Access, Codex, Permissions, Sandbox, Setup, UserConfig};
+use codex::{Codex, Setup, UserConfig};
+use config::Confidential;
 use config::Environment;
 use config::settings::Settings;
 use handoff::text::len;
 use jobs::{Cause, Job, Jobs, Kind, State, Work};
 use rmcp::model::{CallToolResult, Tool};
+use sandbox::{OwnPlaces, Plan, Sandbox};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -106,8 +108,10 @@ impl Workspaces {
         let failed = |cause, message: String| State::Failed { cause, message };
         let work = async {
             let root = root.ok_or(failed(Cause::UnknownWorkspace, UNKNOWN_WORKSPACE.into()))?;
-            let settings = self.settings(root).map_err(|error| failed(Cause::CodexUnavailable, error.to_string()))?;
-            Ok((self.work(root, &settings, prompt).await?, settings.jobs))
+            let held_back = |error: anyhow::Error| failed(Cause::CodexUnavailable, error.to_string());
+            let settings = settings(&self.environment, root).map_err(held_back)?;
+            let secret_files = self.secret_files(root).map_err(held_back)?;
+            Ok((self.work(root, &settings, secret_files, prompt).await?, settings.jobs))
         };
         match work.await {
             Ok((work, limits)) => drop(self.jobs.start(job, work, limits)?),
@@ -119,26 +123,44 @@ impl Workspaces {
         Ok(id)
     }
 
-    fn settings(&self, root: &Path) -> anyhow::Result<Settings> {
-        ensure!(root.is_dir(), "The workspace's folder does not exist. Correct the workspaces file.");
-        let settings = Settings::read(&self.environment.settings)?.within(root)?;
-        ensure!(settings.enabled, "Codex is switched off for this workspace by `enabled = false`.");
-        Ok(settings)
+    /// What Codex reads with its own tools cannot be masked, so these are closed.
+    fn secret_files(&self, root: &Path) -> anyhow::Result<Vec<PathBuf>> {
+        let (rules, home) = (self.environment.rules(root, &[]), sandbox::resolved(&self.environment.home));
+        let found = Confidential::survey(&[sandbox::resolved(root)], &rules, &home, &Confidential::default());
+        ensure!(found.switched_off.is_empty(), "A folder in this workspace is switched off by `enabled = false`.");
+        Ok(found.files())
     }
 
-    async fn work(&self, root: &Path, settings: &Settings, prompt: String) -> Result<Work, codex::Error> {
+    async fn work(
+        &self,
+        root: &Path,
+        settings: &Settings,
+        secret_files: Vec<PathBuf>,
+        prompt: String,
+    ) -> Result<Work, State> {
         let mut codex = Codex::locate(&self.environment.search(settings.codex.clone())).await?;
         let mut variables = self.provider_variables()?;
         variables.extend(self.environment.variables_for_codex());
         codex.keep_only(variables.into_iter().collect());
-        let mut permissions = Permissions::new(Sandbox::ReadOnly);
-        match store::private_folder(&self.environment.state) {
-            Ok(()) => permissions.limit(sandbox::resolved(&self.environment.state), Access::Deny),
-            Err(error) => tracing::warn!(%error, "the state folder cannot be created"),
+        if let Err(error) = store::private_folder(&self.environment.state) {
+            tracing::warn!(%error, "the state folder cannot be created");
         }
+        let places = OwnPlaces {
+            private: vec![self.environment.state.clone()],
+            closed: self.environment.logins().chain(self.environment.withheld_projects(root)).collect(),
+            opened: settings.readable.iter().map(|path| self.environment.expanded(path)).collect(),
+            secret_files,
+            ..OwnPlaces::default()
+        };
+        let plan = Plan::new(Sandbox::ReadOnly, &self.environment.rules(root, &[]), &places);
+        let held_back =
+            |error: sandbox::Error| State::Failed { cause: Cause::CodexUnavailable, message: error.to_string() };
+        let permissions = plan.map_err(held_back)?.permissions;
         let (model, effort) = (settings.model.clone(), settings.effort.clone());
         let setup = Setup { model, effort, ..Setup::new(root, permissions) };
-        Ok(Work { is_isolated: true, ..Work::new(codex, setup, prompt) })
+        let (environment, root) = (self.environment.clone(), root.to_owned());
+        let may_go_on = Box::new(move || self::settings(&environment, &root).map(drop).map_err(|why| why.to_string()));
+        Ok(Work { is_isolated: true, may_go_on, ..Work::new(codex, setup, prompt) })
     }
 
     /// The variables that hold the model provider's key and headers.
@@ -258,6 +280,13 @@ impl mcp::Server for Workspaces {
         };
         Ok(mcp::success(answer))
     }
+}
+
+fn settings(environment: &Environment, root: &Path) -> anyhow::Result<Settings> {
+    ensure!(root.is_dir(), "The workspace's folder does not exist. Correct the workspaces file.");
+    let settings = Settings::read(&environment.settings)?.within(root)?;
+    ensure!(settings.enabled, "Codex is switched off for this workspace by `enabled = false`.");
+    Ok(settings)
 }
 
 fn read(file: &Path) -> anyhow::Result<Vec<Workspace>> {

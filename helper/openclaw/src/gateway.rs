@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use codex::process::Supervised;
 use handoff::text::line;
+use platform::process::Supervised;
 use serde_json::Value;
 use tokio::io::AsyncReadExt;
 

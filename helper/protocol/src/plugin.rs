@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use handoff::{deny, limit, transcript};
+use handoff::{deny, limit};
 use serde::{Deserialize, Serialize};
 
 /// Raised whenever a mod and a helper from either side of a change could not work together.
@@ -47,9 +47,9 @@ wire! {
     /// What is costly to gather. Without it, a request that needs it gets [`Event::NeedContext`].
     Deserialize: pub struct Context {
         #[cfg_attr(test, ts(type = "readonly unknown[]"))]
-        pub history: Vec<transcript::Row>,
+        pub history: Vec<handoff::Row>,
         #[cfg_attr(test, ts(type = "{ typed: string[], isPartial: boolean, outputs: Record<string, string> }"))]
-        pub authorship: transcript::Authorship,
+        pub authorship: handoff::Authorship,
         #[cfg_attr(test, ts(type = "{ rule: string, source: string }[]"))]
         pub deny_rules: Vec<deny::Rule>,
         /// Whether Claude could edit an ordinary project file without asking.
@@ -272,7 +272,7 @@ pub is_excused: bool,
             refusal: Option<limit::Refusal>,
             /// The newest messages, if Codex waits for the results of calls.
             #[cfg_attr(test, ts(type = "readonly unknown[]"))]
-            latest: Vec<transcript::Row>,
+            latest: Vec<handoff::Row>,
             verdicts: Vec<Verdict>,
             /// Where those calls have left the shell.
             shell_folder: Option<PathBuf>,

@@ -20,6 +20,7 @@ pub use logins::{key_stores, real_places, registry_logins};
 pub use paths::resolved;
 pub use permissions::{Access, Permissions, Sandbox};
 pub use plan::{OwnPlaces, Plan};
+pub use repositories::git_folders;
 pub use rules::{HOST_FILES, Rules};
 pub use sensitive::{Inventory, is_sensitive};
 pub use toolchains::Toolchains;

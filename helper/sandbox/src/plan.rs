@@ -38,6 +38,8 @@ pub struct OwnPlaces {
     pub opened: Vec<PathBuf>,
     /// Files that the rules close, and that Git must read all the same.
     pub readable_for_git: Vec<PathBuf>,
+    /// The files that hold secrets, for tools whose results cannot be masked. They are closed as a deny rule would.
+    pub secret_files: Vec<PathBuf>,
     /// Where the shell stands.
     pub shell_folder: Option<PathBuf>,
 }
@@ -59,6 +61,7 @@ impl Plan {
         for file in &own.readable_for_git {
             survey.closed.entry(file.clone()).and_modify(|access| *access = Access::Read);
         }
+        survey.closed.extend(own.secret_files.iter().map(|file| (file.clone(), Access::Deny)));
         let widened = fit(&mut survey.closed, project)?;
         if !widened.is_empty() {
             let names: Vec<_> = widened.iter().map(|folder| short(folder, project).display().to_string()).collect();

@@ -20,7 +20,7 @@ pub(crate) fn is_git_folder(folder: &Path) -> bool {
 }
 
 /// The Git folders behind `entry`, which is one, or is a `.git` file that names one. A worktree has two.
-pub(crate) fn git_folders(entry: &Path) -> Vec<PathBuf> {
+pub fn git_folders(entry: &Path) -> Vec<PathBuf> {
     let named_in = |file: &Path| {
         let text = store::read_text(file).ok()?;
         file.parent()?.join(text.trim().trim_start_matches("gitdir:").trim()).canonicalize().ok()

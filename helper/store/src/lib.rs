@@ -168,9 +168,14 @@ pub fn prune(folder: &Path) {
 
 /// A small file that a person has written, in UTF-8 or with a byte-order mark.
 pub fn read_text(path: &Path) -> io::Result<String> {
+    read_text_up_to(MAX_TEXT, path)
+}
+
+/// As [`read_text`], for a file of up to `size` bytes.
+pub fn read_text_up_to(size: u64, path: &Path) -> io::Result<String> {
     let file = path.metadata()?;
-    if !file.is_file() || file.len() > MAX_TEXT {
-        return Err(io::Error::other("it is not a text file of at most 256 KiB"));
+    if !file.is_file() || file.len() > size {
+        return Err(io::Error::other(format!("it is not a text file of at most {} KiB", size >> 10)));
     }
     Ok(encoding_rs::UTF_8.decode(&std::fs::read(path)?).0.into_owned())
 }

@@ -2,6 +2,8 @@
 
 mod bench;
 mod checks;
+#[cfg(test)]
+mod circles;
 mod conda;
 mod consent;
 mod cross;

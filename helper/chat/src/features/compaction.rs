@@ -28,6 +28,7 @@ pub async fn compact(
 ) -> anyhow::Result<()> {
     let (mut transcript, status) = (Transcript::clone(exchange.transcript()?), owner.status());
     if agent.is_none() {
+        crate::policy::gate::note_what_claude_has_read(exchange, &transcript);
         exchange.record.begin_compaction(exchange.transcript()?.clone());
     }
     let is_codexs = match refusal {

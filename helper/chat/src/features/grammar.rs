@@ -99,7 +99,7 @@ pub enum Change {
 
 #[derive(Debug, Subcommand)]
 pub enum Permit {
-    /// Say yes, or allow network, commits, edits, mcp <server>
+    /// Say yes, or allow network, commits, credits, edits, mcp
     Allow(Grant),
     /// Say no, or take one of those back
     Deny(Grant),
@@ -118,6 +118,7 @@ pub enum Grantable {
     All,
     Edits,
     Takeover,
+    Credits,
     Network,
     Commits,
     Mcp,

@@ -69,6 +69,7 @@ async fn set_one(situation: &Situation, Grant { what, names }: Grant, allows: bo
             return Ok(if allows { "Allowed." } else { "Denied." }.into());
         }
         Some(Grantable::Mcp) => return mcp(situation, names.into_iter().next(), allows),
+        Some(Grantable::Credits) => return credits(situation, allows),
         Some(Grantable::Network) => return network(situation, &names, allows).await,
         Some(Grantable::Edits) => (
             |stored, allows| stored.edits_allowed = allows,
@@ -88,6 +89,21 @@ async fn set_one(situation: &Situation, Grant { what, names }: Grant, allows: bo
     };
     situation.record.update(|stored| change(stored, allows));
     Ok(if allows { may } else { may_not }.into())
+}
+
+/// It need be said only once, so it is a setting.
+fn credits(situation: &Situation, allows: bool) -> anyhow::Result<String> {
+    let services = &situation.services;
+    let mut settings = services.settings.get()?;
+    settings.credits = allows;
+    services.settings.set(settings);
+    let outcome = if allows {
+        "Past its plan, Codex may spend your credits, in all chats. /nightshift deny credits takes that back."
+    } else {
+        "Past its plan, Codex waits for its reset, and spends no credits."
+    };
+    let saved = settings::save(&services.environment.settings, "credits", &allows.to_string());
+    Ok(with_saving(situation, outcome.into(), saved))
 }
 
 /// With `names`, only those places. Taking back the whole network takes them back too.

@@ -127,10 +127,14 @@ pub async fn open(exchange: &Exchange) -> anyhow::Result<String> {
 async fn copy_of_chat(run: &Prepared, setup: &codex::Setup) -> anyhow::Result<String> {
     let (situation, mut transcript) = (&run.situation, Transcript::clone(&run.transcript));
     transcript.push_prompt("");
-    let replay =
-        Replay::full(&transcript, &situation.record.read(|stored| stored.keepsakes.clone()), run.settings.replay);
+    let replay = Replay::full(
+        &transcript,
+        &situation.record.read(|stored| stored.keepsakes.clone()),
+        run.settings.replay,
+        &|text| situation.hide(text),
+    );
     let history: Vec<_> =
-        replay.history.into_iter().map(|it| codex::Message { role: it.role.to_string(), text: it.text }).collect();
+        replay.history.into_iter().map(|it| standin::Message { role: it.role.to_string(), text: it.text }).collect();
     let server = situation.services.engines.server(&run.settings, &situation.scene.project).await?;
     Ok(server.store_thread(&codex::Setup { ephemeral: false, ..setup.clone() }, &history).await?)
 }

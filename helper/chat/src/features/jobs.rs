@@ -11,6 +11,7 @@ use sandbox::Sandbox;
 use tokio::task::JoinHandle;
 
 use crate::machine::{Assignment, Pick};
+use crate::policy::allowance;
 use crate::policy::grants::Grants;
 use crate::policy::permit::{Edits, Writing};
 use crate::record::{Action, Deed, Reach, Watched};
@@ -42,8 +43,12 @@ pub async fn start_task(situation: &Situation, task: &str, pick: Pick) -> anyhow
     let mut transcript = Transcript::clone(situation.transcript()?);
     transcript.push_prompt(task);
     let mut run = prepare(situation, transcript, pick).await?;
-    let mut replay =
-        Replay::full(&run.transcript, &situation.record.read(|stored| stored.keepsakes.clone()), run.settings.replay);
+    let mut replay = Replay::full(
+        &run.transcript,
+        &situation.record.read(|stored| stored.keepsakes.clone()),
+        run.settings.replay,
+        &|text| situation.hide(text),
+    );
     let images = [attachments::attach(&run, task, &mut replay.prompt), run.pasted.clone()].concat();
 
     let (work, how) = task_work(&mut run, &replay.as_one_prompt()).await?;
@@ -115,8 +120,10 @@ pub async fn work(run: &Wired, prompt: String) -> anyhow::Result<Work> {
     run.permit.notices.iter().for_each(|notice| run.situation.record.tell_once(notice.clone()));
     let services = run.situation.services.clone();
     let work = Work::new(services.engines.codex(&run.settings).await?, run.setup()?, prompt);
-    let meter = run.fallback.clone().map(|it| Box::new(move |tokens| services.spending.add(&it, tokens)) as _);
-    Ok(Work { meter, ..work })
+    let meter = allowance::paid_entry(&run.situation, &run.assignment, &run.settings)
+        .map(|it| Box::new(move |tokens| services.spending.add(&it, tokens)) as _);
+    let gate = run.gate.clone();
+    Ok(Work { meter, may_go_on: Box::new(move || gate.check().map_err(|why| why.to_string())), ..work })
 }
 
 pub fn start(run: &Wired, job: Job, work: Work) -> anyhow::Result<(String, JoinHandle<Job>)> {
@@ -238,6 +245,12 @@ pub async fn apply(exchange: &Exchange, id: Option<String>) -> anyhow::Result<()
             jobs.patch_file(&job.id).display()
         );
     }
+    let patch = std::fs::read(jobs.patch_file(&job.id)).unwrap_or_default();
+    ensure!(
+        !puts_mask_over_secret(&String::from_utf8_lossy(&patch)),
+        "Nothing was applied, since the patch would write a mask in the place of a secret. Review {}.",
+        jobs.patch_file(&job.id).display()
+    );
     let _idle = exchange.record.idle().await?;
     let paths = line(&apply_on_record(exchange, &job, top).await?.join(", "), 1_000);
     let left = job.left_behind().map(|place| format!("\n{place}")).unwrap_or_default();
@@ -246,6 +259,16 @@ pub async fn apply(exchange: &Exchange, id: Option<String>) -> anyhow::Result<()
         .share(format!("Applied Codex's job {} ({}). It changed: {paths}{left}", short(&job.id), job.title))
         .await;
     Ok(())
+}
+
+/// A job's replay has masks, and nothing turns them back in its worktree.
+fn puts_mask_over_secret(patch: &str) -> bool {
+    patch.split("\ndiff --git ").any(|file| {
+        let side = |mark: char| file.lines().filter_map(|line| line.strip_prefix(mark)).collect::<Vec<_>>().join("\n");
+        let (removed, added) = (side('-'), side('+'));
+        let masks = |text: &str| text.matches(mask::MASK).count() + mask::placeholders(text).count();
+        masks(&added) > masks(&removed) && mask::secrets(&removed) != removed
+    })
 }
 
 async fn all(situation: &Situation) -> anyhow::Result<Vec<Job>> {

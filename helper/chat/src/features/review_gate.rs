@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use checkpoint::{Audience, Git, Span};
-use handoff::mask;
 use jobs::State;
 use jobs::review::{self, Review};
 use parking_lot::Mutex;
@@ -104,7 +103,7 @@ impl ReviewGate {
         }
         admission::check_data_rules(situation, &run.settings, None).await?;
         let (_, end) =
-            reviews::start(&run, "Claude's changes", review::prompt(&mask::secrets(&diff), false, "")).await?;
+            reviews::start(&run, "Claude's changes", review::prompt(&run.gate.pass(&diff)?, false, "")).await?;
         let (found, round) = (self.found.clone(), Round { reviewed: now, count: round.count + 1, ..round });
         tokio::spawn(async move {
             let Situation { services, scene, .. } = &run.situation;

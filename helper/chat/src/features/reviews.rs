@@ -1,8 +1,8 @@
 //! `/nightshift review`, and the review that Claude asks for through the `codex` tool.
 
 use anyhow::ensure;
+use handoff::Transcript;
 use handoff::text::line;
-use handoff::{Transcript, mask};
 use jobs::review::{self, Target};
 use jobs::{Job, Kind, Work};
 use sandbox::Sandbox;
@@ -72,7 +72,7 @@ async fn start_on(
         !diff.is_empty(),
         "There is nothing to review in {target}. Use --base <branch> or --commit <sha> for committed work."
     );
-    start(run, &target.to_string(), review::prompt(&mask::secrets(&diff), is_adversarial, focus)).await
+    start(run, &target.to_string(), review::prompt(&run.gate.pass(&diff)?, is_adversarial, focus)).await
 }
 
 async fn wait_for(exchange: &Exchange, target: &Target, id: &str, end: JoinHandle<Job>) -> anyhow::Result<String> {

@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use codex::{Call, CallEvent, CallSpec, MAX_SPEECH, Message};
+use codex::{Call, CallEvent, CallSpec, MAX_SPEECH};
 use config::Settings;
 use config::settings::choices;
 use futures_util::future::OptionFuture;
+use handoff::mask::Hide;
 use handoff::replay::{self, Keepsakes, Replay};
 use handoff::spoken::{Listener, Spoken, for_speech};
 use handoff::text::line;
@@ -16,12 +17,15 @@ use handoff::{Speaker, Transcript};
 use parking_lot::Mutex;
 use protocol::voice::{Report, Request};
 use protocol::{CallView, Scene};
+use standin::Message;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::machine::{Input, Origin, Private};
 use crate::owner::Owner;
+use crate::policy::gate::Gate;
+use crate::policy::permit;
 use crate::request::Situation;
 use crate::services::Services;
 use crate::voice::Voice;
@@ -106,8 +110,13 @@ impl Talk {
     fn start_call(&self, situation: &Situation, owner: &Owner) -> anyhow::Result<String> {
         let settings = situation.settings()?;
         crate::voice::program(&situation.services.environment)?;
-        let history =
-            recent(situation.transcript()?, &situation.record.read(|stored| stored.keepsakes.clone()), &settings);
+        let gate = Gate::open(situation, &permit::watched(situation)?)?;
+        let history = recent(
+            situation.transcript()?,
+            &situation.record.read(|stored| stored.keepsakes.clone()),
+            &settings,
+            &|text| situation.record.mask(text),
+        );
         ensure!(self.with_live(|_| ()).is_none(), "A call is on already. End it with /nightshift end.");
         let ((shows, shown), (muted, is_muted)) = (watch::channel(CallView::default()), watch::channel(false));
         let ((speech, to_say), hung_up) = (mpsc::channel(8), CancellationToken::new());
@@ -118,6 +127,7 @@ impl Talk {
             work_is_claudes: self.work_is_claudes.clone(),
             scene: situation.scene.clone(),
             settings,
+            gate,
             shows,
             is_muted,
             to_say,
@@ -132,7 +142,7 @@ fn worker(work_is_claudes: &AtomicBool) -> Speaker {
     if work_is_claudes.load(Ordering::Relaxed) { Speaker::Claude } else { Speaker::Codex }
 }
 
-fn recent(transcript: &Transcript, keepsakes: &Keepsakes, settings: &Settings) -> Vec<Message> {
+fn recent(transcript: &Transcript, keepsakes: &Keepsakes, settings: &Settings, hide: Hide) -> Vec<Message> {
     let mut transcript = transcript.clone();
     transcript.push_prompt("");
     let options = replay::Options {
@@ -140,7 +150,7 @@ fn recent(transcript: &Transcript, keepsakes: &Keepsakes, settings: &Settings) -
         messages: settings.replay.messages.min(20),
         budget: settings.replay.budget.min(HISTORY),
     };
-    Replay::full(&transcript, keepsakes, options)
+    Replay::full(&transcript, keepsakes, options, hide)
         .history
         .into_iter()
         .map(|message| Message { role: message.role.to_string(), text: message.text })
@@ -154,6 +164,7 @@ struct Caller {
     work_is_claudes: Arc<AtomicBool>,
     scene: Scene,
     settings: Settings,
+    gate: Gate,
     shows: watch::Sender<CallView>,
     is_muted: watch::Receiver<bool>,
     to_say: mpsc::Receiver<String>,
@@ -208,7 +219,7 @@ impl Caller {
                     Report::Level { level } => self.shows.send_modify(|shown| shown.level = level),
                     Report::Offer { .. } | Report::Error { .. } => {}
                 },
-                Some(text) = self.to_say.recv() => call.say(&text).await,
+                Some(text) = self.to_say.recv() => call.say(&self.gate.pass(&text)?).await,
                 () = sleep_until(quiet_at), if self.listener.has_reply() => {
                     let exchange = self.listener.exchange();
                     self.land(exchange).await;

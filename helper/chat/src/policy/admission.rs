@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use config::Settings;
-use config::settings::Fallback;
+use config::fallback::Fallback;
 use handoff::text::line;
 use protocol::Choice;
 

@@ -1,26 +1,42 @@
-//! Whether a source may be sent another request: a fallback has its cap, and Codex's plan the user's reserve.
+//! Whether a source may be sent another request. Nothing is paid for unasked: what is billed has a cap, credits need
+//! the user's word, and Codex's plan has the user's reserve.
 
 use config::Settings;
-use config::settings::Fallback;
+use config::fallback::Fallback;
 use handoff::text::amount;
 use jiff::{Timestamp, ZonedDateTime};
 use standin::{Failure, Setback};
 
+use crate::machine::Assignment;
 use crate::request::Situation;
-use crate::run::Task;
 use crate::wording::when;
 
-/// The reserve, if it holds for `task`. What the user has asked of Codex is never held back.
-pub fn reserve(task: &Task, settings: &Settings) -> Option<u64> {
-    settings.reserve.filter(|_| task.assignment.is_automatic && settings.fallback_at(task.assignment.source).is_none())
+/// The reserve, if it holds for `assignment`. What the user has asked of Codex is never held back.
+fn reserve(assignment: &Assignment, settings: &Settings) -> Option<u64> {
+    settings.reserve.filter(|_| assignment.is_automatic && settings.fallback_at(assignment.source).is_none())
+}
+
+/// The entry under which the tokens of `assignment` are counted. Nothing for a plan.
+pub fn paid_entry(situation: &Situation, assignment: &Assignment, settings: &Settings) -> Option<Fallback> {
+    let has_key = || situation.services.account.known().kind.as_deref() == Some("apiKey");
+    settings.fallback_at(assignment.source).cloned().or_else(|| has_key().then(Fallback::for_key_login))
 }
 
 /// Goes by the plan's limits as they were last read.
-pub fn check(task: &Task, settings: &Settings) -> Result<(), Failure> {
-    match (settings.fallback_at(task.assignment.source), reserve(task, settings)) {
-        (Some(fallback), _) => check_cap(&task.situation, fallback),
-        (None, Some(reserve)) => check_reserve(&task.situation, reserve),
-        (None, None) => Ok(()),
+pub fn check(situation: &Situation, assignment: &Assignment, settings: &Settings) -> Result<(), Failure> {
+    if let Some(entry) = paid_entry(situation, assignment, settings) {
+        return check_cap(situation, &entry);
+    }
+    if let Some(reserve) = reserve(assignment, settings) {
+        check_reserve(situation, reserve)?;
+    }
+    let spent_until = situation.services.account.spent_until().and_then(|reset| Timestamp::from_second(reset).ok());
+    match spent_until.filter(|_| !settings.credits) {
+        Some(reset) => Err(Setback::Spent { until: Some(reset) }.because(format!(
+            "Codex is at its own usage limit too. It resets at {}. If you have credits, /nightshift allow credits lets it spend them.",
+            when(reset)
+        ))),
+        None => Ok(()),
     }
 }
 
@@ -35,9 +51,16 @@ pub fn check_cap(situation: &Situation, fallback: &Fallback) -> Result<(), Failu
         return Ok(());
     }
     let midnight = ZonedDateTime::now().tomorrow().and_then(|day| day.start_of_day());
-    Err(Setback::Spent { until: midnight.ok().map(|midnight| midnight.timestamp()) }.because(format!(
-        "The fallback {fallback} has reached its cap of {} tokens a day. It answers again after midnight, or once you raise `daily_tokens` and restart Claude Code.",
-        amount(cap)
+    let spent = Setback::Spent { until: midnight.ok().map(|midnight| midnight.timestamp()) };
+    let cap = amount(cap);
+    if *fallback == Fallback::for_key_login() {
+        return Err(spent.because(format!(
+            "Codex is signed in with an API key, and has reached the cap of {cap} tokens a day. It answers again after midnight. \
+             For another cap, add a [[fallback]] with its `model` and `daily_tokens`."
+        )));
+    }
+    Err(spent.because(format!(
+        "The fallback {fallback} has reached its cap of {cap} tokens a day. It answers again after midnight, or once you raise `daily_tokens`."
     )))
 }
 

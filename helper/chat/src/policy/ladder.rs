@@ -107,6 +107,11 @@ impl Concern {
 
 pub fn climb(case: &Case) -> Rung {
     let rung = by_the_rules(case);
+    let is_unconfined = matches!(rung, Rung::Run | Rung::RunIfReading)
+        || (rung == Rung::Host && case.verdict.decision == Decision::Allow);
+    if case.reads_closed_place && case.script.is_some() && is_unconfined {
+        return Rung::User(Concern::ClosedPlace);
+    }
     let (Exposure::Guardable(why) | Exposure::Unguardable(why)) = &case.exposure else { return rung };
     let HostVerdict { decision, by, .. } = case.verdict;
     let can_be_guarded = matches!(case.exposure, Exposure::Guardable(_));
@@ -136,7 +141,7 @@ fn by_the_rules(case: &Case) -> Rung {
     if case.gates != Gates::Judged {
         return Rung::User(Concern::UnjudgedHook);
     }
-    if case.reads_closed_place && by.is_none() && case.mode != PermissionMode::Bypass {
+    if case.reads_closed_place && case.script.is_none() && by.is_none() && case.mode != PermissionMode::Bypass {
         return Rung::User(Concern::ClosedPlace);
     }
     if *decision == Decision::Allow || by.is_some() {

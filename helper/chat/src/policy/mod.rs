@@ -7,6 +7,7 @@ mod closed_files;
 pub mod commits;
 mod confinement;
 pub mod exposure;
+pub mod gate;
 pub mod grants;
 pub mod hooks;
 pub mod ladder;

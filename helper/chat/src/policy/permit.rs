@@ -12,10 +12,12 @@ use sandbox::{OwnPlaces, Permissions, Plan, Sandbox};
 use standin::{Restraints, Setback};
 
 use super::exposure;
+use super::gate::Gate;
 use super::grants::Grants;
 use super::hooks::{Hooks, TOOL_EVENTS};
 use crate::record::Watched;
 use crate::request::Situation;
+use crate::wording::{list, relative};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Edits {
@@ -56,8 +58,10 @@ pub struct Permit {
     pub deny_rules: Vec<Rule>,
     /// What the user must know before Codex works, once in a chat.
     pub notices: Vec<String>,
-    /// Why its own tools cannot write some places.
-    pub unkept: Option<String>,
+    /// Why its own tools cannot read or write some places.
+    pub limits: Vec<String>,
+    /// The files that its own tools cannot read, since their results are not masked.
+    secret_files: Vec<PathBuf>,
     pub restraints: Restraints,
     /// The logins and sockets that the user has opened.
     opened: Vec<PathBuf>,
@@ -69,6 +73,7 @@ impl Permit {
         situation: &Situation,
         settings: &Settings,
         restraints: Restraints,
+        gate: &Gate,
         is_job: bool,
     ) -> anyhow::Result<Self> {
         let context = &situation.known()?.context;
@@ -82,15 +87,22 @@ impl Permit {
         let grants = Grants::of(&situation.record, settings);
         let sandbox =
             if permit.edits == Edits::Allowed { permit.restraints.sandbox.clone() } else { Sandbox::ReadOnly };
+        permit.secret_files.clone_from(&gate.secret_files);
+        let unexplained = gate.secret_files.iter().filter(|file| permit.watched.rules.may_read(file));
+        if let Some(names) = list(unexplained.map(|file| relative(file, situation.folder()))) {
+            permit.limits.push(format!(
+                "These files hold secrets, and are closed to Codex's own tools, whose results cannot be masked: {names}."
+            ));
+        }
         let mut writing = Writing::InCopy;
         if !is_job && sandbox != Sandbox::ReadOnly {
             let kept = situation.record.checkpoint(situation.folder(), &permit.watched.scope).await;
             let kept = kept
                 .map_err(|error| Setback::Passing.because(exposure::no_checkpoint(&error, &situation.record.folder)))?;
-            permit.unkept = exposure::explain(&kept, &sandbox::resolved(situation.folder()));
-            permit.notices.extend(permit.unkept.clone());
+            permit.limits.extend(exposure::explain(&kept, &sandbox::resolved(situation.folder())));
             writing = Writing::Kept(kept);
         }
+        permit.notices.extend(permit.limits.clone());
         permit.confine(situation, sandbox, writing, &grants).await?;
         permit.notices.extend(permit.watched.rules.not_carried());
         if permit.edits == Edits::AskFirst {
@@ -121,27 +133,16 @@ impl Permit {
         settings: &Settings,
         restraints: Restraints,
     ) -> anyhow::Result<Self> {
-        let context = &situation.known()?.context;
         let services = &situation.services;
-        let folder = situation.folder();
-        let deny_rules = deny_rules(context);
-        let writable =
-            context.sandbox["filesystem"]["allowWrite"].as_array().filter(|_| context.sandbox["enabled"] == true);
-        let writable =
-            writable.into_iter().flatten().filter_map(|path| path.as_str()).map(|path| match path.strip_prefix("~/") {
-                Some(rest) => services.environment.home.join(rest),
-                None => situation.scene.project.join(path),
-            });
-        let folders =
-            context.directories.iter().cloned().chain(writable).filter_map(|folder| folder.canonicalize().ok());
-
+        let deny_rules = deny_rules(&situation.known()?.context);
         Ok(Self {
             permissions: Permissions::new(Sandbox::ReadOnly),
             asks: false,
             edits: Edits::Never,
-            watched: Watched::new(&services.environment, folder, &deny_rules, folders.collect()),
+            watched: watched(situation)?,
             notices: Vec::new(),
-            unkept: None,
+            limits: Vec::new(),
+            secret_files: Vec::new(),
             opened: settings.readable.iter().map(|path| services.environment.expanded(path)).collect(),
             deny_rules,
             restraints,
@@ -184,9 +185,12 @@ impl Permit {
 
     pub(super) async fn places(&self, situation: &Situation, grants: &Grants) -> OwnPlaces {
         let (services, folder) = (&situation.services, situation.folder());
+        let is_opened =
+            |file: &Path| self.opened.iter().any(|open| file.starts_with(sandbox::resolved(&folder.join(open))));
         OwnPlaces {
             closed: services.closed_places(folder, !grants.reaches_out()).await,
             opened: self.opened.clone(),
+            secret_files: self.secret_files.iter().filter(|file| !is_opened(file)).cloned().collect(),
             ..services.environment.own_places(folder, &services.runtime)
         }
     }
@@ -232,6 +236,23 @@ impl Permit {
     }
 }
 
+/// The lane's folders, and Claude's deny rules as they hold there.
+pub fn watched(situation: &Situation) -> anyhow::Result<Watched> {
+    let context = &situation.known()?.context;
+    let services = &situation.services;
+    let folder = situation.folder();
+    let deny_rules = deny_rules(context);
+    let writable =
+        context.sandbox["filesystem"]["allowWrite"].as_array().filter(|_| context.sandbox["enabled"] == true);
+    let writable =
+        writable.into_iter().flatten().filter_map(|path| path.as_str()).map(|path| match path.strip_prefix("~/") {
+            Some(rest) => services.environment.home.join(rest),
+            None => situation.scene.project.join(path),
+        });
+    let folders = context.directories.iter().cloned().chain(writable).filter_map(|folder| folder.canonicalize().ok());
+    Ok(Watched::new(&services.environment, folder, &deny_rules, folders.collect()))
+}
+
 /// Makes read-only in `plan` what has no copy.
 pub(super) fn spare_unkept(plan: &mut Plan, kept: &Kept, folder: &Path) -> Result<(), sandbox::Error> {
     let mut unkept: Vec<&Path> = kept.unkept().iter().map(AsRef::as_ref).collect();
@@ -268,6 +289,6 @@ pub fn not_honoured(situation: &Situation, why: &str) -> anyhow::Result<Option<S
     let hooks = TOOL_EVENTS.into_iter().filter(|event| hooks.has_event(event));
     let flags = ["--tools", "--json-schema"].into_iter().filter(|flag| host.has(flag)).map(str::to_owned);
     let rules = context.ask_rules.iter().map(|rule| format!("the ask rule {}", line(rule, 100)));
-    let all = crate::wording::list(hooks.map(|event| format!("your {event} hooks")).chain(rules).chain(flags));
+    let all = list(hooks.map(|event| format!("your {event} hooks")).chain(rules).chain(flags));
     Ok(all.map(|all| format!("Codex uses its own tools here, because of {why}. So these do not apply to it: {all}.")))
 }

@@ -80,7 +80,10 @@ impl Referee {
             is_claude_limited,
             grants,
             host_sandbox: host_sandbox(known),
-            reads_closed_place: script.is_none() && reads_closed_place(situation, settings, input).await,
+            reads_closed_place: match command_of(tool, input) {
+                Some(command) => names_switched_off(situation, settings, command, &appeal.shell_folder),
+                None => reads_closed_place(situation, settings, input).await,
+            },
             push_aliases,
             exposure: exposure(situation, known, appeal),
             has_jj_in_git: has_jj_in_git(situation.folder()),
@@ -206,6 +209,17 @@ fn host_sandbox(known: &Known) -> Option<HostSandbox> {
         runs_unasked: state == SandboxState::Confirmed && settings["autoAllowBashIfSandboxed"] != false,
         excluded: excluded.map(|pattern| pattern.as_str().unwrap_or_default().to_owned()).collect(),
     })
+}
+
+/// The host's own sandbox does not close such a project, and a command that a rule allows has no sandbox at all.
+pub fn names_switched_off(situation: &Situation, settings: &Settings, command: &str, shell_folder: &Path) -> bool {
+    let environment = &situation.services.environment;
+    let is_opened = |path: &Path| {
+        settings.readable.iter().any(|open| path.starts_with(sandbox::resolved(&environment.expanded(open))))
+    };
+    let words = super::gate::words(command).filter(|word| word.starts_with(['/', '~']) || word.contains(".."));
+    let mut paths = words.filter_map(|word| shell_folder.join(environment.expanded(word.as_ref())).canonicalize().ok());
+    paths.any(|path| !is_opened(&path) && config::switched_off_around(&path).is_some())
 }
 
 /// In `auto` mode the host's file tools read anywhere unasked.

@@ -57,6 +57,8 @@ pub struct Stored {
     pub deny_rules: Vec<handoff::deny::Rule>,
     /// The folders beside its project that the last run could write, for the same purpose.
     pub folders: Vec<PathBuf>,
+    /// The projects that are switched off, and that Claude has read in.
+    pub switched_off_read: BTreeSet<PathBuf>,
     /// What is said once in a chat.
     pub told: BTreeSet<String>,
     /// The undos that can be taken back, oldest first.

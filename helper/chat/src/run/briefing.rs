@@ -27,14 +27,11 @@ impl Briefing {
         let hide = &|text: &str| run.situation.hide(text);
         let continued = run.thread().and_then(|thread| {
             let knows_all = || (!news.is_empty() && transcript.since(&thread.seen).is_some()).then(Replay::nothing_new);
-            Some((Replay::since_hiding(transcript, &thread.seen, options, hide).or_else(knows_all)?, Some(thread.id)))
+            Some((Replay::since(transcript, &thread.seen, options, hide).or_else(knows_all)?, Some(thread.id)))
         });
         // What holds for the whole chat is among the standing instructions, if the run's purpose has room for it there.
-        let whole = if matches!(run.purpose, Purpose::Cover | Purpose::Subagent(_)) {
-            Replay::of_chat
-        } else {
-            Replay::full_hiding
-        };
+        let whole =
+            if matches!(run.purpose, Purpose::Cover | Purpose::Subagent(_)) { Replay::of_chat } else { Replay::full };
         let (mut replay, thread) = continued.unwrap_or_else(|| (whole(transcript, &run.kept, options, hide), None));
         news.iter().for_each(|news| replay.add_news(news));
         // The host expands mentions only in what is typed at its own prompt.

@@ -3,12 +3,14 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use handoff::Transcript;
 use jiff::Timestamp;
-use standin::{Event, Session, StandIn};
+use standin::{Event, Session, Setback, StandIn};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::briefing;
@@ -22,6 +24,9 @@ use crate::machine::Restart;
 use crate::policy::approvals::Approvals;
 use crate::tools::catalog::Catalog;
 use crate::tools::translate::Translator;
+
+/// What Codex's own tools read is sent with no word to us, so the gate is looked at by the clock.
+const CHECK_GATE_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Driver<'a> {
     pub run: &'a Prepared,
@@ -39,6 +44,7 @@ pub struct Driver<'a> {
     pub output: &'a mpsc::Sender<Output>,
     pub deliveries: &'a mut mpsc::Receiver<Delivery>,
     pub stop: &'a CancellationToken,
+    pub gate_due: Instant,
 }
 
 impl Driver<'_> {
@@ -84,6 +90,13 @@ impl Driver<'_> {
                 Some(done) = self.errands.next() => return Input::StandIn(done.reply(self.run, self.session.as_deref()).await),
                 Some(()) = OptionFuture::from(timeout) => return Input::Timeout,
                 (approval, allow) = self.approvals.next() => return Input::Answer(approval, allow),
+                () = tokio::time::sleep_until(self.gate_due), if self.run.has_own_tools() => {
+                    self.gate_due = Instant::now() + CHECK_GATE_EVERY;
+                    match self.run.gate.check() {
+                        Ok(()) => continue,
+                        Err(why) => return held_back(&why),
+                    }
+                }
                 () = plan_mode_begins(self.run) => return Input::Stop(Cut::Outdated(Restart::Mode)),
                 delivery = self.deliveries.recv() => delivery,
             };
@@ -124,7 +137,10 @@ impl Driver<'_> {
                 }
             },
             Effect::Reply { to, is_success, text, image_urls } => {
-                let text = run.fitted_result(&run.situation.hide(&text));
+                let text = match run.gate.pass(&text) {
+                    Ok(text) => run.fitted_result(&text),
+                    Err(why) => return Some(held_back(&why)),
+                };
                 self.session.as_ref()?.reply(&to, is_success, &text, &image_urls).await
             }
             Effect::Record(settled) => self.recorder.settle(*settled).await,
@@ -138,10 +154,13 @@ impl Driver<'_> {
             Effect::FinishRow(finished) => self.recorder.finish_row(finished).await,
             Effect::Steer(text) => drop(self.session.as_ref()?.steer(&text, &[]).await),
             Effect::Prompt(prompt) => {
+                let prompt = match run.gate.pass(&prompt) {
+                    Ok(prompt) => run.fitted_result(&prompt),
+                    Err(why) => return Some(held_back(&why)),
+                };
                 let session = self.session.as_mut()?;
                 session.close().await;
-                let (thread, prompt) =
-                    (Some(session.thread().to_owned()), run.fitted_result(&run.situation.hide(&prompt)));
+                let thread = Some(session.thread().to_owned());
                 match self.stand_in.start(standin::Task { thread, prompt, ..Default::default() }).await {
                     Ok(next) => *session = next,
                     Err(failure) => return Some(Input::StandIn(Event::Done(Err(failure)))),
@@ -175,7 +194,8 @@ impl Driver<'_> {
 
     /// Passes on the last `count` prompts of `transcript`.
     async fn steer(&mut self, transcript: Arc<Transcript>, count: usize, was_taken: oneshot::Sender<bool>) {
-        let session = self.session.as_ref().filter(|_| self.machine.awaits_events() && !was_taken.is_closed());
+        let is_welcome = self.machine.awaits_events() && !was_taken.is_closed() && self.run.gate.check().is_ok();
+        let session = self.session.as_ref().filter(|_| is_welcome);
         if let Some((session, (text, images))) = session.zip(briefing::typed_ahead(self.run, &transcript, count))
             && session.steer(&text, &images).await
         {
@@ -190,6 +210,10 @@ impl Driver<'_> {
             tracing::debug!("a run has output that nobody will read");
         }
     }
+}
+
+fn held_back(why: &anyhow::Error) -> Input {
+    Input::Stop(Cut::Failed(Setback::Fatal.because(why)))
 }
 
 /// A sandbox is fixed for its run, so plan mode must stop a run that has one. The host's tools follow the mode.

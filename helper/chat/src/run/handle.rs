@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use config::settings::Fallback;
+use config::fallback::Fallback;
 use handoff::{Transcript, ledger};
 use parking_lot::Mutex;
 use protocol::{HostCall, Scene};

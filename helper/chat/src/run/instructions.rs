@@ -24,7 +24,8 @@ const DECLINED: &str = "The user may be asleep: if something is declined, do not
     done, and say what was left.";
 const PLACEHOLDERS: &str = "A word that starts with MASKED_SECRET_ stands for a real key, token or password, which is \
     there in full and is only hidden from you.";
-const RESTORED: &str = "Copy it whole wherever the secret belongs, in a file or a command: the real one is put back.";
+const RESTORED: &str = "Copy it whole into a file that has that secret, or that Git ignores: the real one is put back. \
+    Anywhere else, and in a command, name its variable instead.";
 const NOT_RESTORED: &str = "Never write or run it. Where you need the secret, take it from its source.";
 const RETRIED: &str =
     "Your last request did not get through. Carry on from where you were, and repeat nothing that is done.";
@@ -88,7 +89,7 @@ pub fn news(run: &Prepared, id: u64) -> Vec<String> {
         ),
     ];
     let news = news.into_iter().filter_map(|(holds, text)| holds.then_some(text));
-    news.chain(run.permit.unkept.clone()).chain(unseen_work(run, id)).collect()
+    news.chain(run.permit.limits.clone()).chain(unseen_work(run, id)).collect()
 }
 
 /// What earlier runs for this request did with Codex's own tools, for a new thread. A subagent's conversation has no

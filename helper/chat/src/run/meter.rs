@@ -24,8 +24,9 @@ impl<'a> Meter<'a> {
     pub fn count(&mut self, tokens: Tokens) {
         let (run, services) = (&self.connection.run, &self.connection.run.situation.services);
         self.connection.update_limits();
-        if let Some(fallback) = &run.fallback {
-            return services.spending.add(fallback, tokens);
+        if let Some(entry) = allowance::paid_entry(&run.situation, &run.assignment, &run.settings) {
+            services.spending.add(&entry, tokens);
+            return;
         }
         let is_spent = services.account.is_spent();
         if std::mem::replace(&mut self.is_past_plan, is_spent) && is_spent {
@@ -40,6 +41,7 @@ impl<'a> Meter<'a> {
         if self.connection.is_told_of_limits() {
             self.connection.update_limits();
         }
-        allowance::check(&self.connection.run, &self.connection.run.settings).is_err()
+        let run = &self.connection.run;
+        allowance::check(&run.situation, &run.assignment, &run.settings).is_err()
     }
 }

@@ -209,6 +209,7 @@ impl Runner {
             output: &self.output,
             deliveries: &mut self.deliveries,
             stop: &self.shared.stop,
+            gate_due: tokio::time::Instant::now(),
             run,
             stand_in,
             session,
@@ -251,10 +252,10 @@ async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
         "Claude Code does not show Nightshift this conversation, so a stand-in would not know its task. Updating Claude Code may cure that."
     );
     let fallback = task.fallback(&settings)?;
-    if allowance::reserve(task, &settings).is_some() {
+    if fallback.is_none() {
         situation.services.account.fresh(&situation.scene.project, &settings).await;
     }
-    allowance::check(task, &settings).inspect_err(|failure| {
+    allowance::check(&task.situation, &task.assignment, &settings).inspect_err(|failure| {
         if matches!(failure.kind, Setback::Spent { .. }) {
             situation
                 .services

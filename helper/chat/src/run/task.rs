@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use config::Settings;
-use config::settings::{Actions, Fallback};
+use config::fallback::Fallback;
+use config::settings::Actions;
 use handoff::Transcript;
 use handoff::replay::{self, Keepsakes};
 use handoff::transcript::Position;
@@ -14,8 +15,9 @@ use sha2::{Digest, Sha256};
 use standin::{Abilities, Failure, Restraints, Setback};
 
 use crate::machine::{Assignment, Restart};
+use crate::policy::gate::Gate;
 use crate::policy::grants::Grants;
-use crate::policy::permit::{Permit, not_honoured};
+use crate::policy::permit::{self, Permit, not_honoured};
 use crate::record::Thread;
 use crate::request::Situation;
 use crate::tools::bridge::Bridge;
@@ -51,6 +53,7 @@ pub struct Prepared {
     pub settings: Settings,
     pub abilities: Abilities,
     pub permit: Permit,
+    pub gate: Gate,
     /// The host's tools, if Codex acts through them.
     pub catalog: Option<Catalog>,
     pub fallback: Option<Fallback>,
@@ -103,10 +106,13 @@ impl Task {
             // A summary or a judgement must cover the whole chat, as far as the budget allows.
             settings.replay.messages = usize::MAX;
         }
+        let gate = Gate::open(situation, &permit::watched(situation)?)?;
         let own_tools_because = self.why_own_tools(&settings, abilities, &restraints);
         let catalog = (own_tools_because.is_none() && !is_text).then(|| Catalog::new(known, &settings));
         let mut permit = match own_tools_because {
-            Some(_) => Permit::with_own_tools(situation, &settings, restraints, self.purpose == Purpose::Job).await?,
+            Some(_) => {
+                Permit::with_own_tools(situation, &settings, restraints, &gate, self.purpose == Purpose::Job).await?
+            }
             None => Permit::with_host_tools(situation, &settings, restraints).await?,
         };
         if let Some(why) = own_tools_because.filter(|_| self.purpose != Purpose::Job) {
@@ -121,7 +127,7 @@ impl Task {
             self.transcript = transcript.into();
         }
         let (pasted, fallback) = (self.pasted_images(), self.fallback(&settings)?);
-        Ok(Prepared { task: self, settings, abilities, permit, catalog, fallback, kept, pasted })
+        Ok(Prepared { task: self, settings, abilities, permit, gate, catalog, fallback, kept, pasted })
     }
 
     pub(super) fn why_own_tools(

@@ -116,7 +116,7 @@ impl AccountCache {
         self.is_spent() && self.on_credits_until.lock().is_some_and(|reset| reset > Timestamp::now().as_second())
     }
 
-    fn spent_until(&self) -> Option<i64> {
+    pub fn spent_until(&self) -> Option<i64> {
         self.known.lock().usage.as_ref()?.spent_until(Timestamp::now().as_second())
     }
 

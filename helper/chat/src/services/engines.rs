@@ -158,22 +158,19 @@ impl Engines {
         codex.settings(project).await
     }
 
-    /// The chosen engine, signed in if it `needs_login`; and why the app-server could not start, if `exec` steps in for it.
+    /// The chosen engine, signed in if it `needs_login`. `exec` never steps in, since no hook would see its actions.
     pub async fn driver(
         &self,
         settings: &Settings,
         project: &Path,
         catalog: &Path,
         needs_login: bool,
-    ) -> Result<(Driver, Option<Error>), Error> {
+    ) -> Result<Driver, Error> {
         let codex = self.in_chat(self.codex(settings).await?, project);
         self.touch();
-        let (driver, fallback) = match settings.engine {
-            Engine::Exec => (Driver::Exec(codex.into()), None),
-            Engine::AppServer => match self.server_for(settings, project, Some(catalog)).await {
-                Ok(server) => (Driver::Server(server), None),
-                Err(error) => (Driver::Exec(codex.into()), Some(error)),
-            },
+        let driver = match settings.engine {
+            Engine::Exec => Driver::Exec(codex.into()),
+            Engine::AppServer => Driver::Server(self.server_for(settings, project, Some(catalog)).await?),
         };
         // Signed out, Codex would send the chat anyway and retry for 14 seconds.
         let login = self.environment.search(None).login_stamp();
@@ -184,7 +181,7 @@ impl Engines {
             }
             *self.signed_in.lock() = login;
         }
-        Ok((driver, fallback))
+        Ok(driver)
     }
 
     /// Lets the room's hooks count this Codex as the chat that it answers in. One server outlasts `/clear`, hence a file.

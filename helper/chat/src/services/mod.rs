@@ -10,6 +10,7 @@ mod questions;
 mod servers;
 mod settings;
 mod spending;
+mod surveys;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -54,6 +55,7 @@ pub struct Services {
     pub questions: questions::Questions,
     pub browser_calls: browser_calls::BrowserCalls,
     pub confined: confined::ConfinedCommands,
+    pub surveys: surveys::Surveys,
     /// When that search was made, from which project, and what it found.
     neighbours: Mutex<Option<(Instant, PathBuf, Vec<PathBuf>)>>,
     /// By the key of the run that each belongs to.
@@ -83,6 +85,7 @@ impl Services {
             suggests_bedtime: Default::default(),
             browser_calls: Default::default(),
             confined: Default::default(),
+            surveys: Default::default(),
             neighbours: Mutex::default(),
             bridges: Mutex::default(),
             on_screen: watch::Sender::new(None),

@@ -1,6 +1,7 @@
 //! The settings as they hold in this chat.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::bail;
 use config::Settings;
@@ -8,20 +9,31 @@ use parking_lot::Mutex;
 
 pub struct ChatSettings {
     file: PathBuf,
-    /// Read once, so that a change in another chat does not reach this one. None while the file is faulty.
+    /// None while the file is faulty.
     read: Mutex<Option<Settings>>,
+    /// The file's date and size when it was read.
+    stamp: Mutex<Option<(SystemTime, u64)>>,
     /// Whether Codex is off in this project, as of the last look.
     is_off: Mutex<bool>,
 }
 
 impl ChatSettings {
     pub fn new(file: PathBuf) -> Self {
-        Self { file, read: Mutex::default(), is_off: Mutex::default() }
+        Self { file, read: Mutex::default(), stamp: Mutex::default(), is_off: Mutex::default() }
     }
 
+    /// The file is read again when it has changed. What the strip picks stays this chat's own, since other chats save theirs.
     pub fn get(&self) -> anyhow::Result<Settings> {
         let mut read = self.read.lock();
-        let settings = read.take().map_or_else(|| Settings::read(&self.file), Ok)?;
+        let stamp = self.file.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
+        let has_changed = std::mem::replace(&mut *self.stamp.lock(), stamp) != stamp;
+        let settings = match read.take() {
+            Some(settings) if !has_changed => settings,
+            Some(Settings { mode, model, effort, tools, .. }) => {
+                Settings { mode, model, effort, tools, ..Settings::read(&self.file)? }
+            }
+            None => Settings::read(&self.file)?,
+        };
         platform::withhold(settings.key_variables());
         Ok(read.insert(settings).clone())
     }

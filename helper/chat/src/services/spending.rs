@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
-use config::settings::Fallback;
+use config::fallback::Fallback;
 use jiff::ZonedDateTime;
 use parking_lot::Mutex;
 use standin::Tokens;

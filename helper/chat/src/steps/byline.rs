@@ -1,6 +1,6 @@
 //! Who the main chat was last told is answering, and whether it must be told again.
 
-use config::settings::Fallback;
+use config::fallback::Fallback;
 use handoff::{CODEX_MARK, mark};
 use parking_lot::Mutex;
 

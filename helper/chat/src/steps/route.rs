@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
+use handoff::Row;
 use handoff::VOICE_MARK;
 use handoff::limit::{Limit, Refusal, Window};
 use handoff::results::{self, ToolResult};
 use handoff::text::printable;
-use handoff::transcript::Row;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use protocol::{Appeal, Event, StepId, Verdict};

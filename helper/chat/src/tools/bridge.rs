@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use browser::{Browser, Call, Step, Tabs};
 use config::Settings;
 use config::settings::Tools;
-use handoff::mask::{Secrets, placeholders};
+use handoff::mask::placeholders;
 use handoff::text::{clip, line};
 use handoff::{Transcript, history};
 use protocol::bridge::{HISTORY_TOOL, History, history_tool};
@@ -107,12 +107,12 @@ impl Bridge {
             let (transcript, options) =
                 (self.transcript.as_ref().context("There is no chat to read.")?, self.settings.replay);
             let text = match query.filter(|query| !query.trim().is_empty()) {
-                Some(query) => history::search_hiding(transcript, options, query.trim(), message.unwrap_or(1), hide),
-                None => history::page_hiding(transcript, options, message.unwrap_or(1), offset.unwrap_or(0), hide),
+                Some(query) => history::search(transcript, options, query.trim(), message.unwrap_or(1), hide),
+                None => history::page(transcript, options, message.unwrap_or(1), offset.unwrap_or(0), hide),
             };
             return Ok(json!({"content": [{"type": "text", "text": text}]}));
         }
-        let mut result = self.browse(&Step::read(tool, revealed(arguments, secrets)?)?).await?;
+        let mut result = self.browse(&Step::read(tool, without_secrets(arguments)?)?).await?;
         for block in result["content"].as_array_mut().into_iter().flatten() {
             if let Some(text) = block["text"].as_str() {
                 block["text"] = hide(&browser::with_our_tools(text)).into();
@@ -233,14 +233,10 @@ fn remedy(rules: Rules, is_agreed: bool, server: &str) -> String {
     }
 }
 
-/// A step's arguments with the real secrets in them, such as a password that is to be typed.
-fn revealed(mut arguments: Value, secrets: &Secrets) -> anyhow::Result<Value> {
-    for field in arguments.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
-        if let Some(text) = field.as_str().map(|text| secrets.reveal(text)) {
-            ensure!(placeholders(&text).next().is_none(), "That placeholder stands for no secret that is known.");
-            *field = text.into();
-        }
-    }
+/// A page is no place that a secret has come from.
+fn without_secrets(arguments: Value) -> anyhow::Result<Value> {
+    let has_placeholder = placeholders(&arguments.to_string()).next().is_some();
+    ensure!(!has_placeholder, "Nothing was done, since a secret is not typed into a page. Ask the user to sign in.");
     Ok(arguments)
 }
 

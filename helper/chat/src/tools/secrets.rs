@@ -1,13 +1,15 @@
-//! Puts the real secrets back into what the model writes or runs.
+//! Puts the real secrets back into what the model writes, but only where they were or where Git will not take them.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
+use handoff::mask::stores::Store;
 use handoff::mask::{MASK, Secrets, placeholders};
 use handoff::transcript::Entry;
 use serde_json::Value;
 
 use crate::policy::shell;
+use crate::policy::writes::{Writes, command_of, edited_file};
 use crate::request::Situation;
 
 /// A value made of these means the same wherever it stands in a command.
@@ -24,12 +26,18 @@ impl<'a> Unmasker<'a> {
     }
 
     /// The input of a call of one of the host's tools.
-    pub fn input(&self, input: &Value) -> anyhow::Result<Value> {
-        let file = input["file_path"].as_str().or(input["notebook_path"].as_str());
-        let files: Vec<_> = file.map(|file| self.situation.folder().join(file)).into_iter().collect();
-        let mut unmasked = self.strings(input, &files)?;
-        if let Some(command) = input["command"].as_str() {
-            unmasked["command"] = self.command(command)?.into();
+    pub fn input(&self, tool: &str, input: &Value, shell_folder: &Path) -> anyhow::Result<Value> {
+        if let Some(file) = edited_file(tool, input) {
+            return self.strings(input, &[self.situation.folder().join(file)]);
+        }
+        let mut unmasked = input.clone();
+        if let Some(command) = command_of(tool, input) {
+            let writes = Writes::of(tool, input, shell_folder);
+            unmasked["command"] = self.command(command, if writes.is_all { &writes.named } else { &[] })?.into();
+        } else if let Some(pattern) = input["pattern"].as_str().filter(|_| tool == "Grep") {
+            unmasked["pattern"] = self.secrets.reveal(pattern).into();
+        } else if tool.starts_with("mcp__") || tool.starts_with("Web") {
+            self.strings(input, &[])?;
         }
         Ok(unmasked)
     }
@@ -59,6 +67,15 @@ impl<'a> Unmasker<'a> {
                 "Nothing was done, since {name} stands for no secret that is known. Read its source again, and copy the placeholder whole."
             );
         }
+        for name in placeholders(text).map(|range| &text[range]) {
+            let Some(secret) = self.secrets.secret(name) else { continue };
+            let has_it = |file: &PathBuf| store::read_text(file).is_ok_and(|content| content.contains(&secret));
+            ensure!(
+                !files.is_empty() && files.iter().all(|file| has_it(file) || is_kept_from_git(file)),
+                "Nothing was done, since {name} stands for a real secret. That goes only into a file that has it already, or \
+                 that Git ignores. Name its variable instead, as in \"$API_KEY\" or process.env.API_KEY."
+            );
+        }
         Ok(self.secrets.reveal(text))
     }
 
@@ -74,8 +91,8 @@ impl<'a> Unmasker<'a> {
     }
 
     /// The model has quoted for a placeholder, and not for the signs that its secret may have.
-    fn command(&self, command: &str) -> anyhow::Result<String> {
-        let unmasked = self.text(command, &[])?;
+    fn command(&self, command: &str, written: &[PathBuf]) -> anyhow::Result<String> {
+        let unmasked = self.text(command, written)?;
         for range in placeholders(command) {
             let name = &command[range.clone()];
             let secret = self.secrets.secret(name).unwrap_or_default();
@@ -105,6 +122,18 @@ impl<'a> Unmasker<'a> {
         }
     }
 
+    /// Whether a call in the chat names `file` and shows `secret`.
+    fn was_seen_in(&self, file: &Path, secret: &str) -> bool {
+        let name = crate::wording::relative(file, self.situation.folder());
+        let mut entries = self.situation.transcript().into_iter().flat_map(|transcript| &transcript.entries);
+        entries.any(|entry| {
+            let Entry::Tool(call) = entry else { return false };
+            let texts = || call.input.as_object().into_iter().flatten().filter_map(|(_, field)| field.as_str());
+            let names_it = |text: &str| crate::policy::gate::words(text).any(|word| Path::new(word).ends_with(&name));
+            texts().any(names_it) && texts().chain([&*call.output]).any(|text| text.contains(secret))
+        })
+    }
+
     /// For a file that Codex's own tools have written, which Nightshift could not come before.
     pub fn repair(&self, file: &Path) {
         let Ok(text) = std::fs::read_to_string(file) else { return };
@@ -113,11 +142,32 @@ impl<'a> Unmasker<'a> {
         }
         let (outbox, name) = (&self.situation.services.outbox, crate::wording::relative(file, self.situation.folder()));
         self.reread_chat();
-        let revealed = self.secrets.reveal(&text);
+        let is_ignored = is_kept_from_git(file);
+        let mut revealed = text.clone();
+        for name in placeholders(&text).map(|range| &text[range]) {
+            if let Some(secret) =
+                self.secrets.secret(name).filter(|secret| is_ignored || self.was_seen_in(file, secret))
+            {
+                revealed = revealed.replace(name, &secret);
+            }
+        }
         if let Some(Err(error)) = (revealed != text).then(|| std::fs::write(file, revealed)) {
             outbox.tell(format!(
                 "Warning: {name} has a placeholder in the place of a secret, and cannot be mended: {error}"
             ));
         }
+    }
+}
+
+/// Whether Git ignores `file`. Where there is no repository, it must be one of the usual stores of secrets.
+fn is_kept_from_git(file: &Path) -> bool {
+    let file = sandbox::resolved(file);
+    let Some(folder) = file.ancestors().skip(1).find(|folder| folder.is_dir()) else { return false };
+    let mut git = platform::command("git");
+    git.current_dir(folder).args(["-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--"]).arg(&file);
+    match git.output().ok().and_then(|output| output.status.code()) {
+        Some(0) => true,
+        Some(1) => false,
+        _ => Store::of(&file).is_some(),
     }
 }

@@ -14,7 +14,8 @@ use super::habits;
 use super::ids::new_call_id;
 use super::patch::{self, Patcher, ShellPatch};
 use super::secrets::Unmasker;
-use crate::policy::writes::path_of;
+use crate::policy::referee::names_switched_off;
+use crate::policy::writes::{command_of, path_of};
 use crate::request::Situation;
 
 pub struct Translator<'a> {
@@ -49,7 +50,7 @@ impl Translator<'_> {
                 }
             }
         }
-        Ok(vec![self.on_terms(name, Unmasker::new(self.situation).input(&input.into())?)])
+        Ok(vec![self.on_terms(name, Unmasker::new(self.situation).input(name, &input.into(), self.shell_folder)?)])
     }
 
     async fn shell_patch(&self, found: ShellPatch, workdir: Option<PathBuf>) -> anyhow::Result<Vec<HostCall>> {
@@ -88,11 +89,14 @@ impl Translator<'_> {
 
     fn on_terms(&self, name: &str, input: Value) -> HostCall {
         let (timeout, folder) = (self.settings.approval_timeout, sandbox::resolved(self.situation.folder()));
+        let names_switched_off =
+            |command| names_switched_off(self.situation, self.settings, command, self.shell_folder);
         HostCall {
             id: new_call_id(),
-            needs_ruling: path_of(&input).is_some_and(|path| {
-                !sandbox::resolved(&folder.join(path)).starts_with(&folder) || path.starts_with('~')
-            }),
+            needs_ruling: command_of(name, &input).is_some_and(names_switched_off)
+                || path_of(&input).is_some_and(|path| {
+                    !sandbox::resolved(&folder.join(path)).starts_with(&folder) || path.starts_with('~')
+                }),
             is_of_patch: false,
             timeout_ms: timeout.as_millis().try_into().unwrap_or(u32::MAX),
             unanswered: format!(

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use aho_corasick::{AhoCorasick, MatchKind};
 use regex::bytes::Regex;
 use sha2::{Digest, Sha256};
 
@@ -26,8 +27,28 @@ pub struct Secrets {
     salt: String,
     /// Each secret by its placeholder.
     known: Mutex<HashMap<String, String>>,
-    /// The fallbacks' keys, which are secret whatever they look like.
-    keys: Mutex<HashSet<String>>,
+    keys: Mutex<Keys>,
+}
+
+/// The values that are secret whatever they look like: the project's own, and the fallbacks' keys.
+#[derive(Default)]
+struct Keys {
+    values: HashSet<String>,
+    /// Built when it is next needed.
+    finder: Option<AhoCorasick>,
+}
+
+impl Keys {
+    fn find(&mut self, text: &str) -> Vec<Range<usize>> {
+        if self.finder.is_none() {
+            self.finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&self.values).ok();
+        }
+        match &self.finder {
+            Some(finder) => finder.find_iter(text).map(|found| found.range()).collect(),
+            // There are too many to search for, so nothing is let through.
+            None => std::iter::once(0..text.len()).collect(),
+        }
+    }
 }
 
 impl Secrets {
@@ -39,11 +60,8 @@ impl Secrets {
     /// `text` with a placeholder for each secret in it.
     pub fn hide(&self, text: &str) -> String {
         let pass = |text: &str| replace(text, find(text), |found| self.hide_lines(found));
-        let hide_key = |text: String, key: &String| match text.contains(key) {
-            true => text.replace(key, &self.placeholder_for(key.clone())),
-            false => text,
-        };
-        let hidden = self.keys().iter().fold(settled(text, pass), hide_key);
+        let keys = self.keys().find(text);
+        let hidden = settled(&replace(text, keys, |key| self.placeholder_for(key.to_owned())), pass);
         // A secret that is printed by itself has no name or place to be known by.
         let known = self.known();
         let recurring = known.iter().filter(|(_, secret)| is_distinctive(secret) && hidden.contains(secret.as_str()));
@@ -60,10 +78,15 @@ impl Secrets {
 
     /// Has `key` hidden wherever it stands. A short one is a local server's dummy, such as `ollama`.
     pub fn learn(&self, key: &str) {
-        self.keys().extend((key.len() >= 8).then(|| key.to_owned()));
+        let mut keys = self.keys();
+        if key.len() >= 8 && !keys.values.contains(key) {
+            keys.values.insert(key.to_owned());
+            keys.finder = None;
+            self.placeholder_for(key.to_owned());
+        }
     }
 
-    fn keys(&self) -> MutexGuard<'_, HashSet<String>> {
+    fn keys(&self) -> MutexGuard<'_, Keys> {
         self.keys.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

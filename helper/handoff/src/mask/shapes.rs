@@ -50,7 +50,6 @@ const PREFIXED: &[&str] = &[
 
 /// Shapes with an open-ended middle. Each is searched for alone, for the reason above.
 const LONG: &[&str] = &[
-    r"(-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----(?s:.*?)(?:-----END [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----|\z))",
     // The end of a private key whose start was cut off
     r"((?:[[:alnum:]+/]{60,}\r?\n)+(?:[[:alnum:]+/=]+\r?\n)?-----END [A-Z0-9 ]*PRIVATE KEY-----)",
     r"Private-Lines: \d+\r?\n((?:[[:alnum:]+/=]+\r?\n)*[[:alnum:]+/=]{16,})",

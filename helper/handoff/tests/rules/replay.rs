@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{Chat, seeded};
 
 fn full(chat: &Chat, options: Options) -> Replay {
-    Replay::full(&chat.read(), &Keepsakes::default(), options)
+    Replay::full(&chat.read(), &Keepsakes::default(), options, &handoff::mask::secrets)
 }
 
 fn sent(chat: &Chat) -> String {
@@ -54,7 +54,8 @@ fn the_first_request_and_open_todos_outlive_a_compaction() {
 
     let mut after = Chat::default();
     after.user(&summary_message("Half done.")).tool("TaskUpdate", json!({"taskId": "1", "status": "completed"}), "ok");
-    let text = Replay::full(&after.user("go on").read(), &kept, Options::default()).as_one_prompt();
+    let text =
+        Replay::full(&after.user("go on").read(), &kept, Options::default(), &handoff::mask::secrets).as_one_prompt();
     assert!(["Build the parser", "Half done.", "- [pending] grammar"].iter().all(|fact| text.contains(fact)), "{text}");
     assert!(!text.contains("lexer"));
 }
@@ -94,14 +95,15 @@ fn a_thread_hears_only_what_is_new_until_the_chat_is_rewound() {
     let mut chat = Chat::default();
     let seen = chat.user("one").claude("half").read().end();
     chat.codex("other half").user("two").claude("Claude's answer").user("three");
-    let news = Replay::since(&chat.read(), &seen, Options::default()).expect("the thread fits");
+    let news =
+        Replay::since(&chat.read(), &seen, Options::default(), &handoff::mask::secrets).expect("the thread fits");
     assert_eq!(
         news.as_one_prompt(),
         "<earlier_chat>\n<user>\ntwo\n</user>\n<assistant>\nClaude's answer\n</assistant>\n</earlier_chat>\n\nthree"
     );
 
     for rewound in [Chat::default().user("one").read(), Chat::default().user("1").claude("half").user("2").read()] {
-        assert_eq!(Replay::since(&rewound, &seen, Options::default()), None);
+        assert_eq!(Replay::since(&rewound, &seen, Options::default(), &handoff::mask::secrets), None);
     }
 }
 
@@ -159,8 +161,12 @@ fn paging_gives_a_long_message_whole_and_keeps_to_the_context_setting() {
     let mut chat = Chat::default();
     chat.user(&"é".repeat(4_500)).tool("Bash", json!({"command": "ls"}), "WALRUS");
     let options = Options { budget: 2_000, context: Context::Text, ..Options::default() };
-    let pages = [0, 2_000, 4_000].map(|offset| handoff::history::page(&chat.read(), options, 1, offset));
+    let pages = [0, 2_000, 4_000]
+        .map(|offset| handoff::history::page(&chat.read(), options, 1, offset, &handoff::mask::secrets));
     assert!(pages[0].ends_with("message = 1, offset = 2000]") && pages[2].ends_with("[tool Bash]"));
     assert_eq!(pages.concat().matches('é').count(), 4_500);
-    assert_eq!(handoff::history::search(&chat.read(), options, "walrus", 1), "No message matches.");
+    assert_eq!(
+        handoff::history::search(&chat.read(), options, "walrus", 1, &handoff::mask::secrets),
+        "No message matches."
+    );
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use chat::voice::HOW_TO_ADD;
-use codex::process::Supervised;
 use config::Environment;
 use handoff::text::line;
+use platform::process::Supervised;
 use tempfile::TempDir;
 use tokio::process::Command;
 use tokio::time::timeout;

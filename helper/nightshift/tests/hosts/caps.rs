@@ -94,11 +94,16 @@ fn the_reserve_holds_inside_a_turn() {
 
 #[test]
 #[ignore = "slow"]
-fn credits_are_named_and_a_full_reserve_forbids_them() {
+fn credits_need_the_users_word_are_named_and_a_full_reserve_forbids_them() {
     let world = limited("");
     world.codex.set_windows(&[(100, 300, now() + 9_000), (60, 10_080, now() + 90_000)]);
     let terminal = world.terminal(120, &[]);
     terminal.wait_for("5h 0%");
+    terminal.type_line("Try");
+    terminal.wait_for("If you have credits");
+    assert!(world.codex.requests().is_empty());
+    terminal.type_line("/nightshift allow credits");
+    terminal.wait_for("may spend your credits");
     terminal.type_line("Work");
     terminal.wait_for("Codex here.");
     terminal.wait_for("on credits");
@@ -107,5 +112,16 @@ fn credits_are_named_and_a_full_reserve_forbids_them() {
     terminal.wait_for("The reserve is now");
     terminal.type_line("More");
     terminal.wait_for("forbids it to spend credits");
+    assert_eq!(world.codex.requests().len(), 1);
+}
+
+#[test]
+fn a_codex_that_is_signed_in_with_a_key_has_a_daily_cap() {
+    let world = crate::world_with(testkit::Options { login: testkit::Login::ApiKey, ..Default::default() });
+    let mut chat = world.chat();
+    chat.ask_codex("One").has("Codex here.");
+    // Another chat has used a million tokens of output, which weigh five times as much.
+    world.sh(r#"cd ~/.local/state/nightshift/spending/*/*; echo '{"version":1,"data":{"input":0,"cached":0,"output":1000000}}' > other.json"#);
+    chat.ask_codex("Two").has("signed in with an API key");
     assert_eq!(world.codex.requests().len(), 1);
 }

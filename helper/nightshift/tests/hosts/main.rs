@@ -24,6 +24,7 @@ mod jobs;
 mod keeping;
 mod kills;
 mod ladder;
+mod leaks;
 mod log;
 mod logins;
 mod machines;

@@ -112,17 +112,20 @@ fn a_throttle_an_overload_and_credits_are_not_limits() {
 }
 
 #[test]
-fn exec_steps_in_when_the_app_server_cannot_start() {
+fn exec_does_not_step_in_by_itself_when_the_app_server_cannot_start() {
     let world = limited("");
     let codex = testkit::Hosts::pinned().codex();
     let script =
         format!("#!/bin/sh\ncase \"$*\" in *app-server*) echo 'error: no' >&2; exit 2;; esac\nexec {codex:?} \"$@\"\n");
     world.write("../codex", script);
     world.sh("chmod +x ../codex");
-    world.settings(&format!("codex = {:?}", world.root.join("codex")));
+    let settings = format!("retry_timeout = 0\ncodex = {:?}\n", world.root.join("codex"));
+    world.settings(&settings);
     let mut chat = world.chat();
+    chat.say("Hello").lacks("Codex here.");
+    assert!(world.codex.requests().is_empty());
+    world.settings(&format!("{settings}engine = \"exec\""));
     chat.say("Hello").has("Codex here.");
-    chat.wait_for("Using `codex exec`");
 }
 
 #[test]

@@ -141,6 +141,24 @@ fn ends_with(world: &World, chat: &mut Chat, message: &str) {
     chat.say("Hello").has("Claude here.");
 }
 
+#[test]
+fn what_is_read_out_is_masked_and_nothing_is_once_the_project_is_switched_off() {
+    let world = world();
+    world.write(".env", "PARTNER=heron-in-the-reeds");
+    let (world, _devices, mut chat) = in_a_call(world);
+    let voice = world.codex.voice();
+    chat.say("/nightshift work claude");
+    world.claude.script(json!([{"text": "It is heron-in-the-reeds"}, {"text": "The plan is ORCA."}]));
+    voice.delegate("Look the partner up");
+    eventually("the reading", 30, || voice.told().contains("Claude answers: It is"));
+    chat.answer();
+
+    world.write(".nightshift.toml", "enabled = false");
+    voice.delegate("Tell the plan");
+    eventually("the end of the call", 30, || !voice.is_open());
+    voice.told().lacks("reeds").lacks("ORCA");
+}
+
 #[track_caller]
 fn does_not_start(world: &World, message: &str) {
     let mut chat = world.chat();

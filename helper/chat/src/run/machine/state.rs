@@ -86,6 +86,8 @@ impl Machine {
                 self.settle(results);
             }
             Input::Stop(cut) => {
+                // A result that was due has then been kept from the stand-in.
+                self.tally.is_thread_behind |= matches!(cut, Cut::Failed(_));
                 self.halt(cut);
                 self.end();
             }

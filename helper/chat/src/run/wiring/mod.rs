@@ -5,7 +5,8 @@ mod to_messages;
 
 use codex::Driver;
 use config::Settings;
-use config::settings::{Engine, Fallback};
+use config::fallback::Fallback;
+use config::settings::Engine;
 use standin::{Failure, Setback, StandIn};
 pub use to_codex::Wired;
 

@@ -3,7 +3,7 @@
 use anyhow::{bail, ensure};
 use codex::{Catalogs, Driver, Error, Setup, Toolset, UserConfig};
 use config::Settings;
-use config::settings::Fallback;
+use config::fallback::Fallback;
 use handoff::text::len;
 use jiff::Timestamp;
 use standin::{Failure, Setback, StandIn};
@@ -38,12 +38,7 @@ pub async fn connect(task: Task, settings: Settings) -> anyhow::Result<(Wired, D
     let has_own_tools = task.why_own_tools(&settings, Driver::SERVER, &config.restraints()).is_some();
     let catalog = catalogs.file(if has_own_tools { Toolset::Own } else { Toolset::Client });
     let needs_login = task.fallback(&settings)?.is_none_or(|fallback| fallback.provider.is_none());
-    let (driver, no_server) = services.engines.driver(&settings, &scene.project, &catalog, needs_login).await?;
-    if let Some(error) = no_server {
-        services
-            .outbox
-            .tell_once(format!("Using `codex exec`, which shows whole messages and cannot ask for approvals. {error}"));
-    }
+    let driver = services.engines.driver(&settings, &scene.project, &catalog, needs_login).await?;
     if task.asks_for_image() && !task.assignment.is_automatic {
         // Without a plan Codex is not offered the tool, and would only say that it cannot find it.
         let kind = services.account.fresh(&scene.project, &settings).await.kind;
@@ -76,7 +71,8 @@ impl Wired {
     pub async fn new(mut task: Task, settings: Settings, is_exec: bool) -> anyhow::Result<Self> {
         task.assignment.source = settings.codex_source();
         ensure!(task.fallback(&settings)?.is_none_or(|fallback| fallback.server.is_none()), super::NEEDS_CODEX);
-        crate::policy::allowance::check(&task, &settings)?;
+        task.situation.services.account.fresh(&task.situation.scene.project, &settings).await;
+        crate::policy::allowance::check(&task.situation, &task.assignment, &settings)?;
         let (config, catalogs) = settings_and_catalogs(&task, &settings).await?;
         let abilities = if is_exec { Driver::EXEC } else { Driver::SERVER };
         Self { run: task.prepare(settings, abilities, config.restraints()).await?, config, catalogs }.fitted()
