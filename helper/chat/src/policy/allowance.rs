@@ -33,7 +33,7 @@ pub fn check(situation: &Situation, assignment: &Assignment, settings: &Settings
     let spent_until = situation.services.account.spent_until().and_then(|reset| Timestamp::from_second(reset).ok());
     match spent_until.filter(|_| !settings.credits) {
         Some(reset) => Err(Setback::Spent { until: Some(reset) }.because(format!(
-            "Codex is at its own usage limit too. It resets at {}. If you have credits, /nightshift allow credits lets it spend them.",
+            "Codex is at its own usage limit. It resets at {}. If you have credits, /nightshift allow credits lets it spend them.",
             when(reset)
         ))),
         None => Ok(()),

@@ -141,7 +141,9 @@ impl Catalog {
                 }
                 false => clip(&tool.description, MAX_DESCRIPTION),
             };
-            standin::Tool { name: name.clone(), description, input_schema: schema(tool) }
+            // A small model asks to leave the sandbox whenever it is shown how, and at night nobody answers.
+            let plain = built_in(&tool.name).filter(|_| self.is_small);
+            standin::Tool { name: name.clone(), description, input_schema: plain.unwrap_or_else(|| schema(tool)) }
         };
         let patch = standin::Tool {
             name: PATCH_TOOL.into(),

@@ -47,8 +47,10 @@ fn codex_is_signed_out() {
 
 #[test]
 fn with_both_limits_spent_both_resets_are_shown() {
-    for engine_name in ENGINES {
-        let world = limited(&engine(engine_name));
+    // With credits allowed, it is the server that refuses.
+    let with_credits = ENGINES.map(|name| format!("credits = true\n{}", engine(name)));
+    for settings in with_credits.into_iter().chain([String::new()]) {
+        let world = limited(&settings);
         let reset = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(3);
         world.codex.set_windows(&[(100, 300, reset.as_second())]);
         world.codex.script(json!([{"limit": true}]));

@@ -194,7 +194,7 @@ fn a_request_is_fitted_to_a_small_context() {
     let first = &server.requests()[0];
     let read = Value::from([&first["instructions"], &first["tools"], &first["input"]].map(Value::clone)).to_string();
     assert!(read.len() < 4_096 * 3, "{}", read.len());
-    read.has("Message 9").has("Read it");
+    read.has("Message 9").has("Read it").lacks("dangerouslyDisableSandbox");
     results(&server)[0].has("of 1001 lines fit your context");
     insta::assert_snapshot!("small_context", our_part(&world, &server));
 }

@@ -5,6 +5,7 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
 use testkit::World;
 
 use super::{Programs, Server, converted_model, free_port, model_files};
@@ -57,10 +58,11 @@ impl Model {
         let began = Instant::now();
         let mut chat = world.chat();
         chat.send(REQUEST);
-        let report = || world.sh(&format!("{} report", helper.display()));
+        let report = |flags: &str| world.sh(&format!("{} report {flags}", helper.display()));
         testkit::eventually("the end of the model's turn", PATIENCE, || {
             std::thread::sleep(std::time::Duration::from_secs(2));
-            report().contains("Requests") && !report().contains("still running")
+            let report: Value = serde_json::from_str(&report("--json")).unwrap_or_default();
+            report["turns"][0]["outcome"]["state"].as_str().is_some_and(|state| state != "running")
         });
         let answer = chat.answer();
         let has_run_command = answer.calls().iter().any(|(tool, _, failed)| tool == "Bash" && !failed);
@@ -70,7 +72,7 @@ impl Model {
             answer.text,
             self.server.end_of_log()
         );
-        println!("{}", report());
+        println!("{}", report(""));
         let undone = chat.say("/nightshift undo").text;
         ensure!(world.read(".env") == SETTING, "The undo has not brought the file back: {undone}");
         println!(
