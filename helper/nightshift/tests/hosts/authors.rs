@@ -2,9 +2,10 @@
 
 use testkit::{Expect, World, eventually, json};
 
-use crate::{AUTO, add, limited, running, world};
+use crate::{add, limited, running, world};
 
 /// It waits for the file `go` beside the project, and its words do not show what it writes.
+#[cfg(target_os = "linux")]
 const SLOW: &str = "import os, time
 open('early', 'w').write('codex')
 while not os.path.exists('../go'): time.sleep(0.2)
@@ -25,7 +26,7 @@ fn what_the_user_saves_while_a_command_runs_is_not_undone_unasked() {
     world.write("slow.py", SLOW);
     world.sh("seq 20 > list; git add .; git commit -qm list");
     world.codex.script(json!([{"shell": "python3 slow.py"}]));
-    let mut chat = world.chat_with(AUTO);
+    let mut chat = world.chat_with(crate::AUTO);
     chat.send("Work");
     while_running(&world, "python3 slow.py", || {
         world.write("mine", "x");
@@ -45,7 +46,7 @@ fn what_the_user_saves_while_a_command_runs_is_not_undone_unasked() {
 fn beside_a_command_that_names_its_files_the_users_need_no_question_and_are_never_set_aside() {
     let world = limited("");
     world.codex.script(json!([{"shell": "while [ ! -f started ]; do touch started; done; sleep 5; touch by-codex"}]));
-    let mut chat = world.chat_with(AUTO);
+    let mut chat = world.chat_with(crate::AUTO);
     chat.send("Work");
     while_running(&world, "sleep 5", || {
         world.write(".envrc", "mine");
