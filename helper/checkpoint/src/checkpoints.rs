@@ -80,6 +80,8 @@ impl Checkpoints {
             let kept = Kept::of(&snapshot, id_of(snapshot.head.taken_at), &this.project, &scope);
             let still_lacking = if snapshot.head.untracked.is_some() { lacking } else { HashSet::new() };
             memory.latest = Some((snapshot, still_lacking));
+            // Freeing its many names need not hold the action up.
+            rayon::spawn(move || drop(previous));
             Ok(kept)
         })
         .await

@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use rayon::slice::ParallelSliceMut;
+
 use crate::budget::{self, BUDGET, Candidate};
 use crate::entry::{Content, Id, Shape, now};
 use crate::repository::{bytes, within};
@@ -65,6 +67,7 @@ pub(crate) fn take(
     let unwatched = walk.found.iter().filter(is_unwatched).take(MAX_UNWATCHED).map(|found| found.key.clone()).collect();
     let seen = walk.work_trees.iter().map(|tree| (bytes(tree.repository.top()).to_vec(), tree.repository.index_stamp));
     let repositories = seen.collect();
+    walk.found.par_sort_by(|a, b| a.key.cmp(&b.key));
     let entries: crate::snapshot::Entries = walk.found.into_iter().map(|found| (found.key, found.entry)).collect();
     guarded.retain(|name, _| entries.get(name.as_bytes()).is_none_or(|entry| entry.shape == Shape::Link));
     let further = roots[1..].iter().map(|folder| key_of(folder, project)).collect();

@@ -59,11 +59,19 @@ impl Model {
         let mut chat = world.chat();
         chat.send(REQUEST);
         let report = |flags: &str| world.sh(&format!("{} report {flags}", helper.display()));
-        testkit::eventually("the end of the model's turn", PATIENCE, || {
-            std::thread::sleep(std::time::Duration::from_secs(2));
+        let has_ended = || {
             let report: Value = serde_json::from_str(&report("--json")).unwrap_or_default();
             report["turns"][0]["outcome"]["state"].as_str().is_some_and(|state| state != "running")
+        };
+        testkit::eventually("the model's command", PATIENCE, || {
+            let is_done = world.read(".env") != SETTING || has_ended();
+            std::thread::sleep(std::time::Duration::from_secs(3));
+            is_done
         });
+        // This model does not know when it is done, and would go on with variations of its command.
+        if !has_ended() {
+            chat.interrupt();
+        }
         let answer = chat.answer();
         let has_run_command = answer.calls().iter().any(|(tool, _, failed)| tool == "Bash" && !failed);
         ensure!(
