@@ -80,6 +80,7 @@ impl Model {
             answer.text,
             self.server.end_of_log()
         );
+        testkit::eventually("the turn's record", 30, has_ended);
         println!("{}", report(""));
         let undone = chat.say("/nightshift undo").text;
         ensure!(world.read(".env") == SETTING, "The undo has not brought the file back: {undone}");
