@@ -58,7 +58,9 @@ impl Selection {
             // A link is meant itself, and not its target.
             let real = path.parent().zip(path.file_name()).map(|(folder, name)| sandbox::resolved(folder).join(name));
             let real = real.unwrap_or_else(|| sandbox::resolved(&path));
-            let is_in_turn = real.starts_with(sandbox::resolved(&turn.project)) || typed.is_absolute();
+            // A worktree lies inside the project that it was made from, and is no part of it.
+            let inside = real.strip_prefix(sandbox::resolved(&turn.project));
+            let is_in_turn = inside.is_ok_and(|inside| !inside.starts_with(".claude/worktrees")) || typed.is_absolute();
             let is_worktree = turn.project != situation.scene.project && !is_in_turn;
             if is_worktree { relative(&real, &situation.scene.project) } else { relative(&real, &turn.project) }
         };

@@ -60,6 +60,7 @@ fn a_patch_the_report_and_undo_follow_a_worktree() {
     answer.has("Codex here.");
     assert!(world.exists(".claude/worktrees/night/after") && !world.exists("after"), "{:?}", answer.calls());
     chat.say("/nightshift report").has("1 request").has("changed 2 files").has("after");
+    chat.say("/nightshift undo . --dry-run").has("before").has("after");
     chat.say("/nightshift undo").has("Undid");
     assert!(!world.exists("before") && !world.exists(".claude/worktrees/night/after"));
     assert!(world.exists(".claude/worktrees/night/README.md"));
