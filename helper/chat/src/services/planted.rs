@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
+use config::settings::PROJECT_FILE;
 use handoff::claims::Lull;
 use handoff::ledger::SetAside;
 
@@ -30,7 +31,8 @@ impl Sweep {
     pub fn run(&self, planted: &[PathBuf]) -> Swept {
         let folder = self.saved.join(format!("set-aside-{:x}", checkpoint::now()));
         let mut swept = Swept::default();
-        for path in planted {
+        // That file can only restrict, and the user may just have switched the project off with it.
+        for path in planted.iter().filter(|path| !path.ends_with(PROJECT_FILE)) {
             let name = relative(path, &self.project);
             if !self.was_alone || self.is_someone_elses(path) {
                 swept.left.push(name);
