@@ -23,7 +23,7 @@ impl Pythons {
         let on_path = std::env::split_paths(&environment.path).filter_map(|bin| bin.parent().map(Path::to_owned));
         let collections = ".virtualenvs .local/share/virtualenvs .cache/pypoetry/virtualenvs \
             Library/Caches/pypoetry/virtualenvs .pyenv/versions .conda/envs miniconda3/envs miniforge3/envs";
-        let collected = collections.split(' ').flat_map(|folder| children(&environment.home.join(folder)));
+        let collected = collections.split(' ').flat_map(|folder| store::children(&environment.home.join(folder)));
         Self {
             prefixes: active.chain(on_path).chain(collected).chain([environment.home.join(".local")]).collect(),
             path: std::env::split_paths(&variables.get("PYTHONPATH").unwrap_or_default()).collect(),
@@ -39,14 +39,15 @@ impl Pythons {
         worktree: &Path,
         links: &Path,
     ) -> io::Result<Option<String>> {
-        let own = [top, project].into_iter().flat_map(children).flat_map(|folder| [folder.join(".venv"), folder]);
-        let packages = own.chain(self.prefixes.iter().cloned()).flat_map(|prefix| children(&prefix.join("lib")));
+        let own =
+            [top, project].into_iter().flat_map(store::children).flat_map(|folder| [folder.join(".venv"), folder]);
+        let packages = own.chain(self.prefixes.iter().cloned()).flat_map(|prefix| store::children(&prefix.join("lib")));
         let in_copy = |path: &Path| {
             let real = path.canonicalize().ok().filter(|_| path.is_absolute())?;
             Some(worktree.join(real.strip_prefix(top).ok()?)).filter(|copy| copy.exists() && !is_installed(copy))
         };
         let mut folders: Vec<_> = self.path.iter().filter_map(|folder| in_copy(folder)).collect();
-        for file in packages.flat_map(|python| children(&python.join("site-packages"))) {
+        for file in packages.flat_map(|python| store::children(&python.join("site-packages"))) {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
             let is_finder =
                 name.ends_with(".py") && (name.starts_with("__editable__") || name.starts_with("_editable"));
@@ -95,8 +96,4 @@ fn link(package: &str, source: &Path, links: &Path) -> io::Result<()> {
 
 fn is_installed(path: &Path) -> bool {
     path.iter().any(|part| part == "site-packages")
-}
-
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -66,7 +66,9 @@ pub(crate) fn furnish(scratch: &Path, gradle_home: &Path, pre_commit_home: &Path
         link(scratch, &gradle_home.join(name), &moved.join(name))?;
     }
     // The wrapper takes a lock beside each distribution, so only what stands around that lock is linked.
-    let files = children(&gradle_home.join("wrapper/dists")).flat_map(|it| children(&it)).flat_map(|it| children(&it));
+    let files = store::children(&gradle_home.join("wrapper/dists"))
+        .flat_map(|it| store::children(&it))
+        .flat_map(|it| store::children(&it));
     for file in files.filter(|file| file.extension().is_none_or(|kind| kind != "lck")) {
         link(scratch, &file, &moved.join(file.strip_prefix(gradle_home).map_err(io::Error::other)?))?;
     }
@@ -88,8 +90,4 @@ fn is_vacant(scratch: &Path, place: &Path) -> io::Result<bool> {
         return Ok(false);
     }
     place.parent().map_or(Ok(()), std::fs::create_dir_all).map(|()| true)
-}
-
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -137,6 +137,11 @@ pub fn set_aside(file: &Path) -> io::Result<()> {
     std::fs::File::open(damaged(file))?.set_modified(std::time::SystemTime::now())
 }
 
+/// What `folder` holds. Nothing if it cannot be listed.
+pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
 /// Whether `file` has been written within the last `span`.
 pub fn is_newer_than(span: Duration, file: &Path) -> bool {
     let date = file.metadata().and_then(|found| found.modified());

@@ -29,12 +29,12 @@ pub fn claims(transcripts: &Path, own_session: &str, project: &Path, since: i64)
         other.starts_with(&name) || name.starts_with(&*other)
     };
     let mut claims = Vec::new();
-    for chat in children(transcripts).filter(is_near).flat_map(|folder| children(&folder)) {
+    for chat in store::children(transcripts).filter(is_near).flat_map(|folder| store::children(&folder)) {
         if chat.extension().is_none_or(|kind| kind != "jsonl") {
             continue;
         }
         let is_own = chat.file_stem().is_some_and(|stem| stem == own_session);
-        let subagents = children(&chat.with_extension("").join("subagents"));
+        let subagents = store::children(&chat.with_extension("").join("subagents"));
         for file in subagents.chain(Some(chat).filter(|_| !is_own)).filter(|file| store::is_newer_than(age, file)) {
             match tail(&file) {
                 Ok(text) => claims.extend(read(&text, &project)),
@@ -44,10 +44,6 @@ pub fn claims(transcripts: &Path, own_session: &str, project: &Path, since: i64)
     }
     claims.retain(|claim| claim.time.end >= since);
     claims
-}
-
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 fn tail(file: &Path) -> io::Result<String> {

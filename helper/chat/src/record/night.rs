@@ -1,7 +1,7 @@
 //! Gathers what a report is made of: the turns of all chats in a repository, checked against the disk as it is now.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use checkpoint::Checkpoints;
@@ -29,7 +29,7 @@ impl Night {
         let top = config::top_of(&sandbox::resolved(folder));
         let mut night = Self { turns: Vec::new(), missing: Vec::new() };
         let mut scopes = HashMap::new();
-        let others = children(&environment.chats()).filter(|chat| own.is_none_or(|own| own.folder != *chat));
+        let others = store::children(&environment.chats()).filter(|chat| own.is_none_or(|own| own.folder != *chat));
         for chat in others {
             match Stored::load(&chat) {
                 Ok((stored, damage)) => {
@@ -123,7 +123,7 @@ async fn compare_check(checkpoints: &Checkpoints, turn: &mut Turn, watched: &Wat
 
 /// The id and the turns of each chat under `chats`, or why it cannot be read. Nothing is changed.
 pub fn stored_chats(chats: &Path) -> impl Iterator<Item = (String, Result<Ledger, Unreadable>)> + use<> {
-    children(chats).map(|chat| (name(&chat), Stored::load(&chat).map(|(stored, _)| stored.ledger)))
+    store::children(chats).map(|chat| (name(&chat), Stored::load(&chat).map(|(stored, _)| stored.ledger)))
 }
 
 /// The turns of all chats in the repository around `folder`, as they are stored.
@@ -143,8 +143,4 @@ fn is_in(turn: &Turn, top: &Path) -> bool {
 
 fn name(chat: &Path) -> String {
     chat.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
