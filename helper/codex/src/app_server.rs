@@ -96,7 +96,8 @@ impl AppServer {
             platform::timeout(START_TIMEOUT, connect).await.unwrap_or_else(|_| Err("its socket never opened".into()));
         let rpc = rpc.map_err(|cause| codex.cannot_start(cause))?;
         let client = json!({"name": "nightshift", "title": "Nightshift", "version": env!("CARGO_PKG_VERSION")});
-        let hello = json!({"clientInfo": client, "capabilities": {"experimentalApi": true}});
+        let capabilities = json!({"experimentalApi": true, "optOutNotificationMethods": ["rawResponseItem/completed"]});
+        let hello = json!({"clientInfo": client, "capabilities": capabilities});
         rpc.command("initialize", hello)
             .await
             .map_err(|_| codex.cannot_start("its app-server refused the connection"))?;
@@ -319,6 +320,7 @@ impl AppServer {
             }
             None => {
                 params["ephemeral"] = setup.ephemeral.into();
+                params["experimentalRawEvents"] = true.into();
                 self.0.rpc.call("thread/start", params).await?
             }
         };

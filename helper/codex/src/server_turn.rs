@@ -29,6 +29,8 @@ pub(crate) struct ServerTurn {
     running: HashMap<String, Action>,
     /// The thread's tokens as last reported. Codex repeats that report when only its limits have changed.
     tokens: TokenCount,
+    /// Whether each request's tokens come as it ends. The thread's own report comes only as the next one is sent.
+    is_counted_early: bool,
 }
 
 impl ServerTurn {
@@ -40,7 +42,7 @@ impl ServerTurn {
         messages: mpsc::Receiver<Incoming>,
     ) -> Self {
         let (streamed, running, tokens) = Default::default();
-        Self { server, _working: working, thread, id, messages, streamed, running, tokens }
+        Self { server, _working: working, thread, id, messages, streamed, running, tokens, is_counted_early: false }
     }
 
     pub async fn next(&mut self) -> Event {
@@ -94,7 +96,11 @@ impl ServerTurn {
             Notification::Error { error, will_retry: true } => {
                 Some(Event::Retrying(error.additional_details.unwrap_or(error.message)))
             }
-            Notification::TokensUsed { token_usage } => {
+            Notification::RequestEnded { usage: Some(usage) } => {
+                self.is_counted_early = true;
+                Some(Event::Used(usage.since(TokenCount::default())))
+            }
+            Notification::TokensUsed { token_usage } if !self.is_counted_early => {
                 let is_new = std::mem::replace(&mut self.tokens, token_usage.total) != token_usage.total;
                 is_new.then(|| Event::Used(token_usage.last.since(TokenCount::default())))
             }

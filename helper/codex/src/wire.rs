@@ -49,6 +49,8 @@ methods! {
         "model/rerouted" => ModelRerouted { to_model: String },
         "account/rateLimits/updated" => LimitsUpdated { rate_limits: RateLimits },
         "thread/tokenUsage/updated" => TokensUsed { token_usage: ThreadTokens },
+        /// Only a thread that was started here has this, and not one that was resumed.
+        "rawResponse/completed" => RequestEnded { usage: Option<TokenCount> },
         "thread/closed" => ThreadClosed {},
         "thread/realtime/sdp" => CallAnswered { sdp: String },
         "thread/realtime/transcript/delta" => CallHearing { role: String, delta: String },

@@ -23,6 +23,8 @@ const INERT_ITEMS: &str = "userMessage hookPrompt functionCallOutput plan reason
 const IGNORED: &str = "turn/diff/updated turn/plan/updated turn/moderationMetadata item/plan/delta \
     item/autoApprovalReview/started item/autoApprovalReview/completed item/commandExecution/outputDelta \
     item/fileChange/outputDelta item/fileChange/patchUpdated item/mcpToolCall/progress item/reasoning/textDelta";
+/// The schema leaves this out. A host test of the caps shows that it is sent.
+const UNLISTED: &str = "rawResponse/completed";
 
 struct Schema(Value);
 
@@ -89,7 +91,9 @@ fn all_that_codex_can_send_is_read_or_knowingly_passed_over() {
         let (notifications, requests) =
             (schema.alternatives("ServerNotification", "method"), schema.alternatives("ServerRequest", "method"));
         for (ours, theirs) in [(Notification::METHODS, &notifications), (Request::METHODS, &requests)] {
-            ours.iter().for_each(|method| assert!(theirs.iter().any(|(known, _)| known == method), "{method} is gone"));
+            for method in ours.iter().filter(|method| **method != UNLISTED) {
+                assert!(theirs.iter().any(|(known, _)| known == method), "{method} is gone");
+            }
         }
         for (method, shape) in notifications {
             match Notification::METHODS.contains(&&*method) {

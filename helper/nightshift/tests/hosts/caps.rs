@@ -63,6 +63,18 @@ fn a_cap_is_shared_by_all_chats_and_survives_a_crash() {
 }
 
 #[test]
+fn a_request_is_counted_before_the_next_is_sent() {
+    for world in [world(), crate::oldest()] {
+        world.settings("use_plan = false\n[[fallback]]\nprovider = \"paid\"\nmodel = \"big\"\ndaily_tokens = 1_000");
+        world.claude.exhaust(3_600, "five_hour");
+        let paid = world.add_provider("paid");
+        paid.script(json!([{"shell": "sleep 1", "tokens": 1_500}]));
+        world.chat().say("Work").has("reached its cap");
+        assert_eq!(paid.requests().len(), 1);
+    }
+}
+
+#[test]
 #[ignore = "slow"]
 fn a_review_counts_against_the_cap() {
     let world = limited("use_plan = false\n[[fallback]]\nprovider = \"paid\"\nmodel = \"big\"\ndaily_tokens = 1_000");
