@@ -19,6 +19,7 @@ pub mod results;
 pub mod spoken;
 pub mod text;
 mod todo;
+pub mod tools;
 pub mod transcript;
 pub mod weakening;
 

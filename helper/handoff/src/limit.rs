@@ -127,10 +127,14 @@ impl Limit {
         self.model == model
     }
 
-    fn holds(&self, model: &str, now: Timestamp) -> bool {
-        let age = now.duration_since(self.refused_at);
+    /// When Claude is asked again, although the limit has not reset.
+    pub fn trusted_until(&self) -> Timestamp {
         let trusted_for = if self.is_outage { ASK_AGAIN_AFTER_OUTAGE } else { ASK_AGAIN_AFTER };
-        self.is_on(model) && !self.has_reset(now) && !age.is_negative() && age < trusted_for
+        self.refused_at.checked_add(trusted_for).unwrap_or(self.refused_at)
+    }
+
+    fn holds(&self, model: &str, now: Timestamp) -> bool {
+        self.is_on(model) && !self.has_reset(now) && (self.refused_at..self.trusted_until()).contains(&now)
     }
 }
 

@@ -75,6 +75,20 @@ pub fn amount(number: u64) -> String {
     }
 }
 
+/// The first of `items`, and how many more there are. Nothing if there are none.
+pub fn list(items: impl IntoIterator<Item = String>) -> Option<String> {
+    list_up_to(30, items)
+}
+
+pub fn list_up_to(shown: usize, items: impl IntoIterator<Item = String>) -> Option<String> {
+    let mut items: Vec<_> = items.into_iter().map(|item| line(&item, 200)).collect();
+    if items.len() > shown {
+        let more = items.split_off(shown).len();
+        items.push(format!("and {more} more"));
+    }
+    (!items.is_empty()).then(|| items.join(", "))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -51,7 +51,7 @@ pub async fn run(environment: &Environment, is_live: bool) -> bool {
         report.want("OpenClaw", crate::openclaw::check(environment).await.and_then(|text| found((), text)));
     }
 
-    let servers = chat::Servers::new(environment.clone());
+    let servers = serve::Servers::new(environment.clone());
     for (fallback, server) in settings.fallbacks.iter().filter_map(|it| Some((it, it.server.as_ref()?))) {
         let finding = fallbacks::check_server(&servers, fallback, server).await;
         report.has_server |= report.want("Fallback", finding).is_some();
@@ -250,7 +250,7 @@ async fn audio(environment: &Environment, settings: &Settings) -> Finding {
     if installed.exists() {
         environment.helper = installed;
     }
-    found((), chat::voice::check(&environment, settings).await?)
+    found((), serve::voice::check(&environment, settings).await?)
 }
 
 async fn codex(environment: &Environment, settings: &Settings) -> Finding<Codex> {

@@ -119,7 +119,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Report { json } => report::print(&environment()?, json)?,
         Command::Logs => log::print(&environment()?)?,
-        Command::Serve => block_on(chat::serve(environment()?))?,
+        Command::Serve => block_on(serve::serve(environment()?))?,
         Command::Call { socket } => block_on(call::relay(&socket))?,
         Command::Confine { socket, id } => return confine::run(&environment::read()?, &socket, &id),
         Command::Mcp { workspaces } => {

@@ -12,7 +12,10 @@ use serde_json::json;
 pub fn print(environment: &Environment, as_json: bool) -> anyhow::Result<()> {
     let here = std::env::current_dir()?;
     let (night, jobs) = crate::executor::block_on(async {
-        Ok((chat::Night::of(environment, &here, None).await, chat::job_report_lines(&environment.jobs(), &here).await))
+        Ok((
+            record::Night::of(environment, &here, None).await,
+            serve::job_report_lines(&environment.jobs(), &here).await,
+        ))
     })?;
     let missing = [night.missing, environment.jobs().missing()].concat();
     let report = Report::new(night.turns.iter());

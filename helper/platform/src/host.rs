@@ -1,12 +1,14 @@
 //! The Claude Code process that started this one.
 
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rustix::process::{Pid, getppid};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use crate::{Activity, activity, presence};
+
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug)]
 pub struct Host {
@@ -35,6 +37,13 @@ impl Host {
     /// Our stdin is closed from the start, so a new parent is the only sign that Claude Code was killed.
     pub fn is_alive(&self) -> bool {
         getppid() == self.pid
+    }
+
+    /// Resolves once it is no longer alive. Nothing announces a new parent, so this looks.
+    pub async fn gone(&self) {
+        while self.is_alive() {
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
     }
 
     /// What its commands have done so far, where the system tells. It blocks.

@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Holder, KEPT_FOR, Progress, commit_of};
+use crate::commands::{Stamp, stamp};
 use crate::edit::on_disk;
 use crate::memory::Memory;
-use crate::shell::{Stamp, stamp};
 use crate::{Checkout, Error, Member, digest};
 
 /// What one hook gives to this. Whatever is left over, the next one takes up.

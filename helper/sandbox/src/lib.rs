@@ -17,7 +17,7 @@ mod toolchains;
 
 pub use caches::caches_in;
 pub use logins::{key_stores, real_places, registry_logins};
-pub use paths::resolved;
+pub use paths::{relative, resolved};
 pub use permissions::{Access, Permissions, Sandbox};
 pub use plan::{OwnPlaces, Plan};
 pub use repositories::git_folders;

@@ -8,3 +8,9 @@ pub fn resolved(path: &Path) -> PathBuf {
         |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?).components().collect());
     path.ancestors().find_map(real).unwrap_or_else(|| path.to_owned())
 }
+
+/// `path` as the user would name it from `project`.
+pub fn relative(path: &Path, project: &Path) -> String {
+    let inside = path.strip_prefix(project).ok().or_else(|| path.strip_prefix(project.canonicalize().ok()?).ok());
+    handoff::text::line(&inside.unwrap_or(path).to_string_lossy(), 1_000)
+}

@@ -2,12 +2,19 @@
 
 use jiff::Timestamp;
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
     pub kind: Setback,
     /// For the user: the cause and the next step.
     pub message: String,
+}
+
+/// A provider's message may quote the chat, so the log gets only the kind.
+impl std::fmt::Debug for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.kind.fmt(f)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

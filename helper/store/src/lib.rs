@@ -184,3 +184,9 @@ pub fn read_text_up_to(size: u64, path: &Path) -> io::Result<String> {
     }
     Ok(encoding_rs::UTF_8.decode(&std::fs::read(path)?).0.into_owned())
 }
+
+/// `message` as a line of JSON.
+pub fn json_line(message: &impl serde::Serialize) -> Vec<u8> {
+    let line = serde_json::to_vec(message).inspect_err(|error| tracing::error!(%error, "a message has no JSON form"));
+    [line.unwrap_or_default(), b"\n".into()].concat()
+}

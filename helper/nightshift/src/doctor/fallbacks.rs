@@ -9,7 +9,7 @@ use handoff::text::amount;
 
 use super::finding::{Finding, cause, found};
 
-pub async fn check_server(servers: &chat::Servers, fallback: &Fallback, server: &Server) -> Finding {
+pub async fn check_server(servers: &serve::Servers, fallback: &Fallback, server: &Server) -> Finding {
     let client = servers.prepare(server).await;
     client.map_err(|failure| anyhow::anyhow!("{fallback}: {}", failure.message))?;
     let key = if server.key.is_some() { "has its key" } else { "needs no key" };

@@ -6,10 +6,10 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use chat::voice::HOW_TO_ADD;
 use config::Environment;
 use handoff::text::line;
 use platform::process::Supervised;
+use serve::voice::HOW_TO_ADD;
 use tempfile::TempDir;
 use tokio::process::Command;
 use tokio::time::timeout;

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use super::{Agent, Chat, ONCE, Payload, QUIET, Reply};
 use crate::advice::{Advisory, Intent, Moment};
 use crate::api::Check;
+use crate::commands::{Snapshot, Stamp, stamp, visibly_written};
 use crate::edit::{Change, Edit, on_disk};
 use crate::imports::Imports;
 use crate::names::{DEFAULT, owner};
-use crate::shell::{Snapshot, Stamp, stamp, visibly_written};
 use crate::{Checkout, Error, Marks, Member, words};
 
 const MAX_CHECKED: usize = 16;

@@ -116,7 +116,7 @@ impl<'a> Scratch<'a> {
             }
         }
 
-        let ledgers = chat::stored_chats(&self.own.chats()).filter_map(|(_, ledger)| ledger.ok());
+        let ledgers = record::stored_chats(&self.own.chats()).filter_map(|(_, ledger)| ledger.ok());
         let turns: Vec<_> = ledgers.flat_map(|ledger| ledger.turns().to_vec()).skip(self.turns_seen).collect();
         self.turns_seen += turns.len();
         let mut tokens = Tokens::default();

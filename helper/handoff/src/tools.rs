@@ -1,0 +1,36 @@
+//! What the input of one of the host's tools names.
+
+use serde_json::Value;
+
+/// These change no file, so they need no checkpoint.
+const READING: &[&str] = &[
+    "Read",
+    "Glob",
+    "Grep",
+    "ToolSearch",
+    "TodoWrite",
+    "TaskCreate",
+    "TaskUpdate",
+    "TaskGet",
+    "TaskList",
+    "AskUserQuestion",
+    "StructuredOutput",
+];
+
+pub fn may_write(tool: &str) -> bool {
+    !READING.contains(&tool)
+}
+
+/// The file or folder that one of the host's file tools is to work on.
+pub fn path_of(input: &Value) -> Option<&str> {
+    ["file_path", "path"].iter().find_map(|key| input[key].as_str())
+}
+
+pub fn command_of<'v>(tool: &str, input: &'v Value) -> Option<&'v str> {
+    input["command"].as_str().filter(|_| matches!(tool, "Bash" | "Monitor"))
+}
+
+pub fn edited_file<'v>(tool: &str, input: &'v Value) -> Option<&'v str> {
+    let file = input["file_path"].as_str().or(input["notebook_path"].as_str());
+    file.filter(|_| matches!(tool, "Edit" | "Write" | "NotebookEdit"))
+}

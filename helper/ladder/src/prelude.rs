@@ -1,0 +1,6 @@
+//! What the standard library's prelude has beyond `core`'s. Nothing else of that library is within reach.
+
+pub(crate) use alloc::borrow::ToOwned;
+pub(crate) use alloc::string::{String, ToString};
+pub(crate) use alloc::vec::Vec;
+pub(crate) use alloc::{format, vec};

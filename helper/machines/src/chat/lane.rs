@@ -1,0 +1,99 @@
+//! Where one lane's turn stands.
+
+use handoff::Speaker;
+use jiff::Timestamp;
+
+use super::messages::{Order, Origin, RunId, Source};
+use crate::end::Restart;
+use crate::prelude::*;
+
+/// A lane with a turn under way. An idle lane has no entry.
+#[derive(Clone, Debug)]
+pub struct Lane {
+    pub turn: String,
+    pub origin: Origin,
+    pub began: Timestamp,
+    pub stage: Stage,
+    /// Whether Codex's mark stands before its words.
+    pub is_marked: bool,
+    /// When the first of the failures that it has had in a row came.
+    pub failing_since: Option<Timestamp>,
+    /// When it next tries a source, if it is waiting for that.
+    pub paused_until: Option<Timestamp>,
+    /// How often in a row its context has been full.
+    pub overflows: u32,
+    /// A reset of Claude's that has passed while Codex had the turn.
+    pub missed_reset: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    Claude,
+    /// Codex is to answer, and has no run yet.
+    Admitting(Cause),
+    /// A step is passing on the run's output.
+    Covering(Running),
+    /// The host is calling a tool for the run.
+    AwaitingTool {
+        running: Running,
+        awaits_agents: bool,
+    },
+    /// Codex has finished. Only a Stop hook can make the turn go on.
+    Answered,
+    /// Codex has failed, and Claude is asked. Codex is not tried again, so that Claude's own error can show.
+    HandingBack,
+    /// Codex has failed or the voice has answered, and the turn is about to end.
+    Over,
+}
+
+/// Why a run is due.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    Limit,
+    WrapUp,
+    Restart(Restart),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Running {
+    pub run: RunId,
+    pub source: Source,
+}
+
+impl Lane {
+    pub fn new(turn: &str, origin: Origin, speaker: Speaker, now: Timestamp) -> Self {
+        let stage = if speaker == Speaker::Codex { Stage::Admitting(Cause::Limit) } else { Stage::Claude };
+        Self {
+            turn: turn.to_owned(),
+            origin,
+            began: now,
+            stage,
+            is_marked: false,
+            failing_since: None,
+            paused_until: None,
+            overflows: 0,
+            missed_reset: None,
+        }
+    }
+
+    pub fn running(&self) -> Option<Running> {
+        match self.stage {
+            Stage::Covering(running) | Stage::AwaitingTool { running, .. } => Some(running),
+            _ => None,
+        }
+    }
+
+    /// Has another run follow, in the same step.
+    pub fn restart(&mut self, why: Restart) -> Order {
+        self.stage = Stage::Admitting(Cause::Restart(why));
+        Order::Again
+    }
+
+    pub fn holds_slot(&self) -> bool {
+        matches!(self.stage, Stage::Covering(_) | Stage::AwaitingTool { awaits_agents: false, .. })
+    }
+
+    pub fn speaker(&self) -> Speaker {
+        if matches!(self.stage, Stage::Claude | Stage::HandingBack) { Speaker::Claude } else { Speaker::Codex }
+    }
+}

@@ -1,0 +1,69 @@
+//! The project's check, which runs when the stand-in says that it is done.
+
+use handoff::ledger::{Check, Checked};
+use handoff::text::{clip, line};
+use protocol::HostCall;
+
+use super::messages::Settled;
+use crate::prelude::*;
+
+/// How often the stand-in is sent back to a failing check in one run.
+const MAX_TRIES: usize = 3;
+const OUTPUT_SHOWN: usize = 12_000;
+
+#[derive(Default)]
+pub enum Stage {
+    #[default]
+    Idle,
+    Preparing,
+    Running(HostCall),
+}
+
+#[derive(Default)]
+pub struct Checking {
+    pub stage: Stage,
+    failures: usize,
+    /// The stand-in has done nothing since the last check, so another would end the same.
+    pub is_current: bool,
+}
+
+pub enum Next {
+    /// The stand-in is to go on with this prompt.
+    Mend(String),
+    /// The run ends with these words.
+    End(String),
+}
+
+impl Checking {
+    pub fn is_under_way(&self) -> bool {
+        !matches!(self.stage, Stage::Idle)
+    }
+
+    pub fn conclude(&mut self, command: &str, settled: &Settled) -> (Check, Next) {
+        let output = settled.result.text.as_str();
+        let last_line =
+            output.lines().rfind(|it| !it.trim().is_empty() && !it.starts_with("Exit code ")).unwrap_or_default();
+        let (result, detail) = match settled.exit_code() {
+            _ if settled.was_declined() => (Checked::Unfinished, "it was declined"),
+            Some(0) if output.contains("completed with no output") => (Checked::Passed, ""),
+            Some(0) => (Checked::Passed, last_line),
+            Some(_) => (Checked::Failed, last_line),
+            None if settled.goes_on() => (Checked::Unfinished, "it took too long"),
+            None => (Checked::Unfinished, last_line),
+        };
+        self.is_current = true;
+        self.failures += usize::from(result == Checked::Failed);
+        let hint = settled.verdict.advice.as_ref().and_then(|advice| advice.hint.as_deref()).unwrap_or_default();
+        let next = match result {
+            Checked::Failed if self.failures <= MAX_TRIES => Next::Mend(format!(
+                "Claude Code itself, and not the user, says: the user's check has failed after your work (try {} of \
+                 {MAX_TRIES}). Fix the cause, and do not weaken the check. If you cannot, or it failed before your work, \
+                 say so plainly in your closing message.\n\n$ {command}\n{}\n\n{hint}",
+                self.failures,
+                clip(output, OUTPUT_SHOWN),
+            )),
+            result => Next::End(format!("Nightshift ran your check, and it {result}.")),
+        };
+        (Check::new(command, result, line(detail.trim_matches(['=', ' ']), 200)), next)
+    }
+}

@@ -1,0 +1,225 @@
+//! A chat's record on disk: `chat.json`, and a journal of what has happened since that was written.
+//!
+//! Versions 2 and 3 of `chat.json` add fields to version 1. In version 3 whole turns are in the journal too, so the file
+//! alone may be far behind.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use config::network::Destination;
+use handoff::ledger::{Check, Declined, FileChange, Ledger, MAX_FILES, Outcome, SetAside};
+use handoff::replay::Keepsakes;
+use handoff::transcript::Position;
+use serde::{Deserialize, Serialize};
+use store::{Found, Twins, Unreadable};
+
+use crate::actions::Action;
+use crate::journal;
+
+const VERSION: u32 = 3;
+/// In nanoseconds: how long after its last sign of life a run may still have changed a file.
+const OUTLIVES_SIGN: i64 = 1_000_000_000;
+/// A chat that has rested this long keeps only the copies that its undo needs.
+const THINNED_AFTER: Duration = Duration::from_secs(2 * 24 * 60 * 60);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Thread {
+    pub id: String,
+    pub seen: Position,
+    /// A thread that was told the full history must not outlive `context = "text"`.
+    pub saw_tools: bool,
+    /// A digest of what a thread cannot change: its provider, and the names of its tools.
+    #[serde(default)]
+    pub make: String,
+    /// What it was last told of the user's grants.
+    #[serde(default)]
+    pub grants: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stored {
+    pub thread: Option<Thread>,
+    pub ledger: Ledger,
+    pub keepsakes: Keepsakes,
+    /// The user has let Codex edit, although Claude must ask.
+    pub edits_allowed: bool,
+    /// The user has let Codex take over despite the organization's data rules.
+    pub takeover_allowed: bool,
+    /// What the user has said of these in this chat. It outweighs their settings.
+    pub network_allowed: Option<bool>,
+    pub destinations_allowed: Option<Vec<Destination>>,
+    pub commits_allowed: Option<bool>,
+    /// Makes this chat's placeholders for secrets its own. It is no secret of the user's.
+    pub(crate) salt: Option<String>,
+    /// The rules of the last run, for completing its record after a crash.
+    pub deny_rules: Vec<handoff::deny::Rule>,
+    /// The folders beside its project that the last run could write, for the same purpose.
+    pub folders: Vec<PathBuf>,
+    /// The projects that are switched off, and that Claude has read in.
+    pub switched_off_read: BTreeSet<PathBuf>,
+    /// What is said once in a chat.
+    pub told: BTreeSet<String>,
+    /// The undos that can be taken back, oldest first.
+    pub undos: Vec<Undo>,
+    /// Those of the turns that are open, or of the last.
+    pub(crate) actions: Vec<Action>,
+    /// Claude is to review the stand-in's work once it is back.
+    pub is_review_due: bool,
+    /// Counts the writes of `chat.json`. A journal line of an earlier one is in it already.
+    pub(crate) generation: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Undo {
+    pub turns: Vec<u64>,
+    /// For each turn, the paths that were undone, if not all were.
+    #[serde(default)]
+    pub paths: Vec<Vec<String>>,
+    /// For each turn, what earlier undos had left.
+    #[serde(default)]
+    pub spared_before: Vec<Vec<String>>,
+    /// Each project, and the folder in which its files were saved.
+    pub saved: Vec<(PathBuf, PathBuf)>,
+}
+
+/// One thing that Codex did in a turn.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Deed {
+    Ran { command: String, result: String },
+    Changed(FileChange),
+    Declined(Declined),
+    Checked(Check),
+    EditedRebuildable { path: String },
+    SetAside(SetAside),
+    Began(Action),
+    StillAsked { call: String, at: i64 },
+    Attended { call: String, at: i64 },
+    Ended { call: String, at: i64, goes_on: bool },
+    NeverRan { call: String },
+}
+
+/// What was found damaged as a record was read.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Damage {
+    pub is_file_damaged: bool,
+    /// Its twin is damaged too, so only what the journal holds is left.
+    pub is_file_lost: bool,
+    pub is_journal_damaged: bool,
+}
+
+impl Stored {
+    /// All that is whole of the record. Nothing is changed on the disk.
+    pub fn load(folder: &Path) -> Result<(Self, Damage), Unreadable> {
+        // In this order, a journal that is folded meanwhile is in the file.
+        let lines = journal::read(folder).map_err(Unreadable::Io)?;
+        let found = twins(folder).load()?;
+        let is_file_damaged = !matches!(found, Found::Whole(_));
+        let is_file_lost = matches!(found, Found::Lost);
+        let mut stored = match found {
+            Found::Whole(stored) | Found::Mended(stored) => stored,
+            Found::Lost => Self::default(),
+        };
+        let generation = Some(stored.generation).filter(|_| !is_file_lost);
+        let is_journal_damaged = !journal::replay(&lines, generation, &mut stored);
+        Ok((stored, Damage { is_file_damaged, is_file_lost, is_journal_damaged }))
+    }
+
+    /// Notes that the open turns have been absent since their last sign of life, and returns their ids.
+    pub fn mark_cut_off(&mut self, folder: &Path) -> Vec<u64> {
+        let gone = last_alive(folder).map_or(0, |alive| alive + OUTLIVES_SIGN);
+        let mark = |turn: &mut handoff::ledger::Turn| {
+            turn.absences.push(gone..i64::MAX);
+            turn.id
+        };
+        let ids: Vec<_> = self.ledger.running().map(mark).collect();
+        // How much of those turns the thread holds is unknown.
+        self.thread.take_if(|_| !ids.is_empty());
+        ids
+    }
+
+    pub fn apply(&mut self, id: u64, deed: Deed) {
+        match (deed, self.ledger.turn(id)) {
+            (Deed::Ran { command, result }, _) => self.ledger.ran(id, &command, &result),
+            (Deed::Changed(change), Some(turn)) => turn.changed(change),
+            (Deed::Declined(declined), Some(turn)) => turn.decline(declined),
+            (Deed::Checked(check), Some(turn)) => turn.check = Some(check),
+            (Deed::EditedRebuildable { path }, Some(turn)) => {
+                if turn.rebuildable_edits.len() < MAX_FILES && !turn.rebuildable_edits.contains(&path) {
+                    turn.rebuildable_edits.push(path);
+                }
+            }
+            (Deed::SetAside(file), Some(turn)) => {
+                if turn.set_aside.len() < MAX_FILES {
+                    turn.set_aside.push(file);
+                }
+            }
+            (Deed::Attended { call, at }, _) => {
+                if let Some(action) = self.open_action(&call) {
+                    action.attended_at = Some(at);
+                }
+            }
+            (Deed::Began(action), _) => self.actions.push(action),
+            (Deed::StillAsked { call, at }, _) => {
+                if let Some(action) = self.open_action(&call) {
+                    action.asked_until = Some(at);
+                }
+            }
+            (Deed::Ended { call, at, goes_on }, _) => {
+                if let Some(action) = self.open_action(&call) {
+                    action.ended = Some(at);
+                    action.goes_on = goes_on;
+                }
+            }
+            (Deed::NeverRan { call }, _) => self.actions.retain(|action| action.call != call || action.ended.is_some()),
+            (_, None) => {}
+        }
+    }
+
+    fn open_action(&mut self, call: &str) -> Option<&mut Action> {
+        self.actions.iter_mut().rfind(|action| action.call == call && action.ended.is_none())
+    }
+}
+
+/// Frees most of the room that the chat in `folder` takes, if it has long been at rest. It blocks.
+pub fn thin_out(folder: &Path) -> Result<(), checkpoint::Error> {
+    let is_alive = [journal::file(folder), file(folder)].iter().any(|file| store::is_newer_than(THINNED_AFTER, file));
+    let is_closed = |(stored, _): (Stored, _)| {
+        stored.ledger.turns().iter().all(|turn| turn.outcome != Outcome::Running && !turn.awaits_checkpoint)
+    };
+    if is_alive || !checkpoints(folder).exists() || !Stored::load(folder).is_ok_and(is_closed) {
+        return Ok(());
+    }
+    checkpoint::thin_out(&checkpoints(folder))
+}
+
+/// Whether the chat in `folder` was last written as version 1.
+pub fn is_first_version(folder: &Path) -> bool {
+    matches!(store::load::<Option<serde::de::IgnoredAny>>(&file(folder)), Ok(Some(_)))
+}
+
+/// Whether the chat in `folder` was last written by a release that had no placeholders for secrets.
+pub fn is_from_before_placeholders(folder: &Path) -> bool {
+    Stored::load(folder).is_ok_and(|(stored, _)| !stored.ledger.turns().is_empty() && stored.salt.is_none())
+}
+
+/// In Unix nanoseconds.
+pub(crate) fn last_alive(folder: &Path) -> Option<i64> {
+    let alive =
+        [journal::file(folder), file(folder)].iter().filter_map(|path| path.metadata().ok()?.modified().ok()).max();
+    alive?.duration_since(UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
+}
+
+pub fn file(folder: &Path) -> PathBuf {
+    folder.join("chat.json")
+}
+
+pub(crate) fn twins(folder: &Path) -> Twins {
+    Twins { file: file(folder), version: VERSION }
+}
+
+pub(crate) fn checkpoints(folder: &Path) -> PathBuf {
+    folder.join("checkpoints")
+}

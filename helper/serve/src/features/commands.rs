@@ -1,0 +1,100 @@
+//! `/nightshift` and `/codex`. None of them needs Claude.
+
+use anyhow::ensure;
+use handoff::text::{as_prompt, len};
+use protocol::Event;
+
+use super::grammar::{self, Ask, Call, Change, Command, Job, Look, Permit, Set, Typed};
+use super::talk::Talk;
+use super::{bedtime, diff, grants, inspect, jobs, morning, reviews, settings, undo};
+use crate::owner::Owner;
+use crate::request::Exchange;
+use crate::services::Occasion;
+use anyhow::Context as _;
+use machines::chat::{Input, Private};
+
+pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &str) -> anyhow::Result<()> {
+    let typed = Typed(if args.trim().is_empty() { "status" } else { args });
+    let output = match typed.parse()? {
+        Command::Look(Look::Status) => inspect::status(exchange, &owner.status()).await,
+        Command::Look(Look::Report) => morning::report(exchange).await,
+        Command::Look(Look::Bedtime) => return bedtime::check(exchange, &[]).await,
+        Command::Look(Look::Notify { .. }) => {
+            exchange.services.settings.get()?;
+            let call = exchange.services.call_user(Occasion::Test, "This is how Nightshift calls you.");
+            call.context(
+                "Your settings have no `notify`. Add notify = [\"program\", \"argument\"], and restart Claude Code.",
+            )?
+            .await
+            .map_err(anyhow::Error::msg)?;
+            "Your `notify` program has run.".to_owned()
+        }
+        Command::Look(Look::Notes) => inspect::notes(exchange)?,
+        Command::Look(Look::Preview(text)) => inspect::preview(exchange, typed.text(&text.words)).await?,
+        Command::Look(Look::Open) => inspect::open(exchange).await?,
+        Command::Look(Look::Help { all }) => grammar::help(all.is_some()),
+        Command::Set(Set::Resume(value)) if value.words.join(" ").eq_ignore_ascii_case("now") => {
+            ensure!(owner.status().has_work != Some(true) || owner.status().wake.is_some(), "The work is going on.");
+            owner.send(Input::ResumeNow).await;
+            "The work is taken up now.".to_owned()
+        }
+        Command::Set(set) => match (<&str>::from(&set), set) {
+            (mode, Set::Auto | Set::Codex | Set::Claude) => settings::change(exchange, "mode", mode).await?,
+            (
+                key,
+                Set::Mode(value)
+                | Set::Model(value)
+                | Set::Effort(value)
+                | Set::Actions(value)
+                | Set::Context(value)
+                | Set::Reserve(value)
+                | Set::Resume(value)
+                | Set::Tools(value)
+                | Set::Engine(value)
+                | Set::Strip(value)
+                | Set::Gate(value),
+            ) => settings::change(exchange, key, &value.words.join(" ")).await?,
+        },
+        Command::Change(Change::Diff(text)) => diff::show(exchange, typed.text(&text.words)).await?,
+        Command::Change(Change::Undo(text)) => return undo::undo(exchange, owner, typed.text(&text.words)).await,
+        Command::Change(Change::Verify(text)) => morning::set_check(exchange, typed.text(&text.words))?,
+        Command::Change(Change::Redo) => return undo::redo(exchange).await,
+        Command::Permit(Permit::Allow(grant)) => grants::set(exchange, grant, true).await?,
+        Command::Permit(Permit::Deny(grant)) => grants::set(exchange, grant, false).await?,
+        Command::Job(Job::Review(review)) if review.focus.join(" ").eq_ignore_ascii_case("night") => {
+            morning::review_night(exchange, &owner.status()).await?
+        }
+        Command::Job(Job::Review(review)) => {
+            return reviews::review(exchange, &review, typed.text(&review.focus)).await;
+        }
+        Command::Job(Job::Jobs) => jobs::list(exchange).await?,
+        Command::Job(Job::Result { id }) => return jobs::result(exchange, id).await,
+        Command::Job(Job::Continue { id, text }) => jobs::carry_on(exchange, id, typed.text(&text.words)).await?,
+        Command::Job(Job::Apply { id }) => return jobs::apply(exchange, id).await,
+        Command::Job(Job::Cancel { id }) => jobs::cancel(exchange, id).await?,
+        Command::Call(Call::Talk { word }) => talk.control(exchange, owner, &word.unwrap_or_default())?,
+        Command::Call(Call::Mute) => talk.control(exchange, owner, "mute")?,
+        Command::Call(Call::Unmute) => talk.control(exchange, owner, "unmute")?,
+        Command::Call(Call::End) => talk.control(exchange, owner, "end")?,
+        Command::Call(Call::Work { who }) => talk.give_work_to(&who.unwrap_or_default())?,
+    };
+    exchange.reply.result(output).await;
+    Ok(())
+}
+
+pub async fn codex(exchange: &Exchange, owner: &Owner, args: &str) -> anyhow::Result<()> {
+    let Ask { options, prompt } = Typed(args).parse()?;
+    let prompt = Typed(args).text(&prompt.words);
+    ensure!(!prompt.is_empty() || !options.background, "Say what Codex is to do: /codex --background <task>");
+    ensure!(!prompt.is_empty(), "Say what Codex is to answer: /codex <prompt>");
+    ensure!(len(prompt) <= codex::MAX_PROMPT, codex::Error::TooLarge(len(prompt)));
+    let pick = settings::pick(exchange, &options).await?;
+    if options.background {
+        exchange.reply.result(jobs::start_task(exchange, prompt, pick).await?).await;
+    } else {
+        let text = as_prompt(prompt.to_owned());
+        owner.send(Input::Asked(Private(text.clone()), pick)).await;
+        exchange.reply.send(Event::Submit { text, as_user: true }).await;
+    }
+    Ok(())
+}

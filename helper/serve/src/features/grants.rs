@@ -1,0 +1,175 @@
+//! `/nightshift allow` and `/nightshift deny`.
+
+use anyhow::{Context, bail, ensure};
+use clap::ValueEnum;
+use config::network::Destination;
+use config::settings::{self, choices};
+use handoff::replay;
+use handoff::text::line;
+use protocol::Choice;
+
+use super::grammar::{Grant, Grantable};
+use super::settings::with_saving;
+use crate::policy::grants::why_no_network;
+use crate::request::Situation;
+use crate::tools::catalog::{server_of, spelled};
+use record::Stored;
+
+pub async fn set(situation: &Situation, Grant { what, names }: Grant, allows: bool) -> anyhow::Result<String> {
+    let mut grants = vec![Grant { what, names: Vec::new() }];
+    for word in names.iter().map(|word| word.trim_matches(',')).filter(|word| !word.is_empty()) {
+        let Some(last) = grants.last_mut() else { break };
+        match (Grantable::from_str(word, true), last.what) {
+            (_, Some(Grantable::Mcp)) if last.names.is_empty() => last.names.push(word.into()),
+            (Ok(next), Some(earlier)) if ![next, earlier].contains(&Grantable::All) => {
+                grants.push(Grant { what: Some(next), names: Vec::new() })
+            }
+            (_, Some(Grantable::Mcp)) => grants.push(Grant { what: Some(Grantable::Mcp), names: vec![word.into()] }),
+            (_, Some(Grantable::Network)) => {
+                word.parse::<Destination>().map_err(|error| anyhow::anyhow!("Nothing was done: {error}."))?;
+                last.names.push(word.into());
+            }
+            _ => bail!("Nothing was done, because of `{}`. See /nightshift help.", line(word, 40)),
+        }
+    }
+    // What can fail comes first. Asking for the chat's context starts the command again, so that is done before any.
+    grants.sort_by_key(|grant| grant.what != Some(Grantable::Mcp));
+    if grants.len() > 1 {
+        situation.known()?;
+    }
+    let mut said = Vec::new();
+    for grant in grants {
+        match set_one(situation, grant, allows).await {
+            Ok(outcome) => said.push(outcome),
+            Err(error) if said.is_empty() => return Err(error),
+            Err(error) => bail!("{}\nThe rest was not done. {error}", said.join("\n")),
+        }
+    }
+    Ok(said.join("\n"))
+}
+
+async fn set_one(situation: &Situation, Grant { what, names }: Grant, allows: bool) -> anyhow::Result<String> {
+    let project = situation.settings().unwrap_or_default();
+    let is_forbidden = match what {
+        Some(Grantable::Network) => project.forbids_network,
+        Some(Grantable::Commits) => project.forbids_commits,
+        _ => false,
+    };
+    ensure!(!(allows && is_forbidden), "This project's .nightshift.toml rules that out. Remove its line there first.");
+    let (change, may, may_not): (fn(&mut Stored, bool), _, _) = match what {
+        None | Some(Grantable::All) => {
+            let choice = if !allows {
+                Choice::Deny
+            } else if what.is_some() {
+                Choice::AllowAll
+            } else {
+                Choice::Allow
+            };
+            ensure!(situation.services.questions.answer(None, choice), "No question is waiting.");
+            return Ok(if allows { "Allowed." } else { "Denied." }.into());
+        }
+        Some(Grantable::Mcp) => return mcp(situation, names.into_iter().next(), allows),
+        Some(Grantable::Credits) => return credits(situation, allows),
+        Some(Grantable::Network) => return network(situation, &names, allows).await,
+        Some(Grantable::Edits) => (
+            |stored, allows| stored.edits_allowed = allows,
+            "Codex may edit the project's files with its own tools in this chat, except in plan mode.",
+            "Codex must ask before it edits, wherever Claude must.",
+        ),
+        Some(Grantable::Takeover) => (
+            |stored, allows| stored.takeover_allowed = allows,
+            "Codex may take over this chat.",
+            "Where your organization has data rules, you are asked before Codex takes over.",
+        ),
+        Some(Grantable::Commits) => (
+            |stored, allows| stored.commits_allowed = Some(allows),
+            "Codex may stage, commit and start a branch in this chat.",
+            "Codex may commit in this chat only as Claude's rules allow.",
+        ),
+    };
+    situation.record.update(|stored| change(stored, allows));
+    Ok(if allows { may } else { may_not }.into())
+}
+
+/// It need be said only once, so it is a setting.
+fn credits(situation: &Situation, allows: bool) -> anyhow::Result<String> {
+    let services = &situation.services;
+    let mut settings = services.settings.get()?;
+    settings.credits = allows;
+    services.settings.set(settings);
+    let outcome = if allows {
+        "Past its plan, Codex may spend your credits, in all chats. /nightshift deny credits takes that back."
+    } else {
+        "Past its plan, Codex waits for its reset, and spends no credits."
+    };
+    let saved = settings::save(&services.environment.settings, "credits", &allows.to_string());
+    Ok(with_saving(situation, outcome.into(), saved))
+}
+
+/// With `names`, only those places. Taking back the whole network takes them back too.
+async fn network(situation: &Situation, names: &[String], allows: bool) -> anyhow::Result<String> {
+    let (services, known) = (&situation.services, situation.known()?);
+    let named = names.iter().map(|name| name.parse()).collect::<anyhow::Result<Vec<Destination>>>();
+    let named = named.map_err(|error| anyhow::anyhow!("Nothing was done: {error}."))?;
+    let settings = services.settings.get()?;
+    let mut grants = crate::policy::grants::of(&situation.record, &settings);
+    ensure!(
+        allows || named.is_empty() || !grants.network,
+        "Nothing was done, since the whole network is allowed. Run /nightshift deny network, then allow what you want."
+    );
+    grants.destinations.retain(|known| !named.contains(known) && (allows || !named.is_empty()));
+    grants.network = if named.is_empty() { allows } else { grants.network };
+    grants.destinations.extend(named.into_iter().filter(|_| allows));
+    situation.record.update(|stored| {
+        stored.network_allowed = Some(grants.network);
+        stored.destinations_allowed = Some(grants.destinations.clone());
+    });
+
+    let outcome = match handoff::text::list(grants.destinations.iter().map(Destination::described)) {
+        _ if grants.network => {
+            "may reach the network and the package caches in this chat. A push is still asked about".into()
+        }
+        Some(places) => format!("may reach {places} in this chat, through its proxy"),
+        None => {
+            return Ok(
+                "Codex's sandboxed commands get no network in this chat, unless its own settings give it.".into()
+            );
+        }
+    };
+    // Where Codex is off or cannot be asked, the first command says it.
+    let config =
+        async { anyhow::Ok(services.engines.codex_settings(&situation.settings()?, &situation.scene.project).await?) };
+    Ok(match config.await.ok().and_then(|config| why_no_network(known, &config.restraints())) {
+        Some(why) => format!("That has no effect for now. {why}"),
+        None => format!("Codex's sandboxed commands {outcome}."),
+    })
+}
+
+fn mcp(situation: &Situation, typed: Option<String>, allows: bool) -> anyhow::Result<String> {
+    let (services, tools) = (&situation.services, &situation.known()?.context.tools);
+    let mut settings = services.settings.get()?;
+    let connected =
+        tools.iter().filter(|tool| tool.name != handoff::CODEX_TOOL).filter_map(|tool| server_of(&tool.name));
+    let mut servers: Vec<_> =
+        if allows { connected.collect() } else { settings.mcp.iter().map(String::as_str).collect() };
+    servers.dedup();
+    ensure!(
+        !servers.is_empty(),
+        if allows { "This chat has no MCP server." } else { "Codex is offered no MCP server." }
+    );
+    let typed = typed.with_context(|| format!("Name the server. {}", choices("", &servers)))?;
+    let server = servers.iter().find(|server| spelled(server) == spelled(&typed));
+    let server = server
+        .with_context(|| format!("There is no server `{}`. {}", line(&typed, 40), choices(&typed, &servers)))?
+        .to_string();
+
+    settings.mcp.retain(|name| spelled(name) != spelled(&server));
+    settings.mcp.extend(allows.then(|| server.clone()));
+    services.settings.set(settings.clone());
+    let outcome = match (allows, situation.settings().is_ok_and(|here| here.replay.context == replay::Context::Text)) {
+        (true, false) => format!("From its next turn, Codex may use {server}. What that returns goes to OpenAI."),
+        (true, true) => format!("Codex may use {server}, but not here: `context = \"text\"` offers no MCP server."),
+        (false, _) => format!("From its next turn, Codex is not offered {server}."),
+    };
+    Ok(with_saving(situation, outcome, settings::save_list(&services.environment.settings, "mcp", &settings.mcp)))
+}

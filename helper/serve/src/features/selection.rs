@@ -1,0 +1,193 @@
+//! Which of the stand-in's changes a `diff` or an `undo` means: whose requests, and which paths.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{anyhow, bail, ensure};
+use checkpoint::Extent;
+use config::settings::choices;
+use handoff::ledger::{FileChange, Ledger, Turn};
+use handoff::text::{count, line, quote};
+
+use crate::request::Situation;
+use handoff::text::list;
+use record::{project_turns, span_of};
+use sandbox::relative;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Selection {
+    /// All since Claude last had the chat.
+    pub is_all: bool,
+    /// How many requests with changes are passed over.
+    skipped: usize,
+    /// As they were typed.
+    pub paths: Vec<String>,
+    switches: Vec<&'static str>,
+}
+
+impl Selection {
+    /// `switches` are the command's own words, and `N` if it takes a number. Any other word is a path.
+    pub fn parse(typed: &str, switches: &[&'static str]) -> anyhow::Result<Self> {
+        let words = shlex::split(typed).unwrap_or_else(|| typed.split_whitespace().map(Into::into).collect());
+        let mut selection = Self::default();
+        for word in words {
+            // Phones and chat programs turn two hyphens into a dash.
+            let plain = word.to_lowercase().replace('—', "--");
+            match (switches.iter().find(|switch| **switch == plain), word.parse::<usize>()) {
+                (Some(switch), _) => selection.switches.push(switch),
+                (_, Ok(0)) => bail!("`0` is not valid. The last request is 1."),
+                (_, Ok(back)) if switches.contains(&"N") => selection.skipped = back - 1,
+                _ if plain == "all" => selection.is_all = true,
+                _ if plain.starts_with('-') => {
+                    bail!("Nothing was done, since there is no `{}`. {}", line(&word, 40), choices(&plain, switches))
+                }
+                // The message box completes a path after an @.
+                _ => selection.paths.push(word.strip_prefix('@').unwrap_or(&word).to_owned()),
+            }
+        }
+        Ok(selection)
+    }
+
+    pub fn has(&self, switch: &str) -> bool {
+        self.switches.contains(&switch)
+    }
+
+    /// The paths as the record of `turn` names its files.
+    pub fn paths_in(&self, situation: &Situation, turn: &Turn) -> Vec<String> {
+        let named = |typed: &String| {
+            let typed = situation.services.environment.expanded(typed.as_ref());
+            let path = situation.scene.project.join(&typed);
+            // A link is meant itself, and not its target.
+            let real = path.parent().zip(path.file_name()).map(|(folder, name)| sandbox::resolved(folder).join(name));
+            let real = real.unwrap_or_else(|| sandbox::resolved(&path));
+            // A worktree lies inside the project that it was made from, and is no part of it.
+            let inside = real.strip_prefix(sandbox::resolved(&turn.project));
+            let is_in_turn = inside.is_ok_and(|inside| !inside.starts_with(".claude/worktrees")) || typed.is_absolute();
+            let is_worktree = turn.project != situation.scene.project && !is_in_turn;
+            if is_worktree { relative(&real, &situation.scene.project) } else { relative(&real, &turn.project) }
+        };
+        self.paths.iter().map(named).collect()
+    }
+
+    pub fn span(&self, situation: &Situation, turn: &Turn) -> Extent {
+        let mut extent = span_of(turn);
+        let paths = self.paths_in(situation, turn);
+        let spared = spared_among(turn, &paths);
+        extent.except.retain(|undone| !spared.iter().any(|file| Path::new(file).starts_with(undone)));
+        extent.only = if turn.undone { spared } else { paths }.into_iter().map(PathBuf::from).collect();
+        extent
+    }
+
+    /// The turns that are meant, oldest first, and a line about those that had to be left out.
+    pub fn turns(&self, situation: &Situation) -> anyhow::Result<(Vec<Turn>, Option<String>)> {
+        let touches = |turn: &Turn, path: &str| {
+            let stands = |change: &&FileChange| !turn.undone && !turn.is_undone(change);
+            let changed = turn.files.iter().chain(&turn.doubted).filter(stands).map(|change| &change.path);
+            changed.chain(&turn.rebuildable_edits).any(|file| meets(file, path))
+                || !spared_among(turn, &[path.into()]).is_empty()
+        };
+        let is_open = |turn: &Turn| turn.has_edits() || !spared_among(turn, &self.paths_in(situation, turn)).is_empty();
+        let is_meant = |turn: &Turn| {
+            self.paths.is_empty() || self.paths_in(situation, turn).iter().any(|path| touches(turn, path))
+        };
+        let mut candidates: Vec<Vec<Turn>> = situation.record.read(|stored| match self.is_all {
+            true => {
+                vec![stored.ledger.last_shift_with(is_open).into_iter().filter(|turn| is_open(turn)).cloned().collect()]
+            }
+            false => requests(&stored.ledger, is_open),
+        });
+        candidates.retain(|turns| !turns.is_empty());
+        ensure!(!candidates.is_empty(), nothing_here(situation));
+        candidates.iter_mut().for_each(|turns| turns.retain(is_meant));
+        let mut candidates = candidates.into_iter().filter(|turns| !turns.is_empty()).skip(self.skipped);
+
+        let (mut turns, mut untracked) = (Vec::new(), Vec::new());
+        while let Some(request) = turns.is_empty().then(|| candidates.next()).flatten() {
+            let lost: Vec<_>;
+            (turns, lost) = request.into_iter().partition(is_tracked);
+            if let Some(waiting) = lost.iter().find(|turn| turn.awaits_checkpoint) {
+                bail!(why_untracked(waiting));
+            }
+            untracked.extend(lost);
+        }
+        let is_missing = |at: &usize| !turns.iter().any(|turn| touches(turn, &self.paths_in(situation, turn)[*at]));
+        let missing = list((0..self.paths.len()).filter(is_missing).map(|at| format!("`{}`", self.paths[at])));
+        match (untracked.first().map(why_untracked), missing) {
+            (Some(why), _) if turns.is_empty() => Err(anyhow!(why)),
+            (_, Some(missing)) => Err(anyhow!(
+                "Nothing was done, since no change of {missing} is among those meant. Give `all` for the whole night. \
+                 /nightshift diff all --stat lists the files."
+            )),
+            _ if turns.is_empty() => Err(anyhow!("Codex has fewer turns with changes than that.")),
+            (why, None) => Ok((turns, why.map(|why| format!("\nLeft out is {}. {why}", subject(&untracked))))),
+        }
+    }
+}
+
+/// Whether one path is in the other. A large change is on record only by its folders.
+pub fn meets(one: &str, other: &str) -> bool {
+    Path::new(one).starts_with(other) || Path::new(other).starts_with(one)
+}
+
+/// What an earlier undo of `turn` has left, in or at `paths`.
+fn spared_among(turn: &Turn, paths: &[String]) -> Vec<String> {
+    turn.spared.iter().filter(|file| paths.iter().any(|path| Path::new(file).starts_with(path))).cloned().collect()
+}
+
+pub fn is_tracked(turn: &Turn) -> bool {
+    turn.before.is_some() && turn.after.is_some() && turn.untracked.is_none()
+}
+
+fn why_untracked(turn: &Turn) -> String {
+    let patched =
+        list(turn.files.iter().map(|change| change.path.clone())).map(|it| format!(" Its patches changed {it}."));
+    if turn.awaits_checkpoint {
+        let why = turn.untracked.as_deref().unwrap_or_default();
+        return format!(
+            "Codex's changes cannot be shown or undone yet, since {why}. Make room on the disk, and try again."
+        );
+    }
+    format!(
+        "Codex's changes cannot be shown or undone, and its shell writes cannot be tracked: {}.{}",
+        turn.untracked.as_deref().unwrap_or("it has no checkpoint"),
+        patched.unwrap_or_default()
+    )
+}
+
+fn nothing_here(situation: &Situation) -> String {
+    if situation.record.is_recording() {
+        return "Codex is still working. Wait for it, or press Esc.".into();
+    }
+    let turns = project_turns(&situation.services.environment.chats(), &situation.scene.project);
+    let elsewhere = turns.iter().filter(|turn| turn.has_edits()).max_by_key(|turn| turn.ended_at);
+    let hint = elsewhere.map(|turn| format!(" For those in another, type /resume {} first.", turn.chat));
+    format!("Codex has no changes in this chat.{}", hint.unwrap_or_default())
+}
+
+/// The turns that are wanted, by request. The newest request comes first, and its turns oldest first.
+pub fn requests(ledger: &Ledger, is_wanted: impl Fn(&Turn) -> bool) -> Vec<Vec<Turn>> {
+    let turns: Vec<_> = ledger.ended().filter(|turn| is_wanted(turn)).cloned().collect();
+    turns.chunk_by(|a, b| a.group.is_some() && a.group == b.group).rev().map(<[Turn]>::to_vec).collect()
+}
+
+pub fn subject(turns: &[Turn]) -> String {
+    let requests = turns.chunk_by(|a, b| a.group.is_some() && a.group == b.group).count();
+    match turns.iter().find(|turn| turn.agent.is_none()).or(turns.first()) {
+        Some(turn) if requests == 1 => quote(&turn.request, 60),
+        _ => count(requests, "request"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn switches_may_stand_anywhere_and_other_words_are_paths() {
+        let parse = |typed| Selection::parse(typed, &["--dry-run", "confirm"]);
+        let selection = parse("@src/a.rs ALL 'my notes.md' ./all 2 —dry-run").unwrap();
+        assert!(selection.is_all && selection.has("--dry-run") && !selection.has("confirm"));
+        assert_eq!(selection.paths, ["src/a.rs", "my notes.md", "./all", "2"]);
+        assert_eq!(parse("bob's.md").unwrap().paths, ["bob's.md"]);
+        assert!(parse("a --dryrun").unwrap_err().to_string().contains("Did you mean `--dry-run`?"));
+    }
+}

@@ -1,0 +1,269 @@
+//! `/nightshift undo` and `redo`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use checkpoint::{Doubt, Error, Extent, Git, Kind, Left, Plan};
+use handoff::ledger::{Ledger, MAX_FILES, Turn};
+
+use super::selection::{Selection, is_tracked, meets, requests, subject};
+use super::{commits, undo_words};
+use crate::owner::Owner;
+use crate::request::{Exchange, Situation};
+use handoff::text::list;
+use machines::chat::Input;
+use record::Undo;
+use sandbox::relative;
+
+const UNDOS_KEPT: usize = 50;
+
+/// One plan for each project.
+struct Plans(Vec<(PathBuf, Plan)>);
+
+pub async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Result<()> {
+    let selection = Selection::parse(typed, &["--dry-run", "confirm"])?;
+    let _idle = exchange.record.idle().await?;
+    let (turns, left_out) = selection.turns(exchange)?;
+    let plans = Plans::to_undo(exchange, &turns, &selection).await?;
+    let whereabouts = whereabouts(&turns).await;
+    plans.check_overlaps(exchange).map_err(|error| anyhow!(undo_words::overlap(&error, &whereabouts)))?;
+
+    let project = &exchange.scene.project;
+    let uncopied = turns.iter().flat_map(|turn| {
+        let paths = selection.paths_in(exchange, turn);
+        turn.rebuildable_edits.iter().filter(move |file| paths.is_empty() || paths.iter().any(|path| meets(file, path)))
+    });
+    let left = undo_words::left(plans.all(), uncopied.cloned().collect(), project, selection.is_all);
+    let mut doubts = undo_words::doubts(plans.all(), project) + &left_out.unwrap_or_default();
+    // One file that is as it was has been taken back by hand. If the others stand, that needs no question.
+    if plans.files().next().is_none() || !whereabouts.is_empty() {
+        doubts += &undo_words::absent(plans.all(), &whereabouts, project);
+    }
+    let is_held = !doubts.is_empty() && !selection.has("confirm");
+    if selection.has("--dry-run") || is_held {
+        let words = ["undo"]
+            .into_iter()
+            .chain(selection.is_all.then_some("all"))
+            .chain(selection.paths.iter().map(String::as_str));
+        let confirm = is_held.then(|| {
+            format!("\nTo go ahead all the same: /nightshift {} confirm", shlex::try_join(words).unwrap_or_default())
+        });
+        let confirm = confirm.unwrap_or_default();
+        let text = format!(
+            "Nothing was undone. For {}, an undo would {}.{left}{doubts}{confirm}",
+            subject(&turns),
+            plans.describe(exchange)
+        );
+        exchange.reply.result(text).await;
+        return Ok(());
+    }
+    let spared: Vec<_> = turns.iter().map(|turn| plans.spared_of(turn)).collect();
+    let names = list(plans.names(exchange, None));
+    let files: Vec<_> = plans.files().map(|(path, _)| path.to_owned()).collect();
+    let saved = plans.carry_out(exchange).await.map_err(|error| failure("undone", error))?;
+    let paths: Vec<_> = turns.iter().map(|turn| selection.paths_in(exchange, turn)).collect();
+    let spared_before = turns.iter().map(|turn| turn.spared.clone()).collect();
+    let undo = Undo { turns: turns.iter().map(|turn| turn.id).collect(), paths, spared_before, saved };
+    exchange.record.update(|stored| {
+        mark(&mut stored.ledger, &undo, spared);
+        stored.undos.drain(..stored.undos.len().saturating_sub(UNDOS_KEPT));
+        stored.undos.push(undo);
+    });
+    let commits = commits::that_stay(exchange, &turns, &files, selection.paths.is_empty()).await;
+    // Work that the user has taken back must not be taken up again at a reset.
+    owner.send(Input::Prompted { mid_turn: false, takes_over: true }).await;
+    let outcome = match names {
+        Some(names) => format!("Undid Codex's changes for {}: {names}.", subject(&turns)),
+        None => format!("No file was changed. The next undo passes over {}.", subject(&turns)),
+    };
+    exchange.reply.share(format!("{outcome}{left}{doubts}{commits}\n/nightshift redo takes this back.")).await;
+    Ok(())
+}
+
+pub async fn redo(exchange: &Exchange) -> anyhow::Result<()> {
+    let _idle = exchange.record.idle().await?;
+    let undo = exchange
+        .record
+        .read(|stored| stored.undos.last().cloned())
+        .context("There is no undo to take back in this chat.")?;
+    let mut plans = Plans(Vec::new());
+    for (project, saved) in undo.saved.clone() {
+        let plan =
+            exchange.record.checkpoints(&project).plan_redo(&saved).await.map_err(|error| failure("redone", error))?;
+        plans.0.push((project, plan));
+    }
+    plans.check_overlaps(exchange).map_err(|error| anyhow!("Nothing was redone, because {error}."))?;
+    let names = list(plans.names(exchange, None)).unwrap_or("none were missing".into());
+    plans.carry_out(exchange).await.map_err(|error| failure("redone", error))?;
+    exchange.record.update(|stored| {
+        unmark(&mut stored.ledger, &undo);
+        stored.undos.pop();
+    });
+    exchange.reply.share(format!("Put Codex's changes back: {names}.")).await;
+    Ok(())
+}
+
+/// Offers the undo, if a rewind has taken Codex's turns out of the chat and left their changes in the files.
+pub async fn offer_after_rewind(exchange: &Exchange) -> anyhow::Result<()> {
+    let transcript = exchange.transcript()?;
+    let is_gone = |turn: &Turn| turn.position.as_ref().is_some_and(|position| transcript.since(position).is_none());
+    let requests = exchange.record.read(|stored| requests(&stored.ledger, Turn::has_edits));
+    let gone: Vec<_> = requests.into_iter().take_while(|turns| turns.iter().any(is_gone)).collect();
+    if gone.is_empty() {
+        return Ok(());
+    }
+    let turns: Vec<_> = gone.iter().rev().flatten().cloned().collect();
+    exchange.record.update(|stored| {
+        for gone in &turns {
+            if let Some(turn) = stored.ledger.turn(gone.id) {
+                turn.position = None;
+            }
+        }
+    });
+    let plans = Plans::to_undo(exchange, &turns, &Selection::default()).await?;
+    if let Some(names) = list(plans.names(exchange, None)) {
+        let how =
+            if gone.len() > 1 { format!(", once for each of the {} requests", gone.len()) } else { String::new() };
+        exchange.services.outbox.tell(format!("The chat was rewound, but Codex's changes are still in the files: {names}. /nightshift undo takes them back{how}."));
+    }
+    Ok(())
+}
+
+impl Plans {
+    async fn to_undo(situation: &Situation, turns: &[Turn], selection: &Selection) -> anyhow::Result<Self> {
+        let mut spans = BTreeMap::<&Path, Vec<Extent>>::new();
+        // A worktree may have been removed since.
+        for turn in turns.iter().filter(|turn| is_tracked(turn) && (turn.project.exists() || !is_worktree(turn))) {
+            spans.entry(&turn.project).or_default().push(selection.span(situation, turn));
+        }
+        let mut plans = Vec::new();
+        for (project, spans) in spans {
+            let plan = situation
+                .record
+                .checkpoints(project)
+                .plan_undo(spans)
+                .await
+                .map_err(|error| failure("undone", error))?;
+            plans.push((project.to_owned(), plan));
+        }
+        Ok(Self(plans))
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Plan> {
+        self.0.iter().map(|(_, plan)| plan)
+    }
+
+    fn files(&self) -> impl Iterator<Item = (&Path, Kind)> {
+        self.all().flat_map(Plan::files)
+    }
+
+    /// The files that change, or those that do so in one way.
+    fn names(&self, situation: &Situation, kind: Option<Kind>) -> Vec<String> {
+        let files = self.files().filter(|(_, it)| kind.is_none_or(|kind| kind == *it));
+        let mut names: Vec<_> = files.map(|(path, _)| name(situation, path)).collect();
+        names.dedup();
+        names
+    }
+
+    /// The changes of `turn` that stay for now, and can be undone by name later.
+    fn spared_of(&self, turn: &Turn) -> Vec<String> {
+        let mut spared = Vec::new();
+        for plan in self.all() {
+            let shared = plan.left.iter().filter(|(_, why)| **why == Left::Shared).map(|(path, _)| path.as_path());
+            let doubted = plan.doubts.iter().filter(|doubt| matches!(doubt, Doubt::Author { .. })).map(Doubt::path);
+            let paths = shared.chain(doubted).chain(plan.absent.iter().map(PathBuf::as_path));
+            spared.extend(paths.map(|path| relative(path, &turn.project)));
+        }
+        spared.retain(|file| turn.files.iter().chain(&turn.doubted).any(|change| meets(&change.path, file)));
+        spared.truncate(MAX_FILES);
+        spared
+    }
+
+    fn check_overlaps(&self, situation: &Situation) -> Result<(), Error> {
+        let overlaps = self.0.iter().flat_map(|(_, plan)| &plan.overlaps).map(|path| name(situation, path));
+        list(overlaps).map_or(Ok(()), |names| Err(Error::Overlap(vec![names])))
+    }
+
+    fn describe(&self, situation: &Situation) -> String {
+        let parts = [(Kind::Modified, "restore"), (Kind::Added, "bring back"), (Kind::Deleted, "remove")]
+            .map(|(kind, verb)| list(self.names(situation, Some(kind))).map(|names| format!("{verb} {names}")));
+        parts.into_iter().flatten().reduce(|a, b| format!("{a}; {b}")).unwrap_or("change no file".into())
+    }
+
+    /// Carries out all the plans or none. Returns each project, and where its files were saved.
+    async fn carry_out(self, situation: &Situation) -> Result<Vec<(PathBuf, PathBuf)>, Error> {
+        let folder = || situation.services.jobs.saved().join(format!("undo-{:x}", checkpoint::now()));
+        let mut done: Vec<(PathBuf, PathBuf)> = Vec::new();
+        for (project, plan) in self.0 {
+            let saved = folder();
+            if let Err(error) = plan.carry_out(&saved).await {
+                for (project, saved) in done.iter().rev() {
+                    let back = async {
+                        situation.record.checkpoints(project).plan_redo(saved).await?.carry_out(&folder()).await
+                    };
+                    back.await.map_err(|_| Error::HalfDone { cause: error.to_string(), saved: saved.clone() })?;
+                }
+                return Err(error);
+            }
+            done.push((project, saved));
+        }
+        Ok(done)
+    }
+}
+
+fn is_worktree(turn: &Turn) -> bool {
+    turn.agent.is_some() || turn.project.parent().is_some_and(|folder| folder.ends_with(".claude/worktrees"))
+}
+
+/// Where the changes of `turns` may be, if they are not in the files: a sentence for a branch, and one for a stash.
+async fn whereabouts(turns: &[Turn]) -> Vec<String> {
+    let (Some(first), Some(last)) = (turns.first(), turns.last()) else { return Vec::new() };
+    let git = Git::new(&last.project);
+    let mut places = Vec::new();
+    let branch = git.text(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await.ok();
+    if let Some(then) = last.branch.as_ref().filter(|then| Some(*then) != branch.as_ref()) {
+        places.push(format!("The work was done on the branch {then}. Switch to it first."));
+    }
+    let stashed_at =
+        git.text(&["log", "--no-show-signature", "--max-count=1", "--format=%ct", "refs/stash", "--"]).await;
+    let stashed_at = stashed_at.ok().and_then(|seconds| seconds.parse::<i64>().ok());
+    if stashed_at.is_some_and(|seconds| seconds >= first.started_at.unwrap_or(0) / 1_000) {
+        places.push("A stash has been made since. If it holds the work, run `git stash pop` first.".into());
+    }
+    places
+}
+
+/// `spared` is what the undo leaves of each of its turns.
+fn mark(ledger: &mut Ledger, undo: &Undo, spared: Vec<Vec<String>>) {
+    for ((id, paths), spared) in undo.turns.iter().zip(&undo.paths).zip(spared) {
+        let Some(turn) = ledger.turn(*id) else { continue };
+        turn.undone |= paths.is_empty();
+        turn.undone_paths.extend_from_slice(paths);
+        turn.spared.retain(|file| !paths.iter().any(|path| Path::new(file).starts_with(path)));
+        turn.spared.extend(spared);
+    }
+}
+
+fn unmark(ledger: &mut Ledger, undo: &Undo) {
+    for (at, id) in undo.turns.iter().enumerate() {
+        let Some(turn) = ledger.turn(*id) else { continue };
+        match undo.paths.get(at).filter(|paths| !paths.is_empty()) {
+            Some(paths) => turn.undone_paths.truncate(turn.undone_paths.len().saturating_sub(paths.len())),
+            None => turn.undone = false,
+        }
+        turn.spared = undo.spared_before.get(at).cloned().unwrap_or_default();
+    }
+}
+
+fn name(situation: &Situation, path: &Path) -> String {
+    undo_words::name(path, &situation.scene.project)
+}
+
+fn failure(verb: &str, error: Error) -> anyhow::Error {
+    tracing::warn!(%error, "files could not be {verb}");
+    match error {
+        Error::HalfDone { .. } => error.into(),
+        error => anyhow!("Nothing was {verb}, because {error}."),
+    }
+}

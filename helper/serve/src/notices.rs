@@ -1,0 +1,59 @@
+//! The machine's notices, in words.
+
+use handoff::Speaker;
+use handoff::limit::Mode;
+use handoff::report::Report;
+use protocol::Event;
+
+use crate::services::Services;
+use crate::wording::when;
+use machines::chat::Notice;
+
+pub fn tell(services: &std::sync::Arc<Services>, notice: Notice) {
+    if matches!(notice, Notice::ClaudeIsBack { .. }) {
+        crate::night_review::start_if_due(services);
+    }
+    let settings = services.settings.known().unwrap_or_default();
+    let summary = |since_claude: bool| {
+        services.record()?.read(|stored| match since_claude {
+            true => Report::new(stored.ledger.since_claude()).summary(),
+            false => Report::new(stored.ledger.ended()).summary(),
+        })
+    };
+    let text = match notice {
+        Notice::ClaudeIsBack { codex_is_working: true } if settings.mode == Mode::Auto => {
+            "Claude is back. It takes over once the stand-in has finished this turn.".to_owned()
+        }
+        Notice::ClaudeIsBack { .. } if settings.mode == Mode::Codex => {
+            "Claude is back. Run /nightshift auto to hand it the chat.".to_owned()
+        }
+        Notice::ClaudeIsBack { .. } => {
+            format!(
+                "Claude is back.{}",
+                summary(true).map(|summary| format!(" {summary} See /nightshift report.")).unwrap_or_default()
+            )
+        }
+        Notice::SourceChanged(source) => match settings.fallback_at(source) {
+            Some(fallback) if fallback.is_first || !settings.use_plan => format!("Your fallback {fallback} answers."),
+            Some(fallback) => format!("Your fallback {fallback} answers, until your Codex plan can again."),
+            None => "Your Codex plan is tried again, in place of the fallback.".to_owned(),
+        },
+        Notice::WillResume { at, with } => {
+            let when = if at > jiff::Timestamp::now() {
+                format!("when its limit resets, at {}", when(at))
+            } else {
+                "now".into()
+            };
+            let who = if with == Speaker::Claude { "Claude" } else { "Codex" };
+            format!(
+                "Work is unfinished, so {who} takes it up {when}. To prevent that, send any message, or run /nightshift resume off."
+            )
+        }
+        Notice::NightOver => {
+            let text = format!("Work has stopped. {}", summary(false).unwrap_or_default());
+            return services.outbox.push(Event::Notify { text });
+        }
+        Notice::LeftOut(prompt) => format!("Too much is waiting for the chat, so this was left out: {}", prompt.0),
+    };
+    services.outbox.tell(text);
+}

@@ -1,0 +1,169 @@
+//! Prepares one command of the host's Bash tool to run in Codex's sandbox.
+//!
+//! The host runs `nightshift confine` in the command's place. That fetches the command from `serve`, so its text is
+//! never quoted a second time, and never stored.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use checkpoint::Git;
+use codex::CLAUDE_LOGINS;
+use config::Settings;
+use protocol::confine::Launch;
+use sandbox::{Plan, Sandbox};
+use serde_json::Value;
+
+use super::closed_files;
+use super::permit::{Permit, Writing, spare_unkept};
+use crate::request::Situation;
+use crate::services::Confined;
+use ladder::Grants;
+
+/// Runs the command as the host would, and like the host keeps the shell's folder only if the command succeeds. It first
+/// empties the file for that folder, which tells `confine` that the sandbox has started. A full disk fails no command.
+const RUN: &str = r#"[ ! -s "$2" ] || : >| "$2" || exit; cd -- "$1" || exit; __ns_folder=$2; eval "shift 3; $3" && { { pwd -P >| "$__ns_folder"; } 2>/dev/null || [ "$(pwd -P)" = "$__ns_start" ] || echo "The disk is full, so the shell stays in $__ns_start." >&2; :; }"#;
+const START: &str = "__ns_start=$1; ";
+/// An organization can switch the proxy off. The profile would then open the whole network.
+const NEEDS_PROXY: &str = r#"[ -n "$CODEX_NETWORK_PROXY_ACTIVE" ] || { echo "The sandbox's proxy did not start, so nothing ran." >&2; exit 126; }; "#;
+/// Java ignores `HTTP_PROXY`, and the proxy's port is known only inside the sandbox.
+const JAVA_PROXY: &str = r#"for __ns_kind in http https; do export JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS -D$__ns_kind.proxyHost=127.0.0.1 -D$__ns_kind.proxyPort=${HTTP_PROXY##*:}"; done; [ -n "$NO_PROXY" ] || JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS -Dhttp.nonProxyHosts="; "#;
+
+pub struct Confinement<'a> {
+    pub situation: &'a Situation,
+    pub settings: &'a Settings,
+    pub permit: &'a Permit,
+    pub grants: &'a Grants,
+    /// Where the shell stands.
+    pub shell_folder: &'a Path,
+    pub hold: Hold,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hold {
+    /// With `commits`, Git's folders can be written.
+    Sandbox { commits: bool },
+    /// Everything is open, apart from writing what has no copy.
+    Guard,
+}
+
+impl Confinement<'_> {
+    /// The input that the host is to run in the place of `input`.
+    pub async fn wrap(&self, id: &str, tool: &str, input: &Value) -> anyhow::Result<Value> {
+        let services = &self.situation.services;
+        let command = input["command"].as_str().context("The call has no command.")?;
+        let confined = self.prepare(command, &store::name(id)).await?;
+        let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
+        let (helper, socket) = (quoted(&services.environment.helper)?, quoted(&services.runtime.socket())?);
+        let mut wrapper = format!("{helper} confine {socket} {}", shlex::try_quote(id)?);
+        if tool == "Bash" && input["run_in_background"] != true {
+            let file = quoted(&confined.launch.folder_for_host)?;
+            wrapper += &format!(" && {{ [ ! -s {file} ] || builtin cd -- \"$(<{file})\"; }}");
+        }
+        services.confined.add(id, confined);
+
+        let mut wrapped = input.clone();
+        wrapped["command"] = wrapper.into();
+        // The host names a background command by its description, or else by the command.
+        if input["description"].as_str().is_none_or(str::is_empty) {
+            wrapped["description"] = handoff::text::line(command, 200).into();
+        }
+        Ok(wrapped)
+    }
+
+    async fn prepare(&self, command: &str, name: &str) -> anyhow::Result<Confined> {
+        let (plan, opening) = match self.hold {
+            Hold::Sandbox { commits } => self.sandbox(commits).await?,
+            Hold::Guard => (self.guard()?, String::new()),
+        };
+        self.launch(plan, &opening, command, name).await
+    }
+
+    fn guard(&self) -> anyhow::Result<Plan> {
+        let folder = self.situation.folder();
+        let kept = self.situation.record.kept(folder).context("There is no checkpoint.")?;
+        let mut plan = Plan::lifted(self.situation.services.environment.codex_tmp(folder));
+        spare_unkept(&mut plan, &kept, folder)?;
+        Ok(plan)
+    }
+
+    /// The plan, and what the shell must do before the command.
+    async fn sandbox(&self, commits: bool) -> anyhow::Result<(Plan, String)> {
+        let Self { situation, permit, grants, .. } = *self;
+        let folder = situation.folder();
+        let writing = situation.record.kept(folder).map_or(Writing::Nothing, Writing::Kept);
+        let rules = &permit.watched.rules;
+        let sandbox = match permit.restraints.sandbox.clone() {
+            _ if rules.no_edits || writing.is_nothing() => Sandbox::ReadOnly,
+            // The host has asked, and only the user can let a command out.
+            Sandbox::Lifted => Sandbox::Project { also: Vec::new(), network: true },
+            sandbox => sandbox,
+        };
+        if sandbox != Sandbox::ReadOnly {
+            reserve_settings_folder(folder);
+        }
+        let tracked = closed_files::tracked(&Git::new(folder), rules).await;
+        let mut places = permit.places(situation, grants).await;
+        places.shell_folder = Some(self.shell_folder.to_owned());
+        if commits {
+            places.readable_for_git = tracked.iter().map(|file| sandbox::resolved(&folder.join(file))).collect();
+        }
+        let can_write = sandbox != Sandbox::ReadOnly;
+        let mut plan = permit.plan_with(situation, sandbox, writing, grants, places).await?;
+        plan.permissions.use_proxy(grants.hosts());
+        if commits && can_write {
+            plan.open_git(folder);
+        } else if !tracked.is_empty() {
+            let shims = closed_files::hide_from_git(situation, &tracked).await?;
+            plan.permissions.set_variable("NIGHTSHIFT_GIT", shims.to_string_lossy());
+        }
+        plan.notices.drain(..).for_each(|notice| situation.record.tell_once(notice));
+
+        let hosts = plan.permissions.proxied_hosts();
+        let script = [
+            hosts.map(|_| NEEDS_PROXY),
+            hosts.filter(|hosts| !hosts.is_empty()).map(|_| JAVA_PROXY),
+            (!commits && !tracked.is_empty()).then_some("PATH=$NIGHTSHIFT_GIT:$PATH; "),
+        ];
+        let opening = script.into_iter().flatten().collect();
+        Ok((plan, opening))
+    }
+
+    async fn launch(&self, plan: Plan, opening: &str, command: &str, name: &str) -> anyhow::Result<Confined> {
+        let Self { situation, settings, permit, .. } = *self;
+        let services = &situation.services;
+        let folder = situation.folder();
+        if !permit.restraints.is_unmanaged {
+            services.engines.codex_settings(settings, &situation.scene.project).await?.admit(&plan.permissions)?;
+        }
+        let script = [opening, START, RUN].concat();
+        let shell = services.environment.variables.text("SHELL");
+        let shell = shell.filter(|shell| shell.ends_with("/zsh") || shell.ends_with("/bash")).unwrap_or("bash".into());
+        let codex = services.engines.codex(settings).await?;
+        let scratch = plan.permissions.scratch().context("The sandbox has no temporary folder.")?;
+        let launch = Launch {
+            arguments: codex.sandbox_arguments(folder, &plan.permissions, &[&shell, "-c", &script, &shell])?,
+            first_on_path: codex.own_bubblewrap(),
+            program: codex.program,
+            command: command.to_owned(),
+            variables: plan.permissions.environment(),
+            removed_variables: CLAUDE_LOGINS
+                .iter()
+                .map(|name| (*name).to_owned())
+                .chain(platform::withheld())
+                .collect(),
+            folder_from_command: scratch.join(format!("folder-{name}")),
+            folder_for_host: situation.record.folder.join("shell").join(name),
+        };
+        Ok(Confined::new(launch, plan.inventory, folder.to_owned()))
+    }
+}
+
+/// The host obeys a new file in `.claude` at once, and only a folder that exists can be made read-only.
+fn reserve_settings_folder(project: &Path) {
+    let folder: PathBuf = project.join(".claude");
+    if folder.symlink_metadata().is_err()
+        && let Err(error) = std::fs::create_dir(&folder)
+    {
+        tracing::info!(%error, "the project's .claude folder cannot be made");
+    }
+}

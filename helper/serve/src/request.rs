@@ -1,0 +1,153 @@
+//! One request from the mod, and the way back to it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use config::Settings;
+use handoff::Transcript;
+use handoff::mask::Secrets;
+use handoff::text::{clip, len, printable};
+use protocol::{Context, Event, Scene};
+use tokio::sync::mpsc;
+
+use crate::services::Services;
+use record::Record;
+use store::json_line;
+
+/// The host draws at most 100,000 characters at once.
+const PANE: usize = 90_000;
+
+/// Makes the mod send the request again with a fresh [`Context`]. Raise it before changing anything.
+#[derive(Debug, thiserror::Error)]
+#[error("the request needs the chat's context")]
+pub struct NeedContext;
+
+#[derive(Clone)]
+pub struct Reply(pub mpsc::Sender<Vec<u8>>);
+
+impl Reply {
+    pub async fn send(&self, event: Event) {
+        if self.0.send(json_line(&event)).await.is_err() {
+            tracing::debug!("the mod has hung up before its reply");
+        }
+    }
+
+    pub async fn result(&self, text: impl AsRef<str>) {
+        self.send(Event::Result { text: printable(text.as_ref()), is_error: false }).await;
+    }
+
+    /// A command's output that Claude is to read too.
+    pub async fn share(&self, text: impl AsRef<str>) {
+        self.send(Event::ForClaude).await;
+        self.result(text).await;
+    }
+
+    /// Resolves when the mod has hung up, as it does on Esc.
+    pub async fn closed(&self) {
+        self.0.closed().await;
+    }
+}
+
+/// The mod's [`Context`], with its history read.
+pub struct Known {
+    pub transcript: Arc<Transcript>,
+    pub context: Context,
+}
+
+/// The chat as one request found it. A run keeps this after the request has ended.
+#[derive(Clone)]
+pub struct Situation {
+    pub services: Arc<Services>,
+    pub record: Arc<Record>,
+    pub scene: Scene,
+    known: Option<Arc<Known>>,
+}
+
+impl Situation {
+    /// The check of the project, or else of the nearest folder around it.
+    pub fn check(&self, settings: &Settings) -> Option<String> {
+        let project = sandbox::resolved(&self.scene.project);
+        let folder = |written: &Path| sandbox::resolved(&self.services.environment.expanded(written));
+        let around = settings.verify.iter().map(|(written, check)| (folder(written), check));
+        around.filter(|(folder, _)| project.starts_with(folder)).max().map(|(_, check)| check.clone())
+    }
+
+    pub fn new(services: Arc<Services>, record: Arc<Record>, scene: Scene, context: Option<Context>) -> Self {
+        let known = context.map(|mut context| {
+            let transcript = Transcript::read_by(std::mem::take(&mut context.history), &context.authorship);
+            Arc::new(Known { transcript: transcript.into(), context })
+        });
+        Self { services, record, scene, known }
+    }
+
+    /// The same chat, with the mode and the folder that `scene` gives it now.
+    pub fn in_scene(&self, scene: &Scene) -> Self {
+        Self { scene: scene.clone(), ..self.clone() }
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        self.record.secrets(&self.services.environment)
+    }
+
+    /// `text` as a model may read it.
+    pub fn hide(&self, text: &str) -> String {
+        self.secrets().hide(text)
+    }
+
+    pub fn known(&self) -> Result<&Arc<Known>, NeedContext> {
+        self.known.as_ref().ok_or(NeedContext)
+    }
+
+    pub fn transcript(&self) -> Result<&Arc<Transcript>, NeedContext> {
+        Ok(&self.known()?.transcript)
+    }
+
+    /// Whether the user has chosen another permission mode since. No run may then start from this situation.
+    pub fn has_mode_changed(&self) -> bool {
+        self.services.scene().is_some_and(|now| now.permission_mode != self.scene.permission_mode)
+    }
+
+    /// The settings for a run of Codex, or why there must be none.
+    pub fn settings(&self) -> anyhow::Result<Settings> {
+        self.services.settings.for_run(&self.scene.project)
+    }
+
+    /// Where this lane works: the project, or a subagent's worktree.
+    pub fn folder(&self) -> &Path {
+        let own = self.known.as_ref().and_then(|known| known.context.agent.as_ref()?.folder.as_deref());
+        // A subagent with no worktree reports the shell's folder, which may be anywhere in the project.
+        own.filter(|folder| folder.join(".git").is_file()).unwrap_or(&self.scene.project)
+    }
+
+    /// The hand-back note, if Claude has still to hear one.
+    pub fn note(&self) -> Result<Option<String>, NeedContext> {
+        self.record
+            .read(|stored| Ok(if stored.ledger.is_open() { stored.ledger.note(self.transcript()?) } else { None }))
+    }
+}
+
+pub struct Exchange {
+    pub situation: Situation,
+    pub reply: Reply,
+}
+
+impl std::ops::Deref for Exchange {
+    type Target = Situation;
+
+    fn deref(&self) -> &Situation {
+        &self.situation
+    }
+}
+
+impl Exchange {
+    /// Puts a long text in a pane and a file, away from Claude's context. Returns a sentence that says where it is.
+    pub async fn show(&self, title: &str, name: &str, text: &str) -> String {
+        let is_diff = name.ends_with(".diff") && len(text) <= PANE;
+        self.reply.send(Event::Pane { title: title.into(), text: printable(&clip(text, PANE)), is_diff }).await;
+        let file: PathBuf = self.record.folder.join(name);
+        match store::write(&file, text.as_bytes()) {
+            Ok(()) => format!("The whole text is in {}", file.display()),
+            Err(error) => format!("It cannot be saved to {}: {error}", file.display()),
+        }
+    }
+}

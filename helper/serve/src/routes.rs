@@ -1,0 +1,308 @@
+//! Takes each request of the mod's to the part that answers it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Context;
+use handoff::limit::{self, Limit, Mode};
+use handoff::text::{as_prompt, printable};
+use handoff::{ROW_PREFIX, Speaker};
+use jiff::Timestamp;
+use protocol::{Call, Ending, Event, Request, Scene, bridge, confine};
+use serde_json::Value;
+
+use crate::features::review_gate::ReviewGate;
+use crate::features::talk::Talk;
+use crate::features::{bedtime, brief, commands, compaction, judge, settings, undo, warm_up};
+use crate::owner::Owner;
+use crate::request::{Exchange, NeedContext, Reply, Situation};
+use crate::run::rows;
+use crate::services::Occasion;
+use crate::services::Services;
+use crate::steps::{StepRequest, Steps};
+use crate::view::Shown;
+use machines::chat::{Input, Order, Origin};
+use record::Record;
+
+/// The host's words for the prompts that come from the user, and for its own auto-continue.
+const TAKING_OVER: &[&str] = &["composer", "bridge", "sdk", "auto-continuation"];
+/// How long a prompt or a turn's end waits for a stopped run to be on record. A later step waits for the rest.
+const CLOSING: Duration = Duration::from_secs(5);
+
+pub struct Routes {
+    pub services: Arc<Services>,
+    pub owner: Owner,
+    steps: Steps,
+    talk: Talk,
+    gate: ReviewGate,
+    shown: Shown,
+    /// Whether one of Claude's windows is nearly full.
+    is_near_limit: AtomicBool,
+    /// Held while another chat takes the place of the last.
+    entering: tokio::sync::Mutex<()>,
+}
+
+impl Routes {
+    pub fn new(services: Arc<Services>) -> Self {
+        let owner = Owner::start(services.clone());
+        let steps = Steps::new(owner.clone());
+        let (talk, gate, shown, is_near_limit, entering) = Default::default();
+        Self { services, owner, steps, talk, gate, shown, is_near_limit, entering }
+    }
+
+    pub async fn call(&self, body: &[u8], reply: Reply) {
+        let outcome = async {
+            let Call { scene, context, request } = serde_json::from_slice(body).inspect_err(|error| {
+                tracing::error!(kind = ?error.classify(), column = error.column(), "a request of the mod's is not understood");
+                // A host that is quitting cuts its last request short.
+                if !error.is_eof() {
+                    self.services.outbox.tell_once("Nightshift does not understand this Claude Code, so Codex may not cover. Upgrade Nightshift.".into());
+                }
+            })?;
+            let situation = Situation::new(self.services.clone(), self.enter(&scene).await, scene, context);
+            self.route(request, &Exchange { situation, reply: reply.clone() }).await
+        };
+        match outcome.await {
+            Ok(()) => {}
+            Err(error) if error.is::<NeedContext>() => reply.send(Event::NeedContext).await,
+            Err(error) => reply.send(Event::Result { text: printable(&format!("{error:#}")), is_error: true }).await,
+        }
+        self.owner.configure(&self.services).await;
+        self.services.note_work_in_hand(&self.owner.status());
+        self.services.changed.notify_one();
+        // The mod acts on the view as soon as this reply ends, so it cannot wait for the pushed copy.
+        reply.send(self.publish()).await;
+    }
+
+    /// The MCP result of a call that Codex has made through `nightshift bridge`.
+    pub async fn bridge(&self, body: &[u8]) -> anyhow::Result<Value> {
+        let bridge::Request { run, tool, arguments } = serde_json::from_slice(body)?;
+        let handler = self.services.bridges.lock().get(&run).and_then(std::sync::Weak::upgrade);
+        handler.context("The turn has ended.")?(tool, arguments).await
+    }
+
+    /// The answer to `nightshift confine`.
+    pub async fn confine(&self, body: &[u8]) -> anyhow::Result<Value> {
+        let services = &self.services;
+        Ok(match serde_json::from_slice(body)? {
+            confine::Request::Start { id } => serde_json::to_value(services.confined.start(&id))?,
+            confine::Request::End { id, shell_folder } => services.end_confined(&id, shell_folder).await.into(),
+        })
+    }
+
+    pub fn publish(&self) -> Event {
+        self.shown.publish(
+            &self.services,
+            &self.owner.status(),
+            self.talk.view(),
+            self.is_near_limit.load(Ordering::Relaxed),
+        )
+    }
+
+    pub fn is_in_call(&self) -> bool {
+        self.talk.view().is_some()
+    }
+
+    pub fn wants_codex_warm(&self) -> bool {
+        match self.services.settings.known().map(|settings| settings.mode) {
+            Some(Mode::Codex) => true,
+            Some(Mode::Auto) => {
+                self.is_near_limit.load(Ordering::Relaxed) || self.owner.status().newest_limit.is_some()
+            }
+            Some(Mode::Claude) | None => false,
+        }
+    }
+
+    async fn route(&self, request: Request, exchange: &Exchange) -> anyhow::Result<()> {
+        let (services, owner) = (&self.services, &self.owner);
+        // After a helper's crash the host may still be running Codex's command. These requests do not wait for its end.
+        if !matches!(
+            request,
+            Request::Open
+                | Request::ModeChanged
+                | Request::Usage { .. }
+                | Request::Detail { .. }
+                | Request::Prompt { mid_turn: true, .. }
+        ) {
+            exchange.record.recover(&services.environment).await;
+        }
+        match request {
+            Request::Open => greet(exchange),
+            // Entering has told the runs.
+            Request::ModeChanged => {}
+            Request::Prompt { mid_turn, origin } => self.prompt(exchange, mid_turn, &origin).await?,
+            Request::Step { step, refusal, latest, verdicts, shell_folder } => {
+                let turn = step.turn.clone();
+                if let Some(origin) =
+                    self.steps.step(exchange, StepRequest { id: step, refusal, latest, verdicts, shell_folder }).await?
+                {
+                    self.gate.open(exchange, &turn, &origin).await;
+                }
+            }
+            Request::Closing { step, windows } => self.steps.closing(exchange, &step, &windows).await?,
+            Request::SideRequest { body, response } => judge::judge(exchange, owner, &body, response).await?,
+            Request::Appeal { appeal } => self.steps.appeal(exchange, &appeal).await?,
+            Request::StillAsked { id, at } => {
+                if exchange.record.still_asked(&services.environment, &id, (at * 1e6) as i64) {
+                    services.notify(Occasion::Question, "Claude Code asks for your permission.");
+                }
+            }
+            Request::Bedtime { checked } => bedtime::check(exchange, &checked).await?,
+            Request::Rewound => undo::offer_after_rewind(exchange).await?,
+            Request::Tool { id, .. } if id.starts_with(ROW_PREFIX) => self.steps.rows.answer(exchange, &id).await?,
+            Request::Tool { id, brief, is_review } => {
+                brief::delegate(exchange, owner, &id, &brief.unwrap_or_default(), is_review).await?
+            }
+            Request::Detail { id } => exchange.reply.send(rows::detail(exchange, id).await).await,
+            Request::TurnEnded { turn, agent, ending, answer } => {
+                self.turn_ended(exchange, turn, agent, ending, &answer).await?;
+                if !exchange.scene.attended {
+                    services.notifier.finish().await;
+                }
+            }
+            Request::ErrorShown { text } => self.error_shown(exchange, &text).await?,
+            Request::Usage { windows } => {
+                let is_near = limit::is_near(&windows);
+                self.is_near_limit.store(is_near, Ordering::Relaxed);
+                if is_near {
+                    bedtime::suggest(exchange);
+                }
+                if is_near && owner.status().newest_limit.is_none() && services.settings.get()?.mode == Mode::Auto {
+                    warm_up::warm_up(exchange)?;
+                }
+            }
+            Request::Command { name, args } if name == "codex" => commands::codex(exchange, owner, &args).await?,
+            Request::Command { args, .. } => commands::nightshift(exchange, owner, &self.talk, &args).await?,
+            Request::Compact { agent, instructions, refusal } => {
+                compaction::compact(exchange, owner, agent, &instructions.unwrap_or_default(), refusal).await?;
+            }
+            Request::Compacted => exchange.record.compacted(Speaker::Claude),
+            Request::Answer { id, choice } => drop(services.questions.answer(Some(id), choice)),
+            Request::ErrandDone { id, result, error } => services.browser_calls.done(id, error.map_or(Ok(result), Err)),
+            Request::Pick { key, value } if key == "talk" => drop(self.talk.control(exchange, owner, &value)?),
+            Request::Pick { key, value } if key == "work" => drop(self.talk.give_work_to(&value)?),
+            Request::Pick { key, value } => {
+                let said = settings::change(exchange, &key, &value).await?;
+                // A model or an effort speaks for itself on the strip.
+                if key == "tools" {
+                    services.outbox.tell(said);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The record of the chat that `scene` names. `/clear` and `/resume` put another in the place of the last.
+    async fn enter(&self, scene: &Scene) -> Arc<Record> {
+        let (services, _alone) = (&self.services, self.entering.lock().await);
+        let (record, previous) = match services.record() {
+            Some(record) if record.session == scene.session => (record, None),
+            previous => {
+                tracing::info!(session = scene.session, "a chat is opened");
+                let record = Arc::new(Record::open(&services.environment, &scene.session, services.outbox.clone()));
+                (record, previous)
+            }
+        };
+        services.on_screen.send_replace(Some((scene.clone(), record.clone())));
+        self.owner.configure(services).await;
+        if let Some(previous) = previous {
+            self.talk.hang_up();
+            let settings = services.settings.known().unwrap_or_default();
+            let (had, has) = (
+                crate::policy::grants::of(&previous, &settings).names(),
+                crate::policy::grants::of(&record, &settings).names(),
+            );
+            if let Some(dropped) = handoff::text::list(had.into_iter().filter(|grant| !has.contains(grant))) {
+                services.outbox.tell(format!(
+                    "What you allowed in the last chat does not hold in this one: {dropped}. See /nightshift allow."
+                ));
+            }
+            self.owner.wait_until(CLOSING, |status| status.open_runs == 0).await;
+            if let Some(thread) = previous.read(|stored| stored.thread.clone()) {
+                services.engines.release(&thread.id).await;
+            }
+        }
+        record
+    }
+
+    async fn prompt(&self, exchange: &Exchange, mid_turn: bool, origin: &str) -> anyhow::Result<()> {
+        // A task's notification comes with the next result, and needs no run to be steered.
+        let is_typed_ahead = mid_turn && origin != "task-notification";
+        self.owner.send(Input::Prompted { mid_turn: is_typed_ahead, takes_over: TAKING_OVER.contains(&origin) }).await;
+        if is_typed_ahead {
+            self.steps.rows.hurry();
+        }
+        if !mid_turn && !self.owner.status().is_covering {
+            self.stopped_runs_closed().await;
+            if let Some(text) = exchange.note()? {
+                exchange.reply.send(Event::Note { text }).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn turn_ended(
+        &self,
+        exchange: &Exchange,
+        turn: String,
+        agent: Option<String>,
+        ending: Ending,
+        answer: &str,
+    ) -> anyhow::Result<()> {
+        if self.gate.is_watching(&turn) {
+            exchange.known()?;
+        }
+        let is_main = agent.is_none();
+        let order = self.owner.send(Input::TurnEnded { lane: agent.into(), turn: turn.clone(), ending }).await;
+        let Order::Ended { by, origin, began } = order else { return Ok(()) };
+        if matches!(origin, Origin::Spoken(_)) {
+            self.talk.read_out(
+                by,
+                if ending == Ending::Answered { answer } else { "(Nothing. Its turn failed, or was interrupted.)" },
+            );
+        }
+        if is_main && by == Speaker::Codex && ending == Ending::Answered && exchange.scene.attended {
+            exchange.reply.send(compaction::KEEP_IN_WINDOW).await;
+        }
+        if is_main
+            && by == Speaker::Claude
+            && ending == Ending::Answered
+            && exchange.record.read(|stored| stored.ledger.since_claude().next().is_some())
+        {
+            exchange.record.claude_answered(began.as_millisecond());
+        }
+        self.stopped_runs_closed().await;
+        if is_main && ending == Ending::Answered {
+            self.gate.close(exchange, &self.owner, &turn).await;
+        }
+        Ok(())
+    }
+
+    async fn stopped_runs_closed(&self) {
+        self.owner
+            .wait_until(CLOSING, |status| status.open_runs <= status.subagents + usize::from(status.is_working))
+            .await;
+    }
+
+    async fn error_shown(&self, exchange: &Exchange, text: &str) -> anyhow::Result<()> {
+        let Some(limit) = Limit::from_error_text(text, &exchange.scene.model, Timestamp::now()) else { return Ok(()) };
+        let request = exchange.transcript()?.request().map(|request| as_prompt(request.text.clone()));
+        if let (Order::Resubmit, Some(text)) = (self.owner.send(Input::LimitShown(limit)).await, request) {
+            exchange.reply.send(Event::Submit { text, as_user: true }).await;
+        }
+        Ok(())
+    }
+}
+
+fn greet(situation: &Situation) {
+    let Situation { services, scene, .. } = situation;
+    services.environment.note_project(&scene.project);
+    if let Err(error) = services.settings.get().and_then(|settings| settings.within(&scene.project)) {
+        services.outbox.tell_once(format!("{error}. Codex will not cover until this is corrected."));
+    }
+    crate::housekeeping::tell_of_cut_off_work(services, &situation.record);
+    if let Ok(settings) = situation.settings() {
+        crate::housekeeping::tell_upgraders(services, &settings, scene);
+    }
+}

@@ -1,0 +1,24 @@
+//! One run of the stand-in: its prompt, its events, its rows and its record.
+//!
+//! A run is given the chat's situation and a channel, and never its owner. Only `wiring` knows what its stand-in is.
+
+pub mod attachments;
+pub mod briefing;
+mod driver;
+mod errands;
+mod fit;
+mod handle;
+mod images;
+mod instructions;
+mod meter;
+mod output;
+mod recorder;
+pub mod rows;
+mod runner;
+mod status;
+mod task;
+pub mod wiring;
+
+pub use handle::Run;
+pub use output::{Output, Returned, cause};
+pub use task::{Prepared, Purpose, Task};

@@ -1,0 +1,340 @@
+//! The task behind a run: its admission, the start of the stand-in's turn, and its record.
+
+use std::sync::{Arc, OnceLock};
+
+use anyhow::ensure;
+use handoff::ledger::{self, Outcome};
+use handoff::text::line;
+use jiff::{SignedDuration, Timestamp};
+use sha2::{Digest, Sha256};
+use standin::{Event, Failure, Session, Setback, StandIn};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::briefing::Briefing;
+use super::driver::Driver;
+use super::errands::Errands;
+use super::meter::Meter;
+use super::output::{Delivery, Output};
+use super::recorder::{Recorder, whole_turn};
+use super::task::{Prepared, Purpose, Task};
+use super::wiring::{self, Connection};
+use crate::policy::approvals::Approvals;
+use crate::policy::permit::Edits;
+use crate::policy::{admission, allowance, exposure};
+use crate::request::Situation;
+use crate::services::Occasion;
+use crate::tools::bridge::Bridge;
+use crate::wording::{place, who};
+use handoff::ledger::Checked;
+use handoff::transcript::{Entry, Speaker, Transcript};
+use machines::End;
+use machines::Restart;
+use machines::chat::{StopReason, is_resume_prompt};
+use machines::run::{Input, Machine, Tally, Terms};
+use record::{Action, Deed, Reach};
+
+/// What a run and its handle both see.
+#[derive(Default)]
+pub struct Shared {
+    pub stop: CancellationToken,
+    pub stop_reason: OnceLock<StopReason>,
+    /// Cancelled once it is on record.
+    pub closed: CancellationToken,
+    pub record: OnceLock<ledger::Turn>,
+    pub answer: OnceLock<String>,
+    /// The permission mode that its sandbox was made for, if it has its own tools.
+    pub bound_mode: OnceLock<String>,
+}
+
+pub struct Runner {
+    pub shared: Arc<Shared>,
+    pub output: mpsc::Sender<Output>,
+    pub deliveries: mpsc::Receiver<Delivery>,
+}
+
+/// How far one run has come.
+#[derive(Default)]
+struct Progress {
+    session: Option<Box<dyn Session>>,
+    tally: Tally,
+    todos: Vec<String>,
+    spent_credits: bool,
+}
+
+impl Runner {
+    pub async fn run(mut self, task: Task) {
+        let closed = self.shared.closed.clone().drop_guard();
+        let situation = task.situation.clone();
+        let purpose = task.purpose.clone();
+        let source = task.assignment.source;
+        let (Situation { services, record, .. }, mut progress) = (&situation, Progress::default());
+        let admitted = async {
+            let settings = admit(&task).await?;
+            wiring::connect(task, settings).await
+        };
+        let end = match self.shared.stop.run_until_cancelled(admitted).await {
+            Some(Ok(connection)) => self.work(&connection, &mut progress).await,
+            Some(Err(error)) => {
+                tracing::warn!(%error, source, "a run was not admitted");
+                End::Failed(wiring::failure(error))
+            }
+            None => End::Stopped,
+        };
+        services.engines.touch();
+        if !matches!(purpose, Purpose::Subagent(_)) {
+            services.show_activity(None);
+        }
+        // `exec` can take two seconds to exit. The next run in the chat's thread waits for that, but the user need not.
+        let _exiting = record.thread_lock.try_lock().ok().filter(|_| purpose == Purpose::Cover);
+        drop(closed);
+        self.shared.stop.run_until_cancelled(self.output.send(Output::Ended(end))).await;
+        if let Some(mut session) = progress.session {
+            session.close().await;
+            let thread = session.thread().to_owned();
+            drop(session);
+            if purpose != Purpose::Cover || progress.tally.is_thread_behind {
+                services.release(&thread).await;
+            }
+        }
+    }
+
+    async fn work(&mut self, connection: &Connection, progress: &mut Progress) -> End {
+        let run = &connection.run;
+        let Situation { record, services, .. } = &run.situation;
+        if matches!(run.purpose, Purpose::Text(_)) {
+            let ending = self.converse(connection, 0, progress).await;
+            return end_of(connection, ending, progress).await;
+        }
+        let Some(_working) = self.shared.stop.run_until_cancelled(record.working.read()).await else {
+            return End::Stopped;
+        };
+        run.permit.notices.iter().for_each(|notice| record.tell_once(notice.clone()));
+
+        let is_takeover = record.read(|it| it.ledger.since_claude().next().is_none()) && !record.is_recording();
+        if is_takeover && run.assignment.is_automatic && run.assignment.restart.is_none_or(|it| it == Restart::Source) {
+            services.notify(
+                Occasion::Takeover,
+                &format!("Claude cannot answer, so {} takes over.", who(run.fallback.as_ref())),
+            );
+        }
+        // On disk before Codex can act, so that a crash loses nothing.
+        let (rules, folders) = (run.permit.deny_rules.clone(), run.permit.watched.scope.folders.clone());
+        let id = record.begin_turn(opening(run), run.assignment.restart.is_some(), rules, folders);
+        record.follow_on(id).await;
+        let _alive = record.keep_alive();
+        let ending = match self.watch(run, id).await {
+            Ok(()) => self.converse(connection, id, progress).await,
+            Err(failure) => End::Failed(failure),
+        };
+        let end = end_of(connection, ending, progress).await;
+
+        let outcome = match &end {
+            End::Finished(..) => Outcome::Finished,
+            End::Outdated(_) => Outcome::Continued,
+            End::Stopped => match self.shared.stop_reason.get() {
+                Some(StopReason::Continued) => Outcome::Continued,
+                Some(StopReason::Finished) => Outcome::Finished,
+                Some(StopReason::CutOff) => Outcome::Failed { cause: record::CUT_OFF.into() },
+                _ if !services.host.is_alive() => Outcome::Failed { cause: record::CUT_OFF.into() },
+                Some(StopReason::Interrupted) | None => Outcome::Interrupted,
+            },
+            End::Failed(failure) => Outcome::Failed { cause: failure.to_string() },
+        };
+        let closed = record.close_turn(id, &run.permit.watched, |turn| {
+            // Claude reads a brief's result, and need not hear of a turn in which Codex did nothing.
+            turn.is_idle =
+                !progress.tally.has_output && !turn.has_edits() && !matches!(end, End::Stopped | End::Finished(..));
+            turn.settled = turn.is_idle || (run.purpose == Purpose::Brief && !matches!(end, End::Stopped));
+            turn.answered(&progress.tally.answer);
+            (turn.tokens, turn.spent_credits) = (progress.tally.tokens, progress.spent_credits);
+            turn.todos = std::mem::take(&mut progress.todos);
+            (turn.outcome, turn.week_used.1) = (outcome, services.account.week_used());
+        });
+        if let Some(turn) = closed.await {
+            self.shared.record.get_or_init(|| turn);
+        }
+        if run.has_own_tools() {
+            record.note(id, Deed::Ended { call: whole_turn(id), at: checkpoint::now(), goes_on: false });
+        }
+        end
+    }
+
+    /// When its own tools act is known only afterwards, so all of such a turn counts as one action.
+    async fn watch(&self, run: &Prepared, id: u64) -> Result<(), Failure> {
+        let Situation { record, scene, .. } = &run.situation;
+        if !run.has_own_tools() {
+            record.warm_up(run.situation.folder(), &run.permit.watched.scope);
+            return Ok(());
+        }
+        self.shared.bound_mode.get_or_init(|| scene.permission_mode.clone());
+        if let Err(error) = record.watch(id, &run.permit.watched).await
+            && run.permit.edits != Edits::Never
+        {
+            return Err(Setback::Passing.because(exposure::no_checkpoint(&error, &record.folder)));
+        }
+        record.note(id, Deed::Began(Action::new(&whole_turn(id), id, run.situation.folder(), Reach::Anything)));
+        Ok(())
+    }
+
+    async fn converse(&mut self, connection: &Connection, id: u64, progress: &mut Progress) -> End {
+        let (run, stand_in) = (&connection.run, &*connection.stand_in);
+        if self.shared.stop.is_cancelled() {
+            return End::Stopped;
+        }
+        let bridge = run.bridge().map(Bridge::open);
+        // The start is never cut short: a turn that Codex had already accepted would then have no owner.
+        let (session, failure) = match start(run, stand_in, id).await {
+            Ok(session) => (Some(session), None),
+            Err(failure) => (None, Some(Input::StandIn(Event::Done(Err(failure))))),
+        };
+        let terms = Terms {
+            who: who(run.fallback.as_ref()),
+            place: place(run.fallback.as_ref()),
+            reads_documents: run.abilities.reads_documents,
+            through_host: run.catalog.is_some(),
+            check: run.check(),
+            repeats_answer: !run.situation.scene.attended,
+            silence_timeout: run.settings.silence_timeout.try_into().unwrap_or(SignedDuration::MAX),
+            is_in_new_thread: run.assignment.restart == Some(Restart::Thread),
+        };
+        let mut driver = Driver {
+            errands: Errands::new(run, bridge),
+            shell_folder: run
+                .situation
+                .known()
+                .map_or(run.situation.folder(), |known| &known.context.shell_folder)
+                .to_owned(),
+            machine: Machine::new(terms, Timestamp::now()),
+            recorder: Recorder::new(run, id),
+            approvals: Approvals::new(&run.situation, &run.settings, &run.permit),
+            catalog: run.catalog.clone().unwrap_or_default(),
+            meter: Meter::new(connection),
+            output: &self.output,
+            deliveries: &mut self.deliveries,
+            stop: &self.shared.stop,
+            gate_due: tokio::time::Instant::now(),
+            run,
+            stand_in,
+            session,
+        };
+        let mut ending = driver.drive(failure).await;
+
+        connection.update_limits();
+        let Driver { mut session, machine, mut recorder, approvals, meter, .. } = driver;
+        if let Some(session) = session.as_mut().filter(|_| recorder.has_open_command()) {
+            session.end_commands().await;
+        }
+        let status = match ending {
+            End::Finished(_) => "stopped at the end of the turn",
+            End::Failed(_) => "stopped",
+            End::Outdated(_) | End::Stopped => "interrupted",
+        };
+        recorder.close(status).await;
+        *progress = Progress {
+            session,
+            tally: machine.tally(),
+            todos: recorder.open_todos(),
+            spent_credits: meter.has_spent_credits,
+        };
+        if let End::Finished(loose_ends) = &mut ending {
+            loose_ends.has_todos = !progress.todos.is_empty();
+            loose_ends.has_unanswered |= run.situation.scene.attended && !approvals.unanswered.is_empty();
+            self.shared.answer.get_or_init(|| progress.tally.answer.clone());
+        }
+        for declined in approvals.unanswered {
+            recorder.note(Deed::Declined(declined));
+        }
+        if progress.tally.is_thread_behind && run.purpose == Purpose::Cover {
+            run.situation.record.update(|stored| stored.thread = None);
+        }
+        ending
+    }
+}
+
+/// The settings for `task`, or why it must not run.
+async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
+    let (situation, settings) = (&task.situation, task.situation.settings()?);
+    ensure!(
+        !task.transcript.entries.is_empty() || task.transcript.summary.is_some(),
+        "Claude Code does not show Nightshift this conversation, so a stand-in would not know its task. Updating Claude Code may cure that."
+    );
+    let fallback = task.fallback(&settings)?;
+    if fallback.is_none() {
+        situation.services.account.fresh(&situation.scene.project, &settings).await;
+    }
+    allowance::check(&task.situation, &task.assignment, &settings).inspect_err(|failure| {
+        if matches!(failure.kind, Setback::Spent { .. }) {
+            situation
+                .services
+                .notify(Occasion::Cap, &format!("{} has reached its cap or your reserve.", who(fallback.as_ref())));
+        }
+    })?;
+    if task.assignment.is_automatic || task.purpose == Purpose::Brief {
+        admission::check_data_rules(situation, &settings, fallback.as_ref()).await?;
+    }
+    if task.transcript.unreadable > 0 {
+        tracing::warn!(parts = task.transcript.unreadable, "the chat has parts of an unknown shape");
+        situation.record.tell_once("Parts of this chat have a shape that Nightshift does not know, so Codex is not told of them. Upgrade Nightshift.".into());
+    }
+    Ok(settings)
+}
+
+fn opening(run: &Prepared) -> ledger::Turn {
+    let agent = run.situation.known().ok().and_then(|known| known.context.agent.as_ref());
+    let (request, is_cover) = (run.kept.request(&run.transcript), run.purpose == Purpose::Cover);
+    let mut prompts = run.transcript.entries.iter().rev().filter_map(Entry::prompt);
+    let resumed = is_resume_prompt(&request.text).then(|| prompts.find(|it| !is_resume_prompt(&it.text))).flatten();
+    ledger::Turn {
+        project: run.situation.folder().to_owned(),
+        agent: agent.map(|agent| line(&handoff::mask::secrets(&agent.description), 100)),
+        fallback: run.fallback.as_ref().map(ToString::to_string),
+        group: is_cover.then(|| format!("{}-{:.16x}", request.number, Sha256::digest(&request.text))),
+        position: is_cover.then(|| run.transcript.end()),
+        week_used: (run.situation.services.account.week_used(), None),
+        request: resumed.map_or(request.text, |prompt| prompt.text.clone()),
+        check_command: run.situation.check(&run.settings).map(|check| run.situation.record.mask(&check)),
+        check_before: run.check().and_then(|check| claudes_last_run(&run.transcript, &check)),
+        ..Default::default()
+    }
+}
+
+fn claudes_last_run(transcript: &Transcript, command: &str) -> Option<Checked> {
+    transcript.entries.iter().rev().find_map(|entry| match entry {
+        Entry::Tool(call)
+            if call.by == Speaker::Claude && call.input["command"].as_str().map(str::trim) == Some(command) =>
+        {
+            Some(if call.failed { Checked::Failed } else { Checked::Passed })
+        }
+        _ => None,
+    })
+}
+
+async fn start(run: &Prepared, stand_in: &dyn StandIn, id: u64) -> Result<Box<dyn Session>, Failure> {
+    let (record, abilities) = (&run.situation.record, stand_in.abilities());
+    let briefing = Briefing::new(run, id);
+    if run.purpose == Purpose::Cover {
+        drop(record.thread_lock.lock().await);
+        // Until the start has succeeded, what the thread has been told is unknown.
+        let old = record.read(|stored| stored.thread.is_some()).then(|| record.update(|stored| stored.thread.take()));
+        if let Some(old) = old.flatten().filter(|_| !abilities.takes_history || briefing.thread.is_none()) {
+            run.situation.services.release(&old.id).await;
+        }
+    }
+    let (is_new_thread, through_host) = (briefing.thread.is_none(), run.catalog.is_some());
+    tracing::info!(?abilities, is_new_thread, through_host, source = run.assignment.source, "a stand-in starts a turn");
+    let session = stand_in.start(briefing.task(run, abilities.takes_history)?).await?;
+    run.told(session.thread(), run.transcript.end());
+    Ok(session)
+}
+
+async fn end_of(connection: &Connection, end: End, progress: &Progress) -> End {
+    let run = &connection.run;
+    if matches!(end, End::Finished(_)) && run.asks_for_image() && !progress.tally.tried_image {
+        let notice = "Codex made no image. Its generation may have failed, or your ChatGPT plan may not include it.";
+        run.situation.services.outbox.tell(notice);
+    }
+    let End::Failed(failure) = end else { return end };
+    let Failure { kind, message } = connection.explain(failure).await;
+    End::Failed(kind.because(run.situation.record.mask(&message)))
+}
