@@ -2,6 +2,7 @@
 // The host lets `$` go only to functions in this file, so all that calls the host is here.
 
 import type { EngineInterface, On, SettingsSource, TurnStepChunk } from 'claude-code'
+import { Briefs } from './briefs.ts'
 import { Calls, type Permissions, withChecks } from './calls.ts'
 import { band } from './draw/band.ts'
 import { pane } from './draw/pane.ts'
@@ -11,7 +12,7 @@ import { find, Helper, type Host, ignore } from './helper.ts'
 import { PermissionMode } from './mode.ts'
 import type { Context, Detail, Event, Request } from './protocol.ts'
 import { Screen } from './screen.ts'
-import { fromClaude, fromCodex, TOOL, unlessWrappingUp } from './steps.ts'
+import { fromClaude, fromCodex, TOOL, unanswered, unlessWrappingUp } from './steps.ts'
 import { type Loop, type Refusal, Traffic } from './traffic.ts'
 
 /** Makes the request of the step that is being answered. */
@@ -38,6 +39,7 @@ const NO_HELPER = "Nightshift's helper is not running. Run `nightshift doctor` i
 
 const helper = new Helper()
 const traffic = new Traffic()
+const briefs = new Briefs()
 const calls = new Calls()
 const gates = new HookGates()
 const screen = new Screen()
@@ -239,6 +241,26 @@ async function press($: EngineInterface, request: Request): Promise<void> {
   if (result?.isError) $.ui.log(result.text)
 }
 
+/** The helper's reply to Claude's call `id`, once a subagent has done its brief. */
+async function runBrief($: EngineInterface, id: string, prompt: string): Promise<Event[]> {
+  const spawn = async (description: string): Promise<string> => {
+    const spawned = await $.agent.spawn({ prompt, description, subagentType: 'general-purpose' })
+    if (!spawned.agentId) throw new Error(spawned.deny)
+    return spawned.agentId
+  }
+  try {
+    const agent = await briefs.start(spawn)
+    const reply = await ask($, { type: 'spawned', id, agent })
+    briefs.end(agent)
+    // After Esc, its command may still be running.
+    if (!find(reply, 'result'))
+      $.clock.after(0, () => void optional(() => $.tool.call({ tool: 'TaskStop', task_id: agent })))
+    return reply
+  } catch (error) {
+    return [{ type: 'result', text: `A brief runs as a subagent, and none could be started: ${error}`, isError: true }]
+  }
+}
+
 async function detailOf($: EngineInterface, id: string): Promise<Detail | undefined> {
   if (!screen.details.has(id)) {
     const found = find(await helper.ask(host($), { type: 'detail', id }), 'detail')
@@ -342,7 +364,10 @@ export function register(on: On): void {
 
   on('turn.step', async function* ($, e, next) {
     const loop = e.agentId ?? ''
-    const step = { number: helper.nextStep(), turn: e.turnId, index: e.index, agent: e.agentId ?? null, model: e.model }
+    const number = helper.nextStep()
+    const isBrief = !!loop && (await briefs.has(loop, () => $.agent.list()))
+    const step = { number, turn: e.turnId, index: e.index, agent: e.agentId ?? null, model: e.model, isBrief }
+    if (briefs.isOver(loop)) return yield* unanswered(e)
     const [kept, ended] = [calls.results.get(loop), calls.end(loop)]
     if (ended.some(({ call }) => call.name === 'ToolSearch')) traffic.forget(loop)
     const cover = async function* (refusal: Refusal | null): ReturnType<typeof fromCodex> {
@@ -352,7 +377,7 @@ export function register(on: On): void {
           : []
       const verdicts = ended.map(({ verdict }) => verdict)
       const request: Request = { type: 'step', step, refusal, latest, verdicts, shellFolder }
-      const withContext = !!refusal || (e.index === 0 && !!helper.view?.isCovering)
+      const withContext = !!refusal || (e.index === 0 && (isBrief || !!helper.view?.isCovering))
       const reply = helper.insist(
         host($, loop, () => next(e)),
         request,
@@ -360,10 +385,11 @@ export function register(on: On): void {
       )
       return yield* fromCodex(e, reply, (made) => calls.begin(loop, made))
     }
-    const mustAsk = helper.wants('wantsSteps') || (!loop && helper.expectsTurn)
+    const mustAsk = isBrief || helper.wants('wantsSteps') || (!loop && helper.expectsTurn)
     helper.expectsTurn &&= !!loop
     const covered = mustAsk ? yield* cover(null) : undefined
     if (covered) return covered
+    if (isBrief) return yield* unanswered(e)
 
     traffic.asking(loop)
     let isRefused = false
@@ -400,7 +426,9 @@ export function register(on: On): void {
   on('tool.call', { tool: TOOL }, async ($, e) => {
     const [brief, isReview] = [typeof e.brief === 'string' ? e.brief : null, e.review === true]
     const isClaudes = brief !== null || isReview
-    const reply = await ask($, { type: 'tool', id: e.tool_use_id, brief, isReview }, isClaudes)
+    let reply = await ask($, { type: 'tool', id: e.tool_use_id, brief, isReview }, isReview)
+    const spawn = find(reply, 'spawn')
+    if (spawn) reply = await runBrief($, e.tool_use_id, spawn.prompt)
     await helper.queueing
     const [result, note] = [find(reply, 'result'), find(reply, 'note')]
     if (isClaudes && result?.isError !== false) return { deny: result?.text ?? NO_HELPER }

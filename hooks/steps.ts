@@ -45,6 +45,14 @@ export async function* fromCodex(
   return { turnId, index, answer, toolUses: uses.map(({ name, input }) => ({ name, input })), stopReason, usage: null }
 }
 
+/** Ends a brief that Codex cannot go on with. */
+export async function* unanswered({ turnId, index }: TurnStepInput): Step<TurnStepResult> {
+  const answer = 'Codex was stopped.'
+  yield { kind: 'text', index: 0, text: answer }
+  yield { kind: 'stop', stopReason: 'end_turn', usage: null }
+  return { turnId, index, answer, toolUses: [], stopReason: 'end_turn', usage: null }
+}
+
 /** Claude's step, with one more call at its end if Claude would end the turn and `goOn` gives a row. */
 export async function* unlessWrappingUp(
   claude: Step<TurnStepResult>,

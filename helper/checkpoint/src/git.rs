@@ -66,7 +66,7 @@ impl Git {
     }
 
     /// As [`Self::run`], for a command that also reports success with the exit code `code`.
-    pub(crate) async fn run_allowing(&self, code: i32, args: &[&str], input: &[u8]) -> Result<Vec<u8>, Error> {
+    pub async fn run_allowing(&self, code: i32, args: &[&str], input: &[u8]) -> Result<Vec<u8>, Error> {
         let failed =
             |cause: String| Error::Git { command: args.first().copied().unwrap_or_default().to_owned(), cause };
         let output = tokio::time::timeout(TIMEOUT, self.output(args, input)).await;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use standin::{Failure, Setback};
+use standin::{Failure, Fault, Setback};
 
 use crate::wire::TurnError;
 use crate::{OLDEST, Version};
@@ -86,7 +86,12 @@ impl From<Error> for Failure {
             | Error::NotUnderstood(_)
             | Error::TooLarge(_) => Setback::Fatal,
         };
-        kind.because(error)
+        let fault = match error {
+            Error::NotInstalled | Error::TooOld(_) | Error::CannotStart { .. } => Fault::Setup,
+            Error::SignedOut | Error::AtLimit => Fault::Account,
+            _ => Fault::Provider,
+        };
+        kind.because(error).of(fault)
     }
 }
 

@@ -34,31 +34,23 @@ pub(crate) struct ExecTurn {
     earlier_tokens: TokenCount,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct ExecOptions {
-    /// Leaves out whatever the user has set up to run outside the sandbox. The model provider is kept.
-    pub is_isolated: bool,
-    /// A file with the JSON schema of the last message.
-    pub schema: Option<PathBuf>,
-}
-
 impl Codex {
     /// Returns the turn with its thread.
-    pub(crate) async fn start_exec(&self, spec: &TurnSpec, options: &ExecOptions) -> Result<(String, ExecTurn), Error> {
+    pub(crate) async fn start_exec(&self, spec: &TurnSpec) -> Result<(String, ExecTurn), Error> {
         spec.check_size()?;
         let mut setup = Setup { asks: false, ..spec.setup.clone() };
         let mut prompt = spec.prompt.clone();
         setup.config.insert("features.unbounded_connection_retries".into(), false.into());
         // An isolated run does not load the project's settings, and so must not name what only they define.
-        let config = self.settings(if options.is_isolated { "/".as_ref() } else { &setup.project }).await?;
+        let config = self.settings(if spec.setup.is_isolated { "/".as_ref() } else { &setup.project }).await?;
         // `exec` refuses a key that it does not know.
         setup.config = setup.supervised(|feature| config.sets_feature(feature));
         // `exec` does not report a pause.
         setup.config.insert("features.sleep_tool".into(), false.into());
         setup.permissions.check(self.version)?;
         config.admit(&setup.permissions)?;
-        setup.config.extend(config.isolation().into_iter().filter(|_| options.is_isolated));
-        if options.is_isolated || (self.version < LEAVES_TRUST_ALONE && !config.has_judged(&setup.project)) {
+        setup.config.extend(config.isolation().into_iter().filter(|_| spec.setup.is_isolated));
+        if spec.setup.is_isolated || (self.version < LEAVES_TRUST_ALONE && !config.has_judged(&setup.project)) {
             // Any verdict keeps Codex from writing its own. This one hides the project's settings, and AGENTS.md too.
             let untrusted = json!({"trust_level": "untrusted"});
             let folders =
@@ -71,8 +63,11 @@ impl Codex {
 
         let mut args = ["exec", "--json", "--skip-git-repo-check"].map(String::from).to_vec();
         args.extend(setup.flags());
-        args.extend(options.is_isolated.then(|| "--ignore-rules".to_owned()));
-        args.extend(options.schema.iter().map(|schema| format!("--output-schema={}", schema.display())));
+        args.extend(spec.setup.is_isolated.then(|| "--ignore-rules".to_owned()));
+        // Codex has read this by the time that it has opened a thread.
+        let schema =
+            setup.output_schema.as_ref().map(schema_file).transpose().map_err(|error| self.cannot_start(error))?;
+        args.extend(schema.iter().map(|file| format!("--output-schema={}", file.path().display())));
         args.extend(setup.ephemeral.then(|| "--ephemeral".to_owned()));
         args.extend(spec.thread.iter().flat_map(|thread| ["resume".to_owned(), thread.clone()]));
         args.extend(spec.images.iter().map(|image| format!("--image={}", image.display())));
@@ -174,6 +169,12 @@ impl ExecTurn {
     fn list_images(&self) -> BTreeSet<PathBuf> {
         self.image_folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
     }
+}
+
+fn schema_file(schema: &serde_json::Value) -> std::io::Result<tempfile::NamedTempFile> {
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, schema.to_string())?;
+    Ok(file)
 }
 
 fn image_made(path: PathBuf) -> Event {

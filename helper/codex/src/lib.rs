@@ -25,7 +25,6 @@ pub use app_server::AppServer;
 pub use config::UserConfig;
 pub use error::{Error, MAX_PROMPT};
 pub use event::Event;
-pub use exec::ExecOptions;
 pub use locate::{CLAUDE_LOGINS, Codex};
 pub use realtime::{Call, CallEvent, CallSpec, MAX_SPEECH};
 pub use setup::{Setup, TurnSpec};

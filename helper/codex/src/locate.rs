@@ -69,7 +69,7 @@ pub struct Codex {
     path: OsString,
     /// The whole environment, where ours is not to be inherited.
     only: Option<Vec<(OsString, OsString)>>,
-    added: Vec<(&'static str, OsString)>,
+    added: Vec<(String, OsString)>,
 }
 
 impl Codex {
@@ -78,8 +78,8 @@ impl Codex {
         self.only = Some(variables);
     }
 
-    pub fn with_variable(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
-        self.added.push((name, value.into()));
+    pub fn with_variable(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.added.push((name.to_owned(), value.into()));
         self
     }
 
@@ -170,6 +170,18 @@ impl Codex {
     }
 
     /// Starts Codex under a supervisor, which removes `litter` once Codex has ended.
+    /// Starts `argv` in the sandbox, with `input` on its stdin.
+    pub async fn start_in_sandbox(
+        mut self,
+        folder: &Path,
+        permissions: &Permissions,
+        argv: &[&str],
+        input: &str,
+    ) -> Result<Supervised, Error> {
+        self.added.extend(permissions.environment().into_iter().map(|(name, value)| (name, value.into())));
+        self.spawn(&self.sandbox_arguments(folder, permissions, argv)?, folder, input, &[]).await
+    }
+
     pub(crate) async fn spawn(
         &self,
         args: &[impl AsRef<OsStr>],

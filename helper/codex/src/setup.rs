@@ -52,8 +52,10 @@ pub struct Setup {
     pub instructions: Option<String>,
     /// In the place of Codex's own, on the app-server.
     pub base_instructions: Option<&'static str>,
-    /// The JSON schema of the turn's last message, on the app-server.
+    /// The JSON schema of the turn's last message.
     pub output_schema: Option<Value>,
+    /// Leaves out whatever the user has set up to run outside the sandbox. The model provider is kept.
+    pub is_isolated: bool,
 }
 
 impl Setup {
@@ -73,6 +75,7 @@ impl Setup {
             instructions: None,
             base_instructions: None,
             output_schema,
+            is_isolated: false,
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::app_server::Begun;
 use crate::exec::ExecTurn;
 use crate::server_turn::ServerTurn;
-use crate::{AppServer, Codex, ExecOptions, TurnSpec};
+use crate::{AppServer, Codex, TurnSpec};
 use crate::{Error, Event, rollout};
 use standin::{Approval, ToolCall};
 
@@ -107,11 +107,7 @@ impl AppServer {
 
 impl Codex {
     pub async fn exec(&self, spec: &TurnSpec) -> Result<Turn, Error> {
-        self.exec_with(spec, &ExecOptions::default()).await
-    }
-
-    pub async fn exec_with(&self, spec: &TurnSpec, options: &ExecOptions) -> Result<Turn, Error> {
-        let (thread, turn) = self.start_exec(spec, options).await?;
+        let (thread, turn) = self.start_exec(spec).await?;
         Ok(Turn { thread, codex_home: self.search.codex_home.clone(), engine: Engine::Exec(Box::new(turn)) })
     }
 }

@@ -3,6 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use standin::{Failure, Fault};
+
+/// How many characters of what the user has asked are kept with a job.
+pub const MAX_TASK: usize = 1 << 18;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -66,6 +70,9 @@ pub enum State {
 pub enum Cause {
     UnknownWorkspace,
     CodexUnavailable,
+    /// A login, a plan's limit or a cap.
+    Account,
+    /// Its message may quote the provider.
     CodexFailed,
     NoAnswer,
     Internal,
@@ -117,15 +124,15 @@ impl State {
     }
 }
 
-impl From<codex::Error> for State {
-    fn from(error: codex::Error) -> Self {
-        use codex::Error::{CannotStart, NotInstalled, TooOld};
-        let cause = if matches!(error, NotInstalled | TooOld(_) | CannotStart { .. }) {
-            Cause::CodexUnavailable
-        } else {
-            Cause::CodexFailed
+impl From<Failure> for State {
+    fn from(failure: Failure) -> Self {
+        let cause = match failure.fault {
+            Fault::Setup => Cause::CodexUnavailable,
+            Fault::Account => Cause::Account,
+            Fault::Silence => Cause::NoAnswer,
+            Fault::Provider => Cause::CodexFailed,
         };
-        Self::Failed { cause, message: handoff::mask::secrets(&error.to_string()) }
+        Self::Failed { cause, message: handoff::mask::secrets(&failure.message) }
     }
 }
 

@@ -1,9 +1,10 @@
-//! Codex tasks that are stored on disk, can be cancelled and time out, with a bound on how many run at once.
+//! Tasks that are stored on disk, can be cancelled and time out, with a bound on how many run at once.
 //!
 //! Any process can read or cancel any job. Its owner holds a file lock for as long as it lives, so a job that looks
 //! unfinished and is not locked has lost its owner.
 
 mod apply;
+mod desk;
 mod editable;
 mod furnish;
 mod job;
@@ -20,13 +21,14 @@ use std::time::Duration;
 
 pub use apply::clean_head;
 use config::settings::JobLimits;
+pub use desk::Desk;
 pub use editable::Pythons;
-pub use job::{Cause, Job, Kind, State};
-pub use runner::Work;
+pub use job::{Cause, Job, Kind, MAX_TASK, State};
+pub use runner::{Work, Worker};
 use store::{Found, Twins};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
-pub use worktree::can_branch;
+pub use worktree::{ProjectCopy, can_branch};
 
 /// How many jobs one process may have queued or running.
 const MAX_OPEN: usize = 64;

@@ -45,7 +45,7 @@ impl Jobs {
     }
 
     /// The oldest text that waits for job `id`. Nothing is lost if this is cancelled.
-    pub(crate) async fn next_steer(&self, id: &str) -> String {
+    pub async fn next_steer(&self, id: &str) -> String {
         loop {
             let files = self.steers(id).read_dir().into_iter().flatten().flatten().map(|file| file.path());
             if let Some(file) = files.filter(|file| file.extension().is_some_and(|it| it == "txt")).min() {
@@ -74,6 +74,6 @@ impl Job {
 
     pub fn add_to_task(&mut self, text: &str) {
         let task = self.task.take().unwrap_or_else(|| self.title.clone());
-        self.task = Some(clip(&format!("{task}\n\n{}", handoff::mask::secrets(text)), codex::MAX_PROMPT / 4));
+        self.task = Some(clip(&format!("{task}\n\n{}", handoff::mask::secrets(text)), crate::MAX_TASK));
     }
 }

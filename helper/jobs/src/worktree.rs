@@ -9,6 +9,15 @@ use crate::{Error, Job, Jobs, Pythons};
 
 const LEFT_BEHIND_NAMED: usize = 20;
 
+/// Where a job that writes works.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProjectCopy {
+    /// The project's place in the worktree.
+    pub folder: PathBuf,
+    /// What makes Python import from there.
+    pub python_path: Option<String>,
+}
+
 /// Whether `project` is in a repository that has a commit.
 pub async fn can_branch(project: &Path) -> bool {
     Git::new(project).text(&["rev-parse", "--verify", "HEAD"]).await.is_ok()

@@ -38,6 +38,8 @@ pub struct Case<'a> {
     pub exposure: Exposure,
     /// The project is a jj repository that keeps its commits in `.git`.
     pub has_jj_in_git: bool,
+    /// Codex's own settings let it change nothing, whatever Claude may do.
+    pub is_read_only: bool,
 }
 
 /// Whether a call could destroy something that the last checkpoint has no copy of.
@@ -121,16 +123,24 @@ pub fn climb(case: &Case) -> Rung {
     let rung = by_the_rules(case);
     let is_unconfined = matches!(rung, Rung::Run | Rung::RunIfReading)
         || (rung == Rung::Host && case.verdict.decision == Decision::Allow);
+    if case.is_read_only && case.script.is_some() {
+        if is_unconfined {
+            return Rung::Sandbox { commits: false };
+        }
+        if goes_to_classifier(case, &rung) {
+            return Rung::User(Concern::Safety(case.verdict.reason.clone()));
+        }
+    }
     if case.reads_closed_place && case.script.is_some() && is_unconfined {
         return Rung::User(Concern::ClosedPlace);
     }
     let (Exposure::Guardable(why) | Exposure::Unguardable(why)) = &case.exposure else { return rung };
-    let HostVerdict { decision, by, .. } = case.verdict;
+    let decision = &case.verdict.decision;
     let can_be_guarded = matches!(case.exposure, Exposure::Guardable(_));
     let is_unasked = match rung {
         Rung::Run => true,
         // The classifier of `auto` mode does not know what has no copy.
-        Rung::Host if *decision == Decision::Ask => by.is_none() && case.mode == PermissionMode::Auto,
+        Rung::Host if *decision == Decision::Ask => goes_to_classifier(case, &rung),
         Rung::Host => *decision == Decision::Allow,
         Rung::Sandbox { .. } => !can_be_guarded,
         Rung::NeedsVerdicts(_) | Rung::User(_) | Rung::RunIfReading | Rung::Guarded => false,
@@ -143,6 +153,10 @@ pub fn climb(case: &Case) -> Rung {
     } else {
         Rung::User(Concern::Unkept(why.clone()))
     }
+}
+
+fn goes_to_classifier(Case { verdict, mode, .. }: &Case, rung: &Rung) -> bool {
+    *rung == Rung::Host && verdict.decision == Decision::Ask && verdict.by.is_none() && *mode == PermissionMode::Auto
 }
 
 fn by_the_rules(case: &Case) -> Rung {
@@ -273,6 +287,7 @@ mod tests {
             push_aliases: &[],
             exposure: Exposure::None,
             has_jj_in_git: false,
+            is_read_only: false,
         };
         change(&mut case);
         climb(&case)

@@ -101,7 +101,7 @@ impl Client {
 
     /// A server's words may quote the key.
     pub(crate) fn failure(&self, refusal: &Refusal) -> Failure {
-        let Failure { kind, message } = refusal.failure(Timestamp::now());
+        let Failure { kind, message, .. } = refusal.failure(Timestamp::now());
         self.is_key_refused.fetch_or(matches!(refusal, Refusal::Status { status: 401 | 403, .. }), Ordering::Relaxed);
         tracing::warn!(?kind, ?self.dialect, "a Messages server has failed");
         let message = self.key.iter().fold(message, |message, key| message.replace(&**key, "[key]"));

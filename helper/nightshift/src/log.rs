@@ -21,7 +21,7 @@ pub fn start(environment: &Environment) {
         tracing_subscriber::fmt().with_max_level(tracing::Level::INFO).with_writer(move || Entry(file.clone()));
     // Libraries log what passes through them, which may be the chat.
     let is_ours = |target: &str| {
-        !["rmcp", "hyper", "h2", "ureq", "rustls", "tungstenite"].iter().any(|name| target.starts_with(name))
+        !["rmcp", "hyper", "h2", "reqwest", "rustls", "tungstenite"].iter().any(|name| target.starts_with(name))
     };
     let subscriber =
         subscriber.log_internal_errors(false).finish().with(filter_fn(move |event| is_ours(event.target())));

@@ -9,14 +9,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use codex::{Codex, Setup, UserConfig};
-use config::Confidential;
+use codex::UserConfig;
 use config::Environment;
-use config::settings::Settings;
 use handoff::text::len;
-use jobs::{Cause, Job, Jobs, Kind, State, Work};
+use jobs::{Cause, Job, Jobs, Kind, State};
 use rmcp::model::{CallToolResult, Tool};
-use sandbox::{OwnPlaces, Plan, Sandbox};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -25,6 +22,7 @@ use crate::mcp::{self, Call};
 use jobs::StoredJobs;
 
 const UNKNOWN_WORKSPACE: &str = "The requested workspace is not registered.";
+const NO_FOLDER: &str = "The workspace's folder does not exist. Correct the workspaces file.";
 const PROPOSE: &str = "You cannot write. Answer with one patch in the format of `git diff` that makes the change below. \
     Start each file with its `diff --git a/PATH b/PATH` line, and give three lines of context. Edit only text files that \
     Git tracks: create, delete and rename nothing, and change no mode.";
@@ -101,19 +99,20 @@ impl Workspaces {
     }
 
     /// A task that cannot start is still a task, which has failed.
-    async fn start(&self, workspace: &str, kind: Kind, prompt: String) -> anyhow::Result<String> {
+    fn start(&self, workspace: &str, kind: Kind, prompt: String) -> anyhow::Result<String> {
         let root = self.workspace(workspace).map(|workspace| workspace.root.as_path());
         let mut job = Job::new(&self.owner, kind, workspace.to_owned(), root.unwrap_or(Path::new("")));
         let id = job.id.clone();
         let failed = |cause, message: String| State::Failed { cause, message };
-        let work = async {
+        let work = || {
             let root = root.ok_or(failed(Cause::UnknownWorkspace, UNKNOWN_WORKSPACE.into()))?;
-            let held_back = |error: anyhow::Error| failed(Cause::CodexUnavailable, error.to_string());
-            let settings = settings(&self.environment, root).map_err(held_back)?;
-            let secret_files = self.secret_files(root).map_err(held_back)?;
-            Ok((self.work(root, &settings, secret_files, prompt).await?, settings.jobs))
+            if !root.is_dir() {
+                return Err(failed(Cause::CodexUnavailable, NO_FOLDER.into()));
+            }
+            let work = serve::work_in_workspace(&self.environment, root, &prompt);
+            work.map_err(|error| failed(Cause::CodexUnavailable, error.to_string()))
         };
-        match work.await {
+        match work() {
             Ok((work, limits)) => drop(self.jobs.start(job, work, limits)?),
             Err(state) => {
                 job.state = state;
@@ -121,46 +120,6 @@ impl Workspaces {
             }
         }
         Ok(id)
-    }
-
-    /// What Codex reads with its own tools cannot be masked, so these are closed.
-    fn secret_files(&self, root: &Path) -> anyhow::Result<Vec<PathBuf>> {
-        let (rules, home) = (self.environment.rules(root, &[]), sandbox::resolved(&self.environment.home));
-        let found = Confidential::survey(&[sandbox::resolved(root)], &rules, &home, &Confidential::default());
-        ensure!(found.switched_off.is_empty(), "A folder in this workspace is switched off by `enabled = false`.");
-        Ok(found.files())
-    }
-
-    async fn work(
-        &self,
-        root: &Path,
-        settings: &Settings,
-        secret_files: Vec<PathBuf>,
-        prompt: String,
-    ) -> Result<Work, State> {
-        let mut codex = Codex::locate(&self.environment.search(settings.codex.clone())).await?;
-        let mut variables = self.provider_variables()?;
-        variables.extend(self.environment.variables_for_codex());
-        codex.keep_only(variables.into_iter().collect());
-        if let Err(error) = store::private_folder(&self.environment.state) {
-            tracing::warn!(%error, "the state folder cannot be created");
-        }
-        let places = OwnPlaces {
-            private: vec![self.environment.state.clone()],
-            closed: self.environment.logins().chain(self.environment.withheld_projects(root)).collect(),
-            opened: settings.readable.iter().map(|path| self.environment.expanded(path)).collect(),
-            secret_files,
-            ..OwnPlaces::default()
-        };
-        let plan = Plan::new(Sandbox::ReadOnly, &self.environment.rules(root, &[]), &places);
-        let held_back =
-            |error: sandbox::Error| State::Failed { cause: Cause::CodexUnavailable, message: error.to_string() };
-        let permissions = plan.map_err(held_back)?.permissions;
-        let (model, effort) = (settings.model.clone(), settings.effort.clone());
-        let setup = Setup { model, effort, ..Setup::new(root, permissions) };
-        let (environment, root) = (self.environment.clone(), root.to_owned());
-        let may_go_on = Box::new(move || self::settings(&environment, &root).map(drop).map_err(|why| why.to_string()));
-        Ok(Work { is_isolated: true, may_go_on, ..Work::new(codex, setup, prompt) })
     }
 
     /// The variables that hold the model provider's key and headers.
@@ -254,14 +213,14 @@ impl mcp::Server for Workspaces {
             }
             "run_task" => {
                 let RunTask { workspace_id, instruction } = call.read()?;
-                json!({"task_id": self.start(named(&workspace_id)?, Kind::Task, checked(instruction)?).await?})
+                json!({"task_id": self.start(named(&workspace_id)?, Kind::Task, checked(instruction)?)?})
             }
             "generate_controlled_patch" => {
                 let Generate { workspace_id, change_request } = call.read()?;
                 let prompt = format!("{PROPOSE}\n\n{}", checked(change_request)?);
                 let base_head = jobs::clean_head(&self.writable(named(&workspace_id)?)?.root).await?;
                 let kind = Kind::Proposal { workspace: workspace_id.clone(), base_head: base_head.clone() };
-                json!({"task_id": self.start(&workspace_id, kind, prompt).await?, "base_head": base_head})
+                json!({"task_id": self.start(&workspace_id, kind, prompt)?, "base_head": base_head})
             }
             "apply_controlled_patch" => self.apply(call.read()?).await?,
             tool => {
@@ -280,13 +239,6 @@ impl mcp::Server for Workspaces {
         };
         Ok(mcp::success(answer))
     }
-}
-
-fn settings(environment: &Environment, root: &Path) -> anyhow::Result<Settings> {
-    ensure!(root.is_dir(), "The workspace's folder does not exist. Correct the workspaces file.");
-    let settings = Settings::read(&environment.settings)?.within(root)?;
-    ensure!(settings.enabled, "Codex is switched off for this workspace by `enabled = false`.");
-    Ok(settings)
 }
 
 fn read(file: &Path) -> anyhow::Result<Vec<Workspace>> {

@@ -93,7 +93,8 @@ impl Supervised {
         self.exit_code().await;
     }
 
-    async fn exit_code(&mut self) -> Option<i32> {
+    /// Waits for its end.
+    pub async fn exit_code(&mut self) -> Option<i32> {
         *self.ended.wait_for(Option::is_some).await.ok()?
     }
 
@@ -113,7 +114,7 @@ impl Supervised {
     }
 
     /// The end of what a child that has ended wrote to stderr.
-    async fn complaints(&mut self) -> String {
+    pub async fn complaints(&mut self) -> String {
         let stderr = match self.stderr.take() {
             Some(task) => timeout(GRACE, task).await.ok().and_then(Result::ok).unwrap_or_default(),
             None => Vec::new(),

@@ -3,7 +3,7 @@
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::process::{ChildStdin, Stdio};
 
 use anyhow::{Context, ensure};
 
@@ -19,7 +19,7 @@ const JANITOR: &str = r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$1/serve" "
 #[derive(Debug)]
 pub struct Runtime {
     folder: PathBuf,
-    _janitor: Child,
+    _janitor: Option<ChildStdin>,
 }
 
 impl Runtime {
@@ -30,13 +30,15 @@ impl Runtime {
         let folder = tempfile::Builder::new().prefix("").permissions(private).tempdir_in(&parent)?.keep();
         let mut janitor = crate::command("/bin/sh");
         janitor.args(["-c", JANITOR, "nightshift-janitor"]).arg(&folder).current_dir("/").process_group(0);
-        let janitor = janitor
+        let mut janitor = janitor
             .env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin")
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        Ok(Self { folder, _janitor: janitor })
+        let lifeline = janitor.stdin.take();
+        std::thread::Builder::new().name("janitor".into()).spawn(move || janitor.wait())?;
+        Ok(Self { folder, _janitor: lifeline })
     }
 
     /// Where `serve` listens.

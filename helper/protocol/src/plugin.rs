@@ -6,7 +6,7 @@ use handoff::{deny, limit};
 use serde::{Deserialize, Serialize};
 
 /// Raised whenever a mod and a helper from either side of a change could not work together.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 
 /// Derives the wire traits for each type, and lists the types for the generator.
 macro_rules! wire {
@@ -45,6 +45,7 @@ wire! {
     }
 
     /// What is costly to gather. Without it, a request that needs it gets [`Event::NeedContext`].
+    #[derive(Default)]
     Deserialize: pub struct Context {
         #[cfg_attr(test, ts(type = "readonly unknown[]"))]
         pub history: Vec<handoff::Row>,
@@ -118,11 +119,14 @@ wire! {
         pub index: u32,
         pub agent: Option<String>,
         pub model: String,
+        /// The subagent is one that [`Event::Spawn`] has started.
+        pub is_brief: bool,
     }
 
     /// Claude Code's own sandbox.
-    #[derive(Clone, Copy, PartialEq)]
+    #[derive(Clone, Copy, Default, PartialEq)]
     Deserialize: pub enum SandboxState {
+        #[default]
         Off,
         /// The settings ask for it, and this host cannot say whether it works.
         Unconfirmed,
@@ -296,6 +300,8 @@ pub is_excused: bool,
         Rewound,
         /// The plugin's tool is called: for one of Codex's rows, or by Claude with a brief.
         Tool { id: String, brief: Option<String>, is_review: bool },
+        /// The brief of the call `id` is with this subagent. It is answered once that has ended.
+        Spawned { id: String, agent: String },
         /// What to draw for a row.
         Detail { id: String },
         /// `/nightshift bedtime` again, with the verdicts that it needs.
@@ -373,6 +379,8 @@ pub is_excused: bool,
         },
         /// End this step with calls of the host's own tools.
         Calls { calls: Vec<HostCall> },
+        /// Start a subagent for this brief. Its steps are never Claude's.
+        Spawn { prompt: String },
         /// Send the appeal again, with the host's verdict on each of these.
         NeedVerdicts { commands: Vec<String> },
         Ruling { ruling: Ruling, advice: Advice },

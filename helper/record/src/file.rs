@@ -60,8 +60,8 @@ pub struct Record {
     stored: Mutex<Stored>,
     journal: Mutex<Journal>,
     secrets: OnceLock<Secrets>,
-    /// The file could not be read, and may be whole. It is left as it is.
-    is_foreign: bool,
+    /// Nothing is written: there is no chat, or its file could not be read and may be whole.
+    is_in_memory: bool,
     /// The chat as it stood before the compaction that is under way.
     compacting: Mutex<Option<Arc<Transcript>>>,
 }
@@ -82,11 +82,28 @@ impl Record {
             user.tell(format!("This chat's record, {}, {warning}.", stored::file(&folder).display()));
             Default::default()
         });
-        stored.salt.get_or_insert_with(|| uuid::Uuid::new_v4().to_string());
         let cut_off = stored.mark_cut_off(&folder);
         let needs_saving = !cut_off.is_empty() || damage != Damage::default();
-        let record = Self {
-            cut_off: cut_off.into(),
+        let record =
+            Self { cut_off: cut_off.into(), is_in_memory: is_foreign, ..Self::new(environment, session, stored, user) };
+        record.set_aside(damage);
+        if needs_saving {
+            // Every write is a sign of life, so the time of the crash must be in the first.
+            record.update(|_| {});
+        }
+        record
+    }
+
+    /// For work that has no chat. Nothing of it is stored.
+    pub fn in_memory(environment: &Environment, session: &str, user: Arc<dyn Teller>) -> Self {
+        Self::new(environment, session, Stored::default(), user)
+    }
+
+    fn new(environment: &Environment, session: &str, mut stored: Stored, user: Arc<dyn Teller>) -> Self {
+        let folder = environment.chats().join(store::name(session));
+        stored.salt.get_or_insert_with(|| uuid::Uuid::new_v4().to_string());
+        Self {
+            cut_off: Default::default(),
             session: session.to_owned(),
             scratch: environment.cache.join("scratch").join(store::name(session)),
 
@@ -102,16 +119,10 @@ impl Record {
             journal: Mutex::new(Journal::new(&folder)),
             secrets: OnceLock::new(),
             compacting: Mutex::default(),
-            is_foreign,
+            is_in_memory: true,
             folder,
             user,
-        };
-        record.set_aside(damage);
-        if needs_saving {
-            // Every write is a sign of life, so the time of the crash must be in the first.
-            record.update(|_| {});
         }
-        record
     }
 
     fn set_aside(&self, damage: Damage) {
@@ -174,7 +185,7 @@ impl Record {
             textless => textless,
         };
         let mut stored = self.stored.lock();
-        if self.is_foreign {
+        if self.is_in_memory {
             stored.apply(id, deed);
         } else {
             self.write(|| self.journal.lock().note(&mut stored, id, deed));
@@ -216,7 +227,7 @@ impl Record {
                 "Nightshift cannot save to {folder}, so notes will not survive a restart. Make it writable, make room, or set XDG_STATE_HOME."
             ));
         };
-        (!self.is_foreign).then(write)?.inspect_err(warn).ok()
+        (!self.is_in_memory).then(write)?.inspect_err(warn).ok()
     }
 
     /// Once in this chat, however often it is resumed.

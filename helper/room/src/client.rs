@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
+use http_body_util::{BodyExt, Limited};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::api::Call;
 use crate::server::{KEY_HEADER, TOKEN_HEADER};
@@ -17,7 +17,7 @@ use crate::text::{line, quote};
 use crate::{Db, Error};
 
 const PATIENCE: Duration = Duration::from_secs(10);
-const MAX_REPLY: u64 = 16 << 20;
+const MAX_REPLY: usize = 16 << 20;
 
 /// A room on a server.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -55,7 +55,7 @@ pub struct Client {
 enum Place {
     /// Opened at the first call.
     File(PathBuf, Mutex<Option<Db>>),
-    Server(Team, ureq::Agent),
+    Server(Team, Result<reqwest::Client, String>),
 }
 
 impl Client {
@@ -65,11 +65,15 @@ impl Client {
 
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time")]
     pub fn remote(team: Team, key: String) -> Self {
-        let ring = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(ring);
+        // This fails only if a provider is there already.
+        rustls::crypto::ring::default_provider().install_default().ok();
         // A redirect would carry the token elsewhere.
-        let config = ureq::Agent::config_builder().tls_config(tls.build()).max_redirects(0).http_status_as_error(false);
-        Self::new(Place::Server(team, config.timeout_global(Some(PATIENCE)).build().into()), key)
+        let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(PATIENCE);
+        // Loading the system's certificates would take much of a hook's time.
+        if team.url.starts_with("http:") {
+            http = http.tls_certs_only([]);
+        }
+        Self::new(Place::Server(team, http.build().map_err(root_cause)), key)
     }
 
     fn new(place: Place, key: String) -> Self {
@@ -89,15 +93,15 @@ impl Client {
     }
 
     pub async fn call<C: Call>(&self, call: C) -> Result<C::Reply, Error> {
-        let client = self.clone();
-        tokio::task::spawn_blocking(move || client.call_blocking(call)).await.map_err(unreachable)?
-    }
-
-    pub fn call_blocking<C: Call>(&self, call: C) -> Result<C::Reply, Error> {
-        match &*self.place {
-            Place::File(file, db) => with(file, db, |db| db.answer(call, Timestamp::now(), &self.key)),
-            Place::Server(team, agent) => self.send(team, agent, &call),
+        if let Place::Server(team, http) = &*self.place {
+            return self.send(team, http.as_ref().map_err(unreachable)?, call).await;
         }
+        let client = self.clone();
+        let answer = move || match &*client.place {
+            Place::File(file, db) => with(file, db, |db| db.answer(call, Timestamp::now(), &client.key)),
+            Place::Server(..) => Err(unreachable("the room is not in a file")),
+        };
+        tokio::task::spawn_blocking(answer).await.map_err(unreachable)?
     }
 
     /// A server prunes by itself.
@@ -108,20 +112,18 @@ impl Client {
         }
     }
 
-    fn send<C: Call>(&self, team: &Team, agent: &ureq::Agent, call: &C) -> Result<C::Reply, Error> {
+    async fn send<C: Call>(&self, team: &Team, http: &reqwest::Client, call: C) -> Result<C::Reply, Error> {
         let url = format!("{}{}", team.url, C::PATH);
-        let request = http::Request::builder().header(TOKEN_HEADER, &team.token).header(KEY_HEADER, &self.key);
-        let request = match C::IS_POST {
-            true => {
-                request.method("POST").uri(url).header("content-type", "application/json").body(crate::api::body(call))
-            }
-            false => request
-                .uri(format!("{url}?{}", serde_urlencoded::to_string(call).map_err(unreachable)?))
-                .body(String::new()),
+        let request = if C::IS_POST {
+            http.post(url).header("content-type", "application/json").body(crate::api::body(&call))
+        } else {
+            http.get(format!("{url}?{}", serde_urlencoded::to_string(&call).map_err(unreachable)?))
         };
-        let mut response = agent.run(request.map_err(unreachable)?).map_err(unreachable)?;
-        let body = response.body_mut().with_config().limit(MAX_REPLY).read_to_vec().map_err(unreachable)?;
+        let request = request.header(TOKEN_HEADER, &team.token).header(KEY_HEADER, &self.key);
+        let response = request.send().await.map_err(root_cause).map_err(unreachable)?;
         let status = response.status();
+        let body =
+            Limited::new(reqwest::Body::from(response), MAX_REPLY).collect().await.map_err(unreachable)?.to_bytes();
         if status.is_success() {
             return serde_json::from_slice(&body).map_err(|_| unreachable("its answer is not a room's"));
         }
@@ -150,4 +152,10 @@ fn with<T>(
 
 fn unreachable(cause: impl ToString) -> Error {
     Error::Unreachable(line(&cause.to_string(), 200))
+}
+
+/// The error itself says only which address has failed.
+fn root_cause(error: reqwest::Error) -> String {
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
 }

@@ -6,6 +6,7 @@
 //! | --- | --- |
 //! | `serve`, `keeper`, `socket`, `routes` | The process, what it keeps in step, and the way in |
 //! | `view`, `features`, `strip`, `steps` | What is drawn, the commands, and the answers to the host's steps |
+//! | `workspace`, `job_lane` | The work that no host answers for |
 //! | `owner`, `notices`, `night_review`, `vigil` | The task that owns the chat's machine |
 //! | `run`, `tools`, `policy` | One run, what it can call, and what it may do |
 //! | `request`, `services` | One request, and what all requests share |
@@ -14,6 +15,7 @@
 mod clock;
 mod features;
 mod housekeeping;
+mod job_lane;
 mod keeper;
 mod night_review;
 mod notices;
@@ -33,7 +35,10 @@ mod view;
 mod vigil;
 pub mod voice;
 mod wording;
+mod workspace;
 
 pub use features::jobs::report_lines as job_report_lines;
+pub use run::PurposeKind;
 pub use serve::serve;
 pub use services::Servers;
+pub use workspace::work_in_workspace;

@@ -78,22 +78,31 @@ impl Owner {
         let stays_open = scene.attended || services.host.value_of("--input-format") == Some("stream-json");
         let is_script =
             !scene.attended && ["-p", "--print", "--output-format"].iter().any(|flag| services.host.has(flag));
-        let signed = |duration: Duration| duration.try_into().unwrap_or(SignedDuration::MAX);
         let policy = Policy {
-            fallback_after: signed(settings.fallback_after),
-            gives_up_after: is_script.then(|| signed(settings.retry_timeout)),
+            is_script,
             session: scene.session,
             model: scene.model,
-            mode: settings.mode,
-            fallbacks: settings.sources().len().saturating_sub(1),
-            codex_source: settings.codex_source(),
-            covers_outages: settings.outages,
-            slots: settings.jobs.at_once,
             resumes: settings.resume && stays_open && !services.settings.is_off(),
             host_continues: scene.attended,
-            is_gated: settings.gate,
+            ..policy_of(&settings)
         };
         self.send(Input::Configure(policy)).await;
+    }
+}
+
+/// All of a policy that does not depend on the chat.
+pub fn policy_of(settings: &config::Settings) -> Policy {
+    let signed = |duration: Duration| duration.try_into().unwrap_or(SignedDuration::MAX);
+    Policy {
+        fallback_after: signed(settings.fallback_after),
+        retry_timeout: signed(settings.retry_timeout),
+        mode: settings.mode,
+        fallbacks: settings.sources().len().saturating_sub(1),
+        codex_source: settings.codex_source(),
+        covers_outages: settings.outages,
+        slots: settings.jobs.at_once,
+        is_gated: settings.gate,
+        ..Policy::default()
     }
 }
 

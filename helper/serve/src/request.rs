@@ -61,6 +61,8 @@ pub struct Situation {
     pub record: Arc<Record>,
     pub scene: Scene,
     known: Option<Arc<Known>>,
+    /// A job's copy of the project.
+    copy: Option<PathBuf>,
 }
 
 impl Situation {
@@ -77,12 +79,17 @@ impl Situation {
             let transcript = Transcript::read_by(std::mem::take(&mut context.history), &context.authorship);
             Arc::new(Known { transcript: transcript.into(), context })
         });
-        Self { services, record, scene, known }
+        Self { services, record, scene, known, copy: None }
     }
 
     /// The same chat, with the mode and the folder that `scene` gives it now.
     pub fn in_scene(&self, scene: &Scene) -> Self {
         Self { scene: scene.clone(), ..self.clone() }
+    }
+
+    /// The same chat, for work in a job's `copy` of the project, or with none in the project itself.
+    pub fn in_copy(&self, copy: Option<&Path>) -> Self {
+        Self { copy: copy.map(Path::to_owned), ..self.clone() }
     }
 
     pub fn secrets(&self) -> &Secrets {
@@ -112,11 +119,11 @@ impl Situation {
         self.services.settings.for_run(&self.scene.project)
     }
 
-    /// Where this lane works: the project, or a subagent's worktree.
+    /// Where this lane works: the project, or the worktree of a subagent or a job.
     pub fn folder(&self) -> &Path {
         let own = self.known.as_ref().and_then(|known| known.context.agent.as_ref()?.folder.as_deref());
         // A subagent with no worktree reports the shell's folder, which may be anywhere in the project.
-        own.filter(|folder| folder.join(".git").is_file()).unwrap_or(&self.scene.project)
+        self.copy.as_deref().or(own.filter(|folder| folder.join(".git").is_file())).unwrap_or(&self.scene.project)
     }
 
     /// The hand-back note, if Claude has still to hear one.

@@ -151,12 +151,17 @@ impl Routes {
             Request::Bedtime { checked } => bedtime::check(exchange, &checked).await?,
             Request::Rewound => undo::offer_after_rewind(exchange).await?,
             Request::Tool { id, .. } if id.starts_with(ROW_PREFIX) => self.steps.rows.answer(exchange, &id).await?,
-            Request::Tool { id, brief, is_review } => {
-                brief::delegate(exchange, owner, &id, &brief.unwrap_or_default(), is_review).await?
+            Request::Tool { brief, is_review, .. } => {
+                brief::delegate(exchange, &brief.unwrap_or_default(), is_review).await?
             }
+            Request::Spawned { id, agent } => brief::await_end(exchange, &self.steps.briefs, &id, &agent).await?,
             Request::Detail { id } => exchange.reply.send(rows::detail(exchange, id).await).await,
             Request::TurnEnded { turn, agent, ending, answer } => {
+                let brief = agent.as_deref().and_then(|agent| self.steps.briefs.find(agent));
                 self.turn_ended(exchange, turn, agent, ending, &answer).await?;
+                if let Some(brief) = brief {
+                    brief.ended.cancel();
+                }
                 if !exchange.scene.attended {
                     services.notifier.finish().await;
                 }

@@ -16,7 +16,7 @@ use machines::chat::Input;
 use store::json_line;
 
 pub async fn serve(environment: Environment) -> anyhow::Result<()> {
-    let services = Arc::new(Services::new(environment)?);
+    let services = Arc::new(Services::new(environment, false)?);
     let routes = Arc::new(Routes::new(services.clone()));
     socket::listen(routes.clone())?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), host = services.host.identity, "the helper has started");

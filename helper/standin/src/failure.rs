@@ -8,6 +8,26 @@ pub struct Failure {
     pub kind: Setback,
     /// For the user: the cause and the next step.
     pub message: String,
+    pub fault: Fault,
+}
+
+/// Where a failure lies, for a caller that is a program.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    /// With this machine: a program is missing, or a setting holds the run back.
+    Setup,
+    /// With the user's login, plan or cap.
+    Account,
+    /// The model has given no answer.
+    Silence,
+    /// With the provider. Only such a message may hold words from outside.
+    Provider,
+}
+
+impl Failure {
+    pub fn of(self, fault: Fault) -> Self {
+        Self { fault, ..self }
+    }
 }
 
 /// A provider's message may quote the chat, so the log gets only the kind.
@@ -39,6 +59,6 @@ pub enum Setback {
 
 impl Setback {
     pub fn because(self, message: impl ToString) -> Failure {
-        Failure { kind: self, message: message.to_string() }
+        Failure { kind: self, message: message.to_string(), fault: Fault::Provider }
     }
 }

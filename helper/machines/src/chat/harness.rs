@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use protocol::Ending;
 use standin::Setback;
 
-use super::messages::{Effect, Input, LaneId, Order, Policy, Private, Relayed, RunId, Seen, Step};
+use super::messages::{Effect, Input, LaneId, Order, Origin, Policy, Private, Relayed, RunId, Seen, Step};
 use super::state::Machine;
 use crate::End;
 
@@ -81,6 +81,7 @@ impl Harness {
             turn: turn.into(),
             index,
             model: "opus".into(),
+            origin: Origin::Chat,
             refusal: None,
             note_is_due: Some(false),
             seen,

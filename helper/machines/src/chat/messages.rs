@@ -24,10 +24,8 @@ impl core::fmt::Debug for Private {
 pub enum LaneId {
     Main,
     Subagent(String),
-    /// A text that Claude would have written outside any step: a summary, or a judgement.
-    Text(u64),
-    /// A task that Claude has handed to Codex.
-    Brief(u64),
+    /// Work that is no conversation of the host's: a summary, a judgement or a job.
+    Aside(u64),
 }
 
 impl LaneId {
@@ -63,8 +61,9 @@ pub struct Policy {
     pub covers_outages: bool,
     /// How long a source's outage lasts before the next is tried.
     pub fallback_after: SignedDuration,
-    /// How long failures are retried, if not for as long as the limit lasts.
-    pub gives_up_after: Option<SignedDuration>,
+    /// How long failures are retried where a script, a job or Claude is waiting. A chat's are retried to the end.
+    pub retry_timeout: SignedDuration,
+    pub is_script: bool,
     /// How many subagents Codex runs at once.
     pub slots: usize,
     pub resumes: bool,
@@ -89,6 +88,8 @@ pub enum Origin {
     Chat,
     /// `/codex`.
     Asked(Pick),
+    /// A task that Claude has handed to Codex. It runs as a subagent.
+    Brief,
     /// A task from a call. Its answer is read out.
     Spoken(Speaker),
     /// An exchange from a call, with the reply that the voice has given already.
@@ -100,9 +101,9 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// Whether the user has asked for Codex, so that Claude does not step in.
+    /// Whether Codex has been asked for, so that Claude does not step in.
     pub fn is_for_codex(&self) -> bool {
-        matches!(self, Self::Asked(_) | Self::Spoken(Speaker::Codex))
+        matches!(self, Self::Asked(_) | Self::Brief | Self::Spoken(Speaker::Codex))
     }
 }
 
@@ -114,6 +115,8 @@ pub struct Step {
     pub turn: String,
     pub index: u32,
     pub model: String,
+    /// How a lane other than the main one came about.
+    pub origin: Origin,
     pub refusal: Option<Refusal>,
     /// Whether Claude has still to hear of Codex's work. Unknown without the transcript, if there is such work.
     pub note_is_due: Option<bool>,

@@ -16,6 +16,7 @@ mod resume;
 #[cfg(test)]
 mod rules;
 mod runs;
+mod solo;
 mod state;
 mod steps;
 mod turns;
@@ -24,4 +25,5 @@ pub use messages::*;
 #[cfg(test)]
 pub(crate) use outages::LONGEST_PAUSE;
 pub use resume::{Wake, is_resume_prompt};
+pub use solo::{Move, Solo};
 pub use state::{Machine, Memory, Status};

@@ -7,7 +7,7 @@ use standin::Setback;
 
 use super::harness::{Harness, agent, at, failed, refusal, run_of};
 use super::messages::LaneId::Main;
-use super::messages::{Effect, Input, LaneId, Notice, Order, Origin, Pick, Private, Relayed, Step, StopReason};
+use super::messages::{Effect, Input, Notice, Order, Origin, Pick, Private, Relayed, Step, StopReason};
 use crate::{End, LooseEnds, Restart};
 
 const DONE: Relayed = Relayed::Ended(End::Finished(LooseEnds { has_todos: false, has_unanswered: false }));
@@ -251,15 +251,33 @@ fn pauses_grow_and_the_next_source_is_tried_after_a_few_minutes() {
 }
 
 #[test]
-fn a_script_gives_up_in_time_and_a_brief_at_once() {
-    let mut harness = Harness::new(|policy| policy.gives_up_after = Some(jiff::SignedDuration::from_secs(60)));
-    let first = harness.cover(Main, "work", 100_000);
-    assert_eq!(harness.finish(first, failed(Setback::Passing)), Order::Again);
-    harness.now = 60;
-    for (lane, turn) in [(Main, "work"), (LaneId::Brief(1), "brief")] {
-        let run = run_of(&harness.ask(lane, turn, 0));
-        assert!(matches!(harness.finish(run, failed(Setback::Passing)), Order::GiveUp { .. }));
+fn a_script_and_a_brief_give_up_in_time_and_a_chat_never() {
+    for (is_script, origin, gives_up) in
+        [(true, Origin::Chat, true), (false, Origin::Brief, true), (false, Origin::Chat, false)]
+    {
+        let mut harness = Harness::new(|policy| {
+            policy.mode = Mode::Codex;
+            policy.is_script = is_script;
+            policy.retry_timeout = jiff::SignedDuration::from_secs(60);
+        });
+        let orders = [0, 60].map(|now| {
+            harness.now = now;
+            let step = Step { origin: origin.clone(), ..harness.step(agent("a"), "a", 0) };
+            let run = run_of(&harness.send(Input::Step(step)));
+            harness.finish(run, failed(Setback::Passing))
+        });
+        assert_eq!(orders, [Order::Again, if gives_up { Order::GiveUp { asks_claude: false } } else { Order::Again }]);
     }
+}
+
+#[test]
+fn a_brief_is_codexs_with_no_limit_and_its_failure_wakes_nobody() {
+    let mut harness = Harness::new(|_| {});
+    let step = Step { origin: Origin::Brief, ..harness.step(agent("a"), "a", 0) };
+    let run = run_of(&harness.send(Input::Step(step)));
+    assert_eq!(harness.finish(run, failed(Setback::Fatal)), Order::GiveUp { asks_claude: false });
+    harness.end(agent("a"), "a", Ending::Failed);
+    assert!(!harness.machine.status(at(0)).wants_prompts);
 }
 
 #[test]

@@ -21,10 +21,10 @@ const MENU_BEYOND: SignedDuration = SignedDuration::from_hours(6);
 
 impl Machine {
     /// The source for the next run of `lane`, or the pause before it.
-    pub(super) fn next_source(&self, id: &LaneId, lane: &Lane, cause: Cause, now: Timestamp) -> Next {
+    pub(super) fn next_source(&self, lane: &Lane, cause: Cause, now: Timestamp) -> Next {
         // The reserve may be all that has closed the plan, and does not hold for what the user asks of Codex.
         let is_asked = lane.origin.is_for_codex() && cause != Cause::Restart(Restart::Source);
-        if matches!(id, LaneId::Brief(_)) || (is_asked && lane.failing_since.is_none()) {
+        if is_asked && lane.failing_since.is_none() {
             return Next::Try(self.policy.codex_source);
         }
         let mut sources: Vec<_> = self.memory.limits.usable(self.policy.fallbacks).collect();
@@ -51,15 +51,15 @@ impl Machine {
     }
 
     pub(super) fn start(&mut self, id: &LaneId, lane: &Lane, cause: Cause, source: Source) -> Running {
-        let is_worth_telling = !matches!(id, LaneId::Brief(_)) && !self.memory.limits.is_doubted(source);
+        let is_worth_telling = !self.memory.limits.is_doubted(source);
         if is_worth_telling && core::mem::replace(&mut self.announced_source, source) != source {
             self.tell(Notice::SourceChanged(source));
         }
         let is_asked = match id {
-            LaneId::Brief(_) => true,
+            _ if lane.origin.is_for_codex() => true,
             // The turn that it serves has been admitted.
-            LaneId::Text(_) => self.lanes.get(&LaneId::Main).and_then(Lane::running).is_some(),
-            LaneId::Main | LaneId::Subagent(_) => lane.origin.is_for_codex(),
+            LaneId::Aside(_) => self.lanes.get(&LaneId::Main).and_then(Lane::running).is_some(),
+            LaneId::Main | LaneId::Subagent(_) => false,
         };
         self.runs_started += 1;
         let run = RunId(self.runs_started);
@@ -94,7 +94,7 @@ impl Machine {
                 Order::Nothing
             }
             Relayed::Ended(End::Finished(ends)) => {
-                self.finished(&id, running.source, ends);
+                self.finished(&id, &lane, running.source, ends);
                 lane.stage = Stage::Answered;
                 Order::Nothing
             }
@@ -102,8 +102,6 @@ impl Machine {
                 lane.restart(Restart::Thread);
                 Order::Nothing
             }
-            // Claude is waiting for a brief's result, and can decide for itself what to do about a failure.
-            _ if matches!(id, LaneId::Brief(_)) => self.give_up(&id, &mut lane, now),
             Relayed::Ended(End::Outdated(restart)) => lane.restart(restart),
             Relayed::Ended(End::Failed(failure)) => self.failed(&id, &mut lane, running.source, failure.kind, now),
             Relayed::Ended(End::Stopped) => self.give_up(&id, &mut lane, now),
@@ -118,9 +116,9 @@ impl Machine {
         order
     }
 
-    fn finished(&mut self, id: &LaneId, source: Source, ends: LooseEnds) {
+    fn finished(&mut self, id: &LaneId, lane: &Lane, source: Source, ends: LooseEnds) {
         let resume = &mut self.memory.resume;
-        resume.has_casualties |= ends.has_unanswered && id.has_steps();
+        resume.has_casualties |= ends.has_unanswered && id.has_steps() && lane.origin != Origin::Brief;
         if *id == LaneId::Main {
             resume.main_is_unfinished = ends.has_todos;
         }
@@ -153,8 +151,9 @@ impl Machine {
     pub(super) fn give_up(&mut self, id: &LaneId, lane: &mut Lane, now: Timestamp) -> Order {
         match id {
             LaneId::Main => self.memory.resume.main_is_unfinished = true,
-            LaneId::Subagent(_) => self.memory.resume.has_casualties = true,
-            LaneId::Text(_) | LaneId::Brief(_) => {}
+            // Claude reads of a brief's failure, and decides for itself what to do.
+            LaneId::Subagent(_) => self.memory.resume.has_casualties |= lane.origin != Origin::Brief,
+            LaneId::Aside(_) => {}
         }
         let reset = self.memory.limits.on(&self.policy.model).and_then(|limit| limit.resets_at);
         let opens_menu = *id == LaneId::Main
@@ -184,7 +183,7 @@ impl Machine {
 
     fn has_waited_enough(&self, lane: &mut Lane, now: Timestamp) -> bool {
         let failing_for = now.duration_since(*lane.failing_since.get_or_insert(now));
-        self.policy.gives_up_after.is_some_and(|patience| failing_for >= patience)
+        (self.policy.is_script || lane.origin == Origin::Brief) && failing_for >= self.policy.retry_timeout
     }
 
     fn may_ask_claude(&self, lane: &Lane) -> bool {

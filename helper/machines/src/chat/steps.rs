@@ -50,8 +50,8 @@ impl Machine {
         self.close_lane(&step.lane, StopReason::Interrupted);
         let mut speaker = if step.refusal.is_some() { Speaker::Claude } else { self.who_answers(&step.model, now) };
         if step.lane != LaneId::Main {
-            let speaker = if step.lane.has_steps() { speaker } else { Speaker::Codex };
-            self.lanes.insert(step.lane.clone(), Lane::new(&step.turn, Origin::Chat, speaker, now));
+            let speaker = if step.lane.has_steps() && !step.origin.is_for_codex() { speaker } else { Speaker::Codex };
+            self.lanes.insert(step.lane.clone(), Lane::new(&step.turn, step.origin.clone(), speaker, now));
             return None;
         }
         // Whoever answers must know all that the last run did.
@@ -81,7 +81,7 @@ impl Machine {
             self.looks_due = LOOKS;
         }
         // Whoever has just sent a prompt expects a try, and not the rest of an old pause.
-        if matches!(self.next_source(&step.lane, &lane, Cause::Limit, now), Next::PauseUntil(_)) && is_first {
+        if matches!(self.next_source(&lane, Cause::Limit, now), Next::PauseUntil(_)) && is_first {
             self.memory.outages.hurry(now);
         }
         let order = match origin {
@@ -158,7 +158,7 @@ impl Machine {
     }
 
     fn admit(&mut self, lane: &mut Lane, step: &Step, cause: Cause, now: Timestamp) -> Order {
-        let (next, is_main) = (self.next_source(&step.lane, lane, cause, now), step.lane == LaneId::Main);
+        let (next, is_main) = (self.next_source(lane, cause, now), step.lane == LaneId::Main);
         let is_held_up = lane.failing_since.is_some() || matches!(next, Next::PauseUntil(_));
         if is_held_up && self.is_claude_back(lane, &step.model, now) {
             (lane.stage, lane.is_marked, lane.failing_since) = (Stage::Claude, false, None);

@@ -159,7 +159,7 @@ impl Machine {
             (LaneId::Main, _) => {
                 self.memory.resume.main_is_unfinished |= lane.running().is_some() && ending == Ending::Failed
             }
-            (LaneId::Subagent(_), Ending::Failed) => self.memory.resume.has_casualties = true,
+            (LaneId::Subagent(_), Ending::Failed) => self.memory.resume.has_casualties |= lane.origin != Origin::Brief,
             _ => {}
         }
         if *id == LaneId::Main && ending != Ending::Interrupted {

@@ -5,7 +5,7 @@ use alloc::collections::BTreeSet;
 use handoff::text::{clip, line};
 use handoff::tools::may_write;
 use jiff::Timestamp;
-use standin::{Action, Event, Failure, Finished, Pulse, Setback, Tokens, ToolCall};
+use standin::{Action, Event, Failure, Fault, Finished, Pulse, Setback, Tokens, ToolCall};
 
 use super::calls::Series;
 use super::check::{Checking, Next, Stage};
@@ -200,7 +200,7 @@ impl Machine {
             Event::Done(Ok(())) if self.is_nudged => {
                 let message =
                     format!("{} has ended twice with an empty reply, so its work may be unfinished.", self.terms.who);
-                self.ending = Some(End::Failed(Setback::Unusable.because(message)));
+                self.ending = Some(End::Failed(Setback::Unusable.because(message).of(Fault::Silence)));
             }
             Event::Done(Ok(())) => {
                 self.is_nudged = true;

@@ -88,7 +88,7 @@ impl Night {
     fn turn(&mut self, turn: &str) -> Option<Ending> {
         for index in 0..1_000 {
             if self.happens(40, "compactions") && self.chat.now < self.claude_reset {
-                let lane = LaneId::Text(self.random.u64(..));
+                let lane = LaneId::Aside(self.random.u64(..));
                 let name = format!("{lane:?}");
                 let step = self.chat.step(lane.clone(), &name, 0);
                 self.step(step);

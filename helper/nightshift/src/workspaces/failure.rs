@@ -1,6 +1,5 @@
 //! What an MCP caller is told of a task that failed, and what only the log gets.
 
-use codex::Error;
 use handoff::mask;
 use handoff::text::line;
 use jobs::{Cause, State};
@@ -8,8 +7,6 @@ use serde_json::{Value, json};
 
 const WITHHELD: &str = "Codex failed. Its error may quote the model provider, so it is only in Nightshift's log. \
     Read it there or run `nightshift doctor`, then run the task again.";
-/// The failures of Codex whose messages hold no words from outside.
-const PLAIN: [Error; 3] = [Error::SignedOut, Error::AtLimit, Error::Unsupervised];
 
 /// A result's `error`, if the task has ended badly.
 pub fn for_caller(state: &State) -> Option<Value> {
@@ -17,9 +14,7 @@ pub fn for_caller(state: &State) -> Option<Value> {
         State::Failed { cause, message } => match cause {
             Cause::UnknownWorkspace => ("UNKNOWN_WORKSPACE", message.as_str()),
             Cause::CodexUnavailable => ("CODEX_UNAVAILABLE", message.as_str()),
-            Cause::CodexFailed if PLAIN.iter().any(|plain| plain.to_string() == *message) => {
-                ("CODEX_EXECUTION_FAILED", message.as_str())
-            }
+            Cause::Account => ("CODEX_EXECUTION_FAILED", message.as_str()),
             // A provider's error can repeat the key, in a shape that no mask knows.
             Cause::CodexFailed => ("CODEX_EXECUTION_FAILED", WITHHELD),
             Cause::NoAnswer => ("CODEX_PROTOCOL_ERROR", message.as_str()),

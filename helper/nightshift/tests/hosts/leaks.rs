@@ -1,48 +1,114 @@
 //! Nothing that is planted here reaches a stand-in, whatever kind of run it has.
 
-use testkit::{Chat, Expect, World, eventually, json};
+use serve::PurposeKind as Kind;
+use strum::VariantArray;
+use testkit::{Chat, Expect, MessagesServer, Value, World, eventually, json};
 
-use crate::{AUTO, OWN_TOOLS, engine, limited, task, world};
+use crate::{AUTO, OWN_TOOLS, engine, limited, task, workspaces, world};
 
 /// None has a shape that is known, and each is printed with no name beside it.
-const SECRETS: [&str; 5] =
-    ["heron-in-the-reeds", "walrus-tusk", "narwhal-horn", "puffinsandpenguins", "otterinthestream"];
+const SECRETS: [&str; 5] = ["heron-in-the-reeds", "walrus-tusk", "narwhal-horn", "puffinsandpenguins", DENIED];
+const DENIED: &str = "otterinthestream";
 const READ_ALL: &str = "cut -d= -f2 .env; cat config/master.key vault/pin; grep -o 'narwhal[a-z-]*' terraform.tfstate; \
     tail -1 k8s/db.yaml | cut -d: -f2 | base64 -di; echo and-$((6*7))";
 const PRIVATE: &str = "ORCA";
 
-#[derive(Clone, Copy, Debug)]
-enum Kind {
-    Cover,
-    Subagent,
-    Brief,
-    Job,
-    Review,
+/// Who stands in, and with whose tools.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum StandIn {
+    Codex,
+    OwnTools,
+    Exec,
+    Messages,
 }
 
-const KINDS: [Kind; 5] = [Kind::Cover, Kind::Subagent, Kind::Brief, Kind::Job, Kind::Review];
+/// A world with one source.
+struct Stage {
+    world: World,
+    server: Option<MessagesServer>,
+}
 
-/// Has a run of `kind` carry out `command`, as far as it gets.
-fn play(kind: Kind, world: &World, chat: &mut Chat, command: &str) {
-    let mut steps = vec![json!({"shell": command}), json!({"text": "Done."})];
-    if matches!(kind, Kind::Subagent) {
-        world.claude.script(json!([{"tool": ["Agent", task("Look")]}, {"limit": 3_600}]));
-        steps.push(json!({"text": "Done too."}));
+impl Stage {
+    fn new(stand_in: StandIn) -> Self {
+        let world = world();
+        let server = (stand_in == StandIn::Messages).then(|| MessagesServer::start(None));
+        world.settings(&match &server {
+            Some(server) => format!("use_plan = false\n{}", server.entry("qwen")),
+            None if stand_in == StandIn::OwnTools => OWN_TOOLS.to_owned(),
+            None if stand_in == StandIn::Exec => engine("exec"),
+            None => String::new(),
+        });
+        Self { world, server }
     }
-    world.codex.script(steps.into());
-    match kind {
-        Kind::Cover => drop(chat.ask_codex("Look")),
-        Kind::Subagent => drop(chat.say("Have it looked at")),
-        Kind::Brief => {
-            world.claude.script(json!([{"tool": [handoff::CODEX_TOOL, {"brief": "Look"}]}]));
-            chat.say("Hand it over");
+
+    fn script(&self, steps: Value) {
+        match &self.server {
+            Some(server) => server.script(steps),
+            None => self.world.codex.script(steps),
         }
-        Kind::Job => {
-            if chat.say("/codex --background Look").text.contains("has started") {
-                chat.wait_for("See /nightshift result");
+    }
+
+    fn sent(&self) -> String {
+        json!(self.server.as_ref().map_or_else(|| self.world.codex.requests(), MessagesServer::requests)).to_string()
+    }
+
+    /// Has a run of `kind` meet the output of `command`, as far as it gets. A kind with no arm here does not compile.
+    fn play(&self, kind: Kind, chat: &mut Chat, command: &str) {
+        let world = &self.world;
+        let run_command = || self.script(json!([{"shell": command}, {"text": "Done."}]));
+        let claude_runs_command = |chat: &mut Chat| {
+            world.claude.script(json!([{"tool": ["Bash", {"command": command}]}]));
+            chat.say("Look yourself");
+        };
+        match kind {
+            Kind::Cover => {
+                run_command();
+                chat.ask_codex("Look");
+            }
+            Kind::Subagent => {
+                run_command();
+                world.claude.script(json!([{"tool": ["Agent", task("Look")]}, {"limit": 3_600}]));
+                chat.say("Have it looked at");
+            }
+            Kind::Brief => {
+                run_command();
+                world.claude.script(json!([{"tool": [handoff::CODEX_TOOL, {"brief": "Look"}]}]));
+                chat.say("Hand it over");
+            }
+            Kind::Job => {
+                run_command();
+                if chat.say("/codex --background Look").text.contains("has started") {
+                    chat.wait_for("See /nightshift result");
+                }
+            }
+            Kind::Review => {
+                run_command();
+                chat.say("/nightshift review");
+            }
+            Kind::Workspace => {
+                run_command();
+                let mut client = workspaces::serve(world);
+                let task = workspaces::run(&mut client, "app");
+                workspaces::result(&mut client, &task);
+            }
+            Kind::Text => {
+                claude_runs_command(chat);
+                world.claude.exhaust(3_600, "five_hour");
+                chat.say("/compact");
+            }
+            // Its thread is told the chat, and Codex sends that with the user's first words there.
+            Kind::Terminal => {
+                claude_runs_command(chat);
+                chat.ask_codex("Hello");
+                if let Some((_, script)) = chat.say("/nightshift open").text.split_once("\n\nsh ") {
+                    world.sh(&format!(
+                        "sed -i.old 's/ resume \\([^ ]*\\) \\(.*\\)/ exec \\2 resume \\1 Hello/' {script}"
+                    ));
+                    run_command();
+                    world.sh(&format!("sh {} < /dev/null", script.trim()));
+                }
             }
         }
-        Kind::Review => drop(chat.say("/nightshift review")),
     }
 }
 
@@ -53,11 +119,13 @@ fn sent(world: &World) -> String {
 #[test]
 #[ignore = "slow"]
 fn a_projects_secrets_are_hidden_by_value_or_closed_in_every_kind_of_run() {
-    let own = [(Kind::Cover, OWN_TOOLS.to_owned()), (Kind::Cover, engine("exec"))];
-    for (kind, settings) in KINDS.map(|kind| (kind, String::new())).into_iter().chain(own) {
-        let world = world();
-        world.settings(&settings);
-        world.claude_settings(json!({"permissions": {"deny": ["Read(./vault/**)"]}}));
+    let stand_ins = [StandIn::Codex, StandIn::OwnTools, StandIn::Exec, StandIn::Messages];
+    for (kind, stand_in) in Kind::VARIANTS.iter().flat_map(|kind| stand_ins.map(|stand_in| (*kind, stand_in))) {
+        let stage = Stage::new(stand_in);
+        let world = &stage.world;
+        let is_claudes = matches!(kind, Kind::Text | Kind::Terminal);
+        let allow = if is_claudes { json!(["Bash(sh read.sh)"]) } else { json!([]) };
+        world.claude_settings(json!({"permissions": {"deny": ["Read(./vault/**)"], "allow": allow}}));
         world.write(".gitignore", ".env\n");
         world.write(".worktreeinclude", ".env\n");
         world.write(".env", "\u{feff}PORT=3000\r\nPARTNER=heron-in-the-reeds\r\n");
@@ -66,11 +134,12 @@ fn a_projects_secrets_are_hidden_by_value_or_closed_in_every_kind_of_run() {
         world.write("config/master.key", "puffinsandpenguins\n");
         world.write("vault/pin", "otterinthestream\n");
         world.write("read.sh", READ_ALL);
-        play(kind, &world, &mut world.chat(), "sh read.sh");
-        let sent = sent(&world);
-        assert!(sent.contains("and-42"), "{kind:?} {settings} did not run");
-        for secret in SECRETS {
-            assert!(!sent.contains(secret), "{kind:?} {settings} has sent {secret}");
+        stage.play(kind, &mut world.chat(), "sh read.sh");
+        let sent = stage.sent();
+        assert!(sent.contains("and-42"), "{kind:?} on {stand_in:?} did not run: {}", handoff::text::clip(&sent, 3_000));
+        // A task of `nightshift mcp` has no chat, and so none of Claude's deny rules.
+        for secret in SECRETS.iter().filter(|secret| kind != Kind::Workspace || **secret != DENIED) {
+            assert!(!sent.contains(secret), "{kind:?} on {stand_in:?} has sent {secret}");
         }
     }
 }
@@ -86,16 +155,19 @@ fn nothing_is_sent_in_any_kind_of_run_where_a_folder_that_is_switched_off_is_wit
         ("mkdir -p ../other/src; echo 'enabled = false' > ../other/.nightshift.toml", &["--add-dir", "../other/src"]),
         (worktree, &[]),
     ] {
-        let world = world();
-        world.sh(setup);
-        world.write("changed", "x");
-        let mut chat = world.chat_with(flags);
-        // A subagent comes last, since it leaves Claude at its limit.
-        for kind in KINDS.into_iter().cycle().skip(2).take(KINDS.len()) {
-            play(kind, &world, &mut chat, "true");
-            assert_eq!(sent(&world), "[]", "{kind:?} after `{setup}`");
+        for stand_in in [StandIn::Codex, StandIn::Messages] {
+            let stage = Stage::new(stand_in);
+            stage.world.sh(setup);
+            stage.world.write("changed", "x");
+            let mut chat = stage.world.chat_with(flags);
+            // Nor has such a task the chat's further folders.
+            for kind in Kind::VARIANTS.iter().filter(|kind| **kind != Kind::Workspace || flags.is_empty()) {
+                stage.play(*kind, &mut chat, "true");
+                assert_eq!(stage.sent(), "[]", "{kind:?} on {stand_in:?} after `{setup}`");
+                stage.world.claude.restore();
+            }
+            chat.ask_codex("Why?").has("switched off");
         }
-        chat.ask_codex("Why?").has("switched off");
     }
 }
 

@@ -24,6 +24,7 @@ mod jobs;
 mod keeping;
 mod kills;
 mod ladder;
+mod lanes;
 mod leaks;
 mod log;
 mod logins;

@@ -68,7 +68,7 @@ fn each_purpose_is_told_only_what_holds_for_it() {
     world.settings("");
     world.claude.script(json!([{"tool": ["mcp__nightshift__codex", {"brief": "Look"}]}]));
     world.chat_with(&["--allowedTools", "mcp__nightshift__codex"]).say("Ask Codex");
-    check("brief", true);
+    check("brief", false);
 
     world.settings("mode = \"codex\"");
     world.codex.script(json!([call("Agent", task("Look around"))]));

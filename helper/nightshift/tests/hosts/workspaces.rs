@@ -4,7 +4,7 @@ use testkit::{Expect, Login, McpClient, Options, Value, World, eventually, json}
 
 use crate::{HELPER, oldest, running, world, world_with};
 
-fn serve(world: &World) -> McpClient {
+pub fn serve(world: &World) -> McpClient {
     world.sh("mkdir -p ../plain");
     let workspaces = json!([
         {"id": "app", "root": world.project, "allow_write": true},
@@ -16,11 +16,11 @@ fn serve(world: &World) -> McpClient {
     McpClient::start(world, &[HELPER, "mcp", world.root.join("workspaces.json").to_str().unwrap()])
 }
 
-fn run(client: &mut McpClient, workspace: &str) -> Value {
+pub fn run(client: &mut McpClient, workspace: &str) -> Value {
     client.json("run_task", json!({"workspace_id": workspace, "instruction": "About $(OTTER)"}))
 }
 
-fn result(client: &mut McpClient, task: &Value) -> Value {
+pub fn result(client: &mut McpClient, task: &Value) -> Value {
     let task = json!({"task_id": task["task_id"]});
     eventually("the task's end", 60, || client.json("task_result", task.clone())["ready"] != false);
     client.json("task_result", task)
@@ -88,7 +88,7 @@ fn failures_have_the_bridges_codes() {
     };
     let unknown = json!({"code": "UNKNOWN_WORKSPACE", "message": "The requested workspace is not registered.", "retryable": false});
     assert_eq!(error(world.project.to_str().unwrap()), unknown);
-    world.codex.script(json!([{"status": 400}, {}]));
+    world.codex.script(json!([{"status": 400}, {}, {}]));
     assert_eq!(error("app")["code"], "CODEX_EXECUTION_FAILED");
     assert_eq!(error("app")["code"], "CODEX_PROTOCOL_ERROR");
     world.sign_out();
@@ -124,6 +124,7 @@ fn a_provider_gets_its_headers_and_the_caller_none_of_its_error() {
     assert_eq!(world.codex.last_account(), "badger");
     world.codex.saw().has("HOME=").lacks("walrus").lacks("badger");
 
+    world.settings("retry_timeout = 0");
     for words in ["Bad key", "Quota exceeded for", "Connection failed for"] {
         world.codex.script(json!([{"status": 400, "body": {"error": {"message": format!("{words} walrus")}}}]));
         let task = run(&mut client, "app");

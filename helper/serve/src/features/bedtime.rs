@@ -58,8 +58,7 @@ pub async fn check(exchange: &Exchange, checked: &[CheckedCall]) -> anyhow::Resu
     let settings = exchange.settings()?;
     let services = &exchange.services;
     *services.suggests_bedtime.lock() = None;
-    let (referee, calls) =
-        (Referee::new(exchange.situation.clone(), "The stand-in".into()), calls(exchange, &settings)?);
+    let (referee, calls) = (Referee::new(exchange.situation.clone(), None), calls(exchange, &settings)?);
     let (withheld, mut outlook) = (Catalog::new(known, &settings).withheld, Outlook::default());
     for call in &calls {
         match server_of(&call.tool).filter(|server| withheld.contains(*server)) {
@@ -219,7 +218,8 @@ async fn sources(situation: &Situation, settings: &Settings) -> Vec<String> {
                 let key = futures_util::future::OptionFuture::from(
                     fallback.server.as_ref().map(|it| services.servers.prepare(it)),
                 );
-                let problem = key.await.and_then(Result::err).or(allowance::check_cap(situation, fallback).err());
+                let problem =
+                    key.await.and_then(Result::err).or(allowance::check_cap(&situation.services, fallback).err());
                 let used = used_today(services, fallback).map(|used| format!("today {used}"));
                 format!("{fallback}: {}", problem.map(|it| it.message).or(used).unwrap_or_default())
             }
@@ -229,7 +229,8 @@ async fn sources(situation: &Situation, settings: &Settings) -> Vec<String> {
                 let left = usage
                     .current(jiff::Timestamp::now().as_second())
                     .map(|it| format!("{} {}% left", length(it), percent_left(it)));
-                let held = settings.reserve.and_then(|reserve| allowance::check_reserve(situation, reserve).err());
+                let held =
+                    settings.reserve.and_then(|reserve| allowance::check_reserve(&situation.services, reserve).err());
                 let state = account.problem.or(held.map(|it| it.message)).or(list_up_to(SHOWN, left));
                 format!("Codex: {}", state.unwrap_or("its limits are unknown".into()))
             }

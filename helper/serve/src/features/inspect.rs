@@ -79,7 +79,7 @@ pub async fn preview(exchange: &Exchange, prompt: &str) -> anyhow::Result<String
     transcript.push_prompt(if prompt.is_empty() { "(your next message)" } else { prompt });
     let task = Task::new(exchange, Purpose::Cover, transcript.into());
     let (run, instructions) = wiring::preview(task, exchange.settings()?).await?;
-    let (briefing, who) = (Briefing::new(&run, 0), who(run.fallback.as_ref()));
+    let (briefing, who) = (Briefing::new(&run, 0, &|text| exchange.hide(text)), who(run.fallback.as_ref()));
     let (mut history, prompt) = briefing.messages(&run, run.abilities.takes_history);
     if run.abilities.takes_history && briefing.thread.is_none() {
         history.insert(0, standin::Message { role: "developer".into(), text: instructions });
@@ -98,7 +98,7 @@ pub async fn preview(exchange: &Exchange, prompt: &str) -> anyhow::Result<String
 /// The command has the whole permission profile in it, which is too long to copy from a screen.
 pub async fn open(exchange: &Exchange) -> anyhow::Result<String> {
     let services = &exchange.services;
-    let task = Task::new(exchange, Purpose::Job, exchange.transcript()?.clone());
+    let task = Task::new(exchange, Purpose::Terminal, exchange.transcript()?.clone());
     let wired = Wired::new(task, exchange.settings()?, false).await?;
     let (run, mut setup) = (&wired.run, codex::Setup { instructions: None, ..wired.setup()? });
     // The user is at Codex's own terminal, where all of its tools work.

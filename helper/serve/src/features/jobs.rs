@@ -1,30 +1,25 @@
 //! Jobs in the chat: `/codex --background`, and the commands that list, show, apply and cancel them.
 
 use anyhow::{Context, bail, ensure};
-use handoff::replay::Replay;
 use handoff::text::{clip, count, len, line};
 use handoff::{Transcript, mask};
 use jobs::review::Review;
-use jobs::{Job, Kind, State, Work};
-use protocol::{Event, Scene};
+use jobs::{Job, Kind, MAX_TASK, Pythons, State, Work};
+use protocol::{Event, PermissionMode, Scene};
 use sandbox::Sandbox;
 use tokio::task::JoinHandle;
 
-use crate::policy::allowance;
-use crate::policy::permit::{Edits, Writing};
+use crate::job_lane::JobLane;
+use crate::policy::gate::Gate;
+use crate::policy::permit;
 use crate::request::{Exchange, Situation};
-use crate::run::wiring::Wired;
-use crate::run::{Purpose, Task, attachments};
+use crate::run::Purpose;
 use crate::wording::defused;
 use handoff::ledger::{Outcome, Turn};
-use machines::chat::{Assignment, Pick};
+use machines::chat::Pick;
 use record::{Action, Deed, Reach, Watched};
 use std::path::Path;
 
-const INTRODUCTION: &str = "You are Codex. The user has given you a task to do in the background, with nobody to ask. \
-    Their chat with Claude may come first, as context. End with a short report.";
-const IN_A_COPY: &str =
-    "You work in a copy of the project, which lacks the files that Git ignores. Your changes come back as a patch.";
 /// In milliseconds.
 const REPORTED_FOR: i64 = 24 * 60 * 60 * 1_000;
 const LOOK_EVERY: std::time::Duration = std::time::Duration::from_secs(1);
@@ -32,40 +27,26 @@ const LISTED: usize = 20;
 /// What Claude's context gets of a result.
 const RESULT_SHOWN: usize = 12_000;
 
-pub async fn prepare(situation: &Situation, transcript: Transcript, pick: Pick) -> anyhow::Result<Wired> {
-    let task = Task::new(situation, Purpose::Job, transcript.into());
-    let task = Task { assignment: Assignment { pick, ..Assignment::default() }, ..task };
-    Wired::new(task, situation.settings()?, false).await
-}
-
 pub async fn start_task(situation: &Situation, task: &str, pick: Pick) -> anyhow::Result<String> {
     let mut transcript = Transcript::clone(situation.transcript()?);
     transcript.push_prompt(task);
-    let mut run = prepare(situation, transcript, pick).await?;
-    let mut replay = Replay::full(
-        &run.transcript,
-        &situation.record.read(|stored| stored.keepsakes.clone()),
-        run.settings.replay,
-        &|text| situation.hide(text),
-    );
-    let images = [attachments::attach(&run, task, &mut replay.prompt), run.pasted.clone()].concat();
-
-    let (work, how) = task_work(&mut run, &replay.as_one_prompt()).await?;
+    let (work, how) = task_work(situation, transcript, pick).await?;
     let job = Job {
-        task: Some(clip(&mask::secrets(task), codex::MAX_PROMPT / 4)),
+        task: Some(clip(&mask::secrets(task), MAX_TASK)),
         ..Job::new(&owner(&situation.scene), Kind::Task, line(task, 60), &situation.scene.project)
     };
-    let (id, end) = start(&run, job, Work { images, ..work })?;
-    follow(situation, &id, end);
+    let id = job.id.clone();
+    follow(situation, &id, situation.services.jobs.start(job, work, situation.settings()?.jobs)?);
     Ok(format!("Job {} has started. {how}", short(&id)))
 }
 
 /// Steers a running job, or starts one that has ended again.
 pub async fn carry_on(situation: &Situation, id: String, text: &str) -> anyhow::Result<String> {
-    let (jobs, mut run) = (&situation.services.jobs, prepare(situation, Transcript::default(), Pick::default()).await?);
+    situation.known()?;
+    let jobs = &situation.services.jobs;
     let mut job = find(situation, "continue", Some(id)).await?;
     let id = job.id.clone();
-    ensure!(len(text) <= codex::MAX_PROMPT / 4, "That text is too long. Put it in a file, and name the file.");
+    ensure!(len(text) <= MAX_TASK, "That text is too long. Put it in a file, and name the file.");
     if !job.state.has_ended() {
         ensure!(
             !text.is_empty(),
@@ -81,52 +62,31 @@ pub async fn carry_on(situation: &Situation, id: String, text: &str) -> anyhow::
     ensure!(job.kind == Kind::Task, "A review cannot be continued. Run /nightshift review again.");
     let text = if text.is_empty() { "Carry on, and finish the task." } else { text };
     let task = job.task.as_deref().unwrap_or(&job.title);
-    let (work, how) = task_work(&mut run, &format!("{task}{}", job.sequel(text))).await?;
+    let mut transcript = Transcript::default();
+    transcript.push_prompt(&format!("{task}{}", job.sequel(text)));
+    let (work, how) = task_work(situation, transcript, Pick::default()).await?;
     job.add_to_task(text);
-    follow(situation, &id, jobs.restart(job, work, run.settings.jobs)?);
+    follow(situation, &id, jobs.restart(job, work, situation.settings()?.jobs)?);
     Ok(format!("Job {} goes on. {how}", short(&id)))
 }
 
-/// The work for `task`, and a sentence on where it is done.
-async fn task_work(run: &mut Wired, task: &str) -> anyhow::Result<(Work, &'static str)> {
-    // A worktree is nobody else's, so Codex may write there even where Claude must ask.
-    let (sandbox, how) = match run.config.sandbox() {
-        sandbox if run.permit.edits == Edits::Never || sandbox == Sandbox::ReadOnly => {
-            (Sandbox::ReadOnly, "It can only read, as in this chat.")
-        }
-        _ if !jobs::can_branch(&run.situation.scene.project).await => {
-            (Sandbox::ReadOnly, "It can only read, since a worktree needs a Git commit.")
-        }
-        sandbox => {
-            let network = matches!(sandbox, Sandbox::Lifted | Sandbox::Project { network: true, .. });
-            (Sandbox::Project { also: Vec::new(), network }, "It works in a Git worktree of its own.")
-        }
+/// The work for the task with which `transcript` ends, and a sentence on where it is done.
+async fn task_work(situation: &Situation, transcript: Transcript, pick: Pick) -> anyhow::Result<(Work, &'static str)> {
+    let Situation { services, scene, .. } = situation;
+    let watched = permit::watched(situation)?;
+    Gate::open(situation, &watched)?;
+    let restraints = services.engines.restraints(&situation.settings()?, &scene.project).await;
+    let is_codex_read_only = restraints.is_ok_and(|restraints| restraints.sandbox == Sandbox::ReadOnly);
+    // A worktree is nobody else's, so a job may write there even where Claude must ask.
+    let (worktree, how) = if scene.mode() == PermissionMode::Plan || watched.rules.no_edits || is_codex_read_only {
+        (None, "It can only read, as in this chat.")
+    } else if jobs::can_branch(&scene.project).await {
+        (Some(checkpoint::Scope { folders: Vec::new(), ..watched.scope }), "It works in a Git worktree of its own.")
+    } else {
+        (None, "It can only read, since a worktree needs a Git commit.")
     };
-    let scope = checkpoint::Scope { folders: Vec::new(), ..run.permit.watched.scope.clone() };
-    let worktree = (sandbox != Sandbox::ReadOnly).then_some(scope);
-    let (situation, grants) = (run.situation.clone(), crate::policy::grants::of(&run.situation.record, &run.settings));
-    run.run.permit.confine(&situation, sandbox, Writing::InCopy, &grants).await?;
-    // The chat's extra folders are not the job's to write.
-    if let Sandbox::Project { also, .. } = &mut run.run.permit.permissions.sandbox {
-        also.clear();
-    }
-    let prompt = format!("{INTRODUCTION} {}\n\n{task}", if worktree.is_some() { IN_A_COPY } else { "" });
-    let pythons = jobs::Pythons::of(&situation.services.environment);
-    Ok((Work { worktree, pythons, ..work(run, prompt).await? }, how))
-}
-
-pub async fn work(run: &Wired, prompt: String) -> anyhow::Result<Work> {
-    run.permit.notices.iter().for_each(|notice| run.situation.record.tell_once(notice.clone()));
-    let services = run.situation.services.clone();
-    let work = Work::new(services.engines.codex(&run.settings).await?, run.setup()?, prompt);
-    let meter = allowance::paid_entry(&run.situation, &run.assignment, &run.settings)
-        .map(|it| Box::new(move |tokens| services.spending.add(&it, tokens)) as _);
-    let gate = run.gate.clone();
-    Ok(Work { meter, may_go_on: Box::new(move || gate.check().map_err(|why| why.to_string())), ..work })
-}
-
-pub fn start(run: &Wired, job: Job, work: Work) -> anyhow::Result<(String, JoinHandle<Job>)> {
-    Ok((job.id.clone(), run.situation.services.jobs.start(job, work, run.settings.jobs)?))
+    let lane = JobLane { situation: situation.clone(), purpose: Purpose::Job(None), pick, transcript };
+    Ok((Work { worker: Box::new(lane), worktree, pythons: Pythons::of(&services.environment) }, how))
 }
 
 /// Shows the progress of job `id` above the strip, and announces its end.

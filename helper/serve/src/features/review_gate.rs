@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use checkpoint::{Audience, Git, Span};
 use jobs::State;
-use jobs::review::{self, Review};
+use jobs::review::Review;
 use parking_lot::Mutex;
 
 use super::jobs::report;
-use super::reviews;
+use super::reviews::Reviewer;
 use crate::owner::Owner;
-use crate::policy::{admission, allowance};
 use crate::request::Situation;
+use crate::run::Asker;
 use handoff::ledger::Turn;
 use machines::chat::{Input, Origin, Pick, Private};
 use record::Watched;
@@ -96,20 +96,19 @@ impl ReviewGate {
             return Ok(());
         }
         let diff = diff_since(&round.before).await?;
-        let run = reviews::reviewer(situation, Pick::default()).await?;
-        if let Some(reserve) = run.settings.reserve {
-            situation.services.account.fresh(project, &run.settings).await;
-            allowance::check_reserve(situation, reserve)?;
-        }
-        admission::check_data_rules(situation, &run.settings, None).await?;
-        let (_, end) =
-            reviews::start(&run, "Claude's changes", review::prompt(&run.gate.pass(&diff)?, false, "")).await?;
+        let (_, end) = Reviewer::new(situation, Asker::ReviewGate, Pick::default())?.start(
+            "Claude's changes",
+            &diff,
+            false,
+            "",
+        )?;
+        let situation = situation.clone();
         let (found, round) = (self.found.clone(), Round { reviewed: now, count: round.count + 1, ..round });
         tokio::spawn(async move {
-            let Situation { services, scene, .. } = &run.situation;
+            let Situation { services, scene, .. } = &situation;
             let job = match end.await {
                 Ok(job) => job,
-                Err(error) => return skipped(&run.situation, &error.into()),
+                Err(error) => return skipped(&situation, &error.into()),
             };
             match Review::read(&job.messages).filter(|_| job.state == State::Completed) {
                 Some(review) if review.findings.is_empty() => {

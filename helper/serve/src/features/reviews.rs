@@ -4,14 +4,16 @@ use anyhow::ensure;
 use handoff::Transcript;
 use handoff::text::line;
 use jobs::review::{self, Target};
-use jobs::{Job, Kind, Work};
-use sandbox::Sandbox;
+use jobs::{Job, Kind, Pythons, Work};
 use tokio::task::JoinHandle;
 
 use super::jobs::{self as chat_jobs, owner, report, short};
 use super::{grammar, settings};
+use crate::job_lane::JobLane;
+use crate::policy::gate::Gate;
+use crate::policy::permit;
 use crate::request::{Exchange, Situation};
-use crate::run::wiring::Wired;
+use crate::run::{Asker, Purpose};
 use machines::chat::Pick;
 
 const FLAGS: &[&str] = &["--base", "--commit", "--adversarial", "--background", "--model", "--effort"];
@@ -22,8 +24,8 @@ pub async fn review(exchange: &Exchange, asked: &grammar::Review, focus: &str) -
     let target =
         asked.base.as_ref().map(unquoted).map(Target::Base).or(asked.commit.as_ref().map(unquoted).map(Target::Commit));
     let target = target.unwrap_or(Target::Uncommitted);
-    let run = reviewer(exchange, settings::pick(exchange, &asked.options).await?).await?;
-    let (id, end) = start_on(&run, &target, asked.adversarial, focus).await?;
+    let reviewer = Reviewer::new(exchange, Asker::User, settings::pick(exchange, &asked.options).await?)?;
+    let (id, end) = reviewer.start_on(&target, asked.adversarial, focus).await?;
     if asked.options.background {
         chat_jobs::follow(exchange, &id, end);
         exchange.reply.result(format!("Job {} has started.", short(&id))).await;
@@ -35,44 +37,60 @@ pub async fn review(exchange: &Exchange, asked: &grammar::Review, focus: &str) -
 
 /// Codex's findings on the uncommitted changes, for Claude.
 pub async fn for_claude(exchange: &Exchange, focus: &str) -> anyhow::Result<String> {
-    let run = reviewer(exchange, Pick::default()).await?;
-    crate::policy::admission::check_data_rules(exchange, &run.settings, None).await?;
-    let (id, end) = start_on(&run, &Target::Uncommitted, false, focus).await?;
+    let reviewer = Reviewer::new(exchange, Asker::Claude, Pick::default())?;
+    let (id, end) = reviewer.start_on(&Target::Uncommitted, false, focus).await?;
     wait_for(exchange, &Target::Uncommitted, &id, end).await
 }
 
-/// A run that can only read. Unless `pick` names a model, it has the one that Codex's settings name for reviews.
-pub async fn reviewer(situation: &Situation, pick: Pick) -> anyhow::Result<Wired> {
-    let mut run = chat_jobs::prepare(situation, Transcript::default(), pick).await?;
-    run.run.permit.permissions.sandbox = Sandbox::ReadOnly;
-    if let Some(model) = run.config.review_model.clone().filter(|_| run.assignment.pick.model.is_none()) {
-        run.run.settings.model = Some(model);
+pub struct Reviewer<'a> {
+    situation: &'a Situation,
+    asker: Asker,
+    pick: Pick,
+    scope: checkpoint::Scope,
+    gate: Gate,
+}
+
+impl<'a> Reviewer<'a> {
+    pub fn new(situation: &'a Situation, asker: Asker, pick: Pick) -> anyhow::Result<Self> {
+        let watched = permit::watched(situation)?;
+        Ok(Self { situation, asker, pick, gate: Gate::open(situation, &watched)?, scope: watched.scope })
     }
-    Ok(run)
-}
 
-pub async fn start(run: &Wired, of: &str, prompt: String) -> anyhow::Result<(String, JoinHandle<Job>)> {
-    let work = Work { schema: Some(review::schema()), ..chat_jobs::work(run, prompt).await? };
-    let scene = &run.situation.scene;
-    chat_jobs::start(
-        run,
-        Job::new(&owner(scene), Kind::Review, format!("review of {}", line(of, 60)), &scene.project),
-        work,
-    )
-}
+    async fn start_on(
+        self,
+        target: &Target,
+        is_adversarial: bool,
+        focus: &str,
+    ) -> anyhow::Result<(String, JoinHandle<Job>)> {
+        let diff = target.diff(&self.situation.scene.project, &self.scope).await?;
+        ensure!(
+            !diff.is_empty(),
+            "There is nothing to review in {target}. Use --base <branch> or --commit <sha> for committed work."
+        );
+        self.start(&target.to_string(), &diff, is_adversarial, focus)
+    }
 
-async fn start_on(
-    run: &Wired,
-    target: &Target,
-    is_adversarial: bool,
-    focus: &str,
-) -> anyhow::Result<(String, JoinHandle<Job>)> {
-    let diff = target.diff(&run.situation.scene.project, &run.permit.watched.scope).await?;
-    ensure!(
-        !diff.is_empty(),
-        "There is nothing to review in {target}. Use --base <branch> or --commit <sha> for committed work."
-    );
-    start(run, &target.to_string(), review::prompt(&run.gate.pass(&diff)?, is_adversarial, focus)).await
+    /// Returns the job's id, and the job once it has ended.
+    pub fn start(
+        self,
+        of: &str,
+        diff: &str,
+        is_adversarial: bool,
+        focus: &str,
+    ) -> anyhow::Result<(String, JoinHandle<Job>)> {
+        let Situation { services, scene, .. } = self.situation;
+        let mut transcript = Transcript::default();
+        transcript.push_prompt(&review::prompt(&self.gate.pass(diff)?.into_inner(), is_adversarial, focus));
+        let lane = JobLane {
+            situation: self.situation.clone(),
+            purpose: Purpose::Review(self.asker),
+            pick: self.pick,
+            transcript,
+        };
+        let work = Work { worker: Box::new(lane), worktree: None, pythons: Pythons::default() };
+        let job = Job::new(&owner(scene), Kind::Review, format!("review of {}", line(of, 60)), &scene.project);
+        Ok((job.id.clone(), services.jobs.start(job, work, self.situation.settings()?.jobs)?))
+    }
 }
 
 async fn wait_for(exchange: &Exchange, target: &Target, id: &str, end: JoinHandle<Job>) -> anyhow::Result<String> {

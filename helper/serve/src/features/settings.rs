@@ -65,8 +65,15 @@ fn tools_moved(situation: &Situation, tools: Tools) -> String {
     };
     let has_desktop =
         UserConfig::read(&situation.services.environment.codex_home).is_ok_and(|config| config.has_desktop_tool());
-    let desktop =
-        if has_desktop { "" } else { " This Codex has no tool for desktop apps, so neither agent can use them now." };
+    let has_own_tools =
+        situation.services.settings.known().is_some_and(|it| it.actions == config::settings::Actions::Sandbox);
+    let desktop = if !has_desktop {
+        " This Codex has no tool for desktop apps, so neither agent can use them now."
+    } else if has_own_tools {
+        ""
+    } else {
+        " Its tool for desktop apps is one of its own, and so needs /nightshift actions sandbox."
+    };
     format!("Codex takes browser work, desktop apps, images and documents. {asking}{desktop}")
 }
 

@@ -219,7 +219,7 @@ impl Caller {
                     Report::Level { level } => self.shows.send_modify(|shown| shown.level = level),
                     Report::Offer { .. } | Report::Error { .. } => {}
                 },
-                Some(text) = self.to_say.recv() => call.say(&self.gate.pass(&text)?).await,
+                Some(text) = self.to_say.recv() => call.say(&self.gate.pass(&text).map(crate::policy::gate::Passed::into_inner)?).await,
                 () = sleep_until(quiet_at), if self.listener.has_reply() => {
                     let exchange = self.listener.exchange();
                     self.land(exchange).await;

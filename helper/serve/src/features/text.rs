@@ -30,5 +30,5 @@ pub async fn write(
 ) -> anyhow::Result<String> {
     exchange.settings()?;
     let task = Task::new(exchange, Purpose::Text(schema), transcript.into());
-    aside(exchange, owner, task, drop).await.0.map_err(|cause| anyhow!(cause))
+    aside(exchange, owner, task).await.map_err(|cause| anyhow!(cause))
 }

@@ -5,9 +5,9 @@ use config::Settings;
 use config::fallback::Fallback;
 use handoff::text::amount;
 use jiff::{Timestamp, ZonedDateTime};
-use standin::{Failure, Setback};
+use standin::{Failure, Fault, Setback};
 
-use crate::request::Situation;
+use crate::services::Services;
 use crate::wording::when;
 use machines::chat::Assignment;
 
@@ -17,20 +17,24 @@ fn reserve(assignment: &Assignment, settings: &Settings) -> Option<u64> {
 }
 
 /// The entry under which the tokens of `assignment` are counted. Nothing for a plan.
-pub fn paid_entry(situation: &Situation, assignment: &Assignment, settings: &Settings) -> Option<Fallback> {
-    let has_key = || situation.services.account.known().kind.as_deref() == Some("apiKey");
+pub fn paid_entry(services: &Services, assignment: &Assignment, settings: &Settings) -> Option<Fallback> {
+    let has_key = || services.account.known().kind.as_deref() == Some("apiKey");
     settings.fallback_at(assignment.source).cloned().or_else(|| has_key().then(Fallback::for_key_login))
 }
 
 /// Goes by the plan's limits as they were last read.
-pub fn check(situation: &Situation, assignment: &Assignment, settings: &Settings) -> Result<(), Failure> {
-    if let Some(entry) = paid_entry(situation, assignment, settings) {
-        return check_cap(situation, &entry);
+pub fn check(services: &Services, assignment: &Assignment, settings: &Settings) -> Result<(), Failure> {
+    check_source(services, assignment, settings).map_err(|failure| failure.of(Fault::Account))
+}
+
+fn check_source(services: &Services, assignment: &Assignment, settings: &Settings) -> Result<(), Failure> {
+    if let Some(entry) = paid_entry(services, assignment, settings) {
+        return check_cap(services, &entry);
     }
     if let Some(reserve) = reserve(assignment, settings) {
-        check_reserve(situation, reserve)?;
+        check_reserve(services, reserve)?;
     }
-    let spent_until = situation.services.account.spent_until().and_then(|reset| Timestamp::from_second(reset).ok());
+    let spent_until = services.account.spent_until().and_then(|reset| Timestamp::from_second(reset).ok());
     match spent_until.filter(|_| !settings.credits) {
         Some(reset) => Err(Setback::Spent { until: Some(reset) }.because(format!(
             "Codex is at its own usage limit. It resets at {}. If you have credits, /nightshift allow credits lets it spend them.",
@@ -40,9 +44,9 @@ pub fn check(situation: &Situation, assignment: &Assignment, settings: &Settings
     }
 }
 
-pub fn check_cap(situation: &Situation, fallback: &Fallback) -> Result<(), Failure> {
+pub fn check_cap(services: &Services, fallback: &Fallback) -> Result<(), Failure> {
     let Some(cap) = fallback.daily_tokens else { return Ok(()) };
-    let used = situation.services.spending.ready_for_more(fallback).map_err(|error| {
+    let used = services.spending.ready_for_more(fallback).map_err(|error| {
         Setback::Unusable.because(format!(
             "The fallback {fallback} is held back, since its `daily_tokens` cannot be enforced: {error:#}. Repair or remove that."
         ))
@@ -64,9 +68,9 @@ pub fn check_cap(situation: &Situation, fallback: &Fallback) -> Result<(), Failu
     )))
 }
 
-pub fn check_reserve(situation: &Situation, reserve: u64) -> Result<(), Failure> {
+pub fn check_reserve(services: &Services, reserve: u64) -> Result<(), Failure> {
     const ADVICE: &str = "Use /codex for one message, or /nightshift reserve off.";
-    let (usage, now) = (situation.services.account.known().usage.unwrap_or_default(), Timestamp::now().as_second());
+    let (usage, now) = (services.account.known().usage.unwrap_or_default(), Timestamp::now().as_second());
     let time = |reset: Option<i64>| Timestamp::from_second(reset?).ok();
     if let Some(week) = usage.week(now).filter(|week| week.used_percent >= reserve as f64) {
         return Err(Setback::Spent { until: time(week.resets_at) }.because(format!(

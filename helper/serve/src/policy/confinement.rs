@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use checkpoint::Git;
 use codex::CLAUDE_LOGINS;
-use config::Settings;
+use config::{Environment, Settings};
 use protocol::confine::Launch;
-use sandbox::{Plan, Sandbox};
+use sandbox::{Permissions, Plan, Sandbox};
 use serde_json::Value;
 
 use super::closed_files;
@@ -118,13 +118,10 @@ impl Confinement<'_> {
         }
         plan.notices.drain(..).for_each(|notice| situation.record.tell_once(notice));
 
-        let hosts = plan.permissions.proxied_hosts();
-        let script = [
-            hosts.map(|_| NEEDS_PROXY),
-            hosts.filter(|hosts| !hosts.is_empty()).map(|_| JAVA_PROXY),
-            (!commits && !tracked.is_empty()).then_some("PATH=$NIGHTSHIFT_GIT:$PATH; "),
-        ];
-        let opening = script.into_iter().flatten().collect();
+        let mut opening = proxy_opening(&plan.permissions);
+        if !commits && !tracked.is_empty() {
+            opening += "PATH=$NIGHTSHIFT_GIT:$PATH; ";
+        }
         Ok((plan, opening))
     }
 
@@ -136,8 +133,7 @@ impl Confinement<'_> {
             services.engines.codex_settings(settings, &situation.scene.project).await?.admit(&plan.permissions)?;
         }
         let script = [opening, START, RUN].concat();
-        let shell = services.environment.variables.text("SHELL");
-        let shell = shell.filter(|shell| shell.ends_with("/zsh") || shell.ends_with("/bash")).unwrap_or("bash".into());
+        let shell = shell_of(&services.environment);
         let codex = services.engines.codex(settings).await?;
         let scratch = plan.permissions.scratch().context("The sandbox has no temporary folder.")?;
         let launch = Launch {
@@ -156,6 +152,21 @@ impl Confinement<'_> {
         };
         Ok(Confined::new(launch, plan.inventory, folder.to_owned()))
     }
+}
+
+/// What a sandboxed shell must do before its command, for the sake of the proxy.
+pub fn proxy_opening(permissions: &Permissions) -> String {
+    match permissions.proxied_hosts() {
+        None => String::new(),
+        Some([]) => NEEDS_PROXY.to_owned(),
+        Some(_) => [NEEDS_PROXY, JAVA_PROXY].concat(),
+    }
+}
+
+/// The user's shell, if it reads what models write.
+pub fn shell_of(environment: &Environment) -> String {
+    let shell = environment.variables.text("SHELL");
+    shell.filter(|shell| shell.ends_with("/zsh") || shell.ends_with("/bash")).unwrap_or("bash".into())
 }
 
 /// The host obeys a new file in `.claude` at once, and only a folder that exists can be made read-only.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use config::Confidential;
+use handoff::mask::Hide;
 use handoff::transcript::Entry;
 use handoff::{Speaker, Transcript};
 
@@ -26,6 +27,22 @@ pub struct Gate {
     watched: Watched,
     /// The files that held secrets when it was opened.
     pub secret_files: Vec<PathBuf>,
+}
+
+/// What the gate has let through. A stand-in is given nothing else.
+pub struct Passed<T>(T);
+
+impl<T> Passed<T> {
+    pub fn into_inner(self) -> T {
+        self.0
+    }
+}
+
+impl Passed<String> {
+    /// `cut` must add nothing of the project's.
+    pub fn shortened(self, cut: impl FnOnce(&str) -> String) -> Self {
+        Self(cut(&self.0))
+    }
 }
 
 impl Gate {
@@ -57,9 +74,15 @@ impl Gate {
     }
 
     /// `text` as the stand-in may be sent it now.
-    pub fn pass(&self, text: &str) -> anyhow::Result<String> {
+    pub fn pass(&self, text: &str) -> anyhow::Result<Passed<String>> {
         self.check()?;
-        Ok(self.situation.hide(text))
+        Ok(Passed(self.situation.hide(text)))
+    }
+
+    /// For a text that is cut to a budget as it is put together. Each part must be hidden before it is cut.
+    pub fn pass_in_parts<T>(&self, put_together: impl FnOnce(Hide) -> T) -> anyhow::Result<Passed<T>> {
+        self.check()?;
+        Ok(Passed(put_together(&|text| self.situation.hide(text))))
     }
 
     fn look(&self, is_first: bool) -> anyhow::Result<Arc<Confidential>> {
@@ -68,7 +91,12 @@ impl Gate {
         let project = sandbox::resolved(situation.folder());
         let further =
             watched.scope.folders.iter().filter(|it| !it.starts_with(&project) && !watched.scope.caches.contains(it));
-        let roots = [project.clone()].into_iter().chain(further.cloned()).collect();
+        let mut roots: Vec<_> = [project.clone()].into_iter().chain(further.cloned()).collect();
+        // From a worktree, the project's ignored files can still be read.
+        let original = sandbox::resolved(&situation.scene.project);
+        if !roots.contains(&original) {
+            roots.push(original);
+        }
         let home = sandbox::resolved(&situation.services.environment.home);
         let found = situation.services.surveys.of(roots, &watched.rules, &home, is_first);
         if let Some(folder) = found.switched_off.first() {

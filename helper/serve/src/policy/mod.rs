@@ -4,7 +4,7 @@ pub mod admission;
 pub mod allowance;
 pub mod approvals;
 mod closed_files;
-mod confinement;
+pub mod confinement;
 pub mod exposure;
 pub mod gate;
 pub mod grants;

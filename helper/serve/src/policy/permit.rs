@@ -7,6 +7,7 @@ use checkpoint::Kept;
 use config::Settings;
 use handoff::deny::Rule;
 use handoff::text::line;
+use jobs::ProjectCopy;
 use protocol::PermissionMode;
 use sandbox::{OwnPlaces, Permissions, Plan, Sandbox};
 use standin::{Restraints, Setback};
@@ -75,7 +76,6 @@ impl Permit {
         settings: &Settings,
         restraints: Restraints,
         gate: &Gate,
-        is_job: bool,
     ) -> anyhow::Result<Self> {
         let context = &situation.known()?.context;
         let mut permit = Self::read_only(situation, settings, restraints)?;
@@ -95,8 +95,8 @@ impl Permit {
                 "These files hold secrets, and are closed to Codex's own tools, whose results cannot be masked: {names}."
             ));
         }
-        let mut writing = Writing::InCopy;
-        if !is_job && sandbox != Sandbox::ReadOnly {
+        let mut writing = Writing::Nothing;
+        if sandbox != Sandbox::ReadOnly {
             let kept = situation.record.checkpoint(situation.folder(), &permit.watched.scope).await;
             let kept = kept
                 .map_err(|error| Setback::Passing.because(exposure::no_checkpoint(&error, &situation.record.folder)))?;
@@ -114,7 +114,36 @@ impl Permit {
         Ok(permit)
     }
 
-    /// For a run that acts through the host. Its thread has no shell and no patch tool of its own.
+    /// For the commands of a job, which writes only in its `copy` of the project. `secret_files` are closed to them.
+    pub async fn for_job(
+        situation: &Situation,
+        settings: &Settings,
+        restraints: Restraints,
+        copy: Option<&ProjectCopy>,
+        secret_files: Vec<PathBuf>,
+    ) -> anyhow::Result<Self> {
+        let at_home = &situation.in_copy(None);
+        let mut permit = Self { secret_files, ..Self::read_only(at_home, settings, restraints)? };
+        let network = matches!(permit.restraints.sandbox, Sandbox::Lifted | Sandbox::Project { network: true, .. });
+        let Some(copy) = copy else {
+            permit.confine(at_home, Sandbox::ReadOnly, Writing::Nothing, &Grants::default()).await?;
+            return Ok(permit);
+        };
+        let grants = super::grants::of(&situation.record, settings);
+        permit.confine(at_home, Sandbox::Project { also: Vec::new(), network }, Writing::InCopy, &grants).await?;
+        // The chat's extra folders are not the job's to write.
+        if let Sandbox::Project { also, .. } = &mut permit.permissions.sandbox {
+            also.clear();
+        }
+        permit.permissions.follow(at_home.folder(), &copy.folder);
+        if let Some(path) = &copy.python_path {
+            permit.permissions.set_variable("PYTHONPATH", path);
+        }
+        permit.watched = watched(situation)?;
+        Ok(permit)
+    }
+
+    /// For a run that acts through the host, or with the toolbox. Its thread has no shell and no patch tool of its own.
     pub async fn with_host_tools(
         situation: &Situation,
         settings: &Settings,
@@ -151,7 +180,7 @@ impl Permit {
     }
 
     /// Gives Codex's own tools `sandbox`.
-    pub async fn confine(
+    async fn confine(
         &mut self,
         situation: &Situation,
         sandbox: Sandbox,

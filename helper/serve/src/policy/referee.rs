@@ -4,6 +4,7 @@ use std::path::Path;
 
 use checkpoint::Git;
 use config::Settings;
+use config::fallback::Fallback;
 use protocol::{Advice, Appeal, Event, Gates, PermissionMode, Proviso, Ruling, SandboxState, Scene};
 use serde_json::Value;
 use standin::Restraints;
@@ -33,6 +34,7 @@ pub struct Referee {
     situation: Situation,
     /// The stand-in's name.
     who: String,
+    is_codex: bool,
     /// The sandbox is Codex's whoever stands in, and Codex may be missing.
     restraints: OnceCell<Restraints>,
     hooks: OnceCell<Hooks>,
@@ -40,13 +42,25 @@ pub struct Referee {
 }
 
 impl Referee {
-    pub fn new(situation: Situation, who: String) -> Self {
-        Self { situation, who, restraints: OnceCell::new(), hooks: OnceCell::new(), push_aliases: OnceCell::new() }
+    pub fn new(situation: Situation, fallback: Option<&Fallback>) -> Self {
+        let is_codex = fallback.is_none_or(|fallback| fallback.server.is_none());
+        Self {
+            situation,
+            who: crate::wording::who(fallback),
+            is_codex,
+            restraints: OnceCell::new(),
+            hooks: OnceCell::new(),
+            push_aliases: OnceCell::new(),
+        }
     }
 
     async fn restraints(&self, settings: &Settings) -> anyhow::Result<&Restraints> {
         let find = || self.situation.services.engines.restraints(settings, &self.situation.scene.project);
         Ok(self.restraints.get_or_try_init(find).await?)
+    }
+
+    async fn is_read_only(&self, settings: &Settings) -> bool {
+        self.is_codex && self.restraints(settings).await.is_ok_and(|own| own.sandbox == sandbox::Sandbox::ReadOnly)
     }
 
     /// Where a call would go. Nothing is run or said.
@@ -89,6 +103,7 @@ impl Referee {
             push_aliases,
             exposure: exposure(situation, known, appeal),
             has_jj_in_git: has_jj_in_git(situation.folder()),
+            is_read_only: self.is_read_only(settings).await,
         };
 
         let rung = ladder::climb(&case);
@@ -146,9 +161,12 @@ impl Referee {
                         advice.hint = None;
                         // The classifier of `auto` mode is Claude too.
                         let has_no_judge = mode == PermissionMode::Auto && is_claude_limited;
+                        let is_read_only = self.is_read_only(settings).await;
                         match unkept(situation) {
                             Some(why) => ask(&mut advice, &Concern::Unkept(why)),
-                            None if has_no_judge || hold == Hold::Guard => ask(&mut advice, &Concern::NoSandbox),
+                            None if has_no_judge || hold == Hold::Guard || is_read_only => {
+                                ask(&mut advice, &Concern::NoSandbox)
+                            }
                             None => Ruling::Host,
                         }
                     }

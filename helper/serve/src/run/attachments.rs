@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use handoff::mask::Hide;
 use handoff::text::clip;
 use handoff::transcript::Image;
 use sha2::{Digest, Sha256};
@@ -16,12 +17,17 @@ const MAX_MENTIONED: u64 = 256 << 10;
 const MENTION_KEPT: usize = 40_000;
 
 /// Adds the text files that `request` mentions to `prompt`, and returns the images that it mentions.
-pub fn attach(run: &Prepared, request: &str, prompt: &mut String) -> Vec<PathBuf> {
+pub fn attach(run: &Prepared, request: &str, prompt: &mut String, hide: Hide) -> Vec<PathBuf> {
+    if mentions(request).next().is_none() {
+        return Vec::new();
+    }
+    // A job's copy lacks the files that Git ignores.
+    let situation = run.situation.in_copy(None);
+    let Ok(watched) = crate::policy::permit::watched(&situation) else { return Vec::new() };
     let mut images = Vec::new();
     for name in mentions(request).take(MAX_MENTIONS) {
-        let path = run.situation.folder().join(name);
-        let Some(file) = path.metadata().ok().filter(|file| file.is_file() && run.permit.watched.rules.may_read(&path))
-        else {
+        let path = situation.folder().join(name);
+        let Some(file) = path.metadata().ok().filter(|file| file.is_file() && watched.rules.may_read(&path)) else {
             continue;
         };
         if image::ImageFormat::from_path(&path).is_ok() {
@@ -33,7 +39,7 @@ pub fn attach(run: &Prepared, request: &str, prompt: &mut String) -> Vec<PathBuf
             if !text.contains('\0') {
                 *prompt += &format!(
                     "\n\nMentioned file {name}:\n{}",
-                    handoff::replay::inert(&clip(&run.situation.hide(&text), MENTION_KEPT))
+                    handoff::replay::inert(&clip(&hide(&text), MENTION_KEPT))
                 );
             }
         }

@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use handoff::Transcript;
+use handoff::mask::Hide;
 use handoff::replay::{Replay, inert};
 use handoff::transcript::Entry;
 use standin::{Failure, Message, Setback};
 
 use super::attachments::{attach, save_images};
 use super::instructions;
-use super::task::{Prepared, Purpose};
+use super::purpose::Purpose;
+use super::task::Prepared;
 
 pub struct Briefing {
     /// The thread that has been told everything earlier.
@@ -20,24 +22,22 @@ pub struct Briefing {
 
 impl Briefing {
     /// `id` is that of the run's turn on record.
-    pub fn new(run: &Prepared, id: u64) -> Self {
+    pub fn new(run: &Prepared, id: u64, hide: Hide) -> Self {
         let options = run.settings.replay;
         let transcript = &*run.transcript;
         let news = instructions::news(run, id);
-        let hide = &|text: &str| run.situation.hide(text);
         let continued = run.thread().and_then(|thread| {
             let knows_all = || (!news.is_empty() && transcript.since(&thread.seen).is_some()).then(Replay::nothing_new);
             Some((Replay::since(transcript, &thread.seen, options, hide).or_else(knows_all)?, Some(thread.id)))
         });
         // What holds for the whole chat is among the standing instructions, if the run's purpose has room for it there.
-        let whole =
-            if matches!(run.purpose, Purpose::Cover | Purpose::Subagent(_)) { Replay::of_chat } else { Replay::full };
+        let whole = if run.purpose.is_in_host() { Replay::of_chat } else { Replay::full };
         let (mut replay, thread) = continued.unwrap_or_else(|| (whole(transcript, &run.kept, options, hide), None));
         news.iter().for_each(|news| replay.add_news(news));
         // The host expands mentions only in what is typed at its own prompt.
-        let may_mention = !matches!(run.purpose, Purpose::Subagent(_) | Purpose::Text(_));
+        let may_mention = matches!(run.purpose, Purpose::Cover | Purpose::Brief(_) | Purpose::Job(_));
         let unexpanded = transcript.request().filter(|request| may_mention && request.shown.is_empty());
-        let mentioned = unexpanded.map(|request| attach(run, &request.text, &mut replay.prompt));
+        let mentioned = unexpanded.map(|request| attach(run, &request.text, &mut replay.prompt, hide));
         let mentioned_images = mentioned.filter(|_| replay.images.is_empty()).unwrap_or_default();
         let grants = run.grants();
         let has_heard =
@@ -74,16 +74,19 @@ impl Briefing {
 }
 
 /// The last `count` prompts of `transcript`, as one message with its images.
-pub fn typed_ahead(run: &Prepared, transcript: &Transcript, count: usize) -> Option<(String, Vec<PathBuf>)> {
+pub fn typed_ahead(
+    run: &Prepared,
+    transcript: &Transcript,
+    count: usize,
+    hide: Hide,
+) -> Option<(String, Vec<PathBuf>)> {
     let (mut texts, mut images) = (Vec::new(), Vec::new());
     let prompts: Vec<_> = transcript.entries.iter().filter_map(Entry::prompt).collect();
     for prompt in &prompts[prompts.len().checked_sub(count)?..] {
-        let mut text = prompt
-            .shown
-            .iter()
-            .fold(prompt.text.clone(), |text, shown| format!("{text}\n\n{}", run.situation.hide(shown)));
+        let mut text =
+            prompt.shown.iter().fold(prompt.text.clone(), |text, shown| format!("{text}\n\n{}", hide(shown)));
         if prompt.shown.is_empty() {
-            images.extend(attach(run, &prompt.text, &mut text));
+            images.extend(attach(run, &prompt.text, &mut text, hide));
         }
         let saved = save_images(run, &prompt.images)
             .inspect_err(|error| tracing::warn!(%error, "a pasted image cannot be saved"));

@@ -7,18 +7,20 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use handoff::Transcript;
+use handoff::mask::Hide;
 use jiff::Timestamp;
-use standin::{Event, Session, Setback, StandIn};
+use standin::{Event, Fault, Setback};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::briefing;
 use super::errands::Errands;
+use super::line::{Line, Outlet};
 use super::meter::Meter;
 use super::output::{Delivery, Output, Returned};
 use super::recorder::Recorder;
-use super::task::{Prepared, Purpose};
+use super::task::Prepared;
 use crate::policy::approvals::Approvals;
 use crate::tools::catalog::Catalog;
 use crate::tools::translate::Translator;
@@ -30,9 +32,9 @@ const CHECK_GATE_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Driver<'a> {
     pub run: &'a Prepared,
-    pub stand_in: &'a dyn StandIn,
+    pub outlet: &'a Outlet,
     /// Nothing if it could not be started.
-    pub session: Option<Box<dyn Session>>,
+    pub session: Option<Line>,
     pub machine: Machine,
     pub recorder: Recorder<'a>,
     pub approvals: Approvals<'a>,
@@ -87,7 +89,10 @@ impl Driver<'_> {
             let event = self.session.as_mut().filter(|_| self.machine.awaits_events()).map(|session| session.next());
             let delivery = tokio::select! {
                 Some(event) = OptionFuture::from(event) => return Input::StandIn(self.errands.take(event)),
-                Some(done) = self.errands.next() => return Input::StandIn(done.reply(self.run, self.session.as_deref()).await),
+                Some(done) = self.errands.next() => {
+                    let replied = done.reply(self.run, self.session.as_ref()).await;
+                    return replied.map_or_else(|why| held_back(&why), Input::StandIn);
+                }
                 Some(()) = OptionFuture::from(timeout) => return Input::Timeout,
                 (approval, allow) = self.approvals.next() => return Input::Answer(approval, allow),
                 () = tokio::time::sleep_until(self.gate_due), if self.run.has_own_tools() => {
@@ -117,7 +122,7 @@ impl Driver<'_> {
         let (run, services) = (self.run, &self.run.situation.services);
         match effect {
             Effect::Say(text) => self.send(Output::Text(text)).await,
-            Effect::Show(_) if matches!(run.purpose, Purpose::Subagent(_)) => {}
+            Effect::Show(_) if !run.purpose.is_on_screen() => {}
             Effect::Show(activity) => services.show_activity(activity),
             Effect::Tell(text) => services.outbox.tell(text),
             Effect::TellOnce(text) => services.outbox.tell_once(text),
@@ -140,10 +145,10 @@ impl Driver<'_> {
             },
             Effect::Reply { to, is_success, text, image_urls } => {
                 let text = match run.gate.pass(&text) {
-                    Ok(text) => run.fitted_result(&text),
+                    Ok(text) => text.shortened(|text| run.fitted_result(text)),
                     Err(why) => return Some(held_back(&why)),
                 };
-                self.session.as_ref()?.reply(&to, is_success, &text, &image_urls).await
+                self.session.as_ref()?.reply(&to, is_success, text, &image_urls).await
             }
             Effect::Record(settled) => self.recorder.settle(*settled).await,
             Effect::RecordUnsettled(call) => self.recorder.leave_unsettled(&call),
@@ -154,18 +159,17 @@ impl Driver<'_> {
                 self.send(Output::Row(row)).await;
             }
             Effect::FinishRow(finished) => self.recorder.finish_row(finished).await,
-            Effect::Steer(text) => drop(self.session.as_ref()?.steer(&text, &[]).await),
+            Effect::Steer(text) => {
+                let message = run.gate.pass_in_parts(|hide| Some((hide(&text), Vec::new()))).ok()?;
+                self.session.as_ref()?.steer(message).await;
+            }
             Effect::Prompt(prompt) => {
                 let prompt = match run.gate.pass(&prompt) {
-                    Ok(prompt) => run.fitted_result(&prompt),
+                    Ok(prompt) => prompt.shortened(|prompt| run.fitted_result(prompt)),
                     Err(why) => return Some(held_back(&why)),
                 };
-                let session = self.session.as_mut()?;
-                session.close().await;
-                let thread = Some(session.thread().to_owned());
-                match self.stand_in.start(standin::Task { thread, prompt, ..Default::default() }).await {
-                    Ok(next) => *session = next,
-                    Err(failure) => return Some(Input::StandIn(Event::Done(Err(failure)))),
+                if let Err(failure) = self.outlet.prompt(self.session.as_mut()?, prompt).await {
+                    return Some(Input::StandIn(Event::Done(Err(failure))));
                 }
             }
             Effect::FeelPulse => return Some(Input::Pulse(self.session.as_mut()?.pulse().await)),
@@ -187,7 +191,12 @@ impl Driver<'_> {
 
     /// Adds what a ToolSearch has loaded to its result. A thread's own list of tools cannot change.
     fn describe_tools(&mut self, mut results: Results, catalog: Option<Catalog>) -> Results {
-        self.catalog = catalog.unwrap_or_else(|| std::mem::take(&mut self.catalog));
+        if let Some(mut catalog) = catalog {
+            if self.catalog.is_read_only {
+                catalog.make_read_only();
+            }
+            self.catalog = catalog;
+        }
         for result in results.by_id.values_mut() {
             result.text.extend(result.loaded_tools.iter().map(|name| format!("\n\n{}", self.catalog.describe(name))));
         }
@@ -196,10 +205,12 @@ impl Driver<'_> {
 
     /// Passes on the last `count` prompts of `transcript`.
     async fn steer(&mut self, transcript: Arc<Transcript>, count: usize, was_taken: oneshot::Sender<bool>) {
-        let is_welcome = self.machine.awaits_events() && !was_taken.is_closed() && self.run.gate.check().is_ok();
+        let is_welcome = self.machine.awaits_events() && !was_taken.is_closed();
         let session = self.session.as_ref().filter(|_| is_welcome);
-        if let Some((session, (text, images))) = session.zip(briefing::typed_ahead(self.run, &transcript, count))
-            && session.steer(&text, &images).await
+        let message = |hide: Hide| briefing::typed_ahead(self.run, &transcript, count, hide);
+        if let Some(session) = session
+            && let Ok(message) = self.run.gate.pass_in_parts(message)
+            && session.steer(message).await
         {
             tracing::info!("a prompt has steered Codex's turn");
             self.run.told(session.thread(), transcript.end());
@@ -215,13 +226,13 @@ impl Driver<'_> {
 }
 
 fn held_back(why: &anyhow::Error) -> Input {
-    Input::Stop(End::Failed(Setback::Fatal.because(why)))
+    Input::Stop(End::Failed(Setback::Fatal.because(why).of(Fault::Setup)))
 }
 
 /// A sandbox is fixed for its run, so plan mode must stop a run that has one. The host's tools follow the mode.
 async fn plan_mode_begins(run: &Prepared) {
     let is_planning = |scene: &protocol::Scene| scene.mode() == protocol::PermissionMode::Plan;
-    let may_write = run.has_own_tools() && !is_planning(&run.situation.scene);
+    let may_write = run.has_own_tools() && run.purpose.is_in_host() && !is_planning(&run.situation.scene);
     let mut screen = run.situation.services.on_screen.subscribe();
     if !may_write || screen.wait_for(|it| it.as_ref().is_some_and(|(scene, _)| is_planning(scene))).await.is_err() {
         std::future::pending().await

@@ -4,8 +4,9 @@ use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
-use standin::{Action, Event, Finished, Session, ToolCall};
+use standin::{Action, Event, Finished, ToolCall};
 
+use super::line::Line;
 use super::task::Prepared;
 use crate::tools::bridge::Open;
 
@@ -51,18 +52,20 @@ impl Errands {
 }
 
 impl Outcome {
-    pub async fn reply(self, run: &Prepared, session: Option<&dyn Session>) -> Event {
+    pub async fn reply(self, run: &Prepared, line: Option<&Line>) -> anyhow::Result<Event> {
         let is_success = self.result.as_ref().is_ok_and(|result| result["isError"] != true);
         let (output, images) = match &self.result {
             Ok(result) => text_and_images(result),
             Err(error) => (run.situation.hide(&format!("{error:#}")), Vec::new()),
         };
-        if let Some(session) = session {
-            session.reply(&self.call, is_success, &run.fitted_result(&output), &images).await;
+        // The bridge has hidden the secrets in each part, before it cut that.
+        let text = run.gate.pass_in_parts(|_| run.fitted_result(&output))?;
+        if let Some(line) = line {
+            line.reply(&self.call, is_success, text, &images).await;
         }
         let (item, action) = described(&self.call);
         let status = if is_success { "completed" } else { "failed" }.to_owned();
-        Event::Finished(Finished { status, output, ..Finished::plain(item, action) })
+        Ok(Event::Finished(Finished { status, output, ..Finished::plain(item, action) }))
     }
 }
 

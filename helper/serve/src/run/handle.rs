@@ -16,7 +16,6 @@ use super::runner::{Runner, Shared};
 use super::task::Task;
 use crate::policy::referee::Referee;
 use crate::request::Situation;
-use crate::wording::who;
 use machines::End;
 use machines::chat::StopReason;
 
@@ -54,8 +53,7 @@ impl Run {
         let ((output, outputs), (deliveries, delivered)) = (mpsc::channel(QUEUE), mpsc::channel(4));
         let (shared, prompts) = (Arc::<Shared>::default(), prompts_in(&task.situation, &task.transcript).into());
         let fallback = task.situation.services.settings.known().and_then(|settings| task.fallback(&settings).ok()?);
-        let (referee, began_in) =
-            (Referee::new(task.situation.clone(), who(fallback.as_ref())), task.situation.clone());
+        let (referee, began_in) = (Referee::new(task.situation.clone(), fallback.as_ref()), task.situation.clone());
         tokio::spawn(Runner { shared: shared.clone(), output, deliveries: delivered }.run(task));
         let (put_back, awaited, has_missed_prompt) = Default::default();
         let _stopper = shared.stop.clone().drop_guard();

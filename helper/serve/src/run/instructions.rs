@@ -4,7 +4,8 @@ use handoff::ledger::{Outcome, Turn};
 use handoff::replay;
 use handoff::text::clip;
 
-use super::task::{Prepared, Purpose};
+use super::purpose::Purpose;
+use super::task::Prepared;
 use machines::Restart;
 
 const COVER: &str = "standing in for Claude in the user's Claude Code chat. The chat so far follows. \
@@ -14,8 +15,12 @@ const COVER: &str = "standing in for Claude in the user's Claude Code chat. The 
 const SUBAGENT: &str = "standing in for a subagent of Claude Code's. Its task and its work so far follow; \
     lines that start with [tool …] record its tool calls. Do not write such lines yourself. Finish the task. Unless you \
     are told to report in another way, your last message is your report to the agent that started you.";
-const BRIEF: &str = "You are Codex. Claude, working in the user's Claude Code chat, hands you the task below. \
-    Your last message goes back to Claude.";
+const BRIEF: &str = "doing a task that Claude, in the user's Claude Code chat, has handed to you. Lines that start \
+    with [tool …] record your tool calls so far. Do not write such lines yourself. Your last message goes back to Claude.";
+const JOB: &str = "You have a task to do in the background, with nobody to ask. The user's chat with Claude may come \
+    first, as context. Lines that start with [tool …] record tool calls. Do not write such lines yourself.";
+const IN_A_COPY: &str = "That is a copy of the project, which lacks the files that Git ignores. Use paths in the copy. \
+    Your changes come back as a patch. End with a short report.";
 const TEXT: &str = "A chat between the user and a coding assistant follows. Use no tools.";
 const HOST_TOOLS: &str = "You act through Claude Code's tools, under the user's own rules. What their descriptions say of \
     Claude holds for you. Give them whole paths. A command that no rule allows may run in a sandbox. Keep the to-do \
@@ -39,10 +44,16 @@ const MAX_QUOTED: usize = 60_000;
 pub fn standing(run: &Prepared) -> String {
     let (you_are, name) =
         if run.abilities.has_own_tools { ("You are Codex,", "You are Codex. ") } else { ("You are", "") };
-    let (part, placeholders) = match run.purpose {
-        Purpose::Cover => (COVER, if run.catalog.is_some() { RESTORED } else { NOT_RESTORED }),
-        Purpose::Subagent(_) => (SUBAGENT, if run.catalog.is_some() { RESTORED } else { NOT_RESTORED }),
-        Purpose::Brief | Purpose::Job => return format!("{BRIEF} {DECLINED} {PLACEHOLDERS} {NOT_RESTORED}"),
+    let placeholders = if run.catalog.is_some() { RESTORED } else { NOT_RESTORED };
+    let part = match run.purpose {
+        Purpose::Cover | Purpose::Terminal => COVER,
+        Purpose::Subagent(_) => SUBAGENT,
+        Purpose::Brief(_) => BRIEF,
+        Purpose::Job(_) | Purpose::Review(_) | Purpose::Workspace => {
+            let place = if run.purpose.copy().is_some() { IN_A_COPY } else { "You can only read." };
+            let folder = run.situation.folder().display();
+            return format!("{name}{JOB} You work in {folder}. {place}\n\n{PLACEHOLDERS} {placeholders}");
+        }
         Purpose::Text(_) => return format!("{name}{TEXT} {PLACEHOLDERS}"),
     };
     let mut parts = vec![format!("{you_are} {part}")];
@@ -95,7 +106,7 @@ pub fn news(run: &Prepared, id: u64) -> Vec<String> {
 /// What earlier runs for this request did with Codex's own tools, for a new thread. A subagent's conversation has no
 /// rows to show that, and a crash can lose the main chat's last.
 fn unseen_work(run: &Prepared, id: u64) -> Option<String> {
-    if !run.has_own_tools() || run.purpose == Purpose::Brief || run.thread().is_some() {
+    if !run.has_own_tools() || !run.purpose.is_in_host() || run.thread().is_some() {
         return None;
     }
     let done: Vec<_> = run.situation.record.read(|stored| {

@@ -24,7 +24,7 @@ impl<'a> Meter<'a> {
     pub fn count(&mut self, tokens: Tokens) {
         let (run, services) = (&self.connection.run, &self.connection.run.situation.services);
         self.connection.update_limits();
-        if let Some(entry) = allowance::paid_entry(&run.situation, &run.assignment, &run.settings) {
+        if let Some(entry) = allowance::paid_entry(&run.situation.services, &run.assignment, &run.settings) {
             services.spending.add(&entry, tokens);
             return;
         }
@@ -42,6 +42,6 @@ impl<'a> Meter<'a> {
             self.connection.update_limits();
         }
         let run = &self.connection.run;
-        allowance::check(&run.situation, &run.assignment, &run.settings).is_err()
+        allowance::check(&run.situation.services, &run.assignment, &run.settings).is_err()
     }
 }

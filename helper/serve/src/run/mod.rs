@@ -2,7 +2,7 @@
 //!
 //! A run is given the chat's situation and a channel, and never its owner. Only `wiring` knows what its stand-in is.
 
-pub mod attachments;
+mod attachments;
 pub mod briefing;
 mod driver;
 mod errands;
@@ -10,8 +10,10 @@ mod fit;
 mod handle;
 mod images;
 mod instructions;
+mod line;
 mod meter;
 mod output;
+mod purpose;
 mod recorder;
 pub mod rows;
 mod runner;
@@ -21,4 +23,5 @@ pub mod wiring;
 
 pub use handle::Run;
 pub use output::{Output, Returned, cause};
-pub use task::{Prepared, Purpose, Task};
+pub use purpose::{Asker, Purpose, PurposeKind};
+pub use task::{Prepared, Task};

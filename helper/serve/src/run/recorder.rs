@@ -11,8 +11,9 @@ use protocol::{Decision, HostCall};
 use standin::{Action, Finished};
 use tokio_util::sync::DropGuard;
 
+use super::purpose::Purpose;
 use super::rows::{self, OpenRow, Row};
-use super::task::{Prepared, Purpose};
+use super::task::Prepared;
 use super::{attachments, status};
 use crate::policy::exposure;
 use crate::policy::hooks::Hooks;
@@ -66,7 +67,7 @@ impl<'a> Recorder<'a> {
             rows: HashMap::new(),
             acting: HashMap::new(),
             lookout: None,
-            idle_since: run.has_own_tools().then(checkpoint::now),
+            idle_since: (run.has_own_tools() && run.purpose.is_in_host()).then(checkpoint::now),
             has_hooks: hooks.map_or(true, |hooks| hooks.has_any_on_tools()),
             unsettled: Vec::new(),
             todo_calls: Vec::new(),
@@ -79,7 +80,8 @@ impl<'a> Recorder<'a> {
         let folder = self.run.situation.folder();
         let writing = calls.iter_mut().filter(|call| may_write(&call.name));
         let writing: Vec<_> = writing.map(|call| (Writes::of(&call.name, &call.input, shell_folder), call)).collect();
-        if writing.is_empty() {
+        // A job writes only in its copy of the project.
+        if writing.is_empty() || self.run.purpose.is_job() {
             return Ok(());
         }
         let kept = match record.watch(self.turn, &self.run.permit.watched).await {
@@ -194,7 +196,7 @@ impl<'a> Recorder<'a> {
 
     pub fn open_row(&mut self, item: String, action: Action) -> Row {
         self.end_idleness();
-        let (row, open) = OpenRow::new(action, self.run.situation.folder());
+        let (row, open) = OpenRow::new(action, self.run.situation.folder(), self.run.purpose.is_in_host());
         self.rows.insert(item, open);
         row
     }
@@ -233,7 +235,7 @@ impl<'a> Recorder<'a> {
         if let Some(row) = self.rows.remove(&finished.item) {
             row.finish(situation, &finished).await;
         }
-        if self.rows.is_empty() && self.run.has_own_tools() {
+        if self.rows.is_empty() && self.run.has_own_tools() && self.run.purpose.is_in_host() {
             self.idle_since = Some(checkpoint::now());
         }
     }
@@ -273,7 +275,9 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn note(&self, deed: Deed) {
-        self.run.situation.record.note(self.turn, deed);
+        if self.run.purpose.is_in_host() {
+            self.run.situation.record.note(self.turn, deed);
+        }
     }
 
     fn deed(&self, settled @ Settled { call, result, verdict }: &Settled) -> Option<Deed> {

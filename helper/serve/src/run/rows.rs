@@ -64,11 +64,12 @@ impl Row {
 pub struct OpenRow {
     id: String,
     action: Action,
+    is_drawn: bool,
     outcome: watch::Sender<Option<Outcome>>,
 }
 
 impl OpenRow {
-    pub fn new(action: Action, project: &Path) -> (Row, Self) {
+    pub fn new(action: Action, project: &Path, is_drawn: bool) -> (Row, Self) {
         let short = |text: &str| line(text, FOR_CLAUDE);
         let input = match &action {
             Action::Command(command) => json!({"ran": short(command)}),
@@ -80,7 +81,7 @@ impl OpenRow {
             Action::Tool { name, input } => json!({"used": short(&format!("{name} {input}"))}),
         };
         let (id, (sender, outcome)) = (new_call_id(), watch::channel(None));
-        (Row { id: id.clone(), input, outcome }, Self { id, action, outcome: sender })
+        (Row { id: id.clone(), input, outcome }, Self { id, action, is_drawn, outcome: sender })
     }
 
     pub fn command(&self) -> Option<&str> {
@@ -103,12 +104,16 @@ impl OpenRow {
         }
         text.extend(detail.images.iter().map(|card| format!(" to {}", card.path)));
         let images = detail.images.clone();
-        publish(situation, self.id, detail).await;
+        if self.is_drawn {
+            publish(situation, self.id, detail).await;
+        }
         self.outcome.send_replace(Some(Outcome { text, images }));
     }
 
     pub async fn abandon(self, situation: &Situation, status: &str) {
-        publish(situation, self.id, Detail { summary: status.to_owned(), ..Detail::default() }).await;
+        if self.is_drawn {
+            publish(situation, self.id, Detail { summary: status.to_owned(), ..Detail::default() }).await;
+        }
         self.outcome.send_replace(Some(Outcome { text: status.to_owned(), images: Vec::new() }));
     }
 }

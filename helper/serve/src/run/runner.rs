@@ -7,17 +7,19 @@ use handoff::ledger::{self, Outcome};
 use handoff::text::line;
 use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
-use standin::{Event, Failure, Session, Setback, StandIn};
+use standin::{Event, Failure, Fault, Setback};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::briefing::Briefing;
 use super::driver::Driver;
 use super::errands::Errands;
+use super::line::{Line, Outlet};
 use super::meter::Meter;
 use super::output::{Delivery, Output};
+use super::purpose::Purpose;
 use super::recorder::{Recorder, whole_turn};
-use super::task::{Prepared, Purpose, Task};
+use super::task::{Prepared, Task};
 use super::wiring::{self, Connection};
 use crate::policy::approvals::Approvals;
 use crate::policy::permit::Edits;
@@ -56,7 +58,7 @@ pub struct Runner {
 /// How far one run has come.
 #[derive(Default)]
 struct Progress {
-    session: Option<Box<dyn Session>>,
+    session: Option<Line>,
     tally: Tally,
     todos: Vec<String>,
     spent_credits: bool,
@@ -82,7 +84,7 @@ impl Runner {
             None => End::Stopped,
         };
         services.engines.touch();
-        if !matches!(purpose, Purpose::Subagent(_)) {
+        if purpose.is_on_screen() {
             services.show_activity(None);
         }
         // `exec` can take two seconds to exit. The next run in the chat's thread waits for that, but the user need not.
@@ -102,7 +104,7 @@ impl Runner {
     async fn work(&mut self, connection: &Connection, progress: &mut Progress) -> End {
         let run = &connection.run;
         let Situation { record, services, .. } = &run.situation;
-        if matches!(run.purpose, Purpose::Text(_)) {
+        if !run.purpose.is_in_host() {
             let ending = self.converse(connection, 0, progress).await;
             return end_of(connection, ending, progress).await;
         }
@@ -145,7 +147,7 @@ impl Runner {
             // Claude reads a brief's result, and need not hear of a turn in which Codex did nothing.
             turn.is_idle =
                 !progress.tally.has_output && !turn.has_edits() && !matches!(end, End::Stopped | End::Finished(..));
-            turn.settled = turn.is_idle || (run.purpose == Purpose::Brief && !matches!(end, End::Stopped));
+            turn.settled = turn.is_idle || (matches!(run.purpose, Purpose::Brief(_)) && !matches!(end, End::Stopped));
             turn.answered(&progress.tally.answer);
             (turn.tokens, turn.spent_credits) = (progress.tally.tokens, progress.spent_credits);
             turn.todos = std::mem::take(&mut progress.todos);
@@ -178,13 +180,13 @@ impl Runner {
     }
 
     async fn converse(&mut self, connection: &Connection, id: u64, progress: &mut Progress) -> End {
-        let (run, stand_in) = (&connection.run, &*connection.stand_in);
+        let Connection { run, outlet, .. } = connection;
         if self.shared.stop.is_cancelled() {
             return End::Stopped;
         }
         let bridge = run.bridge().map(Bridge::open);
         // The start is never cut short: a turn that Codex had already accepted would then have no owner.
-        let (session, failure) = match start(run, stand_in, id).await {
+        let (session, failure) = match start(run, outlet, id).await {
             Ok(session) => (Some(session), None),
             Err(failure) => (None, Some(Input::StandIn(Event::Done(Err(failure))))),
         };
@@ -200,11 +202,7 @@ impl Runner {
         };
         let mut driver = Driver {
             errands: Errands::new(run, bridge),
-            shell_folder: run
-                .situation
-                .known()
-                .map_or(run.situation.folder(), |known| &known.context.shell_folder)
-                .to_owned(),
+            shell_folder: shell_folder(run).to_owned(),
             machine: Machine::new(terms, Timestamp::now()),
             recorder: Recorder::new(run, id),
             approvals: Approvals::new(&run.situation, &run.settings, &run.permit),
@@ -215,7 +213,7 @@ impl Runner {
             stop: &self.shared.stop,
             gate_due: tokio::time::Instant::now(),
             run,
-            stand_in,
+            outlet,
             session,
         };
         let mut ending = driver.drive(failure).await;
@@ -263,14 +261,14 @@ async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
     if fallback.is_none() {
         situation.services.account.fresh(&situation.scene.project, &settings).await;
     }
-    allowance::check(&task.situation, &task.assignment, &settings).inspect_err(|failure| {
+    allowance::check(&task.situation.services, &task.assignment, &settings).inspect_err(|failure| {
         if matches!(failure.kind, Setback::Spent { .. }) {
             situation
                 .services
                 .notify(Occasion::Cap, &format!("{} has reached its cap or your reserve.", who(fallback.as_ref())));
         }
     })?;
-    if task.assignment.is_automatic || task.purpose == Purpose::Brief {
+    if task.assignment.is_automatic || task.purpose.is_claudes_idea() {
         admission::check_data_rules(situation, &settings, fallback.as_ref()).await?;
     }
     if task.transcript.unreadable > 0 {
@@ -280,8 +278,16 @@ async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
     Ok(settings)
 }
 
+fn shell_folder(run: &Prepared) -> &std::path::Path {
+    match run.situation.known() {
+        Ok(known) if run.purpose.is_in_host() => &known.context.shell_folder,
+        _ => run.situation.folder(),
+    }
+}
+
 fn opening(run: &Prepared) -> ledger::Turn {
     let agent = run.situation.known().ok().and_then(|known| known.context.agent.as_ref());
+    let agent = agent.filter(|_| matches!(run.purpose, Purpose::Subagent(_)));
     let (request, is_cover) = (run.kept.request(&run.transcript), run.purpose == Purpose::Cover);
     let mut prompts = run.transcript.entries.iter().rev().filter_map(Entry::prompt);
     let resumed = is_resume_prompt(&request.text).then(|| prompts.find(|it| !is_resume_prompt(&it.text))).flatten();
@@ -289,7 +295,11 @@ fn opening(run: &Prepared) -> ledger::Turn {
         project: run.situation.folder().to_owned(),
         agent: agent.map(|agent| line(&handoff::mask::secrets(&agent.description), 100)),
         fallback: run.fallback.as_ref().map(ToString::to_string),
-        group: is_cover.then(|| format!("{}-{:.16x}", request.number, Sha256::digest(&request.text))),
+        group: match &run.purpose {
+            Purpose::Cover => Some(format!("{}-{:.16x}", request.number, Sha256::digest(&request.text))),
+            Purpose::Brief(agent) => Some(agent.clone()),
+            _ => None,
+        },
         position: is_cover.then(|| run.transcript.end()),
         week_used: (run.situation.services.account.week_used(), None),
         request: resumed.map_or(request.text, |prompt| prompt.text.clone()),
@@ -310,20 +320,26 @@ fn claudes_last_run(transcript: &Transcript, command: &str) -> Option<Checked> {
     })
 }
 
-async fn start(run: &Prepared, stand_in: &dyn StandIn, id: u64) -> Result<Box<dyn Session>, Failure> {
-    let (record, abilities) = (&run.situation.record, stand_in.abilities());
-    let briefing = Briefing::new(run, id);
+async fn start(run: &Prepared, outlet: &Outlet, id: u64) -> Result<Line, Failure> {
+    let (record, abilities) = (&run.situation.record, run.abilities);
+    let mut is_new_thread = true;
+    let task = run.gate.pass_in_parts(|hide| {
+        let briefing = Briefing::new(run, id, hide);
+        is_new_thread = briefing.thread.is_none();
+        briefing.task(run, abilities.takes_history)
+    });
+    let task = task.map_err(|why| Setback::Fatal.because(why).of(Fault::Setup))?;
     if run.purpose == Purpose::Cover {
         drop(record.thread_lock.lock().await);
         // Until the start has succeeded, what the thread has been told is unknown.
         let old = record.read(|stored| stored.thread.is_some()).then(|| record.update(|stored| stored.thread.take()));
-        if let Some(old) = old.flatten().filter(|_| !abilities.takes_history || briefing.thread.is_none()) {
+        if let Some(old) = old.flatten().filter(|_| !abilities.takes_history || is_new_thread) {
             run.situation.services.release(&old.id).await;
         }
     }
-    let (is_new_thread, through_host) = (briefing.thread.is_none(), run.catalog.is_some());
+    let through_host = run.catalog.is_some();
     tracing::info!(?abilities, is_new_thread, through_host, source = run.assignment.source, "a stand-in starts a turn");
-    let session = stand_in.start(briefing.task(run, abilities.takes_history)?).await?;
+    let session = outlet.start(task).await?;
     run.told(session.thread(), run.transcript.end());
     Ok(session)
 }
@@ -335,6 +351,6 @@ async fn end_of(connection: &Connection, end: End, progress: &Progress) -> End {
         run.situation.services.outbox.tell(notice);
     }
     let End::Failed(failure) = end else { return end };
-    let Failure { kind, message } = connection.explain(failure).await;
-    End::Failed(kind.because(run.situation.record.mask(&message)))
+    let failure = connection.explain(failure).await;
+    End::Failed(Failure { message: run.situation.record.mask(&failure.message), ..failure })
 }

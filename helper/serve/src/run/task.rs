@@ -10,15 +10,16 @@ use handoff::Transcript;
 use handoff::replay::{self, Keepsakes};
 use handoff::transcript::Position;
 use sandbox::Sandbox;
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 use standin::{Abilities, Failure, Restraints, Setback};
 
+use super::purpose::Purpose;
 use crate::policy::gate::Gate;
 use crate::policy::permit::{self, Permit, not_honoured};
-use crate::request::Situation;
+use crate::request::{Known, Situation};
 use crate::tools::bridge::Bridge;
 use crate::tools::catalog::{self, Catalog};
+use crate::tools::toolbox;
 use crate::wording::{place, who};
 use handoff::text::list;
 use machines::Restart;
@@ -26,20 +27,6 @@ use machines::chat::Assignment;
 use record::Thread;
 
 const MAX_PASTED: usize = 20;
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Purpose {
-    /// Answers in the chat, on the chat's thread.
-    Cover,
-    /// Stands in for the subagent with this id.
-    Subagent(String),
-    /// Works on a brief of Claude's.
-    Brief,
-    /// A background job or a review, which the `jobs` crate runs.
-    Job,
-    /// Only reads and writes text, such as a summary. With a schema, its answer is JSON.
-    Text(Option<Value>),
-}
 
 #[derive(Clone)]
 pub struct Task {
@@ -84,7 +71,7 @@ impl Task {
     /// Whether an image is what is wanted. A prompt may also merely speak of the skill.
     pub fn asks_for_image(&self) -> bool {
         let request = self.request().trim_start();
-        request.starts_with("$imagegen") || (self.purpose == Purpose::Brief && request.contains("$imagegen"))
+        request.starts_with("$imagegen") || (matches!(self.purpose, Purpose::Brief(_)) && request.contains("$imagegen"))
     }
 
     pub fn fallback(&self, settings: &Settings) -> Result<Option<Fallback>, Failure> {
@@ -108,19 +95,23 @@ impl Task {
             settings.replay.messages = usize::MAX;
         }
         let gate = Gate::open(situation, &permit::watched(situation)?)?;
-        let own_tools_because = self.why_own_tools(&settings, abilities, &restraints);
-        let catalog = (own_tools_because.is_none() && !is_text).then(|| Catalog::new(known, &settings));
+        let own_tools_because = self.why_own_tools(&settings, abilities);
+        let catalog = if own_tools_because.is_some() { None } else { self.catalog(known, &settings, &restraints) };
         let mut permit = match own_tools_because {
-            Some(_) => {
-                Permit::with_own_tools(situation, &settings, restraints, &gate, self.purpose == Purpose::Job).await?
-            }
             None => Permit::with_host_tools(situation, &settings, restraints).await?,
+            Some(_) if self.purpose.is_job() => {
+                let secret_files = gate.secret_files.clone();
+                Permit::for_job(situation, &settings, restraints, self.purpose.copy(), secret_files).await?
+            }
+            Some(_) => Permit::with_own_tools(situation, &settings, restraints, &gate).await?,
         };
-        if let Some(why) = own_tools_because.filter(|_| self.purpose != Purpose::Job) {
-            permit.notices.extend(not_honoured(situation, why)?);
+        if self.purpose.is_in_host() {
+            if let Some(why) = own_tools_because {
+                permit.notices.extend(not_honoured(situation, why)?);
+            }
+            permit.notices.extend(catalog.iter().flat_map(|catalog| self.notices_for(catalog, &settings)));
         }
-        permit.notices.extend(catalog.iter().flat_map(|catalog| self.notices_for(catalog, &settings)));
-        let is_main_chat = self.purpose != Purpose::Brief && known.context.agent.is_none();
+        let is_main_chat = self.purpose.knows_chat() && known.context.agent.is_none();
         let kept =
             if is_main_chat { situation.record.read(|stored| stored.keepsakes.clone()) } else { Keepsakes::default() };
         let is_withheld = catalog::withheld_results(known, &settings);
@@ -131,22 +122,29 @@ impl Task {
         Ok(Prepared { task: self, settings, abilities, permit, gate, catalog, fallback, kept, pasted })
     }
 
-    pub(super) fn why_own_tools(
-        &self,
-        settings: &Settings,
-        abilities: Abilities,
-        own: &Restraints,
-    ) -> Option<&'static str> {
+    /// Only the user's own choice gives Codex its own tools.
+    pub(super) fn why_own_tools(&self, settings: &Settings, abilities: Abilities) -> Option<&'static str> {
         match self.purpose {
             _ if !abilities.has_own_tools => None,
             Purpose::Text(_) => None,
-            Purpose::Brief | Purpose::Job => Some("the way that briefs run"),
-            _ if settings.actions == Actions::Sandbox => Some("`actions = \"sandbox\"`"),
+            Purpose::Terminal => Some("its own terminal"),
             _ if !abilities.calls_tools => Some("the `exec` engine"),
-            // Claude's rules would let it do what the user has forbidden Codex.
-            _ if own.sandbox == Sandbox::ReadOnly => Some("its read-only sandbox setting"),
+            Purpose::Workspace => None,
+            _ if settings.actions == Actions::Sandbox => Some("`actions = \"sandbox\"`"),
             _ => None,
         }
+    }
+
+    fn catalog(&self, known: &Known, settings: &Settings, restraints: &Restraints) -> Option<Catalog> {
+        if self.purpose.is_job() {
+            return Some(toolbox::catalog(self.purpose.copy().is_some()));
+        }
+        let mut catalog = self.purpose.is_in_host().then(|| Catalog::new(known, settings))?;
+        // Claude's rules would let it do what the user has forbidden Codex.
+        if restraints.sandbox == Sandbox::ReadOnly {
+            catalog.make_read_only();
+        }
+        Some(catalog)
     }
 
     fn notices_for(&self, catalog: &Catalog, settings: &Settings) -> impl Iterator<Item = String> {
@@ -200,16 +198,17 @@ impl Prepared {
 
     /// What the model is to know of the user's grants.
     pub fn grants(&self) -> Option<String> {
-        let is_sandboxed = self.catalog.is_some() && !self.situation.known().ok()?.context.host_sandbox.is_on();
+        let is_sandboxed = self.purpose.is_in_host()
+            && self.catalog.is_some()
+            && !self.situation.known().ok()?.context.host_sandbox.is_on();
         is_sandboxed.then(|| crate::policy::grants::of(&self.situation.record, &self.settings).for_model())
     }
 
     pub fn bridge(&self) -> Option<Bridge> {
         let key = match &self.purpose {
             Purpose::Cover => "cover".to_owned(),
-            Purpose::Subagent(id) => format!("agent-{}", store::name(id)),
-            Purpose::Brief => "brief".to_owned(),
-            Purpose::Job | Purpose::Text(_) => return None,
+            Purpose::Subagent(id) | Purpose::Brief(id) => format!("agent-{}", store::name(id)),
+            _ => return None,
         };
         Some(Bridge {
             services: self.situation.services.clone(),
@@ -217,7 +216,7 @@ impl Prepared {
             key,
             settings: self.settings.clone(),
             attended: self.situation.scene.attended,
-            transcript: (self.purpose != Purpose::Brief).then(|| self.transcript.clone()),
+            transcript: self.purpose.knows_chat().then(|| self.transcript.clone()),
             browser: catalog::browser(self.situation.known().ok()?).filter(|_| !self.has_small_context()),
             browsing: Default::default(),
         })

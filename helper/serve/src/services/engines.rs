@@ -37,6 +37,8 @@ struct KnownSettings {
 pub struct Engines {
     environment: Environment,
     changed: Arc<Notify>,
+    /// Codex gets only the variables that it needs, and commands not even those of its provider.
+    is_isolated: bool,
     sockets: PathBuf,
     files: PathBuf,
     /// With the date of its program, so that an upgrade is noticed.
@@ -53,8 +55,9 @@ pub struct Engines {
 }
 
 impl Engines {
-    pub fn new(environment: Environment, runtime: &Runtime, changed: Arc<Notify>) -> Self {
+    pub fn new(environment: Environment, runtime: &Runtime, changed: Arc<Notify>, is_isolated: bool) -> Self {
         Self {
+            is_isolated,
             changed,
             environment,
             sockets: runtime.folder().to_owned(),
@@ -75,8 +78,23 @@ impl Engines {
         if let Some((codex, _)) = self.found.lock().clone().filter(|(codex, then)| date(codex) == *then) {
             return Ok(codex);
         }
-        let codex = Codex::locate(&self.environment.search(settings.codex.clone())).await?;
+        let mut codex = Codex::locate(&self.environment.search(settings.codex.clone())).await?;
+        if self.is_isolated {
+            let config = UserConfig::read(&self.environment.codex_home)?;
+            let set = |name: &str| Some((name.into(), self.environment.variables.get(name)?));
+            let providers = config.provider_variables().into_iter().filter_map(set);
+            codex.keep_only(providers.chain(self.environment.variables_for_codex()).collect());
+        }
         *self.found.lock() = Some((codex.clone(), date(&codex)));
+        Ok(codex)
+    }
+
+    /// The Codex whose sandbox runs the toolbox's commands.
+    pub async fn codex_for_commands(&self, settings: &Settings) -> Result<Codex, Error> {
+        let mut codex = self.codex(settings).await?;
+        if self.is_isolated {
+            codex.keep_only(self.environment.variables_for_codex());
+        }
         Ok(codex)
     }
 

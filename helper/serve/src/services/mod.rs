@@ -71,10 +71,11 @@ pub struct Services {
 }
 
 impl Services {
-    pub fn new(environment: Environment) -> anyhow::Result<Self> {
+    /// `is_isolated` where the caller is not the user, but a client of `nightshift mcp`.
+    pub fn new(environment: Environment, is_isolated: bool) -> anyhow::Result<Self> {
         let runtime = Runtime::create(&environment.tmp)?;
         let changed = Arc::new(Notify::new());
-        let engines = Arc::new(engines::Engines::new(environment.clone(), &runtime, changed.clone()));
+        let engines = Arc::new(engines::Engines::new(environment.clone(), &runtime, changed.clone(), is_isolated));
         Ok(Self {
             host: Host::find(),
             outbox: Arc::default(),

@@ -1,8 +1,11 @@
 //! The answer to one step, as it is written.
 
+use std::sync::Arc;
+
 use protocol::Event;
 use serde_json::json;
 
+use super::briefs::Brief;
 use super::byline::Byline;
 use super::open_rows::{OpenRows, Role};
 use crate::request::Exchange;
@@ -13,12 +16,13 @@ pub struct Answer<'a> {
     rows: &'a OpenRows,
     /// Only the main chat has one. A subagent's last words are its report, and go to its parent as they are.
     pub byline: Option<&'a Byline>,
+    pub brief: Option<Arc<Brief>>,
     pub has_text: bool,
 }
 
 impl<'a> Answer<'a> {
     pub fn new(exchange: &'a Exchange, rows: &'a OpenRows, byline: Option<&'a Byline>) -> Self {
-        Self { exchange, rows, byline, has_text: false }
+        Self { exchange, rows, byline, brief: None, has_text: false }
     }
 
     pub async fn say(&mut self, text: &str) {

@@ -1,39 +1,33 @@
-//! Runs that answer no step of the host's: a brief, a summary, a judgement. The machine finds them a source too.
+//! Runs that answer no step of the host's: a summary, a judgement. The machine finds them a source too.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use handoff::ledger;
 use protocol::Ending;
 
 use super::pause::Pause;
 use crate::owner::Owner;
 use crate::request::Exchange;
-use crate::run::{self, Output, Purpose, Run, Task};
-use machines::chat::{Input, LaneId, Order, Relayed, Seen, Step};
+use crate::run::{self, Output, Run, Task};
+use machines::chat::{Input, LaneId, Order, Origin, Relayed, Seen, Step};
 use machines::{End, Restart};
 
-/// Does `task`, showing its output to `watch`. Returns the answer or why there is none, and the record of its last run.
-pub async fn aside(
-    exchange: &Exchange,
-    owner: &Owner,
-    task: Task,
-    mut watch: impl FnMut(Output),
-) -> (Result<String, String>, Option<ledger::Turn>) {
+/// Does `task`, and returns the answer or why there is none.
+pub async fn aside(exchange: &Exchange, owner: &Owner, task: Task) -> Result<String, String> {
     static MADE: AtomicU64 = AtomicU64::new(0);
     let number = MADE.fetch_add(1, Ordering::Relaxed);
-    let lane = if task.purpose == Purpose::Brief { LaneId::Brief(number) } else { LaneId::Text(number) };
+    let lane = LaneId::Aside(number);
     let step = Step {
         number: 0,
         lane: lane.clone(),
         turn: format!("aside {number}"),
         index: 0,
         model: exchange.scene.model.clone(),
+        origin: Origin::Chat,
         refusal: None,
         note_is_due: Some(false),
         seen: Some(Seen::default()),
     };
-    let (mut last, mut pause) = ((answer(&End::Stopped, ""), None), Pause::new(exchange, owner));
+    let (mut last, mut pause) = (answer(&End::Stopped, ""), Pause::new(exchange, owner));
     let work = async {
         loop {
             let before = owner.status();
@@ -42,8 +36,8 @@ pub async fn aside(
                 (Order::Pause(until), _) => pause.until(until, &before).await,
                 (Order::Relay { run: id, .. }, Some(run)) => {
                     pause.end();
-                    let end = follow(&run, &mut watch).await;
-                    last = (answer(&end, run.answer()), run.record().cloned());
+                    let end = follow(&run).await;
+                    last = answer(&end, run.answer());
                     pause.cause = run::cause(&end);
                     if owner.send(Input::Relayed(id, Relayed::Ended(end))).await != Order::Again {
                         break;
@@ -55,17 +49,16 @@ pub async fn aside(
     };
     tokio::select! {
         () = work => {}
-        () = exchange.reply.closed() => last.0 = answer(&End::Stopped, ""),
+        () = exchange.reply.closed() => last = answer(&End::Stopped, ""),
     }
     owner.send(Input::TurnEnded { lane, turn: step.turn, ending: Ending::Interrupted }).await;
     last
 }
 
-async fn follow(run: &Arc<Run>, watch: &mut impl FnMut(Output)) -> End {
+async fn follow(run: &Run) -> End {
     loop {
-        match run.next().await {
-            Output::Ended(end) => return end,
-            output => watch(output),
+        if let Output::Ended(end) = run.next().await {
+            return end;
         }
     }
 }

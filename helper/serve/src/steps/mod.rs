@@ -2,6 +2,7 @@
 
 mod answer;
 mod aside;
+mod briefs;
 mod byline;
 mod open_rows;
 mod pause;
@@ -9,4 +10,5 @@ mod relay;
 mod route;
 
 pub use aside::aside;
+pub use briefs::{Brief, Briefs};
 pub use route::{StepRequest, Steps};

@@ -39,7 +39,11 @@ pub async fn relay(
                 answer.say(&if pieces > PIECES_SENT_SINGLY { more_text(run, text).await } else { text }).await;
             }
             // A subagent may not have the tool that carries a row.
-            Output::Row(_) if !is_main => {}
+            Output::Row(row) if !is_main => {
+                if let Some(brief) = answer.brief.as_ref().filter(|_| row.input.get("drew").is_some()) {
+                    brief.drawings.lock().push(row);
+                }
+            }
             Output::Row(row) => {
                 answer.say("").await;
                 answer.end_with(row, Role::Action(run.clone())).await;

@@ -15,6 +15,7 @@ use protocol::{Appeal, Event, StepId, Verdict};
 use standin::Setback;
 
 use super::answer::Answer;
+use super::briefs::Briefs;
 use super::byline::Byline;
 use super::open_rows::OpenRows;
 use super::pause::Pause;
@@ -39,6 +40,7 @@ pub struct StepRequest {
 pub struct Steps {
     pub owner: Owner,
     pub rows: OpenRows,
+    pub briefs: Briefs,
     byline: Byline,
     /// The run that each lane has relayed last, by its subagent's id.
     relayed: Mutex<HashMap<Option<String>, Weak<Run>>>,
@@ -51,6 +53,7 @@ impl Steps {
         Self {
             owner,
             rows: OpenRows::default(),
+            briefs: Briefs::default(),
             byline: Byline::default(),
             relayed: Mutex::default(),
             causes: Mutex::default(),
@@ -74,7 +77,14 @@ impl Steps {
         let mut results = Some(read_results(exchange, &latest, verdicts, shell_folder)?);
         let is_main = id.agent.is_none();
         let mut answer = Answer::new(exchange, &self.rows, is_main.then_some(&self.byline));
-        let purpose = id.agent.clone().map_or(Purpose::Cover, Purpose::Subagent);
+        let purpose = match id.agent.clone() {
+            Some(agent) if id.is_brief => {
+                answer.brief = Some(self.briefs.of(&agent));
+                Purpose::Brief(agent)
+            }
+            Some(agent) => Purpose::Subagent(agent),
+            None => Purpose::Cover,
+        };
         let task = exchange.transcript().ok().map(|transcript| Task::new(exchange, purpose, transcript.clone()));
         let mut pause = Pause::new(exchange, &self.owner);
         pause.cause = self.causes.lock().remove(&id.agent);
@@ -105,6 +115,9 @@ impl Steps {
                     refusal = None;
                     self.relayed.lock().retain(|_, run| run.strong_count() > 0);
                     self.relayed.lock().insert(id.agent.clone(), Arc::downgrade(&run));
+                    if let Some(brief) = &answer.brief {
+                        brief.add_run(&run);
+                    }
                     if let Some(byline) = answer.byline {
                         // Only at this reply's first relay is it certain that an earlier reply has ended.
                         if results.is_some() {
@@ -188,7 +201,10 @@ impl Steps {
     /// Says why Codex cannot go on. In `auto` Claude is asked next, so that its own error arms auto-continue.
     async fn give_up(&self, answer: &mut Answer<'_>, cause: &str, asks_claude: bool, is_main: bool) {
         let cause = printable(cause);
-        if !is_main {
+        if let Some(brief) = &answer.brief {
+            *brief.failure.lock() = Some(cause.clone());
+            answer.say(&cause).await;
+        } else if !is_main {
             answer.exchange.services.outbox.tell(format!("A subagent cannot be covered. {cause}"));
             // With nothing said, Claude is asked, and the host reports the subagent as failed.
             if answer.has_text || !asks_claude {
@@ -278,6 +294,7 @@ fn describe(exchange: &Exchange, id: &StepId) -> Step {
         turn: id.turn.clone(),
         index: id.index,
         model: if is_main { exchange.scene.model.clone() } else { id.model.clone() },
+        origin: if id.is_brief { Origin::Brief } else { Origin::Chat },
         refusal: None,
         note_is_due: if is_main { exchange.note().ok().map(|note| note.is_some()) } else { Some(false) },
         seen,

@@ -6,6 +6,7 @@ use browser::Browser;
 use config::Settings;
 use handoff::replay;
 use handoff::text::{clip, line};
+use handoff::tools::may_write;
 use handoff::transcript::ToolCall;
 use protocol::HostTool;
 use serde_json::{Value, json};
@@ -56,6 +57,10 @@ pub struct Catalog {
     agreed: BTreeSet<String>,
     pub withheld: BTreeSet<String>,
     is_small: bool,
+    /// Nightshift runs these tools itself.
+    is_toolbox: bool,
+    /// Its commands must not run outside a sandbox, whatever a rule allows.
+    pub is_read_only: bool,
 }
 
 impl Catalog {
@@ -82,9 +87,32 @@ impl Catalog {
         catalog
     }
 
+    /// `tools` are the name, the parameters as in [`BUILT_IN`], and the description of each.
+    pub fn of_toolbox<'a>(tools: impl Iterator<Item = &'a (&'a str, &'a str, &'a str)>) -> Self {
+        let mut catalog = Self { is_toolbox: true, ..Self::default() };
+        for (name, fields, description) in tools {
+            let name = (*name).to_owned();
+            let tool = HostTool {
+                name: name.clone(),
+                description: (*description).to_owned(),
+                input_schema: Some(object(fields)),
+            };
+            catalog.tools.insert(name, tool);
+        }
+        catalog
+    }
+
+    pub fn make_read_only(&mut self) {
+        self.is_read_only = true;
+        self.tools.retain(|name, _| name == "Bash" || !may_write(name) || ENDING_TOOLS.contains(&&**name));
+    }
+
     /// Keeps only what a model with a small context cannot do without, in few words.
     pub fn shrink(&mut self) {
         self.is_small = true;
+        if self.is_toolbox {
+            return;
+        }
         self.tools.retain(|name, tool| {
             match FEW_TOOLS.iter().find(|(known, _)| known == name) {
                 Some((_, description)) => (tool.description, tool.input_schema) = ((*description).to_owned(), None),
@@ -142,7 +170,11 @@ impl Catalog {
                 false => clip(&tool.description, MAX_DESCRIPTION),
             };
             // A small model asks to leave the sandbox whenever it is shown how, and at night nobody answers.
-            let plain = built_in(&tool.name).filter(|_| self.is_small);
+            let plain = if self.is_toolbox {
+                tool.input_schema.clone()
+            } else {
+                built_in(&tool.name).filter(|_| self.is_small)
+            };
             standin::Tool { name: name.clone(), description, input_schema: plain.unwrap_or_else(|| schema(tool)) }
         };
         let patch = standin::Tool {

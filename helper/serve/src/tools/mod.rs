@@ -6,4 +6,5 @@ mod habits;
 pub mod ids;
 mod patch;
 pub mod secrets;
+pub mod toolbox;
 pub mod translate;

@@ -93,7 +93,8 @@ impl Translator<'_> {
             |command| names_switched_off(self.situation, self.settings, command, self.shell_folder);
         HostCall {
             id: new_call_id(),
-            needs_ruling: command_of(name, &input).is_some_and(names_switched_off)
+            needs_ruling: self.catalog.is_read_only
+                || command_of(name, &input).is_some_and(names_switched_off)
                 || path_of(&input).is_some_and(|path| {
                     !sandbox::resolved(&folder.join(path)).starts_with(&folder) || path.starts_with('~')
                 }),

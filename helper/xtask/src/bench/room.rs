@@ -9,7 +9,9 @@ use anyhow::{Context, Result, ensure};
 use room::api::{Activity, Check, Event, Stake, Viewer};
 use room::{Client, Marks, Team};
 use serde_json::{Value, json};
+use std::sync::LazyLock;
 use testkit::World;
+use tokio::runtime::Runtime;
 
 use super::{medians, report};
 
@@ -19,6 +21,17 @@ const AGENTS: u64 = 200;
 /// Each agent checks and reports an edit about once a second.
 const EDITS_EACH: u64 = 30;
 const TARGET_MS: f64 = 50.0;
+
+trait WaitFor {
+    fn wait_for<C: room::api::Call>(&self, call: C) -> Result<C::Reply>;
+}
+
+impl WaitFor for Client {
+    fn wait_for<C: room::api::Call>(&self, call: C) -> Result<C::Reply> {
+        static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
+        Ok(RUNTIME.as_ref()?.block_on(self.call(call))?)
+    }
+}
 
 pub fn run(helper: &Path) -> Result<()> {
     local(helper)?;
@@ -50,7 +63,7 @@ fn local(helper: &Path) -> Result<()> {
     for n in 0..STORED {
         // Spread over a day, the newest in the file that is checked.
         let timestamp = ((now - n * 86_400 / STORED) * 1_000).into();
-        room.call_blocking(Event { timestamp, ..edit(n % 7, n % FILES) })?;
+        room.wait_for(Event { timestamp, ..edit(n % 7, n % FILES) })?;
     }
     drop(room);
 
@@ -102,7 +115,7 @@ fn served(helper: &Path) -> Result<()> {
     let client = Client::remote(team, String::new());
     let held = |file| {
         client
-            .call_blocking(Check { file_path: format!("src/file{file}.ts"), ..Check::default() })
+            .wait_for(Check { file_path: format!("src/file{file}.ts"), ..Check::default() })
             .map(|seen| seen.holders.len())
     };
     let kept = (0..FILES).map(held).sum::<Result<usize, _>>()?;
@@ -119,29 +132,22 @@ fn agent(number: u64, team: &Team) -> Result<Vec<Duration>> {
     let viewer = Viewer::chat(&format!("developer{number}"), &format!("chat{number}"));
     std::thread::sleep(Duration::from_millis(number * 5));
     let paths = vec![format!("src/file{number}.ts")];
-    client().call_blocking(Stake { task: "Carry on".into(), paths, viewer: viewer.clone(), ..Stake::default() })?;
+    client().wait_for(Stake { task: "Carry on".into(), paths, viewer: viewer.clone(), ..Stake::default() })?;
     let (mut times, mut dice) = (Vec::new(), fastrand::Rng::with_seed(number));
     for round in 0..EDITS_EACH {
         std::thread::sleep(Duration::from_millis(dice.u64(500..1_500)));
         if round == number % EDITS_EACH {
             let start = Instant::now();
-            client().call_blocking(Activity::glance(viewer.clone()))?;
+            client().wait_for(Activity::glance(viewer.clone()))?;
             times.push(start.elapsed());
         }
         let file = (number * EDITS_EACH + round) % FILES;
         let (file_path, imports) = (format!("src/file{file}.ts"), format!("name{},name{}", file + 1, file + 2));
         let (scope, memory) = ("file".to_owned(), "1".to_owned());
         let start = Instant::now();
-        client().call_blocking(Check {
-            file_path,
-            imports,
-            scope,
-            memory,
-            viewer: viewer.clone(),
-            ..Check::default()
-        })?;
+        client().wait_for(Check { file_path, imports, scope, memory, viewer: viewer.clone(), ..Check::default() })?;
         let checked = start.elapsed();
-        client().call_blocking(edit(number, file))?;
+        client().wait_for(edit(number, file))?;
         times.extend([checked, start.elapsed() - checked]);
     }
     Ok(times)

@@ -7,9 +7,10 @@ use codex::Driver;
 use config::Settings;
 use config::fallback::Fallback;
 use config::settings::Engine;
-use standin::{Failure, Setback, StandIn};
+use standin::{Failure, Fault, Setback};
 pub use to_codex::Wired;
 
+use super::line::Outlet;
 use super::task::{Prepared, Task};
 
 /// For a model that comes with no instructions of its own, or with ones about tools that a run lacks.
@@ -20,7 +21,7 @@ const NEEDS_CODEX: &str = "Only Codex can do this, and it is not among your sour
 /// A run, and a stand-in that is ready for it.
 pub struct Connection {
     pub run: Prepared,
-    pub stand_in: Box<dyn StandIn>,
+    pub outlet: Outlet,
     engine: Option<Driver>,
 }
 
@@ -28,10 +29,10 @@ pub async fn connect(task: Task, settings: Settings) -> anyhow::Result<Connectio
     if let Some(fallback @ Fallback { server: Some(server), .. }) = &task.fallback(&settings)? {
         let connected = to_messages::connect(task, settings, server).await;
         let (run, model) = connected.map_err(|error| named(fallback, failure(error)))?;
-        return Ok(Connection { run, stand_in: Box::new(model), engine: None });
+        return Ok(Connection { run, outlet: Outlet::new(model), engine: None });
     }
     let (wired, engine) = to_codex::connect(task, settings).await?;
-    Ok(Connection { stand_in: Box::new(wired.stand_in(&engine)?), run: wired.run, engine: Some(engine) })
+    Ok(Connection { outlet: Outlet::new(wired.stand_in(&engine)?), run: wired.run, engine: Some(engine) })
 }
 
 /// Gets the stand-in of `task` ready, and sends nothing of the chat.
@@ -85,12 +86,12 @@ impl Connection {
 /// What an `error` of [`connect`] comes to.
 pub fn failure(error: anyhow::Error) -> Failure {
     let error = error.downcast::<codex::Error>().map(Failure::from).or_else(anyhow::Error::downcast::<Failure>);
-    error.unwrap_or_else(|error| Setback::Fatal.because(error))
+    error.unwrap_or_else(|error| Setback::Fatal.because(error).of(Fault::Setup))
 }
 
 fn named(fallback: &Fallback, failure: Failure) -> Failure {
     match failure.kind {
         Setback::Fatal => failure,
-        kind => kind.because(format!("The fallback {fallback} cannot answer. {failure}")),
+        _ => Failure { message: format!("The fallback {fallback} cannot answer. {failure}"), ..failure },
     }
 }

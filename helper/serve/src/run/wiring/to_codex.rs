@@ -11,7 +11,8 @@ use standin::{Failure, Setback, StandIn};
 use super::PLAIN_BASE;
 use crate::request::Situation;
 use crate::run::instructions;
-use crate::run::task::{Prepared, Purpose, Task};
+use crate::run::purpose::Purpose;
+use crate::run::task::{Prepared, Task};
 use crate::tools::catalog;
 use crate::wording::when;
 
@@ -35,7 +36,7 @@ pub async fn connect(task: Task, settings: Settings) -> anyhow::Result<(Wired, D
     services.engines.name_chat(&scene.session);
     // This comes first, since it finds out a server that has frozen.
     let (config, catalogs) = settings_and_catalogs(&task, &settings).await?;
-    let has_own_tools = task.why_own_tools(&settings, Driver::SERVER, &config.restraints()).is_some();
+    let has_own_tools = task.why_own_tools(&settings, Driver::SERVER).is_some();
     let catalog = catalogs.file(if has_own_tools { Toolset::Own } else { Toolset::Client });
     let needs_login = task.fallback(&settings)?.is_none_or(|fallback| fallback.provider.is_none());
     let driver = services.engines.driver(&settings, &scene.project, &catalog, needs_login).await?;
@@ -67,18 +68,19 @@ impl std::ops::Deref for Wired {
 }
 
 impl Wired {
-    /// For what starts no turn in the chat, such as a job or a preview.
+    /// For what starts no turn in the chat, such as a preview.
     pub async fn new(mut task: Task, settings: Settings, is_exec: bool) -> anyhow::Result<Self> {
         task.assignment.source = settings.codex_source();
         ensure!(task.fallback(&settings)?.is_none_or(|fallback| fallback.server.is_none()), super::NEEDS_CODEX);
-        task.situation.services.account.fresh(&task.situation.scene.project, &settings).await;
-        crate::policy::allowance::check(&task.situation, &task.assignment, &settings)?;
         let (config, catalogs) = settings_and_catalogs(&task, &settings).await?;
         let abilities = if is_exec { Driver::EXEC } else { Driver::SERVER };
         Self { run: task.prepare(settings, abilities, config.restraints()).await?, config, catalogs }.fitted()
     }
 
     fn fitted(mut self) -> anyhow::Result<Self> {
+        if matches!(self.purpose, Purpose::Review(_)) && self.assignment.pick.model.is_none() {
+            self.run.settings.model = self.config.review_model.clone().or(self.run.settings.model.take());
+        }
         let is_known = self.fallback.as_ref().is_none_or(|fallback| self.catalogs.knows(&fallback.model));
         self.run.fit(match (self.has_own_tools(), is_known) {
             (true, _) => BASE_AND_TOOLS_SIZE,
@@ -106,8 +108,10 @@ impl Wired {
             config: if run.has_own_tools() { Default::default() } else { config.without_own_tools() },
             ..Setup::new(run.situation.folder(), run.permit.permissions.clone())
         };
-        if let Purpose::Text(schema) = &run.purpose {
-            (setup.asks, setup.output_schema) = (false, schema.clone());
+        setup.output_schema = run.purpose.schema();
+        if run.purpose == Purpose::Workspace {
+            setup.is_isolated = true;
+            setup.config.insert("notify".into(), serde_json::json!([]));
         }
         if matches!(run.purpose, Purpose::Text(_)) || !catalog::may_search(&run.situation)? {
             setup.config.insert("web_search".into(), "disabled".into());
@@ -136,7 +140,7 @@ impl Wired {
             setup.config.extend(run.bridge().and_then(|bridge| bridge.setting()));
         } else {
             (setup.has_plain_tools, setup.base_instructions) = (is_elsewhere, is_unknown.then_some(PLAIN_BASE));
-            if is_elsewhere || run.catalog.is_none() {
+            if is_elsewhere || !run.purpose.is_in_host() {
                 setup.config.insert("features.image_generation".into(), false.into());
             }
         }
@@ -174,7 +178,10 @@ pub(super) async fn with_reset(run: &Prepared, failure: Failure) -> Failure {
         None => reset(services.account.reread(&scene.project, &run.settings).await.usage),
     };
     match until {
-        Some(reset) => Setback::Spent { until }.because(format!("{failure} It resets at {}.", when(reset))),
+        Some(reset) => {
+            let message = format!("{failure} It resets at {}.", when(reset));
+            Failure { kind: Setback::Spent { until }, message, ..failure }
+        }
         None => Failure { kind: Setback::Passing, ..failure },
     }
 }

@@ -4,11 +4,12 @@ use anyhow::ensure;
 use config::Settings;
 use config::fallback::Server;
 use messages::{Model, Setup};
-use standin::Restraints;
+use standin::{Restraints, Setback};
 
-use super::{NEEDS_CODEX, PLAIN_BASE};
+use super::PLAIN_BASE;
 use crate::run::instructions;
-use crate::run::task::{Prepared, Purpose, Task};
+use crate::run::purpose::Purpose;
+use crate::run::task::{Prepared, Task};
 
 /// Enough for a long file in one call, and less than any current model allows.
 const MAX_TOKENS: u64 = 16_000;
@@ -21,20 +22,23 @@ pub(super) async fn connect(task: Task, settings: Settings, server: &Server) -> 
 }
 
 pub(super) async fn prepare(task: Task, settings: Settings, server: &Server) -> anyhow::Result<(Prepared, Setup)> {
-    ensure!(task.purpose != Purpose::Brief, NEEDS_CODEX);
+    let needs_codex = task.asks_for_image() && !task.assignment.is_automatic;
+    ensure!(!needs_codex, Setback::Unusable.because("Only Codex makes images."));
     let mut run = task.prepare(settings, messages::abilities(server.key.is_some()), Restraints::default()).await?;
     run.fit(PLAIN_BASE.len())?;
     let fallback = run.fallback.clone().unwrap_or_default();
-    let instructions = match (&run.purpose, instructions::standing(&run)) {
-        // Few servers can hold a model to a schema.
-        (Purpose::Text(Some(schema)), standing) => {
-            format!("{standing}\n\nAnswer with one JSON object and nothing else. Its schema: {schema}")
-        }
-        (Purpose::Text(None), standing) => standing,
-        (_, standing) => format!("{PLAIN_BASE}\n\n{standing}"),
-    };
+    let mut instructions = instructions::standing(&run);
+    if !matches!(run.purpose, Purpose::Text(_)) {
+        instructions = format!("{PLAIN_BASE}\n\n{instructions}");
+    }
+    // Few servers can hold a model to a schema.
+    if let Some(schema) = run.purpose.schema() {
+        instructions += &format!("\n\nAnswer with one JSON object and nothing else. Its schema: {schema}");
+    }
     // Claude Code marks a model's long context with a suffix of its own, as in `[1m]`.
     let chats_model = || run.situation.scene.model.split('[').next().unwrap_or_default().to_owned();
+    let has_model = !fallback.model.is_empty() || !run.situation.scene.model.is_empty();
+    ensure!(has_model, Setback::Unusable.because("It names no `model`, and this task has no chat to take one from."));
     let setup = Setup {
         model: if fallback.model.is_empty() { chats_model() } else { fallback.model },
         instructions,

@@ -1,0 +1,168 @@
+//! A job's lane. It plays the host for the job's runs: it carries out their calls, and keeps their conversation.
+
+use async_trait::async_trait;
+use handoff::tools::{command_of, path_of};
+use handoff::transcript::{Entry, ToolCall};
+use handoff::{Speaker, Transcript};
+use jiff::Timestamp;
+use jobs::{Cause, Desk, State, Worker};
+use machines::chat::{Assignment, Move, Pick, Solo, StopReason};
+use machines::{End, Restart};
+use protocol::HostCall;
+use tokio_util::sync::CancellationToken;
+
+use crate::clock;
+use crate::owner::policy_of;
+use crate::request::Situation;
+use crate::run::rows::Row;
+use crate::run::{Asker, Output, Purpose, Returned, Run, Task};
+use crate::tools::toolbox::Toolbox;
+
+pub struct JobLane {
+    pub situation: Situation,
+    /// A job is given its copy of the project only as it starts.
+    pub purpose: Purpose,
+    pub pick: Pick,
+    /// It ends with the task.
+    pub transcript: Transcript,
+}
+
+#[async_trait]
+impl Worker for JobLane {
+    async fn work(mut self: Box<Self>, desk: Desk<'_>) -> State {
+        if let Some(copy) = &desk.copy {
+            self.situation = self.situation.in_copy(Some(&copy.folder));
+            self.purpose = Purpose::Job(Some(copy.clone()));
+        }
+        let work = async {
+            let toolbox = Toolbox::new(&self.situation, desk.copy.clone())?;
+            Working { lane: *self, desk, toolbox, said: String::new(), rows: Vec::new() }.finish().await
+        };
+        work.await.unwrap_or_else(|error| match error.downcast::<jobs::Error>() {
+            Ok(error) => error.into(),
+            Err(error) => State::Failed { cause: Cause::CodexUnavailable, message: error.to_string() },
+        })
+    }
+}
+
+struct Working<'a> {
+    lane: JobLane,
+    desk: Desk<'a>,
+    toolbox: Toolbox,
+    /// What the stand-in has said since its last action.
+    said: String,
+    /// What this run has done with Codex's own tools.
+    rows: Vec<Row>,
+}
+
+impl Working<'_> {
+    async fn finish(mut self) -> anyhow::Result<State> {
+        let mut sources = Solo::new(policy_of(&self.lane.situation.settings()?), self.lane.pick.clone());
+        let mut end = End::Stopped;
+        while !self.desk.stop.is_cancelled() {
+            match sources.next(Timestamp::now()) {
+                Move::Start(run, assignment) => {
+                    end = self.run(assignment).await?;
+                    if !sources.goes_on_after(run, end.clone(), Timestamp::now()) {
+                        break;
+                    }
+                }
+                Move::PauseUntil(time) => {
+                    self.desk.note_wait()?;
+                    self.desk.stop.run_until_cancelled(clock::until(Some(time))).await;
+                }
+                Move::Over => break,
+            }
+        }
+        Ok(match end {
+            End::Finished(_) => State::Completed,
+            End::Failed(failure) => failure.into(),
+            End::Outdated(_) | End::Stopped => State::Interrupted,
+        })
+    }
+
+    /// More instructions from the user end the run, and the next has them.
+    async fn run(&mut self, assignment: Assignment) -> anyhow::Result<End> {
+        let JobLane { situation, purpose, transcript, .. } = &self.lane;
+        let assignment = Assignment { is_automatic: *purpose == Purpose::Review(Asker::ReviewGate), ..assignment };
+        let run = Run::start(Task { assignment, ..Task::new(situation, purpose.clone(), transcript.clone().into()) });
+        let (jobs, id) = (self.desk.jobs, self.desk.job.id.clone());
+        let stop = self.desk.stop.child_token();
+        let mut instructions = None;
+        let listen = async {
+            instructions = stop.run_until_cancelled(jobs.next_steer(&id)).await;
+            stop.cancel();
+        };
+        let follow = async {
+            let end = self.follow(&run, &stop).await;
+            stop.cancel();
+            end
+        };
+        let (end, ()) = tokio::join!(follow, listen);
+        run.stop(StopReason::Continued);
+        run.closed().cancelled().await;
+        self.keep_rows();
+        self.keep_words(run.answer())?;
+        let Some(text) = instructions else { return end };
+        self.desk.job.add_to_task(&text);
+        self.lane.transcript.push_prompt(&text);
+        end.map(|_| End::Outdated(Restart::Prompt))
+    }
+
+    async fn follow(&mut self, run: &Run, stop: &CancellationToken) -> anyhow::Result<End> {
+        while let Some(output) = stop.run_until_cancelled(run.next()).await {
+            match output {
+                Output::Text(text) => self.said += &text,
+                Output::Row(row) => {
+                    self.keep_words("")?;
+                    self.desk.begin_action(&row.title())?;
+                    self.rows.push(row);
+                }
+                Output::Calls(calls) => self.carry_out(run, &calls, stop).await?,
+                Output::Ended(end) => return Ok(end),
+            }
+        }
+        Ok(End::Stopped)
+    }
+
+    async fn carry_out(&mut self, run: &Run, calls: &[HostCall], stop: &CancellationToken) -> anyhow::Result<()> {
+        self.keep_words("")?;
+        run.await_results(calls);
+        let mut returned = Returned::default();
+        for call @ HostCall { id, name, input, .. } in calls {
+            let of_file = || format!("{name} {}", path_of(input).unwrap_or_default());
+            self.desk.begin_action(&command_of(name, input).map_or_else(of_file, str::to_owned))?;
+            let result = self.toolbox.call(call, stop).await;
+            self.keep_call(name, input.clone(), &result.text, result.failed);
+            returned.results.by_id.insert(id.clone(), result);
+            if stop.is_cancelled() {
+                return Ok(());
+            }
+        }
+        run.deliver(returned).await;
+        Ok(())
+    }
+
+    /// Ends the stand-in's messages so far. Its `answer` is one by itself, since a review is read from that.
+    fn keep_words(&mut self, answer: &str) -> Result<(), jobs::Error> {
+        let said = std::mem::take(&mut self.said);
+        let messages = said.strip_suffix(answer).map_or([&*said, ""], |earlier| [earlier, answer]);
+        for text in messages.map(str::trim).into_iter().filter(|text| !text.is_empty()) {
+            self.lane.transcript.entries.push(Entry::Said { by: Speaker::Codex, text: text.to_owned() });
+            self.desk.add_message(text)?;
+        }
+        Ok(())
+    }
+
+    fn keep_rows(&mut self) {
+        for row in std::mem::take(&mut self.rows) {
+            let outcome = row.outcome().map(|outcome| outcome.text).unwrap_or_default();
+            self.keep_call("Codex", row.input, &outcome, false);
+        }
+    }
+
+    fn keep_call(&mut self, name: &str, input: serde_json::Value, output: &str, failed: bool) {
+        let call = ToolCall { by: Speaker::Codex, name: name.to_owned(), input, output: output.to_owned(), failed };
+        self.lane.transcript.entries.push(Entry::Tool(call));
+    }
+}
