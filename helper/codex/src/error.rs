@@ -11,6 +11,8 @@ use crate::{OLDEST, Version};
 pub enum Error {
     #[error("Codex is not installed. Install it with `npm install -g @openai/codex`, then run `codex login`.")]
     NotInstalled,
+    #[error("The setting `codex` names {0}, and there is no program there. Correct that setting, or remove it.")]
+    Misplaced(PathBuf),
     #[error(
         "Codex {0} is too old: Nightshift needs {OLDEST} or later. Update it with `npm install -g @openai/codex@latest`."
     )]
@@ -77,6 +79,7 @@ impl From<Error> for Failure {
             | Error::OutOfCredits(_)
             | Error::Refused(_)
             | Error::NotInstalled
+            | Error::Misplaced(_)
             | Error::TooOld(_)
             | Error::BadConfig { .. }
             | Error::CannotGuard { .. } => Setback::Unusable,
@@ -87,7 +90,7 @@ impl From<Error> for Failure {
             | Error::TooLarge(_) => Setback::Fatal,
         };
         let fault = match error {
-            Error::NotInstalled | Error::TooOld(_) | Error::CannotStart { .. } => Fault::Setup,
+            Error::NotInstalled | Error::Misplaced(_) | Error::TooOld(_) | Error::CannotStart { .. } => Fault::Setup,
             Error::SignedOut | Error::AtLimit => Fault::Account,
             _ => Fault::Provider,
         };

@@ -103,6 +103,9 @@ impl Codex {
     }
 
     async fn probe(found: &Path, search: &Search) -> Result<Self, Error> {
+        if found.is_absolute() && !found.exists() {
+            return Err(Error::Misplaced(found.to_owned()));
+        }
         // A launcher script needs the Node that stands beside it.
         let folders = std::env::split_paths(&search.path).chain(found.parent().map(Path::to_owned));
         let path = std::env::join_paths(folders).unwrap_or_else(|_| search.path.clone());

@@ -1,5 +1,6 @@
 //! Reads Claude Code's own markup. Whether a text is the user's is decided in [`crate::transcript`].
 
+use crate::ledger::TurnId;
 use std::ops::RangeInclusive;
 
 const OPEN: &str = "<system-reminder>";
@@ -128,8 +129,8 @@ fn without_reminders(text: &str) -> String {
 pub(crate) const OPENING: &str = "<nightshift-note id=\"";
 
 /// The ids of the turns that a note covers.
-pub(crate) fn turns_in(note: &str) -> Option<RangeInclusive<u64>> {
+pub(crate) fn turns_in(note: &str) -> Option<RangeInclusive<TurnId>> {
     let (id, _) = note.strip_prefix(OPENING)?.split_once('"')?;
     let (first, last) = id.split_once('-')?;
-    Some(first.parse().ok()?..=last.parse().ok()?)
+    Some(TurnId(first.parse().ok()?)..=TurnId(last.parse().ok()?))
 }

@@ -37,7 +37,7 @@ fn write(turns: &[&Turn]) -> Option<String> {
     }
     lines.extend(files(turns));
     lines.extend(commands(turns));
-    let commits = turns.iter().flat_map(|turn| &turn.commits).map(|commit| quote(commit, 200)).collect();
+    let commits = turns.iter().flat_map(|turn| &turn.git.commits).map(|commit| quote(commit, 200)).collect();
     lines.extend(section("Commits made meanwhile:", commits, 0, MAX_COMMANDS));
     let declined = turns.iter().flat_map(|turn| &turn.declined).map(|declined| quote(&declined.what, 200)).collect();
     lines.extend(section("Declined, and so not done:", declined, 0, MAX_UNFINISHED));
@@ -53,7 +53,7 @@ fn write(turns: &[&Turn]) -> Option<String> {
 fn files(turns: &[&Turn]) -> Vec<String> {
     let mut states = BTreeMap::<&str, Vec<&str>>::new();
     for turn in turns {
-        for change in &turn.files {
+        for change in &turn.changes.files {
             let states = states.entry(&change.path).or_default();
             states.push(if turn.is_undone(change) { "changed, then undone by the user" } else { &change.kind });
             states.dedup();
@@ -68,14 +68,14 @@ fn files(turns: &[&Turn]) -> Vec<String> {
     let files = files.iter().map(|change| format!("{} ({})", quote(&change.path, 300), change.kind)).collect();
     let mut lines = section("Files it changed (read them again before you edit them):", files, 0, MAX_FILES);
 
-    let doubted = summed_up(turns.iter().flat_map(|turn| turn.doubted.clone()).collect(), MAX_FILES);
+    let doubted = summed_up(turns.iter().flat_map(|turn| turn.changes.doubted.clone()).collect(), MAX_FILES);
     let doubted = doubted.iter().map(|change| format!("{} ({})", quote(&change.path, 300), change.kind)).collect();
     lines.extend(section("Changed meanwhile, by Codex or by someone else:", doubted, 0, MAX_FILES));
 
-    let uncopied: BTreeSet<_> = turns.iter().flat_map(|turn| &turn.rebuildable_edits).collect();
+    let uncopied: BTreeSet<_> = turns.iter().flat_map(|turn| &turn.changes.rebuildable_edits).collect();
     let uncopied = uncopied.into_iter().map(|path| quote(path, 300)).collect();
     lines.extend(section("Edited where the next build or install will overwrite it:", uncopied, 0, MAX_UNWATCHED));
-    let set_aside = turns.iter().flat_map(|turn| &turn.set_aside).map(|it| quote(&it.path, 300)).collect();
+    let set_aside = turns.iter().flat_map(|turn| &turn.changes.set_aside).map(|it| quote(&it.path, 300)).collect();
     lines.extend(section(
         "Made in the sandbox, and moved away until the user has read it:",
         set_aside,
@@ -83,8 +83,8 @@ fn files(turns: &[&Turn]) -> Vec<String> {
         MAX_UNWATCHED,
     ));
 
-    let doubts: BTreeSet<_> = turns.iter().filter_map(|turn| turn.untracked.as_deref()).collect();
-    let unwatched: BTreeSet<_> = turns.iter().flat_map(|turn| &turn.unwatched).collect();
+    let doubts: BTreeSet<_> = turns.iter().filter_map(|turn| turn.changes.untracked.as_deref()).collect();
+    let unwatched: BTreeSet<_> = turns.iter().flat_map(|turn| &turn.changes.unwatched).collect();
     if lines.is_empty() && doubts.is_empty() {
         lines.push(if unwatched.is_empty() { "It changed no files." } else { "No watched file changed." }.to_owned());
     }
@@ -101,10 +101,10 @@ fn commands(turns: &[&Turn]) -> Vec<String> {
     let all: Vec<&Ran> = turns.iter().flat_map(|turn| &turn.commands).collect();
     let (mut room, mut kept) = ([MAX_COMMANDS, MAX_FAILED, MAX_FAILED], Vec::new());
     for ran in all.iter().rev() {
-        let room = &mut room[usize::from(ran.matters()) + usize::from(ran.passed_later)];
+        let room = &mut room[usize::from(ran.result.matters()) + usize::from(ran.passed_later)];
         if let Some(left) = room.checked_sub(1) {
             let later = if ran.passed_later { ", and it passed later" } else { "" };
-            kept.push(format!("{}: {}{later}", quote(&ran.command, 200), quote(&ran.result, 200)));
+            kept.push(format!("{}: {}{later}", quote(&ran.command, 200), quote(&ran.result.to_string(), 200)));
             *room = left;
         }
     }
@@ -117,7 +117,7 @@ fn unfinished(turn: &Turn) -> Option<String> {
     let why = match &turn.outcome {
         Outcome::Finished | Outcome::Running | Outcome::Continued => return None,
         Outcome::Interrupted => "the user interrupted it".to_owned(),
-        Outcome::Failed { cause } => quote(cause, 300),
+        Outcome::Failed { .. } | Outcome::CutOff => quote(turn.outcome.cause()?, 300),
     };
     Some(format!("the request {}: {why}", quote(&turn.request, 200)))
 }

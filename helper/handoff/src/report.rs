@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
-use crate::ledger::{Check, Checked, Outcome, Ran, SetAside, Tokens, Turn, who_answered};
+use crate::ledger::{Check, Checked, Exit, Outcome, Ran, SetAside, Tokens, Turn, who_answered};
 use crate::text::{count, line};
 use crate::weakening::Weakening;
 
 /// A report goes back this many milliseconds from the end of the newest turn.
-pub const NIGHT: i64 = 24 * 60 * 60 * 1_000;
+pub const NIGHT: SignedDuration = SignedDuration::from_hours(24);
 /// The most lines of a section that holds no bad news.
 const LINES: usize = 6;
 /// With the host's margin, this fits 80 columns.
@@ -30,18 +30,25 @@ pub struct Standing<'a> {
 impl<'a> Standing<'a> {
     /// `earlier` is the last result that is on record from before `turns`.
     pub fn of(turns: &[&'a Turn], earlier: Option<Checked>) -> Option<Self> {
-        let (checked, last) =
-            turns.iter().filter_map(|turn| Some((turn, turn.check.as_ref()?))).max_by_key(|(turn, _)| end(turn))?;
-        let is_undone = |turn: &&Turn| turn.undone || !turn.undone_paths.is_empty();
+        let (checked, last) = turns
+            .iter()
+            .filter_map(|turn| Some((turn, turn.checks.check.as_ref()?)))
+            .max_by_key(|(turn, _)| end(turn))?;
+        let is_undone = |turn: &&Turn| turn.undo.undone || !turn.undo.undone_paths.is_empty();
         let may_be_stale = turns.iter().any(|turn| is_undone(turn) || (end(turn) > end(checked) && turn.has_edits()));
         let is_stale = !last.changed_since.is_empty() || (may_be_stale && !last.is_compared);
         let mut weakened = Vec::new();
-        for weakening in turns.iter().filter(|turn| !turn.undone).flat_map(|turn| &turn.weakened) {
+        for weakening in turns.iter().filter(|turn| !turn.undo.undone).flat_map(|turn| &turn.changes.weakened) {
             if !weakened.contains(&weakening) {
                 weakened.push(weakening);
             }
         }
-        Some(Self { last, before: turns.iter().find_map(|turn| turn.check_before).or(earlier), is_stale, weakened })
+        Some(Self {
+            last,
+            before: turns.iter().find_map(|turn| turn.checks.check_before).or(earlier),
+            is_stale,
+            weakened,
+        })
     }
 
     /// `quote` sets off the text that comes from outside.
@@ -84,9 +91,11 @@ pub struct Report<'a>(Vec<&'a Turn>, Option<Checked>);
 impl<'a> Report<'a> {
     pub fn new(turns: impl Iterator<Item = &'a Turn>) -> Self {
         let mut turns: Vec<_> = turns.collect();
-        let newest = turns.iter().map(|turn| end(turn)).max().unwrap_or(0);
+        let newest = turns.iter().map(|turn| end(turn)).max().unwrap_or_default();
         turns.sort_by_key(|turn| start(turn));
-        let earlier = turns.extract_if(.., |turn| end(turn) <= newest - NIGHT).filter_map(|turn| turn.check.as_ref());
+        let earlier = turns
+            .extract_if(.., |turn| newest.duration_since(end(turn)) >= NIGHT)
+            .filter_map(|turn| turn.checks.check.as_ref());
         let earlier = earlier.last().map(|check| check.result);
         Self(turns, earlier)
     }
@@ -103,7 +112,7 @@ impl<'a> Report<'a> {
 
     fn sums(&self) -> Option<String> {
         let requests = self.requests().filter(|turn| turn.agent.is_none() && !turn.is_apply).count();
-        let commits = self.0.iter().map(|turn| turn.commits.len()).sum();
+        let commits = self.0.iter().map(|turn| turn.git.commits.len()).sum();
         let made = if commits == 0 { String::new() } else { format!(", with {}", count(commits, "commit")) };
         let mut text = format!(
             "{} took {} and changed {}{made}.",
@@ -132,14 +141,11 @@ impl<'a> Report<'a> {
                 .collect::<Vec<_>>()
                 .join("\n");
         };
-        let time = |at: i64| {
-            Timestamp::from_millisecond(at)
-                .map_or("?".into(), |at| at.to_zoned_datetime(zone.clone()).strftime("%H:%M").to_string())
-        };
+        let time = |at: Timestamp| at.to_zoned_datetime(zone.clone()).strftime("%H:%M").to_string();
         let check = Standing::of(&self.0, self.1).map(|check| check.describe(|text| format!("“{}”", line(text, 200))));
         let unchecked = (check.is_none() && self.file_count() > 0).then(|| UNCHECKED.to_owned());
         let requests = self.requests().map(|turn| format!("{} {}", time(start(turn)), request(turn)));
-        let commits = self.0.iter().flat_map(|turn| turn.commits.clone());
+        let commits = self.0.iter().flat_map(|turn| turn.git.commits.clone());
         let sections = [
             ("Missing", missing),
             ("Stopped", self.last_of_each_chat().filter_map(why_stopped).collect()),
@@ -185,13 +191,13 @@ impl<'a> Report<'a> {
     }
 
     /// Those that did not end a chat's night, and were not finished later.
-    fn failed_requests(&self, time: impl Fn(i64) -> String) -> Vec<String> {
+    fn failed_requests(&self, time: impl Fn(Timestamp) -> String) -> Vec<String> {
         let is_last = |turn: &Turn| self.last_of_each_chat().any(|last| std::ptr::eq(last, turn));
         let is_made_up_for = |turn: &Turn| {
             let mut later = self.0.iter().filter(|it| start(it) > start(turn) && it.outcome == Outcome::Finished);
             later.any(|it| (&it.chat, &it.agent, &it.request) == (&turn.chat, &turn.agent, &turn.request))
         };
-        let failed = self.0.iter().filter(|turn| matches!(turn.outcome, Outcome::Failed { .. }));
+        let failed = self.0.iter().filter(|turn| turn.outcome.cause().is_some());
         let failed = failed.filter(|turn| !is_last(turn) && !is_made_up_for(turn));
         failed.filter_map(|turn| Some(format!("{} {}", time(start(turn)), why_stopped(turn)?))).collect()
     }
@@ -209,7 +215,7 @@ impl<'a> Report<'a> {
                 it.path, it.way_back
             )
         };
-        self.0.iter().flat_map(|turn| &turn.set_aside).map(describe).collect()
+        self.0.iter().flat_map(|turn| &turn.changes.set_aside).map(describe).collect()
     }
 
     /// The last answer in the chat of `last`, line by line.
@@ -222,7 +228,7 @@ impl<'a> Report<'a> {
     fn chats(&self) -> Vec<String> {
         let describe = |last: &Turn| {
             let turns = || self.0.iter().filter(|turn| turn.chat == last.chat);
-            let branches: BTreeSet<_> = turns().filter_map(|turn| turn.branch.as_deref()).collect();
+            let branches: BTreeSet<_> = turns().filter_map(|turn| turn.git.branch.as_deref()).collect();
             let on = branches
                 .into_iter()
                 .map(str::to_owned)
@@ -240,22 +246,23 @@ impl<'a> Report<'a> {
     }
 
     /// Each stretch of Codex's or of a fallback's, and Claude's return.
-    fn shifts(&self, time: impl Fn(i64) -> String) -> Vec<String> {
+    fn shifts(&self, time: impl Fn(Timestamp) -> String) -> Vec<String> {
         let mut parts = Vec::new();
-        for stretch in self.0.chunk_by(|a, b| a.fallback == b.fallback && a.handed_back_at.is_none()) {
-            let (from, to) = (start(stretch[0]), stretch.iter().map(|turn| end(turn)).max().unwrap_or(0));
+        for stretch in self.0.chunk_by(|a, b| a.fallback == b.fallback && a.times.handed_back_at.is_none()) {
+            let (from, to) = (start(stretch[0]), stretch.iter().map(|turn| end(turn)).max().unwrap_or_default());
             parts.push(format!("{} {}–{}", stretch[0].who(), time(from), time(to)));
             parts.extend(
-                stretch.iter().find_map(|turn| turn.handed_back_at).map(|at| format!("Claude from {}", time(at))),
+                stretch.iter().find_map(|turn| turn.times.handed_back_at).map(|at| format!("Claude from {}", time(at))),
             );
         }
         parts
     }
 
     fn file_count(&self) -> usize {
-        let kept = || self.0.iter().filter(|turn| !turn.undone);
-        let summed_up: usize = kept().map(|turn| turn.changed_files() - turn.files.len()).sum();
-        let standing = self.0.iter().flat_map(|turn| turn.files.iter().filter(|change| !turn.is_undone(change)));
+        let kept = || self.0.iter().filter(|turn| !turn.undo.undone);
+        let summed_up: usize = kept().map(|turn| turn.changed_files() - turn.changes.files.len()).sum();
+        let standing =
+            self.0.iter().flat_map(|turn| turn.changes.files.iter().filter(|change| !turn.is_undone(change)));
         summed_up + standing.map(|change| &change.path).collect::<BTreeSet<_>>().len()
     }
 
@@ -263,8 +270,8 @@ impl<'a> Report<'a> {
     fn files(&self) -> Vec<String> {
         let mut files = BTreeMap::<&str, (&str, usize, usize)>::new();
         for turn in &self.0 {
-            for change in turn.files.iter().filter(|change| !turn.is_undone(change)) {
-                let (added, removed) = turn.lines.get(&change.path).copied().unwrap_or_default();
+            for change in turn.changes.files.iter().filter(|change| !turn.is_undone(change)) {
+                let (added, removed) = turn.changes.lines.get(&change.path).copied().unwrap_or_default();
                 let (kind, all_added, all_removed) = files.entry(&change.path).or_insert((&change.kind, 0, 0));
                 (*all_added, *all_removed) = (*all_added + added, *all_removed + removed);
                 *kind = if change.kind == "modified" { kind } else { &change.kind };
@@ -276,11 +283,15 @@ impl<'a> Report<'a> {
             0 => format!("{} ({kind})", line(path, 70)),
             _ => format!("{} ({kind}, +{added} -{removed})", line(path, 70)),
         };
-        let untracked =
-            self.0.iter().find_map(|turn| turn.untracked.as_ref()).map(|why| format!("Not all are known: {why}"));
-        let doubted = self.0.iter().flat_map(|turn| turn.doubted.iter().filter(|change| !turn.is_undone(change)));
+        let untracked = self
+            .0
+            .iter()
+            .find_map(|turn| turn.changes.untracked.as_ref())
+            .map(|why| format!("Not all are known: {why}"));
+        let doubted =
+            self.0.iter().flat_map(|turn| turn.changes.doubted.iter().filter(|change| !turn.is_undone(change)));
         let doubted: BTreeSet<_> = doubted.map(|change| format!("{} (perhaps by someone else)", change.path)).collect();
-        let uncopied = self.0.iter().flat_map(|turn| &turn.rebuildable_edits);
+        let uncopied = self.0.iter().flat_map(|turn| &turn.changes.rebuildable_edits);
         let uncopied: BTreeSet<_> =
             uncopied.map(|path| format!("{path} (edited until the next build or install)")).collect();
         untracked.into_iter().chain(uncopied).chain(files.into_iter().map(describe)).chain(doubted).collect()
@@ -288,8 +299,11 @@ impl<'a> Report<'a> {
 
     /// Each command once, as it last failed. Those that never passed come first.
     fn failures(&self) -> Vec<&Ran> {
-        let failed =
-            self.0.iter().flat_map(|turn| &turn.commands).filter(|ran| ran.has_failed() || ran.result == Ran::CUT_OFF);
+        let failed = self
+            .0
+            .iter()
+            .flat_map(|turn| &turn.commands)
+            .filter(|ran| ran.result.is_failure() || ran.result == Exit::CutOff);
         let mut failed: Vec<_> =
             failed.map(|ran| (&ran.command, ran)).collect::<BTreeMap<_, _>>().into_values().collect();
         failed.sort_by_key(|ran| ran.passed_later);
@@ -303,17 +317,18 @@ impl<'a> Report<'a> {
     /// What each fallback has used, and whether Codex has spent credits.
     fn used(&self) -> Vec<String> {
         let mut sums = BTreeMap::<&str, Tokens>::new();
-        for turn in self.0.iter().filter(|turn| turn.fallback.is_some() && turn.tokens != Tokens::default()) {
-            *sums.entry(turn.who()).or_default() += turn.tokens;
+        for turn in self.0.iter().filter(|turn| turn.fallback.is_some() && turn.usage.tokens != Tokens::default()) {
+            *sums.entry(turn.who()).or_default() += turn.usage.tokens;
         }
-        let credits = self.0.iter().any(|turn| turn.spent_credits);
+        let credits = self.0.iter().any(|turn| turn.usage.spent_credits);
         let credits =
             credits.then(|| "Codex spent credits, past its plan. /nightshift deny credits stops that".to_owned());
         credits.into_iter().chain(sums.iter().map(|(who, tokens)| format!("{who}: {tokens}"))).collect()
     }
 
     fn week(&self) -> Option<String> {
-        let readings = self.0.iter().flat_map(|turn| [(start(turn), turn.week_used.0), (end(turn), turn.week_used.1)]);
+        let readings =
+            self.0.iter().flat_map(|turn| [(start(turn), turn.usage.week_used.0), (end(turn), turn.usage.week_used.1)]);
         let mut readings: Vec<_> = readings.filter_map(|(at, used)| Some((at, used?))).collect();
         readings.sort_by_key(|(at, _)| *at);
         // A fall is the week's reset.
@@ -321,7 +336,7 @@ impl<'a> Report<'a> {
             readings.windows(2).map(|pair| if pair[1].1 < pair[0].1 { pair[1].1 } else { pair[1].1 - pair[0].1 }).sum();
         let left = (100.0 - readings.last()?.1).max(0.0);
         // Credits do not show in the week's figure.
-        Some(match self.0.iter().any(|turn| turn.spent_credits) {
+        Some(match self.0.iter().any(|turn| turn.usage.spent_credits) {
             true => format!("{left:.0}% of Codex's week is left"),
             false => format!("It took {:.0}% of Codex's week, and {left:.0}% is left", taken.abs()),
         })
@@ -371,7 +386,9 @@ fn subject(turn: &Turn) -> String {
 
 fn why_stopped(turn: &Turn) -> Option<String> {
     match &turn.outcome {
-        Outcome::Failed { cause } => Some(format!("{} failed: {cause}", subject(turn))),
+        Outcome::Failed { .. } | Outcome::CutOff => {
+            Some(format!("{} failed: {}", subject(turn), turn.outcome.cause()?))
+        }
         Outcome::Interrupted => Some(format!("{} was interrupted", subject(turn))),
         Outcome::Finished | Outcome::Continued | Outcome::Running => None,
     }
@@ -383,15 +400,15 @@ fn request(turn: &Turn) -> String {
         Outcome::Finished | Outcome::Continued => "answered",
         Outcome::Running => "still running",
         Outcome::Interrupted => "interrupted",
-        Outcome::Failed { .. } => "failed",
+        Outcome::Failed { .. } | Outcome::CutOff => "failed",
     };
-    format!("{} {ending}{}", subject(turn), if turn.undone { ", then undone" } else { "" })
+    format!("{} {ending}{}", subject(turn), if turn.undo.undone { ", then undone" } else { "" })
 }
 
-fn start(turn: &Turn) -> i64 {
-    turn.started_at.unwrap_or(turn.id.try_into().unwrap_or(i64::MAX))
+fn start(turn: &Turn) -> Timestamp {
+    turn.times.started_at.unwrap_or(turn.id.time())
 }
 
-fn end(turn: &Turn) -> i64 {
-    turn.ended_at.unwrap_or(start(turn))
+fn end(turn: &Turn) -> Timestamp {
+    turn.times.ended_at.unwrap_or(start(turn))
 }

@@ -72,7 +72,7 @@ impl Entry {
 /// A hand-back note that stands in the chat.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct NoteSeen {
-    pub turns: std::ops::RangeInclusive<u64>,
+    pub turns: std::ops::RangeInclusive<crate::ledger::TurnId>,
     /// How many entries came before it.
     pub at: usize,
 }

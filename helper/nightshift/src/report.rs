@@ -5,6 +5,7 @@ use std::io::Write;
 use config::Environment;
 use handoff::ledger::Turn;
 use handoff::report::Report;
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use jobs::StoredJobs;
 use serde_json::json;
@@ -22,11 +23,11 @@ pub fn print(environment: &Environment, as_json: bool) -> anyhow::Result<()> {
     let entry = |turn: &&Turn| {
         json!({
             "session_id": turn.chat, "request": turn.request, "subagent": turn.agent, "fallback": turn.fallback,
-            "started_at": turn.started_at, "ended_at": turn.ended_at, "outcome": turn.outcome, "undone": turn.undone,
-            "files": turn.files, "commits": turn.commits, "commands": turn.commands, "declined": turn.declined, "todos": turn.todos,
-            "tokens": turn.tokens, "branch": turn.branch, "check": turn.check, "goal": turn.goal, "answer": turn.answer,
-            "doubted": turn.doubted, "undone_paths": turn.undone_paths, "weakened": turn.weakened,
-            "rebuildable_edits": turn.rebuildable_edits, "set_aside": turn.set_aside,
+            "started_at": turn.times.started_at.map(Timestamp::as_millisecond), "ended_at": turn.times.ended_at.map(Timestamp::as_millisecond), "outcome": turn.outcome, "undone": turn.undo.undone,
+            "files": turn.changes.files, "commits": turn.git.commits, "commands": turn.commands, "declined": turn.declined, "todos": turn.todos,
+            "tokens": turn.usage.tokens, "branch": turn.git.branch, "check": turn.checks.check, "goal": turn.goal, "answer": turn.answer,
+            "doubted": turn.changes.doubted, "undone_paths": turn.undo.undone_paths, "weakened": turn.changes.weakened,
+            "rebuildable_edits": turn.changes.rebuildable_edits, "set_aside": turn.changes.set_aside,
         })
     };
     let text = if as_json {

@@ -1,5 +1,6 @@
 //! The stand-in's actions that may change files: when each ran, and so what it can have changed.
 
+use handoff::ledger::TurnId;
 use std::path::{Path, PathBuf};
 
 use handoff::claims::{Claim, Claimant};
@@ -24,7 +25,7 @@ pub enum Reach {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Action {
     pub call: String,
-    pub turn: u64,
+    pub turn: TurnId,
     pub project: PathBuf,
     pub command: Option<String>,
     pub reach: Reach,
@@ -43,7 +44,7 @@ pub struct Action {
 }
 
 impl Action {
-    pub fn new(call: &str, turn: u64, project: &Path, reach: Reach) -> Self {
+    pub fn new(call: &str, turn: TurnId, project: &Path, reach: Reach) -> Self {
         Self {
             call: call.to_owned(),
             turn,

@@ -1,5 +1,6 @@
 //! One chat's record in memory, kept in step with the disk.
 
+use handoff::ledger::TurnId;
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -48,7 +49,7 @@ pub struct Record {
     /// Held while a checkpoint is taken and entered, so that the turns' spans never overlap.
     pub(crate) checkpointing: tokio::sync::Mutex<Option<Taken>>,
     /// The turns that were still open when the record was read.
-    pub(crate) cut_off: tokio::sync::Mutex<Vec<u64>>,
+    pub(crate) cut_off: tokio::sync::Mutex<Vec<TurnId>>,
     pub(crate) user: Arc<dyn Teller>,
     pub lulls: Arc<Lulls>,
     /// Where Claude Code keeps the transcripts of all chats.
@@ -173,7 +174,7 @@ impl Record {
     }
 
     /// Adds to turn `id`.
-    pub fn note(&self, id: u64, deed: Deed) {
+    pub fn note(&self, id: TurnId, deed: Deed) {
         let masked = |text: &str| clip(&self.mask(&clip(text, 4_000)), 400);
         let deed = match deed {
             Deed::Ran { command, result } => Deed::Ran { command: masked(&command), result },
@@ -197,7 +198,7 @@ impl Record {
         self.read(|stored| stored.actions.iter().rfind(|action| action.call == call).cloned())
     }
 
-    pub fn turn(&self, id: u64) -> Option<Turn> {
+    pub fn turn(&self, id: TurnId) -> Option<Turn> {
         self.read(|stored| stored.ledger.turns().iter().rfind(|turn| turn.id == id).cloned())
     }
 
@@ -258,7 +259,7 @@ impl Record {
     }
 
     /// Notes that Claude has the chat again.
-    pub fn claude_answered(&self, at: i64) {
+    pub fn claude_answered(&self, at: jiff::Timestamp) {
         self.update(|stored| stored.ledger.claude_answered(at));
         self.checkpoints.lock().iter().for_each(Checkpoints::rest);
     }

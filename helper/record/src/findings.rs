@@ -19,22 +19,22 @@ const MAX_READ: usize = 2_000;
 pub fn span_of(turn: &Turn) -> Extent {
     Extent {
         span: Span {
-            before: turn.before.clone().unwrap_or_default(),
-            after: turn.after.clone().unwrap_or_default(),
-            absences: turn.absences.clone(),
+            before: turn.watch.before.clone().unwrap_or_default(),
+            after: turn.watch.after.clone().unwrap_or_default(),
+            absences: turn.watch.absences.clone(),
         },
-        claims: turn.claims.clone(),
+        claims: turn.watch.claims.clone(),
         only: Vec::new(),
-        except: turn.undone_paths.iter().map(Into::into).collect(),
+        except: turn.undo.undone_paths.iter().map(Into::into).collect(),
     }
 }
 
 pub async fn enter(turn: &mut Turn, comparison: Comparison, checkpoints: &Checkpoints, scope: &Scope) {
-    if let Some(command) = &turn.check_command {
-        turn.weakened = weakenings(turn, command, &comparison, checkpoints).await;
+    if let Some(command) = &turn.checks.check_command {
+        turn.changes.weakened = weakenings(turn, command, &comparison, checkpoints).await;
     }
     enter_files(turn, comparison);
-    if let Some(check) = &mut turn.check
+    if let Some(check) = &mut turn.checks.check
         && let Some(checked) = &check.checkpoint
     {
         match checkpoints.changed_since(checked, scope).await {
@@ -62,7 +62,7 @@ async fn weakenings(turn: &Turn, check: &str, comparison: &Comparison, checkpoin
     let runner = Runner::of(check, |name| store::read_text(&turn.project.join(name)).ok());
     let mut found = weakening::find(&edits, &runner);
     // An installed test runner is a part of the check too.
-    found.extend(turn.rebuildable_edits.iter().map(|path| Weakening::ChangedRunner { path: path.clone() }));
+    found.extend(turn.changes.rebuildable_edits.iter().map(|path| Weakening::ChangedRunner { path: path.clone() }));
     found
 }
 
@@ -72,20 +72,21 @@ fn enter_files(turn: &mut Turn, comparison: Comparison) {
         |change: &Change| FileChange { path: relative(&change.path, &project), kind: change.kind.name().into() };
     let (own, doubted): (Vec<_>, Vec<_>) = comparison.changes.iter().partition(|change| change.author == Author::Codex);
     // Edits were noted as they came. Those outside the watched folders are known in no other way.
-    let noted = std::mem::replace(&mut turn.files, own.iter().copied().map(named).collect());
+    let noted = std::mem::replace(&mut turn.changes.files, own.iter().copied().map(named).collect());
     let is_elsewhere = |change: &FileChange| comparison.untracked.is_some() || Path::new(&change.path).is_absolute();
     let is_unwatched = |change: &FileChange| {
         comparison.unwatched.iter().any(|folder| Path::new(&change.path).starts_with(relative(folder, &project)))
     };
     noted.into_iter().filter(|it| is_elsewhere(it) || is_unwatched(it)).for_each(|change| turn.changed(change));
-    turn.file_count = turn.files.len();
-    turn.files = summed_up(std::mem::take(&mut turn.files), MAX_FILES);
+    turn.changes.file_count = turn.changes.files.len();
+    turn.changes.files = summed_up(std::mem::take(&mut turn.changes.files), MAX_FILES);
     let lines = own.iter().filter_map(|change| Some((relative(&change.path, &project), change.lines?)));
-    turn.lines = lines.filter(|(path, _)| turn.files.iter().any(|file| file.path == *path)).collect();
+    turn.changes.lines = lines.filter(|(path, _)| turn.changes.files.iter().any(|file| file.path == *path)).collect();
 
-    turn.doubted = summed_up(doubted.into_iter().map(named).collect(), MAX_FILES);
-    turn.unwatched = comparison.unwatched.iter().take(MAX_FILES).map(|folder| relative(folder, &project)).collect();
-    turn.untracked = comparison.untracked;
+    turn.changes.doubted = summed_up(doubted.into_iter().map(named).collect(), MAX_FILES);
+    turn.changes.unwatched =
+        comparison.unwatched.iter().take(MAX_FILES).map(|folder| relative(folder, &project)).collect();
+    turn.changes.untracked = comparison.untracked;
 }
 
 /// Nothing outside Git, or before the first commit.
@@ -95,9 +96,9 @@ pub async fn head(project: &Path) -> Option<String> {
 
 /// The commits that were made during the actions of `turn`. Those that a checkout or a pull brought in are older than it.
 pub async fn commits(turn: &Turn, head: Option<&str>) -> Vec<String> {
-    let Some(head) = head.filter(|head| turn.head.as_deref() != Some(head)) else { return Vec::new() };
-    let range = turn.head.as_ref().map_or(head.to_owned(), |old| format!("{old}..{head}"));
-    let since = format!("--since=@{}", turn.started_at.unwrap_or(0) / 1_000 - 1);
+    let Some(head) = head.filter(|head| turn.git.head.as_deref() != Some(head)) else { return Vec::new() };
+    let range = turn.git.head.as_ref().map_or(head.to_owned(), |old| format!("{old}..{head}"));
+    let since = format!("--since=@{}", turn.times.started_at.unwrap_or_default().as_second() - 1);
     let log =
         ["log", "--no-show-signature", "--reverse", "--max-count=100", "--format=%ct %h %s", &since, &range, "--"];
     let log =
@@ -109,7 +110,7 @@ pub async fn commits(turn: &Turn, head: Option<&str>) -> Vec<String> {
             let seconds = claim.time.start / 1_000_000_000..=claim.time.end / 1_000_000_000;
             claim.by != Claimant::OtherChat && seconds.contains(&second)
         };
-        let is_own = turn.claims.as_ref().is_none_or(|claims| claims.iter().any(is_during));
+        let is_own = turn.watch.claims.as_ref().is_none_or(|claims| claims.iter().any(is_during));
         is_own.then(|| line(&handoff::mask::secrets(commit), 100))
     };
     log.unwrap_or_default().lines().filter_map(own).collect()

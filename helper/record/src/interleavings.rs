@@ -2,6 +2,7 @@
 //!
 //! Each writes lines that bear its name, at its own place in a file. So the files show whose bytes an undo has touched.
 
+use handoff::ledger::TurnId;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -44,7 +45,7 @@ enum Writer {
 
 struct Chat {
     record: Arc<Record>,
-    turn: u64,
+    turn: TurnId,
     project: PathBuf,
     watched: Watched,
 }
@@ -134,8 +135,8 @@ async fn play(seed: u64) -> bool {
         tokio::time::sleep(THINKING).await;
     }
     let turn = own.record.close_turn(own.turn, &own.watched, |turn| turn.outcome = Outcome::Finished).await.unwrap();
-    let named: BTreeSet<_> = turn.files.iter().map(|change| change.path.as_str()).collect();
-    let doubted: BTreeSet<_> = turn.doubted.iter().map(|change| change.path.as_str()).collect();
+    let named: BTreeSet<_> = turn.changes.files.iter().map(|change| change.path.as_str()).collect();
+    let doubted: BTreeSet<_> = turn.changes.doubted.iter().map(|change| change.path.as_str()).collect();
     assert!(named.is_subset(&changed) && &changed - &contested == &named - &contested, "{seed}: {changed:?} {turn:?}");
     assert!(changed.is_subset(&(&named | &doubted)), "{seed}: {named:?} {doubted:?} {changed:?}");
     let report = Report::new([&turn].into_iter()).summary().unwrap();
@@ -143,7 +144,7 @@ async fn play(seed: u64) -> bool {
     let credited = note.split("Changed meanwhile").next().unwrap();
     assert!(report.contains(&format!("changed {} file", named.len())), "{seed}: {report}");
     assert!(FILES.iter().all(|file| credited.contains(file) == named.contains(file)), "{seed}: {note}");
-    if turn.before.is_none() {
+    if turn.watch.before.is_none() {
         return false;
     }
 

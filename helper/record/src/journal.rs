@@ -2,6 +2,7 @@
 //!
 //! So the cost of saving does not grow with the record. A line is on the disk before the work that it is about goes on.
 
+use handoff::ledger::TurnId;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -21,7 +22,7 @@ const MAX_SIZE: u64 = 1 << 20;
 struct DeedLine<D> {
     /// A line of an earlier one than `chat.json` has is in that file already.
     generation: u64,
-    turn: u64,
+    turn: TurnId,
     deed: D,
 }
 
@@ -31,7 +32,7 @@ struct RevisionLine {
     /// All but the turns, if any of that has changed.
     state: Option<Value>,
     turns: Vec<Turn>,
-    forgotten: Vec<u64>,
+    forgotten: Vec<TurnId>,
 }
 
 pub struct Journal {
@@ -51,7 +52,7 @@ impl Journal {
     }
 
     /// Applies `deed` to turn `turn` of `stored`, and saves that.
-    pub fn note(&mut self, stored: &mut Stored, turn: u64, deed: Deed) -> io::Result<()> {
+    pub fn note(&mut self, stored: &mut Stored, turn: TurnId, deed: Deed) -> io::Result<()> {
         let line = store::json_line(&DeedLine { generation: stored.generation, turn, deed: &deed });
         stored.apply(turn, deed);
         let Some(mut saved) = self.saved.take() else { return self.fold(stored) };
@@ -101,7 +102,7 @@ impl Journal {
 }
 
 /// Turns are in the order of their ids.
-fn find(turns: &[Turn], id: u64) -> Option<&Turn> {
+fn find(turns: &[Turn], id: TurnId) -> Option<&Turn> {
     turns.binary_search_by_key(&id, |turn| turn.id).ok().map(|at| &turns[at])
 }
 
@@ -172,7 +173,7 @@ mod tests {
     use super::*;
 
     fn ran() -> Deed {
-        Deed::Ran { command: "make".into(), result: "exit 0".into() }
+        Deed::Ran { command: "make".into(), result: handoff::ledger::Exit::Code(0) }
     }
 
     /// Returns the record after each of its writes.
@@ -189,7 +190,9 @@ mod tests {
             stored.ledger.turn(id).unwrap().outcome = Outcome::Finished;
             stored.edits_allowed = number % 2 == 0;
             if number == 2 {
-                stored.ledger.forget(id - 1);
+                stored.ledger.forget(
+                    stored.ledger.turns().iter().map(|turn| turn.id).rfind(|earlier| *earlier < id).unwrap_or_default(),
+                );
             }
             journal.revise(&mut stored).unwrap();
             states.push(serde_json::to_value(&stored).unwrap());

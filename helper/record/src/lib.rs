@@ -20,5 +20,4 @@ pub use file::{Record, Teller};
 pub use findings::span_of;
 pub use night::{Night, project_turns, stored_chats};
 pub use stored::{Deed, Stored, Thread, Undo, is_first_version, is_from_before_placeholders, thin_out};
-pub use turns::CUT_OFF;
 pub use watch::Watched;

@@ -15,7 +15,7 @@ use crate::findings::{names, span_of};
 use crate::stored::{self, Damage, Stored};
 use crate::{Record, Watched, journal};
 
-const RECENT: Duration = Duration::from_millis(NIGHT.unsigned_abs());
+const RECENT: Duration = NIGHT.unsigned_abs();
 
 pub struct Night {
     pub turns: Vec<Turn>,
@@ -54,7 +54,7 @@ impl Night {
         };
 
         let recent: Vec<Turn> = Report::new(night.turns.iter()).turns().iter().copied().cloned().collect();
-        for turn in recent.iter().filter(|turn| turn.has_edits() && turn.after.is_some()) {
+        for turn in recent.iter().filter(|turn| turn.has_edits() && turn.watch.after.is_some()) {
             let is_whole = checkpoints(turn).is_whole(span_of(turn)).await;
             if !is_whole.inspect_err(|error| tracing::info!(%error, "a checkpoint was not checked")).unwrap_or(true) {
                 let request = line(&turn.request, 44);
@@ -63,8 +63,8 @@ impl Night {
                     .push(format!("The checkpoints of “{request}” are damaged, so not all of it can be undone."));
             }
         }
-        let checked = night.turns.iter_mut().filter(|turn| turn.check.is_some());
-        if let Some(turn) = checked.max_by_key(|turn| turn.ended_at.or(turn.started_at)) {
+        let checked = night.turns.iter_mut().filter(|turn| turn.checks.check.is_some());
+        if let Some(turn) = checked.max_by_key(|turn| turn.times.ended_at.or(turn.times.started_at)) {
             let (rules, folders) = scopes.remove(&turn.chat).unwrap_or_default();
             let watched = Watched::new(environment, &turn.project, &rules, folders);
             compare_check(&checkpoints(turn), turn, &watched).await;
@@ -110,7 +110,7 @@ impl Night {
 
 /// Finds out whether the files are still those that the check of `turn` ran on.
 async fn compare_check(checkpoints: &Checkpoints, turn: &mut Turn, watched: &Watched) {
-    let Some(check) = &mut turn.check else { return };
+    let Some(check) = &mut turn.checks.check else { return };
     let Some(checked) = &check.checkpoint else { return };
     match checkpoints.changed_since(checked, &watched.scope).await {
         Ok(paths) => {

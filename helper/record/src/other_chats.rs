@@ -24,9 +24,10 @@ pub fn claims(own_folder: &Path, project: &Path, since: i64) -> Vec<Claim> {
             continue;
         };
         let open = stored.actions.iter().filter(|action| is_here(&action.project)).flat_map(Action::claims);
-        let turns =
-            stored.ledger.ended().filter(|turn| turn.ended_at >= Some(since / 1_000_000) && is_here(&turn.project));
-        let theirs = open.chain(turns.flat_map(|turn| turn.claims.clone().unwrap_or_default()));
+        let turns = stored.ledger.ended().filter(|turn| {
+            turn.times.ended_at >= jiff::Timestamp::from_nanosecond(since.into()).ok() && is_here(&turn.project)
+        });
+        let theirs = open.chain(turns.flat_map(|turn| turn.watch.claims.clone().unwrap_or_default()));
         let theirs = theirs.filter(|claim| claim.by == Claimant::StandIn && claim.time.end >= since);
         claims.extend(theirs.map(|it| Claim {
             by: Claimant::OtherChat,

@@ -3,12 +3,13 @@
 //! Versions 2 and 3 of `chat.json` add fields to version 1. In version 3 whole turns are in the journal too, so the file
 //! alone may be far behind.
 
+use handoff::ledger::TurnId;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use config::network::Destination;
-use handoff::ledger::{Check, Declined, FileChange, Ledger, MAX_FILES, Outcome, SetAside};
+use handoff::ledger::{Check, Declined, Exit, FileChange, Ledger, MAX_FILES, Outcome, SetAside};
 use handoff::replay::Keepsakes;
 use handoff::transcript::Position;
 use serde::{Deserialize, Serialize};
@@ -73,7 +74,7 @@ pub struct Stored {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Undo {
-    pub turns: Vec<u64>,
+    pub turns: Vec<TurnId>,
     /// For each turn, the paths that were undone, if not all were.
     #[serde(default)]
     pub paths: Vec<Vec<String>>,
@@ -88,7 +89,7 @@ pub struct Undo {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Deed {
-    Ran { command: String, result: String },
+    Ran { command: String, result: Exit },
     Changed(FileChange),
     Declined(Declined),
     Checked(Check),
@@ -128,10 +129,10 @@ impl Stored {
     }
 
     /// Notes that the open turns have been absent since their last sign of life, and returns their ids.
-    pub fn mark_cut_off(&mut self, folder: &Path) -> Vec<u64> {
+    pub fn mark_cut_off(&mut self, folder: &Path) -> Vec<TurnId> {
         let gone = last_alive(folder).map_or(0, |alive| alive + OUTLIVES_SIGN);
         let mark = |turn: &mut handoff::ledger::Turn| {
-            turn.absences.push(gone..i64::MAX);
+            turn.watch.absences.push(gone..i64::MAX);
             turn.id
         };
         let ids: Vec<_> = self.ledger.running().map(mark).collect();
@@ -140,20 +141,20 @@ impl Stored {
         ids
     }
 
-    pub fn apply(&mut self, id: u64, deed: Deed) {
+    pub fn apply(&mut self, id: TurnId, deed: Deed) {
         match (deed, self.ledger.turn(id)) {
-            (Deed::Ran { command, result }, _) => self.ledger.ran(id, &command, &result),
+            (Deed::Ran { command, result }, _) => self.ledger.ran(id, &command, result),
             (Deed::Changed(change), Some(turn)) => turn.changed(change),
             (Deed::Declined(declined), Some(turn)) => turn.decline(declined),
-            (Deed::Checked(check), Some(turn)) => turn.check = Some(check),
+            (Deed::Checked(check), Some(turn)) => turn.checks.check = Some(check),
             (Deed::EditedRebuildable { path }, Some(turn)) => {
-                if turn.rebuildable_edits.len() < MAX_FILES && !turn.rebuildable_edits.contains(&path) {
-                    turn.rebuildable_edits.push(path);
+                if turn.changes.rebuildable_edits.len() < MAX_FILES && !turn.changes.rebuildable_edits.contains(&path) {
+                    turn.changes.rebuildable_edits.push(path);
                 }
             }
             (Deed::SetAside(file), Some(turn)) => {
-                if turn.set_aside.len() < MAX_FILES {
-                    turn.set_aside.push(file);
+                if turn.changes.set_aside.len() < MAX_FILES {
+                    turn.changes.set_aside.push(file);
                 }
             }
             (Deed::Attended { call, at }, _) => {
@@ -187,7 +188,7 @@ impl Stored {
 pub fn thin_out(folder: &Path) -> Result<(), checkpoint::Error> {
     let is_alive = [journal::file(folder), file(folder)].iter().any(|file| store::is_newer_than(THINNED_AFTER, file));
     let is_closed = |(stored, _): (Stored, _)| {
-        stored.ledger.turns().iter().all(|turn| turn.outcome != Outcome::Running && !turn.awaits_checkpoint)
+        stored.ledger.turns().iter().all(|turn| turn.outcome != Outcome::Running && !turn.watch.awaits_checkpoint)
     };
     if is_alive || !checkpoints(folder).exists() || !Stored::load(folder).is_ok_and(is_closed) {
         return Ok(());

@@ -3,6 +3,7 @@
 //! Of turns that overlap in one project, whichever ends first is given the changes so far, and the others go on from its
 //! last checkpoint. So each change is in exactly one turn.
 
+use handoff::ledger::TurnId;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use checkpoint::{Change, Comparison, Error, Git};
 use config::Environment;
 use handoff::claims::Claim;
 use handoff::deny::Rule;
-use handoff::ledger::{Ledger, Outcome, Ran, Turn};
+use handoff::ledger::{Exit, Ledger, Outcome, Turn, Watch};
 use handoff::report::NIGHT;
 use jiff::Timestamp;
 
@@ -22,17 +23,15 @@ use crate::{claude_chats, other_chats};
 use handoff::text::list;
 use sandbox::relative;
 
-pub const CUT_OFF: &str = "Claude Code or Nightshift's helper stopped in the middle of it";
-
 const CODEX_ENDS_WITHIN: Duration = Duration::from_secs(3);
 
 impl Record {
     /// Puts a turn on record, and returns its id. Turns that overlap or serve one request fall into one group.
-    pub fn begin_turn(&self, mut turn: Turn, is_restart: bool, deny_rules: Vec<Rule>, folders: Vec<PathBuf>) -> u64 {
-        let now = Timestamp::now().as_millisecond();
-        (turn.id, turn.started_at, turn.claims) = (now.unsigned_abs(), Some(now), Some(Vec::new()));
-        // After a crash of the helper, nothing says that the request is not a new one.
-        let cut_off = Outcome::Failed { cause: CUT_OFF.into() };
+    pub fn begin_turn(&self, mut turn: Turn, is_restart: bool, deny_rules: Vec<Rule>, folders: Vec<PathBuf>) -> TurnId {
+        let now = Timestamp::now();
+        turn.id = TurnId::at(now);
+        turn.times.started_at = Some(now);
+        turn.watch.claims = Some(Vec::new());
         self.update(|stored| {
             (stored.deny_rules, stored.folders) = (deny_rules, folders);
             let running = stored.ledger.running().next().map(|turn| turn.group.clone());
@@ -45,9 +44,10 @@ impl Record {
                 .last()
                 .filter(|_| turn.agent.is_some() && (is_restart || stored.ledger.awaits_claude()));
             let shared = running.or(parent.map(|parent| parent.group.clone())).flatten();
-            turn.group = shared.or(turn.group.take()).or(Some(now.to_string()));
+            turn.group = shared.or(turn.group.take()).or(Some(turn.id.to_string()));
             let id = stored.ledger.begin(turn);
-            if is_restart || stored.ledger.before(id).last().is_some_and(|turn| turn.outcome == cut_off) {
+            // After a crash of the helper, nothing says that the request is not a new one.
+            if is_restart || stored.ledger.before(id).last().is_some_and(|turn| turn.outcome == Outcome::CutOff) {
                 stored.ledger.carry_on(id);
             }
             id
@@ -55,31 +55,33 @@ impl Record {
     }
 
     /// Has turn `id` begin where the one that it takes over from has ended, if that has left something running.
-    pub async fn follow_on(&self, id: u64) {
+    pub async fn follow_on(&self, id: TurnId) {
         let _alone = self.checkpointing.lock().await;
-        let Some(Turn { project, group, before: None, .. }) = self.turn(id) else { return };
+        let Some(Turn { project, group, .. }) = self.turn(id).filter(|turn| turn.watch.before.is_none()) else {
+            return;
+        };
         let after = self.read(|stored| {
             let is_alone = stored.ledger.turns().iter().all(|turn| turn.outcome != Outcome::Running || turn.id == id);
-            let last = stored.ledger.ended().rfind(|turn| turn.project == project && turn.after.is_some())?;
-            last.after.clone().filter(|_| is_alone && last.group == group && !stored.actions.is_empty())
+            let last = stored.ledger.ended().rfind(|turn| turn.project == project && turn.watch.after.is_some())?;
+            last.watch.after.clone().filter(|_| is_alone && last.group == group && !stored.actions.is_empty())
         });
         if after.is_some() {
             let head = head(&project).await;
-            self.update(|stored| stored.ledger.turn(id).map(|turn| (turn.before, turn.head) = (after, head)));
+            self.update(|stored| stored.ledger.turn(id).map(|turn| (turn.watch.before, turn.git.head) = (after, head)));
         }
     }
 
     /// Whether the request of turn `id` may have changed a file so far.
-    pub async fn has_changed_files(&self, id: u64, watched: &Watched) -> bool {
+    pub async fn has_changed_files(&self, id: TurnId, watched: &Watched) -> bool {
         let _alone = self.checkpointing.lock().await;
         let Some(mut turn) = self.turn(id) else { return false };
         let is_of_request = |other: &&Turn| other.group == turn.group;
-        if !turn.rebuildable_edits.is_empty()
+        if !turn.changes.rebuildable_edits.is_empty()
             || self.read(|it| it.ledger.ended().filter(is_of_request).any(Turn::has_edits))
         {
             return true;
         }
-        if turn.before.is_none() {
+        if turn.watch.before.is_none() {
             return false;
         }
         self.claim(&mut turn).await;
@@ -89,7 +91,7 @@ impl Record {
 
     /// Enters the claims of this chat's actions, and of what other chats did meanwhile.
     async fn claim(&self, turn: &mut Turn) {
-        let Some(claims) = &mut turn.claims else { return };
+        let Some(claims) = &mut turn.watch.claims else { return };
         *claims = self.read(|stored| stored.actions.iter().flat_map(Action::claims).collect());
         let Some(since) = claims.iter().map(|claim| claim.time.start).min() else { return };
         let (folder, transcripts) = (self.folder.clone(), self.transcripts.clone());
@@ -110,53 +112,53 @@ impl Record {
         let mut extent = span_of(turn);
         extent.span.after.clone_from(&after);
         let comparison = self.checkpoints(&turn.project).changes(extent).await?;
-        turn.after = Some(after);
+        turn.watch.after = Some(after);
         Ok(comparison)
     }
 
     /// Enters what has changed in `turn`. If that fails, as on a full disk, it is left for [`Self::catch_up`].
     async fn enter_changes(&self, turn: &mut Turn, watched: &Watched) -> Result<(), Error> {
         let compared = self.compare(turn, watched).await;
-        turn.awaits_checkpoint =
+        turn.watch.awaits_checkpoint =
             compared.as_ref().is_err_and(|error| !matches!(error, Error::Gone | Error::Untracked(_)));
-        let comparison = compared.inspect_err(|error| turn.untracked = Some(error.to_string()))?;
+        let comparison = compared.inspect_err(|error| turn.changes.untracked = Some(error.to_string()))?;
         self.warn_of_protected(&comparison, watched, &turn.project);
         findings::enter(turn, comparison, &self.checkpoints(&turn.project), &watched.scope).await;
         if !turn.has_edits() {
-            turn.claims = turn.claims.take().map(|_| Vec::new());
+            turn.watch.claims = turn.watch.claims.take().map(|_| Vec::new());
         }
         Ok(())
     }
 
     /// Completes the record of turn `id` with the files that changed in it, and returns it.
-    pub async fn close_turn(&self, id: u64, watched: &Watched, finish: impl FnOnce(&mut Turn)) -> Option<Turn> {
+    pub async fn close_turn(&self, id: TurnId, watched: &Watched, finish: impl FnOnce(&mut Turn)) -> Option<Turn> {
         let _alone = self.checkpointing.lock().await;
         let mut turn = self.turn(id)?;
         let mut new_head = None;
         let project = turn.project.clone();
-        turn.branch = Git::new(&project).text(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await.ok();
-        if turn.before.is_some() {
+        turn.git.branch = Git::new(&project).text(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await.ok();
+        if turn.watch.before.is_some() {
             self.claim(&mut turn).await;
             new_head = head(&project).await;
-            turn.commits = findings::commits(&turn, new_head.as_deref()).await;
+            turn.git.commits = findings::commits(&turn, new_head.as_deref()).await;
             if let Err(error) = self.enter_changes(&mut turn, watched).await {
                 tracing::warn!(%error, "the checkpoint after a turn failed");
-                turn.absences.push(checkpoint::now()..i64::MAX);
+                turn.watch.absences.push(checkpoint::now()..i64::MAX);
             }
         }
-        turn.ended_at = Some(Timestamp::now().as_millisecond());
+        turn.times.ended_at = Some(Timestamp::now());
         finish(&mut turn);
         let (turn, needed) = self.update(|stored| {
             for other in stored.ledger.running().filter(|other| goes_on_from(other, &turn)) {
-                other.before.clone_from(&turn.after);
-                other.head.clone_from(&new_head);
+                other.watch.before.clone_from(&turn.watch.after);
+                other.git.head.clone_from(&new_head);
             }
             turn.id = stored.ledger.move_to_end(id);
             *stored.ledger.turn(turn.id)? = turn.clone();
             let needed = first_needed(&stored.ledger, &turn);
             Some((turn, needed))
         })?;
-        if let Some(needed) = needed.filter(|_| turn.after.is_some())
+        if let Some(needed) = needed.filter(|_| turn.watch.after.is_some())
             && let Err(error) = self.checkpoints(&turn.project).trim(&needed).await
         {
             tracing::warn!(%error, "old checkpoints cannot be dropped");
@@ -168,14 +170,15 @@ impl Record {
     pub(crate) async fn catch_up(&self, project: &Path, watched: &Watched) -> Result<(), Error> {
         while let Some(mut turn) = self.awaiting_checkpoint().into_iter().find(|turn| turn.project == project) {
             let entered = self.enter_changes(&mut turn, watched).await;
-            if turn.awaits_checkpoint {
+            if turn.watch.awaits_checkpoint {
                 return entered;
             }
             self.update(|stored| {
-                let is_open = |other: &&Turn| other.outcome == Outcome::Running || other.awaits_checkpoint;
+                let is_open = |other: &&Turn| other.outcome == Outcome::Running || other.watch.awaits_checkpoint;
                 let beside = stored.ledger.turns().iter().filter(is_open).filter(|other| goes_on_from(other, &turn));
-                for other in beside.cloned().collect::<Vec<_>>() {
-                    stored.ledger.put(Turn { before: turn.after.clone(), ..other });
+                for mut other in beside.cloned().collect::<Vec<_>>() {
+                    other.watch.before.clone_from(&turn.watch.after);
+                    stored.ledger.put(other);
                 }
                 stored.ledger.put(turn);
             });
@@ -184,7 +187,7 @@ impl Record {
     }
 
     fn awaiting_checkpoint(&self) -> Vec<Turn> {
-        self.read(|stored| stored.ledger.ended().filter(|turn| turn.awaits_checkpoint).cloned().collect())
+        self.read(|stored| stored.ledger.ended().filter(|turn| turn.watch.awaits_checkpoint).cloned().collect())
     }
 
     fn warn_of_protected(&self, comparison: &Comparison, watched: &Watched, project: &Path) {
@@ -202,19 +205,18 @@ impl Record {
     /// Completes the record of the turns that a crash or a full disk cut off. What changed after the crash is not taken for Codex's.
     pub async fn recover(&self, environment: &Environment) {
         let mut cut_off = self.cut_off.lock().await;
-        for Turn { id, project, absences, .. } in cut_off.iter().filter_map(|id| self.turn(*id)) {
-            tracing::warn!(id, "a turn was cut off by a crash");
+        for Turn { id, project, watch: Watch { absences, .. }, .. } in cut_off.iter().filter_map(|id| self.turn(*id)) {
+            tracing::warn!(%id, "a turn was cut off by a crash");
             // The last helper's Codex may still be ending, and what it does until then must be found too.
             let since_crash = absences.first().map_or(i64::MAX, |it| checkpoint::now().saturating_sub(it.start));
             let since_crash = Duration::from_nanos(since_crash.try_into().unwrap_or(0));
             tokio::time::sleep(CODEX_ENDS_WITHIN.saturating_sub(since_crash)).await;
-            let cause = CUT_OFF.into();
-            let ended_at = absences.first().map(|absence| absence.start / 1_000_000);
+            let ended_at = absences.first().and_then(|absence| Timestamp::from_nanosecond(absence.start.into()).ok());
             let is_open = |action: &&Action| action.turn == id && action.ended.is_none();
             let open: Vec<_> = self.read(|stored| stored.actions.iter().filter(is_open).cloned().collect());
             let finish = |turn: &mut Turn| {
-                open.iter().flat_map(|action| &action.command).for_each(|command| turn.ran(command, Ran::CUT_OFF));
-                (turn.outcome, turn.ended_at) = (Outcome::Failed { cause }, ended_at.min(turn.ended_at))
+                open.iter().flat_map(|action| &action.command).for_each(|command| turn.ran(command, Exit::CutOff));
+                (turn.outcome, turn.times.ended_at) = (Outcome::CutOff, ended_at.min(turn.times.ended_at))
             };
             self.close_turn(id, &self.last_watched(environment, &project), finish).await;
         }
@@ -230,21 +232,21 @@ impl Record {
 
 /// Whether the changes of `other` so far have just been given to `ended`.
 fn goes_on_from(other: &Turn, ended: &Turn) -> bool {
-    other.project == ended.project && other.before.is_some() && ended.after.is_some()
+    other.project == ended.project && other.watch.before.is_some() && ended.watch.after.is_some()
 }
 
 /// The oldest checkpoint of the night that `latest` is part of.
 fn first_needed(ledger: &Ledger, latest: &Turn) -> Option<String> {
-    let shift_began = ledger.last_shift().first().map_or(u64::MAX, |turn| turn.id);
+    let shift_began = ledger.last_shift().first().map_or(TurnId::MAX, |turn| turn.id);
     let is_of_night = |turn: &&Turn| {
         turn.id >= shift_began
             || turn.outcome == Outcome::Running
-            || turn.ended_at.map(|end| end + NIGHT) > latest.ended_at
+            || turn.times.ended_at.and_then(|end| end.checked_add(NIGHT).ok()) > latest.times.ended_at
     };
     ledger
         .turns()
         .iter()
         .filter(|turn| turn.project == latest.project)
         .filter(is_of_night)
-        .find_map(|turn| turn.before.clone())
+        .find_map(|turn| turn.watch.before.clone())
 }

@@ -3,6 +3,7 @@
 //! Turns that overlap in one project share their first checkpoint. There is also one on each side of an action, so that
 //! what others change between two actions stays theirs.
 
+use handoff::ledger::TurnId;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -65,12 +66,12 @@ impl Record {
     }
 
     /// Takes the checkpoint before an action of turn `id`. If this fails, nothing may be written.
-    pub async fn watch(&self, id: u64, watched: &Watched) -> Result<Arc<Kept>, Error> {
+    pub async fn watch(&self, id: TurnId, watched: &Watched) -> Result<Arc<Kept>, Error> {
         let mut last = self.checkpointing.lock().await;
         let project = self.turn(id).ok_or(Error::Gone)?.project;
         let is_fresh = last.as_ref().is_some_and(|last| last.project == project && last.ended.elapsed() < FRESH);
         let caught_up = self.catch_up(&project, watched).await;
-        let has_begun = self.turn(id).is_some_and(|turn| turn.before.is_some());
+        let has_begun = self.turn(id).is_some_and(|turn| turn.watch.before.is_some());
         if let Some(kept) = self.kept(&project).filter(|_| is_fresh && has_begun && caught_up.is_ok()) {
             return Ok(kept);
         }
@@ -84,10 +85,10 @@ impl Record {
         self.update(|stored| {
             let beside = stored.ledger.turns().iter().find(|turn| is_watched(turn, &project));
             let (before, head) =
-                beside.map_or((Some(kept.id().to_owned()), head), |it| (it.before.clone(), it.head.clone()));
+                beside.map_or((Some(kept.id().to_owned()), head), |it| (it.watch.before.clone(), it.git.head.clone()));
             if let Some(turn) = stored.ledger.turn(id) {
-                turn.before = before;
-                turn.head = head;
+                turn.watch.before = before;
+                turn.git.head = head;
             }
         });
         Ok(kept)
@@ -166,5 +167,5 @@ impl Record {
 }
 
 fn is_watched(turn: &Turn, project: &Path) -> bool {
-    turn.outcome == Outcome::Running && turn.project == project && turn.before.is_some()
+    turn.outcome == Outcome::Running && turn.project == project && turn.watch.before.is_some()
 }

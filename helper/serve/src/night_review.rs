@@ -39,7 +39,9 @@ pub async fn ask_claude(services: &Services, record: &Record) -> anyhow::Result<
     });
     ensure!(!turns.is_empty(), "No stand-in has changes in this chat.");
     let mut diff = String::new();
-    for turn in turns.iter().filter(|turn| turn.has_edits() && turn.after.is_some() && turn.untracked.is_none()) {
+    for turn in
+        turns.iter().filter(|turn| turn.has_edits() && turn.watch.after.is_some() && turn.changes.untracked.is_none())
+    {
         diff += &record
             .checkpoints(&turn.project)
             .diff(span_of(turn), checkpoint::Audience::Claude)

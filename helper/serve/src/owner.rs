@@ -14,7 +14,7 @@ use crate::run::{Run, Task};
 use crate::services::Services;
 use crate::{clock, vigil};
 use handoff::Speaker;
-use handoff::ledger::{Outcome, Turn};
+use handoff::ledger::Turn;
 use machines::chat::{Effect, Input, Machine, Memory, Notice, Order, Policy, RunId, Status};
 
 /// A sender waits for room, so nothing is dropped.
@@ -185,7 +185,7 @@ impl OwnerTask {
     }
 
     fn has_stand_in_failed(&self) -> bool {
-        let is_failed = |turn: &Turn| matches!(turn.outcome, Outcome::Failed { .. });
+        let is_failed = |turn: &Turn| turn.outcome.cause().is_some();
         self.services
             .record()
             .is_some_and(|record| record.read(|it| it.ledger.since_claude().next().is_some_and(is_failed)))

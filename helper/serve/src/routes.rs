@@ -275,7 +275,7 @@ impl Routes {
             && ending == Ending::Answered
             && exchange.record.read(|stored| stored.ledger.since_claude().next().is_some())
         {
-            exchange.record.claude_answered(began.as_millisecond());
+            exchange.record.claude_answered(began);
         }
         self.stopped_runs_closed().await;
         if is_main && ending == Ending::Answered {

@@ -97,9 +97,12 @@ impl OwnTurns {
         }
     }
 
+    pub fn forget_lost(&mut self, now: Timestamp) {
+        self.submitted.take_if(|(.., submitted_at)| now.duration_since(*submitted_at) >= LOST_AFTER);
+    }
+
     /// Call this only between turns.
     pub fn submit_next(&mut self, now: Timestamp) -> Option<Effect> {
-        self.submitted.take_if(|(.., submitted_at)| now.duration_since(*submitted_at) >= LOST_AFTER);
         if self.submitted.is_some() {
             return None;
         }

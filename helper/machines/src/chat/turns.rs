@@ -106,6 +106,7 @@ impl Machine {
     }
 
     fn start_own_turn(&mut self, now: Timestamp) {
+        self.own_turns.forget_lost(now);
         if self.may_resume() && self.memory.resume.take_due(now) {
             self.enqueue(Private(resume::PROMPT.to_owned()), Origin::Resumed);
         }

@@ -149,7 +149,7 @@ fn a_job_shows_its_progress_is_steered_and_is_continued_after_a_limit_and_after_
     let world = limited("");
     let mut chat = world.chat();
     world.codex.script(
-        json!([{"text": "Begun.", "shell": "echo 1 > one; sleep 987"}, {"shell": "cat one > two"}, {"limit": true}]),
+        json!([{"text": "Begun.", "shell": "echo 1 > one; sleep 987"}, {"shell": "cat one > two"}, {"limit": 2}]),
     );
     let id = start(&mut chat, "Count the OTTERS");
     eventually("the command", 60, || !running(&world, "sleep 987").is_empty());
@@ -161,6 +161,8 @@ fn a_job_shows_its_progress_is_steered_and_is_continued_after_a_limit_and_after_
     world.codex.saw().has("OTTERS").has("Begun.").has("BADGER");
     assert!(running(&world, "sleep 987").is_empty());
 
+    // The limit resets.
+    std::thread::sleep(std::time::Duration::from_secs(3));
     world.codex.script(json!([{"shell": "cat one two > three"}, {"text": "Counted."}]));
     chat.say(&format!("/nightshift continue {id}")).has("goes on");
     chat.wait_for(&format!("Job {id} completed"));

@@ -69,16 +69,16 @@ fn answer(brief: &Brief, turns: &[Turn]) -> Result<String, String> {
 /// The first line sums up.
 fn changes(turns: &[Turn]) -> Vec<String> {
     let mut all = Turn::default();
-    for change in turns.iter().flat_map(|turn| &turn.files) {
+    for change in turns.iter().flat_map(|turn| &turn.changes.files) {
         all.changed(change.clone());
     }
-    let changed = turns.iter().map(Turn::changed_files).fold(all.files.len(), usize::max);
+    let changed = turns.iter().map(Turn::changed_files).fold(all.changes.files.len(), usize::max);
     let mut facts = vec![format!("{} changed", count(changed, "file"))];
-    facts.extend(all.files.iter().map(|change| format!("- {} ({})", change.path, change.kind)));
-    if let Some(why) = turns.iter().find_map(|turn| turn.untracked.as_ref()) {
+    facts.extend(all.changes.files.iter().map(|change| format!("- {} ({})", change.path, change.kind)));
+    if let Some(why) = turns.iter().find_map(|turn| turn.changes.untracked.as_ref()) {
         facts.push(format!("Files written by shell commands could not be tracked: {}", line(why, 200)));
     }
-    if let Some(places) = turns.last().and_then(|turn| list(turn.unwatched.clone())) {
+    if let Some(places) = turns.last().and_then(|turn| list(turn.changes.unwatched.clone())) {
         facts.push(format!("Not watched: {places}"));
     }
     facts

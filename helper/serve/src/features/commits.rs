@@ -18,7 +18,7 @@ pub async fn that_stay(situation: &Situation, turns: &[Turn], files: &[PathBuf],
         let is_since = |turn: &&Turn| turn.project == *project && Some(turn.id) >= first;
         let made: Vec<_> = situation
             .record
-            .read(|stored| stored.ledger.ended().filter(is_since).flat_map(|turn| turn.commits.clone()).collect());
+            .read(|stored| stored.ledger.ended().filter(is_since).flat_map(|turn| turn.git.commits.clone()).collect());
         let found = advice(project, made, files, is_whole, *project != situation.scene.project).await;
         text.extend(found.inspect_err(|error| tracing::warn!(%error, "the commits cannot be listed")).ok().flatten());
     }

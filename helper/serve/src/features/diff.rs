@@ -48,7 +48,7 @@ pub async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
     let remarks = [
         list(hidden)
             .map(|names| format!("\nNot shown, being too large, under a deny rule or a repository's own: {names}")),
-        list(turns.iter().flat_map(|turn| turn.rebuildable_edits.clone()))
+        list(turns.iter().flat_map(|turn| turn.changes.rebuildable_edits.clone()))
             .map(|names| format!("\nNot shown, being what a build or an installer makes: {names}")),
         list(doubted).map(|names| format!("\nNot shown, since someone else may have changed them: {names}")),
         left_out,

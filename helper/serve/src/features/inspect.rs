@@ -79,7 +79,10 @@ pub async fn preview(exchange: &Exchange, prompt: &str) -> anyhow::Result<String
     transcript.push_prompt(if prompt.is_empty() { "(your next message)" } else { prompt });
     let task = Task::new(exchange, Purpose::Cover, transcript.into());
     let (run, instructions) = wiring::preview(task, exchange.settings()?).await?;
-    let (briefing, who) = (Briefing::new(&run, 0, &|text| exchange.hide(text)), who(run.fallback.as_ref()));
+    let (briefing, who) = (
+        Briefing::new(&run, handoff::ledger::TurnId::default(), &|text| exchange.hide(text)),
+        who(run.fallback.as_ref()),
+    );
     let (mut history, prompt) = briefing.messages(&run, run.abilities.takes_history);
     if run.abilities.takes_history && briefing.thread.is_none() {
         history.insert(0, standin::Message { role: "developer".into(), text: instructions });

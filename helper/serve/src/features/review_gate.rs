@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use checkpoint::{Audience, Git, Span};
+use jiff::Timestamp;
 use jobs::State;
 use jobs::review::Review;
 use parking_lot::Mutex;
@@ -32,8 +33,7 @@ pub struct Round {
     before: String,
     reviewed: String,
     count: u8,
-    /// In Unix milliseconds.
-    began: i64,
+    began: Timestamp,
 }
 
 impl ReviewGate {
@@ -52,12 +52,17 @@ impl ReviewGate {
             let watched = Watched::new(&situation.services.environment, project, &known.context.deny_rules, Vec::new());
             match situation.record.checkpoints(project).take(&watched.scope).await {
                 Ok(kept) => {
-                    round = Some(Round { reviewed: kept.id().into(), before: kept.id().into(), count: 0, began: 0 })
+                    round = Some(Round {
+                        reviewed: kept.id().into(),
+                        before: kept.id().into(),
+                        count: 0,
+                        began: Timestamp::MIN,
+                    })
                 }
                 Err(error) => skipped(situation, &error.into()),
             }
         }
-        let began = jiff::Timestamp::now().as_millisecond();
+        let began = Timestamp::now();
         *self.watching.lock() = round.map(|round| (turn.to_owned(), Round { began, ..round }));
     }
 
@@ -79,11 +84,12 @@ impl ReviewGate {
         let (project, rules) = (&situation.scene.project, &situation.known()?.context.deny_rules);
         let checkpoints = situation.record.checkpoints(project);
         // Where a limit has split the turn, Claude's part ends at the stand-in's first checkpoint.
-        let is_of_turn =
-            |turn: &&Turn| turn.started_at >= Some(round.began) && turn.project == *project && turn.agent.is_none();
+        let is_of_turn = |turn: &&Turn| {
+            turn.times.started_at >= Some(round.began) && turn.project == *project && turn.agent.is_none()
+        };
         let takeover = situation
             .record
-            .read(|it| it.ledger.turns().iter().filter(is_of_turn).find_map(|turn| turn.before.clone()));
+            .read(|it| it.ledger.turns().iter().filter(is_of_turn).find_map(|turn| turn.watch.before.clone()));
         let now = match takeover {
             Some(checkpoint) => checkpoint,
             None => {

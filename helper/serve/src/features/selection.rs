@@ -73,16 +73,17 @@ impl Selection {
         let paths = self.paths_in(situation, turn);
         let spared = spared_among(turn, &paths);
         extent.except.retain(|undone| !spared.iter().any(|file| Path::new(file).starts_with(undone)));
-        extent.only = if turn.undone { spared } else { paths }.into_iter().map(PathBuf::from).collect();
+        extent.only = if turn.undo.undone { spared } else { paths }.into_iter().map(PathBuf::from).collect();
         extent
     }
 
     /// The turns that are meant, oldest first, and a line about those that had to be left out.
     pub fn turns(&self, situation: &Situation) -> anyhow::Result<(Vec<Turn>, Option<String>)> {
         let touches = |turn: &Turn, path: &str| {
-            let stands = |change: &&FileChange| !turn.undone && !turn.is_undone(change);
-            let changed = turn.files.iter().chain(&turn.doubted).filter(stands).map(|change| &change.path);
-            changed.chain(&turn.rebuildable_edits).any(|file| meets(file, path))
+            let stands = |change: &&FileChange| !turn.undo.undone && !turn.is_undone(change);
+            let changed =
+                turn.changes.files.iter().chain(&turn.changes.doubted).filter(stands).map(|change| &change.path);
+            changed.chain(&turn.changes.rebuildable_edits).any(|file| meets(file, path))
                 || !spared_among(turn, &[path.into()]).is_empty()
         };
         let is_open = |turn: &Turn| turn.has_edits() || !spared_among(turn, &self.paths_in(situation, turn)).is_empty();
@@ -104,7 +105,7 @@ impl Selection {
         while let Some(request) = turns.is_empty().then(|| candidates.next()).flatten() {
             let lost: Vec<_>;
             (turns, lost) = request.into_iter().partition(is_tracked);
-            if let Some(waiting) = lost.iter().find(|turn| turn.awaits_checkpoint) {
+            if let Some(waiting) = lost.iter().find(|turn| turn.watch.awaits_checkpoint) {
                 bail!(why_untracked(waiting));
             }
             untracked.extend(lost);
@@ -130,25 +131,25 @@ pub fn meets(one: &str, other: &str) -> bool {
 
 /// What an earlier undo of `turn` has left, in or at `paths`.
 fn spared_among(turn: &Turn, paths: &[String]) -> Vec<String> {
-    turn.spared.iter().filter(|file| paths.iter().any(|path| Path::new(file).starts_with(path))).cloned().collect()
+    turn.undo.spared.iter().filter(|file| paths.iter().any(|path| Path::new(file).starts_with(path))).cloned().collect()
 }
 
 pub fn is_tracked(turn: &Turn) -> bool {
-    turn.before.is_some() && turn.after.is_some() && turn.untracked.is_none()
+    turn.watch.before.is_some() && turn.watch.after.is_some() && turn.changes.untracked.is_none()
 }
 
 fn why_untracked(turn: &Turn) -> String {
-    let patched =
-        list(turn.files.iter().map(|change| change.path.clone())).map(|it| format!(" Its patches changed {it}."));
-    if turn.awaits_checkpoint {
-        let why = turn.untracked.as_deref().unwrap_or_default();
+    let patched = list(turn.changes.files.iter().map(|change| change.path.clone()))
+        .map(|it| format!(" Its patches changed {it}."));
+    if turn.watch.awaits_checkpoint {
+        let why = turn.changes.untracked.as_deref().unwrap_or_default();
         return format!(
             "Codex's changes cannot be shown or undone yet, since {why}. Make room on the disk, and try again."
         );
     }
     format!(
         "Codex's changes cannot be shown or undone, and its shell writes cannot be tracked: {}.{}",
-        turn.untracked.as_deref().unwrap_or("it has no checkpoint"),
+        turn.changes.untracked.as_deref().unwrap_or("it has no checkpoint"),
         patched.unwrap_or_default()
     )
 }
@@ -158,7 +159,7 @@ fn nothing_here(situation: &Situation) -> String {
         return "Codex is still working. Wait for it, or press Esc.".into();
     }
     let turns = project_turns(&situation.services.environment.chats(), &situation.scene.project);
-    let elsewhere = turns.iter().filter(|turn| turn.has_edits()).max_by_key(|turn| turn.ended_at);
+    let elsewhere = turns.iter().filter(|turn| turn.has_edits()).max_by_key(|turn| turn.times.ended_at);
     let hint = elsewhere.map(|turn| format!(" For those in another, type /resume {} first.", turn.chat));
     format!("Codex has no changes in this chat.{}", hint.unwrap_or_default())
 }

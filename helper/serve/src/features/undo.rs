@@ -32,7 +32,10 @@ pub async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Re
     let project = &exchange.scene.project;
     let uncopied = turns.iter().flat_map(|turn| {
         let paths = selection.paths_in(exchange, turn);
-        turn.rebuildable_edits.iter().filter(move |file| paths.is_empty() || paths.iter().any(|path| meets(file, path)))
+        turn.changes
+            .rebuildable_edits
+            .iter()
+            .filter(move |file| paths.is_empty() || paths.iter().any(|path| meets(file, path)))
     });
     let left = undo_words::left(plans.all(), uncopied.cloned().collect(), project, selection.is_all);
     let mut doubts = undo_words::doubts(plans.all(), project) + &left_out.unwrap_or_default();
@@ -63,7 +66,7 @@ pub async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Re
     let files: Vec<_> = plans.files().map(|(path, _)| path.to_owned()).collect();
     let saved = plans.carry_out(exchange).await.map_err(|error| failure("undone", error))?;
     let paths: Vec<_> = turns.iter().map(|turn| selection.paths_in(exchange, turn)).collect();
-    let spared_before = turns.iter().map(|turn| turn.spared.clone()).collect();
+    let spared_before = turns.iter().map(|turn| turn.undo.spared.clone()).collect();
     let undo = Undo { turns: turns.iter().map(|turn| turn.id).collect(), paths, spared_before, saved };
     exchange.record.update(|stored| {
         mark(&mut stored.ledger, &undo, spared);
@@ -175,7 +178,9 @@ impl Plans {
             let paths = shared.chain(doubted).chain(plan.absent.iter().map(PathBuf::as_path));
             spared.extend(paths.map(|path| relative(path, &turn.project)));
         }
-        spared.retain(|file| turn.files.iter().chain(&turn.doubted).any(|change| meets(&change.path, file)));
+        spared.retain(|file| {
+            turn.changes.files.iter().chain(&turn.changes.doubted).any(|change| meets(&change.path, file))
+        });
         spared.truncate(MAX_FILES);
         spared
     }
@@ -222,13 +227,13 @@ async fn whereabouts(turns: &[Turn]) -> Vec<String> {
     let git = Git::new(&last.project);
     let mut places = Vec::new();
     let branch = git.text(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await.ok();
-    if let Some(then) = last.branch.as_ref().filter(|then| Some(*then) != branch.as_ref()) {
+    if let Some(then) = last.git.branch.as_ref().filter(|then| Some(*then) != branch.as_ref()) {
         places.push(format!("The work was done on the branch {then}. Switch to it first."));
     }
     let stashed_at =
         git.text(&["log", "--no-show-signature", "--max-count=1", "--format=%ct", "refs/stash", "--"]).await;
     let stashed_at = stashed_at.ok().and_then(|seconds| seconds.parse::<i64>().ok());
-    if stashed_at.is_some_and(|seconds| seconds >= first.started_at.unwrap_or(0) / 1_000) {
+    if stashed_at.is_some_and(|seconds| seconds >= first.times.started_at.unwrap_or_default().as_second()) {
         places.push("A stash has been made since. If it holds the work, run `git stash pop` first.".into());
     }
     places
@@ -238,10 +243,10 @@ async fn whereabouts(turns: &[Turn]) -> Vec<String> {
 fn mark(ledger: &mut Ledger, undo: &Undo, spared: Vec<Vec<String>>) {
     for ((id, paths), spared) in undo.turns.iter().zip(&undo.paths).zip(spared) {
         let Some(turn) = ledger.turn(*id) else { continue };
-        turn.undone |= paths.is_empty();
-        turn.undone_paths.extend_from_slice(paths);
-        turn.spared.retain(|file| !paths.iter().any(|path| Path::new(file).starts_with(path)));
-        turn.spared.extend(spared);
+        turn.undo.undone |= paths.is_empty();
+        turn.undo.undone_paths.extend_from_slice(paths);
+        turn.undo.spared.retain(|file| !paths.iter().any(|path| Path::new(file).starts_with(path)));
+        turn.undo.spared.extend(spared);
     }
 }
 
@@ -249,10 +254,10 @@ fn unmark(ledger: &mut Ledger, undo: &Undo) {
     for (at, id) in undo.turns.iter().enumerate() {
         let Some(turn) = ledger.turn(*id) else { continue };
         match undo.paths.get(at).filter(|paths| !paths.is_empty()) {
-            Some(paths) => turn.undone_paths.truncate(turn.undone_paths.len().saturating_sub(paths.len())),
-            None => turn.undone = false,
+            Some(paths) => turn.undo.undone_paths.truncate(turn.undo.undone_paths.len().saturating_sub(paths.len())),
+            None => turn.undo.undone = false,
         }
-        turn.spared = undo.spared_before.get(at).cloned().unwrap_or_default();
+        turn.undo.spared = undo.spared_before.get(at).cloned().unwrap_or_default();
     }
 }
 

@@ -1,5 +1,6 @@
 //! Exactly what is sent to Codex for one run.
 
+use handoff::ledger::TurnId;
 use std::path::PathBuf;
 
 use handoff::Transcript;
@@ -22,7 +23,7 @@ pub struct Briefing {
 
 impl Briefing {
     /// `id` is that of the run's turn on record.
-    pub fn new(run: &Prepared, id: u64, hide: Hide) -> Self {
+    pub fn new(run: &Prepared, id: TurnId, hide: Hide) -> Self {
         let options = run.settings.replay;
         let transcript = &*run.transcript;
         let news = instructions::news(run, id);

@@ -1,5 +1,6 @@
 //! What Codex is told of its part, and what Claude's system prompt held beyond Claude Code's own words.
 
+use handoff::ledger::TurnId;
 use handoff::ledger::{Outcome, Turn};
 use handoff::replay;
 use handoff::text::clip;
@@ -79,7 +80,7 @@ pub fn standing(run: &Prepared) -> String {
 }
 
 /// What Claude Code has to say now, and does not stand in the chat.
-pub fn news(run: &Prepared, id: u64) -> Vec<String> {
+pub fn news(run: &Prepared, id: TurnId) -> Vec<String> {
     let mode = &run.situation.scene.permission_mode;
     let wrap_up = "Claude stopped early because of its own usage limit, which does not apply to you. Carry on with the \
         user's request, beginning with what Claude's last message lists as left to do.";
@@ -105,18 +106,23 @@ pub fn news(run: &Prepared, id: u64) -> Vec<String> {
 
 /// What earlier runs for this request did with Codex's own tools, for a new thread. A subagent's conversation has no
 /// rows to show that, and a crash can lose the main chat's last.
-fn unseen_work(run: &Prepared, id: u64) -> Option<String> {
+fn unseen_work(run: &Prepared, id: TurnId) -> Option<String> {
     if !run.has_own_tools() || !run.purpose.is_in_host() || run.thread().is_some() {
         return None;
     }
     let done: Vec<_> = run.situation.record.read(|stored| {
         let of = |turn: &Turn| {
             let commands = turn.commands.iter().map(|ran| format!("- ran `{}` ({})", ran.command, ran.result));
-            let files = turn.files.iter().map(|file| format!("- {} {}", file.kind, file.path));
-            let doubted = turn.doubted.iter().map(|file| format!("- perhaps {} {}", file.kind, file.path));
+            let files = turn.changes.files.iter().map(|file| format!("- {} {}", file.kind, file.path));
+            let doubted = turn.changes.doubted.iter().map(|file| format!("- perhaps {} {}", file.kind, file.path));
             commands.chain(files).chain(doubted).collect::<Vec<_>>()
         };
-        stored.ledger.before(id).filter(|turn| turn.outcome != Outcome::Finished && !turn.undone).flat_map(of).collect()
+        stored
+            .ledger
+            .before(id)
+            .filter(|turn| turn.outcome != Outcome::Finished && !turn.undo.undone)
+            .flat_map(of)
+            .collect()
     });
     (!done.is_empty()).then(|| format!("You were cut off, and had done this. Do not repeat it:\n{}", done.join("\n")))
 }

@@ -1,10 +1,11 @@
 //! Puts what a run does on record, and on the screen as rows.
 
+use handoff::ledger::TurnId;
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use handoff::ledger::{Check, Declined, FileChange, Ran};
+use handoff::ledger::{Check, Declined, Exit, FileChange};
 use handoff::text::line;
 use handoff::transcript::{self, Entry, Image, Speaker};
 use protocol::{Decision, HostCall};
@@ -35,14 +36,14 @@ const DELEGATING: &[&str] = &["Agent", "Task", "SendMessage", "Workflow", "TaskO
 const NEWS_LAG: i64 = 2_000_000_000;
 
 /// The name of the one action that a turn with Codex's own tools counts as.
-pub fn whole_turn(id: u64) -> String {
+pub fn whole_turn(id: TurnId) -> String {
     format!("turn-{id}")
 }
 
 pub struct Recorder<'a> {
     run: &'a Prepared,
     /// The id of the turn on record.
-    turn: u64,
+    turn: TurnId,
     /// By their item.
     rows: HashMap<String, OpenRow>,
     /// The paths that each call which may be changing files is seen to write, by its id.
@@ -59,7 +60,7 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(run: &'a Prepared, turn: u64) -> Self {
+    pub fn new(run: &'a Prepared, turn: TurnId) -> Self {
         let hooks = run.situation.known().map(|known| Hooks::of(&run.situation, known));
         Self {
             run,
@@ -221,8 +222,9 @@ impl<'a> Recorder<'a> {
         self.mend_placeholders(&finished.action);
         match &finished.action {
             Action::Command(command) => {
-                let result =
-                    finished.exit_code.map_or_else(|| rows::status(&finished), |code| status::describe(command, code));
+                let result = finished
+                    .exit_code
+                    .map_or_else(|| rows::status(&finished).into(), |code| status::exit_of(command, code));
                 self.note(Deed::Ran { command: command.clone(), result })
             }
             Action::Edit(edits) if finished.status == "completed" => edits.iter().for_each(|edit| {
@@ -251,7 +253,7 @@ impl<'a> Recorder<'a> {
         let situation = &self.run.situation;
         for row in std::mem::take(&mut self.rows).into_values() {
             if let Some(command) = row.command() {
-                self.note(Deed::Ran { command: command.into(), result: status.into() });
+                self.note(Deed::Ran { command: command.into(), result: Exit::Other(status.into()) });
             }
             row.abandon(situation, status).await;
         }
@@ -259,9 +261,9 @@ impl<'a> Recorder<'a> {
             self.note(Deed::Ended { call, at: checkpoint::now(), goes_on: true });
         }
         // Only the host can stop a command of its own.
-        let status = if situation.services.host.is_alive() { status } else { Ran::STILL_RUNNING };
+        let result = if situation.services.host.is_alive() { Exit::Other(status.into()) } else { Exit::StillRunning };
         for command in std::mem::take(&mut self.unsettled) {
-            self.note(Deed::Ran { command, result: status.into() });
+            self.note(Deed::Ran { command, result: result.clone() });
         }
     }
 
@@ -302,11 +304,11 @@ impl<'a> Recorder<'a> {
         }
         if let Some(command) = command {
             let result = match (result.failed, settled.exit_code()) {
-                (_, Some(code)) => status::describe(command, code),
+                (_, Some(code)) => status::exit_of(command, code),
                 // The host has turned its arguments down.
                 (true, None) if verdict.decision.is_none() => return None,
-                (true, None) => "failed".into(),
-                (false, None) => Ran::STILL_RUNNING.into(),
+                (true, None) => Exit::Failed,
+                (false, None) => Exit::StillRunning,
             };
             return Some(Deed::Ran { command: command.to_owned(), result });
         }

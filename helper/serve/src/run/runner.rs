@@ -1,5 +1,6 @@
 //! The task behind a run: its admission, the start of the stand-in's turn, and its record.
 
+use handoff::ledger::TurnId;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::ensure;
@@ -105,7 +106,7 @@ impl Runner {
         let run = &connection.run;
         let Situation { record, services, .. } = &run.situation;
         if !run.purpose.is_in_host() {
-            let ending = self.converse(connection, 0, progress).await;
+            let ending = self.converse(connection, TurnId::default(), progress).await;
             return end_of(connection, ending, progress).await;
         }
         let Some(_working) = self.shared.stop.run_until_cancelled(record.working.read()).await else {
@@ -137,8 +138,8 @@ impl Runner {
             End::Stopped => match self.shared.stop_reason.get() {
                 Some(StopReason::Continued) => Outcome::Continued,
                 Some(StopReason::Finished) => Outcome::Finished,
-                Some(StopReason::CutOff) => Outcome::Failed { cause: record::CUT_OFF.into() },
-                _ if !services.host.is_alive() => Outcome::Failed { cause: record::CUT_OFF.into() },
+                Some(StopReason::CutOff) => Outcome::CutOff,
+                _ if !services.host.is_alive() => Outcome::CutOff,
                 Some(StopReason::Interrupted) | None => Outcome::Interrupted,
             },
             End::Failed(failure) => Outcome::Failed { cause: failure.to_string() },
@@ -149,9 +150,9 @@ impl Runner {
                 !progress.tally.has_output && !turn.has_edits() && !matches!(end, End::Stopped | End::Finished(..));
             turn.settled = turn.is_idle || (matches!(run.purpose, Purpose::Brief(_)) && !matches!(end, End::Stopped));
             turn.answered(&progress.tally.answer);
-            (turn.tokens, turn.spent_credits) = (progress.tally.tokens, progress.spent_credits);
+            (turn.usage.tokens, turn.usage.spent_credits) = (progress.tally.tokens, progress.spent_credits);
             turn.todos = std::mem::take(&mut progress.todos);
-            (turn.outcome, turn.week_used.1) = (outcome, services.account.week_used());
+            (turn.outcome, turn.usage.week_used.1) = (outcome, services.account.week_used());
         });
         if let Some(turn) = closed.await {
             self.shared.record.get_or_init(|| turn);
@@ -163,7 +164,7 @@ impl Runner {
     }
 
     /// When its own tools act is known only afterwards, so all of such a turn counts as one action.
-    async fn watch(&self, run: &Prepared, id: u64) -> Result<(), Failure> {
+    async fn watch(&self, run: &Prepared, id: TurnId) -> Result<(), Failure> {
         let Situation { record, scene, .. } = &run.situation;
         if !run.has_own_tools() {
             record.warm_up(run.situation.folder(), &run.permit.watched.scope);
@@ -179,7 +180,7 @@ impl Runner {
         Ok(())
     }
 
-    async fn converse(&mut self, connection: &Connection, id: u64, progress: &mut Progress) -> End {
+    async fn converse(&mut self, connection: &Connection, id: TurnId, progress: &mut Progress) -> End {
         let Connection { run, outlet, .. } = connection;
         if self.shared.stop.is_cancelled() {
             return End::Stopped;
@@ -301,10 +302,13 @@ fn opening(run: &Prepared) -> ledger::Turn {
             _ => None,
         },
         position: is_cover.then(|| run.transcript.end()),
-        week_used: (run.situation.services.account.week_used(), None),
+        usage: ledger::Usage { week_used: (run.situation.services.account.week_used(), None), ..Default::default() },
         request: resumed.map_or(request.text, |prompt| prompt.text.clone()),
-        check_command: run.situation.check(&run.settings).map(|check| run.situation.record.mask(&check)),
-        check_before: run.check().and_then(|check| claudes_last_run(&run.transcript, &check)),
+        checks: ledger::Checks {
+            check: None,
+            check_command: run.situation.check(&run.settings).map(|check| run.situation.record.mask(&check)),
+            check_before: run.check().and_then(|check| claudes_last_run(&run.transcript, &check)),
+        },
         ..Default::default()
     }
 }
@@ -320,7 +324,7 @@ fn claudes_last_run(transcript: &Transcript, command: &str) -> Option<Checked> {
     })
 }
 
-async fn start(run: &Prepared, outlet: &Outlet, id: u64) -> Result<Line, Failure> {
+async fn start(run: &Prepared, outlet: &Outlet, id: TurnId) -> Result<Line, Failure> {
     let (record, abilities) = (&run.situation.record, run.abilities);
     let mut is_new_thread = true;
     let task = run.gate.pass_in_parts(|hide| {

@@ -1,20 +1,20 @@
 //! What a command's exit status is known to mean.
 
+use handoff::ledger::Exit;
 use shell::Ending;
 
 /// With the status 1, these report a finding and no failure.
 const SEARCHES: &[&str] = &["grep", "egrep", "fgrep", "rg", "ag", "git grep", "pgrep", "which", "type"];
 const COMPARISONS: &[&str] = &["diff", "cmp", "git diff", "test", "["];
 
-/// The words for the record.
-pub fn describe(command: &str, code: i64) -> String {
+pub fn exit_of(command: &str, code: i64) -> Exit {
     let ending = Ending::of(command);
     let is_among = |names: &[&str]| !ending.may_be_earlier && names.contains(&&*ending.program);
     match code {
-        0 if ending.hides_failures => "exit 0, of its last part only".into(),
-        1 if is_among(SEARCHES) => "exit 1, nothing found".into(),
-        1 if is_among(COMPARISONS) => "exit 1, no match".into(),
-        code => format!("exit {code}"),
+        0 if ending.hides_failures => Exit::LastPartPassed,
+        1 if is_among(SEARCHES) => Exit::NothingFound,
+        1 if is_among(COMPARISONS) => Exit::NoMatch,
+        code => Exit::Code(code),
     }
 }
 
@@ -34,7 +34,7 @@ mod tests {
             ("grep x missing", 2, "exit 2"),
             ("diff a b", 1, "exit 1, no match"),
         ] {
-            assert_eq!(super::describe(command, code), expected, "{command}");
+            assert_eq!(super::exit_of(command, code).to_string(), expected, "{command}");
         }
     }
 }

@@ -79,7 +79,7 @@ impl OpenRows {
         self.rows.lock().retain(|(open, _)| open.id != id);
         exchange
             .reply
-            .result(row.outcome().map_or(handoff::ledger::Ran::STILL_RUNNING.into(), |outcome| outcome.text))
+            .result(row.outcome().map_or(handoff::ledger::Exit::StillRunning.to_string(), |outcome| outcome.text))
             .await;
         Ok(())
     }

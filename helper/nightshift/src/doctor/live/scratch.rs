@@ -120,7 +120,7 @@ impl<'a> Scratch<'a> {
         let turns: Vec<_> = ledgers.flat_map(|ledger| ledger.turns().to_vec()).skip(self.turns_seen).collect();
         self.turns_seen += turns.len();
         let mut tokens = Tokens::default();
-        turns.iter().for_each(|turn| tokens += turn.tokens);
+        turns.iter().for_each(|turn| tokens += turn.usage.tokens);
         let outcome = match turns.last().map(|turn| &turn.outcome) {
             Some(Outcome::Failed { cause }) => Err(printed.err().unwrap_or(cause.clone())),
             Some(Outcome::Finished) => Ok(answer),
