@@ -9,7 +9,7 @@ import type {
   ToolCheckResult,
 } from 'claude-code'
 import { find } from './helper.ts'
-import type { Appeal, CheckedCall, Event, Gates, HostCall, HostVerdict, Ruling, Verdict } from './protocol.ts'
+import type { Appeal, CheckedCall, Decider, Event, Gates, HostCall, HostVerdict, Ruling, Verdict } from './protocol.ts'
 import type { Loop } from './traffic.ts'
 
 type Input = Record<string, unknown>
@@ -86,7 +86,8 @@ export class Calls {
     const open = this.open.get(id)
     if (!open) return said
     if (said.deny !== undefined || said.ask !== undefined) {
-      Object.assign(open.verdict, { decision: said.deny === undefined ? 'ask' : 'deny', by: 'a PreToolUse hook' })
+      open.verdict.decision = said.deny === undefined ? 'ask' : 'deny'
+      open.verdict.by = { kind: 'hook', name: 'PreToolUse' }
       return said
     }
     const tool = open.call.name
@@ -211,11 +212,10 @@ function reported(verdict: ToolCheckResult): HostVerdict {
   return { decision: verdict.decision, by: decider(verdict), reason: verdict.reason ?? '' }
 }
 
-/** What has decided, other than the permission mode. */
-function decider({ rule, hook, setting, plugin, ceiling }: ToolCheckResult): string | null {
-  if (rule) return `the rule ${rule}`
-  if (hook) return `a ${hook} hook`
-  if (setting) return `the setting ${setting}`
-  if (plugin) return `the plugin ${plugin}`
-  return ceiling && ceiling !== 'allow' ? 'your organization' : null
+function decider({ rule, hook, setting, plugin, ceiling }: ToolCheckResult): Decider | null {
+  if (rule) return { kind: 'rule', name: rule }
+  if (hook) return { kind: 'hook', name: hook }
+  if (setting) return { kind: 'setting', name: setting }
+  if (plugin) return { kind: 'plugin', name: plugin }
+  return ceiling && ceiling !== 'allow' ? { kind: 'organization' } : null
 }

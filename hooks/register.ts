@@ -17,12 +17,7 @@ import { type Loop, type Refusal, Traffic } from './traffic.ts'
 
 /** Makes the request of the step that is being answered. */
 type Step = () => AsyncIterable<TurnStepChunk>
-type Settings = {
-  permissions?: { deny?: unknown; ask?: unknown }
-  hooks?: object
-  enabledPlugins?: object
-  sandbox?: { enabled?: unknown }
-}
+type Settings = { permissions?: unknown; hooks?: unknown; enabledPlugins?: unknown; sandbox?: { enabled?: unknown } }
 
 const DESCRIPTION =
   "Hands a task to Codex, OpenAI's coding agent, in this project, and returns its answer and the files it changed. " +
@@ -117,15 +112,6 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
       optional(() => $.prompt.compose({})),
       $.session.cwd(),
     ])
-  const rules = (behavior: 'deny' | 'ask'): Context['denyRules'] => [
-    ...files.flatMap(({ source, permissions }) => {
-      const listed = permissions?.[behavior]
-      return Array.isArray(listed) ? listed.map((rule) => ({ rule: `${rule}`, source })) : []
-    }),
-    ...(inForce?.value?.rules ?? []).filter(
-      (rule) => rule.behavior === behavior && ['cli', 'command', 'session'].includes(rule.source),
-    ),
-  ]
   const rows = Array.isArray(visible) ? visible : []
   const results = rows.flatMap((row) => row.toolResults ?? []).filter(({ text }) => text.includes('<system-reminder>'))
   const fits = JSON.stringify([helper.session, modes.current, tools.map(({ name }) => name)])
@@ -138,8 +124,12 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
       isPartial: rows.length >= MAX_ROWS || rows.length === 0,
       outputs: Object.fromEntries(results.map(({ tool_use_id, text }) => [tool_use_id, text])),
     },
-    denyRules: rules('deny'),
-    askRules: rules('ask').map(({ rule }) => rule),
+    settings: {
+      files: files.map(({ source, permissions = null, hooks = null }) => ({ source, permissions, hooks })),
+      enabledPlugins: merged.enabledPlugins ?? null,
+      sandbox: merged.sandbox ?? null,
+      inForce: inForce?.value ?? null,
+    },
     editsFreely,
     searchesFreely,
     dataRules: [...(info?.dataRules ?? [])],
@@ -147,11 +137,7 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
     modelRequest,
     showsRequests: !!modelRequest || (traffic.isVisible && !!loop),
     promptSections: [...(prompt?.sections ?? [])],
-    directories: (inForce?.value?.directories ?? []).map(({ path }) => path),
-    hooks: files.map(({ hooks }) => hooks ?? {}),
-    plugins: Object.entries(merged.enabledPlugins ?? {}).flatMap(([name, isOn]) => (isOn ? [name] : [])),
     hostSandbox: merged.sandbox?.enabled === true ? await hostSandbox($) : 'off',
-    sandbox: merged.sandbox ?? null,
     shellFolder,
     agent: loop ? { description: agent?.description ?? 'a subagent', folder: agent?.cwd ?? null } : null,
   }

@@ -49,6 +49,7 @@ pub use plan::{Doubt, Left, Plan};
 pub use rewrite::recover;
 pub use snapshot::Scope;
 pub use upkeep::{set_aside, thin_out};
+pub use walk::WORKTREES;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -23,7 +23,7 @@ pub(crate) fn guarded(base: &Path, paths: &[PathBuf]) -> Stamps {
     for path in paths {
         let walk = walkdir::WalkDir::new(path).follow_links(true).sort_by_key(|entry| entry.file_type().is_dir());
         // Claude Code keeps whole checkouts here.
-        let walk = walk.into_iter().filter_entry(|entry| !entry.path().ends_with(".claude/worktrees"));
+        let walk = walk.into_iter().filter_entry(|entry| !entry.path().ends_with(crate::WORKTREES));
         for entry in walk.take(MAX_GUARDED_FILES) {
             let (file, stamp) = match &entry {
                 Ok(entry) => {

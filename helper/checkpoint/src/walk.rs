@@ -17,7 +17,7 @@ use crate::{git, history};
 const MAX_PATHS: usize = 1_000_000;
 
 /// Claude Code keeps other agents' checkouts here. Each has checkpoints of its own.
-pub(crate) const WORKTREES: &str = ".claude/worktrees";
+pub const WORKTREES: &str = ".claude/worktrees";
 
 /// What Git has said of each folder, from one snapshot to the next.
 pub(crate) type KnownRepositories = HashMap<PathBuf, Repository>;

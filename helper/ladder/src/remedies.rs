@@ -1,7 +1,7 @@
 //! What would let a declined call through next time. The tests apply each of these, and see the call run.
 
 use handoff::text::{len, line};
-use protocol::{Decision, PermissionMode};
+use protocol::{Decider, Decision, PermissionMode};
 
 use crate::commits::{self, Commits};
 use crate::reasons::Reason;
@@ -65,7 +65,14 @@ pub fn remedy(case: &Case, rung: &Rung, can_grant_network: bool) -> String {
 }
 
 /// For a call that a rule or a hook has decided.
-pub fn decided_by(decider: &str, decision: Decision) -> String {
+pub fn decided_by(decider: &Decider, decision: Decision) -> String {
+    let decider = &match decider {
+        Decider::Rule(rule) => format!("the rule {rule}"),
+        Decider::Hook(event) => format!("a {event} hook"),
+        Decider::Setting(name) => format!("the setting {name}"),
+        Decider::Plugin(name) => format!("the plugin {name}"),
+        Decider::Organization => "your organization".into(),
+    };
     match decision {
         Decision::Deny => format!("It is denied by {}.", line(decider, 100)),
         _ => format!("You are asked because of {}.", line(decider, 100)),

@@ -6,6 +6,8 @@ pub mod bridge;
 pub mod confine;
 #[cfg(feature = "chat")]
 mod plugin;
+#[cfg(feature = "chat")]
+mod settings;
 pub mod voice;
 
 #[cfg(feature = "chat")]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use handoff::{deny, limit};
+use handoff::limit;
 use serde::{Deserialize, Serialize};
 
 /// Raised whenever a mod and a helper from either side of a change could not work together.
@@ -51,8 +51,7 @@ wire! {
         pub history: Vec<handoff::Row>,
         #[cfg_attr(test, ts(type = "{ typed: string[], isPartial: boolean, outputs: Record<string, string> }"))]
         pub authorship: handoff::Authorship,
-        #[cfg_attr(test, ts(type = "{ rule: string, source: string }[]"))]
-        pub deny_rules: Vec<deny::Rule>,
+        pub settings: HostSettings,
         /// Whether Claude could edit an ordinary project file without asking.
         pub edits_freely: bool,
         pub data_rules: Vec<String>,
@@ -64,23 +63,45 @@ wire! {
         pub shows_requests: bool,
         /// The parts of Claude Code's own system prompt.
         pub prompt_sections: Vec<PromptSection>,
-        pub ask_rules: Vec<String>,
-        /// The folders that were added to the chat.
-        pub directories: Vec<PathBuf>,
         /// Whether Claude could search the web without asking.
         pub searches_freely: bool,
-        /// The `hooks` table of each of Claude's settings files.
-        #[cfg_attr(test, ts(type = "unknown[]"))]
-        pub hooks: Vec<serde_json::Value>,
-        /// The installed plugins that are switched on.
-        pub plugins: Vec<String>,
         pub host_sandbox: SandboxState,
-        /// The `sandbox` table of Claude's settings.
-        #[cfg_attr(test, ts(type = "unknown"))]
-        pub sandbox: serde_json::Value,
         pub shell_folder: PathBuf,
         /// The subagent whose history this is.
         pub agent: Option<Agent>,
+    }
+
+    /// Claude Code's settings, as it gives them.
+    #[derive(Default)]
+    Deserialize: pub struct HostSettings {
+        pub files: Vec<SettingsFile>,
+        /// Of all the files together.
+        #[cfg_attr(test, ts(type = "unknown"))]
+        pub enabled_plugins: serde_json::Value,
+        #[cfg_attr(test, ts(type = "unknown"))]
+        pub sandbox: serde_json::Value,
+        /// The rules and the further folders that hold just now, on hosts that say.
+        #[cfg_attr(test, ts(type = "unknown"))]
+        pub in_force: serde_json::Value,
+    }
+
+    Deserialize: pub struct SettingsFile {
+        pub source: String,
+        #[cfg_attr(test, ts(type = "unknown"))]
+        pub permissions: serde_json::Value,
+        #[cfg_attr(test, ts(type = "unknown"))]
+        pub hooks: serde_json::Value,
+    }
+
+    /// What has decided on a call, other than the permission mode.
+    #[derive(Clone, PartialEq)]
+    #[serde(tag = "kind", content = "name")]
+    Deserialize: pub enum Decider {
+        Rule(String),
+        Hook(String),
+        Setting(String),
+        Plugin(String),
+        Organization,
     }
 
     #[derive(Clone)]
@@ -161,8 +182,7 @@ wire! {
     #[derive(Clone)]
     Deserialize: pub struct HostVerdict {
         pub decision: Decision,
-        /// The rule or the hook that decided.
-        pub by: Option<String>,
+        pub by: Option<Decider>,
         pub reason: String,
     }
 
@@ -244,14 +264,13 @@ wire! {
         pub id: String,
         /// Nothing if the call never came that far.
         pub decision: Option<Decision>,
-        /// The rule or the hook that decided.
-        pub by: Option<String>,
+        pub by: Option<Decider>,
         pub advice: Option<Advice>,
         pub timed_out: bool,
         /// The host has moved its command to the background.
         pub went_on: bool,
-/// Its command has ended with the status 1, which the host takes for no error, as with `grep`.
-pub is_excused: bool,
+        /// Its command has ended with the status 1, which the host takes for no error, as with `grep`.
+        pub is_excused: bool,
     }
 
     #[derive(Clone, Copy, PartialEq)]
@@ -446,7 +465,7 @@ pub is_excused: bool,
         pub short_status: String,
         /// What a fallback that answers has used today.
         pub used: Option<String>,
-pub hint: Option<String>,
+        pub hint: Option<String>,
         /// Whether Codex's limits have a place on it.
         pub shows_codex: bool,
         pub pickers: Vec<Picker>,

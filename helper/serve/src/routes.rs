@@ -155,7 +155,9 @@ impl Routes {
                 brief::delegate(exchange, &brief.unwrap_or_default(), is_review).await?
             }
             Request::Spawned { id, agent } => brief::await_end(exchange, &self.steps.briefs, &id, &agent).await?,
-            Request::Detail { id } => exchange.reply.send(rows::detail(exchange, id).await).await,
+            Request::Detail { id } => {
+                exchange.reply.send(rows::detail(&exchange.services, &exchange.record, id).await).await
+            }
             Request::TurnEnded { turn, agent, ending, answer } => {
                 let brief = agent.as_deref().and_then(|agent| self.steps.briefs.find(agent));
                 self.turn_ended(exchange, turn, agent, ending, &answer).await?;

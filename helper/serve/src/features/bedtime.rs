@@ -1,6 +1,8 @@
 //! `/nightshift bedtime`: what could stop the night, while there is still time to mend it.
 
+use crate::services::Services;
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use config::Settings;
@@ -82,7 +84,7 @@ pub async fn check(exchange: &Exchange, checked: &[CheckedCall]) -> anyhow::Resu
     outlook.asked.truncate(SHOWN);
     outlook.asked.extend((more > 0).then(|| format!("and {more} more")));
     let sections = [
-        ("Stand-in", sources(exchange, &settings).await),
+        ("Stand-in", sources(&exchange.services, &exchange.scene.project, &settings).await),
         ("Asked", outlook.asked),
         ("Network", named(outlook.offline, "Would have none: {}").into_iter().chain(no_network).collect()),
         ("Rules", Vec::from_iter(named(known.context.ask_rules.clone(), "These always ask: {}. See /permissions."))),
@@ -123,15 +125,20 @@ fn calls(situation: &Situation, settings: &Settings) -> anyhow::Result<Vec<Propo
         _ => None,
     });
     let mut seen = BTreeSet::new();
-    Ok(check.into_iter().chain(made).filter(|call| seen.insert(label(situation, call))).take(MAX_CALLS).collect())
+    Ok(check
+        .into_iter()
+        .chain(made)
+        .filter(|call| seen.insert(label(situation.folder(), call)))
+        .take(MAX_CALLS)
+        .collect())
 }
 
 fn shell_call(command: &str) -> ProposedCall {
     ProposedCall { tool: "Bash".into(), input: json!({"command": command}) }
 }
 
-fn label(situation: &Situation, ProposedCall { tool, input }: &ProposedCall) -> String {
-    let path = path_of(input).map(|path| format!("{tool} {}", relative(path.as_ref(), situation.folder())));
+fn label(folder: &Path, ProposedCall { tool, input }: &ProposedCall) -> String {
+    let path = path_of(input).map(|path| format!("{tool} {}", relative(path.as_ref(), folder)));
     command_of(tool, input).map(str::to_owned).or(path).unwrap_or(tool.clone())
 }
 
@@ -169,7 +176,7 @@ impl Outlook {
             (rung, advice) = referee.assess(&situation.scene, &appeal, true).await?;
         }
 
-        let shown = line(&situation.record.mask(&label(situation, call)), 50);
+        let shown = line(&situation.record.mask(&label(situation.folder(), call)), 50);
         let (script, grants) = (
             command_of(&call.tool, &call.input).map(Script::read),
             crate::policy::grants::of(&situation.record, &situation.settings()?),
@@ -210,27 +217,25 @@ impl Outlook {
 }
 
 /// Each source in its order, with what it has left.
-async fn sources(situation: &Situation, settings: &Settings) -> Vec<String> {
-    let (services, mut lines) = (&situation.services, Vec::new());
+async fn sources(services: &Services, project: &Path, settings: &Settings) -> Vec<String> {
+    let (services, mut lines) = (services, Vec::new());
     for (at, source) in settings.sources().into_iter().enumerate() {
         let state = match source {
             Some(fallback) => {
                 let key = futures_util::future::OptionFuture::from(
                     fallback.server.as_ref().map(|it| services.servers.prepare(it)),
                 );
-                let problem =
-                    key.await.and_then(Result::err).or(allowance::check_cap(&situation.services, fallback).err());
+                let problem = key.await.and_then(Result::err).or(allowance::check_cap(services, fallback).err());
                 let used = used_today(services, fallback).map(|used| format!("today {used}"));
                 format!("{fallback}: {}", problem.map(|it| it.message).or(used).unwrap_or_default())
             }
             None => {
-                let account = services.account.fresh(&situation.scene.project, settings).await;
+                let account = services.account.fresh(project, settings).await;
                 let usage = account.usage.unwrap_or_default();
                 let left = usage
                     .current(jiff::Timestamp::now().as_second())
                     .map(|it| format!("{} {}% left", length(it), percent_left(it)));
-                let held =
-                    settings.reserve.and_then(|reserve| allowance::check_reserve(&situation.services, reserve).err());
+                let held = settings.reserve.and_then(|reserve| allowance::check_reserve(services, reserve).err());
                 let state = account.problem.or(held.map(|it| it.message)).or(list_up_to(SHOWN, left));
                 format!("Codex: {}", state.unwrap_or("its limits are unknown".into()))
             }

@@ -47,7 +47,7 @@ pub async fn await_end(exchange: &Exchange, briefs: &Briefs, id: &str, agent: &s
         images: drawings.into_iter().flat_map(|drawing| drawing.images).collect(),
         diffs: Vec::new(),
     };
-    rows::publish(exchange, id.to_owned(), detail).await;
+    rows::publish(&exchange.services, &exchange.record, id.to_owned(), detail).await;
     let facts = facts.join("\n");
     let answer = answer.map_err(|cause| anyhow!("{cause}\n{facts}"))?;
     let answer = defused(&clip(&answer, ANSWER_KEPT));

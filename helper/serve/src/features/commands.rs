@@ -17,7 +17,9 @@ pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &
     let typed = Typed(if args.trim().is_empty() { "status" } else { args });
     let output = match typed.parse()? {
         Command::Look(Look::Status) => inspect::status(exchange, &owner.status()).await,
-        Command::Look(Look::Report) => morning::report(exchange).await,
+        Command::Look(Look::Report) => {
+            morning::report(&exchange.services, &exchange.record, &exchange.scene.project).await
+        }
         Command::Look(Look::Bedtime) => return bedtime::check(exchange, &[]).await,
         Command::Look(Look::Notify { .. }) => {
             exchange.services.settings.get()?;
@@ -62,16 +64,16 @@ pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &
         Command::Permit(Permit::Allow(grant)) => grants::set(exchange, grant, true).await?,
         Command::Permit(Permit::Deny(grant)) => grants::set(exchange, grant, false).await?,
         Command::Job(Job::Review(review)) if review.focus.join(" ").eq_ignore_ascii_case("night") => {
-            morning::review_night(exchange, &owner.status()).await?
+            morning::review_night(&exchange.services, &exchange.record, &owner.status()).await?
         }
         Command::Job(Job::Review(review)) => {
             return reviews::review(exchange, &review, typed.text(&review.focus)).await;
         }
-        Command::Job(Job::Jobs) => jobs::list(exchange).await?,
+        Command::Job(Job::Jobs) => jobs::list(&exchange.services.jobs, &exchange.scene).await?,
         Command::Job(Job::Result { id }) => return jobs::result(exchange, id).await,
         Command::Job(Job::Continue { id, text }) => jobs::carry_on(exchange, id, typed.text(&text.words)).await?,
         Command::Job(Job::Apply { id }) => return jobs::apply(exchange, id).await,
-        Command::Job(Job::Cancel { id }) => jobs::cancel(exchange, id).await?,
+        Command::Job(Job::Cancel { id }) => jobs::cancel(&exchange.services.jobs, &exchange.scene, id).await?,
         Command::Call(Call::Talk { word }) => talk.control(exchange, owner, &word.unwrap_or_default())?,
         Command::Call(Call::Mute) => talk.control(exchange, owner, "mute")?,
         Command::Call(Call::Unmute) => talk.control(exchange, owner, "unmute")?,

@@ -1,5 +1,6 @@
 //! An undo changes only files. This says which commits stay, and how to take them back.
 
+use record::Record;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -10,16 +11,15 @@ use crate::request::Situation;
 use handoff::text::list;
 
 /// `turns` are those whose `files` have been undone: all of theirs, if `is_whole`.
-pub async fn that_stay(situation: &Situation, turns: &[Turn], files: &[PathBuf], is_whole: bool) -> String {
+pub async fn that_stay(record: &Record, here: &Path, turns: &[Turn], files: &[PathBuf], is_whole: bool) -> String {
     let mut text = String::new();
     for project in turns.iter().map(|turn| &turn.project).collect::<BTreeSet<_>>() {
         // A later request may have committed these changes.
         let first = turns.iter().filter(|turn| turn.project == *project).map(|turn| turn.id).min();
         let is_since = |turn: &&Turn| turn.project == *project && Some(turn.id) >= first;
-        let made: Vec<_> = situation
-            .record
+        let made: Vec<_> = record
             .read(|stored| stored.ledger.ended().filter(is_since).flat_map(|turn| turn.git.commits.clone()).collect());
-        let found = advice(project, made, files, is_whole, *project != situation.scene.project).await;
+        let found = advice(project, made, files, is_whole, project != here).await;
         text.extend(found.inspect_err(|error| tracing::warn!(%error, "the commits cannot be listed")).ok().flatten());
     }
     text

@@ -28,7 +28,12 @@ pub async fn compact(
 ) -> anyhow::Result<()> {
     let (mut transcript, status) = (Transcript::clone(exchange.transcript()?), owner.status());
     if agent.is_none() {
-        crate::policy::gate::note_what_claude_has_read(exchange, &transcript);
+        crate::policy::gate::note_what_claude_has_read(
+            &exchange.services.environment,
+            &exchange.record,
+            exchange.folder(),
+            &transcript,
+        );
         exchange.record.begin_compaction(exchange.transcript()?.clone());
     }
     let is_codexs = match refusal {
@@ -38,7 +43,7 @@ pub async fn compact(
         }
         // A subagent's model is not known here, so its limit is kept under the subagent's id.
         Some(refusal) => {
-            text::is_covered(exchange, owner, &refusal, agent.as_ref().unwrap_or(&exchange.scene.model)).await
+            text::is_covered(&exchange.services, owner, &refusal, agent.as_ref().unwrap_or(&exchange.scene.model)).await
         }
         None => status.is_covering || (agent.is_none() && status.is_working),
     };

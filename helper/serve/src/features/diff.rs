@@ -15,13 +15,17 @@ const STAT_LINES: usize = 40;
 
 pub async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
     let selection = Selection::parse(typed, &["--stat", "N"])?;
-    let (turns, left_out) = selection.turns(exchange)?;
+    let (turns, left_out) =
+        selection.turns(&exchange.record, &exchange.services.environment, &exchange.scene.project)?;
     let mut diff = String::new();
     let mut lines = BTreeMap::new();
     let mut hidden = Vec::new();
     let mut doubted = Vec::new();
     for turn in &turns {
-        let (checkpoints, span) = (exchange.record.checkpoints(&turn.project), selection.span(exchange, turn));
+        let (checkpoints, span) = (
+            exchange.record.checkpoints(&turn.project),
+            selection.span(&exchange.services.environment, &exchange.scene.project, turn),
+        );
         if !selection.has("--stat") {
             diff += &checkpoints.diff(span.clone(), Audience::User).await?;
         }

@@ -1,5 +1,6 @@
 //! `/nightshift allow` and `/nightshift deny`.
 
+use crate::services::Services;
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use config::network::Destination;
@@ -69,7 +70,7 @@ async fn set_one(situation: &Situation, Grant { what, names }: Grant, allows: bo
             return Ok(if allows { "Allowed." } else { "Denied." }.into());
         }
         Some(Grantable::Mcp) => return mcp(situation, names.into_iter().next(), allows),
-        Some(Grantable::Credits) => return credits(situation, allows),
+        Some(Grantable::Credits) => return credits(&situation.services, allows),
         Some(Grantable::Network) => return network(situation, &names, allows).await,
         Some(Grantable::Edits) => (
             |stored, allows| stored.edits_allowed = allows,
@@ -92,8 +93,7 @@ async fn set_one(situation: &Situation, Grant { what, names }: Grant, allows: bo
 }
 
 /// It need be said only once, so it is a setting.
-fn credits(situation: &Situation, allows: bool) -> anyhow::Result<String> {
-    let services = &situation.services;
+fn credits(services: &Services, allows: bool) -> anyhow::Result<String> {
     let mut settings = services.settings.get()?;
     settings.credits = allows;
     services.settings.set(settings);
@@ -103,7 +103,7 @@ fn credits(situation: &Situation, allows: bool) -> anyhow::Result<String> {
         "Past its plan, Codex waits for its reset, and spends no credits."
     };
     let saved = settings::save(&services.environment.settings, "credits", &allows.to_string());
-    Ok(with_saving(situation, outcome.into(), saved))
+    Ok(with_saving(&services.environment, outcome.into(), saved))
 }
 
 /// With `names`, only those places. Taking back the whole network takes them back too.
@@ -171,5 +171,9 @@ fn mcp(situation: &Situation, typed: Option<String>, allows: bool) -> anyhow::Re
         (true, true) => format!("Codex may use {server}, but not here: `context = \"text\"` offers no MCP server."),
         (false, _) => format!("From its next turn, Codex is not offered {server}."),
     };
-    Ok(with_saving(situation, outcome, settings::save_list(&services.environment.settings, "mcp", &settings.mcp)))
+    Ok(with_saving(
+        &situation.services.environment,
+        outcome,
+        settings::save_list(&services.environment.settings, "mcp", &settings.mcp),
+    ))
 }

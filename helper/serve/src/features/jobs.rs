@@ -3,6 +3,7 @@
 use anyhow::{Context, bail, ensure};
 use handoff::text::{clip, count, len, line};
 use handoff::{Transcript, mask};
+use jobs::Jobs;
 use jobs::review::Review;
 use jobs::{Job, Kind, MAX_TASK, Pythons, State, Work};
 use protocol::{Event, PermissionMode, Scene};
@@ -44,7 +45,7 @@ pub async fn start_task(situation: &Situation, task: &str, pick: Pick) -> anyhow
 pub async fn carry_on(situation: &Situation, id: String, text: &str) -> anyhow::Result<String> {
     situation.known()?;
     let jobs = &situation.services.jobs;
-    let mut job = find(situation, "continue", Some(id)).await?;
+    let mut job = find(&situation.services.jobs, &situation.scene, "continue", Some(id)).await?;
     let id = job.id.clone();
     ensure!(len(text) <= MAX_TASK, "That text is too long. Put it in a file, and name the file.");
     if !job.state.has_ended() {
@@ -117,27 +118,23 @@ pub fn follow(situation: &Situation, id: &str, mut end: JoinHandle<Job>) {
     });
 }
 
-pub async fn list(situation: &Situation) -> anyhow::Result<String> {
+pub async fn list(jobs: &Jobs, scene: &Scene) -> anyhow::Result<String> {
     let row = |job: &Job| {
         let changes =
             job.progress.clone().or_else(|| changes(job)).map(|text| format!(" ({text})")).unwrap_or_default();
         format!("{}  {:<11}  {}{changes}", short(&job.id), job.state.name(), job.title)
     };
-    Ok(all(situation).await?.iter().take(LISTED).map(row).collect::<Vec<_>>().join("\n"))
+    Ok(all(jobs, scene).await?.iter().take(LISTED).map(row).collect::<Vec<_>>().join("\n"))
 }
 
-pub async fn cancel(situation: &Situation, id: Option<String>) -> anyhow::Result<String> {
-    let job = find(situation, "cancel", id).await?;
+pub async fn cancel(jobs: &Jobs, scene: &Scene, id: Option<String>) -> anyhow::Result<String> {
+    let job = find(jobs, scene, "cancel", id).await?;
     ensure!(!job.state.has_ended(), "Job {} has ended already: {}.", short(&job.id), job.state.name());
-    Ok(format!(
-        "Job {} is {}.",
-        short(&job.id),
-        situation.services.jobs.cancel(&job.owner, &job.id).await?.state.name()
-    ))
+    Ok(format!("Job {} is {}.", short(&job.id), jobs.cancel(&job.owner, &job.id).await?.state.name()))
 }
 
 pub async fn result(exchange: &Exchange, id: Option<String>) -> anyhow::Result<()> {
-    let job = find(exchange, "result", id).await?;
+    let job = find(&exchange.services.jobs, &exchange.scene, "result", id).await?;
     let mut text = report(&job);
     if let Some(changes) = changes(&job) {
         let patch = std::fs::read(exchange.services.jobs.patch_file(&job.id))?;
@@ -153,7 +150,7 @@ pub async fn result(exchange: &Exchange, id: Option<String>) -> anyhow::Result<(
 /// An apply is a turn of its own in the record, so that the report has it and `undo` takes it back.
 async fn apply_on_record(situation: &Situation, job: &Job, top: &Path) -> anyhow::Result<Vec<String>> {
     let Situation { record, services, .. } = situation;
-    let rules = situation.known()?.context.deny_rules.clone();
+    let rules = situation.known()?.context.settings.deny_rules();
     let watched = Watched::new(&services.environment, top, &rules, Vec::new());
     let request = format!("job {}: {}", short(&job.id), job.title);
     let turn = Turn { project: top.to_owned(), request, is_apply: true, ..Turn::default() };
@@ -194,8 +191,9 @@ pub async fn report_lines(jobs: &jobs::Jobs, project: &Path) -> String {
 }
 
 pub async fn apply(exchange: &Exchange, id: Option<String>) -> anyhow::Result<()> {
-    let (job, jobs) = (find(exchange, "apply", id).await?, &exchange.services.jobs);
-    let rules = exchange.services.environment.rules(&exchange.scene.project, &exchange.known()?.context.deny_rules);
+    let (job, jobs) = (find(&exchange.services.jobs, &exchange.scene, "apply", id).await?, &exchange.services.jobs);
+    let rules =
+        exchange.services.environment.rules(&exchange.scene.project, &exchange.known()?.context.settings.deny_rules());
     let top = job.project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&job.project);
     if let Some(path) =
         job.changed.iter().find(|path| rules.is_protected(&top.join(path)) || rules.is_denied(&top.join(path)))
@@ -232,8 +230,8 @@ fn puts_mask_over_secret(patch: &str) -> bool {
     })
 }
 
-async fn all(situation: &Situation) -> anyhow::Result<Vec<Job>> {
-    let all = situation.services.jobs.list(&owner(&situation.scene)).await;
+async fn all(jobs: &Jobs, scene: &Scene) -> anyhow::Result<Vec<Job>> {
+    let all = jobs.list(&owner(scene)).await;
     ensure!(
         !all.is_empty(),
         "This project has no jobs. Start one with /codex --background <task>, or /nightshift review."
@@ -242,8 +240,8 @@ async fn all(situation: &Situation) -> anyhow::Result<Vec<Job>> {
 }
 
 /// The job whose id starts with `id`. Without one, `result` means the newest, and other commands the only one.
-async fn find(situation: &Situation, command: &str, id: Option<String>) -> anyhow::Result<Job> {
-    let (all, id) = (all(situation).await?, id.unwrap_or_default().to_lowercase());
+async fn find(jobs: &Jobs, scene: &Scene, command: &str, id: Option<String>) -> anyhow::Result<Job> {
+    let (all, id) = (all(jobs, scene).await?, id.unwrap_or_default().to_lowercase());
     ensure!(
         !id.is_empty() || command == "result" || all.len() == 1,
         "Name the job: /nightshift {command} <id>. /nightshift jobs lists them."

@@ -33,7 +33,7 @@ pub async fn judge(exchange: &Exchange, owner: &Owner, body: &Value, response: R
         return Ok(());
     };
     exchange.known()?;
-    if !text::is_covered(exchange, owner, &refusal, model).await {
+    if !text::is_covered(&exchange.services, owner, &refusal, model).await {
         return Ok(());
     }
     let mut transcript = Transcript::read(Vec::deserialize(&body["messages"])?);

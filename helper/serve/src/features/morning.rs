@@ -1,10 +1,13 @@
 //! What lets the user trust the night: the report, the project's check, and Claude's review.
 
+use crate::services::Services;
 use anyhow::{anyhow, ensure};
 use handoff::limit::Mode;
 use handoff::report::Report;
 use handoff::text::line;
 use jiff::tz::TimeZone;
+use record::Record;
+use std::path::Path;
 
 use super::settings::with_saving;
 use crate::night_review;
@@ -14,9 +17,9 @@ use record::Night;
 
 const MAX_CHECK: usize = 2_000;
 
-pub async fn report(exchange: &Exchange) -> String {
-    let (services, project) = (&exchange.services, &exchange.scene.project);
-    let mut night = Night::of(&services.environment, project, Some(&exchange.record)).await;
+pub async fn report(services: &Services, record: &Record, project: &Path) -> String {
+    let (services, project) = (services, project);
+    let mut night = Night::of(&services.environment, project, Some(record)).await;
     let jobs = super::jobs::report_lines(&services.jobs, project).await;
     night.missing.extend(services.jobs.missing());
     Report::new(night.turns.iter()).text(&TimeZone::system(), night.missing) + &jobs
@@ -48,16 +51,20 @@ pub fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
         (None, None) => "This project now has no check.".into(),
     };
     services.settings.set(settings);
-    Ok(with_saving(exchange, outcome, config::settings::save_check(&services.environment.settings, &project, check)))
+    Ok(with_saving(
+        &exchange.services.environment,
+        outcome,
+        config::settings::save_check(&services.environment.settings, &project, check),
+    ))
 }
 
-pub async fn review_night(exchange: &Exchange, status: &Status) -> anyhow::Result<String> {
-    let is_codex_mode = exchange.services.settings.get()?.mode == Mode::Codex;
+pub async fn review_night(services: &Services, record: &Record, status: &Status) -> anyhow::Result<String> {
+    let is_codex_mode = services.settings.get()?.mode == Mode::Codex;
     ensure!(!is_codex_mode, "Codex answers every message, so Claude cannot review. Type /nightshift auto first.");
     if status.limit.is_some() {
-        exchange.record.update(|stored| stored.is_review_due = true);
+        record.update(|stored| stored.is_review_due = true);
         return Ok("Claude is at its limit. It reviews the night once that has reset.".into());
     }
-    night_review::ask_claude(&exchange.services, &exchange.record).await?;
+    night_review::ask_claude(services, record).await?;
     Ok("Claude reviews what was done in its place.".into())
 }

@@ -1,5 +1,6 @@
 //! The review gate: Codex reviews what each of Claude's turns has changed, and Claude gets the findings.
 
+use crate::outbox::Outbox;
 use std::sync::Arc;
 
 use checkpoint::{Audience, Git, Span};
@@ -47,9 +48,14 @@ impl ReviewGate {
         if round.is_none() && situation.settings().is_ok() {
             let project = &situation.scene.project;
             if Git::new(project).text(&["rev-parse", "--show-toplevel"]).await.is_err() {
-                return skipped(situation, &anyhow::anyhow!("this folder is not in a Git repository"));
+                return skipped(&situation.services.outbox, &anyhow::anyhow!("this folder is not in a Git repository"));
             }
-            let watched = Watched::new(&situation.services.environment, project, &known.context.deny_rules, Vec::new());
+            let watched = Watched::new(
+                &situation.services.environment,
+                project,
+                &known.context.settings.deny_rules(),
+                Vec::new(),
+            );
             match situation.record.checkpoints(project).take(&watched.scope).await {
                 Ok(kept) => {
                     round = Some(Round {
@@ -59,7 +65,7 @@ impl ReviewGate {
                         began: Timestamp::MIN,
                     })
                 }
-                Err(error) => skipped(situation, &error.into()),
+                Err(error) => skipped(&situation.services.outbox, &error.into()),
             }
         }
         let began = Timestamp::now();
@@ -76,12 +82,12 @@ impl ReviewGate {
         if let Some((_, round)) = round
             && let Err(error) = self.review(situation, owner.clone(), round).await
         {
-            skipped(situation, &error);
+            skipped(&situation.services.outbox, &error);
         }
     }
 
     async fn review(&self, situation: &Situation, owner: Owner, round: Round) -> anyhow::Result<()> {
-        let (project, rules) = (&situation.scene.project, &situation.known()?.context.deny_rules);
+        let (project, rules) = (&situation.scene.project, &situation.known()?.context.settings.deny_rules());
         let checkpoints = situation.record.checkpoints(project);
         // Where a limit has split the turn, Claude's part ends at the stand-in's first checkpoint.
         let is_of_turn = |turn: &&Turn| {
@@ -114,7 +120,7 @@ impl ReviewGate {
             let Situation { services, scene, .. } = &situation;
             let job = match end.await {
                 Ok(job) => job,
-                Err(error) => return skipped(&situation, &error.into()),
+                Err(error) => return skipped(&situation.services.outbox, &error.into()),
             };
             match Review::read(&job.messages).filter(|_| job.state == State::Completed) {
                 Some(review) if review.findings.is_empty() => {
@@ -142,7 +148,7 @@ impl ReviewGate {
     }
 }
 
-fn skipped(situation: &Situation, error: &anyhow::Error) {
+fn skipped(outbox: &Outbox, error: &anyhow::Error) {
     tracing::warn!(%error, "the review gate has skipped a turn");
-    situation.services.outbox.tell_once(format!("The review gate could not review this turn: {error}"));
+    outbox.tell_once(format!("The review gate could not review this turn: {error}"));
 }

@@ -1,5 +1,7 @@
 //! Which of the stand-in's changes a `diff` or an `undo` means: whose requests, and which paths.
 
+use config::Environment;
+use record::Record;
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail, ensure};
@@ -52,25 +54,26 @@ impl Selection {
     }
 
     /// The paths as the record of `turn` names its files.
-    pub fn paths_in(&self, situation: &Situation, turn: &Turn) -> Vec<String> {
+    pub fn paths_in(&self, environment: &Environment, project: &Path, turn: &Turn) -> Vec<String> {
         let named = |typed: &String| {
-            let typed = situation.services.environment.expanded(typed.as_ref());
-            let path = situation.scene.project.join(&typed);
+            let typed = environment.expanded(typed.as_ref());
+            let path = project.join(&typed);
             // A link is meant itself, and not its target.
             let real = path.parent().zip(path.file_name()).map(|(folder, name)| sandbox::resolved(folder).join(name));
             let real = real.unwrap_or_else(|| sandbox::resolved(&path));
             // A worktree lies inside the project that it was made from, and is no part of it.
             let inside = real.strip_prefix(sandbox::resolved(&turn.project));
-            let is_in_turn = inside.is_ok_and(|inside| !inside.starts_with(".claude/worktrees")) || typed.is_absolute();
-            let is_worktree = turn.project != situation.scene.project && !is_in_turn;
-            if is_worktree { relative(&real, &situation.scene.project) } else { relative(&real, &turn.project) }
+            let is_in_turn =
+                inside.is_ok_and(|inside| !inside.starts_with(checkpoint::WORKTREES)) || typed.is_absolute();
+            let is_worktree = turn.project != project && !is_in_turn;
+            if is_worktree { relative(&real, project) } else { relative(&real, &turn.project) }
         };
         self.paths.iter().map(named).collect()
     }
 
-    pub fn span(&self, situation: &Situation, turn: &Turn) -> Extent {
+    pub fn span(&self, environment: &Environment, project: &Path, turn: &Turn) -> Extent {
         let mut extent = span_of(turn);
-        let paths = self.paths_in(situation, turn);
+        let paths = self.paths_in(environment, project, turn);
         let spared = spared_among(turn, &paths);
         extent.except.retain(|undone| !spared.iter().any(|file| Path::new(file).starts_with(undone)));
         extent.only = if turn.undo.undone { spared } else { paths }.into_iter().map(PathBuf::from).collect();
@@ -78,7 +81,12 @@ impl Selection {
     }
 
     /// The turns that are meant, oldest first, and a line about those that had to be left out.
-    pub fn turns(&self, situation: &Situation) -> anyhow::Result<(Vec<Turn>, Option<String>)> {
+    pub fn turns(
+        &self,
+        record: &Record,
+        environment: &Environment,
+        project: &Path,
+    ) -> anyhow::Result<(Vec<Turn>, Option<String>)> {
         let touches = |turn: &Turn, path: &str| {
             let stands = |change: &&FileChange| !turn.undo.undone && !turn.is_undone(change);
             let changed =
@@ -86,18 +94,20 @@ impl Selection {
             changed.chain(&turn.changes.rebuildable_edits).any(|file| meets(file, path))
                 || !spared_among(turn, &[path.into()]).is_empty()
         };
-        let is_open = |turn: &Turn| turn.has_edits() || !spared_among(turn, &self.paths_in(situation, turn)).is_empty();
-        let is_meant = |turn: &Turn| {
-            self.paths.is_empty() || self.paths_in(situation, turn).iter().any(|path| touches(turn, path))
+        let is_open = |turn: &Turn| {
+            turn.has_edits() || !spared_among(turn, &self.paths_in(environment, project, turn)).is_empty()
         };
-        let mut candidates: Vec<Vec<Turn>> = situation.record.read(|stored| match self.is_all {
+        let is_meant = |turn: &Turn| {
+            self.paths.is_empty() || self.paths_in(environment, project, turn).iter().any(|path| touches(turn, path))
+        };
+        let mut candidates: Vec<Vec<Turn>> = record.read(|stored| match self.is_all {
             true => {
                 vec![stored.ledger.last_shift_with(is_open).into_iter().filter(|turn| is_open(turn)).cloned().collect()]
             }
             false => requests(&stored.ledger, is_open),
         });
         candidates.retain(|turns| !turns.is_empty());
-        ensure!(!candidates.is_empty(), nothing_here(situation));
+        ensure!(!candidates.is_empty(), nothing_here(record, environment, project));
         candidates.iter_mut().for_each(|turns| turns.retain(is_meant));
         let mut candidates = candidates.into_iter().filter(|turns| !turns.is_empty()).skip(self.skipped);
 
@@ -110,7 +120,8 @@ impl Selection {
             }
             untracked.extend(lost);
         }
-        let is_missing = |at: &usize| !turns.iter().any(|turn| touches(turn, &self.paths_in(situation, turn)[*at]));
+        let is_missing =
+            |at: &usize| !turns.iter().any(|turn| touches(turn, &self.paths_in(environment, project, turn)[*at]));
         let missing = list((0..self.paths.len()).filter(is_missing).map(|at| format!("`{}`", self.paths[at])));
         match (untracked.first().map(why_untracked), missing) {
             (Some(why), _) if turns.is_empty() => Err(anyhow!(why)),
@@ -154,11 +165,11 @@ fn why_untracked(turn: &Turn) -> String {
     )
 }
 
-fn nothing_here(situation: &Situation) -> String {
-    if situation.record.is_recording() {
+fn nothing_here(record: &Record, environment: &Environment, project: &Path) -> String {
+    if record.is_recording() {
         return "Codex is still working. Wait for it, or press Esc.".into();
     }
-    let turns = project_turns(&situation.services.environment.chats(), &situation.scene.project);
+    let turns = project_turns(&environment.chats(), project);
     let elsewhere = turns.iter().filter(|turn| turn.has_edits()).max_by_key(|turn| turn.times.ended_at);
     let hint = elsewhere.map(|turn| format!(" For those in another, type /resume {} first.", turn.chat));
     format!("Codex has no changes in this chat.{}", hint.unwrap_or_default())

@@ -1,11 +1,14 @@
 //! The commands and pickers that change a setting.
 
+use crate::services::Services;
 use anyhow::{Context, anyhow, ensure};
 use codex::UserConfig;
+use config::Environment;
 use config::Settings;
 use config::settings::{self, Tools, choices};
 use handoff::limit::Mode;
 use handoff::text::line;
+use std::path::Path;
 
 use super::grammar::RunOptions;
 use crate::request::Situation;
@@ -17,7 +20,7 @@ pub async fn change(situation: &Situation, key: &str, value: &str) -> anyhow::Re
     let mut settings = services.settings.get().map_err(|error| anyhow!("{error}. Correct that first."))?;
     let value = match key {
         "model" | "effort" if !value.eq_ignore_ascii_case("default") => {
-            offered(situation, &situation.settings()?, key, value).await?
+            offered(&situation.services, &situation.scene.project, &situation.settings()?, key, value).await?
         }
         _ => value.to_lowercase(),
     };
@@ -27,15 +30,19 @@ pub async fn change(situation: &Situation, key: &str, value: &str) -> anyhow::Re
         ("mode", Mode::Auto) => "Claude answers, and Codex covers at its limit.".to_owned(),
         ("mode", Mode::Codex) => "Codex answers from now on.".to_owned(),
         ("mode", Mode::Claude) => "Claude answers from now on, and Codex does not cover.".to_owned(),
-        ("tools", _) => tools_moved(situation, settings.tools),
+        ("tools", _) => tools_moved(&situation.services, settings.tools),
         ("actions" | "resume", _) => format!("`{key}` is now {value}."),
         _ => format!("The {key} is now {value}."),
     };
-    Ok(with_saving(situation, outcome, settings::save(&services.environment.settings, key, &value)))
+    Ok(with_saving(
+        &situation.services.environment,
+        outcome,
+        settings::save(&services.environment.settings, key, &value),
+    ))
 }
 
-pub fn with_saving(situation: &Situation, outcome: String, saved: anyhow::Result<()>) -> String {
-    let file = situation.services.environment.settings.display();
+pub fn with_saving(environment: &Environment, outcome: String, saved: anyhow::Result<()>) -> String {
+    let file = environment.settings.display();
     saved.map_or_else(
         |error| format!("{outcome} This holds for this chat only, since {file} cannot be saved: {error}"),
         |()| outcome.clone(),
@@ -47,26 +54,26 @@ pub async fn pick(situation: &Situation, options: &RunOptions) -> anyhow::Result
     let mut pick = Pick::default();
     if let Some(model) = &options.model {
         pick.model =
-            Some(offered(situation, &situation.settings()?, "model", model).await?).filter(|it| it != "default");
+            Some(offered(&situation.services, &situation.scene.project, &situation.settings()?, "model", model).await?)
+                .filter(|it| it != "default");
     }
     if let Some(effort) = &options.effort {
         let mut settings = situation.settings()?;
         settings.model = pick.model.clone().or(settings.model);
-        pick.effort = Some(offered(situation, &settings, "effort", effort).await?).filter(|it| it != "default");
+        pick.effort = Some(offered(&situation.services, &situation.scene.project, &settings, "effort", effort).await?)
+            .filter(|it| it != "default");
     }
     Ok(pick)
 }
 
-fn tools_moved(situation: &Situation, tools: Tools) -> String {
+fn tools_moved(services: &Services, tools: Tools) -> String {
     let asking = match tools {
         Tools::Claude => return "Claude has its own browser and desktop tools.".into(),
         Tools::Codex => "You are asked before a step changes anything.",
         Tools::Auto => "You are not asked before its steps.",
     };
-    let has_desktop =
-        UserConfig::read(&situation.services.environment.codex_home).is_ok_and(|config| config.has_desktop_tool());
-    let has_own_tools =
-        situation.services.settings.known().is_some_and(|it| it.actions == config::settings::Actions::Sandbox);
+    let has_desktop = UserConfig::read(&services.environment.codex_home).is_ok_and(|config| config.has_desktop_tool());
+    let has_own_tools = services.settings.known().is_some_and(|it| it.actions == config::settings::Actions::Sandbox);
     let desktop = if !has_desktop {
         " This Codex has no tool for desktop apps, so neither agent can use them now."
     } else if has_own_tools {
@@ -78,8 +85,14 @@ fn tools_moved(situation: &Situation, tools: Tools) -> String {
 }
 
 /// The model or effort that `typed` names, as Codex spells it.
-async fn offered(situation: &Situation, settings: &Settings, key: &str, typed: &str) -> anyhow::Result<String> {
-    let account = situation.services.account.fresh(&situation.scene.project, settings).await;
+async fn offered(
+    services: &Services,
+    project: &Path,
+    settings: &Settings,
+    key: &str,
+    typed: &str,
+) -> anyhow::Result<String> {
+    let account = services.account.fresh(project, settings).await;
     if key == "model" && account.has_custom_provider && !typed.is_empty() {
         return Ok(typed.to_owned());
     }

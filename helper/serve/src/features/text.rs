@@ -1,5 +1,6 @@
 //! Has Codex write a text that Claude would have written outside any step: a summary, or a judgement.
 
+use crate::services::Services;
 use anyhow::anyhow;
 use handoff::Transcript;
 use handoff::limit::{Limit, Mode, Refusal};
@@ -12,13 +13,13 @@ use crate::steps::aside;
 use machines::chat::Input;
 
 /// Whether `refusal` is a plan limit that Codex may cover. Any limit is remembered.
-pub async fn is_covered(exchange: &Exchange, owner: &Owner, refusal: &Refusal, model: &str) -> bool {
+pub async fn is_covered(services: &Services, owner: &Owner, refusal: &Refusal, model: &str) -> bool {
     let Some(limit) = Limit::from_refusal(refusal, owner.status().newest_limit.as_ref(), model, jiff::Timestamp::now())
     else {
         return false;
     };
     owner.send(Input::Limited(limit)).await;
-    exchange.services.settings.get().is_ok_and(|settings| settings.mode != Mode::Claude)
+    services.settings.get().is_ok_and(|settings| settings.mode != Mode::Claude)
 }
 
 /// Codex's answer to the last prompt of `transcript`, from the first source that can give one.

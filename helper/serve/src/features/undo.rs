@@ -1,5 +1,8 @@
 //! `/nightshift undo` and `redo`.
 
+use config::Environment;
+use jobs::Jobs;
+use record::Record;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -24,14 +27,19 @@ struct Plans(Vec<(PathBuf, Plan)>);
 pub async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Result<()> {
     let selection = Selection::parse(typed, &["--dry-run", "confirm"])?;
     let _idle = exchange.record.idle().await?;
-    let (turns, left_out) = selection.turns(exchange)?;
-    let plans = Plans::to_undo(exchange, &turns, &selection).await?;
+    let (turns, left_out) =
+        selection.turns(&exchange.record, &exchange.services.environment, &exchange.scene.project)?;
+    let plans =
+        Plans::to_undo(&exchange.record, &exchange.services.environment, &exchange.scene.project, &turns, &selection)
+            .await?;
     let whereabouts = whereabouts(&turns).await;
-    plans.check_overlaps(exchange).map_err(|error| anyhow!(undo_words::overlap(&error, &whereabouts)))?;
+    plans
+        .check_overlaps(&exchange.scene.project)
+        .map_err(|error| anyhow!(undo_words::overlap(&error, &whereabouts)))?;
 
     let project = &exchange.scene.project;
     let uncopied = turns.iter().flat_map(|turn| {
-        let paths = selection.paths_in(exchange, turn);
+        let paths = selection.paths_in(&exchange.services.environment, &exchange.scene.project, turn);
         turn.changes
             .rebuildable_edits
             .iter()
@@ -56,16 +64,20 @@ pub async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Re
         let text = format!(
             "Nothing was undone. For {}, an undo would {}.{left}{doubts}{confirm}",
             subject(&turns),
-            plans.describe(exchange)
+            plans.describe(&exchange.scene.project)
         );
         exchange.reply.result(text).await;
         return Ok(());
     }
     let spared: Vec<_> = turns.iter().map(|turn| plans.spared_of(turn)).collect();
-    let names = list(plans.names(exchange, None));
+    let names = list(plans.names(&exchange.scene.project, None));
     let files: Vec<_> = plans.files().map(|(path, _)| path.to_owned()).collect();
-    let saved = plans.carry_out(exchange).await.map_err(|error| failure("undone", error))?;
-    let paths: Vec<_> = turns.iter().map(|turn| selection.paths_in(exchange, turn)).collect();
+    let saved =
+        plans.carry_out(&exchange.record, &exchange.services.jobs).await.map_err(|error| failure("undone", error))?;
+    let paths: Vec<_> = turns
+        .iter()
+        .map(|turn| selection.paths_in(&exchange.services.environment, &exchange.scene.project, turn))
+        .collect();
     let spared_before = turns.iter().map(|turn| turn.undo.spared.clone()).collect();
     let undo = Undo { turns: turns.iter().map(|turn| turn.id).collect(), paths, spared_before, saved };
     exchange.record.update(|stored| {
@@ -73,7 +85,8 @@ pub async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Re
         stored.undos.drain(..stored.undos.len().saturating_sub(UNDOS_KEPT));
         stored.undos.push(undo);
     });
-    let commits = commits::that_stay(exchange, &turns, &files, selection.paths.is_empty()).await;
+    let commits =
+        commits::that_stay(&exchange.record, &exchange.scene.project, &turns, &files, selection.paths.is_empty()).await;
     // Work that the user has taken back must not be taken up again at a reset.
     owner.send(Input::Prompted { mid_turn: false, takes_over: true }).await;
     let outcome = match names {
@@ -96,9 +109,9 @@ pub async fn redo(exchange: &Exchange) -> anyhow::Result<()> {
             exchange.record.checkpoints(&project).plan_redo(&saved).await.map_err(|error| failure("redone", error))?;
         plans.0.push((project, plan));
     }
-    plans.check_overlaps(exchange).map_err(|error| anyhow!("Nothing was redone, because {error}."))?;
-    let names = list(plans.names(exchange, None)).unwrap_or("none were missing".into());
-    plans.carry_out(exchange).await.map_err(|error| failure("redone", error))?;
+    plans.check_overlaps(&exchange.scene.project).map_err(|error| anyhow!("Nothing was redone, because {error}."))?;
+    let names = list(plans.names(&exchange.scene.project, None)).unwrap_or("none were missing".into());
+    plans.carry_out(&exchange.record, &exchange.services.jobs).await.map_err(|error| failure("redone", error))?;
     exchange.record.update(|stored| {
         unmark(&mut stored.ledger, &undo);
         stored.undos.pop();
@@ -124,8 +137,15 @@ pub async fn offer_after_rewind(exchange: &Exchange) -> anyhow::Result<()> {
             }
         }
     });
-    let plans = Plans::to_undo(exchange, &turns, &Selection::default()).await?;
-    if let Some(names) = list(plans.names(exchange, None)) {
+    let plans = Plans::to_undo(
+        &exchange.record,
+        &exchange.services.environment,
+        &exchange.scene.project,
+        &turns,
+        &Selection::default(),
+    )
+    .await?;
+    if let Some(names) = list(plans.names(&exchange.scene.project, None)) {
         let how =
             if gone.len() > 1 { format!(", once for each of the {} requests", gone.len()) } else { String::new() };
         exchange.services.outbox.tell(format!("The chat was rewound, but Codex's changes are still in the files: {names}. /nightshift undo takes them back{how}."));
@@ -134,20 +154,21 @@ pub async fn offer_after_rewind(exchange: &Exchange) -> anyhow::Result<()> {
 }
 
 impl Plans {
-    async fn to_undo(situation: &Situation, turns: &[Turn], selection: &Selection) -> anyhow::Result<Self> {
+    async fn to_undo(
+        record: &Record,
+        environment: &Environment,
+        project: &Path,
+        turns: &[Turn],
+        selection: &Selection,
+    ) -> anyhow::Result<Self> {
         let mut spans = BTreeMap::<&Path, Vec<Extent>>::new();
         // A worktree may have been removed since.
         for turn in turns.iter().filter(|turn| is_tracked(turn) && (turn.project.exists() || !is_worktree(turn))) {
-            spans.entry(&turn.project).or_default().push(selection.span(situation, turn));
+            spans.entry(&turn.project).or_default().push(selection.span(environment, project, turn));
         }
         let mut plans = Vec::new();
         for (project, spans) in spans {
-            let plan = situation
-                .record
-                .checkpoints(project)
-                .plan_undo(spans)
-                .await
-                .map_err(|error| failure("undone", error))?;
+            let plan = record.checkpoints(project).plan_undo(spans).await.map_err(|error| failure("undone", error))?;
             plans.push((project.to_owned(), plan));
         }
         Ok(Self(plans))
@@ -162,9 +183,9 @@ impl Plans {
     }
 
     /// The files that change, or those that do so in one way.
-    fn names(&self, situation: &Situation, kind: Option<Kind>) -> Vec<String> {
+    fn names(&self, project: &Path, kind: Option<Kind>) -> Vec<String> {
         let files = self.files().filter(|(_, it)| kind.is_none_or(|kind| kind == *it));
-        let mut names: Vec<_> = files.map(|(path, _)| name(situation, path)).collect();
+        let mut names: Vec<_> = files.map(|(path, _)| name(project, path)).collect();
         names.dedup();
         names
     }
@@ -185,28 +206,26 @@ impl Plans {
         spared
     }
 
-    fn check_overlaps(&self, situation: &Situation) -> Result<(), Error> {
-        let overlaps = self.0.iter().flat_map(|(_, plan)| &plan.overlaps).map(|path| name(situation, path));
+    fn check_overlaps(&self, project: &Path) -> Result<(), Error> {
+        let overlaps = self.0.iter().flat_map(|(_, plan)| &plan.overlaps).map(|path| name(project, path));
         list(overlaps).map_or(Ok(()), |names| Err(Error::Overlap(vec![names])))
     }
 
-    fn describe(&self, situation: &Situation) -> String {
+    fn describe(&self, project: &Path) -> String {
         let parts = [(Kind::Modified, "restore"), (Kind::Added, "bring back"), (Kind::Deleted, "remove")]
-            .map(|(kind, verb)| list(self.names(situation, Some(kind))).map(|names| format!("{verb} {names}")));
+            .map(|(kind, verb)| list(self.names(project, Some(kind))).map(|names| format!("{verb} {names}")));
         parts.into_iter().flatten().reduce(|a, b| format!("{a}; {b}")).unwrap_or("change no file".into())
     }
 
     /// Carries out all the plans or none. Returns each project, and where its files were saved.
-    async fn carry_out(self, situation: &Situation) -> Result<Vec<(PathBuf, PathBuf)>, Error> {
-        let folder = || situation.services.jobs.saved().join(format!("undo-{:x}", checkpoint::now()));
+    async fn carry_out(self, record: &Record, jobs: &Jobs) -> Result<Vec<(PathBuf, PathBuf)>, Error> {
+        let folder = || jobs.saved().join(format!("undo-{:x}", checkpoint::now()));
         let mut done: Vec<(PathBuf, PathBuf)> = Vec::new();
         for (project, plan) in self.0 {
             let saved = folder();
             if let Err(error) = plan.carry_out(&saved).await {
                 for (project, saved) in done.iter().rev() {
-                    let back = async {
-                        situation.record.checkpoints(project).plan_redo(saved).await?.carry_out(&folder()).await
-                    };
+                    let back = async { record.checkpoints(project).plan_redo(saved).await?.carry_out(&folder()).await };
                     back.await.map_err(|_| Error::HalfDone { cause: error.to_string(), saved: saved.clone() })?;
                 }
                 return Err(error);
@@ -218,7 +237,7 @@ impl Plans {
 }
 
 fn is_worktree(turn: &Turn) -> bool {
-    turn.agent.is_some() || turn.project.parent().is_some_and(|folder| folder.ends_with(".claude/worktrees"))
+    turn.agent.is_some() || turn.project.parent().is_some_and(|folder| folder.ends_with(checkpoint::WORKTREES))
 }
 
 /// Where the changes of `turns` may be, if they are not in the files: a sentence for a branch, and one for a stash.
@@ -261,8 +280,8 @@ fn unmark(ledger: &mut Ledger, undo: &Undo) {
     }
 }
 
-fn name(situation: &Situation, path: &Path) -> String {
-    undo_words::name(path, &situation.scene.project)
+fn name(project: &Path, path: &Path) -> String {
+    undo_words::name(path, project)
 }
 
 fn failure(verb: &str, error: Error) -> anyhow::Error {

@@ -3,7 +3,10 @@
 //! Git gives up on a file that it cannot open. So in the sandbox, `git` is a script that reads a copy of the index in
 //! which those files count as unchanged. The user's own index is not touched.
 
+use config::Environment;
+use record::Record;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -41,9 +44,14 @@ pub async fn tracked(git: &Git, rules: &Rules) -> Vec<String> {
 }
 
 /// Writes the script and its index, and returns the folder that is to come first on `PATH`.
-pub async fn hide_from_git(situation: &Situation, files: &[String]) -> anyhow::Result<PathBuf> {
-    let (project, environment) = (situation.folder(), &situation.services.environment);
-    let folder = situation.record.scratch.join("git").join(store::name(&project.to_string_lossy()));
+pub async fn hide_from_git(
+    environment: &Environment,
+    record: &Record,
+    folder: &Path,
+    files: &[String],
+) -> anyhow::Result<PathBuf> {
+    let (project, environment) = (folder, environment);
+    let folder = record.scratch.join("git").join(store::name(&project.to_string_lossy()));
     let git_folder = Git::new(project).text(&["rev-parse", "--absolute-git-dir"]).await?;
     let (original, index) = (PathBuf::from(&git_folder).join("index"), folder.join("index"));
 

@@ -102,18 +102,26 @@ impl Confinement<'_> {
             reserve_settings_folder(folder);
         }
         let tracked = closed_files::tracked(&Git::new(folder), rules).await;
-        let mut places = permit.places(situation, grants).await;
+        let mut places = permit.places(&situation.services, situation.folder(), grants).await;
         places.shell_folder = Some(self.shell_folder.to_owned());
         if commits {
             places.readable_for_git = tracked.iter().map(|file| sandbox::resolved(&folder.join(file))).collect();
         }
         let can_write = sandbox != Sandbox::ReadOnly;
-        let mut plan = permit.plan_with(situation, sandbox, writing, grants, places).await?;
+        let mut plan = permit
+            .plan_with(&situation.services.environment, situation.folder(), sandbox, writing, grants, places)
+            .await?;
         plan.permissions.use_proxy(grants.hosts());
         if commits && can_write {
             plan.open_git(folder);
         } else if !tracked.is_empty() {
-            let shims = closed_files::hide_from_git(situation, &tracked).await?;
+            let shims = closed_files::hide_from_git(
+                &situation.services.environment,
+                &situation.record,
+                situation.folder(),
+                &tracked,
+            )
+            .await?;
             plan.permissions.set_variable("NIGHTSHIFT_GIT", shims.to_string_lossy());
         }
         plan.notices.drain(..).for_each(|notice| situation.record.tell_once(notice));

@@ -3,6 +3,8 @@
 //! Where a project that is switched off is within reach, nothing is sent at all. Its text could be anywhere: in Git's
 //! history, in a script's output, or in Claude's own words.
 
+use config::Environment;
+use record::Record;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -51,7 +53,12 @@ impl Gate {
         let mut gate = Self { situation: situation.clone(), watched: watched.clone(), secret_files: Vec::new() };
         gate.secret_files = gate.look(true)?.files();
 
-        note_what_claude_has_read(situation, situation.transcript()?);
+        note_what_claude_has_read(
+            &situation.services.environment,
+            &situation.record,
+            situation.folder(),
+            situation.transcript()?,
+        );
         let environment = &situation.services.environment;
         let opened: Vec<_> =
             situation.settings()?.readable.iter().map(|path| sandbox::resolved(&environment.expanded(path))).collect();
@@ -114,9 +121,8 @@ impl Gate {
 }
 
 /// Puts on record the projects that are switched off and that Claude has read in, since a summary would not show that.
-pub fn note_what_claude_has_read(situation: &Situation, transcript: &Transcript) {
-    let project = sandbox::resolved(situation.folder());
-    let environment = &situation.services.environment;
+pub fn note_what_claude_has_read(environment: &Environment, record: &Record, folder: &Path, transcript: &Transcript) {
+    let project = sandbox::resolved(folder);
     let mut places = BTreeSet::new();
     for word in transcript.entries.iter().rev().flat_map(words_that_may_be_paths) {
         let leads_out = word.contains("..") || (word.starts_with(['/', '~']) && !Path::new(word).starts_with(&project));
@@ -126,8 +132,8 @@ pub fn note_what_claude_has_read(situation: &Situation, transcript: &Transcript)
     }
     let real: BTreeSet<_> = places.iter().filter_map(|place| place.canonicalize().ok()).collect();
     let read: BTreeSet<_> = real.iter().filter_map(|place| config::switched_off_around(place)).collect();
-    if !situation.record.read(|stored| read.is_subset(&stored.switched_off_read)) {
-        situation.record.update(|stored| stored.switched_off_read.extend(read));
+    if !record.read(|stored| read.is_subset(&stored.switched_off_read)) {
+        record.update(|stored| stored.switched_off_read.extend(read));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The hooks that the user has, in Claude Code's settings and in its plugins.
 
+use crate::services::Services;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -13,16 +14,24 @@ pub struct Hooks(Vec<Value>);
 
 impl Hooks {
     /// The host lists no plugin's hooks to a mod, so their files are read.
-    pub fn of(situation: &Situation, known: &Known) -> Self {
-        let services = &situation.services;
+    pub fn of(services: &Services, known: &Known) -> Self {
         let installed = json(&services.environment.claude_config.join("plugins/installed_plugins.json"));
-        let enabled = known.context.plugins.iter().flat_map(|name| {
+        let enabled = known.context.settings.plugins().flat_map(|name| {
             let entry = &installed["plugins"][name];
             entry.as_array().map_or(std::slice::from_ref(entry), Vec::as_slice)
         });
         let enabled = enabled.filter_map(|install| install["installPath"].as_str());
         let folders = enabled.chain(services.host.values_of("--plugin-dir")).map(PathBuf::from);
-        Self(known.context.hooks.iter().cloned().chain(folders.flat_map(|folder| of_plugin(&folder))).collect())
+        Self(
+            known
+                .context
+                .settings
+                .files
+                .iter()
+                .map(|file| file.hooks.clone())
+                .chain(folders.flat_map(|folder| of_plugin(&folder)))
+                .collect(),
+        )
     }
 
     pub fn has_event(&self, event: &str) -> bool {

@@ -1,5 +1,7 @@
 //! What a run of Codex may do: whose tools it uses, and the sandbox of its own thread.
 
+use crate::services::Services;
+use config::Environment;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -104,7 +106,7 @@ impl Permit {
             writing = Writing::Kept(kept);
         }
         permit.notices.extend(permit.limits.clone());
-        permit.confine(situation, sandbox, writing, &grants).await?;
+        permit.confine(&situation.services, situation.folder(), sandbox, writing, &grants).await?;
         permit.notices.extend(permit.watched.rules.not_carried());
         if permit.edits == Edits::AskFirst {
             permit.notices.push("Claude must ask before each edit here, so Codex is read-only until you allow it edits: when it asks, or with /nightshift allow edits.".into());
@@ -126,11 +128,21 @@ impl Permit {
         let mut permit = Self { secret_files, ..Self::read_only(at_home, settings, restraints)? };
         let network = matches!(permit.restraints.sandbox, Sandbox::Lifted | Sandbox::Project { network: true, .. });
         let Some(copy) = copy else {
-            permit.confine(at_home, Sandbox::ReadOnly, Writing::Nothing, &Grants::default()).await?;
+            permit
+                .confine(&at_home.services, at_home.folder(), Sandbox::ReadOnly, Writing::Nothing, &Grants::default())
+                .await?;
             return Ok(permit);
         };
         let grants = super::grants::of(&situation.record, settings);
-        permit.confine(at_home, Sandbox::Project { also: Vec::new(), network }, Writing::InCopy, &grants).await?;
+        permit
+            .confine(
+                &at_home.services,
+                at_home.folder(),
+                Sandbox::Project { also: Vec::new(), network },
+                Writing::InCopy,
+                &grants,
+            )
+            .await?;
         // The chat's extra folders are not the job's to write.
         if let Sandbox::Project { also, .. } = &mut permit.permissions.sandbox {
             also.clear();
@@ -152,8 +164,10 @@ impl Permit {
         let mut permit = Self::read_only(situation, settings, restraints)?;
         // Its image tool still reads files.
         if permit.watched.rules.closes_paths() {
-            permit.permissions =
-                permit.plan(situation, Sandbox::ReadOnly, Writing::Nothing, &Grants::default()).await?.permissions;
+            permit.permissions = permit
+                .plan(&situation.services, situation.folder(), Sandbox::ReadOnly, Writing::Nothing, &Grants::default())
+                .await?
+                .permissions;
         }
         Ok(permit)
     }
@@ -182,12 +196,13 @@ impl Permit {
     /// Gives Codex's own tools `sandbox`.
     async fn confine(
         &mut self,
-        situation: &Situation,
+        services: &Services,
+        folder: &Path,
         sandbox: Sandbox,
         writing: Writing,
         grants: &Grants,
     ) -> anyhow::Result<()> {
-        let Plan { mut permissions, notices, .. } = self.plan(situation, sandbox, writing, grants).await?;
+        let Plan { mut permissions, notices, .. } = self.plan(services, folder, sandbox, writing, grants).await?;
         let has_profile = matches!(permissions.sandbox, Sandbox::Profile(_));
         self.notices.extend(notices);
         // An organization can switch the proxy off, and a profile that is meant for it would then open the whole network.
@@ -205,16 +220,25 @@ impl Permit {
 
     async fn plan(
         &self,
-        situation: &Situation,
+        services: &Services,
+        folder: &Path,
         sandbox: Sandbox,
         writing: Writing,
         grants: &Grants,
     ) -> anyhow::Result<Plan> {
-        self.plan_with(situation, sandbox, writing, grants, self.places(situation, grants).await).await
+        self.plan_with(
+            &services.environment,
+            folder,
+            sandbox,
+            writing,
+            grants,
+            self.places(services, folder, grants).await,
+        )
+        .await
     }
 
-    pub(super) async fn places(&self, situation: &Situation, grants: &Grants) -> OwnPlaces {
-        let (services, folder) = (&situation.services, situation.folder());
+    pub(super) async fn places(&self, services: &Services, folder: &Path, grants: &Grants) -> OwnPlaces {
+        let (services, folder) = (services, folder);
         let is_opened =
             |file: &Path| self.opened.iter().any(|open| file.starts_with(sandbox::resolved(&folder.join(open))));
         OwnPlaces {
@@ -229,7 +253,8 @@ impl Permit {
     /// can be put back.
     pub(super) async fn plan_with(
         &self,
-        situation: &Situation,
+        environment: &Environment,
+        folder: &Path,
         mut sandbox: Sandbox,
         writing: Writing,
         grants: &Grants,
@@ -249,8 +274,8 @@ impl Permit {
             *network |= grants.network;
         }
         let opens_caches = grants.reaches_out() && matches!(sandbox, Sandbox::Project { .. });
-        let (rules, toolchains) = (self.watched.rules.clone(), situation.services.environment.toolchains());
-        let folder = situation.folder().to_owned();
+        let (rules, toolchains) = (self.watched.rules.clone(), environment.toolchains());
+        let folder = folder.to_owned();
         let plan = move || {
             let mut plan = Plan::new(sandbox, &rules, &places)?;
             if let Some(kept) = kept {
@@ -272,14 +297,15 @@ pub fn watched(situation: &Situation) -> anyhow::Result<Watched> {
     let services = &situation.services;
     let folder = situation.folder();
     let deny_rules = deny_rules(context);
-    let writable =
-        context.sandbox["filesystem"]["allowWrite"].as_array().filter(|_| context.sandbox["enabled"] == true);
+    let writable = context.settings.sandbox["filesystem"]["allowWrite"]
+        .as_array()
+        .filter(|_| context.settings.sandbox["enabled"] == true);
     let writable =
         writable.into_iter().flatten().filter_map(|path| path.as_str()).map(|path| match path.strip_prefix("~/") {
             Some(rest) => services.environment.home.join(rest),
             None => situation.scene.project.join(path),
         });
-    let folders = context.directories.iter().cloned().chain(writable).filter_map(|folder| folder.canonicalize().ok());
+    let folders = context.settings.directories().chain(writable).filter_map(|folder| folder.canonicalize().ok());
     Ok(Watched::new(&services.environment, folder, &deny_rules, folders.collect()))
 }
 
@@ -297,7 +323,7 @@ pub(super) fn spare_unkept(plan: &mut Plan, kept: &Kept, folder: &Path) -> Resul
 
 /// Claude's own, and the paths that its sandbox closes.
 pub(super) fn deny_rules(context: &protocol::Context) -> Vec<Rule> {
-    context.deny_rules.iter().cloned().chain(sandbox_rules(&context.sandbox)).collect()
+    context.settings.deny_rules().into_iter().chain(sandbox_rules(&context.settings.sandbox)).collect()
 }
 
 /// The paths that Claude's own sandbox closes, as deny rules. There, one slash starts at the root.
@@ -315,10 +341,10 @@ fn sandbox_rules(sandbox: &serde_json::Value) -> Vec<Rule> {
 /// Names what binds Claude in this chat, and cannot bind a Codex that uses its own tools.
 pub fn not_honoured(situation: &Situation, why: &str) -> anyhow::Result<Option<String>> {
     let (known, host) = (situation.known()?, &situation.services.host);
-    let (context, hooks) = (&known.context, Hooks::of(situation, known));
+    let (context, hooks) = (&known.context, Hooks::of(&situation.services, known));
     let hooks = TOOL_EVENTS.into_iter().filter(|event| hooks.has_event(event));
     let flags = ["--tools", "--json-schema"].into_iter().filter(|flag| host.has(flag)).map(str::to_owned);
-    let rules = context.ask_rules.iter().map(|rule| format!("the ask rule {}", line(rule, 100)));
+    let rules = context.settings.ask_rules().into_iter().map(|it| format!("the ask rule {}", line(&it.rule, 100)));
     let all = list(hooks.map(|event| format!("your {event} hooks")).chain(rules).chain(flags));
     Ok(all.map(|all| format!("Codex uses its own tools here, because of {why}. So these do not apply to it: {all}.")))
 }

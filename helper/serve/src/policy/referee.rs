@@ -1,5 +1,8 @@
 //! Rules on each of one run's calls: gathers the case, climbs the ladder, and says what the mod is to do.
 
+use crate::services::Services;
+use config::Environment;
+use record::Record;
 use std::path::Path;
 
 use checkpoint::Git;
@@ -73,7 +76,7 @@ impl Referee {
         let situation = &self.situation.in_scene(scene);
         let (known, settings) = (situation.known()?, &situation.settings()?);
         let Appeal { tool, input, verdict, .. } = appeal;
-        let hooks = self.hooks.get_or_init(async || Hooks::of(situation, known)).await;
+        let hooks = self.hooks.get_or_init(async || Hooks::of(&situation.services, known)).await;
         let script = command_of(tool, input).map(Script::read);
         let runs_git =
             |script: &Script| script.commands.iter().any(|it| it.words.iter().any(|it| it.text.ends_with("git")));
@@ -97,11 +100,13 @@ impl Referee {
             grants,
             host_sandbox: host_sandbox(known),
             reads_closed_place: match command_of(tool, input) {
-                Some(command) => names_switched_off(situation, settings, command, &appeal.shell_folder),
-                None => reads_closed_place(situation, settings, input).await,
+                Some(command) => {
+                    names_switched_off(&situation.services.environment, settings, command, &appeal.shell_folder)
+                }
+                None => reads_closed_place(&situation.services, situation.folder(), settings, input).await,
             },
             push_aliases,
-            exposure: exposure(situation, known, appeal),
+            exposure: exposure(&situation.services.environment, &situation.record, situation.folder(), known, appeal),
             has_jj_in_git: has_jj_in_git(situation.folder()),
             is_read_only: self.is_read_only(settings).await,
         };
@@ -109,8 +114,8 @@ impl Referee {
         let rung = ladder::climb(&case);
         let remedy = remedies::remedy(&case, &rung, self.why_no_network(known, settings).await.is_none());
         let hint = match rung {
-            Rung::Sandbox { commits } => Some(hint(situation, &case, commits).await),
-            Rung::Guarded => unkept(situation).map(|why| format!("{why} {IF_IT_FAILED}")),
+            Rung::Sandbox { commits } => Some(hint(&situation.record, situation.folder(), &case, commits).await),
+            Rung::Guarded => unkept(&situation.record, situation.folder()).map(|why| format!("{why} {IF_IT_FAILED}")),
             _ => None,
         };
         Ok((rung, Advice { remedy, hint, concern: None }))
@@ -127,7 +132,7 @@ impl Referee {
         let mode = scene.mode();
         let Appeal { tool, input, .. } = appeal;
         let (known, settings) = (situation.known()?, &situation.settings()?);
-        let hooks = self.hooks.get_or_init(async || Hooks::of(situation, known)).await;
+        let hooks = self.hooks.get_or_init(async || Hooks::of(&situation.services, known)).await;
         let grants = &crate::policy::grants::of(&situation.record, settings);
         // In `auto` such a hook would not have heard of Claude's command, which goes to the classifier.
         let has_hook = mode != PermissionMode::Auto && hooks.hears("PermissionRequest", tool);
@@ -162,7 +167,7 @@ impl Referee {
                         // The classifier of `auto` mode is Claude too.
                         let has_no_judge = mode == PermissionMode::Auto && is_claude_limited;
                         let is_read_only = self.is_read_only(settings).await;
-                        match unkept(situation) {
+                        match unkept(&situation.record, situation.folder()) {
                             Some(why) => ask(&mut advice, &Concern::Unkept(why)),
                             None if has_no_judge || hold == Hold::Guard || is_read_only => {
                                 ask(&mut advice, &Concern::NoSandbox)
@@ -184,10 +189,10 @@ impl Referee {
 }
 
 /// What the model is told if its sandboxed command fails.
-async fn hint(situation: &Situation, case: &Case<'_>, commits: bool) -> String {
-    let signs = async || Git::new(situation.folder()).text(&["config", "--type=bool", "commit.gpgsign"]).await;
+async fn hint(record: &Record, folder: &Path, case: &Case<'_>, commits: bool) -> String {
+    let signs = async || Git::new(folder).text(&["config", "--type=bool", "commit.gpgsign"]).await;
     if commits && signs().await.is_ok_and(|signs| signs == "true") {
-        situation.record.tell_once(format!("If the stand-in's commit fails: {SIGNING}"));
+        record.tell_once(format!("If the stand-in's commit fails: {SIGNING}"));
         return format!("{SIGNING} Do not commit unsigned.");
     }
     let is_misspelled = |script: &Script| {
@@ -197,22 +202,27 @@ async fn hint(situation: &Situation, case: &Case<'_>, commits: bool) -> String {
     if case.script.is_some_and(is_misspelled) {
         return commits::HOW_TO_RESPELL.to_owned();
     }
-    let unkept = unkept(situation).map(|why| format!(" {why}")).unwrap_or_default();
+    let unkept = unkept(record, folder).map(|why| format!(" {why}")).unwrap_or_default();
     format!("This ran in a sandbox. {}{unkept} {IF_IT_FAILED}", case.grants.for_model())
 }
 
 /// Why some places are read-only, if any is.
-fn unkept(situation: &Situation) -> Option<String> {
-    exposure::explain(&*situation.record.kept(situation.folder())?, &sandbox::resolved(situation.folder()))
+fn unkept(record: &Record, folder: &Path) -> Option<String> {
+    exposure::explain(&*record.kept(folder)?, &sandbox::resolved(folder))
 }
 
 /// A call that can write does not come this far without a checkpoint.
-fn exposure(situation: &Situation, known: &Known, Appeal { tool, input, shell_folder, .. }: &Appeal) -> Exposure {
-    let folder = situation.folder();
-    let Some(kept) = situation.record.kept(folder).filter(|_| may_write(tool)) else {
+fn exposure(
+    environment: &Environment,
+    record: &Record,
+    folder: &Path,
+    known: &Known,
+    Appeal { tool, input, shell_folder, .. }: &Appeal,
+) -> Exposure {
+    let Some(kept) = record.kept(folder).filter(|_| may_write(tool)) else {
         return Exposure::None;
     };
-    let rules = situation.services.environment.rules(folder, &super::permit::deny_rules(&known.context));
+    let rules = environment.rules(folder, &super::permit::deny_rules(&known.context));
     let is_read_only = |place: &Path| known.context.host_sandbox.is_on() && rules.is_denied(place);
     let writes = Writes::of(tool, input, shell_folder);
     exposure::of(&writes, command_of(tool, input).is_some(), &kept, &sandbox::resolved(folder), is_read_only)
@@ -223,7 +233,7 @@ fn has_jj_in_git(folder: &Path) -> bool {
 }
 
 fn host_sandbox(known: &Known) -> Option<HostSandbox> {
-    let (settings, state) = (&known.context.sandbox, known.context.host_sandbox);
+    let (settings, state) = (&known.context.settings.sandbox, known.context.host_sandbox);
     let excluded = settings["excludedCommands"].as_array().into_iter().flatten();
     state.is_on().then(|| HostSandbox {
         runs_unasked: state == SandboxState::Confirmed && settings["autoAllowBashIfSandboxed"] != false,
@@ -232,8 +242,7 @@ fn host_sandbox(known: &Known) -> Option<HostSandbox> {
 }
 
 /// The host's own sandbox does not close such a project, and a command that a rule allows has no sandbox at all.
-pub fn names_switched_off(situation: &Situation, settings: &Settings, command: &str, shell_folder: &Path) -> bool {
-    let environment = &situation.services.environment;
+pub fn names_switched_off(environment: &Environment, settings: &Settings, command: &str, shell_folder: &Path) -> bool {
     let is_opened = |path: &Path| {
         settings.readable.iter().any(|open| path.starts_with(sandbox::resolved(&environment.expanded(open))))
     };
@@ -243,9 +252,9 @@ pub fn names_switched_off(situation: &Situation, settings: &Settings, command: &
 }
 
 /// In `auto` mode the host's file tools read anywhere unasked.
-async fn reads_closed_place(situation: &Situation, settings: &Settings, input: &Value) -> bool {
+async fn reads_closed_place(services: &Services, folder: &Path, settings: &Settings, input: &Value) -> bool {
     let Some(path) = path_of(input) else { return false };
-    let (services, folder) = (&situation.services, situation.folder());
+    let (services, folder) = (services, folder);
     let path = sandbox::resolved(&folder.join(services.environment.expanded(Path::new(path))));
     if path.starts_with(sandbox::resolved(folder)) {
         return false;

@@ -1,5 +1,6 @@
 //! A run as its owner sees it. The run goes on between the mod's requests.
 
+use record::Record;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -51,7 +52,7 @@ struct Awaited {
 impl Run {
     pub fn start(task: Task) -> Self {
         let ((output, outputs), (deliveries, delivered)) = (mpsc::channel(QUEUE), mpsc::channel(4));
-        let (shared, prompts) = (Arc::<Shared>::default(), prompts_in(&task.situation, &task.transcript).into());
+        let (shared, prompts) = (Arc::<Shared>::default(), prompts_in(&task.situation.record, &task.transcript).into());
         let fallback = task.situation.services.settings.known().and_then(|settings| task.fallback(&settings).ok()?);
         let (referee, began_in) = (Referee::new(task.situation.clone(), fallback.as_ref()), task.situation.clone());
         tokio::spawn(Runner { shared: shared.clone(), output, deliveries: delivered }.run(task));
@@ -141,7 +142,7 @@ impl Run {
 
     /// Passes on the new prompts in `transcript`, if it has any.
     pub async fn steer(&self, transcript: Arc<Transcript>) {
-        let now = prompts_in(&self.began_in, &transcript);
+        let now = prompts_in(&self.began_in.record, &transcript);
         let count = now.saturating_sub(std::mem::replace(&mut *self.prompts.lock(), now));
         if count > 0 {
             let (sender, answer) = oneshot::channel();
@@ -169,6 +170,6 @@ impl Run {
 }
 
 /// Those that a compaction has taken away count too.
-fn prompts_in(situation: &Situation, transcript: &Transcript) -> usize {
-    situation.record.read(|stored| stored.keepsakes.request(transcript).number)
+fn prompts_in(record: &Record, transcript: &Transcript) -> usize {
+    record.read(|stored| stored.keepsakes.request(transcript).number)
 }

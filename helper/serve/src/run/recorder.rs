@@ -61,7 +61,7 @@ pub struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     pub fn new(run: &'a Prepared, turn: TurnId) -> Self {
-        let hooks = run.situation.known().map(|known| Hooks::of(&run.situation, known));
+        let hooks = run.situation.known().map(|known| Hooks::of(&run.situation.services, known));
         Self {
             run,
             turn,
@@ -235,7 +235,7 @@ impl<'a> Recorder<'a> {
             _ => {}
         }
         if let Some(row) = self.rows.remove(&finished.item) {
-            row.finish(situation, &finished).await;
+            row.finish(&situation.services, &situation.record, situation.folder(), &finished).await;
         }
         if self.rows.is_empty() && self.run.has_own_tools() && self.run.purpose.is_in_host() {
             self.idle_since = Some(checkpoint::now());
@@ -255,7 +255,7 @@ impl<'a> Recorder<'a> {
             if let Some(command) = row.command() {
                 self.note(Deed::Ran { command: command.into(), result: Exit::Other(status.into()) });
             }
-            row.abandon(situation, status).await;
+            row.abandon(&situation.services, &situation.record, status).await;
         }
         for call in std::mem::take(&mut self.acting).into_keys() {
             self.note(Deed::Ended { call, at: checkpoint::now(), goes_on: true });

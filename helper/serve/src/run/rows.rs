@@ -1,5 +1,8 @@
 //! What Codex does with its own tools, as tool rows. Claude's history gets a line for each; the user sees the rest.
 
+use crate::services::Services;
+use config::Environment;
+use record::Record;
 use std::path::{Path, PathBuf};
 
 use handoff::text::{clip, count, line, plain};
@@ -91,8 +94,8 @@ impl OpenRow {
         }
     }
 
-    pub async fn finish(self, situation: &Situation, finished: &Finished) {
-        let mut detail = describe(finished, situation.folder());
+    pub async fn finish(self, services: &Services, record: &Record, folder: &Path, finished: &Finished) {
+        let mut detail = describe(finished, folder);
         detail.images.extend(finished.image.iter().map(|path| Card {
             path: path.to_string_lossy().into(),
             caption: String::new(),
@@ -105,39 +108,36 @@ impl OpenRow {
         text.extend(detail.images.iter().map(|card| format!(" to {}", card.path)));
         let images = detail.images.clone();
         if self.is_drawn {
-            publish(situation, self.id, detail).await;
+            publish(services, record, self.id, detail).await;
         }
         self.outcome.send_replace(Some(Outcome { text, images }));
     }
 
-    pub async fn abandon(self, situation: &Situation, status: &str) {
+    pub async fn abandon(self, services: &Services, record: &Record, status: &str) {
         if self.is_drawn {
-            publish(situation, self.id, Detail { summary: status.to_owned(), ..Detail::default() }).await;
+            publish(services, record, self.id, Detail { summary: status.to_owned(), ..Detail::default() }).await;
         }
         self.outcome.send_replace(Some(Outcome { text: status.to_owned(), images: Vec::new() }));
     }
 }
 
 /// Keeps what to draw for row `id`, and has it drawn.
-pub async fn publish(situation: &Situation, id: String, detail: Detail) {
-    if let Err(error) = store::jot_down(&file(situation, &id), &detail) {
+pub async fn publish(services: &Services, record: &Record, id: String, detail: Detail) {
+    if let Err(error) = store::jot_down(&file(record, &id), &detail) {
         tracing::warn!(%error, "a row will not be drawn again after a resume");
     }
-    situation.services.outbox.push(drawn(situation, id, detail).await);
+    services.outbox.push(drawn(&services.environment, id, detail).await);
 }
 
 /// What was kept of row `id`, for drawing it again after `--resume`.
-pub async fn detail(situation: &Situation, id: String) -> Event {
+pub async fn detail(services: &Services, record: &Record, id: String) -> Event {
     let detail =
-        store::load(&file(situation, &id)).inspect_err(|problem| tracing::warn!(?problem, "a row cannot be read"));
-    drawn(situation, id, detail.unwrap_or_default()).await
+        store::load(&file(record, &id)).inspect_err(|problem| tracing::warn!(?problem, "a row cannot be read"));
+    drawn(&services.environment, id, detail.unwrap_or_default()).await
 }
 
-async fn drawn(situation: &Situation, id: String, detail: Detail) -> Event {
-    Event::Detail {
-        id,
-        detail: Box::new(images::with_previews(detail, situation.services.environment.has_graphics).await),
-    }
+async fn drawn(environment: &Environment, id: String, detail: Detail) -> Event {
+    Event::Detail { id, detail: Box::new(images::with_previews(detail, environment.has_graphics).await) }
 }
 
 /// Such as "exit 0" or "declined".
@@ -194,6 +194,6 @@ fn describe(finished: &Finished, project: &Path) -> Detail {
     detail
 }
 
-fn file(situation: &Situation, id: &str) -> PathBuf {
-    situation.record.folder.join("rows").join(store::name(id)).with_extension("json")
+fn file(record: &Record, id: &str) -> PathBuf {
+    record.folder.join("rows").join(store::name(id)).with_extension("json")
 }

@@ -207,7 +207,7 @@ pub fn may_search(situation: &Situation) -> anyhow::Result<bool> {
     let known = situation.known()?;
     Ok(known.context.searches_freely
         && offered(known).iter().any(|tool| tool.name == "WebSearch")
-        && !Hooks::of(situation, known).hears("PreToolUse", "WebSearch"))
+        && !Hooks::of(&situation.services, known).hears("PreToolUse", "WebSearch"))
 }
 
 /// The best browser among the tools of this lane.

@@ -89,8 +89,9 @@ impl Translator<'_> {
 
     fn on_terms(&self, name: &str, input: Value) -> HostCall {
         let (timeout, folder) = (self.settings.approval_timeout, sandbox::resolved(self.situation.folder()));
-        let names_switched_off =
-            |command| names_switched_off(self.situation, self.settings, command, self.shell_folder);
+        let names_switched_off = |command| {
+            names_switched_off(&self.situation.services.environment, self.settings, command, self.shell_folder)
+        };
         HostCall {
             id: new_call_id(),
             needs_ruling: self.catalog.is_read_only
