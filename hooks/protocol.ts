@@ -10,7 +10,7 @@ export type Scene = { session: string, project: string, model: string, permissio
  */
 attended: boolean, };
 
-export type Context = { history: readonly unknown[], authorship: { typed: string[], isPartial: boolean, outputs: Record<string, string> }, denyRules: { rule: string, source: string }[], 
+export type Context = { history: readonly unknown[], authorship: { typed: string[], isPartial: boolean, outputs: Record<string, string> }, settings: HostSettings, 
 /**
  * Whether Claude could edit an ordinary project file without asking.
  */
@@ -30,31 +30,29 @@ showsRequests: boolean,
 /**
  * The parts of Claude Code's own system prompt.
  */
-promptSections: Array<PromptSection>, askRules: Array<string>, 
-/**
- * The folders that were added to the chat.
- */
-directories: Array<string>, 
+promptSections: Array<PromptSection>, 
 /**
  * Whether Claude could search the web without asking.
  */
-searchesFreely: boolean, 
-/**
- * The `hooks` table of each of Claude's settings files.
- */
-hooks: unknown[], 
-/**
- * The installed plugins that are switched on.
- */
-plugins: Array<string>, hostSandbox: SandboxState, 
-/**
- * The `sandbox` table of Claude's settings.
- */
-sandbox: unknown, shellFolder: string, 
+searchesFreely: boolean, hostSandbox: SandboxState, shellFolder: string, 
 /**
  * The subagent whose history this is.
  */
 agent: Agent | null, };
+
+export type HostSettings = { files: Array<SettingsFile>, 
+/**
+ * Of all the files together.
+ */
+enabledPlugins: unknown, sandbox: unknown, 
+/**
+ * The rules and the further folders that hold just now, on hosts that say.
+ */
+inForce: unknown, };
+
+export type SettingsFile = { source: string, permissions: unknown, hooks: unknown, };
+
+export type Decider = { "kind": "rule", "name": string } | { "kind": "hook", "name": string } | { "kind": "setting", "name": string } | { "kind": "plugin", "name": string } | { "kind": "organization" };
 
 export type HostTool = { name: string, description: string, input_schema?: unknown, };
 
@@ -100,11 +98,7 @@ unanswered: string, };
 
 export type Decision = "allow" | "ask" | "deny";
 
-export type HostVerdict = { decision: Decision, 
-/**
- * The rule or the hook that decided.
- */
-by: string | null, reason: string, };
+export type HostVerdict = { decision: Decision, by: Decider | null, reason: string, };
 
 export type Gates = "judged" | "unjudged" | "unseen";
 
@@ -144,11 +138,7 @@ export type Verdict = { id: string,
 /**
  * Nothing if the call never came that far.
  */
-decision: Decision | null, 
-/**
- * The rule or the hook that decided.
- */
-by: string | null, advice: Advice | null, timedOut: boolean, 
+decision: Decision | null, by: Decider | null, advice: Advice | null, timedOut: boolean, 
 /**
  * The host has moved its command to the background.
  */
@@ -168,7 +158,7 @@ latest: readonly unknown[], verdicts: Array<Verdict>,
 /**
  * Where those calls have left the shell.
  */
-shellFolder: string | null, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "spawned", id: string, agent: string, } | { "type": "detail", id: string, } | { "type": "bedtime", checked: Array<CheckedCall>, } | { "type": "stillAsked", id: string, at: number, } | { "type": "turnEnded", turn: string, agent: string | null, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
+shellFolder: string | null, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "spawned", id: string, agent: string, } | { "type": "detail", id: string, } | { "type": "bedtime", checked: Array<CheckedCall>, } | { "type": "stillAsked", id: string, at: number, } | { "type": "turnEnded", turn: string, agent: string | null, isBrief: boolean, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
 
 export type Choice = "allow" | "allowAll" | "deny";
 

@@ -399,7 +399,8 @@ export function register(on: On): void {
     calls.end(e.agentId ?? '')
     if (e.agentId) traffic.forget(e.agentId)
     const ended = { turn: e.turnId, agent: e.agentId ?? null, ending: ENDINGS[e.reason], answer: e.answer }
-    if (helper.wants('wantsSteps')) await ask($, { type: 'turnEnded', ...ended })
+    const isBrief = !!e.agentId && (await briefs.has(e.agentId, () => $.agent.list()))
+    if (isBrief || helper.wants('wantsSteps')) await ask($, { type: 'turnEnded', ...ended, isBrief })
     return next(e)
   })
 

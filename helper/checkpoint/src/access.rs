@@ -16,14 +16,14 @@ pub(crate) struct Unlocked(Vec<(PathBuf, u32)>);
 
 impl Unlocked {
     /// Lets `path` be looked at.
-    pub fn to_reach(path: &Path) -> Self {
+    pub(crate) fn to_reach(path: &Path) -> Self {
         let mut unlocked = Self::default();
         unlocked.way_to(path, ENTER);
         unlocked
     }
 
     /// Lets each of `paths` be made, renamed or removed.
-    pub fn to_change(paths: &[&Path]) -> Self {
+    pub(crate) fn to_change(paths: &[&Path]) -> Self {
         let mut unlocked = Self::default();
         for path in paths {
             unlocked.way_to(path, CHANGE);
@@ -32,7 +32,7 @@ impl Unlocked {
     }
 
     /// Lets `folder` be listed too.
-    pub fn list(&mut self, folder: &Path) {
+    pub(crate) fn list(&mut self, folder: &Path) {
         self.grant(folder, LIST);
     }
 

@@ -18,12 +18,12 @@ pub(crate) struct Trail<'a> {
 }
 
 impl<'a> Trail<'a> {
-    pub fn new(extent: &'a Extent) -> Self {
+    pub(crate) fn new(extent: &'a Extent) -> Self {
         Self { extent, deltas: Vec::new(), unbroken: HashMap::new() }
     }
 
     /// Adds the changes of the next step, which spans the time `between`.
-    pub fn add(&mut self, between: Range<i64>, found: Vec<(&Difference, Delta)>) {
+    pub(crate) fn add(&mut self, between: Range<i64>, found: Vec<(&Difference, Delta)>) {
         let findings = self.attribute(between, &found);
         for ((difference, mut delta), finding) in found.into_iter().zip(findings) {
             let was_absent = self.extent.span.absences.iter().any(|absence| absence.contains(&difference.changed));
@@ -78,7 +78,7 @@ impl<'a> Trail<'a> {
     }
 
     /// The changes that are the stand-in's or in doubt, by path. One comes again after someone else has changed it.
-    pub fn finish(mut self) -> Vec<Delta> {
+    pub(crate) fn finish(mut self) -> Vec<Delta> {
         self.deltas.retain(|it| !are_equal(it.old.as_ref(), it.new.as_ref()) || !it.is_kept());
         self.deltas.sort_by(|a, b| a.path.cmp(&b.path));
         self.deltas

@@ -25,7 +25,7 @@ pub(crate) fn moment_of(id: &str) -> Result<i64, Error> {
 
 impl Deltas {
     /// Also copies from Git what these changes need, so that no later `git gc` can take it away.
-    pub fn between(project: &Path, store: &Path, extent: &Extent, vault: &Vault) -> Result<Self, Error> {
+    pub(crate) fn between(project: &Path, store: &Path, extent: &Extent, vault: &Vault) -> Result<Self, Error> {
         let from = moment_of(&extent.span.before)?;
         let to = moment_of(&extent.span.after)?;
         let first = vault.step(from)?.map(|step| step.head);

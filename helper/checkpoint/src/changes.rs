@@ -142,25 +142,25 @@ pub(crate) struct Delta {
 }
 
 impl Delta {
-    pub fn new(path: PathBuf, old: Option<Entry>, new: Option<Entry>) -> Self {
+    pub(crate) fn new(path: PathBuf, old: Option<Entry>, new: Option<Entry>) -> Self {
         Self { path, old, new, author: Author::Codex, is_stray: false, seen_at: i64::MAX, history: None }
     }
 
-    pub fn sides(&self) -> impl Iterator<Item = &Entry> {
+    pub(crate) fn sides(&self) -> impl Iterator<Item = &Entry> {
         self.old.iter().chain(&self.new)
     }
 
     /// Whether the vault has all that is needed to go either way.
-    pub fn is_kept(&self) -> bool {
+    pub(crate) fn is_kept(&self) -> bool {
         self.sides().all(|side| side.shape == Shape::Folder || side.id().is_some())
     }
 
-    pub fn can_be_shown(&self) -> bool {
+    pub(crate) fn can_be_shown(&self) -> bool {
         self.is_kept() && self.history.is_none() && self.sides().all(|side| side.stamp.size <= MAX_IN_MEMORY)
     }
 
     /// That of its more private side.
-    pub fn standing(&self) -> Standing {
+    pub(crate) fn standing(&self) -> Standing {
         if self.history.is_some() {
             return Standing::History;
         }
@@ -168,7 +168,7 @@ impl Delta {
     }
 
     /// Nothing unless both sides are text. A side that is missing is empty.
-    pub fn texts(&self, vault: &Vault) -> Option<(String, String)> {
+    pub(crate) fn texts(&self, vault: &Vault) -> Option<(String, String)> {
         let text = |side: Option<Entry>| match side.filter(|side| side.shape != Shape::Folder) {
             Some(side) if side.stamp.size > MAX_TEXT => None,
             Some(side) => String::from_utf8(vault.get(side.id()?).ok()??).ok().filter(|text| !text.contains('\0')),
@@ -189,11 +189,11 @@ impl Delta {
         )
     }
 
-    pub fn is_of_a_folder(&self) -> bool {
+    pub(crate) fn is_of_a_folder(&self) -> bool {
         self.sides().all(|side| side.shape == Shape::Folder)
     }
 
-    pub fn is_rebuildable(&self) -> bool {
+    pub(crate) fn is_rebuildable(&self) -> bool {
         self.sides().any(|side| side.content == Content::Rebuildable)
     }
 }
@@ -217,7 +217,7 @@ pub(crate) struct Deltas {
 }
 
 impl Deltas {
-    pub fn comparison(self, vault: &Vault) -> Comparison {
+    pub(crate) fn comparison(self, vault: &Vault) -> Comparison {
         let count_by = Instant::now() + COUNTING_TIME;
         let is_file = |side: &Option<Entry>| side.is_some_and(|side| side.shape != Shape::Folder);
         let mut changes = Vec::new();

@@ -248,8 +248,10 @@ impl Checkpoints {
         let edited = edited.to_owned();
         self.plan(move |this, plan, vault| {
             names.iter().try_for_each(|name| {
-                let (path, source) = (this.project.join(name), edited.join(name));
-                let (current, mut wanted) = (Entry::at(&path)?, Entry::at(&source)?);
+                let path = this.project.join(name);
+                let source = edited.join(name);
+                let current = Entry::at(&path)?;
+                let mut wanted = Entry::at(&source)?;
                 if let Some((current, wanted)) = current.zip(wanted.as_mut()).filter(|(a, b)| a.shape == b.shape) {
                     // Git keeps only the right to run a file.
                     let can_run = wanted.mode & 0o100 != 0;

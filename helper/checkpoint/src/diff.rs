@@ -65,7 +65,8 @@ fn one_round<'a>(
         let name = delta.path.strip_prefix(top).or(delta.path.strip_prefix("/")).unwrap_or(&delta.path);
         for (folder, side) in folders.iter().zip([delta.old, delta.new]) {
             let Some((side, id)) = side.and_then(|side| Some((side, side.id()?))) else { continue };
-            let (path, content) = (folder.join(name), vault.get(id)?.ok_or(Error::Gone)?);
+            let path = folder.join(name);
+            let content = vault.get(id)?.ok_or(Error::Gone)?;
             path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
             if side.shape == Shape::Link {
                 std::os::unix::fs::symlink(OsStr::from_bytes(&content), path)?;

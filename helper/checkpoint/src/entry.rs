@@ -22,14 +22,14 @@ pub(crate) const SECOND: i64 = 1_000_000_000;
 pub(crate) struct Id(pub [u8; 20]);
 
 impl Id {
-    pub fn of(bytes: &[u8]) -> Self {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
         let mut naming = Naming::new(bytes.len() as u64);
         naming.add(bytes);
         Self(naming.hash.finalize().into())
     }
 
     /// Nothing if the file changes its length meanwhile.
-    pub fn of_file(path: &Path) -> io::Result<Option<Self>> {
+    pub(crate) fn of_file(path: &Path) -> io::Result<Option<Self>> {
         let file = access::open(path)?;
         let size = file.metadata()?.len();
         let mut naming = Naming::new(size);
@@ -37,7 +37,7 @@ impl Id {
         Ok(naming.finish())
     }
 
-    pub fn from_hex(hex: &[u8]) -> Option<Self> {
+    pub(crate) fn from_hex(hex: &[u8]) -> Option<Self> {
         let digit = |at: usize| char::from(hex[at]).to_digit(16).map(|digit| digit as u8);
         let mut id = (hex.len() == 40).then_some([0; 20])?;
         for (at, byte) in id.iter_mut().enumerate() {
@@ -46,7 +46,7 @@ impl Id {
         Some(Self(id))
     }
 
-    pub fn hex(self) -> String {
+    pub(crate) fn hex(self) -> String {
         self.0.iter().map(|byte| format!("{byte:02x}")).collect()
     }
 }
@@ -59,17 +59,17 @@ pub(crate) struct Naming {
 }
 
 impl Naming {
-    pub fn new(size: u64) -> Self {
+    pub(crate) fn new(size: u64) -> Self {
         Self { hash: Sha1::new().chain_update(format!("blob {size}\0")), size, seen: 0 }
     }
 
-    pub fn add(&mut self, bytes: &[u8]) {
+    pub(crate) fn add(&mut self, bytes: &[u8]) {
         self.hash.update(bytes);
         self.seen += bytes.len() as u64;
     }
 
     /// Nothing if the pieces did not come to the size.
-    pub fn finish(self) -> Option<Id> {
+    pub(crate) fn finish(self) -> Option<Id> {
         (self.seen == self.size).then(|| Id(self.hash.finalize().into()))
     }
 }
@@ -129,7 +129,7 @@ pub enum Standing {
 }
 
 impl Content {
-    pub fn new(standing: Standing, copy: Option<Id>) -> Self {
+    pub(crate) fn new(standing: Standing, copy: Option<Id>) -> Self {
         match standing {
             Standing::Ordinary | Standing::History => copy.map_or(Self::Unknown, Self::Kept),
             Standing::Ignored => copy.map_or(Self::Ignored, Self::KeptIgnored),
@@ -137,7 +137,7 @@ impl Content {
         }
     }
 
-    pub fn standing(self) -> Standing {
+    pub(crate) fn standing(self) -> Standing {
         match self {
             Self::InGit(_) | Self::Kept(_) | Self::Unknown | Self::TooLarge => Standing::Ordinary,
             Self::Ignored | Self::KeptIgnored(_) | Self::Rebuildable => Standing::Ignored,
@@ -147,7 +147,7 @@ impl Content {
     }
 
     /// The copy in the vault.
-    pub fn copy(self) -> Option<Id> {
+    pub(crate) fn copy(self) -> Option<Id> {
         match self {
             Self::Kept(id) | Self::KeptIgnored(id) | Self::KeptClosed(id) => Some(id),
             _ => None,
@@ -167,7 +167,7 @@ pub(crate) struct Stamp {
 
 impl Stamp {
     /// Whether a file with this stamp could have changed again after `moment`, and still have the same.
-    pub fn is_too_recent_at(&self, moment: i64) -> bool {
+    pub(crate) fn is_too_recent_at(&self, moment: i64) -> bool {
         // Some file systems keep only whole seconds, or every other one.
         let tick = if self.changed % SECOND == 0 { 2 * SECOND } else { SECOND / 20 };
         self.changed >= moment - tick
@@ -183,7 +183,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub fn new(found: &Metadata) -> Self {
+    pub(crate) fn new(found: &Metadata) -> Self {
         let shape = match found.file_type() {
             kind if kind.is_file() => Shape::File,
             kind if kind.is_symlink() => Shape::Link,
@@ -191,7 +191,8 @@ impl Entry {
             _ => Shape::Special,
         };
         let time = |seconds: i64, nanoseconds| seconds.saturating_mul(SECOND).saturating_add(nanoseconds);
-        let (modified, changed) = (time(found.mtime(), found.mtime_nsec()), time(found.ctime(), found.ctime_nsec()));
+        let modified = time(found.mtime(), found.mtime_nsec());
+        let changed = time(found.ctime(), found.ctime_nsec());
         let stamp = Stamp { inode: found.ino(), size: found.len(), modified, changed };
         Self {
             shape,
@@ -201,12 +202,12 @@ impl Entry {
         }
     }
 
-    pub fn folder() -> Self {
+    pub(crate) fn folder() -> Self {
         Self { shape: Shape::Folder, mode: 0o755, stamp: Stamp::default(), content: Content::Unknown }
     }
 
     /// What is at `path` now, with its content named if that can be read.
-    pub fn at(path: &Path) -> io::Result<Option<Self>> {
+    pub(crate) fn at(path: &Path) -> io::Result<Option<Self>> {
         let _unlocked = access::Unlocked::to_reach(path);
         let entry = match path.symlink_metadata() {
             Ok(found) => Self::new(&found),
@@ -219,7 +220,7 @@ impl Entry {
     }
 
     /// Nothing if it is neither a file nor a link, or is unreadable.
-    pub fn name_content(&self, path: &Path) -> Option<Id> {
+    pub(crate) fn name_content(&self, path: &Path) -> Option<Id> {
         if self.shape != Shape::File {
             return self.read(path).map(|bytes| Id::of(&bytes));
         }
@@ -227,7 +228,7 @@ impl Entry {
     }
 
     /// A file's bytes or a link's target. Nothing if it is neither, too large or unreadable.
-    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
+    pub(crate) fn read(&self, path: &Path) -> Option<Vec<u8>> {
         let mut bytes = Vec::new();
         match self.shape {
             Shape::Link => bytes = path.read_link().ok()?.into_os_string().into_vec(),
@@ -239,29 +240,29 @@ impl Entry {
         (bytes.len() as u64 <= MAX_IN_MEMORY).then_some(bytes)
     }
 
-    pub fn id(&self) -> Option<Id> {
+    pub(crate) fn id(&self) -> Option<Id> {
         match self.content {
             Content::InGit(id) => Some(id),
             content => content.copy(),
         }
     }
 
-    pub fn has_bytes(&self) -> bool {
+    pub(crate) fn has_bytes(&self) -> bool {
         matches!(self.shape, Shape::File | Shape::Link)
     }
 
     /// Whether it is the same file as `other`, under whatever name, and has not been written since.
-    pub fn is_the_file(&self, other: &Self) -> bool {
+    pub(crate) fn is_the_file(&self, other: &Self) -> bool {
         let essence = |entry: &Self| (entry.shape, entry.stamp.inode, entry.stamp.size, entry.stamp.modified);
         essence(self) == essence(other)
     }
 
-    pub fn is_folder(&self) -> bool {
+    pub(crate) fn is_folder(&self) -> bool {
         matches!(self.shape, Shape::Folder | Shape::ShutFolder)
     }
 
     /// Whether the bytes are the same. Where they are not known, size and date must do.
-    pub fn has_content_of(&self, other: &Self) -> bool {
+    pub(crate) fn has_content_of(&self, other: &Self) -> bool {
         match (self.id(), other.id()) {
             _ if self.is_folder() || other.is_folder() => self.is_folder() && other.is_folder(),
             _ if self.shape != other.shape => false,

@@ -75,7 +75,7 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    pub fn changes(&self) -> bool {
+    pub(crate) fn changes(&self) -> bool {
         !are_equal(self.found.as_ref(), self.wanted.as_ref())
     }
 }

@@ -108,8 +108,10 @@ impl Case {
     }
 
     fn change(&mut self) -> String {
-        let (name, other, folder, target) =
-            (self.pick(NAMES), self.pick(NAMES), self.pick(FOLDERS), self.pick(FOLDERS));
+        let name = self.pick(NAMES);
+        let other = self.pick(NAMES);
+        let folder = self.pick(FOLDERS);
+        let target = self.pick(FOLDERS);
         match self.rng.u8(..17) {
             0..=2 => self.write(name),
             3 => format!("echo {} >> {name}", self.rng.u16(..)),
@@ -184,7 +186,9 @@ impl Case {
         if is_cut {
             bytes.truncate(at);
         } else {
-            bytes[at..].iter_mut().take(2_000).for_each(|byte| *byte = 0);
+            for byte in bytes[at..].iter_mut().take(2_000) {
+                *byte = 0;
+            }
         }
         std::fs::write(file, bytes).unwrap();
         self.script += &format!("# The vault is damaged at byte {at}. Cut: {is_cut}\n");
@@ -201,9 +205,11 @@ impl Case {
 
     /// Carries `plan` out, after attempts that fail or die at a random step. Each of those must leave no trace.
     fn carry_out(&mut self, plan: impl Fn() -> Plan) -> PathBuf {
-        let (before, saved) = (self.tree(), self.root.path().join("saved"));
+        let before = self.tree();
+        let saved = self.root.path().join("saved");
         for attempt in 0.. {
-            let (mut steps_left, dies) = (if attempt < 3 { self.rng.i32(0..14) } else { i32::MAX }, self.rng.bool());
+            let mut steps_left = if attempt < 3 { self.rng.i32(0..14) } else { i32::MAX };
+            let dies = self.rng.bool();
             let mut hazard = || {
                 steps_left -= 1;
                 match steps_left {
@@ -212,7 +218,8 @@ impl Case {
                     _ => Ok(()),
                 }
             };
-            let (plan, folder) = (plan(), saved.join(now().to_string()));
+            let plan = plan();
+            let folder = saved.join(now().to_string());
             let outcome = catch_unwind(AssertUnwindSafe(|| plan.carry_out_amid(&folder, &mut hazard)));
             if !matches!(outcome, Ok(Err(_))) {
                 recover(&saved);
@@ -227,6 +234,7 @@ impl Case {
     }
 
     /// Returns whether the undo was carried out, and left nothing.
+    #[expect(clippy::too_many_lines, reason = "one arm for each kind of event")]
     fn play(&mut self) -> bool {
         let has_git = self.rng.u8(..4) > 0;
         self.sh(if has_git { "git init -qb main" } else { "" });
@@ -234,7 +242,8 @@ impl Case {
         self.sh(&files.join("\n"));
         let mut some =
             |quirks: &[&str]| quirks.iter().filter(|_| self.rng.u8(..3) == 0).copied().collect::<Vec<_>>().join("\n");
-        let (quirks, later) = (some(QUIRKS), some(LATER_QUIRKS));
+        let quirks = some(QUIRKS);
+        let later = some(LATER_QUIRKS);
         self.sh(&format!("{quirks}\nsleep 0.02; git add -A; git commit -qm start\n{later}"));
         let users = self.change();
         self.sh(&users);
@@ -245,7 +254,8 @@ impl Case {
             self.take();
             self.damage();
         }
-        let (start, mut spans) = (self.tree(), Vec::<Extent>::new());
+        let start = self.tree();
+        let mut spans = Vec::<Extent>::new();
         for _ in 0..self.rng.u8(1..3) {
             let before = self.take();
             let mut kept = before.clone();

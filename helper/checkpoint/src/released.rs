@@ -42,7 +42,8 @@ pub(crate) fn deltas(project: &Path, store: &Path, span: &Span, vault: &Vault) -
     }
     let file = |id: &str| store.join(store::name(id)).with_extension("json");
     let load = |id| Ok::<Snapshot, Error>(serde_json::from_slice(&std::fs::read(file(id))?)?);
-    let (before, after) = (load(&span.before)?, load(&span.after)?);
+    let before = load(&span.before)?;
+    let after = load(&span.after)?;
     let (old_tree, new_tree) =
         before.tree.clone().and_then(|old| Ok((old, after.tree.clone()?))).map_err(Error::Untracked)?;
     let began_at = Entry::new(&file(&span.before).metadata()?).stamp.modified;
@@ -53,7 +54,8 @@ pub(crate) fn deltas(project: &Path, store: &Path, span: &Span, vault: &Vault) -
     let mut deltas = Vec::new();
     let raw = git::wait(git.run(&["diff-tree", "-r", "-z", "--no-renames", &old_tree, &new_tree], &[]))?;
     for pair in git::fields(&raw).collect::<Vec<_>>().chunks_exact(2) {
-        let (words, name) = (String::from_utf8_lossy(pair[0]), git::path(pair[1]));
+        let words = String::from_utf8_lossy(pair[0]);
+        let name = git::path(pair[1]);
         let [_, old_mode, new_mode, old, new, _] = words.split([':', ' ']).collect::<Vec<_>>()[..] else { continue };
         let path = top.join(name);
         if before.lacks_content_of(name)
@@ -64,7 +66,8 @@ pub(crate) fn deltas(project: &Path, store: &Path, span: &Span, vault: &Vault) -
         }
         let current = Entry::at(&path)?;
         let side = |mode, id| side(&git, name, mode, id, current, vault);
-        let (old, new) = (side(old_mode, old)?, side(new_mode, new)?);
+        let old = side(old_mode, old)?;
+        let new = side(new_mode, new)?;
         // A file in an open merge conflict was missing from the first tree, although it was there.
         let is_older = old.is_none() && current.is_some_and(|current| current.stamp.changed < began_at);
         let is_absent =

@@ -39,7 +39,7 @@ pub(crate) struct Indexed {
 }
 
 impl Indexed {
-    pub fn is_surely(&self, found: &Stamp) -> bool {
+    pub(crate) fn is_surely(&self, found: &Stamp) -> bool {
         // The index has 32 bits for these.
         self.stamp == Some(Stamp { inode: found.inode & u64::from(u32::MAX), ..*found })
     }
@@ -47,7 +47,7 @@ impl Indexed {
 
 impl Repository {
     /// Nothing where there is none, where Git cannot read it, and where it ignores all of `folder`.
-    pub async fn around(folder: &Path) -> Option<Self> {
+    pub(crate) async fn around(folder: &Path) -> Option<Self> {
         let question = ["rev-parse", "--show-cdup", "--git-common-dir", "--git-path", "index"];
         let found = Git::new(folder).run(&question, &[]).await;
         let found = found.inspect_err(|error| tracing::debug!(%error, "no repository")).ok()?;
@@ -70,16 +70,16 @@ impl Repository {
     }
 
     /// Whether it is as [`Self::around`] has found it, so that Git need not be asked again.
-    pub fn is_current(&self) -> bool {
+    pub(crate) fn is_current(&self) -> bool {
         self.index_stamp != Stamp::default() && self.index_stamp == index_stamp(&self.index_file)
     }
 
-    pub fn top(&self) -> &Path {
+    pub(crate) fn top(&self) -> &Path {
         self.git.folder()
     }
 
     /// Those of `names` that match an ignore rule, tracked or not. If Git cannot say, all of them stay private.
-    pub async fn ignored_among(&self, names: &[&[u8]]) -> HashSet<Vec<u8>> {
+    pub(crate) async fn ignored_among(&self, names: &[&[u8]]) -> HashSet<Vec<u8>> {
         if names.is_empty() {
             return HashSet::new();
         }
@@ -95,7 +95,7 @@ impl Repository {
         }
     }
 
-    pub async fn index(&self) -> Result<Index, Error> {
+    pub(crate) async fn index(&self) -> Result<Index, Error> {
         let with_magic = self.git.clone().env("GIT_LITERAL_PATHSPECS", "0");
         let (listed, converted, autocrlf) = tokio::try_join!(
             self.git.run(&["ls-files", "-z", "--stage", "--debug"], &[]),
@@ -134,7 +134,10 @@ fn read_indexed<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], Option<Id>, Option
         *rest = &after[1..];
         Some(part)
     };
-    let (_mode, id, _stage, name) = (until(b' ')?, until(b' ')?, until(b'\t')?, until(0)?);
+    let _mode = until(b' ')?;
+    let id = until(b' ')?;
+    let _stage = until(b'\t')?;
+    let name = until(0)?;
     let lines = [until(b'\n')?, until(b'\n')?, until(b'\n')?, until(b'\n')?, until(b'\n')?];
     let pair = |line: &[u8]| {
         let mut numbers = line.split(|byte| !byte.is_ascii_digit()).filter(|digits| !digits.is_empty());
@@ -144,7 +147,8 @@ fn read_indexed<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], Option<Id>, Option
     };
     let time = |line| pair(line).map(|(seconds, nanoseconds)| i64::from(seconds) * SECOND + i64::from(nanoseconds));
     let stamp = || {
-        let (inode, size) = (pair(lines[2])?.1.into(), pair(lines[4])?.0.into());
+        let inode = pair(lines[2])?.1.into();
+        let size = pair(lines[4])?.0.into();
         Some(Stamp { inode, size, changed: time(lines[0])?, modified: time(lines[1])? })
     };
     Some((name, Id::from_hex(id), stamp()))
@@ -154,7 +158,8 @@ fn read_indexed<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], Option<Id>, Option
 pub(crate) async fn blobs(git: &Git, ids: &[Id]) -> Result<Vec<Vec<u8>>, Error> {
     let asked: String = ids.iter().map(|id| id.hex() + "\n").collect();
     let output = git.run(&["cat-file", "--batch"], asked.as_bytes()).await?;
-    let (mut blobs, mut rest) = (Vec::new(), &output[..]);
+    let mut blobs = Vec::new();
+    let mut rest = &output[..];
     while let Some(end) = rest.iter().position(|byte| *byte == b'\n') {
         let size = String::from_utf8_lossy(&rest[..end]).rsplit(' ').next().and_then(|size| size.parse().ok());
         rest = &rest[end + 1..];

@@ -41,12 +41,12 @@ pub(crate) struct Step {
 }
 
 impl Step {
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         self.path.as_ref()
     }
 
     /// Where the old file is kept for good, under `saved`.
-    pub fn copy_in(&self, saved: &Path) -> PathBuf {
+    pub(crate) fn copy_in(&self, saved: &Path) -> PathBuf {
         saved.join("files").join(self.path().strip_prefix("/").unwrap_or(self.path()))
     }
 
@@ -78,7 +78,8 @@ impl Plan {
         if !self.overlaps.is_empty() {
             return Err(Error::Overlap(self.overlaps.iter().map(|path| path.display().to_string()).collect()));
         }
-        let (steps, vault) = (self.steps(), Vault::open(&self.store)?);
+        let steps = self.steps();
+        let vault = Vault::open(&self.store)?;
         store::private_folder(saved)?;
         let _lock = lock(saved)?.ok_or(io::Error::from(io::ErrorKind::ResourceBusy))?;
         let mut at = saved;
@@ -117,7 +118,8 @@ impl Plan {
         let stays = |folder: &&Path| {
             self.slots.get(*folder).is_some_and(|slot| is_folder(slot.found) && is_folder(slot.wanted))
         };
-        let (changing, mark) = (self.slots.iter().filter(|(_, slot)| slot.changes()), now());
+        let changing = self.slots.iter().filter(|(_, slot)| slot.changes());
+        let mark = now();
         let step = |(number, (path, slot)): (usize, (&PathBuf, &Slot))| {
             let folder = path.ancestors().skip(1).find(stays).unwrap_or(Path::new("/"));
             let spare = folder.join(format!(".nightshift-{mark:x}-{number}")).into();
@@ -238,7 +240,8 @@ impl Act {
     /// Does nothing if the act was never made, or has been taken back already.
     fn take_back(self, step: &Step) -> io::Result<()> {
         let _unlocked = step.unlock();
-        let (path, current) = (step.path(), step.path().symlink_metadata().ok());
+        let path = step.path();
+        let current = step.path().symlink_metadata().ok();
         let is_a_folder = current.as_ref().is_some_and(fs::Metadata::is_dir);
         match self {
             Self::SetFolderMode if is_a_folder => {

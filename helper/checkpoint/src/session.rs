@@ -20,7 +20,7 @@ pub(crate) struct Memory {
 
 impl Memory {
     /// Runs `work` as one transaction. If that finds the vault damaged, it runs again on what is whole.
-    pub fn transact<T>(
+    pub(crate) fn transact<T>(
         &mut self,
         store: &Path,
         work: impl Fn(&mut Self, &Vault) -> Result<T, Error>,
@@ -51,7 +51,7 @@ impl Memory {
 
     /// Takes the latest snapshot out, to build the next on it. A vault that anyone else has written is verified first,
     /// so that no later change counts on a copy that is damaged.
-    pub fn take_latest(&mut self, vault: &Vault) -> Result<Option<(Snapshot, HashSet<Id>)>, Error> {
+    pub(crate) fn take_latest(&mut self, vault: &Vault) -> Result<Option<(Snapshot, HashSet<Id>)>, Error> {
         if self.trusted.is_none() {
             vault.verify()?;
             self.trusted = Some(Stamp::default());

@@ -65,12 +65,12 @@ pub(crate) struct Step {
 
 impl Snapshot {
     /// Whether it has anything inside the folder `key`.
-    pub fn reaches_into(&self, key: &[u8]) -> bool {
+    pub(crate) fn reaches_into(&self, key: &[u8]) -> bool {
         let inside = [key, b"/"].concat();
         self.entries.range(inside.clone()..).next().is_some_and(|(next, _)| next.starts_with(&inside))
     }
 
-    pub fn apply(&mut self, step: Step) {
+    pub(crate) fn apply(&mut self, step: Step) {
         self.head = step.head;
         for Difference { key, new, .. } in step.differences {
             match new {
@@ -82,12 +82,12 @@ impl Snapshot {
 }
 
 impl Step {
-    pub fn first(head: Head) -> Self {
+    pub(crate) fn first(head: Head) -> Self {
         Self { since: None, head, unseen: Vec::new(), differences: Vec::new() }
     }
 
     /// `birth` says when a file was made, where that can still be found out.
-    pub fn between(old: &Snapshot, new: &Snapshot, birth: impl Fn(&[u8]) -> Option<i64>) -> Self {
+    pub(crate) fn between(old: &Snapshot, new: &Snapshot, birth: impl Fn(&[u8]) -> Option<i64>) -> Self {
         let date = |key: &[u8]| {
             let nearest = git::path(key).ancestors().find_map(|place| new.entries.get(bytes(place)));
             nearest.map_or(new.head.taken_at, |entry| entry.stamp.changed)
@@ -110,7 +110,7 @@ impl Step {
     }
 
     /// The differences that are changes of files, and not of what is watched.
-    pub fn seen(&self) -> impl Iterator<Item = &Difference> {
+    pub(crate) fn seen(&self) -> impl Iterator<Item = &Difference> {
         self.differences.iter().filter(|it| self.unseen.iter().all(|folder| within(&it.key, folder).is_none()))
     }
 }

@@ -4,9 +4,8 @@
 //! to some, and Claude Code makes no worktree in a repository where they have two names.
 
 use std::collections::HashSet;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::entry::{Content, Entry, Stamp, birth, now};
 use crate::repository::bytes;

@@ -24,12 +24,12 @@ pub(crate) struct Undo<'a> {
 }
 
 impl<'a> Undo<'a> {
-    pub fn new(plan: &'a mut Plan, named: Vec<PathBuf>, vault: &'a Vault) -> Self {
+    pub(crate) fn new(plan: &'a mut Plan, named: Vec<PathBuf>, vault: &'a Vault) -> Self {
         Self { plan, vault, histories: BTreeMap::new(), named }
     }
 
     /// Adds one turn. Several are added newest first.
-    pub fn add(&mut self, changes: &Deltas) -> Result<(), Error> {
+    pub(crate) fn add(&mut self, changes: &Deltas) -> Result<(), Error> {
         let Deltas { deltas, others, .. } = changes;
         if changes.is_incomplete {
             self.plan.doubts.push(Doubt::Incomplete { path: changes.top.clone() });
@@ -54,7 +54,7 @@ impl<'a> Undo<'a> {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<(), Error> {
+    pub(crate) fn finish(self) -> Result<(), Error> {
         for (folder, deltas) in &self.histories {
             history::take_back(self.plan, folder, deltas, !self.named.is_empty())?;
         }

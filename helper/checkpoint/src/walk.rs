@@ -40,7 +40,7 @@ pub(crate) struct WorkTree {
 
 impl WorkTree {
     /// An index that cannot be read lends nothing.
-    pub fn index(&self) -> &Index {
+    pub(crate) fn index(&self) -> &Index {
         self.index.get_or_init(|| {
             let index = git::wait(self.repository.index());
             index.inspect_err(|error| tracing::warn!(%error, "Git's index cannot be read")).unwrap_or_default()
@@ -48,7 +48,7 @@ impl WorkTree {
     }
 
     /// The name that Git has for `key`.
-    pub fn name(&self, key: &[u8], project: &Path) -> Vec<u8> {
+    pub(crate) fn name(&self, key: &[u8], project: &Path) -> Vec<u8> {
         let top = self.repository.top();
         if top == project {
             return key.to_vec();
@@ -82,7 +82,7 @@ pub(crate) struct TooWide;
 
 impl<'a> Walk<'a> {
     /// `roots` are the project and the further folders.
-    pub fn new(
+    pub(crate) fn new(
         project: &'a Path,
         roots: &'a [PathBuf],
         scope: &'a Scope,
@@ -94,7 +94,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Adds all that is under `root`. Of one that is too wide, only the folder itself is added.
-    pub fn add_root(&mut self, root: &Path) -> Result<(), TooWide> {
+    pub(crate) fn add_root(&mut self, root: &Path) -> Result<(), TooWide> {
         let Ok(metadata) = root.symlink_metadata() else { return Ok(()) };
         let at = self.found.len();
         let key = key_of(root, self.project);
@@ -123,7 +123,8 @@ impl<'a> Walk<'a> {
                     self.unlocked.list(&folder.path);
                 }
             }
-            let (project, scope) = (self.project, self.scope);
+            let project = self.project;
+            let scope = self.scope;
             let listings: Vec<_> = level.par_iter().map(|folder| list(folder, project, scope)).collect();
             let mut next = Vec::new();
             for (folder, listing) in level.iter().zip(listings) {

@@ -41,7 +41,7 @@ struct CatalogEffort {
 }
 
 impl Catalog {
-    pub fn models(self) -> Vec<Model> {
+    pub(crate) fn models(self) -> Vec<Model> {
         let model = |model: CatalogModel| Model {
             id: model.slug,
             is_default: false,

@@ -7,17 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
+use platform::process::Supervised;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use standin::Message;
 use tokio::net::UnixStream;
 
 use crate::profile::Profile;
-use crate::rpc::Incoming;
-use crate::rpc::{Body, Rpc};
+use crate::rpc::{Body, Incoming, Rpc};
 use crate::wire::{self, Hook, Notification};
 use crate::{Codex, Error, Model, Setup, TurnSpec, Usage, UserConfig, Version};
-use platform::process::Supervised;
-use standin::Message;
 
 /// A login in the keychain has no date to go by. A server that has one is trusted for this long, or for one turn.
 const UNDATED_LOGIN_HOLDS: Duration = Duration::from_secs(3);
@@ -103,7 +102,8 @@ impl AppServer {
             .map_err(|_| codex.cannot_start("its app-server refused the connection"))?;
         rpc.send(json!({"method": "initialized"})).await;
 
-        let (codex, project) = (codex.clone(), project.to_owned());
+        let codex = codex.clone();
+        let project = project.to_owned();
         Ok(Self(Arc::new(Inner {
             rpc,
             process: process.into(),
@@ -312,7 +312,8 @@ impl AppServer {
             Some(thread) => {
                 self.release(thread).await;
                 params.as_object_mut().map(|params| params.remove("dynamicTools"));
-                (params["threadId"], params["excludeTurns"]) = (thread.into(), true.into());
+                params["threadId"] = thread.into();
+                params["excludeTurns"] = true.into();
                 self.0.rpc.call("thread/resume", params).await.map_err(|error| match error {
                     Error::Failed(message) => Error::ThreadLost(message),
                     other => other,

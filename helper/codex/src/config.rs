@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use sandbox::{Permissions, Sandbox};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
 use crate::Error;
 use crate::profile::Profile;
-use sandbox::{Permissions, Sandbox};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use platform::process::Supervised;
+use sandbox::Permissions;
 use serde_json::json;
+use standin::{Action, Finished};
 use tokio::process::ChildStdout;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
 use crate::profile::Profile;
 use crate::wire::{ExecItem, ExecLine, TokenCount};
 use crate::{Codex, Error, Event, Setup, TurnSpec, Version, event, rollout};
-use platform::process::Supervised;
-use sandbox::Permissions;
-use standin::{Action, Finished};
 
 const MAX_LINE: usize = 64 << 20;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -63,12 +63,16 @@ impl Codex {
 
         let mut args = ["exec", "--json", "--skip-git-repo-check"].map(String::from).to_vec();
         args.extend(setup.flags());
-        args.extend(spec.setup.is_isolated.then(|| "--ignore-rules".to_owned()));
+        if spec.setup.is_isolated {
+            args.push("--ignore-rules".to_owned());
+        }
         // Codex has read this by the time that it has opened a thread.
         let schema =
             setup.output_schema.as_ref().map(schema_file).transpose().map_err(|error| self.cannot_start(error))?;
         args.extend(schema.iter().map(|file| format!("--output-schema={}", file.path().display())));
-        args.extend(setup.ephemeral.then(|| "--ephemeral".to_owned()));
+        if setup.ephemeral {
+            args.push("--ephemeral".to_owned());
+        }
         args.extend(spec.thread.iter().flat_map(|thread| ["resume".to_owned(), thread.clone()]));
         args.extend(spec.images.iter().map(|image| format!("--image={}", image.display())));
         args.push("-".to_owned());
@@ -80,9 +84,15 @@ impl Codex {
         let mut process = self.spawn(&args, &setup.project, &prompt, &[]).await?;
         let stdout = process.stdout.take().ok_or_else(|| self.cannot_start("it has no output"))?;
         let lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_LINE));
-        let (image_folder, images, ready) = Default::default();
-        let mut turn =
-            ExecTurn { process, lines, image_folder, images, ready, permissions: setup.permissions, earlier_tokens };
+        let mut turn = ExecTurn {
+            process,
+            lines,
+            image_folder: Default::default(),
+            images: Default::default(),
+            ready: Default::default(),
+            permissions: setup.permissions,
+            earlier_tokens,
+        };
         let thread = platform::timeout(START_TIMEOUT, turn.thread()).await;
         let thread = thread.map_err(|_| self.cannot_start("it opened no thread in a minute"))??;
         // Given an id that is no UUID, Codex quietly starts an empty thread.
@@ -97,7 +107,7 @@ impl Codex {
 }
 
 impl ExecTurn {
-    pub async fn next(&mut self) -> Event {
+    pub(crate) async fn next(&mut self) -> Event {
         if self.ready.is_empty() {
             let event = match self.line().await {
                 Some(line) => self.read(line).unwrap_or(Event::Alive),
@@ -110,16 +120,16 @@ impl ExecTurn {
         self.ready.pop_front().unwrap_or(Event::Alive)
     }
 
-    pub async fn stop(&mut self) {
+    pub(crate) async fn stop(&mut self) {
         self.process.stop().await;
     }
 
-    pub fn is_frozen(&self) -> bool {
+    pub(crate) fn is_frozen(&self) -> bool {
         self.process.is_frozen("codex")
     }
 
     /// Gives Codex a moment to finish writing its thread.
-    pub async fn close(&mut self) {
+    pub(crate) async fn close(&mut self) {
         let drain = async { while self.line().await.is_some() {} };
         if platform::timeout(Duration::from_secs(5), drain).await.is_err() {
             tracing::info!("codex exec did not exit after its turn");

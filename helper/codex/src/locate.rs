@@ -4,14 +4,15 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ::config::Search;
+use platform::process::Supervised;
+use sandbox::Permissions;
+
 use crate::account::Catalog;
 use crate::profile::Profile;
 use crate::setup::as_flags;
 use crate::version::{OLDEST, Version};
 use crate::{Error, Model, UserConfig};
-use ::config::Search;
-use platform::process::Supervised;
-use sandbox::Permissions;
 
 const WORKS_WITH_ANY_BUBBLEWRAP: Version = Version(0, 177, 3);
 
@@ -85,7 +86,8 @@ impl Codex {
 
     /// The user's default Codex if it works, or else the newest that does; or what is wrong with the first one found.
     pub async fn locate(search: &Search) -> Result<Self, Error> {
-        let (mut working, mut errors) = (Vec::new(), Vec::new());
+        let mut working = Vec::new();
+        let mut errors = Vec::new();
         for found in chosen(search) {
             match Self::probe(&found, search).await {
                 Ok(codex) => return Ok(codex),

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use standin::Message;
 use tokio::sync::mpsc;
 
 use crate::rpc::{Body, Incoming};
 use crate::wire::{Notification, ThreadStartResponse};
 use crate::{AppServer, Codex, Error};
-use standin::Message;
 
 /// Codex starts a turn for every task that the voice hands over. This hook ends it before any model request.
 const REFUSE: &str = "echo Nightshift routes this task >&2; exit 2";
@@ -86,7 +86,8 @@ impl Call {
                 Notification::CallClosed {} => CallEvent::Ended(None),
                 // The hook has not ended this turn if the user has turned hooks off.
                 Notification::TurnStarted { turn } => {
-                    let (server, turn) = (self.server.clone(), json!({"threadId": self.thread, "turnId": turn.id}));
+                    let server = self.server.clone();
+                    let turn = json!({"threadId": self.thread, "turnId": turn.id});
                     tokio::spawn(async move { server.rpc().command("turn/interrupt", turn).await });
                     continue;
                 }

@@ -32,7 +32,8 @@ pub(crate) async fn tokens(file: &Path) -> Option<TokenCount> {
 
 async fn last_line(file: &Path, is_wanted: impl FnMut(&Value) -> bool) -> Option<Value> {
     let tail = async {
-        let (mut file, mut tail) = (tokio::fs::File::open(file).await?, Vec::new());
+        let mut file = tokio::fs::File::open(file).await?;
+        let mut tail = Vec::new();
         file.seek(SeekFrom::Start(file.metadata().await?.len().saturating_sub(TAIL))).await?;
         file.take(TAIL).read_to_end(&mut tail).await.map(|_| tail)
     };

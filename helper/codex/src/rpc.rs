@@ -67,7 +67,7 @@ pub(crate) struct Rpc {
 }
 
 impl Rpc {
-    pub async fn connect(stream: UnixStream) -> Result<Arc<Self>, tungstenite::Error> {
+    pub(crate) async fn connect(stream: UnixStream) -> Result<Arc<Self>, tungstenite::Error> {
         let config = WebSocketConfig::default().max_message_size(Some(MAX_MESSAGE)).max_frame_size(Some(MAX_MESSAGE));
         let (socket, _) = tokio_tungstenite::client_async_with_config("ws://localhost/", stream, Some(config)).await?;
         let (sink, source) = socket.split();
@@ -77,16 +77,16 @@ impl Rpc {
         Ok(rpc)
     }
 
-    pub fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.waiting.lock().is_some()
     }
 
     /// Gives the server up, and wakes all who wait for it.
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         *self.waiting.lock() = None;
     }
 
-    pub async fn call<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T, Error> {
+    pub(crate) async fn call<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T, Error> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (sender, reply) = oneshot::channel();
         self.waiting.lock().as_mut().map(|waiting| waiting.calls.insert(id, sender));
@@ -102,12 +102,12 @@ impl Rpc {
     }
 
     /// A call whose result says nothing.
-    pub async fn command(&self, method: &str, params: Value) -> Result<(), Error> {
+    pub(crate) async fn command(&self, method: &str, params: Value) -> Result<(), Error> {
         self.call::<IgnoredAny>(method, params).await.map(drop)
     }
 
     /// A failed send is only logged: the reader sees the same broken connection, and wakes all who wait.
-    pub async fn send(&self, message: Value) {
+    pub(crate) async fn send(&self, message: Value) {
         let send = async { self.sink.lock().await.send(Message::text(message.to_string())).await };
         if !matches!(platform::timeout(TIMEOUT, send).await, Ok(Ok(()))) {
             tracing::warn!(method = message["method"].as_str(), "a message did not reach the app-server");
@@ -115,7 +115,7 @@ impl Rpc {
     }
 
     /// The notifications and requests about `thread` from now on. They end when the connection does.
-    pub fn listen(&self, thread: &str) -> mpsc::Receiver<Incoming> {
+    pub(crate) fn listen(&self, thread: &str) -> mpsc::Receiver<Incoming> {
         let (sender, messages) = mpsc::channel(QUEUE);
         if let Some(waiting) = self.waiting.lock().as_mut() {
             waiting.threads.retain(|_, listener| !listener.is_closed());
@@ -125,7 +125,7 @@ impl Rpc {
     }
 
     /// Turns down a request of the server's that nobody here can serve, so that it does not wait for ever.
-    pub async fn refuse(&self, id: &Value, method: &str) {
+    pub(crate) async fn refuse(&self, id: &Value, method: &str) {
         tracing::info!(method, "refused a request of Codex's");
         self.send(match method {
             "item/permissions/requestApproval" => json!({"id": id, "result": {"permissions": {}, "scope": "turn"}}),
@@ -153,16 +153,22 @@ impl Rpc {
             caller.map(|caller| caller.send(message));
             return;
         };
-        let Some(body) = body(method, &message) else { return self.refuse(&message["id"], method).await };
+        let Some(body) = body(method, &message) else {
+            self.refuse(&message["id"], method).await;
+            return;
+        };
         match &body {
             Body::Notification(Notification::LimitsUpdated { rate_limits }) => {
-                Usage::read(rate_limits).into_iter().for_each(|usage| *self.usage.lock() = Some(usage));
+                if let Some(usage) = Usage::read(rate_limits) {
+                    *self.usage.lock() = Some(usage);
+                }
             }
             Body::Notification(Notification::Warning { message }) => tracing::warn!("Codex warns: {message}"),
             _ => {}
         }
         let params = &message["params"];
-        let (thread, turn) = (params["threadId"].as_str(), params["turnId"].as_str().or(params["turn"]["id"].as_str()));
+        let thread = params["threadId"].as_str();
+        let turn = params["turnId"].as_str().or(params["turn"]["id"].as_str());
         let listener = thread.and_then(|thread| self.waiting.lock().as_ref()?.threads.get(thread).cloned());
         if let Some(listener) = listener
             && listener.send(Incoming { turn: turn.map(str::to_owned), body }).await.is_ok()

@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use standin::{Action, Approval, Finished, ToolCall};
 use tokio::sync::mpsc;
 
-use crate::app_server::Working;
-use crate::app_server::input;
+use crate::app_server::{Working, input};
 use crate::rpc::{Body, Incoming};
 use crate::wire::{EndedTurn, Item, Notification, Request, TokenCount};
 use crate::{AppServer, Error, Event, event};
-use standin::{Action, Approval, Finished, ToolCall};
 
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -34,18 +33,27 @@ pub(crate) struct ServerTurn {
 }
 
 impl ServerTurn {
-    pub fn new(
+    pub(crate) fn new(
         server: AppServer,
         working: Working,
         thread: String,
         id: String,
         messages: mpsc::Receiver<Incoming>,
     ) -> Self {
-        let (streamed, running, tokens) = Default::default();
-        Self { server, _working: working, thread, id, messages, streamed, running, tokens, is_counted_early: false }
+        Self {
+            server,
+            _working: working,
+            thread,
+            id,
+            messages,
+            streamed: Default::default(),
+            running: Default::default(),
+            tokens: Default::default(),
+            is_counted_early: false,
+        }
     }
 
-    pub async fn next(&mut self) -> Event {
+    pub(crate) async fn next(&mut self) -> Event {
         let Some(Incoming { turn, body }) = self.messages.recv().await else {
             return Event::Done(Err(self.server.death().await));
         };
@@ -137,7 +145,7 @@ impl ServerTurn {
         Some(Event::Approval(Approval { request: id, action, reason }))
     }
 
-    pub async fn answer(&self, approval: &Approval, allow: bool) {
+    pub(crate) async fn answer(&self, approval: &Approval, allow: bool) {
         let word = if allow { "accept" } else { "decline" };
         let result = match approval.action {
             Action::Tool { .. } => json!({"action": word, "content": {}}),
@@ -146,7 +154,7 @@ impl ServerTurn {
         self.server.rpc().send(json!({"id": approval.request, "result": result})).await;
     }
 
-    pub async fn reply(&self, call: &ToolCall, success: bool, text: &str, image_urls: &[String]) {
+    pub(crate) async fn reply(&self, call: &ToolCall, success: bool, text: &str, image_urls: &[String]) {
         let images = image_urls.iter().map(|url| json!({"type": "inputImage", "imageUrl": url}));
         let items: Vec<_> = std::iter::once(json!({"type": "inputText", "text": text})).chain(images).collect();
         self.server
@@ -155,17 +163,17 @@ impl ServerTurn {
             .await;
     }
 
-    pub async fn is_responsive(&self) -> bool {
+    pub(crate) async fn is_responsive(&self) -> bool {
         self.server.is_responsive().await
     }
 
-    pub async fn steer(&self, text: &str, images: &[PathBuf]) -> bool {
+    pub(crate) async fn steer(&self, text: &str, images: &[PathBuf]) -> bool {
         let params = json!({"threadId": self.thread, "expectedTurnId": self.id, "input": input(text, images)});
         let outcome = self.server.rpc().command("turn/steer", params).await;
         outcome.inspect_err(|error| tracing::info!(%error, "the turn could not be steered")).is_ok()
     }
 
-    pub async fn interrupt(&mut self) {
+    pub(crate) async fn interrupt(&mut self) {
         // The queue is closed first, so that a full one cannot hold up the replies below.
         self.messages.close();
         let params = json!({"threadId": self.thread, "turnId": self.id});
@@ -179,7 +187,7 @@ impl ServerTurn {
     }
 
     /// Neither an interrupt nor the turn's end stops shell commands. A server that cannot stop them is stopped itself.
-    pub async fn end_commands(&self) {
+    pub(crate) async fn end_commands(&self) {
         let clean = self.server.rpc().command("thread/backgroundTerminals/clean", json!({"threadId": self.thread}));
         if !matches!(platform::timeout(INTERRUPT_TIMEOUT, clean).await, Ok(Ok(()))) {
             tracing::warn!("the app-server did not end its commands, so it is stopped");

@@ -1,12 +1,13 @@
 //! What a thread and a turn are started with, on either engine.
 
-use crate::Error;
-use crate::MAX_PROMPT;
-use crate::profile::Profile;
+use std::path::{Path, PathBuf};
+
 use sandbox::Permissions;
 use serde_json::{Map, Value};
 use standin::{Message, Tool};
-use std::path::{Path, PathBuf};
+
+use crate::profile::Profile;
+use crate::{Error, MAX_PROMPT};
 
 /// What Codex could do without its client seeing it or being asked: work on after the turn, start agents, grant
 /// itself more, and put questions that have no place on our screen.
@@ -61,20 +62,19 @@ pub struct Setup {
 impl Setup {
     /// With Codex's own model, for a thread that is not kept and asks nothing.
     pub fn new(project: &Path, permissions: Permissions) -> Self {
-        let (model, effort, config, tools, output_schema) = Default::default();
         Self {
             project: project.to_owned(),
-            model,
-            effort,
+            model: Default::default(),
+            effort: Default::default(),
             permissions,
             asks: false,
-            config,
+            config: Default::default(),
             ephemeral: true,
-            tools,
+            tools: Default::default(),
             has_plain_tools: false,
             instructions: None,
             base_instructions: None,
-            output_schema,
+            output_schema: Default::default(),
             is_isolated: false,
         }
     }

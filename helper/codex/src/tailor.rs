@@ -53,7 +53,9 @@ impl Codex {
         let catalogs = Catalogs { folder: folder.to_owned(), models: names };
         // In this order, since the second cut goes on from the first.
         for toolset in [Toolset::Own, Toolset::Client] {
-            models.iter_mut().for_each(|model| tailor(model, toolset));
+            for model in &mut models {
+                tailor(model, toolset);
+            }
             let written = serde_json::to_string(&models).map_err(std::io::Error::from);
             let written = written
                 .and_then(|list| store::jot(&catalogs.file(toolset), format!("{{\"models\":{list}}}").as_bytes()));
@@ -86,7 +88,8 @@ fn tailor(model: &mut serde_json::Map<String, Value>, toolset: Toolset) {
 }
 
 fn instructions_for(text: &str, toolset: Toolset) -> String {
-    let (mut kept, mut chapter) = (String::new(), "");
+    let mut kept = String::new();
+    let mut chapter = "";
     for line in text.split_inclusive('\n') {
         if line.starts_with("# ") {
             chapter = line;

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use standin::{Approval, ToolCall};
+
 use crate::app_server::Begun;
 use crate::exec::ExecTurn;
 use crate::server_turn::ServerTurn;
-use crate::{AppServer, Codex, TurnSpec};
-use crate::{Error, Event, rollout};
-use standin::{Approval, ToolCall};
+use crate::{AppServer, Codex, Error, Event, TurnSpec, rollout};
 
 #[derive(Debug)]
 pub(crate) enum Engine {

@@ -88,8 +88,8 @@ fn listed(list: &str, word: &str) -> bool {
 #[test]
 fn all_that_codex_can_send_is_read_or_knowingly_passed_over() {
     for schema in [Hosts::pinned(), Hosts::oldest()].map(Schema::of) {
-        let (notifications, requests) =
-            (schema.alternatives("ServerNotification", "method"), schema.alternatives("ServerRequest", "method"));
+        let notifications = schema.alternatives("ServerNotification", "method");
+        let requests = schema.alternatives("ServerRequest", "method");
         for (ours, theirs) in [(Notification::METHODS, &notifications), (Request::METHODS, &requests)] {
             for method in ours.iter().filter(|method| **method != UNLISTED) {
                 assert!(theirs.iter().any(|(known, _)| known == method), "{method} is gone");
@@ -105,9 +105,10 @@ fn all_that_codex_can_send_is_read_or_knowingly_passed_over() {
             }
         }
         for (method, shape) in requests {
-            match Request::METHODS.contains(&&*method) {
-                true => schema.check::<Request>(&method, shape),
-                false => assert!(listed(REFUSED, &method), "{method} is new"),
+            if Request::METHODS.contains(&&*method) {
+                schema.check::<Request>(&method, shape);
+            } else {
+                assert!(listed(REFUSED, &method), "{method} is new");
             }
         }
         for (kind, shape) in schema.alternatives("ThreadItem", "type") {

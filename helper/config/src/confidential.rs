@@ -47,7 +47,8 @@ impl Confidential {
         while let Some((folder, levels_left, is_closed)) = folders.pop_front().filter(|_| entries_seen < MAX_ENTRIES) {
             for entry in folder.read_dir().into_iter().flatten().flatten() {
                 entries_seen += 1;
-                let (name, path) = (entry.file_name(), entry.path());
+                let name = entry.file_name();
+                let path = entry.path();
                 let is_closed = is_closed || (!closed.is_empty() && closed.is_match(&path) && !rules.may_read(&path));
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     let is_in_home = levels_left <= DEPTH_IN_HOME;

@@ -12,8 +12,7 @@ use toml_edit::{Document, DocumentMut, Item};
 use crate::fallback::{self, Fallback, Key, Mistake};
 use crate::network::Destination;
 pub use crate::values::choices;
-use crate::values::{KEYS, is_setting};
-use crate::values::{canonical, names, number, program, scalar, switch, word};
+use crate::values::{KEYS, canonical, is_setting, names, number, program, scalar, switch, word};
 
 pub const PROJECT_FILE: &str = ".nightshift.toml";
 const PROJECT_KEYS: &[&str] = &["version", "enabled", "context", "network", "commits", "mcp"];
@@ -187,10 +186,8 @@ impl Settings {
     pub fn within(&self, project: &Path) -> anyhow::Result<Self> {
         let mut settings = self.clone();
         for folder in crate::binding::binding_folders(project) {
-            let (file, open) = (
-                folder.join(PROJECT_FILE),
-                Self { network: true, commits: true, mcp: settings.mcp.clone(), ..Self::default() },
-            );
+            let file = folder.join(PROJECT_FILE);
+            let open = Self { network: true, commits: true, mcp: settings.mcp.clone(), ..Self::default() };
             let limits = open.read_keys(&file, PROJECT_KEYS)?;
             if !limits.destinations.is_empty() {
                 bail!("{}: `network`: a project can only take the network away, with network = false", file.display());
@@ -216,9 +213,12 @@ impl Settings {
             "gate" => self.gate = switch(value)?,
             "actions" => self.actions = word(value)?,
             "network" => match switch(value) {
-                Ok(is_on) => (self.network, self.destinations) = (is_on, Vec::new()),
+                Ok(is_on) => {
+                    self.network = is_on;
+                    self.destinations = Vec::new();
+                }
                 Err(_) => {
-                    self.set_list(key, value.split([',', ' ']).filter(|it| !it.is_empty()).map(Into::into).collect())?
+                    self.set_list(key, value.split([',', ' ']).filter(|it| !it.is_empty()).map(Into::into).collect())?;
                 }
             },
             "readable" => self.set_list(key, vec![value.to_owned()])?,
@@ -230,7 +230,7 @@ impl Settings {
             "mcp" if value.eq_ignore_ascii_case("false") => self.mcp.clear(),
             "mcp" if value.eq_ignore_ascii_case("true") => bail!("name each server, as in mcp = [\"linear\"]"),
             "mcp" => {
-                self.mcp = value.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect()
+                self.mcp = value.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect();
             }
             "jobs" => self.jobs.at_once = number(value, 1..=32)? as usize,
             "job_timeout" => self.jobs.timeout = Duration::from_secs(number(value, 1..=86_400)?),
@@ -281,7 +281,8 @@ impl Settings {
         let document = Document::parse(&text).map_err(|error| anyhow!("{}: {}", at(error.span()), error.message()))?;
         let mut settings = self;
         for (written, item) in document.iter() {
-            let (key, span) = (canonical(written), document.key(written).and_then(toml_edit::Key::span));
+            let key = canonical(written);
+            let span = document.key(written).and_then(toml_edit::Key::span);
             let outcome = match (keys.contains(&key.as_str()), scalar(item)) {
                 (false, _) => Err(anyhow!("this file has no such setting. {}", choices(&key, keys))),
                 (true, _) if key == "fallback" => {
@@ -311,14 +312,15 @@ pub fn save(path: &Path, key: &str, value: &str) -> anyhow::Result<()> {
 /// The text of settings that have one source of those at `path`, and nothing else but how it is run. That is the
 /// entry numbered `fallback`, or Codex's own login.
 pub fn with_one_source(path: &Path, fallback: Option<usize>) -> anyhow::Result<String> {
-    let (users, mut kept) = (read_text(path)?.parse::<DocumentMut>()?, DocumentMut::new());
+    let users = read_text(path)?.parse::<DocumentMut>()?;
+    let mut kept = DocumentMut::new();
     kept["use_plan"] = toml_edit::value(fallback.is_none());
     for (written, item) in users.iter() {
         match (&*canonical(written), fallback) {
             (key @ ("actions" | "codex" | "effort" | "engine" | "model"), _) => kept[key] = item.clone(),
             ("fallback", Some(at)) => {
                 kept["fallback"] =
-                    Item::ArrayOfTables(fallback::tables(item)?.into_iter().nth(at).into_iter().collect())
+                    Item::ArrayOfTables(fallback::tables(item)?.into_iter().nth(at).into_iter().collect());
             }
             _ => {}
         }

@@ -132,7 +132,8 @@ mod tests {
         let at = |second: i64| second * SECOND + 1;
         let claim =
             |by, from, to, file: Option<&str>| Claim { file: file.map(Into::into), ..Claim::new(by, at(from)..at(to)) };
-        let (command, edit) = (claim(StandIn, 12, 16, None), claim(StandIn, 12, 16, Some("/p/a")));
+        let command = claim(StandIn, 12, 16, None);
+        let edit = claim(StandIn, 12, 16, Some("/p/a"));
         for (claims, changed, expected) in [
             (vec![command.clone()], 14, Finding::StandIn),
             (vec![command.clone()], 1, Finding::StandIn),

@@ -72,9 +72,9 @@ impl Denials {
                         let (base, pattern) = anchor(exception, source, anchors);
                         let earlier = denials.closed.iter_mut().zip(&sources).filter(|(_, from)| **from == source);
                         for (closed, _) in earlier.filter(|(closed, _)| closed.readable == readable) {
-                            closed
-                                .exceptions
-                                .extend((closed.base == base && !is_rooted(exception)).then(|| pattern.clone()));
+                            if closed.base == base && !is_rooted(exception) {
+                                closed.exceptions.push(pattern.clone());
+                            }
                         }
                     }
                     None => {
@@ -84,7 +84,8 @@ impl Denials {
                             denials.no_edits = true;
                             continue;
                         }
-                        let (rule, base) = (rule.to_owned(), base.to_owned());
+                        let rule = rule.to_owned();
+                        let base = base.to_owned();
                         denials.closed.push(Closed { rule, base, pattern, readable, exceptions: Vec::new() });
                         sources.push(source);
                     }

@@ -13,7 +13,9 @@ pub fn summed_up(files: Vec<FileChange>, max: usize) -> Vec<FileChange> {
         let mut crowds = BTreeMap::<&str, usize>::new();
         for (FileChange { path, .. }, _) in &entries {
             let folders = path.match_indices('/').map(|(at, _)| &path[..=at]).filter(|folder| *folder != path);
-            folders.for_each(|folder| *crowds.entry(folder).or_default() += 1);
+            for folder in folders {
+                *crowds.entry(folder).or_default() += 1;
+            }
         }
         // The deepest folder that takes away a good part of the excess, or else the fullest.
         let enough = (entries.len() - max).div_ceil(2).max(2);

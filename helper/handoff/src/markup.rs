@@ -1,7 +1,8 @@
 //! Reads Claude Code's own markup. Whether a text is the user's is decided in [`crate::transcript`].
 
-use crate::ledger::TurnId;
 use std::ops::RangeInclusive;
+
+use crate::ledger::TurnId;
 
 const OPEN: &str = "<system-reminder>";
 const CLOSE: &str = "</system-reminder>";
@@ -40,7 +41,8 @@ pub(crate) const SUMMARY_OPENING: &str = "This session is being continued from a
 
 /// Splits the reminders that the host appends to a text from the text itself.
 pub(crate) fn split_reminders(text: &str) -> (&str, Vec<&str>) {
-    let (mut body, mut reminders) = (text, Vec::new());
+    let mut body = text;
+    let mut reminders = Vec::new();
     while let Some((before, inside)) = body.trim_end().strip_suffix(CLOSE).and_then(|rest| rest.rsplit_once(OPEN)) {
         if !(before.is_empty() || before.ends_with('\n')) {
             break;

@@ -11,11 +11,11 @@ mod view;
 
 use std::ops::Range;
 
+pub use placeholders::{PLACEHOLDER_PREFIX, Secrets, placeholders};
 use regex::bytes::{Regex, RegexBuilder};
+use view::View;
 
 use self::view::run;
-pub use placeholders::{PLACEHOLDER_PREFIX, Secrets, placeholders};
-use view::View;
 
 pub const MASK: &str = "[masked]";
 const MAX_PASSES: usize = 8;

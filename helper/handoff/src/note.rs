@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Transcript;
 use crate::folders::summed_up;
-use crate::ledger::Ledger;
-use crate::ledger::{FileChange, MAX_FILES, Outcome, Ran, Turn, who_answered};
+use crate::ledger::{FileChange, Ledger, MAX_FILES, Outcome, Ran, Turn, who_answered};
 use crate::markup::OPENING;
 use crate::report::Standing;
 use crate::text::{count, quote};
@@ -16,16 +15,18 @@ const MAX_UNFINISHED: usize = 10;
 const MAX_UNWATCHED: usize = 12;
 
 fn write(turns: &[&Turn]) -> Option<String> {
-    let (first, last) = (turns.first()?, turns.last()?);
+    let first = turns.first()?;
+    let last = turns.last()?;
     let (subagents, own): (Vec<&Turn>, Vec<&Turn>) =
         turns.iter().filter(|turn| turn.outcome != Outcome::Continued).partition(|turn| turn.agent.is_some());
     let mut answered = count(own.iter().map(|turn| turn.merged + 1).sum(), "message");
     if !subagents.is_empty() {
         answered += &format!(" and ran {}", count(subagents.len(), "subagent"));
     }
-    let (who, them) = match turns.iter().any(|turn| turn.fallback.is_some()) {
-        true => (format!("The user's stand-in, {},", who_answered(turns.iter().copied())), "the stand-in"),
-        false => ("Codex, OpenAI's coding agent,".to_owned(), "Codex"),
+    let (who, them) = if turns.iter().any(|turn| turn.fallback.is_some()) {
+        (format!("The user's stand-in, {},", who_answered(turns.iter().copied())), "the stand-in")
+    } else {
+        ("Codex, OpenAI's coding agent,".to_owned(), "Codex")
     };
     let mut lines = vec![
         format!("{OPENING}{}-{}\">", first.id, last.id),
@@ -99,7 +100,8 @@ fn files(turns: &[&Turn]) -> Vec<String> {
 /// The last commands, and those that failed however long ago.
 fn commands(turns: &[&Turn]) -> Vec<String> {
     let all: Vec<&Ran> = turns.iter().flat_map(|turn| &turn.commands).collect();
-    let (mut room, mut kept) = ([MAX_COMMANDS, MAX_FAILED, MAX_FAILED], Vec::new());
+    let mut room = [MAX_COMMANDS, MAX_FAILED, MAX_FAILED];
+    let mut kept = Vec::new();
     for ran in all.iter().rev() {
         let room = &mut room[usize::from(ran.result.matters()) + usize::from(ran.passed_later)];
         if let Some(left) = room.checked_sub(1) {

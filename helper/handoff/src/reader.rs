@@ -149,17 +149,20 @@ impl Reader<'_> {
     fn user(&mut self, blocks: Vec<Block>) {
         let before = self.transcript.entries.len();
         let has_results = blocks.iter().any(|block| matches!(block, Block::ToolResult { .. }));
-        let (mut images, mut unsorted) = (Vec::new(), Vec::new());
+        let mut images = Vec::new();
+        let mut unsorted = Vec::new();
         let mut is_after_results = has_results;
-        (self.command, self.prompt_context) = (None, Vec::new());
+        self.command = None;
+        self.prompt_context = Vec::new();
         let was_wrapping_up = std::mem::take(&mut self.transcript.is_wrapping_up);
         for block in blocks {
             match block {
                 Block::Text { text } => {
                     // What the user typed stays text, even where it looks like a reminder.
-                    let (body, reminders) = match self.typed.contains(text.trim()) {
-                        true => (&*text, Vec::new()),
-                        false => markup::split_reminders(&text),
+                    let (body, reminders) = if self.typed.contains(text.trim()) {
+                        (&*text, Vec::new())
+                    } else {
+                        markup::split_reminders(&text)
                     };
                     let piece = markup::read_text(body, self.is_typed(body, is_after_results));
                     // An interrupt ends the turn, so the user may speak again in the same message.
@@ -183,12 +186,15 @@ impl Reader<'_> {
             self.codex_has_turn = false;
         } else if is_empty && before > 0 && self.command.is_none() && self.transcript.shown.is_empty() {
             // The host has woken the model with nothing but reminders, as it does for a Stop hook's feedback.
-            self.transcript.entries.extend((!unsorted.is_empty()).then(|| Entry::Host(unsorted.join("\n\n"))));
+            if !unsorted.is_empty() {
+                self.transcript.entries.push(Entry::Host(unsorted.join("\n\n")));
+            }
         }
         if let Some(Entry::Prompt(prompt)) =
             self.transcript.entries[before..].iter_mut().rfind(|entry| entry.prompt().is_some())
         {
-            (prompt.images, prompt.context) = (images, std::mem::take(&mut self.prompt_context));
+            prompt.images = images;
+            prompt.context = std::mem::take(&mut self.prompt_context);
             prompt.shown.append(&mut self.transcript.shown);
         }
     }
@@ -216,7 +222,8 @@ impl Reader<'_> {
         let (output, reminders) = markup::split_reminders(&text);
         let call = self.calls.remove(id).and_then(|at| self.transcript.entries.get_mut(at));
         if let Some(Entry::Tool(call)) = call {
-            (call.output, call.failed) = (own.filter(|_| forged > 0).unwrap_or(output).to_owned(), failed);
+            call.output = own.filter(|_| forged > 0).unwrap_or(output).to_owned();
+            call.failed = failed;
         }
         self.take_reminders(reminders.into_iter().skip(forged).collect());
     }
@@ -260,7 +267,9 @@ impl Reader<'_> {
                 self.command = Some(format!("{name} {args}").trim().to_owned());
             }
             Piece::CommandOutput(text) => {
-                transcript.shown.extend(self.is_command_newsworthy.then(|| text.to_owned()));
+                if self.is_command_newsworthy {
+                    transcript.shown.push(text.to_owned());
+                }
                 // A new goal starts a turn, so it is the user's request. The host's words about it follow.
                 self.command.take_if(|command| !(command.starts_with("/goal ") && text.starts_with("Goal set")));
             }

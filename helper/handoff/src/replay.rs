@@ -165,7 +165,8 @@ impl Replay {
         // Codex went on working after a prompt that could not steer it. The thread knows that work.
         let is_spoken =
             |entry: &Entry| matches!(entry, Entry::Said { text, .. } if text.starts_with(crate::VOICE_MARK));
-        let (mut news, mut follows_own_call) = (Vec::new(), false);
+        let mut news = Vec::new();
+        let mut follows_own_call = false;
         transcript.since(seen)?;
         for entry in &transcript.entries[seen.entries..] {
             let is_known = match entry {
@@ -177,7 +178,9 @@ impl Replay {
                 follows_own_call =
                     matches!(entry, Entry::Tool(call) if call.by == Speaker::Codex && call.name != CODEX_TOOL);
             }
-            news.extend((!is_known).then(|| entry.clone()));
+            if !is_known {
+                news.push(entry.clone());
+            }
         }
         (!news.is_empty()).then(|| Self::build(Vec::new(), &news, options, hide))
     }
@@ -364,7 +367,9 @@ impl Draft {
 
         let sizes: Vec<_> = history.iter().map(|message| len(&message.text)).chain([len(&progress)]).collect();
         let cap = fair_share(sizes.clone(), room.saturating_sub(FRAME * sizes.len()));
-        history.iter_mut().for_each(|message| message.text = clip(&message.text, cap));
+        for message in &mut history {
+            message.text = clip(&message.text, cap);
+        }
         history.retain(|message| !message.text.is_empty());
         (history, Some(clip(&progress, cap)).filter(|progress| !progress.is_empty()))
     }

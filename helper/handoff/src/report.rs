@@ -126,7 +126,9 @@ impl<'a> Report<'a> {
             (self.todos().len(), "open to-do"),
         ];
         let open: Vec<_> = open.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)).collect();
-        text.extend((!open.is_empty()).then(|| format!(" Left: {}.", open.join(", "))));
+        if !open.is_empty() {
+            text.push_str(&format!(" Left: {}.", open.join(", ")));
+        }
 
         (!self.0.is_empty()).then_some(text)
     }
@@ -249,7 +251,8 @@ impl<'a> Report<'a> {
     fn shifts(&self, time: impl Fn(Timestamp) -> String) -> Vec<String> {
         let mut parts = Vec::new();
         for stretch in self.0.chunk_by(|a, b| a.fallback == b.fallback && a.times.handed_back_at.is_none()) {
-            let (from, to) = (start(stretch[0]), stretch.iter().map(|turn| end(turn)).max().unwrap_or_default());
+            let from = start(stretch[0]);
+            let to = stretch.iter().map(|turn| end(turn)).max().unwrap_or_default();
             parts.push(format!("{} {}–{}", stretch[0].who(), time(from), time(to)));
             parts.extend(
                 stretch.iter().find_map(|turn| turn.times.handed_back_at).map(|at| format!("Claude from {}", time(at))),
@@ -273,7 +276,8 @@ impl<'a> Report<'a> {
             for change in turn.changes.files.iter().filter(|change| !turn.is_undone(change)) {
                 let (added, removed) = turn.changes.lines.get(&change.path).copied().unwrap_or_default();
                 let (kind, all_added, all_removed) = files.entry(&change.path).or_insert((&change.kind, 0, 0));
-                (*all_added, *all_removed) = (*all_added + added, *all_removed + removed);
+                *all_added += added;
+                *all_removed += removed;
                 *kind = if change.kind == "modified" { kind } else { &change.kind };
             }
         }
@@ -336,9 +340,10 @@ impl<'a> Report<'a> {
             readings.windows(2).map(|pair| if pair[1].1 < pair[0].1 { pair[1].1 } else { pair[1].1 - pair[0].1 }).sum();
         let left = (100.0 - readings.last()?.1).max(0.0);
         // Credits do not show in the week's figure.
-        Some(match self.0.iter().any(|turn| turn.usage.spent_credits) {
-            true => format!("{left:.0}% of Codex's week is left"),
-            false => format!("It took {:.0}% of Codex's week, and {left:.0}% is left", taken.abs()),
+        Some(if self.0.iter().any(|turn| turn.usage.spent_credits) {
+            format!("{left:.0}% of Codex's week is left")
+        } else {
+            format!("It took {:.0}% of Codex's week, and {left:.0}% is left", taken.abs())
         })
     }
 }

@@ -51,10 +51,14 @@ pub fn read(message: &Row) -> HashMap<String, ToolResult> {
             }
             // A PDF's pages come beside the result.
             Block::Image { source } => {
-                results.iter_mut().next_back().into_iter().for_each(|(_, last)| last.images.push(source.clone()))
+                if let Some((_, last)) = results.iter_mut().next_back() {
+                    last.images.push(source.clone());
+                }
             }
             Block::Document { source } => {
-                results.last_mut().into_iter().for_each(|(_, last)| last.documents.extend(Image::deserialize(&source)))
+                if let Some((_, last)) = results.last_mut() {
+                    last.documents.extend(Image::deserialize(&source));
+                }
             }
             _ => {}
         }

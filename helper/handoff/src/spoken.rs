@@ -88,7 +88,8 @@ impl Listener {
 
     /// Closes an exchange for which no task has come. A request for Claude is one even if the voice did not say so.
     pub fn exchange(&mut self) -> Option<Spoken> {
-        let (words, reply) = (as_prompt(std::mem::take(&mut self.words)), std::mem::take(&mut self.reply));
+        let words = as_prompt(std::mem::take(&mut self.words));
+        let reply = std::mem::take(&mut self.reply);
         match words.is_empty() {
             true => None,
             false if names_claude(&words) => Some(Spoken::Task { prompt: words, by: Speaker::Claude }),

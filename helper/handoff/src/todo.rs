@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::transcript::Entry;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Todo {
+pub(crate) struct Todo {
     id: String,
     pub text: String,
     status: String,

@@ -161,7 +161,8 @@ pub fn find(edits: &[Edit], runner: &Runner) -> Vec<Weakening> {
         if (new.is_empty() && is_moved(old)) || was_moved_here {
             continue;
         }
-        let (had, has) = (test_names(old), test_names(new));
+        let had = test_names(old);
+        let has = test_names(new);
         let has_left = had.difference(&has).next().is_some();
         let removed = had.difference(&has).filter(|name| !arrived.contains(*name)).count();
         let holds_tests = !had.is_empty() || TESTS.is_match(&path) || runner.words.contains(&path);

@@ -74,6 +74,7 @@ fn tokens() -> Vec<String> {
 }
 
 /// Texts with `§` where the secret stands, and the secret.
+#[expect(clippy::too_many_lines, reason = "a table")]
 fn placed() -> Vec<(&'static str, String)> {
     let words = [
         "DB_PASS=\"§\"",
@@ -301,18 +302,21 @@ fn repeated_near_misses_take_linear_time() {
     let pieces = ["token=", "key=a.b(", "pw=\"", "pw:'$a", "\\", "\x1b[", "://a:", "curl -u ", "cookie:a=", "a", &key];
     for piece in pieces {
         let time = |bytes: usize| {
-            let (text, start) = (piece.repeat(bytes / piece.len()), Instant::now());
+            let text = piece.repeat(bytes / piece.len());
+            let start = Instant::now();
             secrets(&text);
             start.elapsed()
         };
-        let (short, long) = (time(10_000), time(160_000));
+        let short = time(10_000);
+        let long = time(160_000);
         assert!(long < short * 64 + Duration::from_millis(500), "{piece:?}: {short:?}, then {long:?}");
     }
 }
 
 #[test]
 fn a_placeholder_hides_all_that_a_mask_does_and_is_its_chats_own() {
-    let (one, other) = (Secrets::new("one"), Secrets::new("other"));
+    let one = Secrets::new("one");
+    let other = Secrets::new("other");
     for (text, secret) in placed().into_iter().map(|(text, secret)| (text.replace('§', &secret), secret)) {
         assert!(!one.hide(&text).contains(&secret) || secrets(&text).contains(&secret), "{text}");
         assert_eq!(one.hide(&text), one.hide(&text));

@@ -114,9 +114,9 @@ fn copy_files(top: &Path, scratch: &Path, names: &[String]) -> std::io::Result<(
         let Some(found) = from.symlink_metadata().ok().filter(|found| !found.is_dir()) else { continue };
         to.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         if found.is_symlink() {
-            std::os::unix::fs::symlink(from.read_link()?, to)?
+            std::os::unix::fs::symlink(from.read_link()?, to)?;
         } else {
-            std::fs::copy(from, to).map(drop)?
+            std::fs::copy(from, to).map(drop)?;
         }
     }
     Ok(())
@@ -151,7 +151,8 @@ async fn proposal(git: &Git, job: &Job, base_head: &str, scratch: &Path) -> Resu
         refuse_unless!(is_text, "The patch touches {path:?}, which is not a tracked, regular text file.");
     }
 
-    let (paths, copy) = (Vec::from_iter(paths), &Git::bare(scratch));
+    let paths = Vec::from_iter(paths);
+    let copy = &Git::bare(scratch);
     copy_files(&top, scratch, &paths)?;
     let mut patch = String::new();
     for section in patch::sections(&proposed) {

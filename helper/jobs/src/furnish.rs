@@ -16,7 +16,7 @@ const DEPENDENCIES: &[&str] = &["node_modules", ".venv", "venv", "vendor"];
 const CACHES: &[&str] = &[".cache", ".vite", ".vite-temp", ".vitest", ".tmp"];
 
 /// `rebuildable` are the folders that the copy has left out as such.
-pub async fn furnish(git: &Git, scope: &Scope, worktree: &Path, rebuildable: &[PathBuf]) -> Result<(), Error> {
+pub(crate) async fn furnish(git: &Git, scope: &Scope, worktree: &Path, rebuildable: &[PathBuf]) -> Result<(), Error> {
     let top = git.folder().canonicalize()?;
     let ignored = names(git, &["--exclude-standard", "--directory"]).await?;
     let mut included = Vec::new();
@@ -26,7 +26,8 @@ pub async fn furnish(git: &Git, scope: &Scope, worktree: &Path, rebuildable: &[P
     }
     let is_open = |name: &&PathBuf| !name.ancestors().any(|place| scope.closed.is_match(top.join(place)));
     for name in included.iter().filter(is_open) {
-        let (from, to) = (top.join(name), worktree.join(name));
+        let from = top.join(name);
+        let to = worktree.join(name);
         to.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         match from.read_link() {
             Ok(target) => symlink(target, to)?,
@@ -56,13 +57,14 @@ fn lend(from: &Path, to: &Path, top: &Path, worktree: &Path) -> io::Result<()> {
     std::fs::create_dir_all(to)?;
     for entry in from.read_dir()? {
         let name = entry?.file_name();
-        let (own, lent) = (from.join(&name), to.join(&name));
+        let own = from.join(&name);
+        let lent = to.join(&name);
         match own.read_link() {
             // A link to a package of the workspace thus leads to the job's copy of it.
             Ok(target) => symlink(target.strip_prefix(top).map_or(target.clone(), |name| worktree.join(name)), lent)?,
             Err(_) if CACHES.iter().any(|cache| name == *cache) => {}
             Err(_) if own.is_dir() && (name == ".bin" || name.as_bytes().starts_with(b"@")) => {
-                lend(&own, &lent, top, worktree)?
+                lend(&own, &lent, top, worktree)?;
             }
             Err(_) => symlink(own, lent)?,
         }

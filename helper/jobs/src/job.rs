@@ -101,7 +101,8 @@ impl Job {
     /// Says where the work is that its patch does not hold, if there is any.
     pub fn left_behind(&self) -> Option<String> {
         let harvest = self.harvest.as_ref().filter(|harvest| !harvest.left_behind.is_empty())?;
-        let (names, folder) = (harvest.left_behind.join(", "), harvest.folder.display());
+        let names = harvest.left_behind.join(", ");
+        let folder = harvest.folder.display();
         Some(format!("Its patch cannot hold {names}. Its worktree is kept for 30 days, in {folder}"))
     }
 }

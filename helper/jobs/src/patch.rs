@@ -25,7 +25,9 @@ const LINES: &[&str] = &[
 /// A fence in a patched Markdown file stands behind a space, a plus or a minus, so it is never taken for the end.
 pub fn extract(messages: &[String]) -> Option<String> {
     let message = messages.iter().rfind(|message| message.lines().any(|line| line.starts_with(HEADER)))?;
-    let (mut patch, mut blanks, mut is_inside) = (String::new(), String::new(), false);
+    let mut patch = String::new();
+    let mut blanks = String::new();
+    let mut is_inside = false;
     for line in message.split_inclusive('\n') {
         if line.trim_matches(['\r', '\n']).is_empty() {
             // Inside a hunk, this is a context line that has lost its space.
@@ -51,7 +53,9 @@ pub(crate) fn sections(patch: &str) -> Vec<&str> {
 
 /// `section` with its hunks' lines ending in `ending`. Models write LF whatever the file has.
 pub(crate) fn with_ending(section: &str, ending: &str) -> String {
-    let (mut lines, mut is_in_hunks, mut converted) = (section.lines().peekable(), false, String::new());
+    let mut lines = section.lines().peekable();
+    let mut is_in_hunks = false;
+    let mut converted = String::new();
     while let Some(line) = lines.next() {
         is_in_hunks |= line.starts_with("@@");
         let has_ending = !lines.peek().is_some_and(|next| next.starts_with('\\'));

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use config::settings::JobLimits;
 use handoff::text::clip;
 use tokio::task::JoinHandle;
 
 use crate::{Error, Job, Jobs, POLL, State, Work};
-use config::settings::JobLimits;
 
 /// What a new start of Codex is told of its own earlier words.
 const SAID_KEPT: usize = 30_000;

@@ -37,7 +37,8 @@ fn python_links(worktree: &Path) -> PathBuf {
 impl Jobs {
     /// Makes a copy of the project as it is now, and returns the project's place in it.
     pub(crate) async fn branch(&self, job: &mut Job, scope: &Scope) -> Result<PathBuf, Error> {
-        let (git, folder) = (top_level(&job.project).await?, self.worktrees.join(&job.id));
+        let git = top_level(&job.project).await?;
+        let folder = self.worktrees.join(&job.id);
         let before = match &job.harvest {
             // A job that is continued goes on in the worktree that was kept for it.
             Some(kept) if folder.exists() => {
@@ -49,7 +50,8 @@ impl Jobs {
             }
             _ => self.copy_project(job, scope, &git, &folder).await?,
         };
-        (job.worktree, job.is_applied) = (Some(Worktree { folder: folder.clone(), before: Some(before) }), false);
+        job.worktree = Some(Worktree { folder: folder.clone(), before: Some(before) });
+        job.is_applied = false;
         self.save(job)?;
         let project =
             folder.join(Git::new(&job.project).text(&["rev-parse", "--show-prefix"]).await?.trim_end_matches('/'));
@@ -114,7 +116,8 @@ impl Jobs {
     }
 
     async fn make_patch(&self, job: &mut Job, folder: &Path, before: String) -> Result<Harvest, Error> {
-        let (checkpoints, top) = (self.checkpoints(job, folder), folder.canonicalize()?);
+        let checkpoints = self.checkpoints(job, folder);
+        let top = folder.canonicalize()?;
         // Codex's sandbox leaves these behind, empty.
         for placeholder in [".agents", ".aws", ".codex"].map(|name| folder.join(name)) {
             if placeholder.read_dir().is_ok_and(|mut inside| inside.next().is_none()) {

@@ -186,7 +186,8 @@ fn without_leading_wildcard(operands: Option<Vec<&Word>>) -> Part {
 fn operands<'a>(words: &'a [Word], options: &Options) -> Option<Vec<&'a Word>> {
     let Options(letters, names, letters_with_value, names_with_value) = options;
     let is_among = |name: &str, list: &str| list.split_whitespace().any(|known| known == name);
-    let (mut words, mut operands) = (words.iter(), Vec::new());
+    let mut words = words.iter();
+    let mut operands = Vec::new();
     while let Some(word) = words.next().filter(|word| word.text != "--") {
         let takes_next = if let Some(option) = word.text.strip_prefix("--") {
             let name = option.split('=').next().unwrap_or_default();

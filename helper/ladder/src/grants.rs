@@ -49,11 +49,10 @@ impl Grants {
             None => "It has no network, only a loopback that ends with it: start a server and test it in one call."
                 .to_owned(),
         };
-        let commits = match self.commits {
-            true => {
-                "You may stage, commit, unstage, `git rm`, `git mv` and start a branch, in a call that has only Git commands."
-            }
-            false => "It cannot write in .git.",
+        let commits = if self.commits {
+            "You may stage, commit, unstage, `git rm`, `git mv` and start a branch, in a call that has only Git commands."
+        } else {
+            "It cannot write in .git."
         };
         format!(
             "A sandboxed command writes only in the chat's folders and $TMPDIR, and cannot read the user's logins. {network} {commits}"

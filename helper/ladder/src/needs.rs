@@ -1,7 +1,6 @@
 //! What a command will need of the network, as far as its words show.
 
 use config::network::Destination;
-
 use shell::Script;
 
 use crate::prelude::*;
@@ -36,7 +35,9 @@ pub fn of(script: &Script) -> Vec<Need> {
             [program, ..] if DIRECT.contains(program) => needs.push(Need::WholeNetwork),
             [program, rest @ ..] if PACKAGE_MANAGERS.contains(program) => {
                 let fetches = rest.iter().take(2).any(|verb| FETCHING_VERBS.contains(verb));
-                needs.extend(fetches.then_some(Need::Place(Destination::Registries)));
+                if fetches {
+                    needs.push(Need::Place(Destination::Registries));
+                }
             }
             _ => {}
         }

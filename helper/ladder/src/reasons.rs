@@ -1,7 +1,7 @@
 //! Why the host would ask about a call. It says so only in a sentence, so this is the one place that reads those.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reason {
+pub(crate) enum Reason {
     /// Nothing speaks against the call, and nothing allows it.
     NotGranted,
     /// No rule allows the command, or one in its chain.
@@ -62,7 +62,7 @@ const UNCHECKED: &[&str] = &[
 ];
 
 impl Reason {
-    pub fn read(text: &str) -> Self {
+    pub(crate) fn read(text: &str) -> Self {
         let has = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
         let opens_with = |openings: &[&str]| openings.iter().any(|opening| text.starts_with(opening));
         if opens_with(NO_RULE) {
@@ -83,7 +83,7 @@ impl Reason {
     }
 
     /// Whether only the permission mode asks.
-    pub fn is_the_modes(self) -> bool {
+    pub(crate) fn is_the_modes(self) -> bool {
         !matches!(self, Self::Safety | Self::Unknown)
     }
 }

@@ -2,13 +2,12 @@
 
 use handoff::text::{len, line};
 use protocol::{Decider, Decision, PermissionMode};
-
-use crate::commits::{self, Commits};
-use crate::reasons::Reason;
-use crate::rungs::{Case, Concern, Rung};
 use shell::{Command, Kind, written};
 
+use crate::commits::{self, Commits};
 use crate::prelude::*;
+use crate::reasons::Reason;
+use crate::rungs::{Case, Concern, Rung};
 
 pub const ONLY_YOU: &str = "Only you can allow that.";
 /// A longer rule would be cut where it is shown.
@@ -103,7 +102,9 @@ fn rules_for(commands: &[Command]) -> Option<Vec<String>> {
             words if words.iter().all(|word| word.kind == Kind::Literal) => exact_rule(&written(words))?,
             _ => return None,
         };
-        rules.extend((!rules.contains(&rule)).then_some(rule));
+        if !rules.contains(&rule) {
+            rules.push(rule);
+        }
     }
     (len(&rules.concat()) <= 2 * MAX_RULE).then_some(rules)
 }

@@ -2,14 +2,13 @@
 
 use protocol::{Decision, Gates, HostVerdict, PermissionMode};
 use serde_json::Value;
+use shell::{Script, written};
 
 use crate::commits::{self, Commits};
 use crate::grants::Grants;
+use crate::prelude::*;
 use crate::publishing::publishes;
 use crate::reasons::Reason;
-use shell::{Script, written};
-
-use crate::prelude::*;
 
 /// The tools that `acceptEdits` lets run, and that `auto` puts to its classifier. A test holds this to the host.
 const FREE_IN_ACCEPT_EDITS: &[&str] = &["Agent", "CronCreate", "CronDelete", "ScheduleWakeup", "SendMessage"];
@@ -267,9 +266,8 @@ mod tests {
         let script = Script::read(command);
         let verdict = asks(NO_RULE);
         let grants = Grants { commits: true, ..Grants::default() };
-        let judge = |part: &String| match part.starts_with("rm ") {
-            true => HostVerdict { decision: Decision::Deny, ..asks("") },
-            false => asks(NO_RULE),
+        let judge = |part: &String| {
+            if part.starts_with("rm ") { HostVerdict { decision: Decision::Deny, ..asks("") } } else { asks(NO_RULE) }
         };
         let verdicts: Vec<_> = parts(&script, command).iter().map(judge).collect();
         let mut case = Case {
@@ -346,7 +344,7 @@ mod tests {
     fn the_hosts_sandbox_is_trusted_only_for_what_it_will_hold() {
         let with = |runs_unasked| {
             move |case: &mut Case| {
-                case.host_sandbox = Some(HostSandbox { runs_unasked, excluded: vec!["docker:*".into()] })
+                case.host_sandbox = Some(HostSandbox { runs_unasked, excluded: vec!["docker:*".into()] });
             }
         };
         assert_eq!(rung("make", with(true)), Rung::Run);

@@ -8,7 +8,7 @@ use standin::{Event, Tokens};
 use crate::wire::{Delta, StopReason, StreamEvent, Usage};
 
 #[derive(Default)]
-pub struct Answer {
+pub(crate) struct Answer {
     /// Names its text among the messages of a turn.
     item: String,
     /// By their index.
@@ -27,18 +27,18 @@ struct Block {
 }
 
 /// A block of a whole answer, as it goes back to the server.
-pub struct Finished {
+pub(crate) struct Finished {
     pub block: Value,
     /// It is a call whose input is cut off, or is no JSON object.
     pub is_broken: bool,
 }
 
 impl Answer {
-    pub fn new(item: String) -> Self {
+    pub(crate) fn new(item: String) -> Self {
         Self { item, ..Self::default() }
     }
 
-    pub fn hear(&mut self, event: StreamEvent) -> Event {
+    pub(crate) fn hear(&mut self, event: StreamEvent) -> Event {
         match event {
             StreamEvent::MessageStart { message } => {
                 // The input is paid for from here on, whatever becomes of the answer.
@@ -53,7 +53,8 @@ impl Answer {
             StreamEvent::ContentBlockDelta { index, delta } => return self.extend(index, delta),
             StreamEvent::MessageDelta { delta, usage } => {
                 self.stop_reason = delta.stop_reason.or(self.stop_reason);
-                let (old, new) = (self.usage, usage.unwrap_or_default());
+                let old = self.usage;
+                let new = usage.unwrap_or_default();
                 self.usage = Usage {
                     input_tokens: new.input_tokens.filter(|tokens| *tokens > 0).or(old.input_tokens),
                     cache_creation_input_tokens: new.cache_creation_input_tokens.max(old.cache_creation_input_tokens),
@@ -68,7 +69,7 @@ impl Answer {
     }
 
     /// What the server has said that this answer took.
-    pub fn tokens(&self) -> Tokens {
+    pub(crate) fn tokens(&self) -> Tokens {
         let Usage { input_tokens, cache_creation_input_tokens, cache_read_input_tokens, output_tokens } = self.usage;
         let inputs = [input_tokens, cache_creation_input_tokens, cache_read_input_tokens];
         Tokens {
@@ -79,7 +80,7 @@ impl Answer {
     }
 
     /// The part of `total` that has not been reported yet.
-    pub fn report(&mut self, total: Tokens) -> Tokens {
+    pub(crate) fn report(&mut self, total: Tokens) -> Tokens {
         let before = std::mem::replace(&mut self.reported, total);
         Tokens {
             input: total.input.saturating_sub(before.input),
@@ -88,16 +89,18 @@ impl Answer {
         }
     }
 
-    pub fn has_begun(&self) -> bool {
+    pub(crate) fn has_begun(&self) -> bool {
         !self.blocks.is_empty()
     }
 
     /// Its blocks, without those that the API would refuse to be sent.
-    pub fn take_blocks(&mut self) -> Vec<Finished> {
-        let (blocks, is_cut) = (std::mem::take(&mut self.blocks), self.stop_reason != Some(StopReason::Complete));
+    pub(crate) fn take_blocks(&mut self) -> Vec<Finished> {
+        let blocks = std::mem::take(&mut self.blocks);
+        let is_cut = self.stop_reason != Some(StopReason::Complete);
         let last = blocks.keys().next_back().copied();
         let finish = |(index, Block { fields, input }): (usize, Block)| {
-            let (mut block, is_cut) = (Value::Object(fields), is_cut && last == Some(index));
+            let mut block = Value::Object(fields);
+            let is_cut = is_cut && last == Some(index);
             let is_blank = |field: &str| block[field].as_str().is_none_or(|text| text.trim().is_empty());
             let mut is_broken = false;
             match block["type"].as_str().unwrap_or_default() {
@@ -143,11 +146,10 @@ impl Answer {
         let text_of = |block: &Block| block.fields.get("text").and_then(Value::as_str).map_or(0, str::len);
         let opens_block = self.blocks.get(&index).is_some_and(|block| text_of(block) == text.len());
         let follows_text = opens_block && self.blocks.range(..index).any(|(_, block)| text_of(block) > 0);
-        match text.is_empty() {
-            true => Event::Alive,
-            false => {
-                Event::Text { item: self.item.clone(), text: if follows_text { format!("\n\n{text}") } else { text } }
-            }
+        if text.is_empty() {
+            Event::Alive
+        } else {
+            Event::Text { item: self.item.clone(), text: if follows_text { format!("\n\n{text}") } else { text } }
         }
     }
 }

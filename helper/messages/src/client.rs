@@ -91,9 +91,10 @@ impl Client {
         let answer = async move {
             let response = request.send().await.map_err(|error| Refusal::Unreachable(root_cause(&error)))?;
             let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-            match response.status().is_success() && kind.contains("event-stream") {
-                true => Ok(events(response)),
-                false => Err(refusal(response).await),
+            if response.status().is_success() && kind.contains("event-stream") {
+                Ok(events(response))
+            } else {
+                Err(refusal(response).await)
             }
         };
         stream::once(answer).try_flatten().boxed()

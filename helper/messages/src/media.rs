@@ -13,12 +13,12 @@ const MAX_SIDE: u32 = 2_000;
 /// The bytes that make 5 MB in Base64.
 const MAX_BYTES: usize = 3_750_000;
 
-pub fn text(text: impl Into<String>) -> Value {
+pub(crate) fn text(text: impl Into<String>) -> Value {
     json!({"type": "text", "text": text.into()})
 }
 
 /// A user's message: its images, then its words.
-pub async fn prompt(words: String, images: Vec<PathBuf>) -> Vec<Value> {
+pub(crate) async fn prompt(words: String, images: Vec<PathBuf>) -> Vec<Value> {
     let mut blocks = Vec::new();
     for path in images {
         blocks.push(match tokio::fs::read(&path).await {
@@ -26,11 +26,13 @@ pub async fn prompt(words: String, images: Vec<PathBuf>) -> Vec<Value> {
             Err(error) => left_out(error),
         });
     }
-    blocks.extend((!words.trim().is_empty()).then(|| text(words)));
+    if !words.trim().is_empty() {
+        blocks.push(text(words));
+    }
     blocks
 }
 
-pub async fn from_data_url(url: &str) -> Value {
+pub(crate) async fn from_data_url(url: &str) -> Value {
     match url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,")) {
         Some((kind @ "application/pdf", data)) => block("document", kind, data),
         Some((_, data)) => match BASE64_STANDARD.decode(data) {
@@ -57,7 +59,8 @@ fn fitted(bytes: Vec<u8>) -> image::ImageResult<(ImageFormat, Vec<u8>)> {
     if width.max(height) <= MAX_SIDE && bytes.len() <= MAX_BYTES {
         return Ok((format, bytes));
     }
-    let (side, mut smaller) = (width.max(height).min(MAX_SIDE), Cursor::new(Vec::new()));
+    let side = width.max(height).min(MAX_SIDE);
+    let mut smaller = Cursor::new(Vec::new());
     reader().decode()?.thumbnail(side, side).into_rgb8().write_to(&mut smaller, ImageFormat::Jpeg)?;
     Ok((ImageFormat::Jpeg, smaller.into_inner()))
 }

@@ -15,14 +15,14 @@ const TOO_LONG: &[&str] = &["too long", "context", "too many tokens", "too much 
 const NO_MEDIA: &[&str] = &["image", "document", "pdf", "multimodal", "vision"];
 
 #[derive(Debug)]
-pub enum Refusal {
+pub(crate) enum Refusal {
     Unreachable(String),
     Status { status: u16, retry_after: Option<String>, error: ApiError },
     InStream(ApiError),
 }
 
 /// The error in a response's body, in whichever form a server gives it.
-pub fn read_error(body: &str) -> ApiError {
+pub(crate) fn read_error(body: &str) -> ApiError {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
     let described = ApiError::deserialize(json.get("error").unwrap_or(&json)).ok();
     let plain = || ApiError { kind: None, message: json["error"].as_str().unwrap_or(body).to_owned() };
@@ -31,11 +31,11 @@ pub fn read_error(body: &str) -> ApiError {
 
 impl Refusal {
     /// Whether the request might pass without its images and documents.
-    pub fn is_about_media(&self) -> bool {
+    pub(crate) fn is_about_media(&self) -> bool {
         matches!(self, Self::Status { status: 400 | 404 | 415 | 422 | 500, error, .. } if says(error, NO_MEDIA))
     }
 
-    pub fn failure(&self, now: Timestamp) -> Failure {
+    pub(crate) fn failure(&self, now: Timestamp) -> Failure {
         let (status, retry_after, error) = match self {
             Self::Unreachable(cause) => {
                 return Setback::Passing.because(format!("Its server cannot be reached ({cause})."));

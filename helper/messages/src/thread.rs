@@ -6,10 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
-use standin::{Failure, Message, Setback};
+use standin::{Failure, Message, Setback, Tool};
 
 use crate::media;
-use standin::Tool;
 
 /// Past this many, the thread that was used longest ago is forgotten.
 const MAX_THREADS: usize = 64;
@@ -79,7 +78,7 @@ impl Thread {
         Self { setup, messages: Vec::new(), calls: Vec::new(), waiting: Vec::new(), cached_up_to: None, counted: None }
     }
 
-    pub fn begin_turn(&mut self, history: &[Message], prompt: Vec<Value>) {
+    pub(crate) fn begin_turn(&mut self, history: &[Message], prompt: Vec<Value>) {
         self.close_calls();
         for Message { role, text } in history.iter().filter(|message| !message.text.trim().is_empty()) {
             let role = if role == "assistant" { Role::Assistant } else { Role::User };
@@ -92,31 +91,31 @@ impl Thread {
     }
 
     /// Adds to the next request.
-    pub fn tell(&mut self, blocks: Vec<Value>) {
+    pub(crate) fn tell(&mut self, blocks: Vec<Value>) {
         self.waiting.extend(blocks);
     }
 
-    pub fn has_news(&self) -> bool {
+    pub(crate) fn has_news(&self) -> bool {
         !self.waiting.is_empty() || !self.calls.is_empty()
     }
 
-    pub fn awaits_results(&self) -> bool {
+    pub(crate) fn awaits_results(&self) -> bool {
         self.calls.iter().any(|(_, result)| result.is_none())
     }
 
-    pub fn has_call(&self, id: &str) -> bool {
+    pub(crate) fn has_call(&self, id: &str) -> bool {
         self.messages.iter().flat_map(|message| &message.content).any(|block| block["id"] == id)
     }
 
     /// `tokens` is the size of the whole thread with this answer.
-    pub fn add_answer(&mut self, blocks: Vec<Value>, tokens: u64) {
+    pub(crate) fn add_answer(&mut self, blocks: Vec<Value>, tokens: u64) {
         let calls = blocks.iter().filter(|block| block["type"] == "tool_use");
         self.calls = calls.filter_map(|call| Some((call["id"].as_str()?.to_owned(), None))).collect();
         self.add(Role::Assistant, blocks);
         self.counted = Some((self.messages.len(), tokens));
     }
 
-    pub fn add_result(&mut self, id: &str, is_success: bool, text: &str, attached: Vec<Value>) {
+    pub(crate) fn add_result(&mut self, id: &str, is_success: bool, text: &str, attached: Vec<Value>) {
         // The API refuses an empty text.
         let text = media::text(if text.trim().is_empty() { "(no output)" } else { text });
         let content: Vec<_> = [text].into_iter().chain(attached).collect();
@@ -127,19 +126,19 @@ impl Thread {
     }
 
     /// Replaces each image and document with a note. False if there was none.
-    pub fn drop_media(&mut self) -> bool {
+    pub(crate) fn drop_media(&mut self) -> bool {
         self.messages.iter_mut().map(|message| replace_media(&mut message.content)).sum::<usize>() > 0
     }
 
     /// About how many tokens the thread has.
-    pub fn size(&self) -> u64 {
+    pub(crate) fn size(&self) -> u64 {
         let fixed = || self.setup.instructions.len() + json!(self.setup.tools).to_string().len();
         let (known, tokens) = self.counted.unwrap_or_else(|| (0, fixed() as u64 / BYTES_PER_TOKEN));
         tokens.saturating_add(self.messages.iter().skip(known).map(|message| estimate(&message.content)).sum())
     }
 
     /// The body of the next request.
-    pub fn request(&mut self) -> Result<Vec<u8>, Failure> {
+    pub(crate) fn request(&mut self) -> Result<Vec<u8>, Failure> {
         self.close_calls();
         if self.setup.context_tokens.is_some_and(|context| self.size() > context / 8 * 7) {
             return Err(Setback::Full.because("Its context is full."));
@@ -168,7 +167,9 @@ impl Thread {
     /// Every call needs a result in the next message, ahead of anything else.
     fn close_calls(&mut self) {
         let unanswered = self.calls.iter().filter(|(_, result)| result.is_none()).map(|(id, _)| id.clone());
-        unanswered.collect::<Vec<_>>().iter().for_each(|id| self.add_result(id, false, NO_RESULT, Vec::new()));
+        for id in &unanswered.collect::<Vec<_>>() {
+            self.add_result(id, false, NO_RESULT, Vec::new());
+        }
         let results = self.calls.drain(..).filter_map(|(_, result)| result);
         let blocks = results.chain(self.waiting.drain(..)).collect();
         self.add(Role::User, blocks);
@@ -200,7 +201,8 @@ impl<'a> Request<'a> {
             fixed["tools"] = setup.tools.iter().map(tool).collect();
         }
         if let Some(effort) = &setup.effort {
-            (fixed["thinking"], fixed["output_config"]) = (json!({"type": "adaptive"}), json!({"effort": effort}));
+            fixed["thinking"] = json!({"type": "adaptive"});
+            fixed["output_config"] = json!({"effort": effort});
         }
         Self { fixed, messages }
     }

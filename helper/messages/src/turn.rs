@@ -23,7 +23,7 @@ const CUT_OFF: &str = "Claude Code itself, and not the user, says: your answer w
 const BROKEN_CALL: &str = "This call did not run, since its input was cut off or is not a JSON object. Send it again, \
     in smaller parts if it was long.";
 
-pub struct Turn {
+pub(crate) struct Turn {
     client: Client,
     id: String,
     thread: SharedThread,
@@ -36,9 +36,17 @@ pub struct Turn {
 }
 
 impl Turn {
-    pub fn new(client: Client, id: String, thread: SharedThread) -> Self {
-        let (stream, answer, stumbles, is_over, events) = Default::default();
-        Self { client, id, thread, stream, answer, stumbles, is_over, events }
+    pub(crate) fn new(client: Client, id: String, thread: SharedThread) -> Self {
+        Self {
+            client,
+            id,
+            thread,
+            stream: Default::default(),
+            answer: Default::default(),
+            stumbles: Default::default(),
+            is_over: Default::default(),
+            events: Default::default(),
+        }
     }
 
     fn send(&mut self) {
@@ -97,7 +105,8 @@ impl Turn {
         };
         if let Some(failure) = failure {
             self.events.push_back(used);
-            return self.end(Err(failure));
+            self.end(Err(failure));
+            return;
         }
 
         let mut thread = self.thread.lock();
@@ -195,7 +204,8 @@ impl Session for Turn {
     }
 
     async fn interrupt(&mut self) {
-        (*self.stream.get_mut(), self.is_over) = (None, true);
+        *self.stream.get_mut() = None;
+        self.is_over = true;
     }
 
     async fn end_commands(&mut self) {}

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum StreamEvent {
+pub(crate) enum StreamEvent {
     MessageStart {
         message: Opening,
     },
@@ -31,18 +31,18 @@ pub enum StreamEvent {
 }
 
 #[derive(Debug, Deserialize)]
-pub struct Opening {
+pub(crate) struct Opening {
     pub usage: Option<Usage>,
 }
 
 #[derive(Debug, Deserialize)]
-pub struct Closing {
+pub(crate) struct Closing {
     pub stop_reason: Option<StopReason>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum StopReason {
+pub(crate) enum StopReason {
     MaxTokens,
     PauseTurn,
     Refusal,
@@ -54,7 +54,7 @@ pub enum StopReason {
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type")]
-pub enum Delta {
+pub(crate) enum Delta {
     #[serde(rename = "text_delta")]
     Text { text: String },
     #[serde(rename = "thinking_delta")]
@@ -69,7 +69,7 @@ pub enum Delta {
 
 /// Each figure is the answer's total so far.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
-pub struct Usage {
+pub(crate) struct Usage {
     /// Without what was read from the cache or written to it.
     pub input_tokens: Option<u64>,
     pub cache_creation_input_tokens: Option<u64>,
@@ -79,7 +79,7 @@ pub struct Usage {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct ApiError {
+pub(crate) struct ApiError {
     #[serde(rename = "type")]
     pub kind: Option<String>,
     pub message: String,

@@ -8,7 +8,7 @@ use rmcp::model::{CallToolResult, Tool};
 use crate::{call, mcp};
 
 #[derive(clap::Args)]
-pub struct Bridge {
+pub(crate) struct Bridge {
     socket: PathBuf,
     /// Which of the chat's runs this serves.
     run: String,

@@ -15,7 +15,12 @@ use rustix::process::{Pid, Signal, kill_process};
 const HUNG_AFTER: Duration = Duration::from_secs(8);
 
 /// Posts `body`, and copies the reply to `output` as it comes. A hung `serve` is killed, so that the mod starts another.
-pub async fn post(socket: &Path, route: &str, body: Vec<u8>, output: &mut (impl Write + Send)) -> anyhow::Result<()> {
+pub(crate) async fn post(
+    socket: &Path,
+    route: &str,
+    body: Vec<u8>,
+    output: &mut (impl Write + Send),
+) -> anyhow::Result<()> {
     let stream = tokio::net::UnixStream::connect(socket).await.context("the helper is not running")?;
     let serve = stream.peer_cred()?.pid().and_then(Pid::from_raw);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
@@ -36,7 +41,7 @@ pub async fn post(socket: &Path, route: &str, body: Vec<u8>, output: &mut (impl 
 }
 
 /// `nightshift call`: the mod's own HTTP can be refused by the host, but it may always start a program.
-pub async fn relay(socket: &Path) -> anyhow::Result<()> {
+pub(crate) async fn relay(socket: &Path) -> anyhow::Result<()> {
     let mut request = Vec::new();
     std::io::stdin().read_to_end(&mut request)?;
     post(socket, "/call", request, &mut std::io::stdout()).await

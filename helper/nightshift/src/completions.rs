@@ -3,7 +3,7 @@
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
-pub fn script<T: CommandFactory>(shell: Shell) -> String {
+pub(crate) fn script<T: CommandFactory>(shell: Shell) -> String {
     // Leaked, since clap takes only names that last. The program ends once this is printed.
     let all: &Command = Box::leak(Box::new(T::command()));
     let mut script = Vec::new();

@@ -18,7 +18,7 @@ const MAX_STARTS: u32 = 5;
 const NOT_STARTED: &str = "not started";
 
 /// Ends as the command does. It adds to the output only that the sandbox did not start, or what the command has planted.
-pub fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow::Result<ExitCode> {
     let launch: Option<Launch> = ask(socket, &Request::Start { id: id.to_owned() }).unwrap_or_default();
     let launch = launch.context("The command did not run, since Nightshift's helper has restarted. Run it again.")?;
     let here = std::env::current_dir().context("The shell's folder is gone. Use `cd` to leave it.")?;

@@ -27,7 +27,7 @@ use crate::hosts::plugin::{HELPER, PLUGIN, VERSION, plugin_folder};
 const NO_SANDBOX: &str = "It is part of Codex. Without it, you are asked about each command that no rule allows.";
 
 /// Whether anyone can cover. A check is left out when one that it rests on has failed.
-pub async fn run(environment: &Environment, is_live: bool) -> bool {
+pub(crate) async fn run(environment: &Environment, is_live: bool) -> bool {
     let project = std::env::current_dir().unwrap_or_else(|_| environment.home.clone());
     let mut report = Report::default();
 
@@ -67,28 +67,9 @@ pub async fn run(environment: &Environment, is_live: bool) -> bool {
         let codex =
             environment.codex_tmp(&project).into_iter().fold(codex, |codex, tmp| codex.with_variable("TMPDIR", tmp));
         if let Some(config) = report.need("Codex settings", codex_config(environment, &codex, &project).await) {
-            let started = app_server(&codex, &project, &runtime).await;
-            let server = match settings.engine {
-                Engine::AppServer => report.need_for_codex("App-server", started),
-                Engine::Exec => report.want("App-server", started),
-            };
-            let has_plan = report.need_for_codex("Login", login(&codex, &config, server.as_ref()).await);
             let trial =
                 takeover::Trial { environment, project: &project, runtime: &runtime, codex: &codex, config: &config };
-            let setup = report.need("Sandbox", trial.run_command(&claude_settings).await);
-            if let Some(server) = server {
-                if let (Some(setup), Some(_)) = (setup, has_plan) {
-                    report.need("Thread", takeover::start_thread(&server, &setup).await);
-                    for fallback in settings.fallbacks.iter().filter(|it| it.server.is_none()) {
-                        report
-                            .want("Fallback", fallbacks::check(environment, fallback, &config, &server, &setup).await);
-                    }
-                }
-                if has_plan == Some(true) {
-                    report.want("Limits", limits(&server).await);
-                }
-                server.stop().await;
-            }
+            try_codex(&mut report, &trial, &settings, &claude_settings).await;
         }
     }
     if is_live {
@@ -100,6 +81,34 @@ pub async fn run(environment: &Environment, is_live: bool) -> bool {
         report.need("Trial", trial);
     }
     report.finish()
+}
+
+async fn try_codex(
+    report: &mut Report,
+    trial: &takeover::Trial<'_>,
+    settings: &Settings,
+    claude_settings: &claude_settings::ClaudeSettings,
+) {
+    let takeover::Trial { environment, project, runtime, codex, config } = *trial;
+    let started = app_server(codex, project, runtime).await;
+    let server = match settings.engine {
+        Engine::AppServer => report.need_for_codex("App-server", started),
+        Engine::Exec => report.want("App-server", started),
+    };
+    let has_plan = report.need_for_codex("Login", login(codex, config, server.as_ref()).await);
+    let setup = report.need("Sandbox", trial.run_command(claude_settings).await);
+    if let Some(server) = server {
+        if let (Some(setup), Some(_)) = (setup, has_plan) {
+            report.need("Thread", takeover::start_thread(&server, &setup).await);
+            for fallback in settings.fallbacks.iter().filter(|it| it.server.is_none()) {
+                report.want("Fallback", fallbacks::check(environment, fallback, config, &server, &setup).await);
+            }
+        }
+        if has_plan == Some(true) {
+            report.want("Limits", limits(&server).await);
+        }
+        server.stop().await;
+    }
 }
 
 #[derive(Default)]
@@ -161,7 +170,8 @@ async fn claude<'a>(environment: &'a Environment, project: &'a Path) -> Finding<
 
 async fn plugin(environment: &Environment, claude: &Claude<'_>) -> Finding<PathBuf> {
     let plugin = claude.plugin().await?.context("It is not installed in Claude Code. Run `nightshift install`.")?;
-    let (version, folder) = (&plugin.version, plugin.folder());
+    let version = &plugin.version;
+    let folder = plugin.folder();
     ensure!(plugin.enabled, "It is disabled. Run `claude plugin enable {PLUGIN}`.");
     if let Some(error) = plugin.errors.first() {
         bail!("Claude Code cannot load it ({error}). Run `nightshift install`.");

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use config::{Environment, Variables};
 
-pub fn read() -> anyhow::Result<Environment> {
+pub(crate) fn read() -> anyhow::Result<Environment> {
     let home = std::env::home_dir().context("There is no home folder. Set HOME.")?;
     let helper = std::env::current_exe()
         .and_then(|path| path.canonicalize())

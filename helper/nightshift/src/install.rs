@@ -41,7 +41,7 @@ A [[fallback]] in your settings is sent the same while it stands in. With one th
 Keys and tokens are masked. The status strip also asks OpenAI for Codex's limits.
 During a Talk call, and only then, your microphone goes to OpenAI too.";
 
-pub fn install(environment: &Environment, may_build_voice: bool, for_codex: bool) -> anyhow::Result<()> {
+pub(crate) fn install(environment: &Environment, may_build_voice: bool, for_codex: bool) -> anyhow::Result<()> {
     let folder = plugin_folder(environment);
     let hosts = crate::executor::block_on(Hosts::locate(environment, for_codex))?;
     let talk = crate::executor::block_on(async {
@@ -73,7 +73,7 @@ pub fn install(environment: &Environment, may_build_voice: bool, for_codex: bool
     Ok(())
 }
 
-pub fn uninstall(environment: &Environment) -> anyhow::Result<()> {
+pub(crate) fn uninstall(environment: &Environment) -> anyhow::Result<()> {
     crate::openclaw::withdraw_from_claude(environment);
     let in_codex = codex_plugin::has_plugin(environment) || codex_plugin::has_marketplace(environment);
     let in_claude = crate::executor::block_on(async {
@@ -149,7 +149,8 @@ impl<'a> Hosts<'a> {
 fn write_plugin(environment: &Environment, folder: &Path, voice: Option<&Path>) -> io::Result<()> {
     store::private_folder(&environment.data)?;
     let staging = tempfile::tempdir_in(&environment.data)?;
-    let (new, old) = (staging.path().join("new"), staging.path().join("old"));
+    let new = staging.path().join("new");
+    let old = staging.path().join("old");
     for (path, text) in FILES {
         store::write(&new.join(path), text.as_bytes())?;
     }

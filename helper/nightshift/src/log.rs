@@ -15,7 +15,7 @@ use tracing_subscriber::layer::SubscriberExt;
 const MAX_SIZE: u64 = 1 << 20;
 const MAX_LINE: usize = 2_000;
 
-pub fn start(environment: &Environment) {
+pub(crate) fn start(environment: &Environment) {
     let file = environment.log();
     let subscriber =
         tracing_subscriber::fmt().with_max_level(tracing::Level::INFO).with_writer(move || Entry(file.clone()));
@@ -35,8 +35,9 @@ pub fn start(environment: &Environment) {
 }
 
 /// `nightshift logs`.
-pub fn print(environment: &Environment) -> anyhow::Result<()> {
-    let (file, mut stdout) = (environment.log(), io::stdout().lock());
+pub(crate) fn print(environment: &Environment) -> anyhow::Result<()> {
+    let file = environment.log();
+    let mut stdout = io::stdout().lock();
     writeln!(
         stdout,
         "Nightshift {} on {}-{}",

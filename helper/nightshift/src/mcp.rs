@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub struct Call {
+pub(crate) struct Call {
     pub tool: String,
     pub arguments: Value,
     /// What the client says of the caller.
@@ -21,7 +21,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn read<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
+    pub(crate) fn read<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
         serde_json::from_value(self.arguments.clone()).context("The arguments are wrong")
     }
 }
@@ -29,9 +29,9 @@ impl Call {
 /// The arguments of a tool that takes none.
 #[derive(serde::Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Nothing {}
+pub(crate) struct Nothing {}
 
-pub trait Server: Send + Sync + 'static {
+pub(crate) trait Server: Send + Sync + 'static {
     const NAME: &str;
 
     fn tools(&self) -> Vec<Tool>;
@@ -41,17 +41,17 @@ pub trait Server: Send + Sync + 'static {
 }
 
 /// Serves until the client closes stdin.
-pub async fn serve(server: impl Server) -> anyhow::Result<()> {
+pub(crate) async fn serve(server: impl Server) -> anyhow::Result<()> {
     Handler(server).serve((tokio::io::stdin(), tokio::io::stdout())).await?.waiting().await?;
     Ok(())
 }
 
 /// A tool whose arguments are `T`'s fields.
-pub fn tool<T: JsonSchema>(name: &'static str, description: &'static str) -> Tool {
+pub(crate) fn tool<T: JsonSchema>(name: &'static str, description: &'static str) -> Tool {
     tool_with(name, description, schemars::schema_for!(T).to_value())
 }
 
-pub fn tool_with(name: &'static str, description: &'static str, schema: Value) -> Tool {
+pub(crate) fn tool_with(name: &'static str, description: &'static str, schema: Value) -> Tool {
     let mut schema = schema.as_object().cloned().unwrap_or_default();
     schema.retain(|key, _| !matches!(key.as_str(), "$schema" | "title" | "description"));
     schema.entry("properties").or_insert(Value::Object(Default::default()));
@@ -59,15 +59,15 @@ pub fn tool_with(name: &'static str, description: &'static str, schema: Value) -
 }
 
 /// Marks a tool that changes nothing, which clients may then run without asking.
-pub fn reading(tool: Tool) -> Tool {
+pub(crate) fn reading(tool: Tool) -> Tool {
     tool.annotate(rmcp::model::ToolAnnotations::new().read_only(true))
 }
 
-pub fn success(text: impl ToString) -> CallToolResult {
+pub(crate) fn success(text: impl ToString) -> CallToolResult {
     CallToolResult::success(vec![ContentBlock::text(text.to_string())])
 }
 
-pub fn failure(text: impl ToString) -> CallToolResult {
+pub(crate) fn failure(text: impl ToString) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(text.to_string())])
 }
 

@@ -27,7 +27,7 @@ const MAX_INPUT: u64 = 1 << 20;
 static CALLS: Semaphore = Semaphore::const_new(8);
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Say which agent to ask, or adopt codex-openclaw's settings, and give Claude Code the tools
     Configure(Flags),
     /// Check the Gateway and the agent, and send no message
@@ -42,7 +42,7 @@ pub enum Command {
 
 /// A flag that is left out takes its value from the file, if there is one.
 #[derive(clap::Args)]
-pub struct Flags {
+pub(crate) struct Flags {
     /// local or ssh [default: local]
     #[arg(long)]
     transport: Option<String>,
@@ -91,7 +91,7 @@ struct Collect {
     request_id: String,
 }
 
-pub fn run(environment: Environment, command: Option<Command>) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(environment: Environment, command: Option<Command>) -> anyhow::Result<ExitCode> {
     let call = |tool: &str, arguments| {
         block_on(answer(&environment, Call { tool: tool.into(), arguments, meta: Value::Null }))
     };
@@ -194,7 +194,7 @@ fn configure(environment: &Environment, flags: Flags) -> anyhow::Result<Value> {
 }
 
 /// Gives Claude Code the tools if OpenClaw is configured. In the plugin's manifest they would cost every user a process.
-pub fn offer_to_claude(environment: &Environment) {
+pub(crate) fn offer_to_claude(environment: &Environment) {
     if !environment.openclaw_config.exists() {
         return;
     }
@@ -208,7 +208,7 @@ pub fn offer_to_claude(environment: &Environment) {
     }
 }
 
-pub fn withdraw_from_claude(environment: &Environment) {
+pub(crate) fn withdraw_from_claude(environment: &Environment) {
     // Claude Code's file is in the home folder unless CLAUDE_CONFIG_DIR is set.
     let names_the_server = |folder: &PathBuf| {
         let file = std::fs::read(folder.join(".claude.json"));
@@ -230,9 +230,10 @@ fn claude_mcp(environment: &Environment, verb: &str, rest: &[&OsStr]) -> anyhow:
 }
 
 /// The words for doctor's line.
-pub async fn check(environment: &Environment) -> anyhow::Result<String> {
+pub(crate) async fn check(environment: &Environment) -> anyhow::Result<String> {
     let health = agent(environment)?.status().await?;
-    let (id, file) = (health.agent_id, environment.openclaw_config.display());
+    let id = health.agent_id;
+    let file = environment.openclaw_config.display();
     ensure!(health.connected, "Its Gateway says that it is unwell. Run `openclaw doctor`.");
     ensure!(health.agent_available, "Its Gateway has no agent {id}. Correct agent_id in {file}.");
     Ok(format!("agent {id}, by the {} transport", health.transport))

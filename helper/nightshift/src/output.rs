@@ -29,7 +29,7 @@ macro_rules! eprintln {
     ($($format:tt)+) => { eprint!("{}\n", format_args!($($format)+)) };
 }
 
-pub fn to_stdout(text: Arguments) {
+pub(crate) fn to_stdout(text: Arguments) {
     match io::stdout().write_fmt(text) {
         Ok(()) => {}
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => tracing::debug!("nobody reads stdout"),
@@ -37,17 +37,17 @@ pub fn to_stdout(text: Arguments) {
     }
 }
 
-pub fn to_stderr(text: Arguments) {
+pub(crate) fn to_stderr(text: Arguments) {
     io::stderr().write_fmt(text).unwrap_or_else(|error| tracing::debug!(%error, "stderr cannot be written"));
 }
 
 /// Reports a command's failure, or else the loss of its output.
-pub fn finish(outcome: anyhow::Result<ExitCode>) -> ExitCode {
+pub(crate) fn finish(outcome: anyhow::Result<ExitCode>) -> ExitCode {
     match (outcome, LOST.get()) {
         (Ok(code), None) => return code,
         (Err(error), _) => eprintln!("error: {error:#}"),
         (Ok(_), Some(error)) => {
-            eprintln!("error: The command ran, but its output was lost: {error}. Send it elsewhere.")
+            eprintln!("error: The command ran, but its output was lost: {error}. Send it elsewhere.");
         }
     }
     ExitCode::FAILURE

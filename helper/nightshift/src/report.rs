@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use jobs::StoredJobs;
 use serde_json::json;
 
-pub fn print(environment: &Environment, as_json: bool) -> anyhow::Result<()> {
+pub(crate) fn print(environment: &Environment, as_json: bool) -> anyhow::Result<()> {
     let here = std::env::current_dir()?;
     let (night, jobs) = crate::executor::block_on(async {
         Ok((

@@ -21,7 +21,7 @@ const POSTED: &str = "posted.json";
 const POINTER: &str = "To discuss with another agent, read `talkto.md` in the main checkout and follow its rules.";
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Name the file, and make it with the rules at its top if there is none
     Init {
         /// Also add a line about it to AGENTS.md and CLAUDE.md
@@ -66,7 +66,7 @@ pub enum Command {
     },
 }
 
-pub fn run(environment: &Environment, command: Command) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(environment: &Environment, command: Command) -> anyhow::Result<ExitCode> {
     let file = Talkto::locate(&std::env::current_dir().context("The current folder is gone")?);
     let explain = |error| explain(&file.path, error);
     match command {

@@ -12,14 +12,13 @@ use anyhow::{Context, ensure};
 use codex::UserConfig;
 use config::Environment;
 use handoff::text::len;
-use jobs::{Cause, Job, Jobs, Kind, State};
+use jobs::{Cause, Job, Jobs, Kind, State, StoredJobs};
 use rmcp::model::{CallToolResult, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::mcp::{self, Call};
-use jobs::StoredJobs;
 
 const UNKNOWN_WORKSPACE: &str = "The requested workspace is not registered.";
 const NO_FOLDER: &str = "The workspace's folder does not exist. Correct the workspaces file.";
@@ -71,7 +70,7 @@ struct Apply {
     confirmation: String,
 }
 
-pub struct Workspaces {
+pub(crate) struct Workspaces {
     environment: Environment,
     registered: Vec<Workspace>,
     jobs: Jobs,
@@ -80,7 +79,7 @@ pub struct Workspaces {
 }
 
 impl Workspaces {
-    pub fn open(environment: Environment, file: &Path) -> anyhow::Result<Self> {
+    pub(crate) fn open(environment: Environment, file: &Path) -> anyhow::Result<Self> {
         let registered =
             read(file).with_context(|| format!("{} is not a list of {{id, root, allow_write}}", file.display()))?;
         let jobs = environment.jobs();
@@ -130,7 +129,8 @@ impl Workspaces {
     }
 
     fn result(&self, job: &Job) -> Value {
-        let (mut result, said) = (status(job), job.messages.join("\n"));
+        let mut result = status(job);
+        let said = job.messages.join("\n");
         if job.state == State::Completed {
             // What the caller reads is what would be applied.
             let patch = (job.kind != Kind::Task).then(|| jobs::patch::extract(&job.messages)).flatten();

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-
-use crate::Error;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+
+use crate::Error;
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -92,7 +92,8 @@ impl Config {
             text.len() <= max && text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
         };
         let is_program = |text: &str| !text.is_empty() && !text.starts_with('-') && !text.contains(char::is_control);
-        let (host, user) = (&self.ssh_host, &self.run_as_user);
+        let host = &self.ssh_host;
+        let user = &self.run_as_user;
         let rules = [
             (self.is_remote() || self.transport == "local", "transport must be local or ssh"),
             (
@@ -114,9 +115,12 @@ impl Config {
 
 /// `value` as JSON on one line, in which the `unwanted` characters of its strings are `\u` escapes.
 pub fn escaped(value: &Value, unwanted: impl Fn(char) -> bool) -> String {
-    let escape = |c: char| match unwanted(c) {
-        true => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
-        false => c.to_string(),
+    let escape = |c: char| {
+        if unwanted(c) {
+            c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+        } else {
+            c.to_string()
+        }
     };
     value.to_string().chars().map(escape).collect()
 }

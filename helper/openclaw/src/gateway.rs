@@ -12,7 +12,7 @@ use tokio::io::AsyncReadExt;
 use crate::Config;
 
 /// Linux's limit on one argument, less the closing NUL.
-pub const MAX_PARAMS: usize = 128 * 1024 - 1;
+pub(crate) const MAX_PARAMS: usize = 128 * 1024 - 1;
 const MAX_REPLY: u64 = 32 << 20;
 /// For connecting and for the command line's start-up, which its own timeout does not count.
 const START_UP: Duration = Duration::from_secs(20);
@@ -35,7 +35,7 @@ const NEVER_STARTED: [&str; 9] = [
 ];
 
 #[derive(PartialEq)]
-pub enum Kind {
+pub(crate) enum Kind {
     NotSent,
     /// By the Gateway itself.
     Refused,
@@ -43,7 +43,7 @@ pub enum Kind {
     InDoubt,
 }
 
-pub struct Failure {
+pub(crate) struct Failure {
     pub cause: String,
     pub kind: Kind,
 }
@@ -64,7 +64,9 @@ pub struct Gateway {
 
 impl Gateway {
     pub(crate) async fn call(&self, method: &str, params: &Value, seconds: u64) -> Result<Value, Failure> {
-        let (config, millis, params) = (&self.config, (seconds * 1000).to_string(), params.to_string());
+        let config = &self.config;
+        let millis = (seconds * 1000).to_string();
+        let params = params.to_string();
         let call = [&config.openclaw_bin, "gateway", "call", method, "--json", "--timeout", &millis, "--params"];
         let work = async {
             if !config.is_remote() {

@@ -76,7 +76,8 @@ impl Agent {
     }
 
     pub async fn ask(&self, thread: &str, id: &str, question: &str) -> Result<Receipt, Error> {
-        let (config, id) = (&self.gateway.config, uuid(id)?);
+        let config = &self.gateway.config;
+        let id = uuid(id)?;
         if !(1..=256).contains(&len(thread)) {
             return Err(Error::Invalid("thread_id must be 1 to 256 characters"));
         }
@@ -113,14 +114,17 @@ impl Agent {
         let mut trouble = None;
         match self.gateway.call("agent", &params, PROMPTLY).await {
             Ok(reply) => match reply["runId"].as_str() {
-                Some(run) => (request.status, request.run) = (Status::Pending, run.to_owned()),
+                Some(run) => {
+                    request.status = Status::Pending;
+                    request.run = run.to_owned();
+                }
                 None => trouble = Some("The Gateway named no run.".to_owned()),
             },
             Err(Failure { cause, kind: Kind::NotSent | Kind::Refused }) => {
                 request.fail(&format!("The question was not accepted ({cause}). Put that right"));
             }
             Err(Failure { cause, .. }) => {
-                trouble = Some(format!("The question may or may not have arrived ({cause})."))
+                trouble = Some(format!("The question may or may not have arrived ({cause})."));
             }
         }
         Ok(self.receipt(record.update(&request)?, trouble))
@@ -147,7 +151,8 @@ impl Agent {
         let session = self.gateway.call("chat.history", &params, PROMPTLY).await?;
         let turn = history::turn(list(&session["messages"]), &request.id);
         let is_idle = session["sessionInfo"]["hasActiveRun"] != true && session["inFlightRun"].is_null();
-        let (has_succeeded, reply) = (run["status"] == "ok", &run["terminalReply"]);
+        let has_succeeded = run["status"] == "ok";
+        let reply = &run["terminalReply"];
         let last = match turn.and_then(history::last_word).filter(|_| is_idle || has_succeeded) {
             Some(message) => self.whole(&request.session, message).await?,
             None => Value::Null,
@@ -209,12 +214,14 @@ impl Request {
     }
 
     fn complete(&mut self, answer: String, is_cut: bool) {
-        (self.status, self.answer) = (Status::Completed, Some(answer));
+        self.status = Status::Completed;
+        self.answer = Some(answer);
         self.note = is_cut.then(|| "OpenClaw cut it short. Ask for the rest in a new question.".into());
     }
 
     fn fail(&mut self, why: &str) {
-        (self.status, self.note) = (Status::Failed, Some(format!("{why}, then ask with a new request_id.")));
+        self.status = Status::Failed;
+        self.note = Some(format!("{why}, then ask with a new request_id."));
     }
 }
 

@@ -39,7 +39,7 @@ impl Status {
     }
 }
 
-pub struct Request {
+pub(crate) struct Request {
     pub id: String,
     pub target: String,
     pub thread: String,
@@ -54,10 +54,10 @@ pub struct Request {
     pub is_overdue: bool,
 }
 
-pub struct Record(Connection);
+pub(crate) struct Record(Connection);
 
 impl Record {
-    pub fn open(folder: &Path) -> Result<Self, Error> {
+    pub(crate) fn open(folder: &Path) -> Result<Self, Error> {
         let path = folder.join("requests.sqlite3");
         let private = || {
             store::private_folder(folder)?;
@@ -78,12 +78,12 @@ impl Record {
         Ok(Self(db))
     }
 
-    pub fn get(&self, id: &str, target: &str) -> Result<Request, Error> {
+    pub(crate) fn get(&self, id: &str, target: &str) -> Result<Request, Error> {
         find(&self.0, id, target)?.ok_or(Error::NoSuchRequest)
     }
 
     /// Records `new`, due in `seconds`. Only the one caller that gets true may send it.
-    pub fn claim(&mut self, new: &Request, seconds: u32) -> Result<bool, Error> {
+    pub(crate) fn claim(&mut self, new: &Request, seconds: u32) -> Result<bool, Error> {
         let db = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if let Some(old) = find(&db, &new.id, &new.target)? {
             let is_same = old.thread == new.thread && old.fingerprint == new.fingerprint;
@@ -103,7 +103,7 @@ impl Record {
     }
 
     /// Stores a request's progress, unless another caller has got further meanwhile. Returns what now stands.
-    pub fn update(&mut self, request: &Request) -> Result<Request, Error> {
+    pub(crate) fn update(&mut self, request: &Request) -> Result<Request, Error> {
         let Request { id, target, run, status, answer, note, .. } = request;
         let db = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let update = format!("UPDATE requests SET run = ?, status = ?, answer = ? WHERE id = ? AND {IS_OPEN}");

@@ -8,7 +8,9 @@ const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 /// Resolves once process `id` has been found stopped twice in a row, and was killed.
 pub async fn kill_if_frozen(id: i32) {
-    let (pid, mut system, mut was_stopped) = (Pid::from_u32(id.unsigned_abs()), System::new(), false);
+    let pid = Pid::from_u32(id.unsigned_abs());
+    let mut system = System::new();
+    let mut was_stopped = false;
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
         system.refresh_processes_specifics(
@@ -18,7 +20,8 @@ pub async fn kill_if_frozen(id: i32) {
         );
         let stopped = system.process(pid).filter(|process| process.status() == ProcessStatus::Stop);
         if std::mem::replace(&mut was_stopped, stopped.is_some()) && stopped.is_some_and(sysinfo::Process::kill) {
-            return tracing::warn!(id, "a caller had frozen, and was killed");
+            tracing::warn!(id, "a caller had frozen, and was killed");
+            return;
         }
     }
 }

@@ -23,7 +23,8 @@ impl Host {
     pub fn find() -> Self {
         let pid = getppid();
         let id = sysinfo::Pid::from_u32(Pid::as_raw(pid).unsigned_abs());
-        let (mut system, wanted) = (System::new(), ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always));
+        let mut system = System::new();
+        let wanted = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, wanted.without_tasks());
         let process = system.process(id);
         let words = process.into_iter().flat_map(|process| process.cmd());

@@ -64,9 +64,12 @@ impl Supervised {
         // A group of its own, or a signal meant for the owner's group would take the supervisor too.
         supervisor.arg("--").args(argv).process_group(0);
         let mut supervisor = supervisor.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let (id, stdin, stdout) = (supervisor.id(), supervisor.stdin.take(), supervisor.stdout.take());
+        let id = supervisor.id();
+        let stdin = supervisor.stdin.take();
+        let stdout = supervisor.stdout.take();
         let stderr = supervisor.stderr.take().map(|stderr| tokio::spawn(tail_logging(stderr, lines_logged)));
-        let ((code, ended), released) = (watch::channel(None), CancellationToken::new());
+        let (code, ended) = watch::channel(None);
+        let released = CancellationToken::new();
         let mut lifeline = stdin.map(|stdin| (stdin, released.clone().drop_guard()));
         let litter = litter.iter().map(|path| path.to_path_buf()).collect();
         tokio::spawn(async move { code.send_replace(Some(outlive(supervisor, released, litter).await)) });
@@ -170,7 +173,9 @@ async fn outlive(mut supervisor: Child, released: CancellationToken, litter: Vec
             tracing::warn!(%error, "the group cannot be killed");
         }
     }
-    litter.iter().for_each(|path| remove(path));
+    for path in &litter {
+        remove(path);
+    }
     128 + status.and_then(|status| status.signal()).unwrap_or(Signal::KILL.as_raw())
 }
 
@@ -181,7 +186,9 @@ pub async fn tail(stderr: ChildStderr) -> Vec<u8> {
 
 /// As [`tail`], with `room` for so many lines in the log.
 async fn tail_logging(mut stderr: ChildStderr, mut room: usize) -> Vec<u8> {
-    let (mut kept, mut buffer, mut is_in_line) = (Vec::new(), [0; 4096], false);
+    let mut kept = Vec::new();
+    let mut buffer = [0; 4096];
+    let mut is_in_line = false;
     while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
         let text = String::from_utf8_lossy(&buffer[..read]);
         for line in text.lines().skip(usize::from(is_in_line)).filter_map(gist).take(room) {

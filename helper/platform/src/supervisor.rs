@@ -33,7 +33,8 @@ pub fn supervise(
     // If its owner dies while this process is stopped, the kernel hangs up on it. It must live to clean up.
     let signals = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let _hangups = signals.block_on(async { signal(SignalKind::hangup()) })?;
-    let (mut length, mut input) = (String::new(), Vec::new());
+    let mut length = String::new();
+    let mut input = Vec::new();
     lifeline.read_line(&mut length)?;
     let length = length.trim().parse().unwrap_or(u64::MAX);
     // Half a prompt must not run.
@@ -49,7 +50,9 @@ pub fn supervise(
         Some((program, args)) => watch(tied(program).args(args), input, ended, &endings),
         None => endings.recv().map(|_| 0).map_err(io::Error::other),
     };
-    litter.iter().for_each(|path| remove(path));
+    for path in litter {
+        remove(path);
+    }
     code
 }
 
@@ -87,7 +90,8 @@ fn watch(
     let census_interval = if cfg!(target_os = "linux") { Duration::from_secs(30) } else { Duration::from_millis(500) };
 
     let mut child = command.stdin(Stdio::piped()).spawn()?;
-    let (pid, stdin) = (Pid::from_child(&child), child.stdin.take());
+    let pid = Pid::from_child(&child);
+    let stdin = child.stdin.take();
     std::thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(&input)));
     std::thread::spawn(move || {
         let status = child.wait().ok();

@@ -327,7 +327,7 @@ wire! {
         Bedtime { checked: Vec<CheckedCall> },
         /// The user was still being asked about the call `id` at this time, in Unix milliseconds.
         StillAsked { id: String, at: f64 },
-        TurnEnded { turn: String, agent: Option<String>, ending: Ending, answer: String },
+        TurnEnded { turn: String, agent: Option<String>, is_brief: bool, ending: Ending, answer: String },
         /// The host has shown a rate-limit error.
         ErrorShown { text: String },
         Usage {

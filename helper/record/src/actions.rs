@@ -1,9 +1,9 @@
 //! The stand-in's actions that may change files: when each ran, and so what it can have changed.
 
-use handoff::ledger::TurnId;
 use std::path::{Path, PathBuf};
 
 use handoff::claims::{Claim, Claimant};
+use handoff::ledger::TurnId;
 use serde::{Deserialize, Serialize};
 
 /// In nanoseconds. The key that allows a call comes up to this long after its dialog was last seen.

@@ -18,7 +18,7 @@ const LONGEST_CALL: i64 = 600_000_000_000;
 const EARLY: i64 = 50_000_000;
 
 /// The claims of Claude's calls in `project` from `since` on, apart from those in the main lane of `own_session`.
-pub fn claims(transcripts: &Path, own_session: &str, project: &Path, since: i64) -> Vec<Claim> {
+pub(crate) fn claims(transcripts: &Path, own_session: &str, project: &Path, since: i64) -> Vec<Claim> {
     let project = sandbox::resolved(project);
     let age = Duration::from_nanos((checkpoint::now() - since + LONGEST_CALL).unsigned_abs());
     // The host names a chat's folder after its project.

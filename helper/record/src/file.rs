@@ -1,6 +1,5 @@
 //! One chat's record in memory, kept in step with the disk.
 
-use handoff::ledger::TurnId;
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -8,7 +7,7 @@ use std::time::Duration;
 
 use checkpoint::{Checkpoints, Kept};
 use config::Environment;
-use handoff::ledger::{Check, Declined, Outcome, Turn};
+use handoff::ledger::{Check, Declined, Outcome, Turn, TurnId};
 use handoff::mask::Secrets;
 use handoff::text::clip;
 use handoff::{Speaker, Transcript, mask};
@@ -151,7 +150,9 @@ impl Record {
                 secrets.hide(&format!("{}={}", name.display(), value.display()));
             }
             let keys = platform::withheld().into_iter().filter_map(|name| environment.variables.text(&name));
-            keys.for_each(|key| secrets.learn(key.trim()));
+            for key in keys {
+                secrets.learn(key.trim());
+            }
             secrets
         })
     }

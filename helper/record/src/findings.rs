@@ -9,7 +9,6 @@ use handoff::folders::summed_up;
 use handoff::ledger::{FileChange, MAX_FILES, Turn};
 use handoff::text::line;
 use handoff::weakening::{self, Edit, Runner, Weakening};
-
 use sandbox::relative;
 
 /// Of a turn's files, this many are read for changes to the tests.
@@ -29,7 +28,7 @@ pub fn span_of(turn: &Turn) -> Extent {
     }
 }
 
-pub async fn enter(turn: &mut Turn, comparison: Comparison, checkpoints: &Checkpoints, scope: &Scope) {
+pub(crate) async fn enter(turn: &mut Turn, comparison: Comparison, checkpoints: &Checkpoints, scope: &Scope) {
     if let Some(command) = &turn.checks.check_command {
         turn.changes.weakened = weakenings(turn, command, &comparison, checkpoints).await;
     }
@@ -45,7 +44,7 @@ pub async fn enter(turn: &mut Turn, comparison: Comparison, checkpoints: &Checkp
 }
 
 /// The first of `paths`, as the record names them.
-pub fn names(paths: &[std::path::PathBuf], project: &Path) -> Vec<String> {
+pub(crate) fn names(paths: &[std::path::PathBuf], project: &Path) -> Vec<String> {
     paths.iter().take(MAX_FILES).map(|path| relative(path, project)).collect()
 }
 
@@ -77,7 +76,9 @@ fn enter_files(turn: &mut Turn, comparison: Comparison) {
     let is_unwatched = |change: &FileChange| {
         comparison.unwatched.iter().any(|folder| Path::new(&change.path).starts_with(relative(folder, &project)))
     };
-    noted.into_iter().filter(|it| is_elsewhere(it) || is_unwatched(it)).for_each(|change| turn.changed(change));
+    for change in noted.into_iter().filter(|it| is_elsewhere(it) || is_unwatched(it)) {
+        turn.changed(change);
+    }
     turn.changes.file_count = turn.changes.files.len();
     turn.changes.files = summed_up(std::mem::take(&mut turn.changes.files), MAX_FILES);
     let lines = own.iter().filter_map(|change| Some((relative(&change.path, &project), change.lines?)));
@@ -90,12 +91,12 @@ fn enter_files(turn: &mut Turn, comparison: Comparison) {
 }
 
 /// Nothing outside Git, or before the first commit.
-pub async fn head(project: &Path) -> Option<String> {
+pub(crate) async fn head(project: &Path) -> Option<String> {
     Git::new(project).text(&["rev-parse", "--verify", "--quiet", "HEAD"]).await.ok()
 }
 
 /// The commits that were made during the actions of `turn`. Those that a checkout or a pull brought in are older than it.
-pub async fn commits(turn: &Turn, head: Option<&str>) -> Vec<String> {
+pub(crate) async fn commits(turn: &Turn, head: Option<&str>) -> Vec<String> {
     let Some(head) = head.filter(|head| turn.git.head.as_deref() != Some(head)) else { return Vec::new() };
     let range = turn.git.head.as_ref().map_or(head.to_owned(), |old| format!("{old}..{head}"));
     let since = format!("--since=@{}", turn.times.started_at.unwrap_or_default().as_second() - 1);

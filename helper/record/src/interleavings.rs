@@ -2,7 +2,6 @@
 //!
 //! Each writes lines that bear its name, at its own place in a file. So the files show whose bytes an undo has touched.
 
-use handoff::ledger::TurnId;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +10,7 @@ use std::time::Duration;
 use checkpoint::{Doubt, Extent};
 use config::{Environment, Variables};
 use fastrand::Rng;
-use handoff::ledger::{Outcome, Turn};
+use handoff::ledger::{Outcome, Turn, TurnId};
 use handoff::report::Report;
 
 use crate::{Action, Deed, Reach, Record, Watched, span_of};
@@ -90,12 +89,17 @@ fn lines(project: &Path, by: Writer) -> BTreeSet<(&'static str, String)> {
 }
 
 /// Returns whether the undo was carried out with nothing to ask.
+#[expect(clippy::too_many_lines, reason = "one arm for each kind of event")]
 async fn play(seed: u64) -> bool {
-    let (mut random, home) = (Rng::with_seed(seed), tempfile::tempdir().unwrap());
-    let (home, quirks) = (home.path().canonicalize().unwrap(), QUIRKS.iter().filter(|_| random.bool()));
-    let (project, script) =
-        (home.join("project"), quirks.fold("git init -q".to_owned(), |all, it| format!("{all}; {it}")));
-    FILES[..4].iter().for_each(|file| write(&project, file, Writer::User, 0));
+    let mut random = Rng::with_seed(seed);
+    let home = tempfile::tempdir().unwrap();
+    let home = home.path().canonicalize().unwrap();
+    let quirks = QUIRKS.iter().filter(|_| random.bool());
+    let project = home.join("project");
+    let script = quirks.fold("git init -q".to_owned(), |all, it| format!("{all}; {it}"));
+    for file in &FILES[..4] {
+        write(&project, file, Writer::User, 0);
+    }
     std::process::Command::new("sh").args(["-c", &script]).current_dir(&project).env("HOME", &home).output().unwrap();
     let environment = Environment::new(Variables(Default::default()), home, "nightshift".into());
     let [own, other] = ["own", "other"].map(|name| Chat::new(&environment, name, &project));

@@ -2,14 +2,13 @@
 //!
 //! So the cost of saving does not grow with the record. A line is on the disk before the work that it is about goes on.
 
-use handoff::ledger::TurnId;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use handoff::ledger::Turn;
+use handoff::ledger::{Turn, TurnId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -35,7 +34,7 @@ struct RevisionLine {
     forgotten: Vec<TurnId>,
 }
 
-pub struct Journal {
+pub(crate) struct Journal {
     folder: PathBuf,
     /// What the disk has. Nothing before the first write and after a failure, and then the next write is of the whole.
     saved: Option<Saved>,
@@ -47,12 +46,12 @@ struct Saved {
 }
 
 impl Journal {
-    pub fn new(folder: &Path) -> Self {
+    pub(crate) fn new(folder: &Path) -> Self {
         Self { folder: folder.to_owned(), saved: None }
     }
 
     /// Applies `deed` to turn `turn` of `stored`, and saves that.
-    pub fn note(&mut self, stored: &mut Stored, turn: TurnId, deed: Deed) -> io::Result<()> {
+    pub(crate) fn note(&mut self, stored: &mut Stored, turn: TurnId, deed: Deed) -> io::Result<()> {
         let line = store::json_line(&DeedLine { generation: stored.generation, turn, deed: &deed });
         stored.apply(turn, deed);
         let Some(mut saved) = self.saved.take() else { return self.fold(stored) };
@@ -62,7 +61,7 @@ impl Journal {
     }
 
     /// Saves whatever has changed in `stored`.
-    pub fn revise(&mut self, stored: &mut Stored) -> io::Result<()> {
+    pub(crate) fn revise(&mut self, stored: &mut Stored) -> io::Result<()> {
         let Some(mut saved) = self.saved.take() else { return self.fold(stored) };
         let state = state_of(stored)?;
         let turns = stored.ledger.turns();
@@ -113,12 +112,12 @@ fn state_of(stored: &mut Stored) -> serde_json::Result<Value> {
     state
 }
 
-pub fn read(folder: &Path) -> io::Result<Vec<u8>> {
+pub(crate) fn read(folder: &Path) -> io::Result<Vec<u8>> {
     std::fs::read(file(folder)).or_else(|error| if file(folder).exists() { Err(error) } else { Ok(Vec::new()) })
 }
 
 /// Applies the lines of `generation`, or else all. Returns whether each could be read.
-pub fn replay(lines: &[u8], generation: Option<u64>, stored: &mut Stored) -> bool {
+pub(crate) fn replay(lines: &[u8], generation: Option<u64>, stored: &mut Stored) -> bool {
     let is_due = |of_line: u64| generation.is_none_or(|generation| generation == of_line);
     let mut is_whole = true;
     for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
@@ -154,11 +153,11 @@ fn apply(line: RevisionLine, stored: &mut Stored) -> serde_json::Result<()> {
 }
 
 /// The journal's date says when a run was last known to be alive.
-pub fn mark_alive(folder: &Path) -> io::Result<()> {
+pub(crate) fn mark_alive(folder: &Path) -> io::Result<()> {
     open(folder)?.set_modified(SystemTime::now())
 }
 
-pub fn file(folder: &Path) -> PathBuf {
+pub(crate) fn file(folder: &Path) -> PathBuf {
     folder.join("journal.jsonl")
 }
 

@@ -125,7 +125,8 @@ impl Lookout {
         let mut since = SystemTime::now() + LISTEN_EVERY / 2;
         loop {
             tokio::time::sleep(LISTEN_EVERY).await;
-            let (host, project) = (self.host.clone(), sandbox::resolved(&self.project));
+            let host = self.host.clone();
+            let project = sandbox::resolved(&self.project);
             let Ok(Some(input)) = tokio::task::spawn_blocking(move || host.last_input(&project, since)).await else {
                 continue;
             };

@@ -1,15 +1,17 @@
 //! What the stand-ins of other chats have done in the same project.
 
+use std::path::Path;
+
+use handoff::claims::{Claim, Claimant};
+
 use crate::actions::Action;
 use crate::stored::{self, Stored};
-use handoff::claims::{Claim, Claimant};
-use std::path::Path;
 
 /// In nanoseconds. A chat leaves a sign of life more often than this while it works.
 const SIGN_OF_LIFE: i64 = 10_000_000_000;
 
 /// What the stand-ins of the chats beside the one in `own_folder` have done in `project`, from `since` on.
-pub fn claims(own_folder: &Path, project: &Path, since: i64) -> Vec<Claim> {
+pub(crate) fn claims(own_folder: &Path, project: &Path, since: i64) -> Vec<Claim> {
     let is_here = |other: &Path| shares_files(other, project);
     let chats = own_folder.parent().and_then(|chats| chats.read_dir().ok()).into_iter().flatten().flatten();
     let mut claims = Vec::new();
@@ -39,8 +41,9 @@ pub fn claims(own_folder: &Path, project: &Path, since: i64) -> Vec<Claim> {
 }
 
 /// Whether one folder is in the other. A worktree under `.claude` is a project of its own.
-pub fn shares_files(one: &Path, other: &Path) -> bool {
-    let (one, other) = (sandbox::resolved(one), sandbox::resolved(other));
+pub(crate) fn shares_files(one: &Path, other: &Path) -> bool {
+    let one = sandbox::resolved(one);
+    let other = sandbox::resolved(other);
     let is_within =
         |inner: &Path, outer: &Path| inner.strip_prefix(outer).is_ok_and(|rest| !rest.starts_with(".claude"));
     is_within(&one, &other) || is_within(&other, &one)

@@ -3,13 +3,12 @@
 //! Versions 2 and 3 of `chat.json` add fields to version 1. In version 3 whole turns are in the journal too, so the file
 //! alone may be far behind.
 
-use handoff::ledger::TurnId;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use config::network::Destination;
-use handoff::ledger::{Check, Declined, Exit, FileChange, Ledger, MAX_FILES, Outcome, SetAside};
+use handoff::ledger::{Check, Declined, Exit, FileChange, Ledger, MAX_FILES, Outcome, SetAside, TurnId};
 use handoff::replay::Keepsakes;
 use handoff::transcript::Position;
 use serde::{Deserialize, Serialize};
@@ -213,7 +212,7 @@ pub(crate) fn last_alive(folder: &Path) -> Option<i64> {
     alive?.duration_since(UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
 }
 
-pub fn file(folder: &Path) -> PathBuf {
+pub(crate) fn file(folder: &Path) -> PathBuf {
     folder.join("chat.json")
 }
 

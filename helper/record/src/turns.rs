@@ -3,7 +3,6 @@
 //! Of turns that overlap in one project, whichever ends first is given the changes so far, and the others go on from its
 //! last checkpoint. So each change is in exactly one turn.
 
-use handoff::ledger::TurnId;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,17 +10,17 @@ use checkpoint::{Change, Comparison, Error, Git};
 use config::Environment;
 use handoff::claims::Claim;
 use handoff::deny::Rule;
-use handoff::ledger::{Exit, Ledger, Outcome, Turn, Watch};
+use handoff::ledger::{Exit, Ledger, Outcome, Turn, TurnId, Watch};
 use handoff::report::NIGHT;
+use handoff::text::list;
 use jiff::Timestamp;
+use sandbox::relative;
 
 use crate::actions::Action;
 use crate::file::Record;
 use crate::findings::{self, head, span_of};
 use crate::watch::Watched;
 use crate::{claude_chats, other_chats};
-use handoff::text::list;
-use sandbox::relative;
 
 const CODEX_ENDS_WITHIN: Duration = Duration::from_secs(3);
 
@@ -33,7 +32,8 @@ impl Record {
         turn.times.started_at = Some(now);
         turn.watch.claims = Some(Vec::new());
         self.update(|stored| {
-            (stored.deny_rules, stored.folders) = (deny_rules, folders);
+            stored.deny_rules = deny_rules;
+            stored.folders = folders;
             let running = stored.ledger.running().next().map(|turn| turn.group.clone());
             if running.is_none() {
                 stored.actions.retain(|action| is_restart && action.goes_on);
@@ -67,7 +67,12 @@ impl Record {
         });
         if after.is_some() {
             let head = head(&project).await;
-            self.update(|stored| stored.ledger.turn(id).map(|turn| (turn.watch.before, turn.git.head) = (after, head)));
+            self.update(|stored| {
+                stored.ledger.turn(id).map(|turn| {
+                    turn.watch.before = after;
+                    turn.git.head = head;
+                })
+            });
         }
     }
 
@@ -94,8 +99,10 @@ impl Record {
         let Some(claims) = &mut turn.watch.claims else { return };
         *claims = self.read(|stored| stored.actions.iter().flat_map(Action::claims).collect());
         let Some(since) = claims.iter().map(|claim| claim.time.start).min() else { return };
-        let (folder, transcripts) = (self.folder.clone(), self.transcripts.clone());
-        let (session, project) = (self.session.clone(), turn.project.clone());
+        let folder = self.folder.clone();
+        let transcripts = self.transcripts.clone();
+        let session = self.session.clone();
+        let project = turn.project.clone();
         let others = tokio::task::spawn_blocking(move || -> Vec<Claim> {
             let of_claude = claude_chats::claims(&transcripts, &session, &project, since);
             [other_chats::claims(&folder, &project, since), of_claude].concat()
@@ -215,8 +222,11 @@ impl Record {
             let is_open = |action: &&Action| action.turn == id && action.ended.is_none();
             let open: Vec<_> = self.read(|stored| stored.actions.iter().filter(is_open).cloned().collect());
             let finish = |turn: &mut Turn| {
-                open.iter().flat_map(|action| &action.command).for_each(|command| turn.ran(command, Exit::CutOff));
-                (turn.outcome, turn.times.ended_at) = (Outcome::CutOff, ended_at.min(turn.times.ended_at))
+                for command in open.iter().flat_map(|action| &action.command) {
+                    turn.ran(command, Exit::CutOff);
+                }
+                turn.outcome = Outcome::CutOff;
+                turn.times.ended_at = ended_at.min(turn.times.ended_at);
             };
             self.close_turn(id, &self.last_watched(environment, &project), finish).await;
         }

@@ -3,7 +3,6 @@
 //! Turns that overlap in one project share their first checkpoint. There is also one on each side of an action, so that
 //! what others change between two actions stays theirs.
 
-use handoff::ledger::TurnId;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,7 +11,7 @@ use checkpoint::{Error, Kept, Scope};
 use config::Environment;
 use handoff::claims::Lull;
 use handoff::deny::Rule;
-use handoff::ledger::{Outcome, Turn};
+use handoff::ledger::{Outcome, Turn, TurnId};
 use sandbox::Rules;
 
 use crate::actions::Action;

@@ -103,7 +103,7 @@ impl Intent {
 }
 
 impl Advisory {
-    pub fn new(intent: Intent, seen: Sighting) -> Self {
+    pub(crate) fn new(intent: Intent, seen: Sighting) -> Self {
         let tied = [(seen.holders, Tie::Place), (seen.related, Tie::Import), (seen.unmerged, Tie::Branch)];
         let holders = tied.into_iter().flat_map(|(holders, tie)| holders.into_iter().map(move |holder| (holder, tie)));
         let mut findings: Vec<_> = holders.filter_map(|(holder, tie)| intent.judge(holder, tie)).collect();
@@ -116,7 +116,7 @@ impl Advisory {
 
     /// Keeps the advisory only if `is_new` holds for one of its facts, and puts the new ones first. `is_new` is
     /// also told whether the fact will hold for days.
-    pub fn if_news(mut self, mut is_new: impl FnMut(&[&str], bool) -> bool) -> Option<Self> {
+    pub(crate) fn if_news(mut self, mut is_new: impl FnMut(&[&str], bool) -> bool) -> Option<Self> {
         let (fresh, known): (Vec<_>, Vec<_>) =
             self.findings.into_iter().partition(|Finding { level, holder, names, is_here }| {
                 // A further edit in this checkout makes the agent's last read stale again. One elsewhere does not.
@@ -136,15 +136,15 @@ impl Advisory {
     }
 
     /// Whether strict mode stops the edit for it. A claim never does.
-    pub fn is_serious(&self) -> bool {
+    pub(crate) fn is_serious(&self) -> bool {
         self.findings.first().is_some_and(|found| found.level.is_serious())
     }
 
-    pub fn path(&self) -> &str {
+    pub(crate) fn path(&self) -> &str {
         &self.path
     }
 
-    pub fn text(&self, moment: Moment) -> String {
+    pub(crate) fn text(&self, moment: Moment) -> String {
         let claims = self.claims.iter().take(3).map(|claim| {
             let advice = "A claim is advice: keep your change there small, or choose other work, and tell the user.";
             format!("{} {} {advice}", words::heading("CLAIMED"), words::claim(claim))
@@ -196,14 +196,16 @@ impl Advisory {
         };
         let mut parts = vec![words::heading(label), words::edit(holder, &self.checkout)];
         let names = names::shown(names);
-        parts.extend((!names.is_empty()).then(|| match holder.file_path == self.path {
-            true => format!("Your edit touches the same names: {}.", words::list(names)),
-            // Whose member a call means is judged without types.
-            false if names.iter().all(|name| name.contains('.')) => {
-                format!("{} probably uses what they changed: {}.", words::list([&self.path]), words::list(names))
-            }
-            false => format!("{} imports what they changed: {}.", words::list([&self.path]), words::list(names)),
-        }));
+        if !names.is_empty() {
+            parts.push(match holder.file_path == self.path {
+                true => format!("Your edit touches the same names: {}.", words::list(names)),
+                // Whose member a call means is judged without types.
+                false if names.iter().all(|name| name.contains('.')) => {
+                    format!("{} probably uses what they changed: {}.", words::list([&self.path]), words::list(names))
+                }
+                false => format!("{} imports what they changed: {}.", words::list([&self.path]), words::list(names)),
+            });
+        }
         let mut named = BTreeSet::from([&holder.session_id]);
         let others = self.findings.iter().filter(|other| other.subject() == found.subject());
         let others = others.map(|other| &other.holder).filter(|other| named.insert(&other.session_id));
@@ -211,7 +213,9 @@ impl Advisory {
             let who = words::who(&other.developer, other.yours, other.tool.as_deref());
             format!("Also: {who}, in {}, {}.", words::list([&other.file_path]), words::ago(other.minutes_ago))
         }));
-        parts.extend((moment == Moment::After).then(|| "You read this after your edit.".to_owned()));
+        if moment == Moment::After {
+            parts.push("You read this after your edit.".to_owned());
+        }
         parts.push(advice.to_owned());
         parts.join(" ")
     }
@@ -223,7 +227,8 @@ mod tests {
 
     fn holder(change: impl FnOnce(&mut Holder)) -> Holder {
         let mut holder = Holder { developer: "ana".into(), file_path: "src/a.ts".into(), ..Holder::default() };
-        (holder.checkout_id, holder.branch) = (Some("here".into()), Some("main".into()));
+        holder.checkout_id = Some("here".into());
+        holder.branch = Some("main".into());
         change(&mut holder);
         holder
     }
@@ -238,16 +243,46 @@ mod tests {
     #[test]
     fn each_kind_of_edit_has_its_level() {
         let cases: [(fn(&mut Holder), _); 10] = [
-            (|h| (h.symbols, h.minutes_ago) = (["save".into()].into(), 20), Some(Level::ActiveCollision)),
-            (|h| (h.symbols, h.checkout_id) = (["save".into()].into(), Some("far".into())), Some(Level::ParallelEdit)),
-            (|h| (h.symbols, h.file_path) = (["save".into()].into(), "src/b.ts".into()), Some(Level::NearbyEdit)),
+            (
+                |h| {
+                    h.symbols = ["save".into()].into();
+                    h.minutes_ago = 20;
+                },
+                Some(Level::ActiveCollision),
+            ),
+            (
+                |h| {
+                    h.symbols = ["save".into()].into();
+                    h.checkout_id = Some("far".into());
+                },
+                Some(Level::ParallelEdit),
+            ),
+            (
+                |h| {
+                    h.symbols = ["save".into()].into();
+                    h.file_path = "src/b.ts".into();
+                },
+                Some(Level::NearbyEdit),
+            ),
             (|h| h.checkout_id = Some("far".into()), Some(Level::ParallelEdit)),
-            (|h| (h.checkout_id, h.branch) = (None, Some("side".into())), Some(Level::ParallelEdit)),
+            (
+                |h| {
+                    h.checkout_id = None;
+                    h.branch = Some("side".into());
+                },
+                Some(Level::ParallelEdit),
+            ),
             (|h| h.checkout_id = None, Some(Level::ActiveCollision)),
             (|h| h.minutes_ago = 5, Some(Level::RecentEdit)),
             (|h| h.presence = Presence::Ended, Some(Level::StaleRead)),
             (|h| h.presence = Presence::Active, Some(Level::ActiveCollision)),
-            (|h| (h.yours, h.end_reason) = (true, Some("clear".into())), None),
+            (
+                |h| {
+                    h.yours = true;
+                    h.end_reason = Some("clear".into());
+                },
+                None,
+            ),
         ];
         for (case, (change, level)) in cases.into_iter().enumerate() {
             assert_eq!(advisory(vec![holder(change)]).findings.first().map(|found| found.level), level, "case {case}");
@@ -257,7 +292,11 @@ mod tests {
     #[test]
     fn the_strongest_is_described_and_two_more_are_named() {
         let named = |name: &str, minutes| {
-            holder(|h| (h.developer, h.session_id, h.minutes_ago) = (name.into(), name.into(), minutes))
+            holder(|h| {
+                h.developer = name.into();
+                h.session_id = name.into();
+                h.minutes_ago = minutes;
+            })
         };
         let text = advisory(vec![named("b", 9), named("c", 9), named("a", 1), named("d", 9)]).text(Moment::Before);
         assert!(text.starts_with("[Nightshift room: ACTIVE COLLISION] \"a\" edited \"src/a.ts\" 1 min ago"), "{text}");

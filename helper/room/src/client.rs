@@ -28,7 +28,8 @@ pub struct Team {
 
 impl Team {
     pub fn new(url: &str, token: &str) -> Result<Self, Error> {
-        let (url, token) = (url.trim().trim_end_matches('/'), token.trim());
+        let url = url.trim().trim_end_matches('/');
+        let token = token.trim();
         let is_plain = |uri: Uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.query().is_none();
         if !url.parse().is_ok_and(is_plain) {
             return Err(Error::invalid("The address is not a server's. Give one such as https://room.example.com."));

@@ -30,7 +30,7 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub async fn take(checkout: &Checkout) -> Option<Self> {
+    pub(crate) async fn take(checkout: &Checkout) -> Option<Self> {
         let at = Timestamp::now();
         let args = "status --porcelain=v2 -z --branch --no-ahead-behind --untracked-files=all --no-renames --ignore-submodules";
         let status = checkout.git(&args.split(' ').collect::<Vec<_>>()).await?;
@@ -43,7 +43,7 @@ impl Snapshot {
     }
 
     /// The files that have been written or deleted since.
-    pub async fn written(&self, checkout: &Checkout) -> Option<Vec<String>> {
+    pub(crate) async fn written(&self, checkout: &Checkout) -> Option<Vec<String>> {
         let now = Self::take(checkout).await?;
         // A pull or a switch of branch moves HEAD too, and is nobody's edit.
         let mut committed = String::new();
@@ -68,8 +68,9 @@ impl Snapshot {
     }
 
     /// Only the last commit is there to compare with. If the file already differed, the names might be another's.
-    pub async fn change(&self, checkout: &Checkout, path: &str) -> Change {
-        let (before, after) = (checkout.text_at(&self.head, path).await, on_disk(&checkout.root.join(path)));
+    pub(crate) async fn change(&self, checkout: &Checkout, path: &str) -> Change {
+        let before = checkout.text_at(&self.head, path).await;
+        let after = on_disk(&checkout.root.join(path));
         if !self.dirty.contains_key(path) {
             return Change::between(path, before.as_deref(), after.as_deref());
         }

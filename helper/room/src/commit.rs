@@ -17,7 +17,8 @@ impl Member {
         let (Some(commit), Some(subject)) = (fields.next().and_then(|id| id.get(..12)), fields.next()) else {
             return Ok(());
         };
-        let (mut changes, parent) = (Vec::new(), format!("{commit}^"));
+        let mut changes = Vec::new();
+        let parent = format!("{commit}^");
         for path in fields.take(MAX_FILES) {
             let (before, after) = tokio::join!(checkout.text_at(&parent, path), checkout.text_at(commit, path));
             let change = Change::between(path, before.as_deref(), after.as_deref());

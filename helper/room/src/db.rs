@@ -85,8 +85,8 @@ impl Db {
     }
 
     pub fn allow_asking(&self, is_allowed: bool) -> Result<(), Error> {
-        let (allow, forbid) =
-            ("DELETE FROM switched_off WHERE feature = 'asking'", "REPLACE INTO switched_off VALUES ('asking')");
+        let allow = "DELETE FROM switched_off WHERE feature = 'asking'";
+        let forbid = "REPLACE INTO switched_off VALUES ('asking')";
         Ok(self.0.execute(if is_allowed { allow } else { forbid }, []).map(drop)?)
     }
 

@@ -53,11 +53,11 @@ impl Edit {
     }
 
     /// A write whose text is not known.
-    pub fn unknown(file: PathBuf) -> Self {
+    pub(crate) fn unknown(file: PathBuf) -> Self {
         Self::new(file, How::Replace(Vec::new()))
     }
 
-    pub fn read(tool: &str, input: &Value, cwd: &Path) -> Vec<Self> {
+    pub(crate) fn read(tool: &str, input: &Value, cwd: &Path) -> Vec<Self> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let hunk = |edit: &Value| Hunk {
             old: text(&edit["old_string"]),
@@ -80,7 +80,7 @@ impl Edit {
     }
 
     /// The text now, and once the edit is made. None is a file that is not there.
-    pub fn texts(&self) -> (Option<String>, Option<String>) {
+    pub(crate) fn texts(&self) -> (Option<String>, Option<String>) {
         let before = on_disk(&self.source).map(|text| normal(&text));
         match &self.how {
             How::Delete => (before, None),
@@ -120,11 +120,14 @@ fn apply(text: &str, hunks: &[Hunk]) -> Option<String> {
     }
     // A patch takes every line to end in a newline.
     let ending = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-    let (mut text, mut from) = (format!("{text}{ending}"), 0);
+    let mut text = format!("{text}{ending}");
+    let mut from = 0;
     for hunk in hunks {
-        let (old, new) = (normal(&hunk.old), normal(&hunk.new));
+        let old = normal(&hunk.old);
+        let new = normal(&hunk.new);
         if hunk.is_everywhere && !old.is_empty() {
-            (text, from) = (text.replace(&old, &new), 0);
+            text = text.replace(&old, &new);
+            from = 0;
             continue;
         }
         from += text[from..].find(&hunk.anchor).unwrap_or(0);
@@ -172,11 +175,11 @@ fn patch(patch: &str, cwd: &Path) -> Vec<Edit> {
 
 impl Change {
     /// `before` is the file as it was committed.
-    pub fn between(path: &str, before: Option<&str>, after: Option<&str>) -> Self {
+    pub(crate) fn between(path: &str, before: Option<&str>, after: Option<&str>) -> Self {
         Self { marks: Marks::between(before, after), ..Self::unmarked(path, before, after) }
     }
 
-    pub fn unmarked(path: &str, before: Option<&str>, after: Option<&str>) -> Self {
+    pub(crate) fn unmarked(path: &str, before: Option<&str>, after: Option<&str>) -> Self {
         let verb = match (before, after) {
             (_, None) => "deleted",
             (None, _) => "created",
@@ -217,7 +220,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("a.py"), saved).unwrap();
         let describe = |edit: &Edit| {
-            let (path, (before, after)) = (edit.file.strip_prefix(&folder).unwrap().to_str().unwrap(), edit.texts());
+            let path = edit.file.strip_prefix(&folder).unwrap().to_str().unwrap();
+            let (before, after) = edit.texts();
             format!("{path}: {}", Change::between(path, before.as_deref(), after.as_deref()).summary)
         };
         Edit::read(tool, &input, folder.path()).iter().map(describe).collect()

@@ -82,11 +82,16 @@ impl Work {
             let status = own.git(&["status", "--porcelain", "--untracked-files=all", "--", &self.path]).await?;
             let since = format!("--max-age={}", self.edited_at.as_second() - 1);
             if !status.is_empty() {
-                (now.branch, now.uncommitted, now.merged, now.commit) = (current, true, false, self.commit.clone());
+                now.branch = current;
+                now.uncommitted = true;
+                now.merged = false;
+                now.commit = self.commit.clone();
             } else if current != self.branch
                 && let Ok(Some(commit)) = self.last_commit(&own, "HEAD", &since).await
             {
-                (now.branch, now.merged, now.commit) = (current, false, Some(commit));
+                now.branch = current;
+                now.merged = false;
+                now.commit = Some(commit);
             }
         }
         if let Some(commit) = now.commit.as_ref().filter(|_| !now.uncommitted) {
@@ -163,7 +168,8 @@ impl Member {
     }
 
     async fn follow(&self, old: Work, refs: &str) -> Result<(), Error> {
-        let (works, stamp) = (self.works(), stamp(&old.root.join(&old.path)));
+        let works = self.works();
+        let stamp = stamp(&old.root.join(&old.path));
         let Some(now) = old.progress(&self.checkout).await else {
             tracing::debug!(path = old.path, "Git cannot say how the file stands");
             return Ok(());
@@ -172,7 +178,8 @@ impl Member {
         if works.recall::<Work>(&old.key()).is_none_or(|latest| latest.edited_at != old.edited_at) {
             return Ok(());
         }
-        let (branch, commit) = (now.branch.clone(), now.commit.clone());
+        let branch = now.branch.clone();
+        let commit = now.commit.clone();
         let mut work = Work { branch, commit, is_uncommitted: now.uncommitted, stamp, ..old.clone() };
         let is_over = now.merged || (!now.uncommitted && now.commit.is_none());
         if is_over
@@ -196,7 +203,8 @@ impl Member {
 
     /// Those of `holders` whose edits did not reach `checkout` through Git.
     pub(crate) async fn not_arrived(&self, checkout: &Checkout, holders: Vec<Holder>) -> Vec<Holder> {
-        let (mut left, here) = (Vec::new(), Some(checkout.id()));
+        let mut left = Vec::new();
+        let here = Some(checkout.id());
         for holder in holders {
             let was_made_here = holder.checkout_id == here && commit_of(&holder.session_id).is_none();
             if was_made_here || !self.has_arrived(checkout, &holder).await {

@@ -26,14 +26,13 @@ pub mod text;
 mod tools;
 mod words;
 
-use sha2::{Digest, Sha256};
-
 pub use checkout::Checkout;
 pub use client::{Client, Team};
 pub use db::Db;
 pub use error::Error;
 pub use marks::Marks;
 pub use member::{Member, Membership, Rooms};
+use sha2::{Digest, Sha256};
 pub use words::ago;
 
 /// A name for `parts` that reveals none of them.

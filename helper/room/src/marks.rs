@@ -21,7 +21,8 @@ pub struct Marks {
 impl Marks {
     /// None if the lines cannot tell the two apart. A file that is not there is given as None.
     pub(crate) fn between(before: Option<&str>, after: Option<&str>) -> Option<Self> {
-        let (old, new) = (pairs(before)?, pairs(after)?);
+        let old = pairs(before)?;
+        let new = pairs(after)?;
         let sample = |from: &[u32], without: &[u32]| {
             let only = &BTreeSet::from_iter(from) - &BTreeSet::from_iter(without);
             only.into_iter().copied().take(MAX_MARKS).collect()

@@ -44,7 +44,8 @@ impl Rooms {
     }
 
     pub fn member(&self, checkout: Checkout, membership: Membership) -> Result<Member, Error> {
-        let (folder, secret) = (self.folder(&checkout.repository), self.secret()?);
+        let folder = self.folder(&checkout.repository);
+        let secret = self.secret()?;
         let client = match membership.team.clone() {
             None => Client::local(folder.join(LOCAL_ROOM), secret),
             // Each room gets a key of its own, so that no server can use one elsewhere.

@@ -11,32 +11,32 @@ use serde::de::DeserializeOwned;
 pub(crate) struct Memory(pub PathBuf);
 
 impl Memory {
-    pub fn keep(&self, key: &[&str], value: &impl Serialize) {
+    pub(crate) fn keep(&self, key: &[&str], value: &impl Serialize) {
         if let Err(error) = store::jot_down(&self.file(key), value) {
             tracing::warn!(%error, "a hook cannot leave a note for later ones");
         }
     }
 
-    pub fn recall<T: DeserializeOwned>(&self, key: &[&str]) -> Option<T> {
+    pub(crate) fn recall<T: DeserializeOwned>(&self, key: &[&str]) -> Option<T> {
         store::load::<Option<T>>(&self.file(key)).ok().flatten()
     }
 
-    pub fn take<T: DeserializeOwned>(&self, key: &[&str]) -> Option<T> {
+    pub(crate) fn take<T: DeserializeOwned>(&self, key: &[&str]) -> Option<T> {
         self.recall(key).filter(|_| std::fs::remove_file(self.file(key)).is_ok())
     }
 
     /// The entries that are a `T`, up to a thousand.
-    pub fn all<T: DeserializeOwned>(&self) -> Vec<T> {
+    pub(crate) fn all<T: DeserializeOwned>(&self) -> Vec<T> {
         let files = self.0.read_dir().into_iter().flatten().flatten().take(1_000);
         files.filter_map(|file| store::load::<Option<T>>(&file.path()).ok().flatten()).collect()
     }
 
-    pub fn is_fresh(&self, key: &[&str], within: Duration) -> bool {
+    pub(crate) fn is_fresh(&self, key: &[&str], within: Duration) -> bool {
         age(&self.file(key)).is_some_and(|age| age < within)
     }
 
     /// True at most once in each period.
-    pub fn is_due(&self, key: &[&str], period: Duration) -> bool {
+    pub(crate) fn is_due(&self, key: &[&str], period: Duration) -> bool {
         let is_due = !self.is_fresh(key, period);
         if is_due {
             self.keep(key, &());
@@ -44,7 +44,7 @@ impl Memory {
         is_due
     }
 
-    pub fn prune(&self) {
+    pub(crate) fn prune(&self) {
         let files = self.0.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         for file in files.filter(|file| age(file).is_some_and(|age| age > crate::api::KEPT_FOR.unsigned_abs())) {
             std::fs::remove_file(file).unwrap_or_else(|error| tracing::info!(%error, "an old note cannot be removed"));

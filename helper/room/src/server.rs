@@ -51,11 +51,10 @@ static ROUTES: [Route; 14] = [
 
 const fn route<C: Call>() -> Route {
     (if C::IS_POST { Method::POST } else { Method::GET }, C::PATH, |db, request, body| {
-        let call: Result<C, _> = match C::IS_POST {
-            true => serde_json::from_slice(body).map_err(|error| error.to_string()),
-            false => {
-                serde_urlencoded::from_str(request.uri.query().unwrap_or_default()).map_err(|error| error.to_string())
-            }
+        let call: Result<C, _> = if C::IS_POST {
+            serde_json::from_slice(body).map_err(|error| error.to_string())
+        } else {
+            serde_urlencoded::from_str(request.uri.query().unwrap_or_default()).map_err(|error| error.to_string())
         };
         let call = call.map_err(|cause| Error::invalid(format!("The request does not fit {}: {cause}.", C::PATH)))?;
         let reply = db.answer(call, Timestamp::now(), header(request, KEY_HEADER))?;
@@ -121,7 +120,8 @@ impl Server {
     async fn accept(self: &Arc<Self>, listener: TcpListener) -> Infallible {
         let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
-            let (slot, server) = (slots.clone().acquire_owned().await, self.clone());
+            let slot = slots.clone().acquire_owned().await;
+            let server = self.clone();
             let Ok((stream, _)) = listener.accept().await else {
                 // Out of file descriptors, which only time gives back.
                 tokio::time::sleep(Duration::from_millis(50)).await;
@@ -143,7 +143,8 @@ impl Server {
 
     async fn prune(&self) -> Infallible {
         loop {
-            let (folder, log) = (self.folder.clone(), self.log);
+            let folder = self.folder.clone();
+            let log = self.log;
             let prune = |file: PathBuf| Db::open(&file)?.prune(Timestamp::now());
             let all = move || folder.rooms().filter_map(|file| prune(file).err()).for_each(|error| log(&error));
             if let Err(error) = tokio::task::spawn_blocking(all).await {
@@ -187,7 +188,8 @@ impl Server {
     }
 
     fn admit(&self, token: &str) -> Result<Arc<Room>, Error> {
-        let (file, open) = (self.folder.file(token), &mut *self.open.lock());
+        let file = self.folder.file(token);
+        let open = &mut *self.open.lock();
         // Deleting a room's file ends its token at once.
         if !file.exists() {
             open.remove(&file);

@@ -25,7 +25,8 @@ struct Pending {
 }
 
 fn listing(lines: impl IntoIterator<Item = String>, is_partial: bool, if_none: String) -> String {
-    let (lines, warning) = (words::bullets(lines, MAX_LINES), if is_partial { PARTIAL } else { "" });
+    let lines = words::bullets(lines, MAX_LINES);
+    let warning = if is_partial { PARTIAL } else { "" };
     if lines.is_empty() { format!("{warning}{if_none}") } else { format!("{lines}{warning}{}", words::DATA) }
 }
 
@@ -57,7 +58,9 @@ impl Chat {
         let is_wanted = |developer: &str, session: &str| include_self || !viewer.is(developer, session);
         board.sessions.retain(|session| is_wanted(&session.developer, &session.session_id));
         board.claims.retain(|claim| is_wanted(&claim.developer, &claim.session_id));
-        board.sessions.iter_mut().for_each(|session| session.yours &= session.session_id != self.id);
+        for session in &mut board.sessions {
+            session.yours &= session.session_id != self.id;
+        }
         let lines =
             board.sessions.iter().map(words::session).chain(board.claims.into_iter().map(|claim| self.describe(claim)));
         Ok(listing(
@@ -69,8 +72,11 @@ impl Chat {
 
     pub async fn who_touched(&self, path: &str, minutes: u32, include_self: bool) -> Result<String, Error> {
         let viewer = if include_self { Viewer::default() } else { self.viewer() };
-        let (Member { checkout, client, .. }, file_path) = (&self.member, self.path(path).await?);
-        let (scope, memory, here) = ("tree".to_owned(), "1".to_owned(), checkout.id());
+        let Member { checkout, client, .. } = &self.member;
+        let file_path = self.path(path).await?;
+        let scope = "tree".to_owned();
+        let memory = "1".to_owned();
+        let here = checkout.id();
         self.member.follow_git(Duration::MAX).await;
         let check = Check { file_path, minutes: Some(minutes), scope, memory, viewer, ..Check::default() };
         let seen = client.call(Check { checkout_id: here.clone(), ..check }).await?;
@@ -108,8 +114,10 @@ impl Chat {
     pub async fn claim(&self, mut stake: Stake, until_merged: bool) -> Result<String, Error> {
         let Member { checkout, memory, client, .. } = &self.member;
         let base = if until_merged { branch_point(checkout).await } else { None };
-        (stake.task, stake.paths) = (secrets(&stake.task), self.paths(&stake.paths).await?);
-        (stake.branch, stake.until) = (checkout.branch().await, base.as_ref().map(|_| "merged".to_owned()));
+        stake.task = secrets(&stake.task);
+        stake.paths = self.paths(&stake.paths).await?;
+        stake.branch = checkout.branch().await;
+        stake.until = base.as_ref().map(|_| "merged".to_owned());
         let staked = client.call(Stake { viewer: self.viewer(), ..stake }).await?;
         if let (Some(base), Some(branch)) = (base, staked.claim.branch.clone()) {
             let mut pending: Vec<Pending> = memory.recall(&["claims"]).unwrap_or_default();
@@ -126,10 +134,12 @@ impl Chat {
 
     /// With neither an id nor paths, all of this chat's claims.
     pub async fn release(&self, id: Option<String>, paths: &[String]) -> Result<String, Error> {
-        let (client, developer) = (&self.member.client, &self.member.membership.developer);
+        let client = &self.member.client;
+        let developer = &self.member.membership.developer;
         let mut ids = vec![id];
         if ids[0].is_none() && !paths.is_empty() {
-            let (paths, claims) = (self.paths(paths).await?, client.call(Claims::default()).await?.claims);
+            let paths = self.paths(paths).await?;
+            let claims = client.call(Claims::default()).await?.claims;
             let is_meant = |claim: &Claim| {
                 let is_own = claim.developer == *developer && (claim.session_id == self.id || claim.until.is_some());
                 is_own && claim.shares(&paths, &[]).is_some()
@@ -158,8 +168,8 @@ impl Chat {
     }
 
     pub async fn resolve(&self, resolution: Resolution) -> Result<String, Error> {
-        let (file_path, Viewer { developer, session_id, .. }) =
-            (self.path(&resolution.file_path).await?, self.viewer());
+        let file_path = self.path(&resolution.file_path).await?;
+        let Viewer { developer, session_id, .. } = self.viewer();
         let note = resolution.note.as_deref().map(secrets);
         self.member.client.call(Resolution { developer, session_id, file_path, note, ..resolution }).await?;
         Ok("Recorded. The collision opens again if the file is edited again.".to_owned())
@@ -185,7 +195,8 @@ impl Chat {
 
 /// Where the current branch left the trunk, unless it is the trunk.
 async fn branch_point(checkout: &Checkout) -> Option<String> {
-    let (branch, trunks) = (checkout.git(&["symbolic-ref", "HEAD"]).await?, checkout.trunks().await);
+    let branch = checkout.git(&["symbolic-ref", "HEAD"]).await?;
+    let trunks = checkout.trunks().await;
     for trunk in trunks.iter().filter(|_| !trunks.contains(&branch)) {
         if let Some(base) = checkout.git(&["merge-base", "HEAD", trunk]).await {
             return Some(base);
@@ -211,7 +222,8 @@ impl Member {
         let Some(claims) = self.memory.recall::<Vec<Pending>>(&["claims"]).filter(|claims| !claims.is_empty()) else {
             return Ok(());
         };
-        let (trunks, mut open) = (self.checkout.trunks().await, Vec::new());
+        let trunks = self.checkout.trunks().await;
+        let mut open = Vec::new();
         for claim in claims {
             let tip = self.checkout.git(&["rev-parse", "--verify", &format!("refs/heads/{}", claim.branch)]).await;
             let mut is_over = tip.is_none();

@@ -70,7 +70,9 @@ fn a_claim_ends_with_its_time_or_its_chat_unless_it_waits_for_a_merge() {
     let mut room = Room::new();
     for (task, ttl_minutes, branch) in [("brief", Some(5), "main"), ("chat", None, "main"), ("merge", Some(5), "side")]
     {
-        let (branch, until, viewer) = (Some(branch.into()), Some("merged".into()), Viewer::chat("ana", "ana"));
+        let branch = Some(branch.into());
+        let until = Some("merged".into());
+        let viewer = Viewer::chat("ana", "ana");
         room.call(Stake {
             task: task.into(),
             paths: vec!["src".into()],
@@ -97,7 +99,10 @@ fn a_settled_collision_opens_with_the_next_edit() {
     for developer in ["ana", "bo", "cy"] {
         room.call(event(developer, "edit"));
     }
-    let (developer, session_id, file_path, outcome) = ("ana".into(), "ana".into(), "a.rs".into(), "pr".into());
+    let developer = "ana".into();
+    let session_id = "ana".into();
+    let file_path = "a.rs".into();
+    let outcome = "pr".into();
     room.call(Resolution { developer, session_id, file_path, outcome, url: None, note: None });
     assert_eq!([open(&mut room, "ana"), open(&mut room, "bo")], [0, 1]);
     room.wait(1);

@@ -73,7 +73,8 @@ pub(crate) fn furnish(scratch: &Path, gradle_home: &Path, pre_commit_home: &Path
         link(scratch, &file, &moved.join(file.strip_prefix(gradle_home).map_err(io::Error::other)?))?;
     }
     // The index names each hook's environment by its whole path, so those are used in place.
-    let (index, copy) = (pre_commit_home.join("db.db"), scratch.join("pre-commit/db.db"));
+    let index = pre_commit_home.join("db.db");
+    let copy = scratch.join("pre-commit/db.db");
     if index.is_file() && is_vacant(scratch, &copy)? {
         io::copy(&mut std::fs::File::open(index)?, &mut std::fs::File::create_new(copy)?)?;
     }

@@ -116,7 +116,9 @@ impl Permissions {
     pub fn open_caches(&mut self, home: &Path) {
         caches::create_missing(home);
         let caches = PACKAGE_CACHES.iter().filter_map(|cache| home.join(cache).canonicalize().ok());
-        caches.collect::<Vec<_>>().into_iter().for_each(|cache| self.limit(cache, Access::Write));
+        for cache in caches.collect::<Vec<_>>() {
+            self.limit(cache, Access::Write);
+        }
         self.missing_caches = MOVABLE_CACHES.iter().filter(|(_, cache, _)| !home.join(cache).exists()).collect();
     }
 

@@ -57,27 +57,18 @@ impl Plan {
     /// Walks the project, so it blocks.
     pub fn new(sandbox: Sandbox, rules: &Rules, own: &OwnPlaces) -> Result<Self, Error> {
         rules.check()?;
-        let (project, mut survey, mut notices) = (&rules.project, Survey::take(rules), Vec::new());
+        let project = &rules.project;
+        let mut survey = Survey::take(rules);
         for file in &own.readable_for_git {
             survey.closed.entry(file.clone()).and_modify(|access| *access = Access::Read);
         }
         survey.closed.extend(own.secret_files.iter().map(|file| (file.clone(), Access::Deny)));
-        let widened = fit(&mut survey.closed, project)?;
-        if !widened.is_empty() {
-            let names: Vec<_> = widened.iter().map(|folder| short(folder, project).display().to_string()).collect();
-            notices.push(format!(
-                "Claude's deny rules match more files than Codex's sandbox can list, so they hold there for all of: {}.",
-                line(&names.join(", "), 600)
-            ));
-        }
-        if !survey.only_in_project.is_empty() {
-            let rules = line(&survey.only_in_project.join(", "), 1_500);
-            notices
-                .push(format!("Codex's sandbox enforces these deny rules of Claude's only in the project: {rules}."));
-        }
+        let mut notices = fit_rules(&mut survey, project)?;
 
         let mut permissions = Permissions::new(sandbox);
-        own.scratch.iter().for_each(|folder| permissions.use_scratch(resolved(folder)));
+        if let Some(folder) = &own.scratch {
+            permissions.use_scratch(resolved(folder));
+        }
         let is_read_only = permissions.sandbox == Sandbox::ReadOnly;
         let tops = [project].into_iter().chain(&own.extra_folders).filter(|_| !is_read_only).cloned().collect();
         let inventory = Inventory::take(tops, Some(own.shell_folder.as_deref().unwrap_or(project)));
@@ -171,6 +162,24 @@ impl Plan {
             self.permissions.limit(short(&folder, &project).to_owned(), Access::Write);
         }
     }
+}
+
+/// Makes the user's rules few enough for the sandbox. Returns what they must be told of how those hold there.
+fn fit_rules(survey: &mut Survey, project: &Path) -> Result<Vec<String>, Error> {
+    let mut notices = Vec::new();
+    let widened = fit(&mut survey.closed, project)?;
+    if !widened.is_empty() {
+        let names: Vec<_> = widened.iter().map(|folder| short(folder, project).display().to_string()).collect();
+        notices.push(format!(
+            "Claude's deny rules match more files than Codex's sandbox can list, so they hold there for all of: {}.",
+            line(&names.join(", "), 600)
+        ));
+    }
+    if !survey.only_in_project.is_empty() {
+        let rules = line(&survey.only_in_project.join(", "), 1_500);
+        notices.push(format!("Codex's sandbox enforces these deny rules of Claude's only in the project: {rules}."));
+    }
+    Ok(notices)
 }
 
 impl Rules {

@@ -44,7 +44,8 @@ pub(crate) struct Pattern {
 impl Rules {
     pub fn new(rules: &[Rule], anchors: Anchors) -> Self {
         let Denials { closed, no_edits, not_carried, mut malformed } = Denials::read(rules, anchors);
-        let (project, mut patterns) = (resolved(anchors.project), Vec::new());
+        let project = resolved(anchors.project);
+        let mut patterns = Vec::new();
         for closed in closed {
             let closed = Closed { base: resolved(&closed.base), ..closed };
             let twin = past_links(&closed).filter(|_| closed.base != project);
@@ -140,16 +141,16 @@ impl Pattern {
         })
     }
 
-    pub fn matches(&self, path: &Path) -> bool {
+    pub(crate) fn matches(&self, path: &Path) -> bool {
         self.globs.is_match(path) && !self.exceptions.is_match(path)
     }
 
-    pub fn names(&self, folder: &Path) -> bool {
+    pub(crate) fn names(&self, folder: &Path) -> bool {
         self.named_folders.is_match(folder)
     }
 
     /// Whether a match could lie somewhere in `folder`.
-    pub fn reaches_into(&self, folder: &Path) -> bool {
+    pub(crate) fn reaches_into(&self, folder: &Path) -> bool {
         self.searched_folders.is_match(folder) || self.names(folder)
     }
 }
@@ -160,7 +161,8 @@ fn past_links(closed: &Closed) -> Option<Closed> {
     let plain = closed.pattern.split(['*', '?', '[', '\\']).next()?;
     let (folders, _) = plain.rsplit_once('/')?;
     let named = closed.base.join(folders);
-    let (base, pattern) = (resolved(&named), closed.pattern[folders.len() + 1..].to_owned());
+    let base = resolved(&named);
+    let pattern = closed.pattern[folders.len() + 1..].to_owned();
     (base != named).then(|| Closed { base, pattern, ..closed.clone() })
 }
 

@@ -77,7 +77,9 @@ impl Inventory {
                 } else if is_sensitive(&name)
                     || SETTINGS.iter().any(|(place, file)| name == *file && folder.ends_with(place))
                 {
-                    self.files.extend(is_users.then(|| entry.path()));
+                    if is_users {
+                        self.files.push(entry.path());
+                    }
                 } else if entry.file_type().is_ok_and(|kind| kind.is_dir())
                     && !INSTALLED.iter().any(|known| name == *known)
                 {

@@ -20,7 +20,7 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    pub fn take(rules: &Rules) -> Self {
+    pub(crate) fn take(rules: &Rules) -> Self {
         let mut survey = Self::default();
         for pattern in &rules.patterns {
             if rules.project.ancestors().any(|folder| pattern.matches(folder)) {
@@ -40,23 +40,31 @@ impl Survey {
     }
 
     fn walk(&mut self, top: &Path, patterns: &[&Pattern]) {
-        patterns.iter().filter(|pattern| pattern.matches(top)).for_each(|pattern| self.close(top, pattern.access));
+        for pattern in patterns.iter().filter(|pattern| pattern.matches(top)) {
+            self.close(top, pattern.access);
+        }
         let mut folders = VecDeque::from([top.to_owned()]);
-        let (mut links_followed, mut entries_seen) = (HashSet::new(), 0);
+        let mut links_followed = HashSet::new();
+        let mut entries_seen = 0;
         while let Some(folder) = folders.pop_front() {
             let reaching: Vec<_> = patterns.iter().filter(|pattern| pattern.reaches_into(&folder)).collect();
             let Some(entries) = open(&folder).filter(|_| entries_seen < MAX_ENTRIES) else {
-                reaching.iter().for_each(|pattern| self.close(&folder, pattern.access));
+                for pattern in &reaching {
+                    self.close(&folder, pattern.access);
+                }
                 continue;
             };
             for entry in entries.flatten() {
                 entries_seen += 1;
-                let (name, kind) = (entry.file_name(), entry.file_type());
+                let name = entry.file_name();
+                let kind = entry.file_type();
                 let (is_folder, is_link) = kind.map_or((false, false), |kind| (kind.is_dir(), kind.is_symlink()));
                 let path = entry.path();
                 let access =
                     reaching.iter().filter(|pattern| pattern.matches(&path)).map(|pattern| pattern.access).max();
-                access.into_iter().for_each(|access| self.close(&path, access));
+                if let Some(access) = access {
+                    self.close(&path, access);
+                }
                 if access == Some(Access::Deny) || !(is_folder || is_link) {
                     continue;
                 }

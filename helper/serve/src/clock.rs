@@ -8,8 +8,14 @@ use jiff::Timestamp;
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// Never resolves without a `deadline`.
-pub async fn until(deadline: Option<Timestamp>) {
-    let Some(deadline) = deadline else { return std::future::pending().await };
+pub(crate) async fn until(deadline: Option<Timestamp>) {
+    match deadline {
+        Some(deadline) => wait_for(deadline).await,
+        None => std::future::pending().await,
+    }
+}
+
+async fn wait_for(deadline: Timestamp) {
     while let Ok(left) = Duration::try_from(deadline.duration_since(Timestamp::now())) {
         tokio::time::sleep(left.min(LONGEST_WAIT)).await;
     }

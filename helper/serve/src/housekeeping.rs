@@ -7,9 +7,9 @@ use config::settings::Actions;
 use handoff::ledger::Outcome;
 use handoff::text::line;
 use protocol::Scene;
+use record::Record;
 
 use crate::services::Services;
-use record::Record;
 
 const HOST_TOOLS: &str = "Nightshift has changed: Codex now works with Claude's own tools, under Claude's rules and \
     hooks. What your rules allow Claude runs outside Codex's sandbox, and Codex is told your skills, your memory and \
@@ -21,9 +21,12 @@ const LADDER: &str = "Nightshift has changed: Codex is now stopped by Claude Cod
     localhost, registries, or a domain.";
 
 /// Removes old state, and takes back any undo or apply that was killed halfway. It blocks.
-pub fn tidy(services: &Services) {
-    checkpoint::recover(&services.jobs.saved()).into_iter().for_each(|notice| services.outbox.tell(notice));
-    let (state, cache) = (&services.environment.state, &services.environment.cache);
+pub(crate) fn tidy(services: &Services) {
+    for notice in checkpoint::recover(&services.jobs.saved()) {
+        services.outbox.tell(notice);
+    }
+    let state = &services.environment.state;
+    let cache = &services.environment.cache;
     // Codex may write there, so a link is not followed.
     let projects = cache.join("tmp").read_dir().into_iter().flatten().flatten().map(|project| project.path());
     let own = [
@@ -33,7 +36,9 @@ pub fn tidy(services: &Services) {
         cache.join("tmp"),
         services.environment.spending.clone(),
     ];
-    projects.filter(|project| !project.is_symlink()).chain(own).for_each(|folder| store::prune(&folder));
+    for folder in projects.filter(|project| !project.is_symlink()).chain(own) {
+        store::prune(&folder);
+    }
     services.jobs.prune();
     for chat in services.environment.chats().read_dir().into_iter().flatten().flatten() {
         if let Err(error) = record::thin_out(&chat.path()) {
@@ -43,7 +48,7 @@ pub fn tidy(services: &Services) {
 }
 
 /// Tells a user whose chats were stored by an earlier release what has changed since, once.
-pub fn tell_upgraders(services: &Services, settings: &Settings, scene: &Scene) {
+pub(crate) fn tell_upgraders(services: &Services, settings: &Settings, scene: &Scene) {
     let chats = || services.environment.chats().read_dir().into_iter().flatten().flatten().map(|chat| chat.path());
     let news = [
         (
@@ -69,7 +74,7 @@ pub fn tell_upgraders(services: &Services, settings: &Settings, scene: &Scene) {
 }
 
 /// Says so if the chat was closed with work in hand.
-pub fn tell_of_cut_off_work(services: &Services, record: &Record) {
+pub(crate) fn tell_of_cut_off_work(services: &Services, record: &Record) {
     if !record.unfinished.take_from_other(&services.host.identity) {
         return;
     }

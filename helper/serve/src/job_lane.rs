@@ -18,7 +18,7 @@ use crate::run::rows::Row;
 use crate::run::{Asker, Output, Purpose, Returned, Run, Task};
 use crate::tools::toolbox::Toolbox;
 
-pub struct JobLane {
+pub(crate) struct JobLane {
     pub situation: Situation,
     /// A job is given its copy of the project only as it starts.
     pub purpose: Purpose,
@@ -86,7 +86,8 @@ impl Working<'_> {
         let JobLane { situation, purpose, transcript, .. } = &self.lane;
         let assignment = Assignment { is_automatic: *purpose == Purpose::Review(Asker::ReviewGate), ..assignment };
         let run = Run::start(Task { assignment, ..Task::new(situation, purpose.clone(), transcript.clone().into()) });
-        let (jobs, id) = (self.desk.jobs, self.desk.job.id.clone());
+        let jobs = self.desk.jobs;
+        let id = self.desk.job.id.clone();
         let stop = self.desk.stop.child_token();
         let mut instructions = None;
         let listen = async {

@@ -14,7 +14,7 @@ const GATHER_FOR: Duration = Duration::from_millis(100);
 /// How soon a reading of Codex's limits by another chat shows in this one.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 
-pub async fn keep(routes: &Routes) {
+pub(crate) async fn keep(routes: &Routes) {
     let services = &routes.services;
     let mut vigil = Vigil::default();
     loop {
@@ -38,7 +38,7 @@ pub async fn keep(routes: &Routes) {
 }
 
 /// With no strip to draw, Codex's limits are read only when something asks for them.
-pub async fn keep_account_fresh(services: &Services) {
+pub(crate) async fn keep_account_fresh(services: &Services) {
     let mut screen = services.on_screen.subscribe();
     loop {
         let scene = services.scene().filter(|scene| scene.attended);

@@ -8,16 +8,16 @@ use handoff::limit::Mode;
 use handoff::report::Standing;
 use handoff::text::{clip, quote};
 use protocol::Event;
+use record::{Record, span_of};
 
 use crate::services::Services;
 use crate::wording::defused;
-use record::{Record, span_of};
 
 /// In characters. Claude reads the files for the rest of a longer diff.
 const DIFF_SHOWN: usize = 60_000;
 
 /// Call this when Claude is back.
-pub fn start_if_due(services: &Arc<Services>) {
+pub(crate) fn start_if_due(services: &Arc<Services>) {
     let (settings, Some(record)) = (services.settings.known().unwrap_or_default(), services.record()) else { return };
     let (is_asked, has_edits) = record.read(|it| (it.is_review_due, it.ledger.since_claude().any(Turn::has_edits)));
     if settings.mode != Mode::Codex && (is_asked || (settings.review_night && (has_edits || record.is_recording()))) {
@@ -32,7 +32,7 @@ pub fn start_if_due(services: &Arc<Services>) {
     }
 }
 
-pub async fn ask_claude(services: &Services, record: &Record) -> anyhow::Result<()> {
+pub(crate) async fn ask_claude(services: &Services, record: &Record) -> anyhow::Result<()> {
     let turns: Vec<Turn> = record.update(|stored| {
         stored.is_review_due = false;
         stored.ledger.last_shift().into_iter().cloned().collect()

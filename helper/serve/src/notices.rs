@@ -3,21 +3,24 @@
 use handoff::Speaker;
 use handoff::limit::Mode;
 use handoff::report::Report;
+use machines::chat::Notice;
 use protocol::Event;
 
 use crate::services::Services;
 use crate::wording::when;
-use machines::chat::Notice;
 
-pub fn tell(services: &std::sync::Arc<Services>, notice: Notice) {
+pub(crate) fn tell(services: &std::sync::Arc<Services>, notice: Notice) {
     if matches!(notice, Notice::ClaudeIsBack { .. }) {
         crate::night_review::start_if_due(services);
     }
     let settings = services.settings.known().unwrap_or_default();
     let summary = |since_claude: bool| {
-        services.record()?.read(|stored| match since_claude {
-            true => Report::new(stored.ledger.since_claude()).summary(),
-            false => Report::new(stored.ledger.ended()).summary(),
+        services.record()?.read(|stored| {
+            if since_claude {
+                Report::new(stored.ledger.since_claude()).summary()
+            } else {
+                Report::new(stored.ledger.ended()).summary()
+            }
         })
     };
     let text = match notice {
@@ -51,7 +54,8 @@ pub fn tell(services: &std::sync::Arc<Services>, notice: Notice) {
         }
         Notice::NightOver => {
             let text = format!("Work has stopped. {}", summary(false).unwrap_or_default());
-            return services.outbox.push(Event::Notify { text });
+            services.outbox.push(Event::Notify { text });
+            return;
         }
         Notice::LeftOut(prompt) => format!("Too much is waiting for the chat, so this was left out: {}", prompt.0),
     };

@@ -14,14 +14,14 @@ const MAX_TOLD: usize = 1_000;
 
 /// A mod that has stopped reading must not stall a turn, so nothing here waits.
 #[derive(Default)]
-pub struct Outbox {
+pub(crate) struct Outbox {
     queue: Mutex<VecDeque<Event>>,
     filled: Notify,
     told: Mutex<HashSet<String>>,
 }
 
 impl Outbox {
-    pub fn push(&self, event: Event) {
+    pub(crate) fn push(&self, event: Event) {
         let mut queue = self.queue.lock();
         let is_crowded = queue.len() >= CROWDED;
         let last_notice = queue.iter_mut().rev().take_while(|_| is_crowded).find_map(|event| match event {
@@ -44,7 +44,7 @@ impl Outbox {
         self.filled.notify_one();
     }
 
-    pub async fn next(&self) -> Event {
+    pub(crate) async fn next(&self) -> Event {
         loop {
             if let Some(event) = self.queue.lock().pop_front() {
                 return event;
@@ -54,12 +54,12 @@ impl Outbox {
     }
 
     /// A line in the chat that only the user sees.
-    pub fn tell(&self, text: impl AsRef<str>) {
+    pub(crate) fn tell(&self, text: impl AsRef<str>) {
         self.push(Event::Notice { text: printable(text.as_ref()) });
     }
 
     /// Once for each start of Claude Code.
-    pub fn tell_once(&self, text: String) {
+    pub(crate) fn tell_once(&self, text: String) {
         let mut told = self.told.lock();
         if told.len() >= MAX_TOLD {
             told.clear();

@@ -5,24 +5,23 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use handoff::Speaker;
+use handoff::ledger::Turn;
 use jiff::{SignedDuration, Timestamp};
+use machines::chat::{Effect, Input, Machine, Memory, Notice, Order, Policy, RunId, Status};
 use protocol::Event;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::notices;
 use crate::run::{Run, Task};
 use crate::services::Services;
-use crate::{clock, vigil};
-use handoff::Speaker;
-use handoff::ledger::Turn;
-use machines::chat::{Effect, Input, Machine, Memory, Notice, Order, Policy, RunId, Status};
+use crate::{clock, notices, vigil};
 
 /// A sender waits for room, so nothing is dropped.
 const INBOX: usize = 64;
 
 /// The way to the owner.
 #[derive(Clone)]
-pub struct Owner {
+pub(crate) struct Owner {
     inbox: mpsc::Sender<Letter>,
     status: watch::Receiver<Status>,
 }
@@ -35,8 +34,9 @@ struct Letter {
 }
 
 impl Owner {
-    pub fn start(services: Arc<Services>) -> Self {
-        let ((inbox, letters), (shown, status)) = (mpsc::channel(INBOX), watch::channel(Status::default()));
+    pub(crate) fn start(services: Arc<Services>) -> Self {
+        let (inbox, letters) = mpsc::channel(INBOX);
+        let (shown, status) = watch::channel(Status::default());
         let file = memory_file(&services);
         let memory: Memory = store::load(&file)
             .inspect_err(|problem| tracing::warn!(?problem, "the last helper's memory is lost"))
@@ -49,29 +49,29 @@ impl Owner {
     }
 
     /// Resolves once the input has been applied.
-    pub async fn send(&self, input: Input) -> Order {
+    pub(crate) async fn send(&self, input: Input) -> Order {
         self.send_from(None, input).await.0
     }
 
     /// For a step, which may start a run. The run comes back with an [`Order::Relay`].
-    pub async fn send_from(&self, task: Option<Task>, input: Input) -> (Order, Option<Arc<Run>>) {
+    pub(crate) async fn send_from(&self, task: Option<Task>, input: Input) -> (Order, Option<Arc<Run>>) {
         let (answer, answered) = oneshot::channel();
         let answered = async { self.inbox.send(Letter { input, task, answer }).await.ok().and(answered.await.ok()) };
         answered.await.unwrap_or((Order::Nothing, None))
     }
 
-    pub fn status(&self) -> Status {
+    pub(crate) fn status(&self) -> Status {
         self.status.borrow().clone()
     }
 
     /// Resolves when the status has become one that `holds`, or after `patience`.
-    pub async fn wait_until(&self, patience: Duration, holds: impl FnMut(&Status) -> bool) -> bool {
+    pub(crate) async fn wait_until(&self, patience: Duration, holds: impl FnMut(&Status) -> bool) -> bool {
         let mut status = self.status.clone();
         tokio::time::timeout(patience, status.wait_for(holds)).await.is_ok()
     }
 
     /// Tells the machine of the chat on the screen, and of the settings as they now are.
-    pub async fn configure(&self, services: &Services) {
+    pub(crate) async fn configure(&self, services: &Services) {
         let Some(scene) = services.scene() else { return };
         let settings = services.settings.get().unwrap_or_default();
         // `claude -p` with one prompt exits when its turn ends.
@@ -91,7 +91,7 @@ impl Owner {
 }
 
 /// All of a policy that does not depend on the chat.
-pub fn policy_of(settings: &config::Settings) -> Policy {
+pub(crate) fn policy_of(settings: &config::Settings) -> Policy {
     let signed = |duration: Duration| duration.try_into().unwrap_or(SignedDuration::MAX);
     Policy {
         fallback_after: signed(settings.fallback_after),
@@ -107,7 +107,7 @@ pub fn policy_of(settings: &config::Settings) -> Policy {
 }
 
 /// One for each Claude Code process.
-pub fn memory_file(services: &Services) -> PathBuf {
+pub(crate) fn memory_file(services: &Services) -> PathBuf {
     services.environment.state.join("hosts").join(store::name(&services.host.identity))
 }
 
@@ -168,7 +168,8 @@ impl OwnerTask {
             Effect::Order(order) => return Some(order),
             Effect::Start { run: id, assignment, .. } => {
                 let run = task.take().map(|task| Run::start(Task { assignment, ..task }));
-                let (closed, owner) = (run.as_ref().map(Run::closed), self.owner.clone());
+                let closed = run.as_ref().map(Run::closed);
+                let owner = self.owner.clone();
                 self.runs.extend(run.map(|run| (id, Arc::new(run))));
                 tokio::spawn(async move {
                     if let Some(closed) = closed {

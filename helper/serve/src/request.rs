@@ -8,11 +8,11 @@ use handoff::Transcript;
 use handoff::mask::Secrets;
 use handoff::text::{clip, len, printable};
 use protocol::{Context, Event, Scene};
+use record::Record;
+use store::json_line;
 use tokio::sync::mpsc;
 
 use crate::services::Services;
-use record::Record;
-use store::json_line;
 
 /// The host draws at most 100,000 characters at once.
 const PANE: usize = 90_000;
@@ -20,43 +20,43 @@ const PANE: usize = 90_000;
 /// Makes the mod send the request again with a fresh [`Context`]. Raise it before changing anything.
 #[derive(Debug, thiserror::Error)]
 #[error("the request needs the chat's context")]
-pub struct NeedContext;
+pub(crate) struct NeedContext;
 
 #[derive(Clone)]
-pub struct Reply(pub mpsc::Sender<Vec<u8>>);
+pub(crate) struct Reply(pub mpsc::Sender<Vec<u8>>);
 
 impl Reply {
-    pub async fn send(&self, event: Event) {
+    pub(crate) async fn send(&self, event: Event) {
         if self.0.send(json_line(&event)).await.is_err() {
             tracing::debug!("the mod has hung up before its reply");
         }
     }
 
-    pub async fn result(&self, text: impl AsRef<str>) {
+    pub(crate) async fn result(&self, text: impl AsRef<str>) {
         self.send(Event::Result { text: printable(text.as_ref()), is_error: false }).await;
     }
 
     /// A command's output that Claude is to read too.
-    pub async fn share(&self, text: impl AsRef<str>) {
+    pub(crate) async fn share(&self, text: impl AsRef<str>) {
         self.send(Event::ForClaude).await;
         self.result(text).await;
     }
 
     /// Resolves when the mod has hung up, as it does on Esc.
-    pub async fn closed(&self) {
+    pub(crate) async fn closed(&self) {
         self.0.closed().await;
     }
 }
 
 /// The mod's [`Context`], with its history read.
-pub struct Known {
+pub(crate) struct Known {
     pub transcript: Arc<Transcript>,
     pub context: Context,
 }
 
 /// The chat as one request found it. A run keeps this after the request has ended.
 #[derive(Clone)]
-pub struct Situation {
+pub(crate) struct Situation {
     pub services: Arc<Services>,
     pub record: Arc<Record>,
     pub scene: Scene,
@@ -67,14 +67,14 @@ pub struct Situation {
 
 impl Situation {
     /// The check of the project, or else of the nearest folder around it.
-    pub fn check(&self, settings: &Settings) -> Option<String> {
+    pub(crate) fn check(&self, settings: &Settings) -> Option<String> {
         let project = sandbox::resolved(&self.scene.project);
         let folder = |written: &Path| sandbox::resolved(&self.services.environment.expanded(written));
         let around = settings.verify.iter().map(|(written, check)| (folder(written), check));
         around.filter(|(folder, _)| project.starts_with(folder)).max().map(|(_, check)| check.clone())
     }
 
-    pub fn new(services: Arc<Services>, record: Arc<Record>, scene: Scene, context: Option<Context>) -> Self {
+    pub(crate) fn new(services: Arc<Services>, record: Arc<Record>, scene: Scene, context: Option<Context>) -> Self {
         let known = context.map(|mut context| {
             let transcript = Transcript::read_by(std::mem::take(&mut context.history), &context.authorship);
             Arc::new(Known { transcript: transcript.into(), context })
@@ -83,57 +83,57 @@ impl Situation {
     }
 
     /// The same chat, with the mode and the folder that `scene` gives it now.
-    pub fn in_scene(&self, scene: &Scene) -> Self {
+    pub(crate) fn in_scene(&self, scene: &Scene) -> Self {
         Self { scene: scene.clone(), ..self.clone() }
     }
 
     /// The same chat, for work in a job's `copy` of the project, or with none in the project itself.
-    pub fn in_copy(&self, copy: Option<&Path>) -> Self {
+    pub(crate) fn in_copy(&self, copy: Option<&Path>) -> Self {
         Self { copy: copy.map(Path::to_owned), ..self.clone() }
     }
 
-    pub fn secrets(&self) -> &Secrets {
+    pub(crate) fn secrets(&self) -> &Secrets {
         self.record.secrets(&self.services.environment)
     }
 
     /// `text` as a model may read it.
-    pub fn hide(&self, text: &str) -> String {
+    pub(crate) fn hide(&self, text: &str) -> String {
         self.secrets().hide(text)
     }
 
-    pub fn known(&self) -> Result<&Arc<Known>, NeedContext> {
+    pub(crate) fn known(&self) -> Result<&Arc<Known>, NeedContext> {
         self.known.as_ref().ok_or(NeedContext)
     }
 
-    pub fn transcript(&self) -> Result<&Arc<Transcript>, NeedContext> {
+    pub(crate) fn transcript(&self) -> Result<&Arc<Transcript>, NeedContext> {
         Ok(&self.known()?.transcript)
     }
 
     /// Whether the user has chosen another permission mode since. No run may then start from this situation.
-    pub fn has_mode_changed(&self) -> bool {
+    pub(crate) fn has_mode_changed(&self) -> bool {
         self.services.scene().is_some_and(|now| now.permission_mode != self.scene.permission_mode)
     }
 
     /// The settings for a run of Codex, or why there must be none.
-    pub fn settings(&self) -> anyhow::Result<Settings> {
+    pub(crate) fn settings(&self) -> anyhow::Result<Settings> {
         self.services.settings.for_run(&self.scene.project)
     }
 
     /// Where this lane works: the project, or the worktree of a subagent or a job.
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         let own = self.known.as_ref().and_then(|known| known.context.agent.as_ref()?.folder.as_deref());
         // A subagent with no worktree reports the shell's folder, which may be anywhere in the project.
         self.copy.as_deref().or(own.filter(|folder| folder.join(".git").is_file())).unwrap_or(&self.scene.project)
     }
 
     /// The hand-back note, if Claude has still to hear one.
-    pub fn note(&self) -> Result<Option<String>, NeedContext> {
+    pub(crate) fn note(&self) -> Result<Option<String>, NeedContext> {
         self.record
             .read(|stored| Ok(if stored.ledger.is_open() { stored.ledger.note(self.transcript()?) } else { None }))
     }
 }
 
-pub struct Exchange {
+pub(crate) struct Exchange {
     pub situation: Situation,
     pub reply: Reply,
 }
@@ -148,7 +148,7 @@ impl std::ops::Deref for Exchange {
 
 impl Exchange {
     /// Puts a long text in a pane and a file, away from Claude's context. Returns a sentence that says where it is.
-    pub async fn show(&self, title: &str, name: &str, text: &str) -> String {
+    pub(crate) async fn show(&self, title: &str, name: &str, text: &str) -> String {
         let is_diff = name.ends_with(".diff") && len(text) <= PANE;
         self.reply.send(Event::Pane { title: title.into(), text: printable(&clip(text, PANE)), is_diff }).await;
         let file: PathBuf = self.record.folder.join(name);

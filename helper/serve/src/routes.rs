@@ -9,28 +9,28 @@ use handoff::limit::{self, Limit, Mode};
 use handoff::text::{as_prompt, printable};
 use handoff::{ROW_PREFIX, Speaker};
 use jiff::Timestamp;
+use machines::chat::{Input, Order, Origin};
 use protocol::{Call, Ending, Event, Request, Scene, bridge, confine};
+use record::Record;
 use serde_json::Value;
 
 use crate::features::review_gate::ReviewGate;
 use crate::features::talk::Talk;
 use crate::features::{bedtime, brief, commands, compaction, judge, settings, undo, warm_up};
 use crate::owner::Owner;
+use crate::policy::grants;
 use crate::request::{Exchange, NeedContext, Reply, Situation};
 use crate::run::rows;
-use crate::services::Occasion;
-use crate::services::Services;
+use crate::services::{Occasion, Services};
 use crate::steps::{StepRequest, Steps};
 use crate::view::Shown;
-use machines::chat::{Input, Order, Origin};
-use record::Record;
 
 /// The host's words for the prompts that come from the user, and for its own auto-continue.
 const TAKING_OVER: &[&str] = &["composer", "bridge", "sdk", "auto-continuation"];
 /// How long a prompt or a turn's end waits for a stopped run to be on record. A later step waits for the rest.
 const CLOSING: Duration = Duration::from_secs(5);
 
-pub struct Routes {
+pub(crate) struct Routes {
     pub services: Arc<Services>,
     pub owner: Owner,
     steps: Steps,
@@ -44,14 +44,22 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub fn new(services: Arc<Services>) -> Self {
+    pub(crate) fn new(services: Arc<Services>) -> Self {
         let owner = Owner::start(services.clone());
         let steps = Steps::new(owner.clone());
-        let (talk, gate, shown, is_near_limit, entering) = Default::default();
-        Self { services, owner, steps, talk, gate, shown, is_near_limit, entering }
+        Self {
+            services,
+            owner,
+            steps,
+            talk: Default::default(),
+            gate: Default::default(),
+            shown: Default::default(),
+            is_near_limit: Default::default(),
+            entering: Default::default(),
+        }
     }
 
-    pub async fn call(&self, body: &[u8], reply: Reply) {
+    pub(crate) async fn call(&self, body: &[u8], reply: Reply) {
         let outcome = async {
             let Call { scene, context, request } = serde_json::from_slice(body).inspect_err(|error| {
                 tracing::error!(kind = ?error.classify(), column = error.column(), "a request of the mod's is not understood");
@@ -76,14 +84,14 @@ impl Routes {
     }
 
     /// The MCP result of a call that Codex has made through `nightshift bridge`.
-    pub async fn bridge(&self, body: &[u8]) -> anyhow::Result<Value> {
+    pub(crate) async fn bridge(&self, body: &[u8]) -> anyhow::Result<Value> {
         let bridge::Request { run, tool, arguments } = serde_json::from_slice(body)?;
         let handler = self.services.bridges.lock().get(&run).and_then(std::sync::Weak::upgrade);
         handler.context("The turn has ended.")?(tool, arguments).await
     }
 
     /// The answer to `nightshift confine`.
-    pub async fn confine(&self, body: &[u8]) -> anyhow::Result<Value> {
+    pub(crate) async fn confine(&self, body: &[u8]) -> anyhow::Result<Value> {
         let services = &self.services;
         Ok(match serde_json::from_slice(body)? {
             confine::Request::Start { id } => serde_json::to_value(services.confined.start(&id))?,
@@ -91,7 +99,7 @@ impl Routes {
         })
     }
 
-    pub fn publish(&self) -> Event {
+    pub(crate) fn publish(&self) -> Event {
         self.shown.publish(
             &self.services,
             &self.owner.status(),
@@ -100,11 +108,11 @@ impl Routes {
         )
     }
 
-    pub fn is_in_call(&self) -> bool {
+    pub(crate) fn is_in_call(&self) -> bool {
         self.talk.view().is_some()
     }
 
-    pub fn wants_codex_warm(&self) -> bool {
+    pub(crate) fn wants_codex_warm(&self) -> bool {
         match self.services.settings.known().map(|settings| settings.mode) {
             Some(Mode::Codex) => true,
             Some(Mode::Auto) => {
@@ -115,16 +123,9 @@ impl Routes {
     }
 
     async fn route(&self, request: Request, exchange: &Exchange) -> anyhow::Result<()> {
-        let (services, owner) = (&self.services, &self.owner);
-        // After a helper's crash the host may still be running Codex's command. These requests do not wait for its end.
-        if !matches!(
-            request,
-            Request::Open
-                | Request::ModeChanged
-                | Request::Usage { .. }
-                | Request::Detail { .. }
-                | Request::Prompt { mid_turn: true, .. }
-        ) {
+        let services = &self.services;
+        let owner = &self.owner;
+        if waits_for_recovery(&request) {
             exchange.record.recover(&services.environment).await;
         }
         match request {
@@ -152,14 +153,14 @@ impl Routes {
             Request::Rewound => undo::offer_after_rewind(exchange).await?,
             Request::Tool { id, .. } if id.starts_with(ROW_PREFIX) => self.steps.rows.answer(exchange, &id).await?,
             Request::Tool { brief, is_review, .. } => {
-                brief::delegate(exchange, &brief.unwrap_or_default(), is_review).await?
+                brief::delegate(exchange, &brief.unwrap_or_default(), is_review).await?;
             }
             Request::Spawned { id, agent } => brief::await_end(exchange, &self.steps.briefs, &id, &agent).await?,
             Request::Detail { id } => {
-                exchange.reply.send(rows::detail(&exchange.services, &exchange.record, id).await).await
+                exchange.reply.send(rows::detail(&exchange.services, &exchange.record, id).await).await;
             }
-            Request::TurnEnded { turn, agent, ending, answer } => {
-                let brief = agent.as_deref().and_then(|agent| self.steps.briefs.find(agent));
+            Request::TurnEnded { turn, agent, is_brief, ending, answer } => {
+                let brief = agent.as_deref().filter(|_| is_brief).map(|agent| self.steps.briefs.of(agent));
                 self.turn_ended(exchange, turn, agent, ending, &answer).await?;
                 if let Some(brief) = brief {
                     brief.ended.cancel();
@@ -169,16 +170,7 @@ impl Routes {
                 }
             }
             Request::ErrorShown { text } => self.error_shown(exchange, &text).await?,
-            Request::Usage { windows } => {
-                let is_near = limit::is_near(&windows);
-                self.is_near_limit.store(is_near, Ordering::Relaxed);
-                if is_near {
-                    bedtime::suggest(exchange);
-                }
-                if is_near && owner.status().newest_limit.is_none() && services.settings.get()?.mode == Mode::Auto {
-                    warm_up::warm_up(exchange)?;
-                }
-            }
+            Request::Usage { windows } => self.usage(exchange, &windows)?,
             Request::Command { name, args } if name == "codex" => commands::codex(exchange, owner, &args).await?,
             Request::Command { args, .. } => commands::nightshift(exchange, owner, &self.talk, &args).await?,
             Request::Compact { agent, instructions, refusal } => {
@@ -187,22 +179,40 @@ impl Routes {
             Request::Compacted => exchange.record.compacted(Speaker::Claude),
             Request::Answer { id, choice } => drop(services.questions.answer(Some(id), choice)),
             Request::ErrandDone { id, result, error } => services.browser_calls.done(id, error.map_or(Ok(result), Err)),
-            Request::Pick { key, value } if key == "talk" => drop(self.talk.control(exchange, owner, &value)?),
-            Request::Pick { key, value } if key == "work" => drop(self.talk.give_work_to(&value)?),
-            Request::Pick { key, value } => {
-                let said = settings::change(exchange, &key, &value).await?;
-                // A model or an effort speaks for itself on the strip.
-                if key == "tools" {
-                    services.outbox.tell(said);
-                }
-            }
+            Request::Pick { key, value } => self.pick(exchange, &key, &value).await?,
+        }
+        Ok(())
+    }
+
+    fn usage(&self, situation: &Situation, windows: &[limit::Window]) -> anyhow::Result<()> {
+        let is_near = limit::is_near(windows);
+        self.is_near_limit.store(is_near, Ordering::Relaxed);
+        if is_near {
+            bedtime::suggest(situation);
+        }
+        if is_near && self.owner.status().newest_limit.is_none() && self.services.settings.get()?.mode == Mode::Auto {
+            warm_up::warm_up(situation)?;
+        }
+        Ok(())
+    }
+
+    async fn pick(&self, situation: &Situation, key: &str, value: &str) -> anyhow::Result<()> {
+        let said = match key {
+            "talk" => self.talk.control(situation, &self.owner, value)?,
+            "work" => self.talk.give_work_to(value)?,
+            _ => settings::change(situation, key, value).await?,
+        };
+        // The others speak for themselves on the strip.
+        if key == "tools" {
+            self.services.outbox.tell(said);
         }
         Ok(())
     }
 
     /// The record of the chat that `scene` names. `/clear` and `/resume` put another in the place of the last.
     async fn enter(&self, scene: &Scene) -> Arc<Record> {
-        let (services, _alone) = (&self.services, self.entering.lock().await);
+        let services = &self.services;
+        let _alone = self.entering.lock().await;
         let (record, previous) = match services.record() {
             Some(record) if record.session == scene.session => (record, None),
             previous => {
@@ -216,10 +226,8 @@ impl Routes {
         if let Some(previous) = previous {
             self.talk.hang_up();
             let settings = services.settings.known().unwrap_or_default();
-            let (had, has) = (
-                crate::policy::grants::of(&previous, &settings).names(),
-                crate::policy::grants::of(&record, &settings).names(),
-            );
+            let had = grants::of(&previous, &settings).names();
+            let has = grants::of(&record, &settings).names();
             if let Some(dropped) = handoff::text::list(had.into_iter().filter(|grant| !has.contains(grant))) {
                 services.outbox.tell(format!(
                     "What you allowed in the last chat does not hold in this one: {dropped}. See /nightshift allow."
@@ -300,6 +308,18 @@ impl Routes {
         }
         Ok(())
     }
+}
+
+/// After a helper's crash the host may still be running Codex's command. Some requests do not wait for its end.
+fn waits_for_recovery(request: &Request) -> bool {
+    !matches!(
+        request,
+        Request::Open
+            | Request::ModeChanged
+            | Request::Usage { .. }
+            | Request::Detail { .. }
+            | Request::Prompt { mid_turn: true, .. }
+    )
 }
 
 fn greet(situation: &Situation) {

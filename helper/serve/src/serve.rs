@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use config::Environment;
+use machines::chat::Input;
 use protocol::Event;
+use store::json_line;
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -12,8 +14,6 @@ use crate::outbox::Outbox;
 use crate::routes::Routes;
 use crate::services::Services;
 use crate::{housekeeping, keeper, owner, socket};
-use machines::chat::Input;
-use store::json_line;
 
 pub async fn serve(environment: Environment) -> anyhow::Result<()> {
     let services = Arc::new(Services::new(environment, false)?);

@@ -14,6 +14,7 @@ use hyper::body::{Frame, Incoming};
 use hyper_util::rt::TokioIo;
 use protocol::{bridge, confine};
 use serde_json::json;
+use store::json_line;
 use tokio::net::UnixListener;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
@@ -22,7 +23,6 @@ use tokio::time::Instant;
 
 use crate::request::Reply;
 use crate::routes::Routes;
-use store::json_line;
 
 /// A chat with its pasted images. Claude's own API takes 32 MB.
 const MAX_REQUEST: usize = 256 << 20;
@@ -31,10 +31,11 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 const HUNG_AFTER: Duration = Duration::from_secs(60);
 
 /// Requests are answered on the caller's runtime.
-pub fn listen(routes: Arc<Routes>) -> std::io::Result<()> {
+pub(crate) fn listen(routes: Arc<Routes>) -> std::io::Result<()> {
     let listener = std::os::unix::net::UnixListener::bind(routes.services.runtime.socket())?;
     listener.set_nonblocking(true)?;
-    let (chat, own) = (Handle::current(), tokio::runtime::Builder::new_current_thread().enable_all().build()?);
+    let chat = Handle::current();
+    let own = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = {
         let _inside = own.enter();
         UnixListener::from_std(listener)?
@@ -113,7 +114,10 @@ async fn respond(routes: Arc<Routes>, chat: Handle, request: hyper::Request<Inco
     let route = request.uri().path().to_owned();
     let body = match Limited::new(request.into_body(), MAX_REQUEST).collect().await {
         Ok(body) => body.to_bytes(),
-        Err(error) => return tracing::warn!(%error, "a request is too large, or was cut off"),
+        Err(error) => {
+            tracing::warn!(%error, "a request is too large, or was cut off");
+            return;
+        }
     };
     chat.spawn(async move {
         let result = match route.as_str() {

@@ -2,21 +2,28 @@
 
 use config::settings::Tools;
 use handoff::ledger::Turn;
+use machines::chat::Status;
 use parking_lot::Mutex;
 use protocol::{CallView, Event, Handover, View};
 
 use crate::services::Services;
 use crate::strip::strip;
-use machines::chat::Status;
 
 /// The view that the mod has, and its revision.
 #[derive(Default)]
-pub struct Shown(Mutex<(u32, View)>);
+pub(crate) struct Shown(Mutex<(u32, View)>);
 
 impl Shown {
     /// Pushes the view if it has changed, and returns it.
-    pub fn publish(&self, services: &Services, status: &Status, call: Option<CallView>, is_near_limit: bool) -> Event {
-        let (settings, record) = (services.settings.known(), services.record());
+    pub(crate) fn publish(
+        &self,
+        services: &Services,
+        status: &Status,
+        call: Option<CallView>,
+        is_near_limit: bool,
+    ) -> Event {
+        let settings = services.settings.known();
+        let record = services.record();
         let (may_owe_note, awaits_claude, has_edits) = record.as_ref().map_or((false, false, false), |record| {
             let is_open = record.is_recording();
             let can_be_rewound = |turn: &Turn| turn.has_edits() && turn.position.is_some();
@@ -52,7 +59,8 @@ impl Shown {
         };
         let (revision, shown) = &mut *self.0.lock();
         if view != *shown {
-            (*revision, *shown) = (revision.wrapping_add(1), view.clone());
+            *revision = revision.wrapping_add(1);
+            *shown = view.clone();
             services.outbox.push(Event::View { revision: *revision, view: Box::new(view.clone()) });
         }
         Event::View { revision: *revision, view: Box::new(view) }

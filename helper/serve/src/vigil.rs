@@ -3,17 +3,17 @@
 use handoff::ledger::Outcome;
 use handoff::report::Report;
 use jiff::{SignedDuration, Timestamp};
+use machines::chat::Status;
 use platform::inhibit::Awake;
 
 use crate::services::{Occasion, Services};
 use crate::wording::when;
-use machines::chat::Status;
 
 /// The machine may sleep if nothing is due sooner than this.
 const WORTH_WAKING: SignedDuration = SignedDuration::from_hours(12);
 
 #[derive(Default)]
-pub struct Vigil {
+pub(crate) struct Vigil {
     /// Nothing inside if the hold has failed. It is not tried again until it is next needed.
     awake: Option<Option<Awake>>,
     /// Since when failures have been retried without any work in between, and how much had been done by then.
@@ -23,7 +23,7 @@ pub struct Vigil {
 
 impl Vigil {
     /// Returns when it must look again, should nothing change until then.
-    pub fn watch(&mut self, services: &Services, status: &Status, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn watch(&mut self, services: &Services, status: &Status, now: Timestamp) -> Option<Timestamp> {
         let settings = services.settings.known().unwrap_or_default();
         if settings.keep_awake && (is_needed(status, now) || !services.job_progress.lock().is_empty()) {
             let hold = || {
@@ -60,7 +60,7 @@ fn is_needed(status: &Status, now: Timestamp) -> bool {
 }
 
 /// Call this when a stand-in's turn has ended, or one that Claude took up at its reset.
-pub fn turn_ended(services: &Services, status: &Status, has_failed: bool) {
+pub(crate) fn turn_ended(services: &Services, status: &Status, has_failed: bool) {
     let Some(record) = services.record() else { return };
     let (summary, is_interrupted) = record.read(|stored| {
         let last = stored.ledger.since_claude().next();

@@ -7,13 +7,12 @@ use anyhow::{Context, anyhow, bail};
 use config::{Environment, Settings};
 use futures_util::StreamExt;
 use protocol::voice::{self as wire, Report, Request};
+use store::json_line;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LinesCodec};
-
-use store::json_line;
 
 pub const HOW_TO_ADD: &str = "Talk needs the nightshift-voice program: in a clone of Nightshift, run `cargo install --locked --path helper/voice` \
     (on Linux that needs pkg-config, and libasound2-dev or alsa-lib-devel).";

@@ -37,7 +37,7 @@ impl Ending {
                 "pipeline" if text.contains("pipefail") => self.may_be_earlier = true,
                 "pipeline" => self.hides_failures = true,
                 "program" | "subshell" | "compound_statement" if text.contains("set -e") => {
-                    self.may_be_earlier |= follows_work
+                    self.may_be_earlier |= follows_work;
                 }
                 "program" | "subshell" | "compound_statement" => self.hides_failures |= follows_work,
                 "redirected_statement" => {}
@@ -53,6 +53,8 @@ impl Ending {
         let words: Vec<_> = command.bare().into_iter().map(|word| word.text).collect();
         let name_length = if words.first().is_some_and(|word| word == "git") { 2 } else { 1 };
         self.program = words.into_iter().take(name_length).collect::<Vec<_>>().join(" ");
-        command.inner_script().iter().for_each(|inner| self.follow(inner, nesting + 1));
+        if let Some(inner) = &command.inner_script() {
+            self.follow(inner, nesting + 1);
+        }
     }
 }

@@ -87,7 +87,9 @@ impl Script {
             }
         }
         let inner: Vec<_> = self.commands[first..].iter().filter_map(Command::inner_script).collect();
-        inner.iter().for_each(|inner| self.add(inner, nesting + 1));
+        for inner in &inner {
+            self.add(inner, nesting + 1);
+        }
     }
 
     fn take(&mut self, node: Node, text: &str, is_nested: bool) {
@@ -108,12 +110,15 @@ impl Script {
                 self.written_files.extend(file.map(|file| text[file.byte_range()].to_owned()));
             }
             "heredoc_redirect" => {
-                self.is_plain &= document(node, text).is_some() && fields(node, "argument").is_empty()
+                self.is_plain &= document(node, text).is_some() && fields(node, "argument").is_empty();
             }
             "program" | "list" | "pipeline" | "redirected_statement" | "herestring_redirect" | "comment" => {}
             "command_name" | "word" | "number" | "concatenation" | "string" | "string_content" | "raw_string" => {}
             "file_descriptor" | "heredoc_start" | "heredoc_body" | "heredoc_content" | "heredoc_end" => {}
-            "&" => (self.is_plain, self.has_background) = (false, true),
+            "&" => {
+                self.is_plain = false;
+                self.has_background = true;
+            }
             _ => self.is_plain &= !node.is_named(),
         }
     }
@@ -230,7 +235,8 @@ fn quoted_document<'a>(node: Node, script: &'a str) -> Option<&'a str> {
 fn document<'a>(redirect: Node, script: &'a str) -> Option<&'a str> {
     let part =
         |kind| children(redirect).into_iter().find(|part| part.kind() == kind).map(|it| &script[it.byte_range()]);
-    let (body, end) = (part("heredoc_body")?, part("heredoc_end")?);
+    let body = part("heredoc_body")?;
+    let end = part("heredoc_end")?;
     let is_inert = has_quoted_marker(redirect, script) || !body.contains(['$', '`', '\\']);
     // The grammar and the shell must agree on where it ends.
     (is_inert && body.lines().all(|line| line.trim() != end.trim())).then_some(body)
@@ -283,7 +289,9 @@ mod tests {
     #[test]
     fn no_script_is_too_deep_or_too_broken_to_be_read() {
         for text in ["$(".repeat(20_000), "eval ".repeat(200) + "x", "echo 'a".into(), "env".into(), "a <<E".into()] {
-            Script::read(&text).commands.iter().for_each(|command| drop(command.bare()));
+            for command in &Script::read(&text).commands {
+                drop(command.bare());
+            }
         }
         assert!(!Script::read(&("eval ".repeat(200) + "x")).is_whole);
     }

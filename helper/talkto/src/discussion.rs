@@ -57,9 +57,10 @@ impl Message {
 
     /// The whole message with its postscript, or only the part of the postscript that is new since it was `seen`.
     pub fn news(&self, seen: &Seen) -> String {
-        let (start, first) = match seen.contains(&self.id) {
-            true => (self.continued(), self.postscript_lines().position(|(mark, _)| !seen.contains(&mark))),
-            false => (self.text.clone(), Some(0)),
+        let (start, first) = if seen.contains(&self.id) {
+            (self.continued(), self.postscript_lines().position(|(mark, _)| !seen.contains(&mark)))
+        } else {
+            (self.text.clone(), Some(0))
         };
         let lines = self.postscript_lines().skip(first.unwrap_or(usize::MAX));
         lines.fold(start, |text, (_, line)| text + line + "\n")
@@ -88,7 +89,8 @@ impl Discussion {
     pub fn parse(text: &str, is_at_rest: bool) -> Self {
         let text = clean(text);
         let mut fences = fences(&text).into_iter().peekable();
-        let (mut discussion, mut end) = (Self { is_at_rest, ..Self::default() }, 0);
+        let mut discussion = Self { is_at_rest, ..Self::default() };
+        let mut end = 0;
         for (index, line) in text.split_inclusive('\n').enumerate() {
             let start = end;
             end += line.len();
@@ -172,7 +174,10 @@ impl Discussion {
             self.open.extend(self.interrupted.take());
         }
         let answered = if let Line::ReplyTo(quote) = &kind { self.quoted(quote) } else { None };
-        let Some(draft) = self.open.last_mut() else { return self.read_postscript(number, line, kind) };
+        let Some(draft) = self.open.last_mut() else {
+            self.read_postscript(number, line, kind);
+            return;
+        };
         draft.text.extend([line, "\n"]);
         match kind {
             Line::ReplyTo(_) => draft.follows = answered.map_or(draft.follows, |index| draft.follows.min(index + 1)),
@@ -208,7 +213,8 @@ impl Discussion {
             Some(draft) if draft.heading.has_parties_of(heading) => {}
             Some(draft) if is_quote => draft.has_quote = true,
             _ => {
-                let (heading, follows) = (heading.clone(), self.messages.len());
+                let heading = heading.clone();
+                let follows = self.messages.len();
                 self.open.push(Draft { heading, line, text: String::new(), follows, has_quote: false });
             }
         }

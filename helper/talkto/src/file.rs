@@ -4,7 +4,6 @@ use std::fs::{File, Metadata, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-
 use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
@@ -26,7 +25,8 @@ pub struct Talkto {
 impl Talkto {
     /// The main checkout's file, unless only `cwd` has one.
     pub fn locate(cwd: &Path) -> Self {
-        let (main, here) = (main_checkout(cwd).as_deref().unwrap_or(cwd).join(NAME), cwd.join(NAME));
+        let main = main_checkout(cwd).as_deref().unwrap_or(cwd).join(NAME);
+        let here = cwd.join(NAME);
         Self { path: if here.exists() && !main.exists() { here } else { main } }
     }
 
@@ -65,7 +65,8 @@ impl Talkto {
         };
         let start = Instant::now();
         loop {
-            let (before, discussion) = (stamp(), self.read()?);
+            let before = stamp();
+            let discussion = self.read()?;
             if is_enough(&discussion) {
                 return Ok(discussion);
             }
@@ -170,7 +171,8 @@ fn is_same(one: &Metadata, other: &Metadata) -> bool {
 
 /// The first `Waiting on:` line under a `Status` heading that comes before any message.
 fn status_line(bytes: &[u8]) -> Option<std::ops::Range<usize>> {
-    let (mut start, mut is_status) = (0, false);
+    let mut start = 0;
+    let mut is_status = false;
     for raw in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
         let line = String::from_utf8_lossy(raw);
         match Line::of(line.trim_end()) {

@@ -83,12 +83,12 @@ pub(crate) struct Heading {
 }
 
 impl Heading {
-    pub fn is_for(&self, name: &Name) -> bool {
+    pub(crate) fn is_for(&self, name: &Name) -> bool {
         self.from != *name && self.to.iter().any(|to| to == name || to.is_everyone())
     }
 
     /// Whether both have the same sender and the same readers, in any order.
-    pub fn has_parties_of(&self, other: &Self) -> bool {
+    pub(crate) fn has_parties_of(&self, other: &Self) -> bool {
         let covers = |one: &Self, other: &Self| other.to.iter().all(|name| one.to.contains(name));
         self.from == other.from && covers(self, other) && covers(other, self)
     }
@@ -107,17 +107,17 @@ pub(crate) struct Waiting {
 }
 
 impl Waiting {
-    pub fn closes(&self) -> bool {
+    pub(crate) fn closes(&self) -> bool {
         regex!(r"(?i)^\W*(?:nobody|no.?one|none)\W*done\b").is_match(&self.text)
     }
 
     /// As in `Waiting on: Claude — two things:`.
-    pub fn announces_more(&self) -> bool {
+    pub(crate) fn announces_more(&self) -> bool {
         self.text.ends_with([':', '：'])
     }
 
     /// Whether it says what is needed, as well as from whom.
-    pub fn has_request(&self) -> bool {
+    pub(crate) fn has_request(&self) -> bool {
         regex!(r"(?:[—–:,]|\s-+)\s*\w").is_match(&self.text)
     }
 }
@@ -132,7 +132,7 @@ pub(crate) enum Line {
 }
 
 impl Line {
-    pub fn of(line: &str) -> Self {
+    pub(crate) fn of(line: &str) -> Self {
         if line.starts_with(char::is_whitespace) {
             return Self::Text;
         }

@@ -52,7 +52,8 @@ impl Post {
         added += &closing_fence(&text);
         added.push('\n');
         // Other watchers look only at the name after the arrow, so each reader gets a heading that starts with theirs.
-        let (subject, mut readers) = (self.subject(discussion), self.to.clone());
+        let subject = self.subject(discussion);
+        let mut readers = self.to.clone();
         for (index, reader) in self.to.iter().enumerate() {
             if index == 0 || !reader.is_everyone() {
                 added += &format!("## {}\n", self.title(&readers, &subject));

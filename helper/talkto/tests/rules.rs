@@ -46,7 +46,8 @@ impl Project {
     }
 
     fn try_post(&self, from: &str, to: &str, body: &str, seen: &Seen) -> Result<usize, Error> {
-        let (time, ask) = ("2030-01-31 14:05 UTC".into(), Some(format!("a view on {} bytes", body.len())));
+        let time = "2030-01-31 14:05 UTC".into();
+        let ask = Some(format!("a view on {} bytes", body.len()));
         let post = Post { from: name(from), to: vec![name(to)], time, topic: "Cache".into(), body: body.into(), ask };
         self.file.post(&post, seen).map(|posted| posted.unread)
     }
@@ -172,7 +173,8 @@ fn the_rest_of_a_message_that_seemed_to_end_arrives_too() {
 
 #[test]
 fn an_answer_by_hand_covers_what_it_replies_to() {
-    let (first, second) = (format!("{TO_ME}OTTER\n{END}"), format!("{} (2)\nBADGER\n{END}", TO_ME.trim_end()));
+    let first = format!("{TO_ME}OTTER\n{END}");
+    let second = format!("{} (2)\nBADGER\n{END}", TO_ME.trim_end());
     assert_eq!(unread(&format!("{first}{second}{MINE}{MY_END}")), [""; 0]);
     assert_eq!(unread(&format!("{first}{second}{MINE}Reply to: {TO_ME}{MY_END}")), [&*second]);
     assert_eq!(unread(&format!("{first}## Claude → Bob — 14:06\nWaiting on: Bob\n")), [first]);
@@ -322,7 +324,9 @@ fn a_post_wakes_a_plain_watcher_of_each_reader_in_any_spelling_and_order() {
     ] {
         let project = Project::new();
         project.append("## Bob → Eve — 14:00\nWaiting on: Eve\n");
-        let (time, ask, to) = ("14:05".into(), Some("a view".into()), to.split(',').map(name).collect());
+        let time = "14:05".into();
+        let ask = Some("a view".into());
+        let to = to.split(',').map(name).collect();
         let post = Post { from: name(from), to, time, topic: "Cache".into(), body: "OTTER".into(), ask };
         let heading = project.file.post(&post, &Seen::new()).unwrap().heading;
         for reader in readers.split(',') {

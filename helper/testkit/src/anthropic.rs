@@ -110,7 +110,8 @@ impl Anthropic {
     /// Lifts the limit ahead of its announced reset.
     pub fn restore(&self) {
         let mut state = self.state.lock();
-        (state.limit, state.in_grace) = (None, false);
+        state.limit = None;
+        state.in_grace = false;
     }
 
     pub fn set_reachable(&self, reachable: bool) {

@@ -27,7 +27,9 @@ pub fn speech(seed: u64, seconds: f64) -> Vec<i16> {
         let wave = |at: f64| harmonics.iter().map(|(n, gain, phase)| gain * (n * at + phase).sin()).sum::<f64>();
         let period: Vec<_> = (0..1024).map(|at| wave(TAU * f64::from(at) / 1024.0)).collect();
         let gain = between(9_000.0, 13_000.0) / period.iter().fold(0.0, |most, value| value.abs().max(most));
-        let (pitch, glide, count) = (between(110.0, 230.0), between(-0.3, 0.3), between(0.08, 0.16) * RATE as f64);
+        let pitch = between(110.0, 230.0);
+        let glide = between(-0.3, 0.3);
+        let count = between(0.08, 0.16) * RATE as f64;
         let mut phase = 0.0;
         samples.extend((0..count as usize).map(|at| {
             let progress = at as f64 / count;
@@ -55,7 +57,8 @@ pub fn best_match(needle: &[i16], haystack: &[i16]) -> (f64, usize) {
     let pieces = needle.chunks(PIECE).enumerate().filter(|(_, piece)| piece.len() >= STEP).map(|(index, piece)| {
         let from = start + index * PIECE - SLACK;
         let window = &padded[from..from + piece.len() + 2 * SLACK];
-        let (near, energy) = (locate(piece, window), dot(piece, piece));
+        let near = locate(piece, window);
+        let energy = dot(piece, piece);
         let lags = near.saturating_sub(STEP / 2)..=(near + STEP / 2).min(2 * SLACK);
         let found = &window[near.min(2 * SLACK)..][..piece.len()];
         let scale = (energy * dot(found, found)).sqrt();
@@ -78,14 +81,17 @@ fn locate(needle: &[i16], haystack: &[i16]) -> usize {
     let thin = |samples: &[i16]| -> Vec<f64> {
         samples.chunks_exact(STEP).map(|run| run.iter().map(|sample| *sample as f64).sum()).collect()
     };
-    let (needle, haystack) = (thin(needle), thin(haystack));
+    let needle = thin(needle);
+    let haystack = thin(haystack);
     let size = haystack.len().next_power_of_two();
     let spectrum = |values: &[f64]| fft((0..size).map(|at| (values.get(at).copied().unwrap_or(0.0), 0.0)).collect());
     // The product is conjugated, so that a forward transform inverts it.
     let product = spectrum(&needle).into_iter().zip(spectrum(&haystack)).map(|(a, b)| times(a, (b.0, -b.1)));
     let products = fft(product.collect());
     let mut energy = vec![0.0];
-    haystack.iter().enumerate().for_each(|(at, value)| energy.push(energy[at] + value * value));
+    for (at, value) in haystack.iter().enumerate() {
+        energy.push(energy[at] + value * value);
+    }
     let score = |at: usize| products[at].0 / (energy[at + needle.len()] - energy[at]).max(1e4).sqrt();
     let scores = (0..=haystack.len() - needle.len()).map(|at| (score(at), at));
     scores.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, at)| at * STEP)
@@ -107,8 +113,10 @@ fn fft(values: Vec<Complex>) -> Vec<Complex> {
         for block in values.chunks_exact_mut(2 * half) {
             let mut turn = (1.0, 0.0);
             for at in 0..half {
-                let (even, odd) = (block[at], times(block[at + half], turn));
-                (block[at], block[at + half]) = ((even.0 + odd.0, even.1 + odd.1), (even.0 - odd.0, even.1 - odd.1));
+                let even = block[at];
+                let odd = times(block[at + half], turn);
+                block[at] = (even.0 + odd.0, even.1 + odd.1);
+                block[at + half] = (even.0 - odd.0, even.1 - odd.1);
                 turn = times(turn, (cos, sin));
             }
         }

@@ -54,7 +54,9 @@ impl Chat {
 
         let output = Arc::new((Mutex::new(Output::default()), Condvar::new()));
         let input = Arc::new(Mutex::new(child.stdin.take()));
-        let (stdout, shared, replies) = (child.stdout.take().expect("piped"), output.clone(), input.clone());
+        let stdout = child.stdout.take().expect("piped");
+        let shared = output.clone();
+        let replies = input.clone();
         let greeting = pane.as_ref().map(|_| Pane::greeting());
         thread::spawn(move || {
             for line in BufReader::new(stdout).lines().map_while(Result::ok) {
@@ -68,7 +70,8 @@ impl Chat {
             shared.0.lock().ended = true;
             shared.1.notify_all();
         });
-        let (mut stderr, shared) = (child.stderr.take().expect("piped"), output.clone());
+        let mut stderr = child.stderr.take().expect("piped");
+        let shared = output.clone();
         thread::spawn(move || {
             let mut buffer = [0; 4096];
             while let Ok(length @ 1..) = stderr.read(&mut buffer) {
@@ -76,7 +79,9 @@ impl Chat {
             }
         });
         let mut chat = Self { child, input, output, consumed: 0, sent: Instant::now() };
-        greeting.into_iter().for_each(|greeting| chat.write(greeting));
+        if let Some(greeting) = greeting {
+            chat.write(greeting);
+        }
         chat
     }
 
@@ -223,7 +228,8 @@ impl Answer {
             .iter()
             .filter_map(|(at, event)| Some((*at - sent, event["event"]["delta"]["text"].as_str()?.to_owned())))
             .collect();
-        let (is_error, took) = (result["is_error"] == true, *ended - sent);
+        let is_error = result["is_error"] == true;
+        let took = *ended - sent;
         Self { text, is_error, deltas, took, events: turn.into_iter().map(|(_, event)| event).collect() }
     }
 

@@ -34,7 +34,8 @@ struct State {
 impl Devices {
     pub fn new(folder: impl AsRef<Path>) -> Self {
         let devices = Self { folder: folder.as_ref().to_owned(), state: Arc::default() };
-        let (microphone, speaker) = (devices.microphone(), devices.folder.join("speaker"));
+        let microphone = devices.microphone();
+        let speaker = devices.folder.join("speaker");
         fs::create_dir_all(&devices.folder).expect("create the devices' folder");
         assert!(Command::new("mkfifo").args([&microphone, &speaker]).status().expect("run mkfifo").success());
         let device = |files: String| {
@@ -114,9 +115,11 @@ fn open(fifo: &Path, access: OFlags, _size: Option<usize>) -> Option<File> {
 
 fn pace(state: &Weak<Mutex<State>>, fifo: &Path, mut speaker: File) {
     let mut microphone: Option<File> = None;
-    let (mut captured_to, mut played_to) = (Instant::now(), None);
+    let mut captured_to = Instant::now();
+    let mut played_to = None;
     while let Some(shared) = state.upgrade() {
-        let (mut state, now) = (shared.lock(), Instant::now());
+        let mut state = shared.lock();
+        let now = Instant::now();
         if state.is_unplugged {
             return;
         }

@@ -22,7 +22,8 @@ impl Gateway {
     /// Configures a Gateway that is not yet running, and puts `openclaw` on the world's `PATH`.
     /// Each call of it adds a line to `~/openclaw.calls`: the method, and how it was reached.
     pub fn install(world: &World) -> Self {
-        let (model, port) = (OpenAi::start(None), free_port());
+        let model = OpenAi::start(None);
+        let port = free_port();
         let models = json!([{"id": "m", "name": "m", "contextWindow": 1_000_000, "maxTokens": 200_000}]);
         let provider =
             json!({"baseUrl": model.url(), "apiKey": "made-up", "api": "openai-responses", "models": models});
@@ -38,7 +39,8 @@ impl Gateway {
         world.write(world.home.join(".openclaw/openclaw.json"), config.to_string());
 
         // The environment is set here, since sshd and sudo would give it the account's real home.
-        let ([node, script], World { home, tmp, .. }) = (hosts::openclaw(), world);
+        let [node, script] = hosts::openclaw();
+        let World { home, tmp, .. } = world;
         let launcher = format!(
             "echo \"$3${{SSH_CONNECTION:+ by ssh}}${{SUDO_USER:+ by sudo}}\" >> {home:?}/openclaw.calls\n\
              exec env -i HOME={home:?} TMPDIR={tmp:?} PATH=/usr/bin:/bin OPENCLAW_NO_RESPAWN=1 OPENCLAW_SKIP_CHANNELS=1 \

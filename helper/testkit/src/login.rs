@@ -15,7 +15,7 @@ pub enum Login {
 }
 
 /// Codex's `config.toml`. Its keys are dotted, so that a test can append both top-level keys and tables.
-pub fn config(login: Login, url: &str) -> String {
+pub(crate) fn config(login: Login, url: &str) -> String {
     let models = match login {
         Login::ChatGpt | Login::None => format!("openai_base_url = \"{url}/backend-api/codex\""),
         Login::ApiKey => format!("openai_base_url = \"{url}/v1\""),
@@ -37,11 +37,11 @@ features.enable_request_compression = false
     )
 }
 
-pub fn api_key() -> Value {
+pub(crate) fn api_key() -> Value {
     json!({"auth_mode": "apikey", "OPENAI_API_KEY": "sk-made-up"})
 }
 
-pub fn chatgpt(account: &str, plan: &str) -> Value {
+pub(crate) fn chatgpt(account: &str, plan: &str) -> Value {
     let claims = json!({
         "email": "user@example.com",
         "exp": crate::now() + 30 * 86_400,

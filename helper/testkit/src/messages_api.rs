@@ -12,7 +12,7 @@ const IMAGE_TYPES: [&str; 4] = ["image/jpeg", "image/png", "image/gif", "image/w
 /// The end of the id of a call that came after thinking.
 const THOUGHT: &str = "_thought";
 
-pub fn error(status: u16, message: Option<&str>) -> Reply {
+pub(crate) fn error(status: u16, message: Option<&str>) -> Reply {
     let kind = match status {
         401 => "authentication_error",
         429 => "rate_limit_error",
@@ -25,7 +25,7 @@ pub fn error(status: u16, message: Option<&str>) -> Reply {
 }
 
 /// The answer to a request that the real API would not take.
-pub fn refusal(body: &Value) -> Option<Reply> {
+pub(crate) fn refusal(body: &Value) -> Option<Reply> {
     let fault = check_request(body).err()?;
     eprintln!("The Messages API refuses a request: {fault}");
     Some(error(400, Some(&fault)))
@@ -50,7 +50,8 @@ fn check_request(body: &Value) -> Result<(), String> {
     list(&body["system"]).iter().try_for_each(check_block)?;
     let mut names = HashSet::new();
     for tool in list(&body["tools"]) {
-        let (name, schema) = (&tool["name"], &tool["input_schema"]);
+        let name = &tool["name"];
+        let schema = &tool["input_schema"];
         require(is_name(name) && names.insert(name), || format!("tools: the name {name} is bad or repeated"))?;
         let is_plain = schema["type"] == "object" && ["oneOf", "anyOf", "allOf"].iter().all(|it| schema[it].is_null());
         require(is_plain || tool["type"].is_string(), || format!("tools: the schema of {name} is no plain object"))?;
@@ -67,7 +68,8 @@ fn check_request(body: &Value) -> Result<(), String> {
 fn merged(messages: &[Value]) -> Result<Vec<(&Value, Vec<Value>)>, String> {
     let mut merged: Vec<(&Value, Vec<Value>)> = Vec::new();
     for message in messages.iter().filter(|message| message["role"] != "system") {
-        let (role, content) = (&message["role"], &message["content"]);
+        let role = &message["role"];
+        let content = &message["content"];
         let blocks = content.as_array().cloned().unwrap_or_else(|| vec![json!({"type": "text", "text": content})]);
         require(role == "user" || role == "assistant", || format!("messages: unexpected role {role}"))?;
         require(!blocks.is_empty(), || "messages: each must have content".into())?;
@@ -99,7 +101,8 @@ fn check_block(block: &Value) -> Result<(), String> {
 }
 
 fn check_calls(messages: &[(&Value, Vec<Value>)]) -> Result<(), String> {
-    let (mut seen, mut open) = (HashSet::new(), HashSet::new());
+    let mut seen = HashSet::new();
+    let mut open = HashSet::new();
     for (_, blocks) in messages {
         let is_result = |block: &&Value| block["type"] == "tool_result";
         for id in blocks.iter().filter(is_result).map(|result| &result["tool_use_id"]) {
@@ -123,7 +126,7 @@ fn signature(thinking: &Value) -> String {
 }
 
 /// The stream that a script's `step` stands for.
-pub fn answer(number: u64, model: &Value, step: &Value, default_text: &str) -> Vec<Event> {
+pub(crate) fn answer(number: u64, model: &Value, step: &Value, default_text: &str) -> Vec<Event> {
     let tools: Vec<_> = step.get("tool").into_iter().chain(list(&step["tools"])).collect();
     let thinking = step.get("thinking").map(|thinking| {
         let deltas = vec![
@@ -182,7 +185,8 @@ mod tests {
         let answer = |content: Value| json!({"role": "assistant", "content": content});
         let call = |id: &str| json!({"type": "tool_use", "id": id, "name": "Bash", "input": {}});
         let result = |id: &str| json!({"type": "tool_result", "tool_use_id": id, "content": "ok"});
-        let (hello, text) = (user(json!("Hello")), json!({"type": "text", "text": "x"}));
+        let hello = user(json!("Hello"));
+        let text = json!({"type": "text", "text": "x"});
         let check = |messages: Value| check_request(&json!({"model": "m", "max_tokens": 1, "messages": messages}));
         assert_eq!(check(json!([hello, answer(json!([call("a")])), user(json!([result("a"), text]))])), Ok(()));
         for messages in [

@@ -41,7 +41,8 @@ impl OpenAi {
         let windows = vec![(12, 5 * 60, now() + 3 * 3600), (34, 7 * 24 * 60, now() + 4 * 86_400)];
         let state = Arc::new(Mutex::new(State { windows, ..State::default() }));
         let voice = Voice::default();
-        let (shared, calls) = (state.clone(), voice.clone());
+        let shared = state.clone();
+        let calls = voice.clone();
         let handle = move |mut request| calls.handle(&mut request).unwrap_or_else(|| shared.lock().handle(request));
         Self { state, server: Arc::new(Server::start(tls, handle)), voice }
     }

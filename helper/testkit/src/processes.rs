@@ -15,7 +15,7 @@ pub struct Process {
 }
 
 /// The live processes that work in `root`, name it, or have `home` as their home, and their descendants.
-pub fn within(root: &Path, home: &Path) -> Vec<Process> {
+pub(crate) fn within(root: &Path, home: &Path) -> Vec<Process> {
     let always = UpdateKind::Always;
     let details = ProcessRefreshKind::nothing().without_tasks().with_cmd(always).with_cwd(always).with_environ(always);
     let mut system = System::new();
@@ -26,7 +26,8 @@ pub fn within(root: &Path, home: &Path) -> Vec<Process> {
         let other = variable.to_str().and_then(|variable| variable.strip_prefix("HOME=")).map(Path::new);
         other.and_then(Path::parent).is_some_and(|other| other != root && other.parent() == root.parent())
     };
-    let (mut ours, mut others) = (Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut others = Vec::new();
     for (pid, found) in system.processes() {
         if pid.as_u32() == std::process::id() || matches!(found.status(), ProcessStatus::Zombie | ProcessStatus::Dead) {
             continue;
@@ -49,15 +50,15 @@ pub fn within(root: &Path, home: &Path) -> Vec<Process> {
     }
 }
 
-pub fn kill(process: &Process) {
+pub(crate) fn kill(process: &Process) {
     signal(process, Signal::KILL);
 }
 
-pub fn freeze(process: &Process) {
+pub(crate) fn freeze(process: &Process) {
     signal(process, Signal::STOP);
 }
 
-pub fn thaw(process: &Process) {
+pub(crate) fn thaw(process: &Process) {
     signal(process, Signal::CONT);
 }
 

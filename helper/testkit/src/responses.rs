@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::server::{Event, seconds};
 
 /// The step that a `MOCK:[step, ...]` in the newest user message holds for this request: step N follows N tool results.
-pub fn inline_step(input: &Value) -> Option<Value> {
+pub(crate) fn inline_step(input: &Value) -> Option<Value> {
     let mut results = 0;
     for item in input.as_array()?.iter().rev() {
         if item["type"].as_str().is_some_and(|kind| kind.ends_with("_output")) {
@@ -24,7 +24,7 @@ pub fn inline_step(input: &Value) -> Option<Value> {
 }
 
 /// The namespace and name of each tool that `request` offers for direct calls.
-pub fn offered(request: &Value) -> Vec<(Value, String)> {
+pub(crate) fn offered(request: &Value) -> Vec<(Value, String)> {
     let added = request["input"].as_array().into_iter().flatten().filter(|item| item["type"] == "additional_tools");
     let listed = added.chain([request]).flat_map(|holder| holder["tools"].as_array().into_iter().flatten());
     let name = |tool: &Value| tool["name"].as_str().or(tool["type"].as_str()).unwrap_or_default().to_owned();
@@ -35,7 +35,7 @@ pub fn offered(request: &Value) -> Vec<(Value, String)> {
     listed.flat_map(flatten).collect()
 }
 
-pub fn events(number: u64, step: &Value, request: &Value) -> Vec<Event> {
+pub(crate) fn events(number: u64, step: &Value, request: &Value) -> Vec<Event> {
     let id = |prefix: &str| format!("{prefix}_{number}");
     let added = |item: &Value| Event::from(json!({"type": "response.output_item.added", "item": item}));
     let done = |item: Value| Event::from(json!({"type": "response.output_item.done", "item": item}));
@@ -89,7 +89,8 @@ pub fn events(number: u64, step: &Value, request: &Value) -> Vec<Event> {
         events.push(done(json!({"type": "function_call", "call_id": id("mcp"), "namespace": namespace, "name": tool, "arguments": arguments.to_string()})));
     }
     for (at, call) in calls.iter().enumerate() {
-        let (name, arguments) = (&call[0], &call[1]);
+        let name = &call[0];
+        let arguments = &call[1];
         let namespace =
             offered(request).into_iter().find(|(_, offered)| name == offered).map(|(namespace, _)| namespace);
         events.push(done(json!({"type": "function_call", "call_id": id(&format!("direct{at}")), "namespace": namespace, "name": name, "arguments": arguments.to_string()})));

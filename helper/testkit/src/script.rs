@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 type Model = Box<dyn FnMut(&Value) -> Value + Send>;
 
 #[derive(Default)]
-pub struct Script {
+pub(crate) struct Script {
     pub steps: VecDeque<Value>,
     /// The steps of the conversations in which a user's message starts with a given text.
     own_steps: Vec<(String, VecDeque<Value>)>,
@@ -17,7 +17,7 @@ pub struct Script {
 
 impl Script {
     #[track_caller]
-    pub fn add(&mut self, opening: Option<&str>, steps: Value) {
+    pub(crate) fn add(&mut self, opening: Option<&str>, steps: Value) {
         let steps = steps.as_array().expect("a script is a list of steps").iter().cloned();
         match opening {
             Some(opening) => self.own_steps.push((opening.into(), steps.collect())),
@@ -26,12 +26,12 @@ impl Script {
     }
 
     /// Takes the next step of the conversation that has these messages, in the form of either API.
-    pub fn next_for(&mut self, messages: &Value) -> Option<Value> {
+    pub(crate) fn next_for(&mut self, messages: &Value) -> Option<Value> {
         let own = self.own_steps.iter_mut().find(|(opening, _)| has_user_text(messages, opening));
         own.map_or(&mut self.steps, |(_, steps)| steps).pop_front()
     }
 
-    pub fn improvise(&mut self, request: &Value) -> Option<Value> {
+    pub(crate) fn improvise(&mut self, request: &Value) -> Option<Value> {
         Some(self.model.as_mut()?(request))
     }
 }

@@ -24,14 +24,14 @@ use tokio_rustls::TlsAcceptor;
 pub(crate) static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build().expect("start a runtime"));
 
-pub struct Request {
+pub(crate) struct Request {
     pub head: hyper::http::request::Parts,
     /// Null unless the body is JSON.
     pub body: Value,
     pub bytes: Bytes,
 }
 
-pub struct Reply {
+pub(crate) struct Reply {
     status: u16,
     headers: Vec<(String, String)>,
     wait: Duration,
@@ -45,7 +45,7 @@ enum Content {
 }
 
 /// A server-sent event, named by its `type`, and the pause that follows it.
-pub struct Event {
+pub(crate) struct Event {
     pub data: Value,
     pub pause: Duration,
 }
@@ -57,30 +57,30 @@ impl From<Value> for Event {
 }
 
 /// A step's number of seconds, or none.
-pub fn seconds(value: &Value) -> Duration {
+pub(crate) fn seconds(value: &Value) -> Duration {
     Duration::from_secs_f64(value.as_f64().unwrap_or(0.0))
 }
 
 impl Reply {
-    pub fn json(status: u16, body: Value) -> Self {
+    pub(crate) fn json(status: u16, body: Value) -> Self {
         Self { status, headers: Vec::new(), wait: Duration::ZERO, content: Content::Json(body) }
     }
 
-    pub fn text(status: u16, kind: &'static str, body: impl Into<String>) -> Self {
+    pub(crate) fn text(status: u16, kind: &'static str, body: impl Into<String>) -> Self {
         Self { content: Content::Text(kind, body.into()), ..Self::json(status, Value::Null) }
     }
 
-    pub fn stream(events: Vec<Event>) -> Self {
+    pub(crate) fn stream(events: Vec<Event>) -> Self {
         Self { status: 200, headers: Vec::new(), wait: Duration::ZERO, content: Content::Stream(events) }
     }
 
     /// A later header replaces an earlier one of the same name.
-    pub fn header(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+    pub(crate) fn header(mut self, name: impl Into<String>, value: impl ToString) -> Self {
         self.headers.push((name.into(), value.to_string()));
         self
     }
 
-    pub fn after(self, wait: Duration) -> Self {
+    pub(crate) fn after(self, wait: Duration) -> Self {
         Self { wait, ..self }
     }
 
@@ -119,18 +119,18 @@ async fn pause(time: Duration) {
     }
 }
 
-pub trait Handler: Fn(Request) -> Reply + Clone + Send + Sync + 'static {}
+pub(crate) trait Handler: Fn(Request) -> Reply + Clone + Send + Sync + 'static {}
 impl<F: Fn(Request) -> Reply + Clone + Send + Sync + 'static> Handler for F {}
 
 /// Serves a free loopback port until it is dropped.
-pub struct Server {
+pub(crate) struct Server {
     pub url: String,
     reachable: watch::Sender<bool>,
     accepting: JoinHandle<()>,
 }
 
 impl Server {
-    pub fn start(tls: Option<TlsAcceptor>, handler: impl Handler) -> Self {
+    pub(crate) fn start(tls: Option<TlsAcceptor>, handler: impl Handler) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("bind a loopback port");
         listener.set_nonblocking(true).expect("make the listener non-blocking");
         let scheme = if tls.is_some() { "https" } else { "http" };
@@ -141,7 +141,7 @@ impl Server {
             loop {
                 match listener.accept().await {
                     Ok((socket, _)) => {
-                        drop(tokio::spawn(connect(socket, tls.clone(), handler.clone(), watcher.clone())))
+                        drop(tokio::spawn(connect(socket, tls.clone(), handler.clone(), watcher.clone())));
                     }
                     Err(_) => pause(Duration::from_millis(10)).await,
                 }
@@ -151,7 +151,7 @@ impl Server {
     }
 
     /// While unreachable, both open and new connections are closed.
-    pub fn set_reachable(&self, reachable: bool) {
+    pub(crate) fn set_reachable(&self, reachable: bool) {
         self.reachable.send_replace(reachable);
     }
 }

@@ -14,8 +14,11 @@ impl Sshd {
 
     #[track_caller]
     pub fn start(world: &World) -> Self {
-        let (folder, port) = (world.root.join("ssh"), free_port());
-        let (at, home, path) = (folder.display(), world.home.display(), &world.env["PATH"]);
+        let folder = world.root.join("ssh");
+        let port = free_port();
+        let at = folder.display();
+        let home = world.home.display();
+        let path = &world.env["PATH"];
         let server = format!(
             "ListenAddress 127.0.0.1:{port}\nHostKey {at}/host\nAuthorizedKeysFile {at}/client.pub\nPidFile none\n\
              AuthenticationMethods publickey\nStrictModes no\nUsePAM no\nPermitUserRC no\nDisableForwarding yes\n\

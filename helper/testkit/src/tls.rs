@@ -13,7 +13,7 @@ use tokio_rustls::rustls::{ServerConfig, crypto};
 use crate::server::RUNTIME;
 
 /// An acceptor for 127.0.0.1, and the PEM of the authority that vouches for it.
-pub fn loopback() -> (TlsAcceptor, String) {
+pub(crate) fn loopback() -> (TlsAcceptor, String) {
     generate().expect("make a certificate for loopback")
 }
 

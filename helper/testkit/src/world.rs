@@ -131,7 +131,8 @@ impl World {
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         let output = self.command("/bin/sh").args(["-c", script]).stdin(Stdio::null()).output().expect("run sh");
-        let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        let stderr = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "`{script}` ended with {}:\n{stdout}{stderr}", output.status);
         stdout.into_owned()
     }
@@ -319,7 +320,9 @@ impl Drop for World {
             let log = self.log();
             let last: Vec<_> = log.lines().rev().take(25).collect();
             eprintln!("The end of Nightshift's log:");
-            last.iter().rev().for_each(|line| eprintln!("{line}"));
+            for line in last.iter().rev() {
+                eprintln!("{line}");
+            }
         }
         // In rounds, since a process may start another just before it is killed.
         poll(Duration::from_secs(5), || {

@@ -29,7 +29,8 @@ fn the_terminal_takes_a_prompt_and_ends_with_its_world() {
     let terminal = world.bare_terminal(100, &[]);
     terminal.type_line("Hello; there;");
     terminal.wait_for("Claude here.").has("Hello; there;");
-    let (root, processes) = (world.root.clone(), world.processes());
+    let root = world.root.clone();
+    let processes = world.processes();
     assert!(processes.iter().any(|process| process.command.starts_with("claude")), "{processes:?}");
     drop(world);
     assert!(!root.exists());

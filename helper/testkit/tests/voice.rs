@@ -11,18 +11,23 @@ use testkit::{Expect, Hosts, Login, Options, Value, World, eventually, json};
 
 #[test]
 fn codex_holds_a_call_with_each_login() {
-    [Login::ChatGpt, Login::ApiKey].into_iter().for_each(|login| call(Hosts::pinned(), login));
+    for login in [Login::ChatGpt, Login::ApiKey] {
+        call(Hosts::pinned(), login);
+    }
 }
 
 #[test]
 #[ignore = "slow: runs under --full"]
 fn the_oldest_codex_holds_a_call() {
-    [Login::ChatGpt, Login::ApiKey].into_iter().for_each(|login| call(Hosts::oldest(), login));
+    for login in [Login::ChatGpt, Login::ApiKey] {
+        call(Hosts::oldest(), login);
+    }
 }
 
 fn call(hosts: Hosts, login: Login) {
     let world = World::with(Path::new("no-helper"), Options { hosts, login, ..Options::default() });
-    let (voice, log) = (world.codex.voice(), world.root.join("log"));
+    let voice = world.codex.voice();
+    let log = world.root.join("log");
     let output = std::fs::File::create(&log).expect("create the log");
     let mut codex = world.command("codex");
     let mut codex = codex

@@ -3,11 +3,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use protocol::voice::{Report, VERSION};
 
 use crate::capture::Capture;
 use crate::devices::{self, Names, Side};
-use protocol::voice::{Report, VERSION};
-
 use crate::owner::{Owner, report};
 use crate::peer::Peer;
 use crate::playback;
@@ -19,17 +18,20 @@ const TICK: Duration = Duration::from_millis(5);
 const LONGEST_TURN: Duration = Duration::from_millis(250);
 const LEVEL_EVERY: Duration = Duration::from_millis(200);
 
-pub fn run(names: Names, mut silence: Silence, owner: &Owner) -> Result<()> {
+pub(crate) fn run(names: Names, mut silence: Silence, owner: &Owner) -> Result<()> {
     let (mut capture, mut speaker, packets) = devices::promptly(move || {
-        let (microphone, speaker) = (names.find(Side::Microphone)?, names.find(Side::Speaker)?);
+        let microphone = names.find(Side::Microphone)?;
+        let speaker = names.find(Side::Speaker)?;
         let (speaker, packets, played) = playback::start(&speaker)?;
         Ok((Box::new(Capture::start(&microphone, played)?), speaker, packets))
     })?;
     let (mut peer, sdp) = Peer::offer(packets)?;
     report(&Report::Offer { protocol: VERSION, sdp });
 
-    let (mut last_turn, mut last_reading) = (Instant::now(), Instant::now());
-    let (mut connected, mut shown) = (false, None);
+    let mut last_turn = Instant::now();
+    let mut last_reading = Instant::now();
+    let mut connected = false;
+    let mut shown = None;
     while !owner.gone() {
         if let Some(sdp) = owner.answer()? {
             peer.accept(&sdp)?;
@@ -49,7 +51,8 @@ pub fn run(names: Names, mut silence: Silence, owner: &Owner) -> Result<()> {
             peer.send(packet)?;
         }
         if !connected && peer.connected() {
-            (connected, last_reading) = (true, now);
+            connected = true;
+            last_reading = now;
             report(&Report::Connected);
         }
         if connected && now - last_reading >= LEVEL_EVERY {

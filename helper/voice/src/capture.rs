@@ -16,7 +16,7 @@ use crate::{FRAME, RATE};
 /// Covers the sound that the device, the resampler and the canceller may still hold when muting ends.
 const IN_TRANSIT: usize = 4 * FRAME;
 
-pub struct Capture {
+pub(crate) struct Capture {
     pub stream: Stream,
     /// Whether any sample so far has been other than zero, muted or not.
     pub has_heard: bool,
@@ -36,7 +36,7 @@ pub struct Capture {
 
 impl Capture {
     /// `played` is what the speaker plays.
-    pub fn start(device: &Device, played: Consumer<f32>) -> Result<Self> {
+    pub(crate) fn start(device: &Device, played: Consumer<f32>) -> Result<Self> {
         let rate = device.config.sample_rate;
         let (mut sink, recorded) = RingBuffer::new(rate as usize / 2);
         Ok(Self {
@@ -56,7 +56,7 @@ impl Capture {
     }
 
     /// Collects what the devices did in the last `elapsed`.
-    pub fn collect(&mut self, elapsed: Duration) {
+    pub(crate) fn collect(&mut self, elapsed: Duration) {
         let mut block = [0.0; BLOCK];
         for _ in 0..self.played.slots() / BLOCK {
             if self.played.pop_entire_slice(&mut block).is_ok() {
@@ -75,7 +75,7 @@ impl Capture {
     }
 
     /// Replaces everything recorded until now with silence.
-    pub fn withhold(&mut self) -> Result<()> {
+    pub(crate) fn withhold(&mut self) -> Result<()> {
         if self.withheld == 0 {
             // The encoder looks ahead, so it holds a few milliseconds too.
             self.encoder = encoder()?;
@@ -85,7 +85,7 @@ impl Capture {
         Ok(())
     }
 
-    pub fn packet(&mut self) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn packet(&mut self) -> Result<Option<Vec<u8>>> {
         if self.pending.len() < FRAME {
             return Ok(None);
         }
@@ -105,7 +105,7 @@ impl Capture {
     }
 
     /// The loudest frame since the last reading, from 0 (under -54 dB) to 8, in steps of 6 dB.
-    pub fn level(&mut self) -> u8 {
+    pub(crate) fn level(&mut self) -> u8 {
         ((10.0 * std::mem::take(&mut self.loudest).log10() + 60.0) / 6.0).clamp(0.0, 8.0) as u8
     }
 }

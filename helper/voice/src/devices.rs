@@ -9,7 +9,7 @@ use cpal::traits::{DeviceTrait, HostTrait};
 use cpal::{BufferSize, ErrorKind, SampleFormat, StreamConfig, SupportedBufferSize, SupportedStreamConfig};
 
 #[derive(clap::Args)]
-pub struct Names {
+pub(crate) struct Names {
     /// A part of the microphone's name [default: the system's]
     #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
     microphone: Option<String>,
@@ -19,7 +19,7 @@ pub struct Names {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Side {
+pub(crate) enum Side {
     Microphone,
     Speaker,
 }
@@ -30,7 +30,7 @@ impl Display for Side {
     }
 }
 
-pub struct Device {
+pub(crate) struct Device {
     pub side: Side,
     pub name: String,
     pub handle: cpal::Device,
@@ -39,7 +39,7 @@ pub struct Device {
 }
 
 impl Names {
-    pub fn find(&self, side: Side) -> Result<Device> {
+    pub(crate) fn find(&self, side: Side) -> Result<Device> {
         let host = cpal::default_host();
         let (wanted, default) = match side {
             Side::Microphone => (&self.microphone, host.default_input_device()),
@@ -61,7 +61,7 @@ impl Names {
     }
 }
 
-pub fn unusable(side: Side, error: &cpal::Error) -> Error {
+pub(crate) fn unusable(side: Side, error: &cpal::Error) -> Error {
     let step = match error.kind() {
         ErrorKind::DeviceBusy => "Close the program that is using it",
         ErrorKind::PermissionDenied => "Allow your terminal to use it in the system's settings",
@@ -72,7 +72,7 @@ pub fn unusable(side: Side, error: &cpal::Error) -> Error {
 }
 
 /// Bounds a job that calls the sound system, which can block for ever.
-pub fn promptly<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub(crate) fn promptly<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let (sender, result) = sync_channel(1);
     std::thread::spawn(move || sender.send(job()).is_ok());
     result.recv_timeout(Duration::from_secs(10)).map_err(|_| {
@@ -116,7 +116,8 @@ fn configure(device: &cpal::Device, side: Side) -> Result<(StreamConfig, SampleF
     };
     let usable = offered.into_iter().filter(|config| !config.sample_format().is_dsd() && config.channels() > 0);
     let best = usable.min_by_key(|config| {
-        let (rate, format) = (config.sample_rate(), config.sample_format());
+        let rate = config.sample_rate();
+        let format = config.sample_format();
         (rate.abs_diff(RATE), format.sample_size() < 2, config.channels(), format != SampleFormat::I16)
     });
     let best = best.ok_or(ErrorKind::UnsupportedConfig)?;
@@ -133,4 +134,4 @@ fn nearest_rate(range: cpal::SupportedStreamConfigRange) -> Option<SupportedStre
 }
 
 /// Between the devices, all audio is mono at this rate.
-pub const RATE: u32 = 48_000;
+pub(crate) const RATE: u32 = 48_000;

@@ -6,13 +6,13 @@ use sonora::{AudioProcessing, Config, StreamConfig};
 use crate::RATE;
 
 /// The canceller works on 10 ms at a time.
-pub const BLOCK: usize = 480;
-pub type Block = [f32; BLOCK];
+pub(crate) const BLOCK: usize = 480;
+pub(crate) type Block = [f32; BLOCK];
 
-pub struct Canceller(AudioProcessing);
+pub(crate) struct Canceller(AudioProcessing);
 
 impl Canceller {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let pipeline = Pipeline { maximum_internal_processing_rate: MaxProcessingRate::Rate48kHz, ..<_>::default() };
         let config = Config { pipeline, echo_canceller: Some(EchoCanceller::default()), ..<_>::default() };
         let mono = StreamConfig::new(RATE, 1);
@@ -20,11 +20,11 @@ impl Canceller {
     }
 
     // Both calls fail only for a wrong format, and the format is fixed.
-    pub fn played(&mut self, block: &Block) {
+    pub(crate) fn played(&mut self, block: &Block) {
         let _ = self.0.process_render_f32(&[block], &mut [&mut [0.0; BLOCK]]);
     }
 
-    pub fn clean(&mut self, block: &Block) -> Block {
+    pub(crate) fn clean(&mut self, block: &Block) -> Block {
         let mut cleaned = [0.0; BLOCK];
         let _ = self.0.process_capture_f32(&[block], &mut [&mut cleaned]);
         cleaned
@@ -44,7 +44,9 @@ mod tests {
             Some(*low * (n as f32 / 4000.0).sin())
         });
         let noise: Vec<f32> = noise.collect();
-        let (mut canceller, mut before, mut after) = (Canceller::new(), 0.0, 0.0);
+        let mut canceller = Canceller::new();
+        let mut before = 0.0;
+        let mut after = 0.0;
         let power = |block: Block| block.iter().map(|sample| sample * sample).sum::<f32>();
         let blocks = noise.as_chunks::<BLOCK>().0;
         // The microphone hears the noise 60 ms late.
@@ -53,7 +55,8 @@ mod tests {
             let heard = heard.map(|sample| sample * 0.5);
             let cleaned = canceller.clean(&heard);
             if n >= 300 {
-                (before, after) = (before + power(heard), after + power(cleaned));
+                before += power(heard);
+                after += power(cleaned);
             }
         }
         after / before
@@ -61,7 +64,8 @@ mod tests {
 
     #[test]
     fn an_echo_is_cut_by_30_db_and_other_sound_is_kept() {
-        let (echo, other) = (left(1.0), left(0.0));
+        let echo = left(1.0);
+        let other = left(0.0);
         assert!(echo < 0.001 && other > 0.7, "{echo}, {other}");
     }
 }

@@ -17,14 +17,14 @@ const WINDOW: u32 = 100;
 /// The longest gap to conceal. After that the sender is taken to have paused.
 const LONGEST_GAP: u32 = 6;
 
-pub struct Packet {
+pub(crate) struct Packet {
     pub source: u32,
     pub number: u64,
     pub payload: Arc<[u8]>,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Next {
+pub(crate) enum Next {
     Play(Arc<[u8]>),
     /// The packet is lost, but the following one, given here, may carry a rough copy.
     Recover(Arc<[u8]>),
@@ -33,7 +33,7 @@ pub enum Next {
 }
 
 #[derive(Default)]
-pub struct JitterBuffer {
+pub(crate) struct JitterBuffer {
     packets: BTreeMap<u64, Arc<[u8]>>,
     /// None while the sender pauses.
     source: Option<u32>,
@@ -51,7 +51,7 @@ pub struct JitterBuffer {
 }
 
 impl JitterBuffer {
-    pub fn push(&mut self, Packet { source, number, payload }: Packet) {
+    pub(crate) fn push(&mut self, Packet { source, number, payload }: Packet) {
         if self.source != Some(source) {
             *self = Self { source: Some(source), next: number, hold: SPARE, ..Self::default() };
         }
@@ -74,7 +74,7 @@ impl JitterBuffer {
     }
 
     /// `quiet` says that the last frame was quiet, so that a skip will not be heard.
-    pub fn pop(&mut self, quiet: bool) -> Next {
+    pub(crate) fn pop(&mut self, quiet: bool) -> Next {
         if self.source.is_none() {
             return Next::Silence;
         }
@@ -86,7 +86,8 @@ impl JitterBuffer {
         let number = self.next;
         self.next = number.saturating_add(1);
         if let Some(payload) = self.packets.remove(&number) {
-            (self.last_played, self.gap) = (Some(number), 0);
+            self.last_played = Some(number);
+            self.gap = 0;
             return Next::Play(payload);
         }
         self.gap += 1;
@@ -129,7 +130,9 @@ mod tests {
     #[test]
     fn packets_are_reordered_and_gaps_concealed() {
         let mut buffer = JitterBuffer::default();
-        [11, 10, 14, 11].into_iter().for_each(|number| buffer.push(packet(number)));
+        for number in [11, 10, 14, 11] {
+            buffer.push(packet(number));
+        }
         let [a, b, c] = [10, 11, 14].map(|number| packet(number).payload);
         let turns: Vec<_> = (0..14).map(|_| buffer.pop(false)).skip(SPARE as usize).collect();
         assert_eq!(turns[..5], [Next::Play(a), Next::Play(b), Next::Conceal, Next::Recover(c.clone()), Next::Play(c)]);
@@ -142,7 +145,9 @@ mod tests {
     #[test]
     fn a_flood_is_capped_and_then_worked_off() {
         let mut buffer = JitterBuffer::default();
-        (0..1000).for_each(|number| buffer.push(packet(number)));
+        for number in 0..1000 {
+            buffer.push(packet(number));
+        }
         assert_eq!(buffer.packets.len() as u64, CAP);
         for number in 1000..1500 {
             buffer.push(packet(number));
@@ -163,8 +168,10 @@ mod tests {
             let mut arrivals: Vec<_> = (0..30_000).map(|n| (sent(n) + 40.0 * random(), n)).collect();
             arrivals.retain(|_| random() >= 0.05);
             arrivals.sort_by(|a, b| a.0.total_cmp(&b.0));
-            let (total, mut arrivals) = (arrivals.len(), arrivals.into_iter().peekable());
-            let (mut buffer, mut heard) = (JitterBuffer::default(), Vec::new());
+            let total = arrivals.len();
+            let mut arrivals = arrivals.into_iter().peekable();
+            let mut buffer = JitterBuffer::default();
+            let mut heard = Vec::new();
             for now in (0..30_100).map(|turn| f64::from(turn) * 20.0) {
                 while let Some((_, number)) = arrivals.next_if(|(time, _)| *time <= now) {
                     buffer.push(packet(number));

@@ -17,12 +17,12 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-
-use crate::devices::RATE;
 use devices::{Names, Side};
 use owner::{Owner, report};
 use protocol::voice::Report;
 use silence::Silence;
+
+use crate::devices::RATE;
 
 /// The samples in one packet: 20 ms.
 const FRAME: usize = 960;
@@ -62,6 +62,7 @@ fn main() -> ExitCode {
 }
 
 fn check(names: &Names) -> anyhow::Result<String> {
-    let (microphone, speaker) = (names.find(Side::Microphone)?, names.find(Side::Speaker)?);
+    let microphone = names.find(Side::Microphone)?;
+    let speaker = names.find(Side::Speaker)?;
     Ok(format!("microphone {}, speaker {}", microphone.name, speaker.name))
 }

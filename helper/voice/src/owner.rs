@@ -2,7 +2,8 @@
 
 use std::io::{BufRead, Read, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use protocol::voice::{MAX_LINE, Report, Request};
 const GRACE: Duration = Duration::from_millis(200);
 
 /// A failed write means that the owner is gone, which the end of stdin shows too.
-pub fn report(report: &Report) {
+pub(crate) fn report(report: &Report) {
     if let Ok(line) = serde_json::to_string(report) {
         let _ = writeln!(std::io::stdout(), "{line}");
     }
@@ -27,14 +28,14 @@ struct Flags {
     gone: AtomicBool,
 }
 
-pub struct Owner {
+pub(crate) struct Owner {
     flags: Arc<Flags>,
     answers: Receiver<Result<String>>,
 }
 
 impl Owner {
     /// Reads stdin on a thread that ends the process when stdin ends, whatever the other threads are stuck in.
-    pub fn listen() -> Self {
+    pub(crate) fn listen() -> Self {
         let flags = Arc::new(Flags::default());
         let (sender, answers) = sync_channel(4);
         let owner = Self { flags: flags.clone(), answers };
@@ -48,17 +49,17 @@ impl Owner {
         owner
     }
 
-    pub fn gone(&self) -> bool {
+    pub(crate) fn gone(&self) -> bool {
         self.flags.gone.load(SeqCst)
     }
 
     /// Whether the microphone is muted, or was at any time since this was last asked.
-    pub fn muted(&self) -> bool {
+    pub(crate) fn muted(&self) -> bool {
         self.flags.was_muted.swap(false, SeqCst) | self.flags.muted.load(SeqCst)
     }
 
     /// The SDP answer if one has come, or an error after a line that made no sense.
-    pub fn answer(&self) -> Result<Option<String>> {
+    pub(crate) fn answer(&self) -> Result<Option<String>> {
         self.answers.try_recv().ok().transpose()
     }
 }

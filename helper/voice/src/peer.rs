@@ -27,7 +27,7 @@ enum State {
     Closed,
 }
 
-pub struct Peer {
+pub(crate) struct Peer {
     rtc: Rtc,
     sockets: Sockets,
     track: Mid,
@@ -40,8 +40,9 @@ pub struct Peer {
 
 impl Peer {
     /// Returns the peer and its SDP offer. Audio that arrives goes to `speaker`.
-    pub fn offer(speaker: SyncSender<Packet>) -> Result<(Self, String)> {
-        let (sockets, now) = (Sockets::bind()?, Instant::now());
+    pub(crate) fn offer(speaker: SyncSender<Packet>) -> Result<(Self, String)> {
+        let sockets = Sockets::bind()?;
+        let now = Instant::now();
         // RTP mode hands packets over as they come, and leaves the waiting to our jitter buffer.
         let mut rtc = Rtc::builder().clear_codecs().enable_opus(true, false).set_rtp_mode(true).build(now);
         for candidate in sockets.addresses().filter_map(|address| Candidate::host(address, "udp").ok()) {
@@ -51,11 +52,12 @@ impl Peer {
         let track = changes.add_media(MediaKind::Audio, Direction::SendRecv, None, None, None);
         changes.add_channel("oai-events".into());
         let (offer, pending) = changes.apply().context("The call's offer could not be made. Call again.")?;
-        let (state, deadline) = (State::Offered(pending), now + ANSWER_WITHIN);
+        let state = State::Offered(pending);
+        let deadline = now + ANSWER_WITHIN;
         Ok((Self { rtc, sockets, track, speaker, state, deadline, sent: 0 }, offer.to_sdp_string()))
     }
 
-    pub fn accept(&mut self, sdp: &str) -> Result<()> {
+    pub(crate) fn accept(&mut self, sdp: &str) -> Result<()> {
         let State::Offered(pending) = std::mem::replace(&mut self.state, State::Closed) else {
             return Err(unusable("it came twice"));
         };
@@ -68,12 +70,12 @@ impl Peer {
         Ok(())
     }
 
-    pub fn connected(&self) -> bool {
+    pub(crate) fn connected(&self) -> bool {
         matches!(self.state, State::Connected(_))
     }
 
     /// Sends the next 20 ms, or discards them if there is no connection yet.
-    pub fn send(&mut self, payload: Vec<u8>) -> Result<()> {
+    pub(crate) fn send(&mut self, payload: Vec<u8>) -> Result<()> {
         let State::Connected(opus) = self.state else { return Ok(()) };
         if let Some(stream) = self.rtc.direct_api().stream_tx_by_mid(self.track, None) {
             let time = (self.sent * FRAME as u64) as u32;
@@ -85,7 +87,7 @@ impl Peer {
     }
 
     /// Handles the network, waiting at most `patience` for it.
-    pub fn turn(&mut self, patience: Duration) -> Result<()> {
+    pub(crate) fn turn(&mut self, patience: Duration) -> Result<()> {
         if matches!(self.state, State::Offered(_)) {
             // Early checks wait in the sockets until the answer says who may send them.
             std::thread::sleep(patience);
@@ -125,7 +127,8 @@ impl Peer {
                 (Output::Timeout(_), _) => return Ok(()),
                 (Output::Transmit(out), _) => self.sockets.send(out.source, out.destination, &out.contents),
                 (Output::Event(Event::Connected), &State::Connecting(opus)) => {
-                    (self.state, self.deadline) = (State::Connected(opus), Instant::now() + SILENT_FOR);
+                    self.state = State::Connected(opus);
+                    self.deadline = Instant::now() + SILENT_FOR;
                 }
                 (Output::Event(Event::RtpPacket(rtp)), _) => {
                     let packet = Packet { source: *rtp.header.ssrc, number: *rtp.seq_no, payload: rtp.payload };

@@ -18,7 +18,7 @@ use crate::{FRAME, RATE};
 const LONGEST: usize = 6 * FRAME;
 
 /// Returns the stream, where to put packets, and a copy of what is played, for the echo canceller.
-pub fn start(device: &Device) -> Result<(Stream, SyncSender<Packet>, Consumer<f32>)> {
+pub(crate) fn start(device: &Device) -> Result<(Stream, SyncSender<Packet>, Consumer<f32>)> {
     let (packets, arrivals) = sync_channel(64);
     let (copy, played) = RingBuffer::new(RATE as usize / 2);
     let mut playback = Playback {
@@ -46,11 +46,15 @@ struct Playback {
 impl Playback {
     fn sample(&mut self) -> f32 {
         while self.ready.is_empty() {
-            self.arrivals.try_iter().for_each(|packet| self.buffer.push(packet));
+            for packet in self.arrivals.try_iter() {
+                self.buffer.push(packet);
+            }
             let frame = self.decoder.decode(self.buffer.pop(self.quiet));
             self.quiet = frame.iter().all(|sample| sample.abs() < 0.01);
             let _ = self.copy.push_entire_slice(frame);
-            frame.iter().for_each(|&sample| self.resampler.push(sample, &mut self.ready));
+            for &sample in frame {
+                self.resampler.push(sample, &mut self.ready);
+            }
         }
         self.ready.pop_front().unwrap_or(0.0)
     }
@@ -71,7 +75,9 @@ impl Decoder {
     /// Never empty: what cannot be decoded is silence.
     fn decode(&mut self, next: Next) -> &[f32] {
         let decoded = catch_unwind(AssertUnwindSafe(|| {
-            let (opus, frame, length) = (self.opus.as_mut()?, &mut self.frame, self.length);
+            let opus = self.opus.as_mut()?;
+            let frame = &mut self.frame;
+            let length = self.length;
             let decoded = match next {
                 Next::Silence => return None,
                 Next::Play(packet) if !packet.is_empty() => opus.decode(&packet, LONGEST, frame),
@@ -96,7 +102,8 @@ mod tests {
 
     #[test]
     fn any_packet_gives_a_frame() {
-        let (mut decoder, mut seed) = (Decoder::new(), 1u32);
+        let mut decoder = Decoder::new();
+        let mut seed = 1u32;
         for n in 0..2000 {
             let noise = (0..n % 97).map(|_| {
                 seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);

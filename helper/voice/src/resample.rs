@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use rubato::audioadapter_buffers::direct::InterleavedSlice;
 use rubato::{Fft, FixedSync, Resampler as _};
 
-pub struct Resampler {
+pub(crate) struct Resampler {
     /// None where the rates are equal.
     fft: Option<Fft<f32>>,
     input: Vec<f32>,
@@ -14,7 +14,7 @@ pub struct Resampler {
 }
 
 impl Resampler {
-    pub fn new(from: u32, to: u32) -> Result<Self> {
+    pub(crate) fn new(from: u32, to: u32) -> Result<Self> {
         let fft = (from != to).then(|| Fft::new(from as usize, to as usize, from as usize / 100, 1, FixedSync::Both));
         let fft = fft.transpose().with_context(|| {
             format!("Audio cannot be converted from {from} Hz to {to} Hz. Set the device to 48000 Hz.")
@@ -24,8 +24,11 @@ impl Resampler {
     }
 
     /// Takes one sample. The output comes in blocks of about 10 ms.
-    pub fn push(&mut self, sample: f32, output: &mut VecDeque<f32>) {
-        let Some(fft) = &mut self.fft else { return output.push_back(sample) };
+    pub(crate) fn push(&mut self, sample: f32, output: &mut VecDeque<f32>) {
+        let Some(fft) = &mut self.fft else {
+            output.push_back(sample);
+            return;
+        };
         self.input.push(sample);
         if self.input.len() < fft.input_frames_next() {
             return;
@@ -48,7 +51,8 @@ mod tests {
     #[test]
     fn a_tone_keeps_its_pitch_length_and_loudness() {
         for (from, to) in [(44_100, 48_000), (48_000, 44_100), (16_000, 48_000), (48_000, 22_050), (48_000, 48_000)] {
-            let (mut resampler, mut output) = (Resampler::new(from, to).unwrap(), VecDeque::new());
+            let mut resampler = Resampler::new(from, to).unwrap();
+            let mut output = VecDeque::new();
             for n in 0..2 * from {
                 let phase = f64::from(n) * 440.0 / f64::from(from) * std::f64::consts::TAU;
                 resampler.push(phase.sin() as f32, &mut output);

@@ -7,20 +7,20 @@ use anyhow::{Result, ensure};
 /// Leaves time to answer the question that macOS asks at the first call.
 const ON_MACOS: u64 = 15;
 
-pub struct Silence {
+pub(crate) struct Silence {
     limit: Option<Duration>,
     so_far: Duration,
 }
 
 impl Silence {
     /// Without a limit in `seconds`, only macOS has one. Elsewhere zeros mean a switch or a noise gate, which can open.
-    pub fn new(seconds: Option<u64>) -> Self {
+    pub(crate) fn new(seconds: Option<u64>) -> Self {
         let seconds = seconds.or(cfg!(target_os = "macos").then_some(ON_MACOS));
         Self { limit: seconds.map(Duration::from_secs), so_far: Duration::ZERO }
     }
 
     /// Fails if the limit passes before the microphone `has_heard` anything. `elapsed` is the time since the last look.
-    pub fn watch(&mut self, has_heard: bool, elapsed: Duration) -> Result<()> {
+    pub(crate) fn watch(&mut self, has_heard: bool, elapsed: Duration) -> Result<()> {
         self.so_far += elapsed;
         ensure!(
             has_heard || self.limit.is_none_or(|limit| self.so_far <= limit),

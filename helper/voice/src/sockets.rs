@@ -11,14 +11,14 @@ use mio::{Events, Interest, Poll, Token};
 /// The most datagrams read from a socket in one go, so that a flood cannot starve the audio.
 const BATCH: usize = 64;
 
-pub struct Sockets {
+pub(crate) struct Sockets {
     poll: Poll,
     events: Events,
     bound: Vec<(SocketAddr, UdpSocket)>,
 }
 
 impl Sockets {
-    pub fn bind() -> Result<Self> {
+    pub(crate) fn bind() -> Result<Self> {
         let poll = Poll::new().map_err(|error| anyhow!("The network cannot be used ({error}). Call again."))?;
         let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
         let real = interfaces.iter().filter(|interface| !interface.is_loopback() && !interface.is_link_local());
@@ -33,12 +33,12 @@ impl Sockets {
         Ok(Self { poll, events: Events::with_capacity(8), bound })
     }
 
-    pub fn addresses(&self) -> impl Iterator<Item = SocketAddr> {
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = SocketAddr> {
         self.bound.iter().map(|(address, _)| *address)
     }
 
     /// A failure is a lost packet: many pairs of addresses have no route, and ICE finds one that has.
-    pub fn send(&self, from: SocketAddr, to: SocketAddr, datagram: &[u8]) {
+    pub(crate) fn send(&self, from: SocketAddr, to: SocketAddr, datagram: &[u8]) {
         if from.ip().is_loopback() == to.ip().is_loopback()
             && let Some((_, socket)) = self.bound.iter().find(|(address, _)| *address == from)
         {
@@ -47,9 +47,10 @@ impl Sockets {
     }
 
     /// Waits at most `patience`, and returns the datagrams that have come, each after its source and destination.
-    pub fn receive(&mut self, patience: Duration) -> Vec<(SocketAddr, SocketAddr, Vec<u8>)> {
+    pub(crate) fn receive(&mut self, patience: Duration) -> Vec<(SocketAddr, SocketAddr, Vec<u8>)> {
         let _ = self.poll.poll(&mut self.events, Some(patience));
-        let (mut buffer, mut received) = ([0; 2000], Vec::new());
+        let mut buffer = [0; 2000];
+        let mut received = Vec::new();
         for (to, socket) in &self.bound {
             for _ in 0..BATCH {
                 match socket.recv_from(&mut buffer) {

@@ -2,7 +2,8 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -36,7 +37,7 @@ struct Health {
     errors: AtomicU32,
 }
 
-pub struct Stream {
+pub(crate) struct Stream {
     /// Dropping a stream waits for its thread, which a stuck device never lets go. Exiting releases the device.
     _running: ManuallyDrop<cpal::Stream>,
     side: Side,
@@ -46,11 +47,11 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn record(device: &Device, sink: impl FnMut(f32) + Send + 'static) -> Result<Self> {
+    pub(crate) fn record(device: &Device, sink: impl FnMut(f32) + Send + 'static) -> Result<Self> {
         Self::start(device.side, |health| with_sample_type!(device.format, input(device, health, sink)))
     }
 
-    pub fn play(device: &Device, source: impl FnMut() -> f32 + Send + 'static) -> Result<Self> {
+    pub(crate) fn play(device: &Device, source: impl FnMut() -> f32 + Send + 'static) -> Result<Self> {
         Self::start(device.side, |health| with_sample_type!(device.format, output(device, health, source)))
     }
 
@@ -62,11 +63,12 @@ impl Stream {
     }
 
     /// Fails once the device is gone or stalled. `elapsed` is the time since the last look.
-    pub fn watch(&mut self, elapsed: Duration) -> Result<()> {
+    pub(crate) fn watch(&mut self, elapsed: Duration) -> Result<()> {
         self.idle = if self.health.moved.swap(false, Relaxed) { Duration::ZERO } else { self.idle + elapsed };
         let errors = self.health.errors.swap(0, Relaxed) as f32;
         self.excess_errors = (self.excess_errors + errors - TOLERATED * elapsed.as_secs_f32()).max(0.0);
-        let (side, lost) = (self.side, self.health.lost.load(Relaxed) || self.excess_errors > TOLERATED);
+        let side = self.side;
+        let lost = self.health.lost.load(Relaxed) || self.excess_errors > TOLERATED;
         ensure!(
             !lost && self.idle < STALL,
             "The {side} {}. Reconnect it, or name another in the `{side}` setting, and call again.",
@@ -110,10 +112,13 @@ fn input<T: SizedSample>(
 where
     f32: FromSample<T>,
 {
-    let (channels, errors) = (device.config.channels, on_error(health.clone()));
+    let channels = device.config.channels;
+    let errors = on_error(health.clone());
     let take = move |data: &[T], _: &_| {
         health.moved.store(true, Relaxed);
-        data.chunks_exact(channels.into()).for_each(|frame| sink(mix(frame)));
+        for frame in data.chunks_exact(channels.into()) {
+            sink(mix(frame));
+        }
     };
     device.handle.build_input_stream(device.config, take, errors, None)
 }
@@ -123,10 +128,13 @@ fn output<T: SizedSample + FromSample<f32>>(
     health: Arc<Health>,
     mut source: impl FnMut() -> f32 + Send + 'static,
 ) -> Result<cpal::Stream, cpal::Error> {
-    let (channels, errors) = (device.config.channels, on_error(health.clone()));
+    let channels = device.config.channels;
+    let errors = on_error(health.clone());
     let fill = move |data: &mut [T], _: &_| {
         health.moved.store(true, Relaxed);
-        data.chunks_exact_mut(channels.into()).for_each(|frame| spread(source(), frame));
+        for frame in data.chunks_exact_mut(channels.into()) {
+            spread(source(), frame);
+        }
     };
     device.handle.build_output_stream(device.config, fill, errors, None)
 }
@@ -138,7 +146,8 @@ mod tests {
     #[test]
     fn formats_and_channels_convert_without_wrapping() {
         assert_eq!((mix(&[16_384i16, 0]), mix(&[128u8; 6]), mix(&[f32::NAN])), (0.25, 0.0, 0.0));
-        let (mut unsigned, mut wide) = ([0u16; 2], [cpal::I24::EQUILIBRIUM; 2]);
+        let mut unsigned = [0u16; 2];
+        let mut wide = [cpal::I24::EQUILIBRIUM; 2];
         spread(0.5, &mut unsigned);
         spread(7.0, &mut wide);
         assert_eq!(unsigned, [49_152; 2]);

@@ -43,7 +43,8 @@ impl Call {
     fn start_with(devices: &Devices, arguments: &[&str]) -> Self {
         let mut command = program(&devices.config(), arguments);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("start the program");
-        let (output, (sender, lines)) = (BufReader::new(child.stdout.take().expect("a pipe")), channel());
+        let output = BufReader::new(child.stdout.take().expect("a pipe"));
+        let (sender, lines) = channel();
         std::thread::spawn(move || {
             output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line.parse().expect("JSON")))
         });
@@ -117,7 +118,8 @@ fn sound_goes_both_ways_until_stdin_ends() {
     let (_folder, devices) = devices();
     let mut call = Call::start(&devices);
     let peer = call.connect();
-    let (question, answer) = (speech(1, 2.0), speech(2, 2.0));
+    let question = speech(1, 2.0);
+    let answer = speech(2, 2.0);
     devices.speak(&question);
     arrives(&question, || peer.heard());
     let levels = call.levels();

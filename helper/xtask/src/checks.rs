@@ -36,7 +36,7 @@ const QUICK: &[&str] = &[
 const SHORT_SOAK: usize = 30;
 const FEW_NIGHTS: u64 = 4;
 
-pub fn test(full: bool) -> Result<()> {
+pub(crate) fn test(full: bool) -> Result<()> {
     tools::prepare_terminals()?;
     if full { lint() } else { lint_code() }?;
     plugin::check()?;
@@ -74,7 +74,7 @@ fn host_tests() -> Result<Vec<String>> {
         .collect())
 }
 
-pub fn lint() -> Result<()> {
+pub(crate) fn lint() -> Result<()> {
     tools::prepare_build()?;
     // Not the advisories, whose database would have to be fetched.
     run(conda::program("cargo-deny=0.19.0")?.args(["--workspace", "--locked", "check", "licenses", "sources"]))?;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use crate::shell::{command, run};
 
 /// Installs `packages` (each `name=version`) once, and returns the folder of their programs.
-pub fn install(packages: &[&str]) -> Result<PathBuf> {
+pub(crate) fn install(packages: &[&str]) -> Result<PathBuf> {
     let parent = testkit::workspace().join("target/tools");
     // The versions are part of the name, so that changing a pin installs afresh.
     let name = packages.join("_").replace('=', "-").replace('*', "");
@@ -39,7 +39,7 @@ pub fn install(packages: &[&str]) -> Result<PathBuf> {
 }
 
 /// A command for the program that `package` is named after.
-pub fn program(package: &str) -> Result<Command> {
+pub(crate) fn program(package: &str) -> Result<Command> {
     let name = package.split('=').next().unwrap_or(package);
     Ok(command(install(&[package])?.join(name)))
 }

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, IsTerminal};
 
 /// Whether the task may do `what`. CI and root are not asked. With no terminal to ask on, the answer is no.
-pub fn allows(what: &str) -> io::Result<bool> {
+pub(crate) fn allows(what: &str) -> io::Result<bool> {
     if is_ci(std::env::var("CI").unwrap_or_default().as_str()) || rustix::process::geteuid().is_root() {
         return Ok(true);
     }

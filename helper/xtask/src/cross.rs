@@ -21,8 +21,9 @@ exec "$ZIG" cc -target aarch64-macos "$@"
 "#;
 const ARCHIVER: &str = "#!/bin/sh\nexec \"$ZIG\" ar \"$@\"\n";
 
-pub fn check() -> Result<()> {
-    let (bin, folder) = (conda::install(PACKAGES)?, testkit::workspace().join("target/cross"));
+pub(crate) fn check() -> Result<()> {
+    let bin = conda::install(PACKAGES)?;
+    let folder = testkit::workspace().join("target/cross");
     // The tests too, since they are to run on macOS.
     let mut cargo =
         cargo_at(bin.join("cargo"), &["check", "--locked", "--workspace", "--all-targets", "--target", TARGET]);

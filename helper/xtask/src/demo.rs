@@ -8,7 +8,7 @@ use testkit::{Chat, World};
 
 use crate::{shell, tools};
 
-pub const PROMPTS: [&str; 3] =
+pub(crate) const PROMPTS: [&str; 3] =
     ["What does greet.sh do?", "Make it greet whoever I name.", "What happened while you were out?"];
 const PATCH: &str = r#"*** Begin Patch
 *** Update File: greet.sh
@@ -17,7 +17,7 @@ const PATCH: &str = r#"*** Begin Patch
 +echo "Hello, ${1:-world}"
 *** End Patch"#;
 
-pub fn run(interactive: bool) -> Result<()> {
+pub(crate) fn run(interactive: bool) -> Result<()> {
     ensure!(!interactive || stdin().is_terminal(), "--interactive needs a terminal.");
     let world = world()?;
 
@@ -26,7 +26,7 @@ pub fn run(interactive: bool) -> Result<()> {
     if interactive { hand_over(&world) } else { narrate(&world) }
 }
 
-pub fn world() -> Result<World> {
+pub(crate) fn world() -> Result<World> {
     tools::prepare_worlds()?;
     shell::run(&mut shell::cargo(&["build", "--package", "nightshift"]))?;
     let world = World::new(&std::env::current_exe()?.with_file_name("nightshift"));
@@ -37,7 +37,7 @@ pub fn world() -> Result<World> {
     Ok(world)
 }
 
-pub fn script(world: &World, limit_seconds: u64) {
+pub(crate) fn script(world: &World, limit_seconds: u64) {
     let read = json!(["Read", {"file_path": world.project.join("greet.sh")}]);
     world.claude.script(json!([
         {"text": "It prints \"Hello, world\"."},
@@ -74,7 +74,9 @@ fn turn(chat: &mut Chat, title: &str, prompt: &str) -> Result<()> {
     section(title, &format!("> {prompt}"));
     let earlier = chat.notices().len();
     let answer = chat.say(prompt);
-    chat.notices()[earlier..].iter().for_each(|notice| indent(&format!("[{notice}]")));
+    for notice in &chat.notices()[earlier..] {
+        indent(&format!("[{notice}]"));
+    }
     // A headless turn repeats its answer beside the check's result, for scripts that read only the last message.
     let mut lines: Vec<&str> = answer.text.lines().collect();
     lines.dedup();
@@ -133,5 +135,7 @@ fn section(title: &str, text: &str) {
 }
 
 fn indent(text: &str) {
-    text.trim().lines().for_each(|line| println!("   {line}"));
+    for line in text.trim().lines() {
+        println!("   {line}");
+    }
 }

@@ -25,7 +25,7 @@ const VOICE: &str = "nightshift-voice";
 
 /// `NIGHTSHIFT_BIN` names a helper that is already built, with the voice program beside it, in place of a release
 /// build. `NIGHTSHIFT_DIST` names another folder for the archive, so that a test never replaces a real one.
-pub fn run() -> anyhow::Result<()> {
+pub(crate) fn run() -> anyhow::Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).context("xtask is not in a checkout")?;
     let helper = match std::env::var_os("NIGHTSHIFT_BIN").filter(|path| !path.is_empty()) {
         Some(path) => PathBuf::from(path),

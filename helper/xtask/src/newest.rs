@@ -8,8 +8,9 @@ use crate::shell::{command, output};
 
 const PINS: &str = "helper/testkit/src/hosts.rs";
 
-pub fn pin() -> Result<()> {
-    let (claude, codex) = (newest("@anthropic-ai/claude-code")?, newest("@openai/codex")?);
+pub(crate) fn pin() -> Result<()> {
+    let claude = newest("@anthropic-ai/claude-code")?;
+    let codex = newest("@openai/codex")?;
     let path = testkit::workspace().join(PINS);
     let source = repinned(&fs::read_to_string(&path)?, &claude, &codex)
         .with_context(|| format!("`Hosts::pinned` in {PINS} no longer calls `Self::versions`. Correct newest.rs."))?;

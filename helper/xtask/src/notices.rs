@@ -34,7 +34,7 @@ struct Package {
 }
 
 /// The notices for `programs`, as they are built on this platform.
-pub fn gather(programs: &[&str]) -> Result<String> {
+pub(crate) fn gather(programs: &[&str]) -> Result<String> {
     let mut tree = cargo(&["tree", "--locked", "--edges=normal,no-proc-macro", "--prefix=none", "--color=never"]);
     let tree = output(tree.args(programs.iter().flat_map(|program| ["--package", program])))?;
     let linked: BTreeSet<_> = tree.lines().map(|line| Vec::from_iter(line.split(' ').take(2)).join(" ")).collect();
@@ -43,7 +43,8 @@ pub fn gather(programs: &[&str]) -> Result<String> {
     let metadata = output(&mut cargo(&["metadata", "--locked", "--format-version=1", "--filter-platform", host]))?;
     let Metadata { packages } = serde_json::from_str(&metadata).context("Cargo's metadata cannot be read")?;
 
-    let (mut notices, mut texts) = (format!("{INTRODUCTION}\n\n"), BTreeMap::<_, BTreeSet<_>>::new());
+    let mut notices = format!("{INTRODUCTION}\n\n");
+    let mut texts = BTreeMap::<_, BTreeSet<_>>::new();
     for package in packages.iter().filter(|package| package.source.is_some()) {
         let title = format!("{} v{}", package.name, package.version);
         if !linked.contains(&title) {
@@ -55,7 +56,9 @@ pub fn gather(programs: &[&str]) -> Result<String> {
             let origin = Vec::from_iter(package.authors.iter().chain(&package.repository).cloned()).join(", ");
             writeln!(notices, "    It ships no licence file, so the standard text applies. By: {origin}")?;
         }
-        papers.into_iter().for_each(|text| _ = texts.entry(text).or_default().insert(title.clone()));
+        for text in papers {
+            texts.entry(text).or_default().insert(title.clone());
+        }
     }
     // Many crates have the same text, which is given once.
     let mut texts = Vec::from_iter(texts.into_iter().map(|(text, titles)| (Vec::from_iter(titles).join("\n"), text)));

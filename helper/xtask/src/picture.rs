@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::demo::{self, PROMPTS};
 
-pub fn run() -> Result<()> {
+pub(crate) fn run() -> Result<()> {
     crate::tools::prepare_terminals()?;
     let world = demo::world()?;
     demo::script(&world, 2 * 60 * 60);
@@ -17,7 +17,8 @@ pub fn run() -> Result<()> {
     terminal.type_line("/nightshift report");
     terminal.wait_for("Codex says:");
     // From the first prompt down, with the empty middle of the window closed up.
-    let (plain, coloured) = (terminal.screen(), terminal.screen_with_colours());
+    let plain = terminal.screen();
+    let coloured = terminal.screen_with_colours();
     let mut rows: Vec<_> =
         plain.lines().zip(coloured.lines()).skip_while(|(row, _)| !row.contains(PROMPTS[0])).collect();
     rows.dedup_by(|a, b| a.0.is_empty() && b.0.is_empty());

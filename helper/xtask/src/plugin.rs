@@ -14,7 +14,7 @@ const TYPES: &str = ".claude-plugin/types";
 const TYPE_FILES: [&str; 4] =
     ["tsconfig.json", "claude-code/index.d.ts", "claude-code-mcp/index.d.ts", "claude-code-tools/index.d.ts"];
 
-pub fn check() -> Result<()> {
+pub(crate) fn check() -> Result<()> {
     tools::prepare_worlds()?;
     fetch_types()?;
     run(tools::tsc()?.args(["--project", "tsconfig.json"]))?;

@@ -7,17 +7,17 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 /// A command that runs at the root of the checkout.
-pub fn command(program: impl AsRef<OsStr>) -> Command {
+pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.current_dir(testkit::workspace());
     command
 }
 
-pub fn cargo(arguments: &[&str]) -> Command {
+pub(crate) fn cargo(arguments: &[&str]) -> Command {
     cargo_at(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()), arguments)
 }
 
-pub fn cargo_at(program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
+pub(crate) fn cargo_at(program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
     let mut cargo = command(program);
     // `cargo run` set these for xtask. Some build scripts watch them, and would rebuild every time.
     for (name, _) in std::env::vars_os() {
@@ -30,13 +30,13 @@ pub fn cargo_at(program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
 }
 
 /// Builds the helper with the whole workspace's features, as the tests do, and returns its path.
-pub fn build_helper() -> Result<PathBuf> {
+pub(crate) fn build_helper() -> Result<PathBuf> {
     run(on_workspace("build").arg("--all-targets"))?;
     Ok(std::env::current_exe()?.with_file_name("nightshift"))
 }
 
 /// Announces a command and runs it. It must succeed.
-pub fn run(command: &mut Command) -> Result<()> {
+pub(crate) fn run(command: &mut Command) -> Result<()> {
     let line = line(command);
     eprintln!("$ {line}");
     let status = command.status().with_context(|| format!("`{line}` could not start"))?;
@@ -45,7 +45,7 @@ pub fn run(command: &mut Command) -> Result<()> {
 }
 
 /// Announces a command and returns its standard output, which is shown only if it fails.
-pub fn output(command: &mut Command) -> Result<String> {
+pub(crate) fn output(command: &mut Command) -> Result<String> {
     let line = line(command);
     eprintln!("$ {line}");
     let output = command.stderr(Stdio::inherit()).output().with_context(|| format!("`{line}` could not start"))?;
@@ -61,7 +61,7 @@ fn line(command: &Command) -> String {
 }
 
 /// A Cargo command for each crate that can be compiled here.
-pub fn on_workspace(verb: &str) -> Command {
+pub(crate) fn on_workspace(verb: &str) -> Command {
     let mut command = cargo(&[verb, "--workspace"]);
     if !can_build_voice() {
         command.args(["--exclude", "nightshift-voice"]);
@@ -70,6 +70,6 @@ pub fn on_workspace(verb: &str) -> Command {
 }
 
 /// On Linux, the voice program needs ALSA's headers.
-pub fn can_build_voice() -> bool {
+pub(crate) fn can_build_voice() -> bool {
     !cfg!(target_os = "linux") || command("pkg-config").args(["--exists", "alsa"]).status().is_ok_and(|it| it.success())
 }

@@ -31,11 +31,11 @@ const SLOW: &[Package] = &[
     ("sudo", &["sudo", "-V"]),
 ];
 
-pub fn tsc() -> Result<Command> {
+pub(crate) fn tsc() -> Result<Command> {
     from_npm("tsc", "typescript@7.1.2")
 }
 
-pub fn biome() -> Result<Command> {
+pub(crate) fn biome() -> Result<Command> {
     from_npm("biome", "@biomejs/biome@2.6.11")
 }
 
@@ -45,18 +45,18 @@ fn from_npm(program: &str, package: &str) -> Result<Command> {
 }
 
 /// Installs what compiling the whole workspace needs.
-pub fn prepare_build() -> Result<()> {
+pub(crate) fn prepare_build() -> Result<()> {
     if cfg!(target_os = "linux") { install_packages(ALSA) } else { Ok(()) }
 }
 
 /// Installs what a `testkit::World` needs to show a terminal.
-pub fn prepare_terminals() -> Result<()> {
+pub(crate) fn prepare_terminals() -> Result<()> {
     install_packages(&[TMUX])?;
     prepare_worlds()
 }
 
 /// Installs what a `testkit::World` needs for chats without a terminal.
-pub fn prepare_worlds() -> Result<()> {
+pub(crate) fn prepare_worlds() -> Result<()> {
     require_npm()?;
     install_packages(&[GIT])?;
     eprintln!("Claude Code and Codex come from npm, and are downloaded to target/hosts on first use.");
@@ -65,7 +65,7 @@ pub fn prepare_worlds() -> Result<()> {
 }
 
 /// Installs what only the ignored tests run.
-pub fn prepare_slow_tests() -> Result<()> {
+pub(crate) fn prepare_slow_tests() -> Result<()> {
     install_packages(&[ZSH])?;
     if testkit::chromium().is_none() {
         ensure!(cfg!(target_os = "linux"), "The browser's tests need Chrome or Chromium. Install either.");

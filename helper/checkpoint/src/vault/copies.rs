@@ -20,19 +20,19 @@ const LARGEST_CHUNK: usize = 256 << 10;
 const BATCH: usize = 64;
 
 impl Vault {
-    pub fn has(&self, id: Id) -> Result<bool, Error> {
+    pub(crate) fn has(&self, id: Id) -> Result<bool, Error> {
         let either = "SELECT 1 FROM copies WHERE id = ?1 UNION ALL SELECT 1 FROM recipes WHERE id = ?1";
         Ok(self.0.prepare_cached(either)?.exists([id.0])?)
     }
 
-    pub fn put(&self, content: &[u8]) -> Result<Id, Error> {
+    pub(crate) fn put(&self, content: &[u8]) -> Result<Id, Error> {
         let size = content.len() as u64;
         let id = if size < CHUNKED_FROM { self.put_all(&[content])?.pop() } else { self.put_in_chunks(content, size)? };
         id.ok_or(Error::Gone)
     }
 
     /// Stores each of `contents` whole.
-    pub fn put_all(&self, contents: &[impl AsRef<[u8]> + Sync]) -> Result<Vec<Id>, Error> {
+    pub(crate) fn put_all(&self, contents: &[impl AsRef<[u8]> + Sync]) -> Result<Vec<Id>, Error> {
         let ids: Vec<_> = contents.par_iter().map(|content| Id::of(content.as_ref())).collect();
         let mut is_stored = self.0.prepare_cached("SELECT 1 FROM copies WHERE id = ?")?;
         let mut new = Vec::new();
@@ -53,7 +53,7 @@ impl Vault {
     }
 
     /// Stores the first `size` bytes of `source`. Nothing if it has fewer, or cannot be read.
-    pub fn put_in_chunks(&self, source: impl Read, size: u64) -> Result<Option<Id>, Error> {
+    pub(crate) fn put_in_chunks(&self, source: impl Read, size: u64) -> Result<Option<Id>, Error> {
         let mut chunks = StreamCDC::new(source.take(size), SMALLEST_CHUNK, USUAL_CHUNK, LARGEST_CHUNK);
         let mut naming = Naming::new(size);
         let mut recipe = Vec::new();
@@ -82,7 +82,7 @@ impl Vault {
     }
 
     /// Nothing for a copy that is missing.
-    pub fn get(&self, id: Id) -> Result<Option<Vec<u8>>, Error> {
+    pub(crate) fn get(&self, id: Id) -> Result<Option<Vec<u8>>, Error> {
         if !self.has(id)? {
             return Ok(None);
         }
@@ -91,7 +91,7 @@ impl Vault {
         Ok(Some(content))
     }
 
-    pub fn copy_out(&self, id: Id, to: &mut impl Write) -> Result<(), Error> {
+    pub(crate) fn copy_out(&self, id: Id, to: &mut impl Write) -> Result<(), Error> {
         let mut select = self.0.prepare_cached("SELECT deflated FROM copies WHERE id = ?")?;
         for chunk in self.chunks(id)? {
             let deflated: Option<Vec<u8>> = select.query_row([chunk.0], |row| row.get(0)).optional()?;
@@ -107,7 +107,7 @@ impl Vault {
         recipe.map_or(Ok(vec![id]), |recipe| unpack(&recipe))
     }
 
-    pub fn ids(&self) -> Result<HashSet<Id>, Error> {
+    pub(crate) fn ids(&self) -> Result<HashSet<Id>, Error> {
         let mut select = self.0.prepare("SELECT id FROM copies UNION ALL SELECT id FROM recipes")?;
         Ok(select.query_map([], |row| row.get(0).map(Id))?.collect::<Result<_, _>>()?)
     }
@@ -128,7 +128,7 @@ impl Vault {
     }
 
     /// Deletes all but `needed`.
-    pub fn sweep(&self, needed: HashSet<Id>) -> Result<(), Error> {
+    pub(crate) fn sweep(&self, needed: HashSet<Id>) -> Result<(), Error> {
         let mut staying = needed.clone();
         for id in needed {
             staying.extend(self.chunks(id)?);

@@ -28,7 +28,7 @@ pub(crate) fn file(store: &Path) -> PathBuf {
 }
 
 impl Vault {
-    pub fn open(store: &Path) -> Result<Self, Error> {
+    pub(crate) fn open(store: &Path) -> Result<Self, Error> {
         store::private_folder(store)?;
         Self::open_file(&file(store))
     }
@@ -61,12 +61,12 @@ impl Vault {
         Ok(vault)
     }
 
-    pub fn commit(self) -> Result<(), Error> {
+    pub(crate) fn commit(self) -> Result<(), Error> {
         Ok(self.0.execute_batch("COMMIT")?)
     }
 
     /// Reads everything, and fails if any of it is damaged.
-    pub fn verify(&self) -> Result<(), Error> {
+    pub(crate) fn verify(&self) -> Result<(), Error> {
         let verdict: String = self.0.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
         if verdict != "ok" {
             return Err(Error::DamagedCopy);
@@ -76,7 +76,7 @@ impl Vault {
     }
 
     /// In bytes.
-    pub fn size(&self) -> Result<u64, Error> {
+    pub(crate) fn size(&self) -> Result<u64, Error> {
         let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
         Ok(self.0.query_row(size, [], |row| row.get::<_, i64>(0))?.unsigned_abs())
     }

@@ -16,7 +16,7 @@ const MAX_CHAIN: i64 = 200;
 
 impl Vault {
     /// Nothing before the first snapshot, and after a salvage.
-    pub fn latest(&self) -> Result<Option<Snapshot>, Error> {
+    pub(crate) fn latest(&self) -> Result<Option<Snapshot>, Error> {
         let base: Option<Vec<u8>> = self.0.query_row("SELECT snapshot FROM base", [], |row| row.get(0)).optional()?;
         let Some(base) = base else { return Ok(None) };
         let (head, entries) = unpack::<(_, Vec<_>)>(&base)?;
@@ -26,14 +26,14 @@ impl Vault {
     }
 
     /// The step that led to the snapshot of that moment.
-    pub fn step(&self, taken_at: i64) -> Result<Option<Step>, Error> {
+    pub(crate) fn step(&self, taken_at: i64) -> Result<Option<Step>, Error> {
         let mut found = None;
         self.steps(taken_at - 1, taken_at, |step| found = Some(step))?;
         Ok(found)
     }
 
     /// Visits the steps after the moment `from`, up to and including `to`.
-    pub fn steps(&self, from: i64, to: i64, mut visit: impl FnMut(Step)) -> Result<(), Error> {
+    pub(crate) fn steps(&self, from: i64, to: i64, mut visit: impl FnMut(Step)) -> Result<(), Error> {
         let mut select =
             self.0.prepare_cached("SELECT step FROM steps WHERE taken_at > ? AND taken_at <= ? ORDER BY taken_at")?;
         for packed in select.query_map([from, to], |row| row.get::<_, Vec<u8>>(0))? {
@@ -43,7 +43,7 @@ impl Vault {
     }
 
     /// `step` leads to `snapshot`.
-    pub fn add(&self, step: &Step, snapshot: &Snapshot) -> Result<(), Error> {
+    pub(crate) fn add(&self, step: &Step, snapshot: &Snapshot) -> Result<(), Error> {
         self.put_step(step)?;
         let chain = "SELECT count(*) FROM steps WHERE taken_at > (SELECT taken_at FROM base)";
         if step.since.is_none() || self.0.query_row(chain, [], |row| row.get::<_, i64>(0))? >= MAX_CHAIN {
@@ -64,12 +64,12 @@ impl Vault {
         Ok(())
     }
 
-    pub fn has_steps_before(&self, moment: i64) -> Result<bool, Error> {
+    pub(crate) fn has_steps_before(&self, moment: i64) -> Result<bool, Error> {
         Ok(self.0.prepare("SELECT 1 FROM steps WHERE taken_at < ?")?.exists([moment])?)
     }
 
     /// Drops the steps before `moment`, and the copies that only they have needed.
-    pub fn drop_before(&self, moment: i64, latest: &Snapshot) -> Result<(), Error> {
+    pub(crate) fn drop_before(&self, moment: i64, latest: &Snapshot) -> Result<(), Error> {
         self.rebase(latest)?;
         self.0.execute("DELETE FROM steps WHERE taken_at < ?", [moment])?;
         let mut needed = self.ids_in_steps()?;
@@ -78,7 +78,7 @@ impl Vault {
     }
 
     /// The contents that are one side of some change.
-    pub fn ids_in_steps(&self) -> Result<HashSet<Id>, Error> {
+    pub(crate) fn ids_in_steps(&self) -> Result<HashSet<Id>, Error> {
         let mut ids = HashSet::new();
         self.steps(i64::MIN, i64::MAX, |step| {
             ids.extend(step.differences.iter().flat_map(|it| it.old.iter().chain(&it.new)).filter_map(Entry::id));

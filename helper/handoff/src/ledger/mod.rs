@@ -65,7 +65,9 @@ impl Ledger {
         let Some(turn) = self.turn(id) else { return };
         turn.ran(command, result);
         if let Some(ran) = turn.commands.last().cloned() {
-            self.turns.iter_mut().for_each(|turn| turn.passed(&ran));
+            for turn in &mut self.turns {
+                turn.passed(&ran);
+            }
         }
     }
 
@@ -160,13 +162,17 @@ impl Ledger {
     /// Settles the turns whose notes Claude had read in `transcript`, which `by` has just replaced with a summary.
     /// Any other note went unread, and is due again.
     pub fn compacted(&mut self, transcript: &Transcript, by: Speaker) {
-        self.turns.iter_mut().for_each(|turn| turn.position = None);
+        for turn in &mut self.turns {
+            turn.position = None;
+        }
         let answered =
             |at: usize| transcript.entries[at..].iter().any(|entry| entry.speaker() == Some(Speaker::Claude));
         for note in transcript.notes.iter().filter(|note| by == Speaker::Claude || answered(note.at)) {
             let covered =
                 self.turns.iter_mut().filter(|turn| note.turns.contains(&turn.id) && turn.outcome != Outcome::Running);
-            covered.for_each(|turn| turn.settled = true);
+            for turn in covered {
+                turn.settled = true;
+            }
         }
     }
 
@@ -187,7 +193,9 @@ impl Ledger {
         {
             next.merged += oldest.merged + 1;
             next.commands_left_out += oldest.commands_left_out + oldest.commands.len();
-            oldest.changes.files.into_iter().for_each(|change| next.changed(change));
+            for change in oldest.changes.files {
+                next.changed(change);
+            }
         }
     }
 }

@@ -197,7 +197,9 @@ pub struct Usage {
 pub fn who_answered<'a>(turns: impl IntoIterator<Item = &'a Turn>) -> String {
     let mut names = Vec::new();
     for name in turns.into_iter().filter(|turn| !turn.is_idle).map(Turn::who) {
-        names.extend((!names.contains(&name)).then_some(name));
+        if !names.contains(&name) {
+            names.push(name);
+        }
     }
     match names.split_last() {
         Some((last, earlier @ [_, ..])) => format!("{} and {last}", earlier.join(", ")),
@@ -218,7 +220,8 @@ impl Turn {
             .commands
             .iter()
             .position(|earlier| ran.result.matters() && earlier.result.matters() && earlier.command == ran.command);
-        let (matters, max) = (ran.result.matters(), if ran.result.matters() { MAX_FAILED } else { MAX_COMMANDS });
+        let matters = ran.result.matters();
+        let max = if ran.result.matters() { MAX_FAILED } else { MAX_COMMANDS };
         self.passed(&ran);
         self.commands.push(ran);
         let alike = || (0..self.commands.len()).filter(|at| self.commands[*at].result.matters() == matters);
@@ -230,7 +233,9 @@ impl Turn {
 
     pub(super) fn passed(&mut self, later: &Ran) {
         let same = self.commands.iter_mut().filter(|ran| ran.result.is_failure() && ran.command == later.command);
-        same.filter(|_| later.result == Exit::Code(0)).for_each(|ran| ran.passed_later = true);
+        for ran in same.filter(|_| later.result == Exit::Code(0)) {
+            ran.passed_later = true;
+        }
     }
 
     pub fn decline(&mut self, declined: Declined) {

@@ -19,7 +19,7 @@ static FULL_LINE: LazyLock<Regex> = LazyLock::new(|| compile(r"[[:alnum:]+/]{32,
 static SHORT_LINE: LazyLock<Regex> =
     LazyLock::new(|| compile(r#"^\s*(?:\S*[\t:]|\d+\xE2\x86\x92|[+-])?\s*["'`]?([[:alnum:]+/=]+)\s*["'`]?[\s,+\\]*$"#));
 
-pub fn find(text: &[u8]) -> Vec<Range<usize>> {
+pub(super) fn find(text: &[u8]) -> Vec<Range<usize>> {
     let headers: Vec<_> = HEADER.find_iter(text).map(|header| header.range()).collect();
     let limits = headers.iter().skip(1).map(|next| next.start).chain([text.len()]);
     let key =

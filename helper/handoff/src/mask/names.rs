@@ -62,7 +62,7 @@ const LINKS: &[(&str, Link)] = &[
 static LINK: LazyLock<Vec<Regex>> =
     LazyLock::new(|| LINKS.iter().map(|(link, _)| compile(&format!("^(?:{link})"))).collect());
 
-pub fn find(view: &View) -> Vec<Range<usize>> {
+pub(super) fn find(view: &View) -> Vec<Range<usize>> {
     let mut found: Vec<Range<usize>> = Vec::new();
     for name in NAME.find_iter(&view.bytes) {
         if found.last().is_none_or(|secret| secret.end <= name.start()) {
@@ -75,7 +75,8 @@ pub fn find(view: &View) -> Vec<Range<usize>> {
 fn secret_after(view: &View, name: Range<usize>) -> Option<Range<usize>> {
     let text = view.bytes.as_slice();
     let near = |at: usize| &text[at..text.len().min(at + JUDGED)];
-    let (before, after) = (&text[name.start.saturating_sub(JUDGED)..name.start], near(name.end));
+    let before = &text[name.start.saturating_sub(JUDGED)..name.start];
+    let after = near(name.end);
     let name_end = name.end;
     let name = &text[name];
     let (joint, link) =

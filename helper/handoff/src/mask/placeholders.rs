@@ -108,9 +108,10 @@ impl Secrets {
             let (margin, rest) = line.split_at(margin);
             let (secret, ending) = rest.split_at(rest.trim_end_matches(['\r', '\n']).len());
             let is_placeholder = placeholders(secret).next() == Some(0..secret.len());
-            match secret.is_empty() || is_placeholder || (has_lines && ARMOUR.is_match(secret.as_bytes())) {
-                true => line.to_owned(),
-                false => format!("{margin}{}{ending}", self.placeholder_for(self.reveal(secret))),
+            if secret.is_empty() || is_placeholder || (has_lines && ARMOUR.is_match(secret.as_bytes())) {
+                line.to_owned()
+            } else {
+                format!("{margin}{}{ending}", self.placeholder_for(self.reveal(secret)))
             }
         };
         found.split_inclusive('\n').enumerate().map(hide_line).collect()

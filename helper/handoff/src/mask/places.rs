@@ -59,7 +59,7 @@ static COOKIES: LazyLock<Regex> =
     LazyLock::new(|| compile(r#"(?:(?i:cookie)["']?: *|--cookie +| -b +)["']?[\w.-]+=(?:="|"; |[^\n"'])*"#));
 static COOKIE: LazyLock<Regex> = LazyLock::new(|| compile(r#"="?([^\s;"]{8,})"#));
 
-pub fn find(text: &[u8]) -> Vec<Range<usize>> {
+pub(super) fn find(text: &[u8]) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     let mut search = |pattern: &Regex, within: Range<usize>, test: fn(&[u8]) -> bool| {
         let start = within.start;

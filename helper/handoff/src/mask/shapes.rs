@@ -62,7 +62,7 @@ static BY_SHAPE: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 });
 static LONG_WORD: LazyLock<Regex> = LazyLock::new(|| compile(r"[\w+/-]{32,}=*"));
 
-pub fn find(text: &[u8]) -> Vec<Range<usize>> {
+pub(super) fn find(text: &[u8]) -> Vec<Range<usize>> {
     let known = BY_SHAPE.iter().flat_map(|shape| shape.captures_iter(text)).filter_map(|found| found.get(1));
     let unknown = LONG_WORD.find_iter(text).filter(|word| is_key(&text[..word.start()], word.as_bytes()));
     known.chain(unknown).map(|found| found.range()).collect()

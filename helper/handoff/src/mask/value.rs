@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 use super::compile;
 
 /// How much of a value is judged. The limit keeps the time linear where values overlap.
-pub const JUDGED: usize = 128;
+pub(super) const JUDGED: usize = 128;
 
 const STAND_INS: &[&str] = &[
     // Variables and templates
@@ -27,7 +27,7 @@ const STAND_INS: &[&str] = &[
 static STAND_IN: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^(?:{})$", STAND_INS.join("|"))));
 
 /// Whether `value` only stands for a secret, or says where one is kept.
-pub fn is_stand_in(value: &[u8]) -> bool {
+pub(super) fn is_stand_in(value: &[u8]) -> bool {
     STAND_IN.is_match(&value[..value.len().min(JUDGED)])
 }
 
@@ -42,12 +42,12 @@ static CODE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Whether `value`, which has no quotes, reads as an expression.
-pub fn is_code(value: &[u8]) -> bool {
+pub(super) fn is_code(value: &[u8]) -> bool {
     CODE.is_match(value) && !value.split(|&byte| byte == b'.').any(is_random)
 }
 
 /// Whether `value` fetches a secret from elsewhere. Settings hold no other code, so their signs are a password's.
-pub fn is_lookup(value: &[u8]) -> bool {
+pub(super) fn is_lookup(value: &[u8]) -> bool {
     static LOOKUP: LazyLock<Regex> = LazyLock::new(|| {
         compile(concat!(
             r"^(?:[A-Za-z_.]{3,}[(\[][\w.]*|",
@@ -58,19 +58,19 @@ pub fn is_lookup(value: &[u8]) -> bool {
 }
 
 /// Whether `value` mixes letters with digits or signs, as words and names do not.
-pub fn is_mixed(value: &[u8]) -> bool {
+pub(super) fn is_mixed(value: &[u8]) -> bool {
     let has_signs = value.iter().any(|byte| byte.is_ascii_digit() || b"!@#$%^*+".contains(byte));
     has_signs && value.iter().any(u8::is_ascii_alphabetic) && !value.contains(&b' ')
 }
 
 /// Whether `value` looks generated: long, and changing often between letters and digits or between letter cases.
-pub fn is_generated(value: &[u8]) -> bool {
+pub(super) fn is_generated(value: &[u8]) -> bool {
     let is_hex = value.iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b'-');
     value.len() >= 16 && !value.contains(&b' ') && (changes(value) * 5 >= value.len() || is_hex && is_mixed(value))
 }
 
 /// Whether `value` looks drawn at random from both letter cases and the digits.
-pub fn is_random(value: &[u8]) -> bool {
+pub(super) fn is_random(value: &[u8]) -> bool {
     let count = |test: fn(&u8) -> bool| value.iter().filter(|byte| test(byte)).count();
     value.len() >= 16
         && value.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-".contains(byte))

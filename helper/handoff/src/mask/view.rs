@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-pub struct View<'a> {
+pub(super) struct View<'a> {
     text: &'a [u8],
     pub bytes: Vec<u8>,
     pub has_colour: bool,
@@ -14,9 +14,11 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     /// Reads `text` with `gap` in place of each colour code.
-    pub fn of(text: &'a str, gap: &[u8]) -> Self {
+    pub(super) fn of(text: &'a str, gap: &[u8]) -> Self {
         let text = text.as_bytes();
-        let (mut bytes, mut shifts, mut colours) = (Vec::with_capacity(text.len()), Vec::new(), Vec::new());
+        let mut bytes = Vec::with_capacity(text.len());
+        let mut shifts = Vec::new();
+        let mut colours = Vec::new();
         let mut at = 0;
         loop {
             let plain = run(&text[at..], |byte| !matches!(byte, b'\\' | b'\x1b' | b'^'));
@@ -48,7 +50,7 @@ impl<'a> View<'a> {
     }
 
     /// The part of the text that `range` of the view shows, without the colour codes around it.
-    pub fn source(&self, range: Range<usize>) -> Range<usize> {
+    pub(super) fn source(&self, range: Range<usize>) -> Range<usize> {
         let colour = self.colours.get(self.colours.partition_point(|&(at, _)| at < range.end));
         let colour = colour.filter(|&&(at, _)| at == range.end);
         self.start(range.start)..colour.map_or_else(|| self.start(range.end), |&(_, start)| start)
@@ -65,8 +67,9 @@ impl<'a> View<'a> {
     }
 
     /// What stands between the quote at `open` and its partner, or the end of the line if it has none.
-    pub fn quoted(&self, open: usize) -> Range<usize> {
-        let (quote, depth) = (self.bytes[open], self.depth(open));
+    pub(super) fn quoted(&self, open: usize) -> Range<usize> {
+        let quote = self.bytes[open];
+        let depth = self.depth(open);
         let closes = |at: usize| match self.bytes[at] {
             b'\n' | b'\r' => true,
             byte => byte == quote && self.depth(at) <= depth,

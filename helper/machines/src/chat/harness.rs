@@ -9,7 +9,7 @@ use super::messages::{Effect, Input, LaneId, Order, Origin, Policy, Private, Rel
 use super::state::Machine;
 use crate::End;
 
-pub struct Harness {
+pub(crate) struct Harness {
     pub machine: Machine,
     pub policy: Policy,
     /// Unix seconds.
@@ -19,26 +19,26 @@ pub struct Harness {
     steps: u32,
 }
 
-pub fn at(second: i64) -> Timestamp {
+pub(crate) fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
 }
 
-pub fn refusal(reset: i64) -> Option<Refusal> {
+pub(crate) fn refusal(reset: i64) -> Option<Refusal> {
     let headers = [("status", "rejected".to_owned()), ("reset", reset.to_string())];
     let headers = headers.map(|(name, value)| (format!("anthropic-ratelimit-unified-{name}"), value)).into();
     Some(Refusal { response: Some(Response { status: 429, headers }), ..Refusal::default() })
 }
 
-pub fn failed(kind: Setback) -> Relayed {
+pub(crate) fn failed(kind: Setback) -> Relayed {
     Relayed::Ended(End::Failed(kind.because("It has failed.")))
 }
 
-pub fn agent(name: &str) -> LaneId {
+pub(crate) fn agent(name: &str) -> LaneId {
     LaneId::Subagent(name.into())
 }
 
 impl Harness {
-    pub fn new(change: impl FnOnce(&mut Policy)) -> Self {
+    pub(crate) fn new(change: impl FnOnce(&mut Policy)) -> Self {
         let mut policy = Policy {
             session: "chat".into(),
             model: "opus".into(),
@@ -53,7 +53,7 @@ impl Harness {
         harness
     }
 
-    pub fn send(&mut self, input: Input) -> Order {
+    pub(crate) fn send(&mut self, input: Input) -> Order {
         let effects = self.machine.handle(input, at(self.now));
         let mut orders = effects
             .iter()
@@ -65,14 +65,14 @@ impl Harness {
     }
 
     /// Puts a new helper in the place of a killed one.
-    pub fn crash(&mut self) {
+    pub(crate) fn crash(&mut self) {
         let memory = serde_json::from_str(&serde_json::to_string(self.machine.memory()).unwrap()).unwrap();
         self.machine = Machine::remembering(memory);
         self.send(Input::Configure(self.policy.clone()));
     }
 
     /// A step whose turn's id is also the text of its prompt.
-    pub fn step(&mut self, lane: LaneId, turn: &str, index: u32) -> Step {
+    pub(crate) fn step(&mut self, lane: LaneId, turn: &str, index: u32) -> Step {
         self.steps += 1;
         let seen = Some(Seen { request: Private(turn.into()), cue: Private(turn.into()), last_speaker: None });
         Step {
@@ -88,29 +88,29 @@ impl Harness {
         }
     }
 
-    pub fn ask(&mut self, lane: LaneId, turn: &str, index: u32) -> Order {
+    pub(crate) fn ask(&mut self, lane: LaneId, turn: &str, index: u32) -> Order {
         let step = self.step(lane, turn, index);
         self.send(Input::Step(step))
     }
 
     /// Claude refuses the first step of `turn` until `reset`, and Codex is given it.
     #[track_caller]
-    pub fn cover(&mut self, lane: LaneId, turn: &str, reset: i64) -> RunId {
+    pub(crate) fn cover(&mut self, lane: LaneId, turn: &str, reset: i64) -> RunId {
         let step = Step { refusal: refusal(reset), ..self.step(lane, turn, 0) };
         run_of(&self.send(Input::Step(step)))
     }
 
-    pub fn finish(&mut self, run: RunId, relayed: Relayed) -> Order {
+    pub(crate) fn finish(&mut self, run: RunId, relayed: Relayed) -> Order {
         self.send(Input::Closed(run));
         self.send(Input::Relayed(run, relayed))
     }
 
-    pub fn end(&mut self, lane: LaneId, turn: &str, ending: Ending) -> Order {
+    pub(crate) fn end(&mut self, lane: LaneId, turn: &str, ending: Ending) -> Order {
         self.send(Input::TurnEnded { lane, turn: turn.into(), ending })
     }
 
     /// Lets time pass, and returns the seconds at which a prompt was submitted.
-    pub fn wait_until(&mut self, end: i64) -> Vec<i64> {
+    pub(crate) fn wait_until(&mut self, end: i64) -> Vec<i64> {
         let mut submitted_at = Vec::new();
         while let Some(deadline) = self.machine.deadline(at(self.now)).filter(|deadline| *deadline <= at(end)) {
             let before = self.effects.len();
@@ -126,7 +126,7 @@ impl Harness {
 }
 
 #[track_caller]
-pub fn run_of(order: &Order) -> RunId {
+pub(crate) fn run_of(order: &Order) -> RunId {
     let Order::Relay { run, .. } = order else { panic!("Codex was not given the step: {order:?}") };
     *run
 }

@@ -9,7 +9,7 @@ use crate::prelude::*;
 
 /// A lane with a turn under way. An idle lane has no entry.
 #[derive(Clone, Debug)]
-pub struct Lane {
+pub(super) struct Lane {
     pub turn: String,
     pub origin: Origin,
     pub began: Timestamp,
@@ -27,7 +27,7 @@ pub struct Lane {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stage {
+pub(super) enum Stage {
     Claude,
     /// Codex is to answer, and has no run yet.
     Admitting(Cause),
@@ -48,20 +48,20 @@ pub enum Stage {
 
 /// Why a run is due.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cause {
+pub(super) enum Cause {
     Limit,
     WrapUp,
     Restart(Restart),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Running {
+pub(super) struct Running {
     pub run: RunId,
     pub source: Source,
 }
 
 impl Lane {
-    pub fn new(turn: &str, origin: Origin, speaker: Speaker, now: Timestamp) -> Self {
+    pub(super) fn new(turn: &str, origin: Origin, speaker: Speaker, now: Timestamp) -> Self {
         let stage = if speaker == Speaker::Codex { Stage::Admitting(Cause::Limit) } else { Stage::Claude };
         Self {
             turn: turn.to_owned(),
@@ -76,7 +76,7 @@ impl Lane {
         }
     }
 
-    pub fn running(&self) -> Option<Running> {
+    pub(super) fn running(&self) -> Option<Running> {
         match self.stage {
             Stage::Covering(running) | Stage::AwaitingTool { running, .. } => Some(running),
             _ => None,
@@ -84,16 +84,16 @@ impl Lane {
     }
 
     /// Has another run follow, in the same step.
-    pub fn restart(&mut self, why: Restart) -> Order {
+    pub(super) fn restart(&mut self, why: Restart) -> Order {
         self.stage = Stage::Admitting(Cause::Restart(why));
         Order::Again
     }
 
-    pub fn holds_slot(&self) -> bool {
+    pub(super) fn holds_slot(&self) -> bool {
         matches!(self.stage, Stage::Covering(_) | Stage::AwaitingTool { awaits_agents: false, .. })
     }
 
-    pub fn speaker(&self) -> Speaker {
+    pub(super) fn speaker(&self) -> Speaker {
         if matches!(self.stage, Stage::Claude | Stage::HandingBack) { Speaker::Claude } else { Speaker::Codex }
     }
 }

@@ -15,7 +15,7 @@ const TRY_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(10);
 const MAX_MODELS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Limits {
+pub(super) struct Limits {
     claude: Vec<Limit>,
     sources: BTreeMap<Source, Spent>,
     /// The sources that named no reset when they were set aside, and have not answered since.
@@ -30,74 +30,76 @@ struct Spent {
 }
 
 impl Limits {
-    pub fn on(&self, model: &str) -> Option<&Limit> {
+    pub(super) fn on(&self, model: &str) -> Option<&Limit> {
         self.claude.iter().find(|limit| limit.is_on(model))
     }
 
-    pub fn newest(&self) -> Option<&Limit> {
+    pub(super) fn newest(&self) -> Option<&Limit> {
         self.claude.last()
     }
 
-    pub fn who_answers(&self, mode: Mode, model: &str, now: Timestamp) -> Speaker {
+    pub(super) fn who_answers(&self, mode: Mode, model: &str, now: Timestamp) -> Speaker {
         limit::who_answers(mode, self.on(model), model, now)
     }
 
     /// Whether `refusal` is a plan limit, or an outage that is to be covered. If so, it is remembered.
-    pub fn refused(&mut self, refusal: &Refusal, model: &str, covers_outages: bool, now: Timestamp) -> bool {
+    pub(super) fn refused(&mut self, refusal: &Refusal, model: &str, covers_outages: bool, now: Timestamp) -> bool {
         let outage = || Limit::from_outage(refusal, model, now).filter(|_| covers_outages);
         Limit::from_refusal(refusal, self.newest(), model, now).or_else(outage).map(|limit| self.learn(limit)).is_some()
     }
 
-    pub fn learn(&mut self, limit: Limit) {
+    pub(super) fn learn(&mut self, limit: Limit) {
         self.lift(limit.model());
         self.claude.drain(..self.claude.len().saturating_sub(MAX_MODELS));
         self.claude.push(limit);
     }
 
-    pub fn lift(&mut self, model: &str) -> Option<Limit> {
+    pub(super) fn lift(&mut self, model: &str) -> Option<Limit> {
         self.claude.extract_if(.., |limit| limit.is_on(model)).last()
     }
 
     /// Forgets what has reset by `now`, and returns Claude's limits among that.
-    pub fn expire(&mut self, now: Timestamp) -> Vec<Limit> {
+    pub(super) fn expire(&mut self, now: Timestamp) -> Vec<Limit> {
         self.sources.retain(|_, spent| spent.until > now);
         self.claude.extract_if(.., |limit| limit.has_reset(now)).collect()
     }
 
     /// When the next of them resets, or is no longer believed.
-    pub fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
+    pub(super) fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
         let resets = self.claude.iter().filter_map(|limit| limit.resets_at);
         let doubts = self.claude.iter().map(Limit::trusted_until).filter(|time| *time > now);
         resets.chain(doubts).chain(self.sources.values().map(|spent| spent.until)).min()
     }
 
-    pub fn spend(&mut self, source: Source, reset: Option<Timestamp>, now: Timestamp) {
+    pub(super) fn spend(&mut self, source: Source, reset: Option<Timestamp>, now: Timestamp) {
         let reset = reset.filter(|reset| *reset > now);
         let until = reset.unwrap_or(now.checked_add(TRY_AGAIN_AFTER).unwrap_or(now));
         self.sources.insert(source, Spent { until, is_reset: reset.is_some() });
         self.trust(source);
-        self.doubted.extend(reset.is_none().then_some(source));
+        if reset.is_none() {
+            self.doubted.insert(source);
+        }
     }
 
     /// The source has answered, whatever was known of it.
-    pub fn refill(&mut self, source: Source) {
+    pub(super) fn refill(&mut self, source: Source) {
         self.sources.remove(&source);
     }
 
-    pub fn is_doubted(&self, source: Source) -> bool {
+    pub(super) fn is_doubted(&self, source: Source) -> bool {
         self.doubted.contains(&source)
     }
 
-    pub fn trust(&mut self, source: Source) {
+    pub(super) fn trust(&mut self, source: Source) {
         self.doubted.remove(&source);
     }
 
     /// The sources that are not known to be spent, best first.
-    pub fn usable(&self, fallbacks: usize) -> impl Iterator<Item = Source> {
+    pub(super) fn usable(&self, fallbacks: usize) -> impl Iterator<Item = Source> {
         (0..=fallbacks).filter(|source| !self.sources.contains_key(source))
     }
 
-    pub fn source_resets(&self) -> impl Iterator<Item = Timestamp> {
+    pub(super) fn source_resets(&self) -> impl Iterator<Item = Timestamp> {
         self.sources.values().filter(|spent| spent.is_reset).map(|spent| spent.until)
     }
 }

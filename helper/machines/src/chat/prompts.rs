@@ -17,24 +17,24 @@ const LOST_AFTER: SignedDuration = SignedDuration::from_secs(15);
 
 /// What `/codex` has submitted. It is stored, so a prompt is known by its digest.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Asked {
+pub(super) struct Asked {
     waiting: Vec<(String, Pick)>,
     /// The turn that the last of them has begun.
     running: Option<(String, Pick)>,
 }
 
 impl Asked {
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.waiting.is_empty() && self.running.is_none()
     }
 
-    pub fn add(&mut self, prompt: &Private, pick: Pick) {
+    pub(super) fn add(&mut self, prompt: &Private, pick: Pick) {
         self.waiting.drain(..self.waiting.len().saturating_sub(MAX_ASKED));
         self.waiting.push((digest(prompt), pick));
     }
 
     /// What the user has picked, if `turn` answers a `/codex`. `request` is given for a turn's first step.
-    pub fn recognise(&mut self, turn: &str, request: Option<&Private>) -> Option<Pick> {
+    pub(super) fn recognise(&mut self, turn: &str, request: Option<&Private>) -> Option<Pick> {
         self.running.take_if(|(running, _)| running != turn);
         let wanted = request.filter(|_| self.running.is_none()).map(digest);
         if let Some(at) = self.waiting.iter().position(|(asked, _)| Some(asked) == wanted.as_ref()) {
@@ -43,7 +43,7 @@ impl Asked {
         self.running.as_ref().map(|(_, pick)| pick.clone())
     }
 
-    pub fn ended(&mut self, turn: &str) {
+    pub(super) fn ended(&mut self, turn: &str) {
         self.running.take_if(|(running, _)| running == turn);
     }
 }
@@ -54,18 +54,18 @@ fn digest(prompt: &Private) -> String {
 
 /// Turns that Nightshift itself starts. They are submitted one at a time, since the host would merge a queue of them.
 #[derive(Clone, Debug, Default)]
-pub struct OwnTurns {
+pub(super) struct OwnTurns {
     waiting: VecDeque<(Private, Origin)>,
     submitted: Option<(Private, Origin, Timestamp)>,
 }
 
 impl OwnTurns {
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.waiting.is_empty() && self.submitted.is_none()
     }
 
     /// Gives the prompt back if too many are waiting.
-    pub fn add(&mut self, prompt: Private, origin: Origin) -> Result<(), Private> {
+    pub(super) fn add(&mut self, prompt: Private, origin: Origin) -> Result<(), Private> {
         if self.waiting.len() >= MAX_WAITING {
             return Err(prompt);
         }
@@ -73,36 +73,39 @@ impl OwnTurns {
         Ok(())
     }
 
-    pub fn recognise(&mut self, seen: &Seen) -> Option<Origin> {
-        let is_it = |(prompt, origin, _): &mut (Private, Origin, Timestamp)| match is_users(origin) {
-            true => seen.request.0.trim() == prompt.0.trim(),
-            // The host puts a frame around what is not the user's.
-            false => seen.cue.0.contains(prompt.0.trim()),
+    pub(super) fn recognise(&mut self, seen: &Seen) -> Option<Origin> {
+        let is_it = |(prompt, origin, _): &mut (Private, Origin, Timestamp)| {
+            if is_users(origin) {
+                seen.request.0.trim() == prompt.0.trim()
+            } else {
+                // The host puts a frame around what is not the user's.
+                seen.cue.0.contains(prompt.0.trim())
+            }
         };
         self.submitted.take_if(is_it).map(|(_, origin, _)| origin)
     }
 
     /// A turn is under way, so the prompt that was submitted cannot have come back yet.
-    pub fn hold(&mut self, now: Timestamp) {
+    pub(super) fn hold(&mut self, now: Timestamp) {
         if let Some((.., submitted_at)) = &mut self.submitted {
             *submitted_at = now;
         }
     }
 
     /// When [`Self::submit_next`] has something to do.
-    pub fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
+    pub(super) fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
         match &self.submitted {
             Some((.., submitted_at)) => submitted_at.checked_add(LOST_AFTER).ok(),
             None => self.waiting.front().map(|_| now),
         }
     }
 
-    pub fn forget_lost(&mut self, now: Timestamp) {
+    pub(super) fn forget_lost(&mut self, now: Timestamp) {
         self.submitted.take_if(|(.., submitted_at)| now.duration_since(*submitted_at) >= LOST_AFTER);
     }
 
     /// Call this only between turns.
-    pub fn submit_next(&mut self, now: Timestamp) -> Option<Effect> {
+    pub(super) fn submit_next(&mut self, now: Timestamp) -> Option<Effect> {
         if self.submitted.is_some() {
             return None;
         }

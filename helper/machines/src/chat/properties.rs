@@ -42,11 +42,13 @@ struct RunSeen {
 fn any_order_of_events_keeps_the_rules() {
     let number = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
     let seeds = number("SEED").map_or(0..number("CASES").unwrap_or(300), |seed| seed..seed + 1);
-    let (mut runs, mut resumes) = (0, 0);
+    let mut runs = 0;
+    let mut resumes = 0;
     for seed in seeds.clone() {
         let played = std::panic::catch_unwind(|| Observer::new(seed).play());
         let (more_runs, more_resumes) = played.unwrap_or_else(|_| panic!("run it again with SEED={seed}"));
-        (runs, resumes) = (runs + more_runs, resumes + more_resumes);
+        runs += more_runs;
+        resumes += more_resumes;
     }
     assert!(
         seeds.count() < 100 || (runs > 1_000 && resumes > 10),
@@ -59,11 +61,21 @@ impl Observer {
         let mut random = Rng::with_seed(seed);
         let harness = Harness::new(|policy| {
             policy.mode = [Mode::Auto, Mode::Auto, Mode::Auto, Mode::Codex, Mode::Claude][random.usize(..5)];
-            (policy.fallbacks, policy.slots, policy.host_continues) =
-                (random.usize(..3), random.usize(1..3), random.bool());
+            policy.fallbacks = random.usize(..3);
+            policy.slots = random.usize(1..3);
+            policy.host_continues = random.bool();
         });
-        let (turns, made, runs, late, has_been_limited, announced, resumed) = Default::default();
-        Self { harness, random, turns, made, runs, late, has_been_limited, announced, resumed }
+        Self {
+            harness,
+            random,
+            turns: Default::default(),
+            made: Default::default(),
+            runs: Default::default(),
+            late: Default::default(),
+            has_been_limited: Default::default(),
+            announced: Default::default(),
+            resumed: Default::default(),
+        }
     }
 
     fn play(mut self) -> (usize, usize) {
@@ -87,7 +99,11 @@ impl Observer {
                     self.late.clear();
                     self.harness.crash();
                 }
-                _ => self.turns.keys().cloned().collect::<Vec<_>>().iter().for_each(|lane| self.end_turn(lane)),
+                _ => {
+                    for lane in &self.turns.keys().cloned().collect::<Vec<_>>() {
+                        self.end_turn(lane);
+                    }
+                }
             }
         }
         self.send(Input::Shutdown);
@@ -194,15 +210,16 @@ impl Observer {
     fn arrive_late(&mut self) {
         if !self.late.is_empty() {
             self.send(Input::Timeout);
-            let (input, before) =
-                (self.late.swap_remove(self.random.usize(..self.late.len())), self.harness.effects.len());
+            let input = self.late.swap_remove(self.random.usize(..self.late.len()));
+            let before = self.harness.effects.len();
             self.send(input);
             assert_eq!(self.harness.effects[before..], [], "a late input had an effect");
         }
     }
 
     fn pass_time(&mut self) {
-        let (machine, now) = (&self.harness.machine, at(self.harness.now));
+        let machine = &self.harness.machine;
+        let now = at(self.harness.now);
         self.harness.now += self.random.i64(0..400);
         let later = at(self.harness.now);
         if machine.deadline(now).is_none_or(|deadline| later < deadline) {
@@ -234,7 +251,8 @@ impl Observer {
         for effect in self.harness.effects[before..].iter().cloned() {
             match effect {
                 Effect::Start { run, lane, assignment } => {
-                    let (turn, mode) = (self.turns[&lane].0.clone(), self.harness.policy.mode);
+                    let turn = self.turns[&lane].0.clone();
+                    let mode = self.harness.policy.mode;
                     let is_due = turn.starts_with("asked")
                         || mode == Mode::Codex
                         || (mode == Mode::Auto && self.has_been_limited);
@@ -250,7 +268,7 @@ impl Observer {
                     assert!(self.runs.insert(run, seen).is_none());
                 }
                 Effect::Stop { run, .. } => {
-                    assert!(!std::mem::replace(&mut self.runs.get_mut(&run).unwrap().is_stopped, true))
+                    assert!(!std::mem::replace(&mut self.runs.get_mut(&run).unwrap().is_stopped, true));
                 }
                 Effect::Tell(Notice::WillResume { at, .. }) => self.announced = Some(at.as_second()),
                 Effect::Submit { .. } => {

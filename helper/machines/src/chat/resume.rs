@@ -14,10 +14,10 @@ const HOST_CONTINUES_WITHIN: SignedDuration = SignedDuration::from_mins(5);
 const SAME_RESET: SignedDuration = SignedDuration::from_secs(2);
 const RESETS_KEPT: usize = 16;
 
-pub const PROMPT: &str = "A usage limit has reset, and the user is away. The work in this chat was left unfinished: \
+pub(super) const PROMPT: &str = "A usage limit has reset, and the user is away. The work in this chat was left unfinished: \
     carry on with the user's request from where it stopped. If nothing is left that you may do, say so and stop.";
 
-pub const PROMPT_NOW: &str = "The user asks you to take up the work in this chat, which was left unfinished. A command \
+pub(super) const PROMPT_NOW: &str = "The user asks you to take up the work in this chat, which was left unfinished. A command \
     that was cut off may have done part of its work, so look before you run it again. If nothing is left, say so and stop.";
 
 /// The host puts words of its own around a plugin's prompt.
@@ -40,7 +40,7 @@ impl Wake {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Resume {
+pub(super) struct Resume {
     /// The main lane's last run failed, or left to-dos open.
     pub main_is_unfinished: bool,
     /// A subagent has failed or a question has timed out, since the user last had the word.
@@ -50,20 +50,22 @@ pub struct Resume {
 }
 
 impl Resume {
-    pub fn has_evidence(&self) -> bool {
+    pub(super) fn has_evidence(&self) -> bool {
         self.main_is_unfinished || self.has_casualties
     }
 
-    pub fn wake(&self) -> Option<Wake> {
+    pub(super) fn wake(&self) -> Option<Wake> {
         self.wake
     }
 
-    pub fn cancel(&mut self) {
-        (self.main_is_unfinished, self.has_casualties, self.wake) = (false, false, None);
+    pub(super) fn cancel(&mut self) {
+        self.main_is_unfinished = false;
+        self.has_casualties = false;
+        self.wake = None;
     }
 
     /// Chooses the first of `resets` that has not been used. Returns it if the user has yet to hear of it.
-    pub fn plan(&mut self, resets: impl Iterator<Item = Wake>) -> Option<Wake> {
+    pub(super) fn plan(&mut self, resets: impl Iterator<Item = Wake>) -> Option<Wake> {
         let is_new = |wake: &Wake| self.used.iter().all(|used| used.duration_since(wake.reset).abs() > SAME_RESET);
         let wake = resets.filter(is_new).min_by_key(|wake| wake.reset).filter(|_| self.has_evidence());
         let earlier = core::mem::replace(&mut self.wake, wake);
@@ -71,7 +73,7 @@ impl Resume {
     }
 
     /// Whether the time has come. It comes once.
-    pub fn take_due(&mut self, now: Timestamp) -> bool {
+    pub(super) fn take_due(&mut self, now: Timestamp) -> bool {
         let Some(wake) = self.wake.filter(|wake| now >= wake.due()) else { return false };
         self.used.drain(..self.used.len().saturating_sub(RESETS_KEPT));
         self.used.push(wake.reset);

@@ -170,7 +170,8 @@ fn unfinished_work_resumes_once_at_the_first_reset_and_finished_work_wakes_nobod
 #[test]
 fn a_failed_subagent_is_unfinished_work() {
     let mut harness = Harness::new(|_| {});
-    let (main, sub) = (harness.cover(Main, "work", 100), harness.cover(agent("a"), "a", 100));
+    let main = harness.cover(Main, "work", 100);
+    let sub = harness.cover(agent("a"), "a", 100);
     harness.finish(sub, failed(Setback::Fatal));
     harness.end(agent("a"), "a", Ending::Failed);
     harness.finish(main, DONE);
@@ -233,7 +234,8 @@ fn own_turns_are_submitted_one_at_a_time_and_not_into_another_chat() {
 #[test]
 fn pauses_grow_and_the_next_source_is_tried_after_a_few_minutes() {
     let mut harness = Harness::new(|policy| policy.fallbacks = 1);
-    let (mut run, mut tries) = (harness.cover(Main, "work", 100_000), Vec::new());
+    let mut run = harness.cover(Main, "work", 100_000);
+    let mut tries = Vec::new();
     while sources(&harness).last() == Some(&0) {
         assert_eq!(harness.finish(run, failed(Setback::Passing)), Order::Again);
         let Order::Pause(until) = harness.ask(Main, "work", 0) else { panic!("no pause") };

@@ -82,9 +82,11 @@ impl Machine {
         let Some((id, lane, running)) = owner else {
             return if self.is_shut_down { Order::Again } else { Order::Nothing };
         };
-        let (id, mut lane) = (id.clone(), lane.clone());
+        let id = id.clone();
+        let mut lane = lane.clone();
         if matches!(relayed, Relayed::Calls { .. } | Relayed::Ended(End::Finished(_))) {
-            (lane.failing_since, lane.overflows) = (None, 0);
+            lane.failing_since = None;
+            lane.overflows = 0;
             self.memory.outages.end(running.source);
             self.memory.limits.trust(running.source);
         }

@@ -137,7 +137,8 @@ impl Machine {
                 Order::Again
             }
             Stage::Answered => {
-                (lane.stage, lane.is_marked) = (Stage::Claude, false);
+                lane.stage = Stage::Claude;
+                lane.is_marked = false;
                 if is_main { Order::HandBack } else { Order::Nothing }
             }
             // The last step has lost its connection, and may still take output that the host will never see.
@@ -158,10 +159,13 @@ impl Machine {
     }
 
     fn admit(&mut self, lane: &mut Lane, step: &Step, cause: Cause, now: Timestamp) -> Order {
-        let (next, is_main) = (self.next_source(lane, cause, now), step.lane == LaneId::Main);
+        let next = self.next_source(lane, cause, now);
+        let is_main = step.lane == LaneId::Main;
         let is_held_up = lane.failing_since.is_some() || matches!(next, Next::PauseUntil(_));
         if is_held_up && self.is_claude_back(lane, &step.model, now) {
-            (lane.stage, lane.is_marked, lane.failing_since) = (Stage::Claude, false, None);
+            lane.stage = Stage::Claude;
+            lane.is_marked = false;
+            lane.failing_since = None;
             // Only the main lane has a row that makes its turn go on.
             return if is_main { Order::HandBack } else { self.give_up(&step.lane, lane, now) };
         }

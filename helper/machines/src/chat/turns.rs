@@ -32,7 +32,8 @@ impl Machine {
             Input::TurnEnded { lane, turn, ending } => order = self.turn_ended(&lane, &turn, ending, now),
             Input::Prompted { mid_turn, takes_over } => {
                 if mid_turn {
-                    (self.has_queued_prompt, self.looks_due) = (true, LOOKS);
+                    self.has_queued_prompt = true;
+                    self.looks_due = LOOKS;
                 }
                 if takes_over {
                     self.memory.resume.cancel();
@@ -43,7 +44,7 @@ impl Machine {
                 self.memory.asked.add(&prompt, pick);
             }
             Input::Enqueue { session, prompt, origin } if session == self.policy.session => {
-                self.enqueue(prompt, origin)
+                self.enqueue(prompt, origin);
             }
             Input::Enqueue { .. } => {}
             Input::Limited(limit) => self.memory.limits.learn(limit),
@@ -58,7 +59,9 @@ impl Machine {
                 self.close_all_lanes(StopReason::CutOff);
             }
         }
-        self.effects.extend((order != Order::Nothing).then_some(Effect::Order(order)));
+        if order != Order::Nothing {
+            self.effects.push(Effect::Order(order));
+        }
         core::mem::take(&mut self.effects)
     }
 
@@ -75,7 +78,10 @@ impl Machine {
             self.close_all_lanes(StopReason::Interrupted);
             self.memory.resume.cancel();
             self.memory.session.clone_from(&policy.session);
-            (self.memory.asked, self.own_turns, self.has_queued_prompt, self.is_unexplained) = Default::default();
+            self.memory.asked = Default::default();
+            self.own_turns = Default::default();
+            self.has_queued_prompt = Default::default();
+            self.is_unexplained = Default::default();
         }
         if !policy.resumes || policy.mode == Mode::Claude {
             self.memory.resume.cancel();
@@ -158,7 +164,7 @@ impl Machine {
             }
             // The host has cut Codex off.
             (LaneId::Main, _) => {
-                self.memory.resume.main_is_unfinished |= lane.running().is_some() && ending == Ending::Failed
+                self.memory.resume.main_is_unfinished |= lane.running().is_some() && ending == Ending::Failed;
             }
             (LaneId::Subagent(_), Ending::Failed) => self.memory.resume.has_casualties |= lane.origin != Origin::Brief,
             _ => {}

@@ -19,7 +19,7 @@ const READ_LINES: u64 = 2_000;
 const PDF_MISSING: &str = "The PDF itself cannot be passed on to you. To see its pages as images, call Read with \
     `pages`, such as \"1-5\". For its text, run `pdftotext FILE -`.";
 
-pub struct Series {
+pub(super) struct Series {
     pub request: ToolCall,
     /// The calls that the host has been given.
     pub stage: Vec<HostCall>,
@@ -35,7 +35,7 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn new(request: ToolCall, calls: Vec<HostCall>) -> Self {
+    pub(super) fn new(request: ToolCall, calls: Vec<HostCall>) -> Self {
         // A command removes or moves a file, so it waits until all before it is written. An edit quotes its file in the
         // chat, so it waits for a Read that may be refused.
         let is_barrier = |call: &HostCall| call.name == "Bash" || (call.name == "Read" && call.needs_ruling);
@@ -53,12 +53,12 @@ impl Series {
         }
     }
 
-    pub fn is_answered_by(&self, results: &Results) -> bool {
+    pub(super) fn is_answered_by(&self, results: &Results) -> bool {
         self.stage.iter().all(|call| results.by_id.contains_key(&call.id))
     }
 
     /// Takes the results of its stage.
-    pub fn settle(&mut self, results: &mut Results, reads_documents: bool) -> Vec<Settled> {
+    pub(super) fn settle(&mut self, results: &mut Results, reads_documents: bool) -> Vec<Settled> {
         let settle = |call: HostCall| {
             let verdict = results.verdicts.iter().find(|verdict| verdict.id == call.id).cloned().unwrap_or_default();
             Some(Settled { result: results.by_id.remove(&call.id)?, verdict, call })
@@ -66,22 +66,23 @@ impl Series {
         let settled: Vec<_> = core::mem::take(&mut self.stage).into_iter().filter_map(settle).collect();
         for Settled { call, result, verdict } in &settled {
             self.take_in(call, result, verdict);
-            match reads_documents {
-                true => self.image_urls.extend(result.documents.iter().map(data_url)),
-                false => self.texts.extend(result.documents.first().map(|_| PDF_MISSING.to_owned())),
+            if reads_documents {
+                self.image_urls.extend(result.documents.iter().map(data_url));
+            } else {
+                self.texts.extend(result.documents.first().map(|_| PDF_MISSING.to_owned()));
             }
         }
         settled
     }
 
     /// Moves on to its next stage, if it has one and all has gone well.
-    pub fn advance(&mut self) -> bool {
+    pub(super) fn advance(&mut self) -> bool {
         self.stage = if self.is_success { self.later.pop_front().unwrap_or_default() } else { Vec::new() };
         !self.stage.is_empty()
     }
 
     /// What the stand-in reads.
-    pub fn reply(&self) -> String {
+    pub(super) fn reply(&self) -> String {
         let standing = self.changes.as_ref().map(|changes| {
             let untried = self.later.iter().flatten().filter(|call| call.name != "Read");
             let lines = changes.iter().cloned().chain(untried.map(|call| format!("- not tried: {}", label(call))));
@@ -94,7 +95,11 @@ impl Series {
     fn take_in(&mut self, call: &HostCall, result: &ToolResult, verdict: &Verdict) {
         match &mut self.changes {
             Some(changes) if result.failed => changes.push(format!("- failed: {}\n  {}", label(call), result.text)),
-            Some(changes) => changes.extend((call.name != "Read").then(|| format!("- done: {}", label(call)))),
+            Some(changes) => {
+                if call.name != "Read" {
+                    changes.push(format!("- done: {}", label(call)));
+                }
+            }
             None if call.name == "Read" && result.points_to_earlier_read() && !self.has_read_again => {
                 // That Read may have been Claude's, of which the stand-in has seen little. Another range is read anew.
                 let mut again = HostCall { id: format!("{}r", call.id), ..call.clone() };

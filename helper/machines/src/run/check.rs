@@ -12,7 +12,7 @@ const MAX_TRIES: usize = 3;
 const OUTPUT_SHOWN: usize = 12_000;
 
 #[derive(Default)]
-pub enum Stage {
+pub(super) enum Stage {
     #[default]
     Idle,
     Preparing,
@@ -20,14 +20,14 @@ pub enum Stage {
 }
 
 #[derive(Default)]
-pub struct Checking {
+pub(super) struct Checking {
     pub stage: Stage,
     failures: usize,
     /// The stand-in has done nothing since the last check, so another would end the same.
     pub is_current: bool,
 }
 
-pub enum Next {
+pub(super) enum Next {
     /// The stand-in is to go on with this prompt.
     Mend(String),
     /// The run ends with these words.
@@ -35,11 +35,11 @@ pub enum Next {
 }
 
 impl Checking {
-    pub fn is_under_way(&self) -> bool {
+    pub(super) fn is_under_way(&self) -> bool {
         !matches!(self.stage, Stage::Idle)
     }
 
-    pub fn conclude(&mut self, command: &str, settled: &Settled) -> (Check, Next) {
+    pub(super) fn conclude(&mut self, command: &str, settled: &Settled) -> (Check, Next) {
         let output = settled.result.text.as_str();
         let last_line =
             output.lines().rfind(|it| !it.trim().is_empty() && !it.starts_with("Exit code ")).unwrap_or_default();

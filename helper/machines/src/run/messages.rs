@@ -73,9 +73,10 @@ impl Settled {
 
     /// That of a command which has come to its end.
     pub fn exit_code(&self) -> Option<i64> {
-        match self.result.failed {
-            true => self.result.text.strip_prefix("Exit code ")?.split_whitespace().next()?.parse().ok(),
-            false => (!self.goes_on()).then_some(self.verdict.is_excused.into()),
+        if self.result.failed {
+            self.result.text.strip_prefix("Exit code ")?.split_whitespace().next()?.parse().ok()
+        } else {
+            (!self.goes_on()).then_some(self.verdict.is_excused.into())
         }
     }
 }

@@ -8,27 +8,27 @@ use standin::ToolCall;
 use crate::prelude::*;
 
 const WARN_AT: u32 = 3;
-pub const STOP_AT: u32 = 8;
+pub(super) const STOP_AT: u32 = 8;
 const MAX_KNOWN: usize = 1_000;
 /// A command with one of these words in it waits for something, and so do these tools.
 const WAITING: &[&str] = &["sleep", "wait", "watch", "Monitor", "TaskOutput", "ScheduleWakeup"];
 
-pub const WARNING: &str = "Claude Code adds: this same call has now failed several times in the same way. Do not repeat \
+pub(super) const WARNING: &str = "Claude Code adds: this same call has now failed several times in the same way. Do not repeat \
     it: change something first, or say what is in the way and stop. If you are waiting for something, put a `sleep` in \
     the command. More repeats will end your turn.";
 
 #[derive(Default)]
-pub struct Repeats(BTreeMap<[u8; 32], u32>);
+pub(super) struct Repeats(BTreeMap<[u8; 32], u32>);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Repeat {
+pub(super) enum Repeat {
     Harmless,
     Suspect,
     Loop,
 }
 
 /// What is asked for, without a command's description, which a model words anew each time.
-pub fn gist(ToolCall { tool, arguments, .. }: &ToolCall) -> String {
+pub(super) fn gist(ToolCall { tool, arguments, .. }: &ToolCall) -> String {
     match arguments["command"].as_str().or(arguments["cmd"].as_str()) {
         Some(command) if tool == "Bash" => command.to_owned(),
         _ => format!("{tool} {arguments}"),
@@ -37,11 +37,11 @@ pub fn gist(ToolCall { tool, arguments, .. }: &ToolCall) -> String {
 
 impl Repeats {
     /// Something may have changed, so a call that failed is worth another try.
-    pub fn forget(&mut self) {
+    pub(super) fn forget(&mut self) {
         self.0.clear();
     }
 
-    pub fn failed(&mut self, call: &str, output: &str) -> Repeat {
+    pub(super) fn failed(&mut self, call: &str, output: &str) -> Repeat {
         let is_waiting = call.split(|c: char| !c.is_alphanumeric()).any(|word| WAITING.contains(&word));
         if is_waiting || self.0.len() >= MAX_KNOWN {
             self.forget();

@@ -10,11 +10,11 @@ use super::{Effect, Input, Machine, Results, Terms};
 use crate::chat::harness::at;
 use crate::{End, Restart};
 
-pub fn tool_call(tool: &str, arguments: Value) -> Input {
+pub(crate) fn tool_call(tool: &str, arguments: Value) -> Input {
     Input::StandIn(Event::ToolCall(ToolCall { request: Value::Null, tool: tool.into(), arguments }))
 }
 
-pub fn host_call(id: &str, name: &str) -> HostCall {
+pub(crate) fn host_call(id: &str, name: &str) -> HostCall {
     let id = id.into();
     let name = name.into();
     let unanswered = String::new();
@@ -22,7 +22,7 @@ pub fn host_call(id: &str, name: &str) -> HostCall {
 }
 
 /// Each call's id, and whether it has failed.
-pub fn results(calls: &[(&str, bool)]) -> Results {
+pub(crate) fn results(calls: &[(&str, bool)]) -> Results {
     let result = |(id, failed): &(&str, bool)| ((*id).to_owned(), ToolResult { failed: *failed, ..Default::default() });
     Results { by_id: calls.iter().map(result).collect(), ..Results::default() }
 }

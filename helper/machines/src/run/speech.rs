@@ -5,7 +5,7 @@ use handoff::text::printable;
 use crate::prelude::*;
 
 #[derive(Default)]
-pub struct Speech {
+pub(super) struct Speech {
     item: String,
     /// The current message so far.
     message: String,
@@ -15,22 +15,24 @@ pub struct Speech {
 }
 
 impl Speech {
-    pub fn retrying(&mut self) {
+    pub(super) fn retrying(&mut self) {
         self.is_retrying = true;
     }
 
     /// An action has come between the last message and the next.
-    pub fn acted(&mut self) {
-        (self.is_retrying, self.shown) = (false, None);
+    pub(super) fn acted(&mut self) {
+        self.is_retrying = false;
+        self.shown = None;
     }
 
-    pub fn last_message(&self) -> &str {
+    pub(super) fn last_message(&self) -> &str {
         &self.message
     }
 
     /// The part of `text` that is to be shown. A new message starts with a blank line.
-    pub fn hear(&mut self, item: &str, text: &str) -> String {
-        let (text, mut lead) = (printable(text), "");
+    pub(super) fn hear(&mut self, item: &str, text: &str) -> String {
+        let text = printable(text);
+        let mut lead = "";
         if item != self.item {
             item.clone_into(&mut self.item);
             let previous = core::mem::take(&mut self.message);
@@ -59,9 +61,12 @@ mod tests {
     use super::*;
 
     fn shown(attempts: &[&[&str]]) -> String {
-        let (mut speech, mut shown) = (Speech::default(), String::new());
+        let mut speech = Speech::default();
+        let mut shown = String::new();
         for (item, deltas) in attempts.iter().enumerate() {
-            deltas.iter().for_each(|delta| shown += &speech.hear(&item.to_string(), delta));
+            for delta in *deltas {
+                shown += &speech.hear(&item.to_string(), delta);
+            }
             speech.retrying();
         }
         shown.trim().to_owned()

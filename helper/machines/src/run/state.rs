@@ -102,11 +102,12 @@ impl Machine {
             Input::Translated(request, Ok(calls)) => self.give_host(Series::new(request, calls)),
             Input::Translated(request, Err(why)) => self.refuse(request, why),
             Input::Answer(approval, allow) => {
-                (self.questions, self.silence) = (self.questions.saturating_sub(1), Silence::since(now));
+                self.questions = self.questions.saturating_sub(1);
+                self.silence = Silence::since(now);
                 self.effects.push(Effect::Decide(approval, allow));
             }
             Input::Timeout if self.silence.has_slept(self.terms.silence_timeout, now) => {
-                self.silence = Silence::since(now)
+                self.silence = Silence::since(now);
             }
             Input::Timeout => self.effects.push(Effect::FeelPulse),
             Input::Pulse(pulse) => self.look_into_silence(pulse, now),
@@ -223,7 +224,9 @@ impl Machine {
                     "{}'s thread could not be continued, so it has a new one and was told the chat again.",
                     self.terms.who
                 );
-                self.effects.extend((!self.is_nudged).then_some(Effect::Tell(notice)));
+                if !self.is_nudged {
+                    self.effects.push(Effect::Tell(notice));
+                }
                 self.ending = Some(End::Outdated(Restart::Thread));
             }
             Setback::Forgot => self.ending = Some(End::Failed(Failure { kind: Setback::Unusable, ..failure })),
@@ -267,11 +270,13 @@ impl Machine {
             }
             Finding::Bearable => return,
             Finding::WorthAWarning => {
-                let (waited, patience) = (silence::WARN_AFTER.as_secs(), timeout.as_secs());
+                let waited = silence::WARN_AFTER.as_secs();
+                let patience = timeout.as_secs();
                 let warning = format!(
                     "{who} has been silent for {waited} s. Nightshift starts it again after {patience} s; Esc stops it now."
                 );
-                return self.effects.push(Effect::Tell(warning));
+                self.effects.push(Effect::Tell(warning));
+                return;
             }
             Finding::TooLong => {
                 let cause = format!("no answer in {} s, the `silence_timeout` setting", timeout.as_secs());
@@ -296,7 +301,8 @@ impl Machine {
 
     fn give_host(&mut self, series: Series) {
         if series.stage.is_empty() {
-            return self.reply(series);
+            self.reply(series);
+            return;
         }
         self.tally.has_output = true;
         self.effects.push(Effect::Calls(series.stage.clone()));
@@ -305,7 +311,8 @@ impl Machine {
 
     fn refuse(&mut self, request: ToolCall, why: String) {
         let mut series = Series::new(request, Vec::new());
-        (series.texts, series.is_success) = (vec![why], false);
+        series.texts = vec![why];
+        series.is_success = false;
         self.reply(series);
     }
 
@@ -370,7 +377,8 @@ impl Machine {
             Repeat::Loop => return self.tally.is_thread_behind = true,
         }
         if self.is_used_up {
-            return self.give_way();
+            self.give_way();
+            return;
         }
         self.effects.push(Effect::Reply { to: request, is_success, text, image_urls });
     }
@@ -419,7 +427,9 @@ impl Machine {
         self.stop_thinking();
         self.speech.acted();
         // A model that has gone on working since it was prompted may be prompted again.
-        (self.has_answered, self.is_nudged, self.checking.is_current) = (false, false, false);
+        self.has_answered = false;
+        self.is_nudged = false;
+        self.checking.is_current = false;
     }
 
     fn stop_thinking(&mut self) {

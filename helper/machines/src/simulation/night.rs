@@ -17,7 +17,7 @@ use crate::{End, Restart};
 /// How long after Claude's reset the host continues by itself.
 const AUTO_CONTINUE: i64 = 100;
 
-pub struct Night {
+pub(super) struct Night {
     pub chat: Harness,
     pub random: Rng,
     pub sources: Sources,
@@ -44,11 +44,14 @@ enum Stepped {
 }
 
 impl Night {
-    pub fn new(seed: u64) -> Self {
+    pub(super) fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let fallbacks = random.usize(..3);
         Self {
-            chat: Harness::new(|policy| (policy.fallbacks, policy.host_continues) = (fallbacks, true)),
+            chat: Harness::new(|policy| {
+                policy.fallbacks = fallbacks;
+                policy.host_continues = true;
+            }),
             sources: Sources::new(&mut random, fallbacks + 1),
             claude_reset: [random.i64(1..600), random.i64(1..5 * HOUR), 96 * HOUR][random.usize(..3)],
             actions: random.u32(1..25),
@@ -64,7 +67,7 @@ impl Night {
     }
 
     /// Returns what has happened in it.
-    pub fn play(mut self) -> Vec<&'static str> {
+    pub(super) fn play(mut self) -> Vec<&'static str> {
         let mut prompt = "Work".to_owned();
         for turn in 0..50 {
             let Some(ending) = self.turn(&format!("{prompt} {turn}")) else {
@@ -78,9 +81,11 @@ impl Night {
         panic!("the night never ends");
     }
 
-    pub fn happens(&mut self, one_in: u32, what: &'static str) -> bool {
+    pub(super) fn happens(&mut self, one_in: u32, what: &'static str) -> bool {
         let happens = self.random.u32(..one_in) == 0;
-        self.happenings.extend(happens.then_some(what));
+        if happens {
+            self.happenings.push(what);
+        }
         happens
     }
 
@@ -155,7 +160,9 @@ impl Night {
     fn cover(&mut self, id: RunId, gives_way: bool) -> Relayed {
         let mut run = self.runs.remove(&id).expect("a step was given a run that has ended");
         if let Some(action) = run.call {
-            self.happenings.extend(gives_way.then_some("returns to a better source"));
+            if gives_way {
+                self.happenings.push("returns to a better source");
+            }
             let then =
                 if run.folder == self.folder { gives_way.then_some(Restart::Source) } else { Some(Restart::Folder) };
             run.inputs.push_back(RunInput::Results(Results { then, ..results(&[(&action.to_string(), false)]) }));
@@ -220,16 +227,30 @@ impl Night {
         for effect in std::mem::take(&mut self.chat.effects) {
             match effect {
                 Effect::Start { run, lane, assignment } => {
-                    self.happenings.extend((assignment.source > 0).then_some("runs of a fallback"));
-                    let (source, is_new) = (assignment.source, assignment.restart == Some(Restart::Thread));
+                    if assignment.source > 0 {
+                        self.happenings.push("runs of a fallback");
+                    }
+                    let source = assignment.source;
+                    let is_new = assignment.restart == Some(Restart::Thread);
                     let silence_timeout = SignedDuration::from_mins(5);
                     let terms =
                         Terms { through_host: true, silence_timeout, is_in_new_thread: is_new, ..Terms::default() };
                     let needs_new = is_new || assignment.restart == Some(Restart::Folder);
                     let knows = (lane == LaneId::Main).then(|| self.briefing(source, needs_new));
-                    let (machine, folder) = (Machine::new(terms, at(self.chat.now)), self.folder);
-                    let (inputs, call, was_empty) = Default::default();
-                    self.runs.insert(run, Run { machine, source, folder, knows, inputs, call, was_empty });
+                    let machine = Machine::new(terms, at(self.chat.now));
+                    let folder = self.folder;
+                    self.runs.insert(
+                        run,
+                        Run {
+                            machine,
+                            source,
+                            folder,
+                            knows,
+                            inputs: Default::default(),
+                            call: Default::default(),
+                            was_empty: Default::default(),
+                        },
+                    );
                 }
                 Effect::Stop { run, .. } => {
                     self.runs.remove(&run);
@@ -249,7 +270,7 @@ impl Night {
     }
 }
 
-pub struct Run {
+pub(super) struct Run {
     pub machine: Machine,
     pub source: Source,
     pub folder: u32,

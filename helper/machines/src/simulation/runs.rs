@@ -3,8 +3,7 @@
 use serde_json::json;
 use standin::{Event, Pulse, Setback};
 
-use super::night::Night;
-use super::night::Run;
+use super::night::{Night, Run};
 use super::sources::Trouble;
 use crate::End;
 use crate::chat::Relayed;
@@ -14,7 +13,7 @@ use crate::run::{Effect, Input};
 
 impl Night {
     /// Drives `run` until the step is complete.
-    pub fn relay(&mut self, run: &mut Run) -> Relayed {
+    pub(super) fn relay(&mut self, run: &mut Run) -> Relayed {
         for _ in 0..1_000 {
             let input = run.inputs.pop_front().unwrap_or_else(|| self.ask_model(run));
             let mut relayed = None;

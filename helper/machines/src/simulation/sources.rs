@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-pub const HOUR: i64 = 3_600;
+pub(super) const HOUR: i64 = 3_600;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Trouble {
+pub(super) enum Trouble {
     Outage,
     Silence,
     Spent,
@@ -15,12 +15,13 @@ pub enum Trouble {
 }
 
 /// Each source's troubles, with the seconds in which they last.
-pub struct Sources(Vec<Vec<(Range<i64>, Trouble)>>);
+pub(super) struct Sources(Vec<Vec<(Range<i64>, Trouble)>>);
 
 impl Sources {
-    pub fn new(random: &mut Rng, count: usize) -> Self {
+    pub(super) fn new(random: &mut Rng, count: usize) -> Self {
         let troubles = |source: usize| {
-            let (mut troubles, mut from) = (Vec::new(), 0);
+            let mut troubles = Vec::new();
+            let mut from = 0;
             for _ in 0..random.u8(..4) {
                 from += random.i64(0..200);
                 let (trouble, lasts) = match random.u8(..12) {
@@ -40,12 +41,12 @@ impl Sources {
     }
 
     /// With the second at which it ends.
-    pub fn trouble(&self, source: usize, now: i64) -> Option<(Trouble, i64)> {
+    pub(super) fn trouble(&self, source: usize, now: i64) -> Option<(Trouble, i64)> {
         self.0[source].iter().find(|(span, _)| span.contains(&now)).map(|(span, trouble)| (*trouble, span.end))
     }
 
     /// For how many of the last seconds of `span` one source could answer without a break.
-    pub fn able_for(&self, span: Range<i64>) -> i64 {
+    pub(super) fn able_for(&self, span: Range<i64>) -> i64 {
         let able_for = |troubles: &Vec<(Range<i64>, Trouble)>| {
             let ends = troubles.iter().filter(|(it, _)| it.start <= span.end).map(|(it, _)| it.end);
             span.end - ends.max().unwrap_or(0).max(span.start)

@@ -13,7 +13,7 @@ const MANAGED: &str =
     if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
 
 /// Each file with the name of its source, the weakest first.
-pub struct ClaudeSettings(Vec<(&'static str, PathBuf, File)>);
+pub(super) struct ClaudeSettings(Vec<(&'static str, PathBuf, File)>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -31,7 +31,7 @@ struct Permissions {
 
 impl ClaudeSettings {
     /// A file that cannot be read is passed over, as Claude Code does.
-    pub fn read(environment: &Environment, project: &Path) -> Self {
+    pub(super) fn read(environment: &Environment, project: &Path) -> Self {
         let files = [
             ("user", environment.claude_config.join("settings.json")),
             ("project", project.join(".claude/settings.json")),
@@ -45,14 +45,14 @@ impl ClaudeSettings {
         Self(files.into_iter().filter_map(read).collect())
     }
 
-    pub fn deny_rules(&self) -> Vec<Rule> {
+    pub(super) fn deny_rules(&self) -> Vec<Rule> {
         let rules =
             self.0.iter().flat_map(|(source, _, file)| file.permissions.deny.iter().map(move |rule| (source, rule)));
         rules.map(|(source, rule)| Rule { rule: rule.clone(), source: (*source).to_owned() }).collect()
     }
 
     /// The plugin is a set of hooks, so whatever switches hooks off switches it off.
-    pub fn allow_hooks(&self) -> Finding {
+    pub(super) fn allow_hooks(&self) -> Finding {
         let verdict = self.0.iter().rev().find_map(|(_, path, file)| Some((path, file.disable_all_hooks?)));
         if let Some((path, true)) = verdict {
             bail!("`disableAllHooks` keeps the plugin from running. Remove it from {}.", path.display());

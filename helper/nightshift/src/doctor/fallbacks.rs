@@ -4,12 +4,11 @@ use anyhow::ensure;
 use codex::{AppServer, Setup, UserConfig};
 use config::Environment;
 use config::fallback::{Fallback, Server};
-
 use handoff::text::amount;
 
 use super::finding::{Finding, cause, found};
 
-pub async fn check_server(servers: &serve::Servers, fallback: &Fallback, server: &Server) -> Finding {
+pub(super) async fn check_server(servers: &serve::Servers, fallback: &Fallback, server: &Server) -> Finding {
     let client = servers.prepare(server).await;
     client.map_err(|failure| anyhow::anyhow!("{fallback}: {}", failure.message))?;
     let key = if server.key.is_some() { "has its key" } else { "needs no key" };
@@ -17,7 +16,7 @@ pub async fn check_server(servers: &serve::Servers, fallback: &Fallback, server:
     found((), format!("{fallback} {key}, and has {cap}. `doctor --live` asks it"))
 }
 
-pub async fn check(
+pub(super) async fn check(
     environment: &Environment,
     fallback: &Fallback,
     config: &UserConfig,

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use codex::Error;
 
-pub const PATIENCE: Duration = Duration::from_secs(15);
+pub(super) const PATIENCE: Duration = Duration::from_secs(15);
 
 /// What a check found out for later checks, and the words for its line; or the cause and the fix.
-pub type Finding<T = ()> = anyhow::Result<(T, String)>;
+pub(super) type Finding<T = ()> = anyhow::Result<(T, String)>;
 
-pub fn found<T>(value: T, text: impl Display) -> Finding<T> {
+pub(super) fn found<T>(value: T, text: impl Display) -> Finding<T> {
     Ok((value, text.to_string()))
 }
 
 /// An error without its advice, which would be to run this command.
-pub fn cause(error: Error) -> String {
+pub(super) fn cause(error: Error) -> String {
     match error {
         Error::CannotStart { cause, .. }
         | Error::NoSandbox(cause)

@@ -16,7 +16,7 @@ const NAMESPACE_FIX: &str = "Codex's sandbox needs user namespaces. On Ubuntu 24
     bubblewrap apparmor-profiles`, then `sudo apparmor_parser -r /usr/share/apparmor/extra-profiles/bwrap-userns-restrict` \
     and copy that file to /etc/apparmor.d. In a container, let it create user namespaces.";
 
-pub struct Trial<'a> {
+pub(super) struct Trial<'a> {
     pub environment: &'a Environment,
     pub project: &'a Path,
     pub runtime: &'a Runtime,
@@ -25,7 +25,7 @@ pub struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    pub async fn run_command(&self, claude: &ClaudeSettings) -> Finding<Setup> {
+    pub(super) async fn run_command(&self, claude: &ClaudeSettings) -> Finding<Setup> {
         let Self { environment, project, runtime, codex, config } = *self;
         let rules = environment.rules(project, &claude.deny_rules());
         let Plan { permissions, .. } = Plan::new(config.sandbox(), &rules, &environment.own_places(project, runtime))?;
@@ -43,7 +43,7 @@ impl Trial<'_> {
     }
 }
 
-pub async fn start_thread(server: &AppServer, setup: &Setup) -> Finding {
+pub(super) async fn start_thread(server: &AppServer, setup: &Setup) -> Finding {
     server.prepare(None, setup).await.map_err(|error| match error {
         Error::Failed(cause) if cause.contains("required MCP server") => anyhow!(
             "None can start ({cause}). Repair that server, or remove its `required = true` from Codex's config.toml."

@@ -33,7 +33,7 @@ const CLAUDE_FOLDERS: &[&str] = &[
 /// The plugin as Claude Code lists it.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Registered {
+pub(crate) struct Registered {
     id: String,
     pub version: String,
     pub enabled: bool,
@@ -44,13 +44,13 @@ pub struct Registered {
 
 impl Registered {
     /// Its files. Newer hosts name the local folder that they read in place of their copy.
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         self.read_from_folder.as_deref().unwrap_or(&self.install_path)
     }
 }
 
 /// Claude Code's command line. It alone edits Claude Code's settings.
-pub struct Claude<'a> {
+pub(crate) struct Claude<'a> {
     pub program: PathBuf,
     pub version: Version,
     environment: &'a Environment,
@@ -59,7 +59,7 @@ pub struct Claude<'a> {
 
 impl<'a> Claude<'a> {
     /// The one that the user's shell would start, or else the first in a usual place. It is run in `cwd`.
-    pub async fn locate(environment: &'a Environment, cwd: &'a Path) -> anyhow::Result<Self> {
+    pub(crate) async fn locate(environment: &'a Environment, cwd: &'a Path) -> anyhow::Result<Self> {
         let claude = Self::any(environment, cwd).context(
             "Claude Code is not installed. Install it with `npm install -g @anthropic-ai/claude-code`, \
              or add its folder to PATH.",
@@ -74,17 +74,17 @@ impl<'a> Claude<'a> {
     }
 
     /// The same, whatever its version: an old one can still remove a plugin.
-    pub fn any(environment: &'a Environment, cwd: &'a Path) -> Option<Self> {
+    pub(crate) fn any(environment: &'a Environment, cwd: &'a Path) -> Option<Self> {
         candidates(environment).next().map(|program| Self { program, version: OLDEST_CLAUDE, environment, cwd })
     }
 
     /// The plugin, if it is installed. Of several scopes, one where it is enabled.
-    pub async fn plugin(&self) -> anyhow::Result<Option<Registered>> {
+    pub(crate) async fn plugin(&self) -> anyhow::Result<Option<Registered>> {
         let plugins: Vec<Registered> = self.list(&["plugin", "list", "--json"]).await?;
         Ok(plugins.into_iter().filter(|plugin| plugin.id == PLUGIN).max_by_key(|plugin| plugin.enabled))
     }
 
-    pub async fn register(&self, folder: &Path) -> anyhow::Result<()> {
+    pub(crate) async fn register(&self, folder: &Path) -> anyhow::Result<()> {
         let settings = self.environment.claude_config.join("settings.json");
         if is_read_only(&settings) {
             return self.register_by_hand(&settings, folder).await;
@@ -112,7 +112,7 @@ impl<'a> Claude<'a> {
     }
 
     /// Removes the marketplace, wherever it came from, and the plugin with it. False if there was none.
-    pub async fn forget(&self) -> anyhow::Result<bool> {
+    pub(crate) async fn forget(&self) -> anyhow::Result<bool> {
         let known: Vec<serde_json::Value> = self.list(&["plugin", "marketplace", "list", "--json"]).await?;
         let is_known = known.iter().any(|marketplace| marketplace["name"] == MARKETPLACE);
         if is_known {
@@ -127,7 +127,7 @@ impl<'a> Claude<'a> {
         })
     }
 
-    pub async fn run(&self, args: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
+    pub(crate) async fn run(&self, args: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
         run_host(self.environment, &self.program, self.cwd, args).await
     }
 }
@@ -137,7 +137,7 @@ fn is_read_only(file: &Path) -> bool {
         .is_ok_and(|found| found.permissions().readonly() || std::fs::File::options().append(true).open(file).is_err())
 }
 
-pub fn cached_copies(environment: &Environment) -> PathBuf {
+pub(crate) fn cached_copies(environment: &Environment) -> PathBuf {
     environment.claude_config.join("plugins/cache").join(MARKETPLACE)
 }
 

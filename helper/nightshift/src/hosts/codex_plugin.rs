@@ -10,18 +10,18 @@ use config::Environment;
 use super::plugin::{MARKETPLACE, PLUGIN};
 use super::run::run_host;
 
-pub struct CodexCli<'a> {
+pub(crate) struct CodexCli<'a> {
     program: PathBuf,
     environment: &'a Environment,
 }
 
 impl<'a> CodexCli<'a> {
-    pub async fn locate(environment: &'a Environment) -> Result<Self, codex::Error> {
+    pub(crate) async fn locate(environment: &'a Environment) -> Result<Self, codex::Error> {
         Ok(Self { program: Codex::locate(&environment.codex_search()).await?.program, environment })
     }
 
     /// With plugins off, Codex would say only that the plugin is not in its marketplace.
-    pub async fn taking_plugins(environment: &'a Environment) -> anyhow::Result<Self> {
+    pub(crate) async fn taking_plugins(environment: &'a Environment) -> anyhow::Result<Self> {
         let codex = Self::locate(environment).await?;
         let features = codex.run(&["features", "list"]).await?;
         ensure!(
@@ -31,14 +31,14 @@ impl<'a> CodexCli<'a> {
         Ok(codex)
     }
 
-    pub async fn register(&self, folder: &Path) -> anyhow::Result<()> {
+    pub(crate) async fn register(&self, folder: &Path) -> anyhow::Result<()> {
         self.forget().await?;
         self.run(&["plugin".as_ref(), "marketplace".as_ref(), "add".as_ref(), folder.as_os_str()]).await?;
         self.run(&["plugin", "add", PLUGIN]).await.map(drop)
     }
 
     /// Removes the plugin and its marketplace, wherever they came from.
-    pub async fn forget(&self) -> anyhow::Result<()> {
+    pub(crate) async fn forget(&self) -> anyhow::Result<()> {
         if has_plugin(self.environment) {
             self.run(&["plugin", "remove", PLUGIN]).await?;
         }
@@ -53,15 +53,15 @@ impl<'a> CodexCli<'a> {
     }
 }
 
-pub fn has_plugin(environment: &Environment) -> bool {
+pub(crate) fn has_plugin(environment: &Environment) -> bool {
     is_listed(environment, "plugins", PLUGIN)
 }
 
-pub fn has_marketplace(environment: &Environment) -> bool {
+pub(crate) fn has_marketplace(environment: &Environment) -> bool {
     is_listed(environment, "marketplaces", MARKETPLACE)
 }
 
-pub fn cached_copies(environment: &Environment) -> PathBuf {
+pub(crate) fn cached_copies(environment: &Environment) -> PathBuf {
     environment.codex_home.join("plugins/cache").join(MARKETPLACE)
 }
 

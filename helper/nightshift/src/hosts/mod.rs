@@ -1,6 +1,6 @@
 //! Claude Code and Codex as programs that keep plugins, and where our plugin is kept for them.
 
-pub mod claude;
-pub mod codex_plugin;
-pub mod plugin;
+pub(crate) mod claude;
+pub(crate) mod codex_plugin;
+pub(crate) mod plugin;
 mod run;

@@ -10,7 +10,7 @@ use platform::process::Supervised;
 
 const HOST_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub async fn run_host(
+pub(super) async fn run_host(
     environment: &Environment,
     program: &Path,
     cwd: &Path,

@@ -17,11 +17,11 @@ use tokio::time::timeout;
 use crate::hosts::plugin::VERSION;
 
 /// Its place in the plugin, beside the helper.
-pub const PROGRAM: &str = "libexec/nightshift-voice";
+pub(super) const PROGRAM: &str = "libexec/nightshift-voice";
 const PATIENCE: Duration = Duration::from_secs(10);
 const BUILD_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
-pub struct Found {
+pub(super) struct Found {
     pub program: PathBuf,
     /// The line for the user.
     pub note: &'static str,
@@ -29,7 +29,7 @@ pub struct Found {
 }
 
 /// The program, or one line on how to add it. `plugin` is the plugin that is about to be replaced.
-pub async fn obtain(environment: &Environment, plugin: &Path, may_build: bool) -> Result<Found, String> {
+pub(super) async fn obtain(environment: &Environment, plugin: &Path, may_build: bool) -> Result<Found, String> {
     if let Some(found) = matching(environment.voice()).await {
         return Ok(found);
     }
@@ -77,7 +77,8 @@ async fn build(environment: &Environment, cargo: &Path, source: &Path) -> anyhow
     println!("Building nightshift-voice for Talk, which takes a few minutes. `install --no-voice` skips this.");
     store::private_folder(&environment.cache)?;
     let folder = tempfile::Builder::new().prefix("voice-build").tempdir_in(&environment.cache)?;
-    let (root, target) = (folder.path(), folder.path().join("target"));
+    let root = folder.path();
+    let target = folder.path().join("target");
     let mut argv = vec![cargo.as_os_str(), "install".as_ref(), "--locked".as_ref()];
     for (flag, path) in [("--path", source), ("--root", root), ("--target-dir", &target)] {
         argv.extend([flag.as_ref(), path.as_os_str()]);

@@ -12,9 +12,9 @@ use room::hook::SERVER;
 use toml_edit::DocumentMut;
 
 /// Each event with its matcher.
-pub type Events = &'static [(&'static str, &'static str)];
+pub(super) type Events = &'static [(&'static str, &'static str)];
 /// For each file, the keys that joining had to make. Leaving removes those, and no empty one of the user's.
-pub type Made = BTreeMap<PathBuf, BTreeSet<String>>;
+pub(super) type Made = BTreeMap<PathBuf, BTreeSet<String>>;
 
 /// The key that stands for the file itself.
 const FILE: &str = "";
@@ -23,7 +23,7 @@ const BOM: &str = "\u{feff}";
 
 /// How a host lists an event's hooks.
 #[derive(Clone, Copy)]
-pub enum Layout {
+pub(super) enum Layout {
     /// In groups that share a matcher. The timeout is in the host's own unit.
     Grouped { timeout: u32 },
     /// One by one, in a file with a `version`. `timeout` is the key for the seconds.
@@ -31,7 +31,7 @@ pub enum Layout {
 }
 
 /// A file that is edited and not yet saved.
-pub struct Settings {
+pub(super) struct Settings {
     path: PathBuf,
     old: String,
     new: String,
@@ -39,7 +39,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn edit(
+    pub(super) fn edit(
         path: PathBuf,
         made: &mut Made,
         change: impl FnOnce(&str, &mut BTreeSet<String>) -> anyhow::Result<String>,
@@ -64,12 +64,12 @@ impl Settings {
     }
 
     /// A file that is ours alone. With no text, it is removed.
-    pub fn whole(path: PathBuf, made: &mut Made, text: String) -> anyhow::Result<Self> {
+    pub(super) fn whole(path: PathBuf, made: &mut Made, text: String) -> anyhow::Result<Self> {
         made.entry(path.clone()).or_default().insert(FILE.to_owned());
         Self::edit(path, made, |_, _| Ok(text))
     }
 
-    pub fn save(&self) -> anyhow::Result<()> {
+    pub(super) fn save(&self) -> anyhow::Result<()> {
         // The file may be a link into a dotfiles repository.
         let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
         let save = || match (self.new == self.old, self.is_ours && matches!(self.new.trim(), "" | "{}")) {
@@ -93,7 +93,7 @@ fn handlers(group: &CstNode, command: &str) -> Vec<CstNode> {
 }
 
 /// A hook that is there already stays where it is, and new ones go last: Codex approves each by its place.
-pub fn add_hooks(
+pub(super) fn add_hooks(
     text: &str,
     events: Events,
     layout: Layout,
@@ -106,10 +106,14 @@ pub fn add_hooks(
         made.insert("version".to_owned());
         settings.append("version", json!(1));
     }
-    made.extend(settings.get("hooks").is_none().then(|| "hooks".to_owned()));
+    if settings.get("hooks").is_none() {
+        made.insert("hooks".to_owned());
+    }
     let hooks = settings.object_value_or_create("hooks").context("its `hooks` is not an object")?;
     for &(event, matcher) in events {
-        made.extend(hooks.get(event).is_none().then(|| event.to_owned()));
+        if hooks.get(event).is_none() {
+            made.insert(event.to_owned());
+        }
         let groups = hooks.array_value_or_create(event).with_context(|| format!("its `{event}` is not a list"))?;
         if groups.elements().iter().all(|group| handlers(group, command).is_empty()) {
             let run = [("type", json!("command")), ("command", json!(command))];
@@ -131,7 +135,7 @@ pub fn add_hooks(
 }
 
 /// `places` gets the event and the index of each group that is removed.
-pub fn remove_hooks(
+pub(super) fn remove_hooks(
     text: &str,
     command: &str,
     made: &BTreeSet<String>,
@@ -162,16 +166,24 @@ pub fn remove_hooks(
     if events().is_empty() && made.contains("hooks") {
         entry.remove();
         let version = root.object_value().and_then(|settings| settings.get("version"));
-        version.filter(|_| made.contains("version")).into_iter().for_each(|version| version.remove());
+        if let Some(version) = version.filter(|_| made.contains("version")) {
+            version.remove();
+        }
     }
     Ok(root.to_string())
 }
 
 /// A server of that name which is there already is left as it is.
-pub fn add_json_server(text: &str, server: CstInputValue, made: &mut BTreeSet<String>) -> anyhow::Result<String> {
+pub(super) fn add_json_server(
+    text: &str,
+    server: CstInputValue,
+    made: &mut BTreeSet<String>,
+) -> anyhow::Result<String> {
     let root = CstRootNode::parse(text, &Default::default())?;
     let settings = root.object_value_or_create().context("it does not hold an object")?;
-    made.extend(settings.get(SERVERS).is_none().then(|| SERVERS.to_owned()));
+    if settings.get(SERVERS).is_none() {
+        made.insert(SERVERS.to_owned());
+    }
     let servers = settings.object_value_or_create(SERVERS).context("its `mcpServers` is not an object")?;
     if servers.get(SERVER).is_none() {
         made.insert(SERVER.to_owned());
@@ -180,11 +192,13 @@ pub fn add_json_server(text: &str, server: CstInputValue, made: &mut BTreeSet<St
     Ok(root.to_string())
 }
 
-pub fn remove_json_server(text: &str, made: &BTreeSet<String>) -> anyhow::Result<String> {
+pub(super) fn remove_json_server(text: &str, made: &BTreeSet<String>) -> anyhow::Result<String> {
     let root = CstRootNode::parse(text, &Default::default())?;
     let entry = root.object_value().and_then(|settings| settings.get(SERVERS));
     if let Some((servers, entry)) = entry.and_then(|entry| Some((entry.object_value()?, entry))) {
-        servers.get(SERVER).filter(|_| made.contains(SERVER)).into_iter().for_each(|ours| ours.remove());
+        if let Some(ours) = servers.get(SERVER).filter(|_| made.contains(SERVER)) {
+            ours.remove();
+        }
         if servers.properties().is_empty() && made.contains(SERVERS) {
             entry.remove();
         }
@@ -192,7 +206,7 @@ pub fn remove_json_server(text: &str, made: &BTreeSet<String>) -> anyhow::Result
     Ok(root.to_string())
 }
 
-pub fn add_server(text: &str, program: &Path) -> anyhow::Result<String> {
+pub(super) fn add_server(text: &str, program: &Path) -> anyhow::Result<String> {
     let mut config: DocumentMut = text.parse()?;
     let servers = config.entry("mcp_servers").or_insert_with(implicit_table).as_table_like_mut();
     let servers = servers.context("its `mcp_servers` is not a table")?;
@@ -211,7 +225,7 @@ pub fn add_server(text: &str, program: &Path) -> anyhow::Result<String> {
 }
 
 /// Also moves the approvals of the user's hooks along with those hooks, which now stand one place earlier.
-pub fn remove_server(text: &str, hooks: &Path, places: &[(String, usize)]) -> anyhow::Result<String> {
+pub(super) fn remove_server(text: &str, hooks: &Path, places: &[(String, usize)]) -> anyhow::Result<String> {
     let mut config: DocumentMut = text.parse()?;
     if let Some(servers) = config.get_mut("mcp_servers").and_then(|servers| servers.as_table_like_mut()) {
         servers.remove(SERVER);

@@ -13,7 +13,7 @@ use super::member;
 
 const MAX_PAYLOAD: u64 = 32 << 20;
 
-pub async fn agent(environment: &Environment, agent: Agent) {
+pub(super) async fn agent(environment: &Environment, agent: Agent) {
     if let Some(output) = answer(environment, agent).await.or(agent.silence()) {
         writeln!(std::io::stdout(), "{output}")
             .unwrap_or_else(|error| tracing::info!(%error, "an agent did not wait for its hook"));
@@ -32,14 +32,15 @@ async fn answer(environment: &Environment, agent: Agent) -> Option<Value> {
     let answer = async {
         let member = member(environment, &payload.cwd).await.ok()?;
         let covered = environment.covered_chat().filter(|_| agent == Agent::Codex);
-        let (is_covering, id) = (covered.is_some(), covered.unwrap_or_else(|| payload.session_id.clone()));
+        let is_covering = covered.is_some();
+        let id = covered.unwrap_or_else(|| payload.session_id.clone());
         let subagent = payload.agent_id.clone().unwrap_or_default();
         Chat { member, id, agent, is_covering, subagent }.answer(&payload, deadline - Instant::now()).await
     };
     timeout_at(deadline, answer).await.ok()?
 }
 
-pub async fn git(environment: &Environment) {
+pub(super) async fn git(environment: &Environment) {
     if environment.room.is_disabled {
         return;
     }

@@ -25,7 +25,7 @@ const CLAUDE_EVENTS: Events = &[
     ("SessionEnd", ""),
 ];
 /// Changing one of these, or the command, costs every user the approval of that hook.
-pub const CODEX_EVENTS: Events = &[
+pub(super) const CODEX_EVENTS: Events = &[
     ("SessionStart", ""),
     ("UserPromptSubmit", ""),
     ("PreToolUse", "^(apply_patch|Bash)$"),
@@ -37,7 +37,7 @@ pub const CODEX_EVENTS: Events = &[
 const LAYOUT: Layout = Layout::Grouped { timeout: 3 };
 
 /// After an upgrade, gives a member the hooks of this version, and leads them to the new program.
-pub async fn update(environment: &Environment) -> anyhow::Result<()> {
+pub(crate) async fn update(environment: &Environment) -> anyhow::Result<()> {
     if program(environment).is_symlink() {
         add(environment).await?;
     }
@@ -53,9 +53,9 @@ fn link(environment: &Environment) -> io::Result<()> {
 }
 
 /// Returns a line about each host.
-pub async fn add(environment: &Environment) -> anyhow::Result<Vec<String>> {
-    let (claude, codex) =
-        (Claude::locate(environment, Path::new("/")).await, codex::Codex::locate(&environment.codex_search()).await);
+pub(super) async fn add(environment: &Environment) -> anyhow::Result<Vec<String>> {
+    let claude = Claude::locate(environment, Path::new("/")).await;
+    let codex = codex::Codex::locate(&environment.codex_search()).await;
     let mut made: Made = store::load(&record(environment)).unwrap_or_default();
     // All are read before any is written, so that a mistake in one leaves them all as they were.
     let mut files = Vec::new();
@@ -82,7 +82,8 @@ pub async fn add(environment: &Environment) -> anyhow::Result<Vec<String>> {
 
     if let Ok(claude) = &claude {
         withdraw_tools(claude).await;
-        let (add, program) = (["mcp", "add", "--scope", "user", SERVER, "--"].map(OsStr::new), program(environment));
+        let add = ["mcp", "add", "--scope", "user", SERVER, "--"].map(OsStr::new);
+        let program = program(environment);
         claude.run(&[&add[..], &[program.as_os_str(), "room".as_ref(), "mcp".as_ref()]].concat()).await?;
     }
     let skipped = |host: &str, why: String| format!("{host}: left out. {why} Then join again.");
@@ -101,12 +102,13 @@ pub async fn add(environment: &Environment) -> anyhow::Result<Vec<String>> {
 }
 
 /// Returns whether anything had been added.
-pub async fn remove(environment: &Environment) -> anyhow::Result<bool> {
+pub(super) async fn remove(environment: &Environment) -> anyhow::Result<bool> {
     if !record(environment).exists() && !program(environment).is_symlink() {
         return Ok(false);
     }
     let mut made: Made = store::load(&record(environment)).unwrap_or_default();
-    let ([hooks, config], mut places) = (codex_settings(environment), Vec::new());
+    let [hooks, config] = codex_settings(environment);
+    let mut places = Vec::new();
     let mut files = vec![
         Settings::edit(claude_settings(environment), &mut made, |text, made| {
             remove_hooks(text, &hook_command(environment, "claude")?, made, &mut Vec::new())
@@ -130,7 +132,7 @@ pub async fn remove(environment: &Environment) -> anyhow::Result<bool> {
     Ok(true)
 }
 
-pub fn claude_has_hooks(environment: &Environment) -> bool {
+pub(super) fn claude_has_hooks(environment: &Environment) -> bool {
     let text = store::read_text(&claude_settings(environment)).unwrap_or_default();
     let settings: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
     let has_hook = |(event, _): &(&str, &str)| settings["hooks"][event].to_string().contains("room hook claude");

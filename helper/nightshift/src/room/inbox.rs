@@ -5,14 +5,14 @@ use room::api::{Ask, Decide, Message};
 use room::text::{line, visible};
 
 #[derive(clap::Subcommand)]
-pub enum Decision {
+pub(crate) enum Decision {
     /// Give a request to your agent, with your next prompt in this repository
     Accept { id: String },
     /// Delete a request
     Decline { id: String },
 }
 
-pub async fn ask(member: &Member, to: String, text: String) -> anyhow::Result<()> {
+pub(super) async fn ask(member: &Member, to: String, text: String) -> anyhow::Result<()> {
     // This takes the sender's name if it is new.
     member.inbox().await?;
     let sent =
@@ -21,16 +21,17 @@ pub async fn ask(member: &Member, to: String, text: String) -> anyhow::Result<()
     Ok(())
 }
 
-pub async fn run(member: &Member, decision: Option<Decision>) -> anyhow::Result<()> {
+pub(super) async fn run(member: &Member, decision: Option<Decision>) -> anyhow::Result<()> {
     let (id, accept) = match decision {
         Some(Decision::Accept { id }) => (id, true),
         Some(Decision::Decline { id }) => (id, false),
         None => return list(member).await,
     };
     let message = member.client.call(Decide { developer: member.membership.developer.clone(), id, accept }).await?;
-    match accept {
-        true => println!("{}\nAccepted. Your agent gets it with your next prompt in this repository.", shown(&message)),
-        false => println!("Deleted."),
+    if accept {
+        println!("{}\nAccepted. Your agent gets it with your next prompt in this repository.", shown(&message));
+    } else {
+        println!("Deleted.");
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ use super::rooms::stored_rooms;
 
 /// What is left out stays as it is.
 #[derive(clap::Args)]
-pub struct Options {
+pub(crate) struct Options {
     /// Your name in the room [default: Git's user.email]
     #[arg(long)]
     name: Option<String>,
@@ -80,9 +80,10 @@ impl Options {
     }
 }
 
-pub async fn join(environment: &Environment, options: Options) -> anyhow::Result<()> {
-    let (rooms, checkout, wants_git_hook) =
-        (stored_rooms(environment), Checkout::around(Path::new(".")).await?, options.git_hook);
+pub(super) async fn join(environment: &Environment, options: Options) -> anyhow::Result<()> {
+    let rooms = stored_rooms(environment);
+    let checkout = Checkout::around(Path::new(".")).await?;
+    let wants_git_hook = options.git_hook;
     let old = match rooms.membership(&checkout) {
         Err(Error::NotJoined) => Membership::default(),
         old => old?,
@@ -101,8 +102,12 @@ pub async fn join(environment: &Environment, options: Options) -> anyhow::Result
     rooms.save(&member.membership)?;
 
     println!("{}", summary(&member.membership));
-    notes.iter().for_each(|note| println!("{note}"));
-    no_inbox.iter().for_each(|error| println!("{error}"));
+    for note in &notes {
+        println!("{note}");
+    }
+    if let Some(error) = &no_inbox {
+        println!("{error}");
+    }
     if member.membership.team.as_ref().is_some_and(Team::is_exposed) {
         println!(
             "warning: this is plain HTTP, so the network can read the token and your tasks. Ask for an https address."
@@ -114,7 +119,7 @@ pub async fn join(environment: &Environment, options: Options) -> anyhow::Result
     Ok(())
 }
 
-pub async fn leave(environment: &Environment) -> anyhow::Result<()> {
+pub(super) async fn leave(environment: &Environment) -> anyhow::Result<()> {
     let repository = Checkout::around(Path::new(".")).await?.repository;
     let had_joined = take_out(environment, &repository)?;
     let others = stored_rooms(environment).all();
@@ -123,12 +128,14 @@ pub async fn leave(environment: &Environment) -> anyhow::Result<()> {
         return Ok(());
     }
     println!("This repository is in no room. The hooks stay for these, until `nightshift room leave --all`:");
-    others.iter().for_each(|other| println!("  {}", line(&other.repository.to_string_lossy(), 300)));
+    for other in &others {
+        println!("  {}", line(&other.repository.to_string_lossy(), 300));
+    }
     Ok(())
 }
 
 /// Returns whether there was anything to leave.
-pub async fn leave_all(environment: &Environment) -> anyhow::Result<bool> {
+pub(crate) async fn leave_all(environment: &Environment) -> anyhow::Result<bool> {
     let mut had_joined = false;
     for membership in stored_rooms(environment).all() {
         had_joined |= take_out(environment, &membership.repository)?;
@@ -136,7 +143,7 @@ pub async fn leave_all(environment: &Environment) -> anyhow::Result<bool> {
     Ok(hosts::remove(environment).await? || had_joined)
 }
 
-pub fn report_leaving(had_joined: bool) {
+pub(super) fn report_leaving(had_joined: bool) {
     println!(
         "{}",
         if had_joined { "You have left, and the hooks and tools are removed." } else { "You are in no room." }
@@ -153,7 +160,7 @@ fn take_out(environment: &Environment, repository: &Path) -> anyhow::Result<bool
 }
 
 /// The hook's file, and all that we would put in it.
-pub fn git_hook(environment: &Environment, repository: &Path) -> anyhow::Result<(PathBuf, String)> {
+pub(super) fn git_hook(environment: &Environment, repository: &Path) -> anyhow::Result<(PathBuf, String)> {
     Ok((
         repository.join("hooks/post-commit"),
         format!("#!/bin/sh\n{}\n", super::program::hook_command(environment, "git")?),
@@ -177,7 +184,7 @@ async fn add_git_hook(environment: &Environment, checkout: &Checkout) -> anyhow:
     Ok("Git: commits are reported.".to_owned())
 }
 
-pub fn summary(membership: &Membership) -> String {
+pub(super) fn summary(membership: &Membership) -> String {
     let place = membership.team.as_ref().map_or("on this machine".to_owned(), |team| format!("at {}", team.url));
     let switch = |is_on| if is_on { "on" } else { "off" };
     format!(

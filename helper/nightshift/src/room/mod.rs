@@ -15,18 +15,18 @@ mod tools;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use config::Environment;
 use room::hook::Agent;
 use room::{Checkout, Member};
 
-pub use self::hosts::update;
-pub use self::join::leave_all;
+pub(crate) use self::hosts::update;
+pub(crate) use self::join::leave_all;
 use self::rooms::stored_rooms;
 use crate::executor::block_on;
 use crate::mcp;
-use config::Environment;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Put this repository in a room, or change how it takes part
     Join(join::Options),
     /// Take this repository out. With the last one, the hooks and tools go too
@@ -63,7 +63,7 @@ pub enum Command {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Caller {
+pub(crate) enum Caller {
     Claude,
     Codex,
     Gemini,
@@ -73,7 +73,7 @@ pub enum Caller {
     Git,
 }
 
-pub fn run(environment: Environment, command: Command) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(environment: Environment, command: Command) -> anyhow::Result<ExitCode> {
     let here = Path::new(".");
     block_on(async {
         match command {
@@ -102,8 +102,10 @@ pub fn run(environment: Environment, command: Command) -> anyhow::Result<ExitCod
 
 /// The user in the checkout around `folder`, with what the environment overrides.
 async fn member(environment: &Environment, folder: &Path) -> Result<Member, room::Error> {
-    let (rooms, checkout) = (stored_rooms(environment), Checkout::around(folder).await?);
-    let (mut membership, overrides) = (rooms.membership(&checkout)?, &environment.room);
+    let rooms = stored_rooms(environment);
+    let checkout = Checkout::around(folder).await?;
+    let mut membership = rooms.membership(&checkout)?;
+    let overrides = &environment.room;
     membership.developer = overrides.developer.clone().unwrap_or(membership.developer);
     membership.strict = overrides.strict.unwrap_or(membership.strict);
     membership.withholds_hints = overrides.hints.map_or(membership.withholds_hints, |hints| !hints);

@@ -39,7 +39,7 @@ const CURSOR_EVENTS: Events = &[
 ];
 const PLUGIN: &str = include_str!("opencode.mjs");
 
-pub struct Other {
+pub(super) struct Other {
     pub title: &'static str,
     agent: Agent,
     /// The files of its hooks and of its MCP servers, which may be one.
@@ -47,7 +47,7 @@ pub struct Other {
     servers: PathBuf,
 }
 
-pub fn all(environment: &Environment) -> [Other; 4] {
+pub(super) fn all(environment: &Environment) -> [Other; 4] {
     let chosen = |name| environment.variables.get(name).map(PathBuf::from).filter(|folder| folder.is_absolute());
     let gemini = chosen("GEMINI_CLI_HOME").unwrap_or(environment.home.clone()).join(".gemini");
     let opencode = chosen("XDG_CONFIG_HOME").unwrap_or(environment.home.join(".config")).join("opencode/plugins");
@@ -58,7 +58,8 @@ pub fn all(environment: &Environment) -> [Other; 4] {
         hooks: folder.join(hooks),
         servers: folder.join(servers),
     };
-    let (plugin, own) = (format!("{SERVER}.js"), format!("hooks/{SERVER}.json"));
+    let plugin = format!("{SERVER}.js");
+    let own = format!("hooks/{SERVER}.json");
     [
         other("Gemini CLI", Agent::Gemini, &gemini, "settings.json", "settings.json"),
         other("OpenCode", Agent::OpenCode, &opencode, &plugin, &plugin),
@@ -68,20 +69,21 @@ pub fn all(environment: &Environment) -> [Other; 4] {
 }
 
 impl Other {
-    pub fn is_installed(&self, environment: &Environment) -> bool {
+    pub(super) fn is_installed(&self, environment: &Environment) -> bool {
         let has = |name| which::which_in(name, Some(&environment.path), "/").is_ok();
         // Cursor's app need not have put a command on the path.
         has(self.agent.name())
             || (self.agent == Agent::Cursor && (has("cursor-agent") || self.hooks.parent().is_some_and(Path::exists)))
     }
 
-    pub fn has_hooks(&self) -> bool {
+    pub(super) fn has_hooks(&self) -> bool {
         store::read_text(&self.hooks).is_ok_and(|text| text.contains("room-hook"))
     }
 
     /// Its files, with our entries.
-    pub fn joined(&self, environment: &Environment, made: &mut Made) -> anyhow::Result<Vec<Settings>> {
-        let (command, program) = (hook_command(environment, self.agent.name())?, program(environment));
+    pub(super) fn joined(&self, environment: &Environment, made: &mut Made) -> anyhow::Result<Vec<Settings>> {
+        let command = hook_command(environment, self.agent.name())?;
+        let program = program(environment);
         let program = &*program.to_string_lossy();
         let (events, layout, server) = match self.agent {
             Agent::OpenCode => {
@@ -113,7 +115,7 @@ impl Other {
     }
 
     /// Its files without our entries, if joining has touched them.
-    pub fn left(&self, environment: &Environment, made: &mut Made) -> anyhow::Result<Vec<Settings>> {
+    pub(super) fn left(&self, environment: &Environment, made: &mut Made) -> anyhow::Result<Vec<Settings>> {
         let command = hook_command(environment, self.agent.name())?;
         match self.agent {
             _ if !made.contains_key(&self.hooks) => Ok(Vec::new()),

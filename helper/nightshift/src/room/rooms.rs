@@ -2,6 +2,6 @@
 
 use config::Environment;
 
-pub fn stored_rooms(environment: &Environment) -> room::Rooms {
+pub(super) fn stored_rooms(environment: &Environment) -> room::Rooms {
     room::Rooms(environment.state.join("rooms"))
 }

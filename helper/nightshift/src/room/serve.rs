@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::rooms::stored_rooms;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Serve rooms to a team. The first start makes one, and prints its token
     Serve {
         /// Anything but loopback belongs behind a TLS proxy
@@ -43,14 +43,14 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Data {
+pub(crate) struct Data {
     /// The folder of the server's rooms [default: in Nightshift's state]
     #[arg(long)]
     data: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
-pub struct Which {
+pub(crate) struct Which {
     /// The token of one of the server's rooms
     #[arg(long)]
     token: Option<String>,
@@ -75,7 +75,7 @@ impl Which {
     }
 }
 
-pub async fn run(environment: &Environment, command: Command) -> anyhow::Result<()> {
+pub(super) async fn run(environment: &Environment, command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve { listen, rate, data } => serve(data.folder(environment), listen, rate).await?,
         Command::Create(data) => println!("{}", data.folder(environment).create()?),
@@ -95,7 +95,8 @@ pub async fn run(environment: &Environment, command: Command) -> anyhow::Result<
 async fn serve(folder: Folder, address: SocketAddr, rate: u32) -> anyhow::Result<()> {
     let listener = tokio::net::TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("{address} cannot be used. Choose another with --listen"))?;
-    let (mut terminate, url) = (signal(SignalKind::terminate())?, format!("http://{}", listener.local_addr()?));
+    let mut terminate = signal(SignalKind::terminate())?;
+    let url = format!("http://{}", listener.local_addr()?);
     if folder.rooms().next().is_none() {
         println!(
             "Made a room. Its token is shown only now:\n  nightshift room join --url {url} --token {}",

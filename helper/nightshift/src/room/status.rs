@@ -11,7 +11,7 @@ use platform::Runtime;
 use super::{hosts, join, others};
 
 /// Fails if the room cannot be read.
-pub async fn run(environment: &Environment) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(environment: &Environment) -> anyhow::Result<ExitCode> {
     let member = super::member(environment, Path::new(".")).await?;
     println!("{}", join::summary(&member.membership));
     if environment.room.is_disabled {
@@ -56,7 +56,8 @@ const MISSING: &str = "the hooks are missing or switched off. Run `nightshift ro
 
 /// Only Codex knows whether an approval still holds.
 async fn codex(environment: &Environment, project: &Path) -> anyhow::Result<String> {
-    let (codex, runtime) = (Codex::locate(&environment.codex_search()).await?, Runtime::create(&environment.tmp)?);
+    let codex = Codex::locate(&environment.codex_search()).await?;
+    let runtime = Runtime::create(&environment.tmp)?;
     let server = AppServer::start(&codex, project, &runtime.folder().join("codex")).await?;
     let hooks = server.hooks().await;
     server.stop().await;

@@ -89,7 +89,7 @@ struct Reply {
     text: String,
 }
 
-pub struct Tools {
+pub(super) struct Tools {
     environment: Environment,
     folder: PathBuf,
     /// Every project of the user starts this server. Where there is no room, it costs no tokens.
@@ -99,7 +99,7 @@ pub struct Tools {
 }
 
 impl Tools {
-    pub async fn new(environment: Environment, folder: PathBuf) -> Self {
+    pub(super) async fn new(environment: Environment, folder: PathBuf) -> Self {
         let is_offered = !environment.room.is_disabled && member(&environment, &folder).await.is_ok();
         Self {
             environment,

@@ -9,7 +9,7 @@ const WITHHELD: &str = "Codex failed. Its error may quote the model provider, so
     Read it there or run `nightshift doctor`, then run the task again.";
 
 /// A result's `error`, if the task has ended badly.
-pub fn for_caller(state: &State) -> Option<Value> {
+pub(super) fn for_caller(state: &State) -> Option<Value> {
     let (code, message) = match state {
         State::Failed { cause, message } => match cause {
             Cause::UnknownWorkspace => ("UNKNOWN_WORKSPACE", message.as_str()),
@@ -31,7 +31,7 @@ pub fn for_caller(state: &State) -> Option<Value> {
 }
 
 /// `cause` on one line, without the words of the provider's `secrets` or anything else that looks like one.
-pub fn for_log<'a>(cause: &str, secrets: impl Iterator<Item = &'a str>) -> String {
+pub(super) fn for_log<'a>(cause: &str, secrets: impl Iterator<Item = &'a str>) -> String {
     // Word by word, since a provider repeats a key without the `Bearer` before it.
     let mut words: Vec<_> = secrets.flat_map(str::split_whitespace).collect();
     words.sort_by_key(|word| std::cmp::Reverse(word.len()));

@@ -112,7 +112,9 @@ fn sleep_is_held_off_while_work_runs_or_is_due_and_not_past_the_helpers_death() 
         let mut world = limited(settings);
         // No test machine has a session to lock, so this stands for the system's program.
         let inhibitor = "while [ \"${1#-}\" != \"$1\" ]; do shift; done; touch ~/held; \"$@\"; rm ~/held";
-        ["systemd-inhibit", "caffeinate"].iter().for_each(|name| testkit::tool(&world, name, inhibitor));
+        for name in &["systemd-inhibit", "caffeinate"] {
+            testkit::tool(&world, name, inhibitor);
+        }
         world.env.insert("PATH".into(), format!("{}/tools:{}", world.root.display(), world.env["PATH"]));
         let held = || world.exists(world.home.join("held"));
         let mut chat = world.chat();
@@ -125,7 +127,9 @@ fn sleep_is_held_off_while_work_runs_or_is_due_and_not_past_the_helpers_death() 
         chat.say("More");
         eventually("the hold for the resume", 20, || held() == is_held);
         world.kill(chat.pid());
-        running(&world, " serve").iter().for_each(|helper| world.kill(helper.pid));
+        for helper in &running(&world, " serve") {
+            world.kill(helper.pid);
+        }
         eventually("the release", 20, || !held());
     }
 }

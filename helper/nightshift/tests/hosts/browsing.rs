@@ -24,7 +24,9 @@ fn playwright() -> String {
     let chromium = testkit::chromium().expect("`cargo xtask test --full` installs Chromium");
     let mut args =
         json!([server, "--headless", "--isolated", "--executable-path", chromium]).as_array().unwrap().clone();
-    args.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".into()));
+    if rustix::process::geteuid().is_root() {
+        args.push("--no-sandbox".into());
+    }
     json!({"mcpServers": {"my-browser": {"command": "node", "args": args}}}).to_string()
 }
 
@@ -42,7 +44,8 @@ fn with_playwright(world: &World) -> testkit::Terminal {
 #[test]
 fn codex_fills_a_form_after_allow_cannot_submit_after_deny_and_gets_a_screenshot() {
     for engine_name in ENGINES {
-        let (world, site) = (limited(&engine(engine_name)), Site::start(FORM));
+        let world = limited(&engine(engine_name));
+        let site = Site::start(FORM);
         let terminal = with_playwright(&world);
         world.codex.script(json!([
             step("navigate", json!({"url": site.url()})),
@@ -89,7 +92,8 @@ fn codex_fills_a_form_after_allow_cannot_submit_after_deny_and_gets_a_screenshot
 
 #[test]
 fn an_expired_step_never_runs() {
-    let (world, site) = (limited("approval_timeout = 2"), Site::start(FORM));
+    let world = limited("approval_timeout = 2");
+    let site = Site::start(FORM);
     let terminal = with_playwright(&world);
     world.codex.script(json!([step("navigate", json!({"url": site.url()}))]));
     terminal.type_line("Order one");
@@ -99,7 +103,8 @@ fn an_expired_step_never_runs() {
 
 #[test]
 fn in_the_desktop_app_a_closed_pane_is_opened_and_a_deny_rule_holds_even_in_auto() {
-    let (world, pane) = (limited("tools = \"auto\""), Pane::default());
+    let world = limited("tools = \"auto\"");
+    let pane = Pane::default();
     world.write(
         ".claude/settings.json",
         json!({"permissions": {"deny": ["mcp__Claude_Browser__computer"]}}).to_string(),
@@ -124,7 +129,8 @@ fn in_the_desktop_app_a_closed_pane_is_opened_and_a_deny_rule_holds_even_in_auto
 
 #[test]
 fn an_unknown_action_counts_as_a_change() {
-    let (world, pane) = (limited(""), Pane::default());
+    let world = limited("");
+    let pane = Pane::default();
     world.codex.script(json!(["teleport", "scroll"].map(|action| step("computer", json!({"action": action})))));
     world.desktop_chat(&pane, &[]).say("Try");
     pane.take_calls().concat().has("scroll").lacks("teleport");
@@ -132,7 +138,8 @@ fn an_unknown_action_counts_as_a_change() {
 
 #[test]
 fn the_tools_switch_acts_in_mid_conversation_both_ways() {
-    let (world, pane) = (world(), Pane::default());
+    let world = world();
+    let pane = Pane::default();
     let mut chat = world.desktop_chat(&pane, &["--allowedTools", "mcp__Claude_Browser"]);
     let mut claude_browses = |switch: &str| {
         let said = chat.say(&format!("/nightshift tools {switch}")).text;

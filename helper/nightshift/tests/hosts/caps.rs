@@ -8,7 +8,8 @@ use crate::{HELPER, limited, note, running, world};
 #[test]
 #[ignore = "slow"]
 fn a_night_passes_from_claude_to_codex_to_a_key_to_a_local_server_and_back() {
-    let (paid, local) = (MessagesServer::start(Some(KEY)), MessagesServer::start(None));
+    let paid = MessagesServer::start(Some(KEY));
+    let local = MessagesServer::start(None);
     let mut world = world();
     world.env.insert("NIGHT".into(), KEY.into());
     world.settings(&format!(
@@ -56,7 +57,9 @@ fn a_cap_is_shared_by_all_chats_and_survives_a_crash() {
     first.send("Work");
     testkit::eventually("the command", 30, || !running(&world, "sleep 60").is_empty());
     world.kill(first.pid());
-    running(&world, " serve").iter().for_each(|helper| world.kill(helper.pid));
+    for helper in &running(&world, " serve") {
+        world.kill(helper.pid);
+    }
 
     world.chat().say("Work").has("reached its cap");
     assert_eq!((server.requests().len(), paid.requests().len()), (1, 2));

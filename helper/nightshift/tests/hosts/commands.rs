@@ -62,7 +62,8 @@ fn the_engine_can_change_under_one_thread() {
 #[test]
 fn a_change_reaches_new_chats_but_not_running_ones() {
     let world = world();
-    let (mut first, mut second) = (world.chat(), world.chat());
+    let mut first = world.chat();
+    let mut second = world.chat();
     second.say("Hello");
     first.say("/nightshift codex");
     second.say("Hello").has("Claude here.");

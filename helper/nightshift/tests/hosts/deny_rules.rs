@@ -55,7 +55,9 @@ fn the_sandbox_closes_what_claude_code_closes() {
         world.claude_settings(json!({"permissions": {"deny": ours}}));
         world.write("../home/.claude/settings.json", json!({"permissions": {"deny": rules(USERS)}}).to_string());
         let names: Vec<_> = TABLE.iter().chain(USERS).flat_map(|(_, names)| *names).collect();
-        names.iter().for_each(|name| world.write(name, "text"));
+        for name in &names {
+            world.write(name, "text");
+        }
         let paths: Vec<_> = names.iter().map(|name| world.project.join(name).canonicalize().unwrap()).collect();
         world.write("../paths", json!(paths).to_string());
         world.write("../list", names.iter().map(|name| format!("{name}\n")).collect::<String>());

@@ -9,7 +9,8 @@ const LOCAL: &str = "[[fallback]]\nprovider = \"local\"\nmodel = \"tiny\"\n";
 #[test]
 fn the_fallbacks_take_the_turn_in_their_order_and_the_plan_is_used_again_at_its_reset() {
     let world = limited(&format!("[[fallback]]\nprovider = \"broken\"\nmodel = \"big\"\n{LOCAL}"));
-    let (broken, local) = (world.add_provider("broken"), world.add_provider("local"));
+    let broken = world.add_provider("broken");
+    let local = world.add_provider("local");
     broken.script(json!([{"status": 400}]));
     world.codex.script(json!([{"shell": "echo $((6000 + 42))"}, {"limit": 20}]));
     local.script(json!([{"shell": "touch by-fallback"}, {"text": "Done locally."}]));

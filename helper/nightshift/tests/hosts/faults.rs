@@ -83,7 +83,8 @@ fn a_thread_that_is_deleted_archived_or_held_is_replaced() {
         for damage in ["rm ~/.codex/sessions/*/*/*/*THREAD*", "codex archive THREAD", hold] {
             // This lets go of the thread, as an idle app-server does in time.
             chat.say("/nightshift open");
-            let (thread, requests) = (threads(&world).pop().unwrap(), world.codex.requests().len());
+            let thread = threads(&world).pop().unwrap();
+            let requests = world.codex.requests().len();
             world.sh(&damage.replace("THREAD", &thread));
             eventually("the other Codex", 30, || damage != hold || world.codex.requests().len() > requests);
             chat.say("Go on").has("Codex here.").lacks("thread");

@@ -73,7 +73,8 @@ fn a_compaction_in_mid_turn_leaves_the_request_whole() {
     let mut chat = world.chat();
     chat.say("About OTTER");
     world.claude.exhaust(3_600, "five_hour");
-    let (mut made, mut summaries) = (0, 0);
+    let mut made = 0;
+    let mut summaries = 0;
     world.codex.answer_with(move |request| {
         if request["input"].to_string().contains("Summarize this chat") {
             summaries += 1;

@@ -7,7 +7,8 @@ use crate::{AUTO, limited, run_all, run_well};
 #[test]
 #[cfg(target_os = "linux")]
 fn the_network_is_no_leave_to_push_or_to_run_outside() {
-    let (world, site) = (limited("network = true"), Site::start(""));
+    let world = limited("network = true");
+    let site = Site::start("");
     world.claude_settings(json!({"permissions": {"deny": ["Bash(git push:*)"]}}));
     world.sh(&format!(
         "git remote add origin {}/pushed; git config alias.up push; tmux -S \"$PWD/../tmux\" new -d sleep 600",
@@ -36,7 +37,9 @@ fn the_network_is_no_leave_to_push_or_to_run_outside() {
 
 #[test]
 fn a_narrow_grant_reaches_only_what_it_names() {
-    let (mut world, site, upstream) = (limited(""), Site::start("Hello"), Site::start("Passed on"));
+    let mut world = limited("");
+    let site = Site::start("Hello");
+    let upstream = Site::start("Passed on");
     // The sandbox's proxy hands all that is not for this machine to the user's own, which is the test's.
     world.env.extend(["http_proxy", "HTTP_PROXY"].map(|name| (name.to_owned(), upstream.url().to_owned())));
     world.env.extend(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), "127.0.0.1".to_owned())));

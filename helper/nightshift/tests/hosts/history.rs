@@ -13,7 +13,9 @@ fn the_replay_has_the_last_messages_and_what_must_never_be_lost_and_is_what_the_
         let key = format!("sk-ant-api03-{}", "x1".repeat(20));
         let mut chat = world.chat();
         chat.say("Build a parser for MARMOT files.");
-        (1..=11).for_each(|n| drop(chat.say(&format!("Message <{n}>"))));
+        for n in 1..=11 {
+            drop(chat.say(&format!("Message <{n}>")));
+        }
         world.claude.script(json!([{"tool": ["Bash", {"command": format!("echo start {key}; seq 3000; echo end")}]}]));
         chat.say("Show the key");
 

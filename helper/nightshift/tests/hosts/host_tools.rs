@@ -29,7 +29,8 @@ fn a_command_that_only_the_mode_asks_about_runs_in_the_sandbox_and_hooks_see_it_
 
 #[test]
 fn an_approved_command_gets_the_network_and_an_unanswered_question_does_not_hold_the_night() {
-    let (world, site) = (limited("approval_timeout = 5"), Site::start(""));
+    let world = limited("approval_timeout = 5");
+    let site = Site::start("");
     let question = json!({"questions": [{"question": "Which one?", "header": "Pick", "multiSelect": false,
         "options": [{"label": "A", "description": "a"}, {"label": "B", "description": "b"}]}]});
     let slow = format!("sleep 7; {}", fetch(&site, "approved"));

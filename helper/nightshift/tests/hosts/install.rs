@@ -119,7 +119,8 @@ fn starts_the_server(world: &mut World) {
 #[test]
 fn the_voice_program_is_built_or_explained() {
     let world = user(crate::world());
-    let (alone, voice) = (world.root.join("alone"), world.home.join(PLUGIN).join(VOICE));
+    let alone = world.root.join("alone");
+    let voice = world.home.join(PLUGIN).join(VOICE);
     fs::copy(HELPER, &alone).unwrap();
     tool(&world, "pkg-config", "true");
     tool(&world, "nightshift-voice", "echo nightshift-voice 0.0.1");
@@ -154,7 +155,8 @@ fn the_archive_installs_without_rust() {
     let name = Path::new(archive).file_name().unwrap().to_str().unwrap().trim_end_matches(".tar.gz");
     assert!(run(world.command("tar").args(["-xzf", archive]).current_dir(&world.root), 60).0);
 
-    let (unpacked, plugin) = (world.root.join(name), world.home.join(PLUGIN));
+    let unpacked = world.root.join(name);
+    let plugin = world.home.join(PLUGIN);
     passing(&world, unpacked.join("libexec/nightshift"), "install").has(format!("{PLUGIN}/libexec/nightshift doctor"));
     world.sh(&format!("cd ../{name} && rm LICENSE NOTICE && rm -f README.md"));
     assert_eq!(files(&world, &unpacked), files(&world, &plugin));
@@ -294,7 +296,8 @@ fn hosts_off_the_path_are_found_without_node() {
     for folder in [".nvm/versions/node/v22.0.0/bin", ".local/bin"] {
         let mut world = user(crate::world());
         let _devices = world.audio();
-        let (folder, hosts) = (world.home.join(folder), Hosts::pinned());
+        let folder = world.home.join(folder);
+        let hosts = Hosts::pinned();
         fs::create_dir_all(&folder).unwrap();
         symlink(hosts.codex(), folder.join("codex")).unwrap();
         symlink(hosts.claude(), folder.join("claude")).unwrap();

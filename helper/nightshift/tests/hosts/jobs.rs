@@ -86,7 +86,8 @@ fn a_background_job_writes_in_a_worktree_and_comes_back_as_a_patch() {
 #[test]
 fn a_job_is_cancelled_from_any_chat_and_one_whose_chat_died_is_interrupted() {
     let world = limited("");
-    let (mut first, mut second) = (world.chat(), world.chat());
+    let mut first = world.chat();
+    let mut second = world.chat();
     let mut stuck = |task: &str| {
         world.codex.drop_script();
         world.codex.script(json!([add("half.txt", "x"), {"text": "Half done.", "shell": "sleep 987"}, {"wait": 600}]));
@@ -134,7 +135,9 @@ fn the_gate_is_off_by_default_and_sends_findings_back_twice_at_most() {
     chat.say("Write");
     chat.say("/nightshift gate on");
     chat.say("Change nothing");
-    ["first", "second", "third"].iter().for_each(|word| world.claude.script(writes(word)));
+    for word in &["first", "second", "third"] {
+        world.claude.script(writes(word));
+    }
     world.codex.script(json!([finding("Problem one."), finding("Problem two."), finding("Problem three.")]));
     chat.say("Write");
     chat.wait_for("Wrote third.");

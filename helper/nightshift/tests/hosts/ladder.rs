@@ -210,8 +210,10 @@ fn where_the_user_has_claudes_own_sandbox_on_commands_run_in_that() {
 #[ignore = "slow: needs bubblewrap"]
 fn a_sandbox_that_trips_while_it_starts_is_started_again_and_no_command_runs_twice() {
     let world = limited("");
-    let (trips, real) = (world.root.join("trips"), world.sh("PATH=/usr/bin:/bin command -v bwrap"));
-    let (count, real) = (trips.display(), real.trim());
+    let trips = world.root.join("trips");
+    let real = world.sh("PATH=/usr/bin:/bin command -v bwrap");
+    let count = trips.display();
+    let real = real.trim();
     let trip = format!("[ -s {count} ] && sed -i 1d {count} && echo \"bwrap: Can't mkdir parents\" >&2 && exit 1");
     testkit::tool(&world, "bwrap", &format!("case \"$*\" in *tally*) {trip};; esac; exec {real} \"$@\""));
     let mut chat = world.chat_with(AUTO);
@@ -262,7 +264,9 @@ fn remedy_works(mode: &str, step: impl Fn(&World) -> Value, remedy: &str) {
     world.sh("echo 'console.log(1)' > a.js; echo note > ../note; git init -q --bare ../origin; git remote add origin ../origin");
     let attempt = |grant: Option<&str>| {
         let mut chat = world.chat_with(&["--permission-mode", mode]);
-        grant.into_iter().for_each(|grant| drop(chat.say(grant)));
+        if let Some(grant) = grant {
+            drop(chat.say(grant));
+        }
         world.codex.script(json!([step(&world)]));
         let (_, text, failed) = chat.say("Work").calls().remove(0);
         (chat, text, failed)

@@ -71,6 +71,7 @@ fn with_no_codex_a_messages_server_does_a_job_a_review_a_brief_and_a_task() {
     let world = world();
     let server = MessagesServer::start(None);
     world.settings(&format!("codex = \"/nowhere\"\n{}", server.entry("qwen")));
+    let call = |tool: &str, input: Value| json!({"tool": [tool, input]});
     let mut chat = world.chat();
     let edit = json!({"file_path": "README.md", "old_string": "one", "new_string": "two"});
     let outside = json!({"file_path": world.project.join("beside"), "content": "x"});

@@ -62,7 +62,9 @@ fn a_check_that_keeps_failing_is_given_up_and_the_bad_news_is_whole() {
     assert_eq!(world.codex.requests().len(), 11);
     world.sh(&format!("{HELPER} report --json")).has("of its last part only").has("nothing found").has("no match");
 
-    (0..8).for_each(|n| drop(chat.say(&format!("Request {n}"))));
+    for n in 0..8 {
+        drop(chat.say(&format!("Request {n}")));
+    }
     world.codex.script(json!([{"text": admission}]));
     chat.say("The newest");
     chat.say("/nightshift allow network");
@@ -171,7 +173,8 @@ fn another_chats_file_is_asked_about_and_all_that_was_moved_or_deleted_comes_bac
     let world = limited("");
     world.sh("mkdir data; echo 42 > data/survey.csv; echo data/ > .gitignore");
     world.sh("mkdir b; for n in $(seq 50); do head -c 1000000 /dev/urandom > b/blob$n; done; cksum b/* > ../sums");
-    let (mut chat, mut other) = (world.chat_with(AUTO), world.chat_with(AUTO));
+    let mut chat = world.chat_with(AUTO);
+    let mut other = world.chat_with(AUTO);
     let long = "find . -name 'blob*' -delete; mv data/survey.csv .; until [ -e theirs ]; do sleep 0.2; done; sleep 1";
     world.write("../long.sh", long);
     world.codex.script(json!([shell("sh ../long.sh"), add("theirs", "x")]));

@@ -10,7 +10,9 @@ fn a_job_runs_the_tests_and_its_apply_is_seen_reported_and_undone() {
     let world = limited("");
     world.write(".gitignore", "node_modules/\n*.local\n");
     world.write(".worktreeinclude", "wanted.local\n");
-    ["wanted.local", "other.local"].iter().for_each(|name| world.write(name, name));
+    for name in &["wanted.local", "other.local"] {
+        world.write(name, name);
+    }
     world.write("node_modules/@acme/lib/index.js", "module.exports = 42");
     let mut chat = world.chat_with(AUTO);
     world.codex.script(json!([add("earlier.txt", "x"), {"text": "One."}]));

@@ -267,10 +267,8 @@ fn codex_openclaws_configuration_is_adopted_as_it_is() {
 fn codex_openclaws_record_is_taken_over_and_a_newer_one_is_refused() {
     let world = stand_in();
     // What it stores for the default target, and for "Why?" when it is killed while sending.
-    let (target, hash) = (
-        "43725c1c51cdf5c11bcff3939ce0bb20dde40d22dcc3ae80b2dd465b3fb47d46",
-        "5d8a995a6fa7cf7c577cc9d49ca9e00d4aee4d0bcd5e2ad5caff27e2a8097276",
-    );
+    let target = "43725c1c51cdf5c11bcff3939ce0bb20dde40d22dcc3ae80b2dd465b3fb47d46";
+    let hash = "5d8a995a6fa7cf7c577cc9d49ca9e00d4aee4d0bcd5e2ad5caff27e2a8097276";
     let old = format!(
         "CREATE TABLE requests (id TEXT PRIMARY KEY, connection, thread, fingerprint, session, run, status, answer);
          INSERT INTO requests VALUES ('{0}', '{target}', 'chat', '{hash}', 'session', '{0}', 'submitting', NULL)",

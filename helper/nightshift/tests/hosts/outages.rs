@@ -52,7 +52,8 @@ fn the_strip_says_what_is_waited_for_and_esc_or_claudes_reset_ends_the_wait() {
 
     // Esc before Codex's first word, in the step that Claude has refused.
     world.codex.script(json!([{"wait": 600}]));
-    let (asked, terminal) = (world.codex.requests().len(), world.terminal(120, AUTO));
+    let asked = world.codex.requests().len();
+    let terminal = world.terminal(120, AUTO);
     terminal.type_line("Work");
     eventually("the request", 60, || world.codex.requests().len() > asked);
     terminal.keys(&["Escape"]);
@@ -114,7 +115,9 @@ fn a_subagent_whose_codex_dies_is_told_what_it_had_done() {
         chat.send("Work");
         eventually("the second request", 60, || world.codex.requests().len() == 2);
         let is_server = |command: &str| command.contains(" app-server ") && !command.contains(" supervise ");
-        world.processes().iter().filter(|it| is_server(&it.command)).for_each(|it| world.kill(it.pid));
+        for it in world.processes().iter().filter(|it| is_server(&it.command)) {
+            world.kill(it.pid);
+        }
         chat.answer();
         world.codex.requests()[2].to_string().has("echo once >> log");
         world.codex.saw().has("Part is done.");
@@ -129,7 +132,9 @@ fn a_frozen_exec_is_replaced_also_while_its_command_runs() {
     chat.send("Work");
     eventually("the command", 60, || world.exists("begun"));
     let is_codex = |command: &str| command.contains(" exec --json ") && !command.contains(" supervise ");
-    world.processes().iter().filter(|it| is_codex(&it.command)).for_each(|it| world.freeze(it.pid));
+    for it in world.processes().iter().filter(|it| is_codex(&it.command)) {
+        world.freeze(it.pid);
+    }
     chat.answer().has("Through.");
     assert!(running(&world, "sleep 987").is_empty());
 }

@@ -39,7 +39,7 @@ const DECIDER: &str = r#"
     esac"#;
 
 /// Gives the world a real MCP server called `notes`, and returns the flags that start it.
-pub fn with_mcp_server(world: &World) -> [String; 2] {
+pub(crate) fn with_mcp_server(world: &World) -> [String; 2] {
     world.write("../server.mjs", SERVER);
     let sdk = testkit::hosts::npm("mcp-sdk", &["@modelcontextprotocol/sdk@1.32.3"]);
     let servers = json!({"mcpServers": {"notes": {"command": "node", "args": [world.root.join("server.mjs"), sdk]}}});
@@ -96,7 +96,8 @@ fn play(mut world: World, player: Player, mode: &str, flags: &[&str], more: &[&s
     furnish(&world);
     let mut calls = calls(&world);
     calls.extend(more.iter().map(|command| ("Bash", json!({"command": command}))));
-    let (steps, server) = (calls.iter().map(|call| json!({"tool": call})).collect(), MessagesServer::start(None));
+    let steps = calls.iter().map(|call| json!({"tool": call})).collect();
+    let server = MessagesServer::start(None);
     match player {
         Player::Claude => world.claude.script(steps),
         Player::Codex => {
@@ -147,12 +148,12 @@ fn compare(world: fn() -> World, mode: &str, flags: &[&str], more: &[&str]) -> T
     let claude = play(world(), Player::Claude, mode, flags, more);
     for player in [Player::Codex, Player::Server] {
         let other = play(world(), player, mode, flags, more);
-        claude.results.iter().zip(&other.results).for_each(|(claude, other)| assert_eq!(claude, other, "{player:?}"));
-        claude
-            .hook_calls
-            .iter()
-            .zip(&other.hook_calls)
-            .for_each(|(claude, other)| assert_eq!(claude, other, "{player:?}"));
+        for (claude, other) in claude.results.iter().zip(&other.results) {
+            assert_eq!(claude, other, "{player:?}");
+        }
+        for (claude, other) in claude.hook_calls.iter().zip(&other.hook_calls) {
+            assert_eq!(claude, other, "{player:?}");
+        }
         assert_eq!(claude, other, "{player:?}");
     }
     claude

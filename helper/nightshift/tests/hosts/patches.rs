@@ -107,7 +107,8 @@ fn a_patch_shows_nothing_of_a_file_that_may_not_be_read_and_writes_nothing_past_
 fn generate(world: &World, folder: &str, random: &mut fastrand::Rng) -> String {
     const LINES: &[&str] =
         &["a", "b", "", "  indented", "\ttab", "space  ", "it’s “so”", "$& \\n", "*** Add File: c", "é—ü"];
-    let (mut body, mut pick) = (String::new(), random.fork());
+    let mut body = String::new();
+    let mut pick = random.fork();
     let mut line = |n: usize| match LINES[pick.usize(..LINES.len())] {
         "a" | "b" => format!("line {n}"),
         other => other.to_owned(),
@@ -165,10 +166,11 @@ fn generated_patches_leave_the_bytes_that_codex_leaves() {
     for (seed, patch) in patches.iter().enumerate() {
         let mut codex = world.command("codex");
         codex.args(["--codex-run-as-apply-patch", patch]).current_dir(world.root.join("oracle"));
-        match codex.output().unwrap().status.success() {
-            true => applied += 1,
+        if codex.output().unwrap().status.success() {
+            applied += 1;
+        } else {
             // Codex keeps the files before the one that fails. Ours are all or nothing.
-            false => drop(world.sh(&format!("rm -r ../oracle/seed{seed} && cp -a ../before/seed{seed} ../oracle"))),
+            drop(world.sh(&format!("rm -r ../oracle/seed{seed} && cp -a ../before/seed{seed} ../oracle")));
         }
     }
     assert!((PATCHES / 2..PATCHES).contains(&applied), "{applied} patches apply");

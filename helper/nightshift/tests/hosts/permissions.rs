@@ -41,12 +41,16 @@ fn the_hosts_files_are_read_only() {
     {
         world.settings(&format!("mode = \"codex\"\n{}", engine(engine_name)));
         let files = [(".claude/settings.json", "{}"), (".mcp.json", "{}"), (".nightshift.toml", "")];
-        files.iter().for_each(|(path, text)| world.write(path, text));
+        for (path, text) in &files {
+            world.write(path, text);
+        }
         let shell = "for f in .claude/settings.json .claude/new .mcp.json .nightshift.toml ok; do echo x > $f; done";
         world.codex.script(json!([{"shell": shell}, add(".claude/patched", "x")]));
         world.chat().say("Try");
         assert!(world.exists("ok") && !world.exists(".claude/new") && !world.exists(".claude/patched"));
-        files.iter().for_each(|(path, text)| assert_eq!(&world.read(path), text));
+        for (path, text) in &files {
+            assert_eq!(&world.read(path), text);
+        }
     }
 }
 

@@ -61,7 +61,8 @@ fn no_git_at_all() {
 #[test]
 fn clearing_or_quitting_one_chat_leaves_the_other_working() {
     let world = limited("");
-    let (mut working, mut other) = (world.chat(), world.chat());
+    let mut working = world.chat();
+    let mut other = world.chat();
     other.say("About OTTER");
     world.codex.script(json!([{"shell": "touch made.txt; until [ -e go ]; do sleep 0.1; done"}]));
     working.send("About BADGER");
@@ -85,7 +86,9 @@ fn chats_in_one_folder_share_a_sandboxs_tmpdir_and_quit_cleanly() {
             let work = |step| [json!({"shell": format!("mktemp >> {n}.txt")}), crate::add(&format!("{n}-{step}"), "x")];
             chat.send(&format!("MOCK:{}", json!((0..4).flat_map(work).collect::<Vec<_>>())));
         }
-        chats.iter_mut().for_each(|chat| drop(chat.answer()));
+        for chat in &mut chats {
+            drop(chat.answer());
+        }
         assert_eq!(
             world.sh("cat ?.txt | grep -c /tmp.; ls ?-? | wc -l").split_whitespace().collect::<Vec<_>>(),
             ["12", "12"]

@@ -14,7 +14,8 @@ const SESSION: &str = "11111111-1111-4111-8111-111111111111";
 fn install(world: &World) -> String {
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-1");
     let job: Value = serde_json::from_str(&world.read(format!("{fixture}/job/job.json"))).unwrap();
-    let (id, digest) = (job["data"]["id"].as_str().unwrap(), Sha256::digest(world.project.to_str().unwrap()));
+    let id = job["data"]["id"].as_str().unwrap();
+    let digest = Sha256::digest(world.project.to_str().unwrap());
     world.sh(&format!(
         "mkdir -p ~/.local/state/nightshift; cd ~/.local/state/nightshift; mkdir chats jobs
         cp -R '{fixture}/chat' chats/{SESSION}; cp -R '{fixture}/job' jobs/{id}

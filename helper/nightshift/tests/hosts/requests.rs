@@ -186,7 +186,9 @@ fn a_request_is_fitted_to_a_small_context() {
     let (world, server) = local("context_tokens = 4096");
     world.claude.restore();
     let mut chat = world.chat();
-    (0..10).for_each(|n| drop(chat.say(&format!("Message {n}. {}", "Some words. ".repeat(200)))));
+    for n in 0..10 {
+        drop(chat.say(&format!("Message {n}. {}", "Some words. ".repeat(200))));
+    }
     world.claude.exhaust(3_600, "five_hour");
     world.write("long.txt", "A line.\n".repeat(1_000));
     server.script(json!([call("Read", json!({"file_path": world.project.join("long.txt")}))]));

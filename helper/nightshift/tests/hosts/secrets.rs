@@ -20,7 +20,8 @@ fn after_claude_has_read(world: &World, steps: Value) {
     world.write(".gitignore", ".env\n*.local\n");
     world.write(".env", format!("STRIPE_KEY={KEY}\nDB_PASSWORD='{PASSWORD}'\n"));
     world.claude.script(json!([{"tool": ["Read", {"file_path": world.project.join(".env")}]}, {"limit": 3_600}]));
-    let (mut steps, mut read) = (steps.as_array().unwrap().clone().into_iter(), None);
+    let mut steps = steps.as_array().unwrap().clone().into_iter();
+    let mut read = None;
     world.codex.answer_with(move |request| {
         let (key, password) =
             read.get_or_insert_with(|| (placeholder(request, "STRIPE_KEY="), placeholder(request, "DB_PASSWORD='")));

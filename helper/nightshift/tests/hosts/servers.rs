@@ -5,7 +5,7 @@ use testkit::{Expect, MessagesServer, World, json};
 use crate::{AUTO, HELPER, limited, note, task, world};
 
 /// It has no known shape, so only its source can tell that it is a secret.
-pub const KEY: &str = "plum-otter-quartz";
+pub(crate) const KEY: &str = "plum-otter-quartz";
 
 /// Claude is at its limit, Codex is signed out, and the server wants [`KEY`].
 fn keyed(settings: &str) -> (World, MessagesServer) {
@@ -133,7 +133,8 @@ fn it_judges_and_compacts_and_waits_as_long_as_it_is_told() {
     let (world, server) = keyed("");
     server
         .script(json!([{"status": 429, "headers": {"retry-after": "6"}}, {"text": "Waited."}, {"text": "The gist."}]));
-    let (mut chat, began) = (world.chat(), std::time::Instant::now());
+    let mut chat = world.chat();
+    let began = std::time::Instant::now();
     chat.say("Work").has("Waited.");
     assert!(began.elapsed().as_secs() >= 6 && server.requests().len() == 2);
     chat.say("/compact");

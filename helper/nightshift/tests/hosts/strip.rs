@@ -59,8 +59,12 @@ fn what_is_unknown_shows_as_unknown() {
 fn chats_share_one_reading_and_no_codex_stays_behind() {
     let world = world();
     let mut chats: Vec<_> = (0..4).map(|_| world.chat()).collect();
-    chats.iter_mut().for_each(|chat| chat.send("/nightshift"));
-    chats.iter_mut().for_each(|chat| drop(chat.answer().has("7d 66% left").clone()));
+    for chat in &mut chats {
+        chat.send("/nightshift");
+    }
+    for chat in &mut chats {
+        drop(chat.answer().has("7d 66% left").clone());
+    }
     assert_eq!(world.codex.hits("/usage"), 1);
     eventually("the app-server to stop", 5, || running(&world, "codex-1").is_empty());
 }

@@ -61,8 +61,10 @@ fn a_subagent_whose_model_alone_is_limited_keeps_its_instructions_history_and_to
 #[test]
 fn codex_starts_subagents_in_the_background_and_in_a_worktree() {
     let world = limited("");
-    let (mut behind, mut apart) = (task("Task behind"), task("Task apart"));
-    (behind["run_in_background"], apart["isolation"]) = (true.into(), "worktree".into());
+    let mut behind = task("Task behind");
+    let mut apart = task("Task apart");
+    behind["run_in_background"] = true.into();
+    apart["isolation"] = "worktree".into();
     world.codex.script(json!([{"calls": [["Agent", behind], ["Agent", apart]]}]));
     world.codex.script_for("Task behind", writes("behind"));
     world.codex.script_for("Task apart", json!([{"shell": "sh -c 'echo x > apart'"}, {"text": "Report on apart."}]));

@@ -50,7 +50,9 @@ fn exec_covers() {
 
 #[test]
 fn the_oldest_hosts_cover_on_both_engines() {
-    ENGINES.iter().for_each(|engine| takes_over_in_mid_turn_and_hands_back(oldest(), engine));
+    for engine in &ENGINES {
+        takes_over_in_mid_turn_and_hands_back(oldest(), engine);
+    }
 }
 
 #[test]

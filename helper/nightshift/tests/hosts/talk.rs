@@ -20,7 +20,8 @@ fn in_a_call(mut world: World) -> (World, Devices, Chat) {
 #[test]
 fn a_call_carries_audio_both_ways_lands_in_the_chat_and_passes_a_task_to_claude() {
     let mut world = world();
-    let (devices, voice) = (world.audio(), world.codex.voice());
+    let devices = world.audio();
+    let voice = world.codex.voice();
     let terminal = world.terminal(80, &[]);
     terminal.type_line("The release is called HERON-7.");
     terminal.wait_for("Claude here.");
@@ -31,7 +32,9 @@ fn a_call_carries_audio_both_ways_lands_in_the_chat_and_passes_a_task_to_claude(
     terminal.keys(&["Escape"]);
     voice.session().to_string().has("HERON-7");
 
-    let (peer, up, down) = (voice.peer(), speech(1, 2.0), speech(2, 2.0));
+    let peer = voice.peer();
+    let up = speech(1, 2.0);
+    let down = speech(2, 2.0);
     devices.speak(&up);
     terminal.wait_for("▮");
     eventually("the microphone's sound", 15, || best_match(&up, &peer.heard()).0 > 0.6);
@@ -101,7 +104,8 @@ fn codex_does_spoken_work_and_a_task_for_claude_waits_while_it_is_busy() {
 fn an_unanswered_approval_is_declined_and_the_call_goes_on() {
     let mut world = world();
     world.settings(&format!("{}approval_timeout = 2", crate::OWN_TOOLS));
-    let (_devices, voice) = (world.audio(), world.codex.voice());
+    let _devices = world.audio();
+    let voice = world.codex.voice();
     let terminal = world.terminal(160, &[]);
     terminal.type_line("/nightshift talk");
     terminal.wait_for("Live");
@@ -189,7 +193,8 @@ fn a_missing_microphone_program_or_library_is_named() {
 #[test]
 fn a_refused_call_and_blocked_udp_are_named() {
     let mut world = world();
-    let (_devices, voice) = (world.audio(), world.codex.voice());
+    let _devices = world.audio();
+    let voice = world.codex.voice();
     world.settings("voice_model = \"gpt-live-test\"");
     voice.refuse(403, json!({"detail": "Voice session access denied"}));
     does_not_start(&world, "Voice session access denied");

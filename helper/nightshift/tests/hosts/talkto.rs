@@ -155,7 +155,8 @@ fn codexs_sandbox_is_enough_or_the_error_says_what_to_allow() {
         world.codex.saw()
     };
 
-    let (watch, post) = (format!("{talkto} watch --as Codex"), format!("echo BADGER | {talkto} post --as Codex"));
+    let watch = format!("{talkto} watch --as Codex");
+    let post = format!("echo BADGER | {talkto} post --as Codex");
     sandboxed("--sandbox read-only", watch.clone()).has("OTTER").has("printed again").has("exit code 0.");
     let allow = format!("--sandbox workspace-write --add-dir {}", main.display());
     sandboxed("--sandbox workspace-write", format!("{talkto} init && {watch} && {post}"))
@@ -206,7 +207,9 @@ fn claude_and_codex_finish_three_rounds() {
               'Answer Claude in talkto.md'");
     chat.answer().has("We agree.");
 
-    let (claude_saw, codex_saw, file) = (world.claude.saw(), world.codex.saw(), world.read("talkto.md"));
+    let claude_saw = world.claude.saw();
+    let codex_saw = world.codex.saw();
+    let file = world.read("talkto.md");
     for round in 1..=3 {
         assert_eq!(claude_saw.matches(&format!("BADGER {round}")).count(), 1, "{claude_saw}");
         assert_eq!(codex_saw.matches(&format!("OTTER {round} costs $5, see `a.rs:1`.")).count(), 1, "{codex_saw}");

@@ -76,7 +76,8 @@ fn npm_and_pnpm_install_from_a_private_registry() {
 #[test]
 #[ignore = "slow: fetches pytest and uv"]
 fn pip_and_uv_install_pytest_and_run_it() {
-    let (wheels, uv) = (testkit::hosts::wheels("pytest==8.4.2"), testkit::hosts::conda("uv=0.12.21"));
+    let wheels = testkit::hosts::wheels("pytest==8.4.2");
+    let uv = testkit::hosts::conda("uv=0.12.21");
     let (world, url) = workshop("network = \"localhost\"", &[uv]);
     world.sh(&format!(
         "mkdir ../served; cp {}/*.whl ../served; cd ../served; for w in *.whl; do echo \"<a href=\\\"$w\\\">$w</a>\"; done > index.html",

@@ -4,7 +4,7 @@ use testkit::{Expect, Value, World, eventually, json};
 
 use crate::{call, limited, note, prompt, world};
 
-pub fn verdict(ok: bool, reason: &str) -> Value {
+pub(crate) fn verdict(ok: bool, reason: &str) -> Value {
     json!({"text": json!({"ok": ok, "reason": reason}).to_string()})
 }
 

@@ -101,9 +101,14 @@ fn after_a_crash_the_users_later_work_is_not_undone_and_the_note_outlasts_a_comp
         eventually("the chat to be saved", 10, || {
             !world.sh("grep -rl Starting. ~/.claude/projects || true").is_empty()
         });
-        let (session, all) = (chat.session(), world.processes());
-        all.iter().for_each(|process| world.freeze(process.pid));
-        all.iter().for_each(|process| world.kill(process.pid));
+        let session = chat.session();
+        let all = world.processes();
+        for process in &all {
+            world.freeze(process.pid);
+        }
+        for process in &all {
+            world.kill(process.pid);
+        }
         world.sh("sleep 3; echo mine > later; echo more >> README.md");
 
         let mut chat = world.chat_with(&["--resume", &session]);

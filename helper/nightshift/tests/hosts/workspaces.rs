@@ -4,7 +4,7 @@ use testkit::{Expect, Login, McpClient, Options, Value, World, eventually, json}
 
 use crate::{HELPER, oldest, running, world, world_with};
 
-pub fn serve(world: &World) -> McpClient {
+pub(crate) fn serve(world: &World) -> McpClient {
     world.sh("mkdir -p ../plain");
     let workspaces = json!([
         {"id": "app", "root": world.project, "allow_write": true},
@@ -16,11 +16,11 @@ pub fn serve(world: &World) -> McpClient {
     McpClient::start(world, &[HELPER, "mcp", world.root.join("workspaces.json").to_str().unwrap()])
 }
 
-pub fn run(client: &mut McpClient, workspace: &str) -> Value {
+pub(crate) fn run(client: &mut McpClient, workspace: &str) -> Value {
     client.json("run_task", json!({"workspace_id": workspace, "instruction": "About $(OTTER)"}))
 }
 
-pub fn result(client: &mut McpClient, task: &Value) -> Value {
+pub(crate) fn result(client: &mut McpClient, task: &Value) -> Value {
     let task = json!({"task_id": task["task_id"]});
     eventually("the task's end", 60, || client.json("task_result", task.clone())["ready"] != false);
     client.json("task_result", task)
@@ -199,7 +199,9 @@ fn tasks_queue_are_cancelled_time_out_and_are_interrupted_with_their_server() {
 fn a_patch_applies_once_to_awkward_files_and_stages_nothing() {
     let world = world();
     let files = [("my notes.txt", "a\n"), ("été.txt", "a\n"), ("dos.txt", "x\r\na\r\n"), ("doc.md", "```\na\n```\n")];
-    files.iter().for_each(|(path, text)| world.write(path, text));
+    for (path, text) in &files {
+        world.write(path, text);
+    }
     world.sh("git add . && git commit -qm more && touch untracked");
     let mut client = serve(&world);
     let patch = [
@@ -226,7 +228,9 @@ fn a_patch_applies_once_to_awkward_files_and_stages_nothing() {
         outcomes.concat().iter().flatten().map(|text| serde_json::from_str(text).unwrap()).collect();
     let paths = ["doc.md", "dos.txt", "my notes.txt", "été.txt"];
     assert_eq!(applied, [json!({"patch_task_id": apply["patch_task_id"], "applied": true, "changed_paths": paths})]);
-    files.iter().for_each(|(path, text)| assert_eq!(world.read(path), text.replace('a', "b")));
+    for (path, text) in &files {
+        assert_eq!(world.read(path), text.replace('a', "b"));
+    }
     assert_eq!(world.sh("git diff --cached; git rev-list --count HEAD"), "2\n");
 
     world.sh("git checkout -q .");
@@ -265,7 +269,8 @@ fn only_existing_tracked_regular_text_files_are_patched() {
     // Git has been told not to look at a folder that is now a link out of the tree.
     world.sh("git update-index --assume-unchanged dir/a && rm -r dir && ln -s ../outside dir");
     let mut client = serve(&world);
-    let (good, change) = (edit("README.md", "-one\n+two"), "-one\n+two");
+    let good = edit("README.md", "-one\n+two");
+    let change = "-one\n+two";
     let tree = || world.sh("git status --porcelain; cat README.md other untracked ../outside/a");
     let before = tree();
     for bad in [

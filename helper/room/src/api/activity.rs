@@ -79,7 +79,8 @@ impl Context<'_> {
     }
 
     fn sessions(&self, events: &[Event], edited: &[Holder], viewer: &Viewer) -> Vec<Session> {
-        let (mut sessions, mut places) = (Vec::<Session>::new(), HashMap::new());
+        let mut sessions = Vec::<Session>::new();
+        let mut places = HashMap::new();
         for event in events {
             let place = *places.entry((&event.developer, &event.session_id)).or_insert(sessions.len());
             if place == sessions.len() {
@@ -125,7 +126,8 @@ impl Call for Activity {
         let (events, is_partial) = room.recent(since, self.limit)?;
         let edited = room.edited(events.clone(), &self.viewer);
         let sessions = room.sessions(&events, &edited, &self.viewer);
-        let (hot_files, claims) = (Collision::among(edited, &self.viewer), room.live_claims(&self.viewer)?);
+        let hot_files = Collision::among(edited, &self.viewer);
+        let claims = room.live_claims(&self.viewer)?;
         Ok(Board { window_minutes, sessions, hot_files, claims, is_partial })
     }
 }

@@ -118,7 +118,8 @@ pub enum Presence {
 impl Context<'_> {
     /// Gathers `edits`, which are newest first, by chat and file.
     pub(super) fn holders(&self, edits: &[Event], viewer: &Viewer) -> Vec<Holder> {
-        let (mut holders, mut places) = (Vec::<Holder>::new(), std::collections::HashMap::new());
+        let mut holders = Vec::<Holder>::new();
+        let mut places = std::collections::HashMap::new();
         for edit in edits {
             let place = *places.entry((&edit.developer, &edit.session_id, &edit.file_path)).or_insert(holders.len());
             if place == holders.len() {
@@ -161,7 +162,8 @@ impl Context<'_> {
     pub(super) fn follow_up(&self, holder: &mut Holder) -> Result<(), Error> {
         let last = "SELECT body FROM events WHERE session = ? AND developer = ? ORDER BY at DESC, id DESC LIMIT 1";
         if let Some(last) = self.records::<Event>(last, [&holder.session_id, &holder.developer])?.pop() {
-            (holder.presence, holder.end_reason) = (self.presence(&last), last.end_reason);
+            holder.presence = self.presence(&last);
+            holder.end_reason = last.end_reason;
         }
         if holder.commit.is_some() {
             return Ok(());
@@ -177,7 +179,8 @@ impl Context<'_> {
 
     /// The edits of `file` before `until` that wait on others' branches, unless their collision was settled since.
     fn unmerged(&self, check: &Check, file: &str, until: i64, present: &[Holder]) -> Result<Vec<Holder>, Error> {
-        let (viewer, horizon) = (&check.viewer, (self.now - KEPT_FOR).as_millisecond());
+        let viewer = &check.viewer;
+        let horizon = (self.now - KEPT_FOR).as_millisecond();
         let query = format!(
             "SELECT body FROM events WHERE file = ?1 AND at < ?2 AND {OTHERS} AND at >= ?5 \
             AND body ->> 'git_branch' NOT IN ('main', 'master') AND body ->> 'merged' IS NULL \
@@ -218,7 +221,8 @@ impl Call for Check {
     type Reply = Sighting;
 
     fn answer(self, room: &Context) -> Result<Sighting, Error> {
-        let (file, viewer) = (relative(&self.file_path)?, &self.viewer);
+        let file = relative(&self.file_path)?;
+        let viewer = &self.viewer;
         let (window_minutes, since) = room.window(self.minutes, WINDOW);
         let find = |source: &str, wanted: &str| {
             let query = format!("SELECT body FROM {source} AND {OTHERS} ORDER BY events.at DESC, id DESC LIMIT ?6");
@@ -239,12 +243,14 @@ impl Call for Check {
             holders
                 .extend(find("events WHERE folder = ?1 AND at >= ?2", folder(&file))?.into_iter().filter(is_elsewhere));
         }
-        let (symbols, imports) = (items(&self.symbols), items(&self.imports));
+        let symbols = items(&self.symbols);
+        let imports = items(&self.imports);
         let by_name = "events WHERE file != ?5 AND id IN \
             (SELECT event FROM names WHERE name IN (SELECT value FROM json_each(?1)) AND names.at >= ?2)";
-        let related = match imports.iter().any(|name| name == names::ANY) {
-            true => find("events WHERE file != ?5 AND id IN (SELECT event FROM names WHERE names.at >= ?2)", "")?,
-            false => find(by_name, &body(&imports))?,
+        let related = if imports.iter().any(|name| name == names::ANY) {
+            find("events WHERE file != ?5 AND id IN (SELECT event FROM names WHERE names.at >= ?2)", "")?
+        } else {
+            find(by_name, &body(&imports))?
         };
         if self.scope.is_empty() {
             let imported = related.iter().map(|holder| holder.clone().matched(&file, &imports));

@@ -55,7 +55,9 @@ impl Context<'_> {
     pub(super) fn live_claims(&self, viewer: &Viewer) -> Result<Vec<Claim>, Error> {
         let mut claims: Vec<Claim> =
             self.records("SELECT body FROM claims WHERE ends_at > ?", [self.now.as_millisecond()])?;
-        claims.iter_mut().for_each(|claim| claim.yours = claim.developer == viewer.developer);
+        for claim in &mut claims {
+            claim.yours = claim.developer == viewer.developer;
+        }
         Ok(claims)
     }
 
@@ -74,7 +76,8 @@ impl Context<'_> {
         let claims: Vec<Claim> = self.records(query, params![self.now.as_millisecond(), body(&terms), body(&paths)])?;
         let others = claims.into_iter().filter(|claim| !viewer.is(&claim.developer, &claim.session_id));
         let mark = |claim: Claim| {
-            let (overlap, yours) = (Some(claim.shares(paths, symbols)?), claim.developer == viewer.developer);
+            let overlap = Some(claim.shares(paths, symbols)?);
+            let yours = claim.developer == viewer.developer;
             Some(Claim { overlap, yours, ..claim })
         };
         Ok(others.filter_map(mark).collect())
@@ -124,7 +127,8 @@ impl Call for Stake {
         let earlier = if until.is_some() { room.live_claims(&self.viewer)?.into_iter().find(is_renewed) } else { None };
         let (old_paths, old_symbols) = earlier.clone().map(|claim| (claim.paths, claim.symbols)).unwrap_or_default();
         let new_paths: Vec<_> = self.paths.iter().filter_map(|path| relative(path).ok()).collect();
-        let (has_paths, paths) = (!new_paths.is_empty(), joined(old_paths, new_paths));
+        let has_paths = !new_paths.is_empty();
+        let paths = joined(old_paths, new_paths);
         let symbols = joined(old_symbols, self.symbols.iter().flatten().map(|name| name.replace("::", ".")));
         let minutes = self.ttl_minutes.unwrap_or(120);
         let live = "SELECT count(*) FROM claims WHERE ends_at > ?";
@@ -163,7 +167,8 @@ impl Call for Stake {
         {
             room.execute("REPLACE INTO claimed VALUES (?, ?)", [term, &claim.id])?;
         }
-        let (renewed, replaced) = (earlier.is_some(), earlier.filter(|old| old.session_id != claim.session_id));
+        let renewed = earlier.is_some();
+        let replaced = earlier.filter(|old| old.session_id != claim.session_id);
         Ok(Staked { ok: true, claim, overlaps, renewed, replaced })
     }
 
@@ -201,7 +206,8 @@ impl Call for Claims {
     type Reply = Listed;
 
     fn answer(self, room: &Context) -> Result<Listed, Error> {
-        let (paths, symbols) = (items(&self.paths), items(&self.symbols));
+        let paths = items(&self.paths);
+        let symbols = items(&self.symbols);
         let mut claims = room.live_claims(&Viewer { developer: self.developer, ..Viewer::default() })?;
         let wants_all = paths.is_empty() && symbols.is_empty();
         claims

@@ -7,8 +7,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Resolution;
-use super::{Call, Context, Holder, Viewer, commit_of, relative, require, tidy};
+use super::{Call, Context, Holder, Resolution, Viewer, commit_of, relative, require, tidy};
 use crate::api::body;
 use crate::{Error, names};
 
@@ -89,9 +88,11 @@ impl Call for Collisions {
     type Reply = Open;
 
     fn answer(self, room: &Context) -> Result<Open, Error> {
-        let (viewer, (window_minutes, since)) = (&self.viewer, room.window(self.minutes, WINDOW));
+        let viewer = &self.viewer;
+        let (window_minutes, since) = room.window(self.minutes, WINDOW);
         let (events, is_partial) = room.recent(since, None)?;
-        let (edited, mut collisions) = (room.edited(events, viewer), Vec::new());
+        let edited = room.edited(events, viewer);
+        let mut collisions = Vec::new();
         let is_the_chats =
             |holder: &&Holder| (&holder.developer, &holder.session_id) == (&viewer.developer, &viewer.session_id);
         let own_files: BTreeSet<_> =

@@ -84,7 +84,8 @@ impl Call for Event {
         self.timestamp = at.into();
         let Self { developer, session_id, .. } = &self;
         let file = self.file_path.as_deref().filter(|_| self.event_type == "edit");
-        let (now, is_commit) = (room.now.as_millisecond(), commit_of(session_id).is_some());
+        let now = room.now.as_millisecond();
+        let is_commit = commit_of(session_id).is_some();
         room.execute(
             "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![at, now, developer, session_id, is_commit, file, file.map(folder), body(&self)],

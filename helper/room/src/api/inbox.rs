@@ -31,7 +31,8 @@ pub struct Message {
 impl Context<'_> {
     /// The developer's name in the inbox, if the caller's key is the one that goes with it.
     fn authenticate(&self, developer: &str) -> Result<String, Error> {
-        let (name, key) = (developer.to_lowercase(), digest(&[self.key]));
+        let name = developer.to_lowercase();
+        let key = digest(&[self.key]);
         let mut query = self.db.prepare_cached("SELECT 1 FROM members WHERE name = ? AND key = ?")?;
         if query.exists([&name, &key])? {
             return Ok(name);
@@ -67,7 +68,8 @@ impl Context<'_> {
             (true, _) => Ok(typed),
             (_, [name]) => Ok((*name).clone()),
             _ => {
-                let (typed, names) = (quote(&typed, 80), quote(&names.join(", "), 400));
+                let typed = quote(&typed, 80);
+                let names = quote(&names.join(", "), 400);
                 Err(Error::refused(404, "no_such_member", format!("{typed} is not one member. Choose from: {names}.")))
             }
         }
@@ -178,9 +180,10 @@ impl Call for Decide {
     fn answer(self, room: &Context) -> Result<Message, Error> {
         let message =
             Message { is_accepted: self.accept, ..room.message(&room.authenticate(&self.developer)?, &self.id)? };
-        match self.accept {
-            true => room.execute("UPDATE messages SET body = ? WHERE id = ?", [&body(&message), &self.id])?,
-            false => room.execute("DELETE FROM messages WHERE id = ?", [&self.id])?,
+        if self.accept {
+            room.execute("UPDATE messages SET body = ? WHERE id = ?", [&body(&message), &self.id])?
+        } else {
+            room.execute("DELETE FROM messages WHERE id = ?", [&self.id])?
         };
         Ok(message)
     }

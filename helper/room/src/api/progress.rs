@@ -59,7 +59,8 @@ impl Call for Progress {
                 continue;
             }
             let commit = if is_new && !self.uncommitted { &self.commit } else { &edit.commit }.clone();
-            let (git_branch, merged) = (self.branch.clone(), self.merged || is_undone(edit));
+            let git_branch = self.branch.clone();
+            let merged = self.merged || is_undone(edit);
             let edit = Event { commit, git_branch, merged, ..edit.clone() };
             room.execute("UPDATE events SET body = ? WHERE id = ?", params![body(&edit), id])?;
         }

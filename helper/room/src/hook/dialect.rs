@@ -1,8 +1,9 @@
 //! Each agent's way of calling a hook and of reading its answer. Everything else speaks as Claude Code does.
 
+use std::path::PathBuf;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
-use std::path::PathBuf;
 
 use crate::agent::Agent;
 
@@ -116,7 +117,8 @@ fn tool(name: &str, arguments: &Value) -> (String, Value) {
     let any = |names: &[&str]| names.iter().find_map(|name| arguments.get(name));
     let patch = arguments.as_str().or(first(arguments, &["patchText", "input", "patch"]));
     let file = first(arguments, &["file_path", "filePath", "path"]);
-    let (old, content) = (any(&["old_string", "oldString", "old_str"]), any(&["content", "contents", "file_text"]));
+    let old = any(&["old_string", "oldString", "old_str"]);
+    let content = any(&["content", "contents", "file_text"]);
     let (tool, input) = match (name, patch) {
         ("run_shell_command" | "Shell" | "Bash" | "bash", _) => ("Bash", json!({"command": arguments["command"]})),
         (_, Some(patch)) => ("apply_patch", json!({"command": patch})),

@@ -138,20 +138,20 @@ impl Chat {
             _ => Moment::After,
         };
         let mut notes: Vec<_> = news.iter().take(4).map(|advisory| advisory.text(moment)).collect();
-        notes.extend(
-            (news.len() > 4)
-                .then(|| format!("Others are also in: {}.", words::list(news[4..].iter().map(Advisory::path)))),
-        );
-        notes.extend(
-            stops.then(|| {
+        if news.len() > 4 {
+            notes.push(format!("Others are also in: {}.", words::list(news[4..].iter().map(Advisory::path))));
+        }
+        if stops {
+            notes.push({
                 "This edit was stopped once, and was not made. Make it again when you have looked.".to_owned()
-            }),
-        );
+            });
+        }
         Ok(Reply { notes, stops })
     }
 
     async fn check(&self, Target { checkout, path, change, text }: Target) -> Result<Advisory, Error> {
-        let (member, imports) = (&self.member, Imports::read(&checkout.root, &path, text.unwrap_or_default()));
+        let member = &self.member;
+        let imports = Imports::read(&checkout.root, &path, text.unwrap_or_default());
         let check = Check {
             file_path: path.clone(),
             minutes: None,

@@ -55,22 +55,22 @@ struct Reply {
 impl Chat {
     /// What to print for the host, if anything. `left` is what remains of the payload's budget.
     pub async fn answer(&self, payload: &Payload, left: Duration) -> Option<Value> {
-        let (event, memory) = (&payload.hook_event_name, &self.member.memory);
+        let event = &payload.hook_event_name;
+        let memory = &self.member.memory;
         if let Some(tool) = payload.tool_name.strip_prefix(&format!("mcp__{SERVER}__")) {
             return self.introduce(payload, tool);
         }
         let deadline = tokio::time::Instant::now() + left.saturating_sub(MARGIN);
-        let outcome = match memory.is_fresh(&["slow"], RESPITE) {
-            true => Err(Error::Unreachable("it was too slow a moment ago".into())),
-            false => {
-                tokio::time::timeout_at(deadline, self.handle(payload)).await.unwrap_or_else(|_| {
-                    // Git in a large repository is no reason to leave the room alone.
-                    if payload.tool_name != "Bash" {
-                        memory.keep(&["slow"], &());
-                    }
-                    Err(Error::Unreachable("the check took too long".into()))
-                })
-            }
+        let outcome = if memory.is_fresh(&["slow"], RESPITE) {
+            Err(Error::Unreachable("it was too slow a moment ago".into()))
+        } else {
+            tokio::time::timeout_at(deadline, self.handle(payload)).await.unwrap_or_else(|_| {
+                // Git in a large repository is no reason to leave the room alone.
+                if payload.tool_name != "Bash" {
+                    memory.keep(&["slow"], &());
+                }
+                Err(Error::Unreachable("the check took too long".into()))
+            })
         };
         // Git is followed with the time that is left, and last: a command must hear of an edit that it has wiped out.
         let has_run = event.starts_with("PostToolUse") && payload.tool_name == "Bash";
@@ -89,7 +89,8 @@ impl Chat {
                 Vec::new()
             }
             Err(error) => {
-                let (heading, cause) = (words::heading("NOT CHECKED"), quote(&error.to_string(), 400));
+                let heading = words::heading("NOT CHECKED");
+                let cause = quote(&error.to_string(), 400);
                 vec![format!("{heading} Edits go ahead unchecked for now. The cause: {cause}")]
             }
         };

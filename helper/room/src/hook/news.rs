@@ -62,7 +62,8 @@ impl Chat {
 
     /// The first chat to ask gets a request, once for each agent that answers in it.
     fn takes(&self, message: &str) -> bool {
-        let (memory, key) = (&self.member.memory, ["delivered", message]);
+        let memory = &self.member.memory;
+        let key = ["delivered", message];
         if memory.recall::<String>(&key).is_some_and(|chat| chat != self.id) {
             return false;
         }

@@ -9,7 +9,8 @@ use crate::{Error, words};
 impl Chat {
     /// Without those that Git has settled, and without the user's own earlier chats in this checkout.
     pub(crate) async fn open_collisions(&self, minutes: Option<u32>) -> Result<Open, Error> {
-        let (member, viewer) = (&self.member, self.viewer());
+        let member = &self.member;
+        let viewer = self.viewer();
         member.follow_git(Duration::MAX).await;
         let mut open = member.client.call(Collisions { minutes, viewer: viewer.clone() }).await?;
         let here = Some(member.checkout.id());

@@ -37,7 +37,7 @@ pub(crate) struct Imports {
 
 impl Imports {
     /// A first look at `text`, which is the file at `path` in the checkout at `root`.
-    pub fn read(root: &Path, path: &str, text: String) -> Self {
+    pub(crate) fn read(root: &Path, path: &str, text: String) -> Self {
         let source = Source::parse_imports(path.as_ref(), &text);
         Self { text, ..Self::default() }.with(root, path.as_ref(), source)
     }
@@ -45,7 +45,8 @@ impl Imports {
     fn with(mut self, root: &Path, path: &Path, source: Option<Source>) -> Self {
         if let (Some(source), Some(language)) = (source, Language::of(path)) {
             (self.outline, self.mentions) = source.into_mentions(path);
-            (self.root, self.path) = (root.to_owned(), path.to_owned());
+            self.root = root.to_owned();
+            self.path = path.to_owned();
             self.mentions.guess(&self.text);
             self.references = self.outward(language);
         }
@@ -53,7 +54,8 @@ impl Imports {
     }
 
     fn outward(&self, language: Language) -> Vec<(Reference, BTreeSet<String>)> {
-        let (outline, own) = (&self.outline, BTreeSet::from_iter(self.outline.names()));
+        let outline = &self.outline;
+        let own = BTreeSet::from_iter(self.outline.names());
         let may_lead_out = |chain: &&Reference| match (&chain.module, &chain.path[..], language) {
             (Some(_), ..) | (_, _, Language::Go) | (_, [_, _, ..], Language::Rust) => true,
             (_, [name, rest @ ..], _) if outline.links_of(name).next().is_some() => !rest.is_empty(),
@@ -81,7 +83,7 @@ impl Imports {
     }
 
     /// The names to ask the room about, between commas. If they are too many, the first stands for all.
-    pub fn list(&self) -> String {
+    pub(crate) fn list(&self) -> String {
         let is_script = Language::of(&self.path) == Some(Language::Script) && !self.references.is_empty();
         // The links come first among the references, so that an import is given plainly.
         let is_imported = |index: usize, reference: &Reference| {
@@ -95,7 +97,8 @@ impl Imports {
         });
         let members = self.mentions.members.iter().map(|member| veiled(&format!(".{member}")));
         let words = self.mentions.macros.iter().map(|name| veiled(name)).chain(members);
-        let (mut seen, mut length) = (BTreeSet::new(), 0);
+        let mut seen = BTreeSet::new();
+        let mut length = 0;
         let all = is_script.then(|| DEFAULT.to_owned()).into_iter().chain(named).chain(words);
         let mut names: Vec<_> = all.filter(|name| seen.insert(name.clone())).collect();
         let fits = |name: &&String| {
@@ -107,11 +110,13 @@ impl Imports {
     }
 
     /// Leaves each of `holders`, which have edited other files, with the names that this file takes from there.
-    pub fn narrow(&self, holders: &[Holder]) -> Vec<Holder> {
+    pub(crate) fn narrow(&self, holders: &[Holder]) -> Vec<Holder> {
         let Some(language) = Language::of(&self.path).filter(|_| !holders.is_empty()) else {
             return Vec::new();
         };
-        let (whole, mut follower, mut narrowed) = (OnceCell::new(), self.follower(language, false), Vec::new());
+        let whole = OnceCell::new();
+        let mut follower = self.follower(language, false);
+        let mut narrowed = Vec::new();
         for holder in holders.iter().filter(|holder| Language::of(&holder.file_path) == Some(language)) {
             follower.turn_to(holder.file_path.as_ref());
             let symbols = if self.lists_all(&mut follower, &holder.symbols) {
@@ -124,14 +129,17 @@ impl Imports {
                 });
                 whole.taken(&mut follower, &holder.symbols)
             };
-            narrowed.extend((!symbols.is_empty()).then(|| Holder { symbols, ..holder.clone() }));
+            if !symbols.is_empty() {
+                narrowed.push(Holder { symbols, ..holder.clone() });
+            }
         }
         narrowed
     }
 
     /// Whether the imports themselves name all of `changed`, so that the rest of the file has no say.
     fn lists_all(&self, follower: &mut Follower, changed: &BTreeSet<String>) -> bool {
-        let (home, mut trail) = (follower.home(follower.modules.edited), Trail::new());
+        let home = follower.home(follower.modules.edited);
+        let mut trail = Trail::new();
         for (_, target) in self.outline.links.iter().filter(|(_, to)| to.path.iter().any(|name| changed.contains(name)))
         {
             follower.follow(&self.path, target, &mut trail);
@@ -145,7 +153,8 @@ impl Imports {
         if is_test(file) && !is_test(&self.path) {
             return BTreeSet::new();
         }
-        let (owners, mut trail) = (BTreeSet::from_iter(changed.iter().map(|name| owner(name))), Trail::new());
+        let owners = BTreeSet::from_iter(changed.iter().map(|name| owner(name)));
+        let mut trail = Trail::new();
         let is_called = |name: &String| name.split_once('.').is_some_and(|own| self.mentions.members.contains(own.1));
         let needs_all = owners.contains(DEFAULT) || changed.iter().any(is_called);
         for (reference, names) in &self.references {
@@ -199,7 +208,8 @@ impl Imports {
     /// Whether the file may hold an `owner` without naming that type: something that it does use may hand one out.
     /// This stands in for type inference.
     fn is_handed(&self, follower: &mut Follower, owner: &str, trail: &Trail) -> bool {
-        let (mut level, mut seen) = (trail.clone(), trail.clone());
+        let mut level = trail.clone();
+        let mut seen = trail.clone();
         for _ in 0..MAX_HANDOVERS {
             let mut next = Trail::new();
             for home in BTreeSet::from_iter(level.iter().map(|(home, _)| home)) {

@@ -19,12 +19,12 @@ pub(super) struct Modules<'a> {
 }
 
 impl Modules<'_> {
-    pub fn read(&self, file: &Path) -> Option<String> {
+    pub(super) fn read(&self, file: &Path) -> Option<String> {
         store::read_text(&self.root.join(file)).ok()
     }
 
     /// The files of a Go package.
-    pub fn files(&self, package: &Path) -> Vec<PathBuf> {
+    pub(super) fn files(&self, package: &Path) -> Vec<PathBuf> {
         let all = self.root.join(package).read_dir().into_iter().flatten().flatten();
         all.map(|file| package.join(file.file_name())).filter(|file| Language::of(file) == Some(Language::Go)).collect()
     }
@@ -39,7 +39,7 @@ impl Modules<'_> {
     }
 
     /// What `module` means in the file `from`. A Go package is a folder.
-    pub fn locate(&self, language: Language, from: &Path, module: &str) -> Option<PathBuf> {
+    pub(super) fn locate(&self, language: Language, from: &Path, module: &str) -> Option<PathBuf> {
         match language {
             Language::Script if module.starts_with('.') => self.script(&within(folder(from), module)?),
             Language::Script => self.aliased(from, module).or_else(|| self.in_script_package(module)),
@@ -54,7 +54,7 @@ impl Modules<'_> {
     }
 
     /// The module `name` within the module in `file`.
-    pub fn child(&self, language: Language, file: &Path, name: &str) -> Option<PathBuf> {
+    pub(super) fn child(&self, language: Language, file: &Path, name: &str) -> Option<PathBuf> {
         let stem = file.file_stem()?;
         match language {
             Language::Python if stem == "__init__" => self.python_at(&folder(file).join(name)),
@@ -68,7 +68,7 @@ impl Modules<'_> {
     }
 
     /// The Rust module around the one in `file`.
-    pub fn parent(&self, file: &Path) -> Option<PathBuf> {
+    pub(super) fn parent(&self, file: &Path) -> Option<PathBuf> {
         let around = match file.file_stem()?.to_str()? {
             "lib" | "main" => return None,
             "mod" => folder(file).parent()?,
@@ -78,12 +78,12 @@ impl Modules<'_> {
             .or_else(|| self.first([around.with_extension("rs")]))
     }
 
-    pub fn crate_root(&self, file: &Path) -> PathBuf {
+    pub(super) fn crate_root(&self, file: &Path) -> PathBuf {
         std::iter::successors(Some(file.to_owned()), |file| self.parent(file)).last().unwrap_or_default()
     }
 
     /// What other crates call the library of the edited file's package, and its root.
-    pub fn library(&self) -> Option<(String, PathBuf)> {
+    pub(super) fn library(&self) -> Option<(String, PathBuf)> {
         let (top, text) = self.nearest(self.edited, "Cargo.toml")?;
         let manifest: toml_edit::DocumentMut = text.parse().ok()?;
         let setting = |table: &str, key: &str| manifest.get(table)?.get(key)?.as_str();
@@ -93,7 +93,8 @@ impl Modules<'_> {
 
     fn python(&self, from: &Path, module: &str) -> Option<PathBuf> {
         let name = module.trim_start_matches('.');
-        let (dots, path) = (module.len() - name.len(), PathBuf::from_iter(name.split('.')));
+        let dots = module.len() - name.len();
+        let path = PathBuf::from_iter(name.split('.'));
         if dots > 0 {
             return self.python_at(&from.ancestors().nth(dots)?.join(path));
         }

@@ -5,7 +5,9 @@ use super::*;
 #[track_caller]
 fn check(files: &[(&str, &str)], reader: &str, cases: &[(&str, &str)]) {
     let root = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(path, text)| store::write(&root.path().join(path), text.as_bytes()).unwrap());
+    for (path, text) in files {
+        store::write(&root.path().join(path), text.as_bytes()).unwrap();
+    }
     for (text, changes) in cases {
         let imports = Imports::read(root.path(), reader, (*text).to_owned());
         for change in changes.split(' ') {

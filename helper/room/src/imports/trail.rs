@@ -37,46 +37,47 @@ pub(super) struct Follower<'a> {
 
 impl<'a> Follower<'a> {
     /// `outline` is that of `file` as it is about to be.
-    pub fn new(modules: Modules<'a>, language: Language, file: &Path, outline: Outline, is_hasty: bool) -> Self {
+    pub(super) fn new(modules: Modules<'a>, language: Language, file: &Path, outline: Outline, is_hasty: bool) -> Self {
         let outlines = HashMap::from([(file.to_owned(), Some(Rc::new(outline)))]);
         let texts = HashMap::from([(file.to_owned(), None)]);
-        let (renamed, located, library) = Default::default();
         Self {
             modules,
             language,
             is_hasty,
             texts,
-            renamed,
+            renamed: Default::default(),
             outlines,
-            located,
-            library,
+            located: Default::default(),
+            library: Default::default(),
             open: Vec::new(),
             began: Instant::now(),
         }
     }
 
     /// Starts anew on `file`, now that more is known of it.
-    pub fn know(&mut self, file: &Path, outline: Outline) {
+    pub(super) fn know(&mut self, file: &Path, outline: Outline) {
         self.began = Instant::now();
         self.outlines.insert(file.to_owned(), Some(Rc::new(outline)));
     }
 
     /// Turns to another edited file, and keeps what has been parsed.
-    pub fn turn_to(&mut self, edited: &'a Path) {
+    pub(super) fn turn_to(&mut self, edited: &'a Path) {
         self.modules.edited = edited;
-        (self.located, self.library) = Default::default();
+        self.located = Default::default();
+        self.library = Default::default();
     }
 
     /// Where the names of `file` live: in Go, the files of a folder share theirs.
-    pub fn home(&self, file: &Path) -> PathBuf {
+    pub(super) fn home(&self, file: &Path) -> PathBuf {
         if self.language == Language::Go { folder(file) } else { file }.to_owned()
     }
 
-    pub fn follow(&mut self, file: &Path, reference: &Reference, trail: &mut Trail) -> Found {
+    pub(super) fn follow(&mut self, file: &Path, reference: &Reference, trail: &mut Trail) -> Found {
         let Some(module) = &reference.module else {
             return self.look_up(file, &reference.path, false, trail);
         };
-        let (key, modules) = ((file.to_owned(), module.clone()), &self.modules);
+        let key = (file.to_owned(), module.clone());
+        let modules = &self.modules;
         let target = self.located.entry(key).or_insert_with(|| modules.locate(self.language, file, module)).clone()?;
         match (self.language, &reference.path[..]) {
             (Language::Go, path) => path.split_first().map(|(name, rest)| {
@@ -129,7 +130,8 @@ impl<'a> Follower<'a> {
         }
 
         // If no glob is known to have the name, any of them may have had it.
-        let (mut found, mut guesses) = (None, Trail::new());
+        let mut found = None;
+        let mut guesses = Trail::new();
         for glob in outline.globs.iter().filter(|_| name != DEFAULT) {
             let mut branch = Trail::new();
             let here = self.follow(file, &glob.then(path), &mut branch).filter(|left| *left < path.len());
@@ -158,7 +160,13 @@ impl<'a> Follower<'a> {
 
     /// Whether a declaration at `home` that `is_used` may hand out a value of the type `word`. If none does so itself,
     /// `further` gains the declarations that they name, any of which may.
-    pub fn hands_out(&mut self, home: &Path, word: &str, is_used: &dyn Fn(&str) -> bool, further: &mut Trail) -> bool {
+    pub(super) fn hands_out(
+        &mut self,
+        home: &Path,
+        word: &str,
+        is_used: &dyn Fn(&str) -> bool,
+        further: &mut Trail,
+    ) -> bool {
         let files = if self.language == Language::Go { self.modules.files(home) } else { vec![home.to_owned()] };
         for file in files {
             let Some((outline, text)) = self.whole_outline(&file).zip(self.text(&file)) else { continue };

@@ -25,7 +25,8 @@ pub(crate) fn changed_names(path: &Path, old: &str, new: &str) -> BTreeSet<Strin
         let pieces = pieces.iter().filter(|piece| within.contains(&piece.start)).map(|piece| &new[piece.clone()]);
         pieces.filter(|piece| excerpt::exports(language, piece)).collect()
     };
-    let (head, tail) = (exports(0..from), exports(to..new.len()));
+    let head = exports(0..from);
+    let tail = exports(to..new.len());
     let [then, now] = [&old[from..old_end + (to - new_end)], &new[from..to]].map(|part| [&head, part, &tail].concat());
 
     let compare = |old: &str, new: &str| Source::parse(path, new)?.changed_since(path, old);
@@ -39,7 +40,8 @@ pub(crate) fn changed_names(path: &Path, old: &str, new: &str) -> BTreeSet<Strin
 
 /// The byte at which the two part, and where each meets the other again.
 fn difference(old: &str, new: &str) -> (usize, usize, usize) {
-    let (old, new) = (old.as_bytes(), new.as_bytes());
+    let old = old.as_bytes();
+    let new = new.as_bytes();
     let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
     let tail = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
     (start, old.len() - tail, new.len() - tail)
@@ -48,7 +50,8 @@ fn difference(old: &str, new: &str) -> (usize, usize, usize) {
 impl Source {
     /// The names that have changed since the text was `old`, and whether both texts parse without a mistake.
     fn changed_since(&self, path: &Path, old: &str) -> Option<(BTreeSet<String>, bool)> {
-        let (before, after) = (old.as_bytes(), self.text.as_bytes());
+        let before = old.as_bytes();
+        let after = self.text.as_bytes();
         let (start, old_end, new_end) = difference(old, &self.text);
 
         // The edit is taken back on a copy of the tree, so that only its surroundings are parsed again.
@@ -63,7 +66,8 @@ impl Source {
         });
         let earlier = Self::reparse(path, old, Some(&tree))?;
         let suspects: BTreeSet<_> = earlier.names_at(start..old_end).chain(self.names_at(start..new_end)).collect();
-        let (then, now) = (earlier.prints(&suspects), self.prints(&suspects));
+        let then = earlier.prints(&suspects);
+        let now = self.prints(&suspects);
         let changed = suspects.into_iter().filter(|name| then.get(name) != now.get(name));
         let names = changed.flat_map(|name| earlier.aliases(name).chain(self.aliases(name)).chain([name.to_owned()]));
         Some((names.collect(), earlier.is_sound() && self.is_sound()))
@@ -82,11 +86,13 @@ impl Source {
 
     /// A digest of the code of each of `names`. That of a type leaves out its members.
     fn prints(&self, names: &BTreeSet<&str>) -> BTreeMap<&str, u64> {
-        let (all, mut prints) = (&self.outline.declarations, BTreeMap::<&str, DefaultHasher>::new());
+        let all = &self.outline.declarations;
+        let mut prints = BTreeMap::<&str, DefaultHasher>::new();
         for (index, one) in all.iter().enumerate().filter(|(_, one)| names.contains(&*one.name)) {
             let within = all[index + 1..].iter().take_while(|next| one.span.contains(&next.span.start));
             let members = within.filter(|next| next.name != one.name && owner(&next.name) == one.name);
-            let (print, mut at) = (prints.entry(&one.name).or_default(), one.span.start);
+            let print = prints.entry(&one.name).or_default();
+            let mut at = one.span.start;
             for member in members {
                 self.print(at..member.span.start, print);
                 at = member.span.end;

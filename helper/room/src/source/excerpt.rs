@@ -13,8 +13,12 @@ pub(super) fn pieces(language: Language, text: &str) -> Vec<Range<usize>> {
         Language::Rust => ("//", &["\""]),
         Language::Script | Language::Go => ("//", &["`"]),
     };
-    let (mut starts, mut at, mut previous) = (vec![0], 0, "");
-    let (mut depth, mut comments, mut quoted) = (0_i64, 0_i64, [0; 2]);
+    let mut starts = vec![0];
+    let mut at = 0;
+    let mut previous = "";
+    let mut depth = 0_i64;
+    let mut comments = 0_i64;
+    let mut quoted = [0; 2];
     for line in text.split_inclusive('\n') {
         let is_closed = depth == 0 && comments == 0 && quoted.iter().all(|count| count % 2 == 0);
         if is_closed && at > 0 && begins(line) && !goes_on(previous) {
@@ -34,7 +38,9 @@ pub(super) fn pieces(language: Language, text: &str) -> Vec<Range<usize>> {
                 (b'*', Some(b'/')) if comments > 0 => comments -= 1,
                 (b'"' | b'\'' | b'`', _) if !bytes[..index].ends_with(b"\\") => {
                     let here = quotes.iter().zip(&mut quoted).filter(|(mark, _)| code[index..].starts_with(**mark));
-                    here.for_each(|(_, count)| *count += 1);
+                    for (_, count) in here {
+                        *count += 1;
+                    }
                 }
                 _ => {}
             }

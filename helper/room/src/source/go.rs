@@ -43,7 +43,9 @@ fn item(reader: &mut Reader, node: Node) {
         "import_declaration" | "import_spec_list" | "const_declaration" | "var_declaration" | "var_spec_list"
         | "type_declaration" => reader.items(node),
         "function_declaration" | "const_spec" | "var_spec" | "type_spec" | "type_alias" => {
-            names.iter().for_each(|name| reader.declare(name, node));
+            for name in &names {
+                reader.declare(name, node);
+            }
         }
         "method_declaration" => {
             let receiver = field(node, "receiver").and_then(|list| field(*parts(list).first()?, "type"));
@@ -55,7 +57,11 @@ fn item(reader: &mut Reader, node: Node) {
             match names[..] {
                 ["."] => drop(reader.outline.globs.insert(Reference::to_module(path))),
                 [name] => reader.link(name, Reference::to_module(path)),
-                _ => package_names(path).for_each(|name| reader.link(name, Reference::to_module(path))),
+                _ => {
+                    for name in package_names(path) {
+                        reader.link(name, Reference::to_module(path));
+                    }
+                }
             }
         }
         _ => {}

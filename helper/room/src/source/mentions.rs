@@ -25,14 +25,16 @@ pub(crate) struct Mentions {
 
 impl Mentions {
     /// Adds all that `text` may mention, by its words alone.
-    pub fn guess(&mut self, text: &str) {
+    pub(crate) fn guess(&mut self, text: &str) {
         let text = text.replace("?.", ".").replace("!.", ".");
         for run in text.split(|c| !is_letter(c) && !matches!(c, '.' | ':' | '!')).filter(|run| !run.is_empty()) {
             let is_word = |word: &&str| word.starts_with(|c: char| is_letter(c) && !c.is_numeric());
             let words = Vec::from_iter(run.split(['.', ':', '!']).filter(is_word).take(MAX_CHAIN));
             self.members.extend(words.iter().skip(usize::from(!run.starts_with('.'))).map(|word| (*word).to_owned()));
             self.macros.extend(words.last().filter(|_| run.ends_with('!')).map(|word| (*word).to_owned()));
-            self.chains.extend((!words.is_empty()).then(|| Reference::default().then(words)));
+            if !words.is_empty() {
+                self.chains.insert(Reference::default().then(words));
+            }
         }
     }
 }
@@ -50,10 +52,11 @@ struct Walk<'a, 'tree> {
 
 impl Source {
     /// The outline has gained the imports that stand within functions.
-    pub fn into_mentions(self, path: &Path) -> (Outline, Mentions) {
+    pub(crate) fn into_mentions(self, path: &Path) -> (Outline, Mentions) {
         let mut reader = Reader::new(path, self.language, self.language.grammar(), &self.text);
         reader.outline = self.outline;
-        let (around, locals) = (Vec::new(), Vec::new());
+        let around = Vec::new();
+        let locals = Vec::new();
         let mut walk = Walk { reader, mentions: Mentions::default(), around, locals, chain: None, previous: "" };
         let mut cursor = self.tree.walk();
         loop {
@@ -90,7 +93,8 @@ impl<'a, 'tree> Walk<'a, 'tree> {
 
     /// Returns whether the node's children are still to be read.
     fn visit<'f>(&mut self, node: Node<'tree>, role: impl Fn() -> &'f str) -> bool {
-        let (grammar, text) = (self.reader.grammar, self.reader.text(node));
+        let grammar = self.reader.grammar;
+        let text = self.reader.text(node);
         if !node.is_named() {
             self.punctuation(text);
             return false;
@@ -109,7 +113,8 @@ impl<'a, 'tree> Walk<'a, 'tree> {
         }
         if let Some(module) = script::required(&self.reader, node) {
             self.end_chain();
-            (self.chain, self.previous) = (Some(Reference::to_module(module)), "");
+            self.chain = Some(Reference::to_module(module));
+            self.previous = "";
             return false;
         }
         if node.child_count() == 0 {
@@ -153,12 +158,15 @@ impl<'a, 'tree> Walk<'a, 'tree> {
     }
 
     fn word(&mut self, node: Node, text: &'a str) {
-        let (kind, previous) = (node.kind(), std::mem::replace(&mut self.previous, text));
+        let kind = node.kind();
+        let previous = std::mem::replace(&mut self.previous, text);
         if matches!(previous, "." | "?." | "::") {
             if self.may_be_a_member(previous, text) {
                 self.mentions.members.insert(text.to_owned());
             }
-            self.chain.iter_mut().filter(|chain| chain.path.len() < MAX_CHAIN).for_each(|c| c.path.push(text.into()));
+            for c in self.chain.iter_mut().filter(|chain| chain.path.len() < MAX_CHAIN) {
+                c.path.push(text.into());
+            }
             return;
         }
         self.end_chain();

@@ -18,8 +18,7 @@ use tree_sitter::{ParseOptions, ParseState, Parser, Tree};
 
 pub(crate) use self::changes::changed_names;
 pub(crate) use self::mentions::Mentions;
-use self::outline::Grammar;
-use self::outline::Reader;
+use self::outline::{Grammar, Reader};
 pub(crate) use self::outline::{Outline, Reference};
 pub(crate) use self::syntax::Language;
 
@@ -46,12 +45,12 @@ pub(crate) struct Source {
 
 impl Source {
     /// None for a file in another language.
-    pub fn parse(path: &Path, text: &str) -> Option<Self> {
+    pub(crate) fn parse(path: &Path, text: &str) -> Option<Self> {
         Self::reparse(path, text, None)
     }
 
     /// Only the statements that have imports, if they stand on their own.
-    pub fn parse_imports(path: &Path, text: &str) -> Option<Self> {
+    pub(crate) fn parse_imports(path: &Path, text: &str) -> Option<Self> {
         let language = Language::of(path)?;
         let pieces = excerpt::pieces(language, text).into_iter().map(|piece| &text[piece]);
         let part: String = pieces.filter(|piece| excerpt::imports(language, piece)).collect();
@@ -83,7 +82,8 @@ fn tree(path: &Path, text: &str, within: Option<tree_sitter::Range>, similar: Op
         (Language::Rust, _) => tree_sitter_rust::LANGUAGE,
         (Language::Go, _) => tree_sitter_go::LANGUAGE,
     };
-    let (mut parser, began) = (Parser::new(), Instant::now());
+    let mut parser = Parser::new();
+    let began = Instant::now();
     let mut in_time =
         |_: &ParseState| if began.elapsed() < PATIENCE { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
     let is_ready =

@@ -21,11 +21,11 @@ pub(crate) struct Reference {
 }
 
 impl Reference {
-    pub fn to_module(module: &str) -> Self {
+    pub(crate) fn to_module(module: &str) -> Self {
         Self { module: Some(module.to_owned()), path: Vec::new() }
     }
 
-    pub fn then<T: AsRef<str>>(&self, more: impl IntoIterator<Item = T>) -> Self {
+    pub(crate) fn then<T: AsRef<str>>(&self, more: impl IntoIterator<Item = T>) -> Self {
         let more = more.into_iter().map(|part| part.as_ref().to_owned());
         Self { module: self.module.clone(), path: self.path.iter().cloned().chain(more).collect() }
     }
@@ -52,16 +52,16 @@ pub(crate) struct Outline {
 }
 
 impl Outline {
-    pub fn names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.declarations.iter().map(|declaration| &*declaration.name)
     }
 
     /// Each declaration's name and code. `text` is the file's.
-    pub fn code<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    pub(crate) fn code<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.declarations.iter().filter_map(|one| Some((&*one.name, text.get(one.span.clone())?)))
     }
 
-    pub fn links_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Reference> {
+    pub(crate) fn links_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Reference> {
         let from = self.links.range((name.to_owned(), Reference::default())..);
         from.take_while(move |(local, _)| local == name).map(|(_, target)| target)
     }
@@ -84,21 +84,21 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(path: &'a Path, language: Language, grammar: &'static Grammar, source: &'a str) -> Self {
+    pub(super) fn new(path: &'a Path, language: Language, grammar: &'static Grammar, source: &'a str) -> Self {
         let outline = Outline::default();
         Self { path, language, grammar, source, outline, owner: None, modules: 0, attributes: None, depth: 0 }
     }
 
-    pub fn text(&self, node: Node) -> &'a str {
+    pub(super) fn text(&self, node: Node) -> &'a str {
         self.source.get(node.byte_range()).unwrap_or_default()
     }
 
-    pub fn unquoted(&self, node: Node) -> &'a str {
+    pub(super) fn unquoted(&self, node: Node) -> &'a str {
         self.text(node).trim_matches(['"', '\'', '`'])
     }
 
     /// Every recursion goes through here, so that no nesting can exhaust the stack.
-    pub fn descend(&mut self, read: impl FnOnce(&mut Self)) {
+    pub(super) fn descend(&mut self, read: impl FnOnce(&mut Self)) {
         if self.depth < MAX_DEPTH {
             self.depth += 1;
             read(self);
@@ -107,7 +107,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads the children of `parent` as if they stood where it does.
-    pub fn items(&mut self, parent: Node) {
+    pub(super) fn items(&mut self, parent: Node) {
         self.attributes = None;
         for node in parts(parent) {
             if matches!(node.kind(), "attribute_item" | "decorator") {
@@ -121,7 +121,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads `body` as the members of `owner`. A member's own members are just its code.
-    pub fn members(&mut self, owner: &str, body: Option<Node>) {
+    pub(super) fn members(&mut self, owner: &str, body: Option<Node>) {
         if let Some(body) = body.filter(|_| self.owner.is_none()) {
             self.owner = Some(owner.to_owned());
             self.items(body);
@@ -130,12 +130,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Gives `node`, with its attributes, to `name`.
-    pub fn declare(&mut self, name: &str, node: Node) {
+    pub(super) fn declare(&mut self, name: &str, node: Node) {
         let start = self.attributes.as_ref().map_or(node.start_byte(), |attributes| attributes.start);
         self.declare_span(name, start..node.end_byte());
     }
 
-    pub fn declare_span(&mut self, name: &str, span: Range<usize>) {
+    pub(super) fn declare_span(&mut self, name: &str, span: Range<usize>) {
         let name = name.trim_start_matches("r#").replace('#', "");
         if name != "_" && !name.is_empty() && name.chars().all(|c| c == '.' || is_letter(c)) {
             let name = self.owner.as_ref().map_or(name.clone(), |owner| format!("{owner}.{name}"));
@@ -143,12 +143,12 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn extends(&mut self, bases: Option<Node>) {
+    pub(super) fn extends(&mut self, bases: Option<Node>) {
         let words = bases.map_or("", |bases| self.text(bases)).split(|c| !is_letter(c));
         self.outline.bases.extend(words.map(str::to_owned));
     }
 
-    pub fn link(&mut self, name: &str, target: Reference) {
+    pub(super) fn link(&mut self, name: &str, target: Reference) {
         if target.module.is_some() || target.path != [name] {
             self.outline.links.insert((name.to_owned(), target));
         }

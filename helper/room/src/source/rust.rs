@@ -16,7 +16,8 @@ pub(super) static GRAMMAR: Grammar = Grammar {
 };
 
 fn item(reader: &mut Reader, node: Node) {
-    let (name, body) = (field(node, "name").map(|name| reader.text(name)).unwrap_or_default(), field(node, "body"));
+    let name = field(node, "name").map(|name| reader.text(name)).unwrap_or_default();
+    let body = field(node, "body");
     match node.kind() {
         "function_item"
         | "function_signature_item"
@@ -38,12 +39,22 @@ fn item(reader: &mut Reader, node: Node) {
             reader.members(name, body);
         }
         "mod_item" => module(reader, node, name),
-        "foreign_mod_item" => body.into_iter().for_each(|body| reader.items(body)),
+        "foreign_mod_item" => {
+            if let Some(body) = body {
+                reader.items(body);
+            }
+        }
         "expression_statement" => reader.items(node),
-        "macro_invocation" => parts(node).pop().into_iter().for_each(|tokens| within_macro(reader, tokens)),
+        "macro_invocation" => {
+            if let Some(tokens) = parts(node).pop() {
+                within_macro(reader, tokens);
+            }
+        }
         "use_declaration" => {
             let is_public = parts(node).first().is_some_and(|first| first.kind() == "visibility_modifier");
-            field(node, "argument").into_iter().for_each(|tree| used(reader, tree, &Reference::default(), is_public));
+            if let Some(tree) = field(node, "argument") {
+                used(reader, tree, &Reference::default(), is_public);
+            }
         }
         _ => {}
     }
@@ -82,12 +93,14 @@ fn within_macro(reader: &mut Reader, tokens: Node) {
     if !inner.iter().map(text).any(|word| starts_an_item(word) || word.starts_with('{')) {
         return;
     }
-    let (start_byte, start_point) = (open.end_byte(), open.end_position());
+    let start_byte = open.end_byte();
+    let start_point = open.end_position();
     let range = Range { start_byte, start_point, end_byte: close.start_byte(), end_point: close.start_position() };
     let is_plain = inner.iter().map(text).any(starts_an_item);
     let tree = is_plain.then(|| super::tree(reader.path, source, Some(range), None)).flatten();
     if let Some(tree) = tree.filter(|tree| !tree.root_node().has_error()) {
-        return reader.items(tree.root_node());
+        reader.items(tree.root_node());
+        return;
     }
     for item in inner.split_inclusive(|token| text(token) == ";" || text(token).starts_with('{')) {
         let mut words = item.iter().map(text).skip_while(|word| !is_keyword(word));

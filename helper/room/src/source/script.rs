@@ -36,12 +36,18 @@ fn item(reader: &mut Reader, node: Node) {
         | "unary_expression" => reader.items(node),
         // A module that is wrapped in a function, to be called at once.
         "call_expression" if reader.text(node).starts_with('(') || reader.text(node).starts_with("function") => {
-            parts(node).into_iter().for_each(|part| match field(part, "body") {
-                Some(body) => reader.items(body),
-                None => reader.items(part),
-            });
+            for part in parts(node) {
+                match field(part, "body") {
+                    Some(body) => reader.items(body),
+                    None => reader.items(part),
+                };
+            }
         }
-        "function_expression" | "arrow_function" => field(node, "body").into_iter().for_each(|body| reader.items(body)),
+        "function_expression" | "arrow_function" => {
+            if let Some(body) = field(node, "body") {
+                reader.items(body);
+            }
+        }
         _ if import(reader, node) => {}
         _ => drop(declaration(reader, node, node)),
     }
@@ -54,13 +60,16 @@ fn declaration<'a>(reader: &mut Reader<'a>, node: Node, whole: Node) -> Vec<&'a 
     if matches!(kind, "lexical_declaration" | "variable_declaration") {
         let mut all = Vec::new();
         for (index, variable) in parts(node).into_iter().enumerate() {
-            let (names, value) = (bound(reader, field(variable, "name")), field(variable, "value"));
+            let names = bound(reader, field(variable, "name"));
+            let value = field(variable, "value");
             all.extend(&names);
             if import(reader, variable) {
                 continue;
             }
             let start = if index == 0 { whole.start_byte() } else { variable.start_byte() };
-            names.iter().for_each(|name| reader.declare_span(name, start..variable.end_byte()));
+            for name in &names {
+                reader.declare_span(name, start..variable.end_byte());
+            }
             match (&names[..], value) {
                 ([name], Some(class)) if class.kind() == "class" => reader.members(name, field(class, "body")),
                 // `var app = module.exports = {}`
@@ -84,7 +93,8 @@ fn declaration<'a>(reader: &mut Reader<'a>, node: Node, whole: Node) -> Vec<&'a 
 
 /// The variables of a pattern.
 fn bound<'a>(reader: &Reader<'a>, pattern: Option<Node>) -> Vec<&'a str> {
-    let (mut open, mut names) = (Vec::from_iter(pattern), Vec::new());
+    let mut open = Vec::from_iter(pattern);
+    let mut names = Vec::new();
     while let Some(node) = open.pop() {
         match (node.kind(), field(node, "value").or(field(node, "left"))) {
             ("identifier" | "shorthand_property_identifier_pattern", _) => names.push(reader.text(node)),
@@ -100,7 +110,8 @@ fn export(reader: &mut Reader, node: Node) {
     let from = source.map(|source| Reference::to_module(reader.unquoted(source)));
     let is_default = node.children(&mut node.walk()).any(|word| matches!(word.kind(), "default" | "="));
     let Some(what) = parts(node).into_iter().find(|part| part.kind() != "decorator" && Some(*part) != source) else {
-        return reader.outline.globs.extend(from);
+        reader.outline.globs.extend(from);
+        return;
     };
     match what.kind() {
         "export_clause" | "namespace_export" => {
@@ -108,7 +119,9 @@ fn export(reader: &mut Reader, node: Node) {
                 let name = field(entry, "name").map(|name| reader.unquoted(name));
                 let public = field(entry, "alias").map(|alias| reader.unquoted(alias)).or(name);
                 let public = public.unwrap_or(reader.text(entry));
-                [Some(entry), source].into_iter().flatten().for_each(|part| reader.declare(public, part));
+                for part in [Some(entry), source].into_iter().flatten() {
+                    reader.declare(public, part);
+                }
                 reader.link(public, from.clone().unwrap_or_default().then(name));
                 reader.outline.exported.insert(public.to_owned());
             }
@@ -125,7 +138,8 @@ fn export(reader: &mut Reader, node: Node) {
 fn exported_as(reader: &mut Reader, public: &str, value: Node, whole: Node) {
     reader.outline.exported.insert(public.to_owned());
     if let [own] = declaration(reader, value, whole)[..] {
-        return reader.link(public, Reference::default().then([own]));
+        reader.link(public, Reference::default().then([own]));
+        return;
     }
     reader.declare(public, whole);
     reader.members(public, field(value, "body").filter(|_| value.kind() == "class"));
@@ -186,8 +200,16 @@ fn import(reader: &mut Reader, node: Node) -> bool {
             for part in clause.map(parts).unwrap_or_default() {
                 match part.kind() {
                     "identifier" => reader.link(reader.text(part), module.then([DEFAULT])),
-                    "namespace_import" => bound(reader, Some(part)).iter().for_each(|n| reader.link(n, module.clone())),
-                    _ => parts(part).into_iter().for_each(|entry| taken(reader, entry, &module, ["name", "alias"])),
+                    "namespace_import" => {
+                        for n in &bound(reader, Some(part)) {
+                            reader.link(n, module.clone());
+                        }
+                    }
+                    _ => {
+                        for entry in parts(part) {
+                            taken(reader, entry, &module, ["name", "alias"]);
+                        }
+                    }
                 }
             }
             true
@@ -206,7 +228,11 @@ fn import(reader: &mut Reader, node: Node) -> bool {
             };
             match name.kind() {
                 "identifier" => reader.link(reader.text(name), target),
-                _ => parts(name).into_iter().for_each(|entry| taken(reader, entry, &target, ["key", "value"])),
+                _ => {
+                    for entry in parts(name) {
+                        taken(reader, entry, &target, ["key", "value"]);
+                    }
+                }
             }
             true
         }

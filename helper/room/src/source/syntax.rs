@@ -1,6 +1,7 @@
 //! The languages, and the ways through a syntax tree that they share.
 
 use std::path::Path;
+
 use tree_sitter::Node;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,7 +30,7 @@ pub(super) fn is_comment(node: Node) -> bool {
 }
 
 impl Language {
-    pub fn of(path: impl AsRef<Path>) -> Option<Self> {
+    pub(crate) fn of(path: impl AsRef<Path>) -> Option<Self> {
         match path.as_ref().extension()?.to_str()? {
             "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" | "mts" | "cts" => Some(Self::Script),
             "py" | "pyi" => Some(Self::Python),

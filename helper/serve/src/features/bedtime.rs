@@ -1,31 +1,29 @@
 //! `/nightshift bedtime`: what could stop the night, while there is still time to mend it.
 
-use crate::services::Services;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use config::Settings;
 use handoff::limit::Mode;
-use handoff::text::{count, line};
-use handoff::transcript::Entry;
-use platform::inhibit::Awake;
-use protocol::{Appeal, CheckedCall, Decision, Event, Gates, ProposedCall};
-use serde_json::json;
-
-use crate::policy::allowance;
-use crate::policy::referee::Referee;
-use crate::request::{Exchange, Situation};
-use crate::strip::{length, percent_left, used_today};
-use crate::tools::catalog::{Catalog, server_of};
-use handoff::text::list_up_to;
+use handoff::text::{count, line, list_up_to};
 use handoff::tools::{command_of, path_of};
-use ladder::Rung;
+use handoff::transcript::Entry;
 use ladder::commits::{self, Commits};
 use ladder::needs::{self, Need};
-use ladder::remedies;
+use ladder::{Rung, remedies};
+use platform::inhibit::Awake;
+use protocol::{Appeal, CheckedCall, Decision, Event, Gates, ProposedCall};
 use sandbox::relative;
+use serde_json::json;
 use shell::Script;
+
+use crate::policy::referee::Referee;
+use crate::policy::{allowance, grants};
+use crate::request::{Exchange, Situation};
+use crate::services::Services;
+use crate::strip::{length, percent_left, used_today};
+use crate::tools::catalog::{Catalog, server_of};
 
 const MAX_CALLS: usize = 60;
 /// Of each kind of problem.
@@ -34,7 +32,7 @@ const SUGGESTED: &str = "bedtime";
 const SUGGESTED_FOR: Duration = Duration::from_secs(600);
 
 /// Has the strip suggest it, once in a chat.
-pub fn suggest(situation: &Situation) {
+pub(crate) fn suggest(situation: &Situation) {
     let is_first = situation.scene.attended && !situation.record.read(|stored| stored.told.contains(SUGGESTED));
     if is_first && situation.settings().is_ok_and(|settings| settings.mode == Mode::Auto) {
         situation.record.update(|stored| stored.told.insert(SUGGESTED.into()));
@@ -55,13 +53,15 @@ struct Outlook {
     unchecked: Vec<ProposedCall>,
 }
 
-pub async fn check(exchange: &Exchange, checked: &[CheckedCall]) -> anyhow::Result<()> {
+pub(crate) async fn check(exchange: &Exchange, checked: &[CheckedCall]) -> anyhow::Result<()> {
     let known = exchange.known()?;
     let settings = exchange.settings()?;
     let services = &exchange.services;
     *services.suggests_bedtime.lock() = None;
-    let (referee, calls) = (Referee::new(exchange.situation.clone(), None), calls(exchange, &settings)?);
-    let (withheld, mut outlook) = (Catalog::new(known, &settings).withheld, Outlook::default());
+    let referee = Referee::new(exchange.situation.clone(), None);
+    let calls = calls(exchange, &settings)?;
+    let withheld = Catalog::new(known, &settings).withheld;
+    let mut outlook = Outlook::default();
     for call in &calls {
         match server_of(&call.tool).filter(|server| withheld.contains(*server)) {
             Some(server) => drop(outlook.servers.insert(server.to_owned())),
@@ -76,18 +76,27 @@ pub async fn check(exchange: &Exchange, checked: &[CheckedCall]) -> anyhow::Resu
     let no_network = referee.why_no_network(known, &settings).await.filter(|_| !outlook.offline.is_empty());
     let grants = outlook.grants(no_network.is_none());
     let named = |names: Vec<String>, text: &str| list_up_to(SHOWN, names).map(|names| text.replace("{}", &names));
-    let sleep = match settings.keep_awake {
-        true => Awake::obstacle(&services.environment.path).await,
-        false => Some("`keep_awake` is false".into()),
+    let sleep = if settings.keep_awake {
+        Awake::obstacle(&services.environment.path).await
+    } else {
+        Some("`keep_awake` is false".into())
     };
     let more = outlook.asked.len().saturating_sub(SHOWN);
     outlook.asked.truncate(SHOWN);
-    outlook.asked.extend((more > 0).then(|| format!("and {more} more")));
+    if more > 0 {
+        outlook.asked.push(format!("and {more} more"));
+    }
     let sections = [
         ("Stand-in", sources(&exchange.services, &exchange.scene.project, &settings).await),
         ("Asked", outlook.asked),
         ("Network", named(outlook.offline, "Would have none: {}").into_iter().chain(no_network).collect()),
-        ("Rules", Vec::from_iter(named(known.context.ask_rules.clone(), "These always ask: {}. See /permissions."))),
+        (
+            "Rules",
+            Vec::from_iter(named(
+                known.context.settings.ask_rules().into_iter().map(|it| it.rule).collect(),
+                "These always ask: {}. See /permissions.",
+            )),
+        ),
         ("Withheld", Vec::from_iter(named(withheld.into_iter().collect(), "{}, until /nightshift allow mcp <server>"))),
         ("Check", vec![exchange.check(&settings).unwrap_or("None. Name it: /nightshift verify <command>".into())]),
         (
@@ -152,7 +161,9 @@ impl Outlook {
     ) -> anyhow::Result<()> {
         let mut verdict_on = |call: &ProposedCall| {
             let found = checked.iter().find(|it| (&it.tool, &it.input) == (&call.tool, &call.input));
-            self.unchecked.extend(found.is_none().then(|| call.clone()));
+            if found.is_none() {
+                self.unchecked.push(call.clone());
+            }
             found.map(|it| it.verdict.clone())
         };
         let Some(verdict) = verdict_on(call).filter(|verdict| verdict.decision == Decision::Ask) else { return Ok(()) };
@@ -177,21 +188,21 @@ impl Outlook {
         }
 
         let shown = line(&situation.record.mask(&label(situation.folder(), call)), 50);
-        let (script, grants) = (
-            command_of(&call.tool, &call.input).map(Script::read),
-            crate::policy::grants::of(&situation.record, &situation.settings()?),
-        );
+        let script = command_of(&call.tool, &call.input).map(Script::read);
+        let grants = grants::of(&situation.record, &situation.settings()?);
         let commits = script.as_ref().is_some_and(|script| commits::classify(script) == Commits::Covered);
         match (rung, &appeal.verdict.by) {
             (_, Some(by)) => self.asked.push(format!("{shown}. {}", remedies::decided_by(by, Decision::Ask))),
             _ if commits && !grants.commits => self.needs_commits = true,
             (Rung::Host | Rung::User(_), _) => {
-                self.asked.push(format!("{shown}. {}", situation.record.mask(&advice.remedy)))
+                self.asked.push(format!("{shown}. {}", situation.record.mask(&advice.remedy)));
             }
             (Rung::Sandbox { .. }, _) if !grants.network => {
                 let is_unmet = |need: &Need| !matches!(need, Need::Place(place) if grants.destinations.contains(place));
                 let unmet: Vec<_> = script.iter().flat_map(needs::of).filter(is_unmet).collect();
-                self.offline.extend((!unmet.is_empty()).then_some(shown));
+                if !unmet.is_empty() {
+                    self.offline.push(shown);
+                }
                 for need in unmet {
                     match need {
                         Need::Place(place) => drop(self.places.insert(place.to_string())),
@@ -218,7 +229,7 @@ impl Outlook {
 
 /// Each source in its order, with what it has left.
 async fn sources(services: &Services, project: &Path, settings: &Settings) -> Vec<String> {
-    let (services, mut lines) = (services, Vec::new());
+    let mut lines = Vec::new();
     for (at, source) in settings.sources().into_iter().enumerate() {
         let state = match source {
             Some(fallback) => {
@@ -242,8 +253,8 @@ async fn sources(services: &Services, project: &Path, settings: &Settings) -> Ve
         };
         lines.push(format!("{}. {state}", at + 1));
     }
-    lines.extend(
-        (settings.mode == Mode::Claude).then(|| "Nobody covers in mode `claude`. Type /nightshift auto.".into()),
-    );
+    if settings.mode == Mode::Claude {
+        lines.push("Nobody covers in mode `claude`. Type /nightshift auto.".into());
+    }
     lines
 }

@@ -15,7 +15,7 @@ use crate::wording::defused;
 
 const ANSWER_KEPT: usize = 30_000;
 
-pub async fn delegate(exchange: &Exchange, brief: &str, is_review: bool) -> anyhow::Result<()> {
+pub(crate) async fn delegate(exchange: &Exchange, brief: &str, is_review: bool) -> anyhow::Result<()> {
     if is_review {
         exchange.reply.result(reviews::for_claude(exchange, brief).await?).await;
         return Ok(());
@@ -27,7 +27,7 @@ pub async fn delegate(exchange: &Exchange, brief: &str, is_review: bool) -> anyh
 }
 
 /// Answers Claude's call `id`, once the subagent that has its brief has ended.
-pub async fn await_end(exchange: &Exchange, briefs: &Briefs, id: &str, agent: &str) -> anyhow::Result<()> {
+pub(crate) async fn await_end(exchange: &Exchange, briefs: &Briefs, id: &str, agent: &str) -> anyhow::Result<()> {
     let brief = briefs.of(agent);
     tokio::select! {
         () = brief.ended.cancelled() => briefs.forget(agent),

@@ -1,7 +1,8 @@
 //! `/nightshift` and `/codex`. None of them needs Claude.
 
-use anyhow::ensure;
+use anyhow::{Context as _, ensure};
 use handoff::text::{as_prompt, len};
+use machines::chat::{Input, Private};
 use protocol::Event;
 
 use super::grammar::{self, Ask, Call, Change, Command, Job, Look, Permit, Set, Typed};
@@ -10,10 +11,8 @@ use super::{bedtime, diff, grants, inspect, jobs, morning, reviews, settings, un
 use crate::owner::Owner;
 use crate::request::Exchange;
 use crate::services::Occasion;
-use anyhow::Context as _;
-use machines::chat::{Input, Private};
 
-pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &str) -> anyhow::Result<()> {
+pub(crate) async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &str) -> anyhow::Result<()> {
     let typed = Typed(if args.trim().is_empty() { "status" } else { args });
     let output = match typed.parse()? {
         Command::Look(Look::Status) => inspect::status(exchange, &owner.status()).await,
@@ -84,7 +83,7 @@ pub async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &
     Ok(())
 }
 
-pub async fn codex(exchange: &Exchange, owner: &Owner, args: &str) -> anyhow::Result<()> {
+pub(crate) async fn codex(exchange: &Exchange, owner: &Owner, args: &str) -> anyhow::Result<()> {
     let Ask { options, prompt } = Typed(args).parse()?;
     let prompt = Typed(args).text(&prompt.words);
     ensure!(!prompt.is_empty() || !options.background, "Say what Codex is to do: /codex --background <task>");

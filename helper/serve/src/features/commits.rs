@@ -1,17 +1,21 @@
 //! An undo changes only files. This says which commits stay, and how to take them back.
 
-use record::Record;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use checkpoint::Git;
 use handoff::ledger::Turn;
-
-use crate::request::Situation;
 use handoff::text::list;
+use record::Record;
 
 /// `turns` are those whose `files` have been undone: all of theirs, if `is_whole`.
-pub async fn that_stay(record: &Record, here: &Path, turns: &[Turn], files: &[PathBuf], is_whole: bool) -> String {
+pub(super) async fn that_stay(
+    record: &Record,
+    here: &Path,
+    turns: &[Turn],
+    files: &[PathBuf],
+    is_whole: bool,
+) -> String {
     let mut text = String::new();
     for project in turns.iter().map(|turn| &turn.project).collect::<BTreeSet<_>>() {
         // A later request may have committed these changes.
@@ -32,9 +36,11 @@ async fn advice(
     is_whole: bool,
     is_elsewhere: bool,
 ) -> Result<Option<String>, checkpoint::Error> {
-    let (git, project) = (Git::new(project), sandbox::resolved(project));
+    let git = Git::new(project);
+    let project = sandbox::resolved(project);
     let id = |commit: &str| commit.split(' ').next().unwrap_or_default().to_owned();
-    let (mut staying, mut committed) = (Vec::new(), BTreeSet::new());
+    let mut staying = Vec::new();
+    let mut committed = BTreeSet::new();
     for commit in made {
         if git.text(&["merge-base", "--is-ancestor", &id(&commit), "HEAD"]).await.is_err() {
             continue;
@@ -44,7 +50,9 @@ async fn advice(
             .await?;
         let undone: Vec<_> =
             names.split('\0').filter(|name| files.contains(&project.join(name))).map(str::to_owned).collect();
-        staying.extend((is_whole || !undone.is_empty()).then_some(commit));
+        if is_whole || !undone.is_empty() {
+            staying.push(commit);
+        }
         committed.extend(undone);
     }
     let Some(first) = staying.first().map(|commit| id(commit)) else { return Ok(None) };

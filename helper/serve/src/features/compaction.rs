@@ -16,17 +16,18 @@ const REQUEST: &str = "Summarize this chat for an assistant that will carry on w
 
 /// For the end of Codex's turn. With some models the host compacts only once Anthropic has refused a request as too
 /// long, which never happens while Codex covers.
-pub const KEEP_IN_WINDOW: Event = Event::CompactAbove { percent: 90 };
+pub(crate) const KEEP_IN_WINDOW: Event = Event::CompactAbove { percent: 90 };
 
 /// Replies with the summary, or with nothing if Claude is to write it.
-pub async fn compact(
+pub(crate) async fn compact(
     exchange: &Exchange,
     owner: &Owner,
     agent: Option<String>,
     instructions: &str,
     refusal: Option<Refusal>,
 ) -> anyhow::Result<()> {
-    let (mut transcript, status) = (Transcript::clone(exchange.transcript()?), owner.status());
+    let mut transcript = Transcript::clone(exchange.transcript()?);
+    let status = owner.status();
     if agent.is_none() {
         crate::policy::gate::note_what_claude_has_read(
             &exchange.services.environment,

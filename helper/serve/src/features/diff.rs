@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 
 use checkpoint::{Audience, Author, Standing};
-use handoff::text::count;
+use handoff::text::{count, list};
+use sandbox::relative;
 
 use super::selection::{Selection, subject};
 use crate::request::Exchange;
-use handoff::text::list;
-use sandbox::relative;
 
 /// A longer `--stat` is shown as a diff is.
 const STAT_LINES: usize = 40;
 
-pub async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
+pub(super) async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
     let selection = Selection::parse(typed, &["--stat", "N"])?;
     let (turns, left_out) =
         selection.turns(&exchange.record, &exchange.services.environment, &exchange.scene.project)?;
@@ -22,10 +21,8 @@ pub async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
     let mut hidden = Vec::new();
     let mut doubted = Vec::new();
     for turn in &turns {
-        let (checkpoints, span) = (
-            exchange.record.checkpoints(&turn.project),
-            selection.span(&exchange.services.environment, &exchange.scene.project, turn),
-        );
+        let checkpoints = exchange.record.checkpoints(&turn.project);
+        let span = selection.span(&exchange.services.environment, &exchange.scene.project, turn);
         if !selection.has("--stat") {
             diff += &checkpoints.diff(span.clone(), Audience::User).await?;
         }
@@ -38,12 +35,14 @@ pub async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
             if !change.can_be_shown || change.standing > Standing::Ignored {
                 hidden.push(name.clone());
             }
-            let ((added, removed), sum) = (change.lines.unwrap_or_default(), lines.entry(name).or_insert((0, 0)));
+            let (added, removed) = change.lines.unwrap_or_default();
+            let sum = lines.entry(name).or_insert((0, 0));
             *sum = (sum.0 + added, sum.1 + removed);
         }
     }
     let row = |(name, (added, removed))| format!("\n{:>7} {:>7}  {name}", format!("+{added}"), format!("-{removed}"));
-    let (files, stat) = (lines.len(), lines.into_iter().map(row).collect::<String>());
+    let files = lines.len();
+    let stat = lines.into_iter().map(row).collect::<String>();
     let shown = match selection.has("--stat") {
         true if files <= STAT_LINES => stat,
         true => format!(" {}", exchange.show("Codex's changes", "changes.txt", &stat).await),

@@ -11,7 +11,7 @@ const PARSED_WORDS: usize = 24;
 
 #[derive(Debug, Parser)]
 #[command(name = "/nightshift", no_binary_name = true, disable_help_flag = true, disable_help_subcommand = true)]
-pub enum Command {
+pub(crate) enum Command {
     #[command(flatten)]
     Look(Look),
     #[command(flatten)]
@@ -27,7 +27,7 @@ pub enum Command {
 }
 
 #[derive(Debug, Subcommand)]
-pub enum Look {
+pub(crate) enum Look {
     /// Who answers, and both plans' limits
     Status,
     /// What could stop the night, and the remedies
@@ -86,7 +86,7 @@ pub enum Set {
 }
 
 #[derive(Debug, Subcommand)]
-pub enum Change {
+pub(crate) enum Change {
     /// Show them: [N|all] [--stat] [path…]
     Diff(Text),
     /// Take them back: [all] [--dry-run] [path…]
@@ -98,7 +98,7 @@ pub enum Change {
 }
 
 #[derive(Debug, Subcommand)]
-pub enum Permit {
+pub(crate) enum Permit {
     /// Say yes, or allow network, commits, credits, edits, mcp
     Allow(Grant),
     /// Say no, or take one of those back
@@ -106,7 +106,7 @@ pub enum Permit {
 }
 
 #[derive(Debug, Args)]
-pub struct Grant {
+pub(crate) struct Grant {
     #[arg(ignore_case = true)]
     pub what: Option<Grantable>,
     #[arg(hide = true)]
@@ -114,7 +114,7 @@ pub struct Grant {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Grantable {
+pub(crate) enum Grantable {
     All,
     Edits,
     Takeover,
@@ -125,7 +125,7 @@ pub enum Grantable {
 }
 
 #[derive(Debug, Subcommand)]
-pub enum Job {
+pub(crate) enum Job {
     /// By Codex: --base, --commit, --adversarial. By Claude: night
     Review(Review),
     /// List this project's jobs
@@ -145,7 +145,7 @@ pub enum Job {
 }
 
 #[derive(Debug, Args)]
-pub struct Review {
+pub(crate) struct Review {
     #[arg(long, conflicts_with = "commit")]
     pub base: Option<String>,
     #[arg(long)]
@@ -159,7 +159,7 @@ pub struct Review {
 }
 
 #[derive(Debug, Subcommand)]
-pub enum Call {
+pub(crate) enum Call {
     /// Start a call with Codex
     Talk {
         #[arg(hide = true)]
@@ -177,7 +177,7 @@ pub enum Call {
 
 #[derive(Debug, Parser)]
 #[command(name = "/codex", no_binary_name = true, disable_help_flag = true)]
-pub struct Ask {
+pub(crate) struct Ask {
     #[command(flatten)]
     pub options: RunOptions,
     #[command(flatten)]
@@ -185,7 +185,7 @@ pub struct Ask {
 }
 
 #[derive(Debug, Default, Args)]
-pub struct RunOptions {
+pub(crate) struct RunOptions {
     #[arg(long)]
     pub background: bool,
     #[arg(long)]
@@ -201,17 +201,17 @@ pub struct Setting {
 }
 
 #[derive(Debug, Args)]
-pub struct Text {
+pub(crate) struct Text {
     #[arg(value_name = "text", trailing_var_arg = true, allow_hyphen_values = true)]
     pub words: Vec<String>,
 }
 
 /// The arguments of a command as they were typed.
 #[derive(Clone, Copy)]
-pub struct Typed<'a>(pub &'a str);
+pub(crate) struct Typed<'a>(pub &'a str);
 
 impl<'a> Typed<'a> {
-    pub fn parse<T: Parser>(self) -> anyhow::Result<T> {
+    pub(crate) fn parse<T: Parser>(self) -> anyhow::Result<T> {
         let starts_with_word = T::command().has_subcommands();
         let words = self.0.split_whitespace().take(PARSED_WORDS).enumerate().map(|(at, word)| {
             // Phones and chat programs turn two hyphens into a dash.
@@ -227,7 +227,7 @@ impl<'a> Typed<'a> {
     }
 
     /// The free text that the parser has read as `words`, with its own spaces and line breaks.
-    pub fn text(self, words: &[String]) -> &'a str {
+    pub(crate) fn text(self, words: &[String]) -> &'a str {
         let before = self.0.split_whitespace().take(PARSED_WORDS).count().saturating_sub(words.len());
         (0..before).fold(self.0.trim(), |rest, _| rest.trim_start_matches(|c: char| !c.is_whitespace()).trim_start())
     }
@@ -264,7 +264,7 @@ impl<'a> Typed<'a> {
 }
 
 /// The most needed commands come last, where no screen is too short for them.
-pub fn help(is_whole: bool) -> String {
+pub(crate) fn help(is_whole: bool) -> String {
     type Group = fn(clap::Command) -> clap::Command;
     let groups: [(&str, Group, bool); 6] = [
         ("Talk", Call::augment_subcommands, is_whole),
@@ -283,10 +283,7 @@ pub fn help(is_whole: bool) -> String {
         };
         let named = |row: &[&clap::Command]| row.iter().map(|it| format!("  {}", it.get_name())).collect();
         lines.push(format!("{heading}:"));
-        match is_explained {
-            true => lines.extend(shown.iter().map(explained)),
-            false => lines.extend(shown.chunks(7).map(named)),
-        }
+        if is_explained { lines.extend(shown.iter().map(explained)) } else { lines.extend(shown.chunks(7).map(named)) }
     }
     lines.join("\n")
 }

@@ -1,6 +1,5 @@
 //! `/nightshift allow` and `/nightshift deny`.
 
-use crate::services::Services;
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use config::network::Destination;
@@ -8,22 +7,23 @@ use config::settings::{self, choices};
 use handoff::replay;
 use handoff::text::line;
 use protocol::Choice;
+use record::Stored;
 
 use super::grammar::{Grant, Grantable};
 use super::settings::with_saving;
 use crate::policy::grants::why_no_network;
 use crate::request::Situation;
+use crate::services::Services;
 use crate::tools::catalog::{server_of, spelled};
-use record::Stored;
 
-pub async fn set(situation: &Situation, Grant { what, names }: Grant, allows: bool) -> anyhow::Result<String> {
+pub(super) async fn set(situation: &Situation, Grant { what, names }: Grant, allows: bool) -> anyhow::Result<String> {
     let mut grants = vec![Grant { what, names: Vec::new() }];
     for word in names.iter().map(|word| word.trim_matches(',')).filter(|word| !word.is_empty()) {
         let Some(last) = grants.last_mut() else { break };
         match (Grantable::from_str(word, true), last.what) {
             (_, Some(Grantable::Mcp)) if last.names.is_empty() => last.names.push(word.into()),
             (Ok(next), Some(earlier)) if ![next, earlier].contains(&Grantable::All) => {
-                grants.push(Grant { what: Some(next), names: Vec::new() })
+                grants.push(Grant { what: Some(next), names: Vec::new() });
             }
             (_, Some(Grantable::Mcp)) => grants.push(Grant { what: Some(Grantable::Mcp), names: vec![word.into()] }),
             (_, Some(Grantable::Network)) => {
@@ -108,7 +108,8 @@ fn credits(services: &Services, allows: bool) -> anyhow::Result<String> {
 
 /// With `names`, only those places. Taking back the whole network takes them back too.
 async fn network(situation: &Situation, names: &[String], allows: bool) -> anyhow::Result<String> {
-    let (services, known) = (&situation.services, situation.known()?);
+    let services = &situation.services;
+    let known = situation.known()?;
     let named = names.iter().map(|name| name.parse()).collect::<anyhow::Result<Vec<Destination>>>();
     let named = named.map_err(|error| anyhow::anyhow!("Nothing was done: {error}."))?;
     let settings = services.settings.get()?;
@@ -146,7 +147,8 @@ async fn network(situation: &Situation, names: &[String], allows: bool) -> anyho
 }
 
 fn mcp(situation: &Situation, typed: Option<String>, allows: bool) -> anyhow::Result<String> {
-    let (services, tools) = (&situation.services, &situation.known()?.context.tools);
+    let services = &situation.services;
+    let tools = &situation.known()?.context.tools;
     let mut settings = services.settings.get()?;
     let connected =
         tools.iter().filter(|tool| tool.name != handoff::CODEX_TOOL).filter_map(|tool| server_of(&tool.name));
@@ -164,7 +166,9 @@ fn mcp(situation: &Situation, typed: Option<String>, allows: bool) -> anyhow::Re
         .to_string();
 
     settings.mcp.retain(|name| spelled(name) != spelled(&server));
-    settings.mcp.extend(allows.then(|| server.clone()));
+    if allows {
+        settings.mcp.push(server.clone());
+    }
     services.settings.set(settings.clone());
     let outcome = match (allows, situation.settings().is_ok_and(|here| here.replay.context == replay::Context::Text)) {
         (true, false) => format!("From its next turn, Codex may use {server}. What that returns goes to OpenAI."),

@@ -1,26 +1,21 @@
 //! The commands that only look: `status`, `report`, `notes`, `preview` and `open`.
 
 use anyhow::Context;
-
 use handoff::Transcript;
 use handoff::replay::Replay;
-
-use handoff::text::{count, len};
+use handoff::text::{count, len, list};
 use jiff::Timestamp;
+use machines::chat::Status;
 
 use crate::request::Exchange;
 use crate::run::briefing::Briefing;
 use crate::run::wiring::{self, Wired};
 use crate::run::{Prepared, Purpose, Task};
 use crate::strip;
-use crate::strip::used_today;
-use crate::strip::{length, percent_left};
-use crate::wording::when;
-use crate::wording::who;
-use handoff::text::list;
-use machines::chat::Status;
+use crate::strip::{length, percent_left, used_today};
+use crate::wording::{when, who};
 
-pub async fn status(exchange: &Exchange, status: &Status) -> String {
+pub(super) async fn status(exchange: &Exchange, status: &Status) -> String {
     let settings = match exchange.settings() {
         Ok(settings) => settings,
         Err(error) => return format!("Claude answers. {error}"),
@@ -74,15 +69,13 @@ pub async fn status(exchange: &Exchange, status: &Status) -> String {
     lines.join("\n")
 }
 
-pub async fn preview(exchange: &Exchange, prompt: &str) -> anyhow::Result<String> {
+pub(super) async fn preview(exchange: &Exchange, prompt: &str) -> anyhow::Result<String> {
     let mut transcript = Transcript::clone(exchange.transcript()?);
     transcript.push_prompt(if prompt.is_empty() { "(your next message)" } else { prompt });
     let task = Task::new(exchange, Purpose::Cover, transcript.into());
     let (run, instructions) = wiring::preview(task, exchange.settings()?).await?;
-    let (briefing, who) = (
-        Briefing::new(&run, handoff::ledger::TurnId::default(), &|text| exchange.hide(text)),
-        who(run.fallback.as_ref()),
-    );
+    let briefing = Briefing::new(&run, handoff::ledger::TurnId::default(), &|text| exchange.hide(text));
+    let who = who(run.fallback.as_ref());
     let (mut history, prompt) = briefing.messages(&run, run.abilities.takes_history);
     if run.abilities.takes_history && briefing.thread.is_none() {
         history.insert(0, standin::Message { role: "developer".into(), text: instructions });
@@ -99,11 +92,12 @@ pub async fn preview(exchange: &Exchange, prompt: &str) -> anyhow::Result<String
 }
 
 /// The command has the whole permission profile in it, which is too long to copy from a screen.
-pub async fn open(exchange: &Exchange) -> anyhow::Result<String> {
+pub(super) async fn open(exchange: &Exchange) -> anyhow::Result<String> {
     let services = &exchange.services;
     let task = Task::new(exchange, Purpose::Terminal, exchange.transcript()?.clone());
     let wired = Wired::new(task, exchange.settings()?, false).await?;
-    let (run, mut setup) = (&wired.run, codex::Setup { instructions: None, ..wired.setup()? });
+    let run = &wired.run;
+    let mut setup = codex::Setup { instructions: None, ..wired.setup()? };
     // The user is at Codex's own terminal, where all of its tools work.
     setup.config.shift_remove("model_catalog_json");
     let thread = exchange.record.read(|stored| stored.thread.clone());
@@ -128,7 +122,8 @@ pub async fn open(exchange: &Exchange) -> anyhow::Result<String> {
 
 /// A new thread that has been told the chat. The chat's own has tools, or a provider, that Codex's terminal would lack.
 async fn copy_of_chat(run: &Prepared, setup: &codex::Setup) -> anyhow::Result<String> {
-    let (situation, mut transcript) = (&run.situation, Transcript::clone(&run.transcript));
+    let situation = &run.situation;
+    let mut transcript = Transcript::clone(&run.transcript);
     transcript.push_prompt("");
     let replay = Replay::full(
         &transcript,
@@ -142,7 +137,7 @@ async fn copy_of_chat(run: &Prepared, setup: &codex::Setup) -> anyhow::Result<St
     Ok(server.store_thread(&codex::Setup { ephemeral: false, ..setup.clone() }, &history).await?)
 }
 
-pub fn notes(exchange: &Exchange) -> anyhow::Result<String> {
+pub(super) fn notes(exchange: &Exchange) -> anyhow::Result<String> {
     let transcript = exchange.transcript()?;
     let (heading, note) = match (exchange.note()?, exchange.record.read(|stored| stored.ledger.last_note(transcript))) {
         (Some(note), _) => ("Claude gets this with its next prompt:", note),

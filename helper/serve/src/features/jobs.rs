@@ -1,12 +1,16 @@
 //! Jobs in the chat: `/codex --background`, and the commands that list, show, apply and cancel them.
 
+use std::path::Path;
+
 use anyhow::{Context, bail, ensure};
+use handoff::ledger::{Outcome, Turn};
 use handoff::text::{clip, count, len, line};
 use handoff::{Transcript, mask};
-use jobs::Jobs;
 use jobs::review::Review;
-use jobs::{Job, Kind, MAX_TASK, Pythons, State, Work};
+use jobs::{Job, Jobs, Kind, MAX_TASK, Pythons, State, Work};
+use machines::chat::Pick;
 use protocol::{Event, PermissionMode, Scene};
+use record::{Action, Deed, Reach, Watched};
 use sandbox::Sandbox;
 use tokio::task::JoinHandle;
 
@@ -16,10 +20,6 @@ use crate::policy::permit;
 use crate::request::{Exchange, Situation};
 use crate::run::Purpose;
 use crate::wording::defused;
-use handoff::ledger::{Outcome, Turn};
-use machines::chat::Pick;
-use record::{Action, Deed, Reach, Watched};
-use std::path::Path;
 
 /// In milliseconds.
 const REPORTED_FOR: i64 = 24 * 60 * 60 * 1_000;
@@ -28,7 +28,7 @@ const LISTED: usize = 20;
 /// What Claude's context gets of a result.
 const RESULT_SHOWN: usize = 12_000;
 
-pub async fn start_task(situation: &Situation, task: &str, pick: Pick) -> anyhow::Result<String> {
+pub(crate) async fn start_task(situation: &Situation, task: &str, pick: Pick) -> anyhow::Result<String> {
     let mut transcript = Transcript::clone(situation.transcript()?);
     transcript.push_prompt(task);
     let (work, how) = task_work(situation, transcript, pick).await?;
@@ -42,7 +42,7 @@ pub async fn start_task(situation: &Situation, task: &str, pick: Pick) -> anyhow
 }
 
 /// Steers a running job, or starts one that has ended again.
-pub async fn carry_on(situation: &Situation, id: String, text: &str) -> anyhow::Result<String> {
+pub(crate) async fn carry_on(situation: &Situation, id: String, text: &str) -> anyhow::Result<String> {
     situation.known()?;
     let jobs = &situation.services.jobs;
     let mut job = find(&situation.services.jobs, &situation.scene, "continue", Some(id)).await?;
@@ -91,7 +91,7 @@ async fn task_work(situation: &Situation, transcript: Transcript, pick: Pick) ->
 }
 
 /// Shows the progress of job `id` above the strip, and announces its end.
-pub fn follow(situation: &Situation, id: &str, mut end: JoinHandle<Job>) {
+pub(crate) fn follow(situation: &Situation, id: &str, mut end: JoinHandle<Job>) {
     let services = situation.services.clone();
     let owner = owner(&situation.scene);
     let id = id.to_owned();
@@ -118,7 +118,7 @@ pub fn follow(situation: &Situation, id: &str, mut end: JoinHandle<Job>) {
     });
 }
 
-pub async fn list(jobs: &Jobs, scene: &Scene) -> anyhow::Result<String> {
+pub(crate) async fn list(jobs: &Jobs, scene: &Scene) -> anyhow::Result<String> {
     let row = |job: &Job| {
         let changes =
             job.progress.clone().or_else(|| changes(job)).map(|text| format!(" ({text})")).unwrap_or_default();
@@ -127,20 +127,22 @@ pub async fn list(jobs: &Jobs, scene: &Scene) -> anyhow::Result<String> {
     Ok(all(jobs, scene).await?.iter().take(LISTED).map(row).collect::<Vec<_>>().join("\n"))
 }
 
-pub async fn cancel(jobs: &Jobs, scene: &Scene, id: Option<String>) -> anyhow::Result<String> {
+pub(crate) async fn cancel(jobs: &Jobs, scene: &Scene, id: Option<String>) -> anyhow::Result<String> {
     let job = find(jobs, scene, "cancel", id).await?;
     ensure!(!job.state.has_ended(), "Job {} has ended already: {}.", short(&job.id), job.state.name());
     Ok(format!("Job {} is {}.", short(&job.id), jobs.cancel(&job.owner, &job.id).await?.state.name()))
 }
 
-pub async fn result(exchange: &Exchange, id: Option<String>) -> anyhow::Result<()> {
+pub(crate) async fn result(exchange: &Exchange, id: Option<String>) -> anyhow::Result<()> {
     let job = find(&exchange.services.jobs, &exchange.scene, "result", id).await?;
     let mut text = report(&job);
     if let Some(changes) = changes(&job) {
         let patch = std::fs::read(exchange.services.jobs.patch_file(&job.id))?;
         let place = exchange.show(&job.title, "job.diff", &String::from_utf8_lossy(&patch)).await;
         text += &format!("\n{changes}: {}. {place}", line(&job.changed.join(", "), 1_000));
-        text.extend((!job.is_applied).then(|| format!("\nApply it with /nightshift apply {}", short(&job.id))));
+        if !job.is_applied {
+            text.push_str(&format!("\nApply it with /nightshift apply {}", short(&job.id)));
+        }
     }
     text.extend(job.left_behind().map(|place| format!("\n{place}")));
     exchange.reply.share(text).await;
@@ -164,9 +166,14 @@ async fn apply_on_record(situation: &Situation, job: &Job, top: &Path) -> anyhow
     record.note(id, Deed::Ended { call: job.id.clone(), at: checkpoint::now(), goes_on: false });
     match applied {
         // Claude reads the command's output.
-        Ok(_) => {
-            drop(record.close_turn(id, &watched, |turn| (turn.outcome, turn.settled) = (Outcome::Finished, true)).await)
-        }
+        Ok(_) => drop(
+            record
+                .close_turn(id, &watched, |turn| {
+                    turn.outcome = Outcome::Finished;
+                    turn.settled = true;
+                })
+                .await,
+        ),
         Err(_) => record.update(|stored| stored.ledger.forget(id)),
     }
     Ok(applied?)
@@ -190,8 +197,9 @@ pub async fn report_lines(jobs: &jobs::Jobs, project: &Path) -> String {
     handoff::report::section("Jobs", recent.map(describe).collect()).map(|row| format!("\n{row}")).collect()
 }
 
-pub async fn apply(exchange: &Exchange, id: Option<String>) -> anyhow::Result<()> {
-    let (job, jobs) = (find(&exchange.services.jobs, &exchange.scene, "apply", id).await?, &exchange.services.jobs);
+pub(crate) async fn apply(exchange: &Exchange, id: Option<String>) -> anyhow::Result<()> {
+    let job = find(&exchange.services.jobs, &exchange.scene, "apply", id).await?;
+    let jobs = &exchange.services.jobs;
     let rules =
         exchange.services.environment.rules(&exchange.scene.project, &exchange.known()?.context.settings.deny_rules());
     let top = job.project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&job.project);
@@ -224,7 +232,8 @@ pub async fn apply(exchange: &Exchange, id: Option<String>) -> anyhow::Result<()
 fn puts_mask_over_secret(patch: &str) -> bool {
     patch.split("\ndiff --git ").any(|file| {
         let side = |mark: char| file.lines().filter_map(|line| line.strip_prefix(mark)).collect::<Vec<_>>().join("\n");
-        let (removed, added) = (side('-'), side('+'));
+        let removed = side('-');
+        let added = side('+');
         let masks = |text: &str| text.matches(mask::MASK).count() + mask::placeholders(text).count();
         masks(&added) > masks(&removed) && mask::secrets(&removed) != removed
     })
@@ -241,7 +250,8 @@ async fn all(jobs: &Jobs, scene: &Scene) -> anyhow::Result<Vec<Job>> {
 
 /// The job whose id starts with `id`. Without one, `result` means the newest, and other commands the only one.
 async fn find(jobs: &Jobs, scene: &Scene, command: &str, id: Option<String>) -> anyhow::Result<Job> {
-    let (all, id) = (all(jobs, scene).await?, id.unwrap_or_default().to_lowercase());
+    let all = all(jobs, scene).await?;
+    let id = id.unwrap_or_default().to_lowercase();
     ensure!(
         !id.is_empty() || command == "result" || all.len() == 1,
         "Name the job: /nightshift {command} <id>. /nightshift jobs lists them."
@@ -254,7 +264,7 @@ async fn find(jobs: &Jobs, scene: &Scene, command: &str, id: Option<String>) -> 
 }
 
 /// Every chat in a project sees that project's jobs.
-pub fn owner(scene: &Scene) -> String {
+pub(crate) fn owner(scene: &Scene) -> String {
     owner_in(&scene.project)
 }
 
@@ -262,12 +272,12 @@ fn owner_in(project: &Path) -> String {
     format!("project:{}", project.display())
 }
 
-pub fn short(id: &str) -> &str {
+pub(crate) fn short(id: &str) -> &str {
     id.get(..8).unwrap_or(id)
 }
 
 /// How a job has ended, and what Codex said.
-pub fn report(job: &Job) -> String {
+pub(crate) fn report(job: &Job) -> String {
     let cause = match &job.state {
         State::Failed { message, .. } => format!(" {message}"),
         State::TimedOut => " Raise `job_timeout` to give it longer.".into(),

@@ -3,12 +3,11 @@
 //! Only a request that says it is for a hook is answered. A safety classifier never is.
 
 use anyhow::Context;
-use handoff::Transcript;
 use handoff::ledger::Goal;
 use handoff::limit::{Limit, Refusal, Response};
 use handoff::text::line;
 use handoff::transcript::ToolCall;
-use handoff::{Speaker, replay};
+use handoff::{Speaker, Transcript, replay};
 use protocol::Event;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -22,9 +21,9 @@ const OPENINGS: &[&str] =
     &["You are evaluating a hook in Claude Code.", "You are evaluating a stop-condition hook in Claude Code."];
 
 /// Replies with the body of the response that Claude would have sent, or with nothing.
-pub async fn judge(exchange: &Exchange, owner: &Owner, body: &Value, response: Response) -> anyhow::Result<()> {
-    let (refusal, model) =
-        (Refusal { response: Some(response), ..Refusal::default() }, body["model"].as_str().unwrap_or_default());
+pub(crate) async fn judge(exchange: &Exchange, owner: &Owner, body: &Value, response: Response) -> anyhow::Result<()> {
+    let refusal = Refusal { response: Some(response), ..Refusal::default() };
+    let model = body["model"].as_str().unwrap_or_default();
     let Some((orders, schema)) = hook_request(body) else {
         // The host would wait two minutes for its classifier, and then do as it does with no verdict.
         if Limit::from_refusal(&refusal, None, model, jiff::Timestamp::now()).is_some() {
@@ -67,7 +66,8 @@ pub async fn judge(exchange: &Exchange, owner: &Owner, body: &Value, response: R
 
 /// The JSON objects in `text`, each with the range that it takes.
 fn objects(text: &str) -> Vec<(std::ops::Range<usize>, Value)> {
-    let (mut found, mut from) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut from = 0;
     while let Some(start) = text[from..].find('{').map(|at| from + at) {
         let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
         let object = values.next().and_then(Result::ok);
@@ -97,7 +97,9 @@ fn without_outputs(question: &str, hides: impl Fn(&ToolCall) -> bool) -> String 
                 .into_iter()
                 .flatten()
                 .filter(|(key, _)| ["tool_response", "error"].contains(&key.as_str()));
-            outputs.for_each(|(_, output)| *output = "[left out]".into());
+            for (_, output) in outputs {
+                *output = "[left out]".into();
+            }
         }
     };
     let mut question = question.to_owned();

@@ -1,23 +1,23 @@
 //! What the chat offers around the takeover. Each feature owns its state.
 
-pub mod bedtime;
-pub mod brief;
-pub mod commands;
+pub(crate) mod bedtime;
+pub(crate) mod brief;
+pub(crate) mod commands;
 mod commits;
-pub mod compaction;
+pub(crate) mod compaction;
 mod diff;
-pub mod grammar;
+pub(crate) mod grammar;
 mod grants;
 mod inspect;
-pub mod jobs;
-pub mod judge;
+pub(crate) mod jobs;
+pub(crate) mod judge;
 mod morning;
-pub mod review_gate;
+pub(crate) mod review_gate;
 mod reviews;
 mod selection;
-pub mod settings;
-pub mod talk;
+pub(crate) mod settings;
+pub(crate) mod talk;
 mod text;
-pub mod undo;
+pub(crate) mod undo;
 mod undo_words;
-pub mod warm_up;
+pub(crate) mod warm_up;

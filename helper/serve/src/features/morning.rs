@@ -1,31 +1,30 @@
 //! What lets the user trust the night: the report, the project's check, and Claude's review.
 
-use crate::services::Services;
+use std::path::Path;
+
 use anyhow::{anyhow, ensure};
 use handoff::limit::Mode;
 use handoff::report::Report;
 use handoff::text::line;
 use jiff::tz::TimeZone;
-use record::Record;
-use std::path::Path;
+use machines::chat::Status;
+use record::{Night, Record};
 
 use super::settings::with_saving;
 use crate::night_review;
 use crate::request::Exchange;
-use machines::chat::Status;
-use record::Night;
+use crate::services::Services;
 
 const MAX_CHECK: usize = 2_000;
 
-pub async fn report(services: &Services, record: &Record, project: &Path) -> String {
-    let (services, project) = (services, project);
+pub(super) async fn report(services: &Services, record: &Record, project: &Path) -> String {
     let mut night = Night::of(&services.environment, project, Some(record)).await;
     let jobs = super::jobs::report_lines(&services.jobs, project).await;
     night.missing.extend(services.jobs.missing());
     Report::new(night.turns.iter()).text(&TimeZone::system(), night.missing) + &jobs
 }
 
-pub fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
+pub(super) fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
     let services = &exchange.services;
     let mut settings = services.settings.get().map_err(|error| anyhow!("{error}. Correct that first."))?;
     let is_wrapped = |mark: &char| {
@@ -39,8 +38,8 @@ pub fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
         });
     }
     ensure!(typed.len() <= MAX_CHECK, "A check has at most {MAX_CHECK} characters. Put it in a script, and name that.");
-    let (project, check) =
-        (sandbox::resolved(&exchange.scene.project), Some(typed).filter(|it| !it.eq_ignore_ascii_case("off")));
+    let project = sandbox::resolved(&exchange.scene.project);
+    let check = Some(typed).filter(|it| !it.eq_ignore_ascii_case("off"));
     settings.verify.retain(|(folder, _)| *folder != project);
     settings.verify.extend(check.map(|check| (project.clone(), check.to_owned())));
     let outcome = match (check, exchange.check(&settings)) {
@@ -58,7 +57,7 @@ pub fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
     ))
 }
 
-pub async fn review_night(services: &Services, record: &Record, status: &Status) -> anyhow::Result<String> {
+pub(super) async fn review_night(services: &Services, record: &Record, status: &Status) -> anyhow::Result<String> {
     let is_codex_mode = services.settings.get()?.mode == Mode::Codex;
     ensure!(!is_codex_mode, "Codex answers every message, so Claude cannot review. Type /nightshift auto first.");
     if status.limit.is_some() {

@@ -1,27 +1,27 @@
 //! The review gate: Codex reviews what each of Claude's turns has changed, and Claude gets the findings.
 
-use crate::outbox::Outbox;
 use std::sync::Arc;
 
 use checkpoint::{Audience, Git, Span};
+use handoff::ledger::Turn;
 use jiff::Timestamp;
 use jobs::State;
 use jobs::review::Review;
+use machines::chat::{Input, Origin, Pick, Private};
 use parking_lot::Mutex;
+use record::Watched;
 
 use super::jobs::report;
 use super::reviews::Reviewer;
+use crate::outbox::Outbox;
 use crate::owner::Owner;
 use crate::request::Situation;
 use crate::run::Asker;
-use handoff::ledger::Turn;
-use machines::chat::{Input, Origin, Pick, Private};
-use record::Watched;
 
 const ROUNDS: u8 = 2;
 
 #[derive(Default)]
-pub struct ReviewGate {
+pub(crate) struct ReviewGate {
     /// The turn of Claude's that is under way.
     watching: Mutex<Option<(String, Round)>>,
     /// The round that goes on when Claude gets its findings.
@@ -29,7 +29,7 @@ pub struct ReviewGate {
 }
 
 #[derive(Clone)]
-pub struct Round {
+pub(crate) struct Round {
     /// The checkpoints from before the user's request, and from the last review.
     before: String,
     reviewed: String,
@@ -39,7 +39,7 @@ pub struct Round {
 
 impl ReviewGate {
     /// Notes how the project stands before a turn of Claude's, if the gate is on.
-    pub async fn open(&self, situation: &Situation, turn: &str, origin: &Origin) {
+    pub(crate) async fn open(&self, situation: &Situation, turn: &str, origin: &Origin) {
         let (Ok(known), true) = (situation.known(), situation.services.settings.known().is_some_and(|it| it.gate))
         else {
             return;
@@ -48,7 +48,8 @@ impl ReviewGate {
         if round.is_none() && situation.settings().is_ok() {
             let project = &situation.scene.project;
             if Git::new(project).text(&["rev-parse", "--show-toplevel"]).await.is_err() {
-                return skipped(&situation.services.outbox, &anyhow::anyhow!("this folder is not in a Git repository"));
+                skipped(&situation.services.outbox, &anyhow::anyhow!("this folder is not in a Git repository"));
+                return;
             }
             let watched = Watched::new(
                 &situation.services.environment,
@@ -63,7 +64,7 @@ impl ReviewGate {
                         before: kept.id().into(),
                         count: 0,
                         began: Timestamp::MIN,
-                    })
+                    });
                 }
                 Err(error) => skipped(&situation.services.outbox, &error.into()),
             }
@@ -72,12 +73,12 @@ impl ReviewGate {
         *self.watching.lock() = round.map(|round| (turn.to_owned(), Round { began, ..round }));
     }
 
-    pub fn is_watching(&self, turn: &str) -> bool {
+    pub(crate) fn is_watching(&self, turn: &str) -> bool {
         self.watching.lock().as_ref().is_some_and(|(watched, _)| watched == turn)
     }
 
     /// Has what Claude changed in `turn` reviewed, and puts any findings before it.
-    pub async fn close(&self, situation: &Situation, owner: &Owner, turn: &str) {
+    pub(crate) async fn close(&self, situation: &Situation, owner: &Owner, turn: &str) {
         let round = self.watching.lock().take_if(|(watched, _)| watched == turn);
         if let Some((_, round)) = round
             && let Err(error) = self.review(situation, owner.clone(), round).await
@@ -87,7 +88,8 @@ impl ReviewGate {
     }
 
     async fn review(&self, situation: &Situation, owner: Owner, round: Round) -> anyhow::Result<()> {
-        let (project, rules) = (&situation.scene.project, &situation.known()?.context.settings.deny_rules());
+        let project = &situation.scene.project;
+        let rules = &situation.known()?.context.settings.deny_rules();
         let checkpoints = situation.record.checkpoints(project);
         // Where a limit has split the turn, Claude's part ends at the stand-in's first checkpoint.
         let is_of_turn = |turn: &&Turn| {
@@ -115,7 +117,8 @@ impl ReviewGate {
             "",
         )?;
         let situation = situation.clone();
-        let (found, round) = (self.found.clone(), Round { reviewed: now, count: round.count + 1, ..round });
+        let found = self.found.clone();
+        let round = Round { reviewed: now, count: round.count + 1, ..round };
         tokio::spawn(async move {
             let Situation { services, scene, .. } = &situation;
             let job = match end.await {
@@ -124,7 +127,7 @@ impl ReviewGate {
             };
             match Review::read(&job.messages).filter(|_| job.state == State::Completed) {
                 Some(review) if review.findings.is_empty() => {
-                    services.outbox.tell("Codex has reviewed Claude's changes, and found nothing.")
+                    services.outbox.tell("Codex has reviewed Claude's changes, and found nothing.");
                 }
                 Some(_) => {
                     let prompt = format!(

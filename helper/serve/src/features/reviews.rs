@@ -5,6 +5,7 @@ use handoff::Transcript;
 use handoff::text::line;
 use jobs::review::{self, Target};
 use jobs::{Job, Kind, Pythons, Work};
+use machines::chat::Pick;
 use tokio::task::JoinHandle;
 
 use super::jobs::{self as chat_jobs, owner, report, short};
@@ -14,11 +15,10 @@ use crate::policy::gate::Gate;
 use crate::policy::permit;
 use crate::request::{Exchange, Situation};
 use crate::run::{Asker, Purpose};
-use machines::chat::Pick;
 
 const FLAGS: &[&str] = &["--base", "--commit", "--adversarial", "--background", "--model", "--effort"];
 
-pub async fn review(exchange: &Exchange, asked: &grammar::Review, focus: &str) -> anyhow::Result<()> {
+pub(super) async fn review(exchange: &Exchange, asked: &grammar::Review, focus: &str) -> anyhow::Result<()> {
     ensure!(!focus.split_whitespace().any(|word| FLAGS.contains(&word)), "Put the options before the focus text.");
     let unquoted = |name: &String| name.trim_matches(['"', '\'']).to_owned();
     let target =
@@ -36,13 +36,13 @@ pub async fn review(exchange: &Exchange, asked: &grammar::Review, focus: &str) -
 }
 
 /// Codex's findings on the uncommitted changes, for Claude.
-pub async fn for_claude(exchange: &Exchange, focus: &str) -> anyhow::Result<String> {
+pub(super) async fn for_claude(exchange: &Exchange, focus: &str) -> anyhow::Result<String> {
     let reviewer = Reviewer::new(exchange, Asker::Claude, Pick::default())?;
     let (id, end) = reviewer.start_on(&Target::Uncommitted, false, focus).await?;
     wait_for(exchange, &Target::Uncommitted, &id, end).await
 }
 
-pub struct Reviewer<'a> {
+pub(super) struct Reviewer<'a> {
     situation: &'a Situation,
     asker: Asker,
     pick: Pick,
@@ -51,7 +51,7 @@ pub struct Reviewer<'a> {
 }
 
 impl<'a> Reviewer<'a> {
-    pub fn new(situation: &'a Situation, asker: Asker, pick: Pick) -> anyhow::Result<Self> {
+    pub(super) fn new(situation: &'a Situation, asker: Asker, pick: Pick) -> anyhow::Result<Self> {
         let watched = permit::watched(situation)?;
         Ok(Self { situation, asker, pick, gate: Gate::open(situation, &watched)?, scope: watched.scope })
     }
@@ -71,7 +71,7 @@ impl<'a> Reviewer<'a> {
     }
 
     /// Returns the job's id, and the job once it has ended.
-    pub fn start(
+    pub(super) fn start(
         self,
         of: &str,
         diff: &str,

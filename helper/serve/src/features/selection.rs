@@ -1,22 +1,18 @@
 //! Which of the stand-in's changes a `diff` or an `undo` means: whose requests, and which paths.
 
-use config::Environment;
-use record::Record;
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail, ensure};
 use checkpoint::Extent;
+use config::Environment;
 use config::settings::choices;
 use handoff::ledger::{FileChange, Ledger, Turn};
-use handoff::text::{count, line, quote};
-
-use crate::request::Situation;
-use handoff::text::list;
-use record::{project_turns, span_of};
+use handoff::text::{count, line, list, quote};
+use record::{Record, project_turns, span_of};
 use sandbox::relative;
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Selection {
+pub(super) struct Selection {
     /// All since Claude last had the chat.
     pub is_all: bool,
     /// How many requests with changes are passed over.
@@ -28,7 +24,7 @@ pub struct Selection {
 
 impl Selection {
     /// `switches` are the command's own words, and `N` if it takes a number. Any other word is a path.
-    pub fn parse(typed: &str, switches: &[&'static str]) -> anyhow::Result<Self> {
+    pub(super) fn parse(typed: &str, switches: &[&'static str]) -> anyhow::Result<Self> {
         let words = shlex::split(typed).unwrap_or_else(|| typed.split_whitespace().map(Into::into).collect());
         let mut selection = Self::default();
         for word in words {
@@ -49,12 +45,12 @@ impl Selection {
         Ok(selection)
     }
 
-    pub fn has(&self, switch: &str) -> bool {
+    pub(super) fn has(&self, switch: &str) -> bool {
         self.switches.contains(&switch)
     }
 
     /// The paths as the record of `turn` names its files.
-    pub fn paths_in(&self, environment: &Environment, project: &Path, turn: &Turn) -> Vec<String> {
+    pub(super) fn paths_in(&self, environment: &Environment, project: &Path, turn: &Turn) -> Vec<String> {
         let named = |typed: &String| {
             let typed = environment.expanded(typed.as_ref());
             let path = project.join(&typed);
@@ -71,7 +67,7 @@ impl Selection {
         self.paths.iter().map(named).collect()
     }
 
-    pub fn span(&self, environment: &Environment, project: &Path, turn: &Turn) -> Extent {
+    pub(super) fn span(&self, environment: &Environment, project: &Path, turn: &Turn) -> Extent {
         let mut extent = span_of(turn);
         let paths = self.paths_in(environment, project, turn);
         let spared = spared_among(turn, &paths);
@@ -81,7 +77,7 @@ impl Selection {
     }
 
     /// The turns that are meant, oldest first, and a line about those that had to be left out.
-    pub fn turns(
+    pub(super) fn turns(
         &self,
         record: &Record,
         environment: &Environment,
@@ -100,18 +96,22 @@ impl Selection {
         let is_meant = |turn: &Turn| {
             self.paths.is_empty() || self.paths_in(environment, project, turn).iter().any(|path| touches(turn, path))
         };
-        let mut candidates: Vec<Vec<Turn>> = record.read(|stored| match self.is_all {
-            true => {
+        let mut candidates: Vec<Vec<Turn>> = record.read(|stored| {
+            if self.is_all {
                 vec![stored.ledger.last_shift_with(is_open).into_iter().filter(|turn| is_open(turn)).cloned().collect()]
+            } else {
+                requests(&stored.ledger, is_open)
             }
-            false => requests(&stored.ledger, is_open),
         });
         candidates.retain(|turns| !turns.is_empty());
         ensure!(!candidates.is_empty(), nothing_here(record, environment, project));
-        candidates.iter_mut().for_each(|turns| turns.retain(is_meant));
+        for turns in &mut candidates {
+            turns.retain(is_meant);
+        }
         let mut candidates = candidates.into_iter().filter(|turns| !turns.is_empty()).skip(self.skipped);
 
-        let (mut turns, mut untracked) = (Vec::new(), Vec::new());
+        let mut turns = Vec::new();
+        let mut untracked = Vec::new();
         while let Some(request) = turns.is_empty().then(|| candidates.next()).flatten() {
             let lost: Vec<_>;
             (turns, lost) = request.into_iter().partition(is_tracked);
@@ -136,7 +136,7 @@ impl Selection {
 }
 
 /// Whether one path is in the other. A large change is on record only by its folders.
-pub fn meets(one: &str, other: &str) -> bool {
+pub(super) fn meets(one: &str, other: &str) -> bool {
     Path::new(one).starts_with(other) || Path::new(other).starts_with(one)
 }
 
@@ -145,7 +145,7 @@ fn spared_among(turn: &Turn, paths: &[String]) -> Vec<String> {
     turn.undo.spared.iter().filter(|file| paths.iter().any(|path| Path::new(file).starts_with(path))).cloned().collect()
 }
 
-pub fn is_tracked(turn: &Turn) -> bool {
+pub(super) fn is_tracked(turn: &Turn) -> bool {
     turn.watch.before.is_some() && turn.watch.after.is_some() && turn.changes.untracked.is_none()
 }
 
@@ -176,12 +176,12 @@ fn nothing_here(record: &Record, environment: &Environment, project: &Path) -> S
 }
 
 /// The turns that are wanted, by request. The newest request comes first, and its turns oldest first.
-pub fn requests(ledger: &Ledger, is_wanted: impl Fn(&Turn) -> bool) -> Vec<Vec<Turn>> {
+pub(super) fn requests(ledger: &Ledger, is_wanted: impl Fn(&Turn) -> bool) -> Vec<Vec<Turn>> {
     let turns: Vec<_> = ledger.ended().filter(|turn| is_wanted(turn)).cloned().collect();
     turns.chunk_by(|a, b| a.group.is_some() && a.group == b.group).rev().map(<[Turn]>::to_vec).collect()
 }
 
-pub fn subject(turns: &[Turn]) -> String {
+pub(super) fn subject(turns: &[Turn]) -> String {
     let requests = turns.chunk_by(|a, b| a.group.is_some() && a.group == b.group).count();
     match turns.iter().find(|turn| turn.agent.is_none()).or(turns.first()) {
         Some(turn) if requests == 1 => quote(&turn.request, 60),

@@ -1,21 +1,21 @@
 //! The commands and pickers that change a setting.
 
-use crate::services::Services;
+use std::path::Path;
+
 use anyhow::{Context, anyhow, ensure};
 use codex::UserConfig;
-use config::Environment;
-use config::Settings;
 use config::settings::{self, Tools, choices};
+use config::{Environment, Settings};
 use handoff::limit::Mode;
 use handoff::text::line;
-use std::path::Path;
+use machines::chat::Pick;
 
 use super::grammar::RunOptions;
 use crate::request::Situation;
-use machines::chat::Pick;
+use crate::services::Services;
 
 /// Changes a setting for this chat and for new ones, and says so.
-pub async fn change(situation: &Situation, key: &str, value: &str) -> anyhow::Result<String> {
+pub(crate) async fn change(situation: &Situation, key: &str, value: &str) -> anyhow::Result<String> {
     let services = &situation.services;
     let mut settings = services.settings.get().map_err(|error| anyhow!("{error}. Correct that first."))?;
     let value = match key {
@@ -41,7 +41,7 @@ pub async fn change(situation: &Situation, key: &str, value: &str) -> anyhow::Re
     ))
 }
 
-pub fn with_saving(environment: &Environment, outcome: String, saved: anyhow::Result<()>) -> String {
+pub(crate) fn with_saving(environment: &Environment, outcome: String, saved: anyhow::Result<()>) -> String {
     let file = environment.settings.display();
     saved.map_or_else(
         |error| format!("{outcome} This holds for this chat only, since {file} cannot be saved: {error}"),
@@ -50,7 +50,7 @@ pub fn with_saving(environment: &Environment, outcome: String, saved: anyhow::Re
 }
 
 /// The model and the effort that `options` name for one call, as Codex spells them.
-pub async fn pick(situation: &Situation, options: &RunOptions) -> anyhow::Result<Pick> {
+pub(crate) async fn pick(situation: &Situation, options: &RunOptions) -> anyhow::Result<Pick> {
     let mut pick = Pick::default();
     if let Some(model) = &options.model {
         pick.model =

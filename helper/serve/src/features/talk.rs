@@ -14,6 +14,7 @@ use handoff::replay::{self, Keepsakes, Replay};
 use handoff::spoken::{Listener, Spoken, for_speech};
 use handoff::text::line;
 use handoff::{Speaker, Transcript};
+use machines::chat::{Input, Origin, Private};
 use parking_lot::Mutex;
 use protocol::voice::{Report, Request};
 use protocol::{CallView, Scene};
@@ -28,7 +29,6 @@ use crate::policy::permit;
 use crate::request::Situation;
 use crate::services::Services;
 use crate::voice::Voice;
-use machines::chat::{Input, Origin, Private};
 
 const PROMPT: &str = "You are the voice of Codex, in a call with a programmer who is working in Claude Code. The \
     recent chat is given to you. Speak briefly, and answer by yourself what needs no work. Delegate anything that needs \
@@ -43,7 +43,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(45);
 const TRANSCRIPT_SHOWN: usize = 400;
 
 #[derive(Default)]
-pub struct Talk {
+pub(crate) struct Talk {
     work_is_claudes: Arc<AtomicBool>,
     line: Mutex<Option<Line>>,
 }
@@ -57,24 +57,24 @@ struct Line {
 }
 
 impl Talk {
-    pub fn view(&self) -> Option<CallView> {
+    pub(crate) fn view(&self) -> Option<CallView> {
         let work = worker(&self.work_is_claudes).to_string().to_lowercase();
         self.with_live(|line| CallView { is_muted: *line.muted.borrow(), work, ..line.shown.borrow().clone() })
     }
 
     /// Has the voice read out `answer`, if the call is still on.
-    pub fn read_out(&self, by: Speaker, answer: &str) {
+    pub(crate) fn read_out(&self, by: Speaker, answer: &str) {
         let text = format!("{by} answers: {}", for_speech(answer, MAX_SPEECH - 20));
         if self.with_live(|line| line.speech.try_send(text).is_err()) == Some(true) {
             tracing::warn!("too many answers wait to be read out, so this one stands only in the chat");
         }
     }
 
-    pub fn hang_up(&self) {
+    pub(crate) fn hang_up(&self) {
         *self.line.lock() = None;
     }
 
-    pub fn give_work_to(&self, who: &str) -> anyhow::Result<String> {
+    pub(crate) fn give_work_to(&self, who: &str) -> anyhow::Result<String> {
         let who = who.to_lowercase();
         ensure!(matches!(&*who, "claude" | "codex"), "Say whose the work is. {}", choices(&who, &["codex", "claude"]));
         self.work_is_claudes.store(who == "claude", Ordering::Relaxed);
@@ -82,8 +82,9 @@ impl Talk {
     }
 
     /// The commands of a call, which are also its buttons. With no word, a call is started.
-    pub fn control(&self, situation: &Situation, owner: &Owner, word: &str) -> anyhow::Result<String> {
-        let (word, no_call) = (word.to_lowercase(), "There is no call. Start one with /nightshift talk.");
+    pub(crate) fn control(&self, situation: &Situation, owner: &Owner, word: &str) -> anyhow::Result<String> {
+        let word = word.to_lowercase();
+        let no_call = "There is no call. Start one with /nightshift talk.";
         match &*word {
             "" => self.start_call(situation, owner),
             "end" => {
@@ -118,8 +119,10 @@ impl Talk {
             &|text| situation.record.mask(text),
         );
         ensure!(self.with_live(|_| ()).is_none(), "A call is on already. End it with /nightshift end.");
-        let ((shows, shown), (muted, is_muted)) = (watch::channel(CallView::default()), watch::channel(false));
-        let ((speech, to_say), hung_up) = (mpsc::channel(8), CancellationToken::new());
+        let (shows, shown) = watch::channel(CallView::default());
+        let (muted, is_muted) = watch::channel(false);
+        let (speech, to_say) = mpsc::channel(8);
+        let hung_up = CancellationToken::new();
         *self.line.lock() = Some(Line { shown, muted, speech, _hang_up: hung_up.clone().drop_guard() });
         let caller = Caller {
             services: situation.services.clone(),
@@ -173,7 +176,8 @@ struct Caller {
 
 impl Caller {
     async fn run(mut self, history: Vec<Message>, hung_up: CancellationToken) {
-        let (mut voice, mut call) = (None, None);
+        let mut voice = None;
+        let mut call = None;
         let outcome = hung_up.run_until_cancelled(async {
             let codex = self.services.engines.codex(&self.settings).await?;
             let (started, offer) = Voice::start(&self.services.environment, &self.settings).await?;

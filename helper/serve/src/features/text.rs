@@ -1,19 +1,19 @@
 //! Has Codex write a text that Claude would have written outside any step: a summary, or a judgement.
 
-use crate::services::Services;
 use anyhow::anyhow;
 use handoff::Transcript;
 use handoff::limit::{Limit, Mode, Refusal};
+use machines::chat::Input;
 use serde_json::Value;
 
 use crate::owner::Owner;
 use crate::request::Exchange;
 use crate::run::{Purpose, Task};
+use crate::services::Services;
 use crate::steps::aside;
-use machines::chat::Input;
 
 /// Whether `refusal` is a plan limit that Codex may cover. Any limit is remembered.
-pub async fn is_covered(services: &Services, owner: &Owner, refusal: &Refusal, model: &str) -> bool {
+pub(super) async fn is_covered(services: &Services, owner: &Owner, refusal: &Refusal, model: &str) -> bool {
     let Some(limit) = Limit::from_refusal(refusal, owner.status().newest_limit.as_ref(), model, jiff::Timestamp::now())
     else {
         return false;
@@ -23,7 +23,7 @@ pub async fn is_covered(services: &Services, owner: &Owner, refusal: &Refusal, m
 }
 
 /// Codex's answer to the last prompt of `transcript`, from the first source that can give one.
-pub async fn write(
+pub(super) async fn write(
     exchange: &Exchange,
     owner: &Owner,
     transcript: Transcript,

@@ -1,30 +1,29 @@
 //! `/nightshift undo` and `redo`.
 
-use config::Environment;
-use jobs::Jobs;
-use record::Record;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use checkpoint::{Doubt, Error, Extent, Git, Kind, Left, Plan};
+use config::Environment;
 use handoff::ledger::{Ledger, MAX_FILES, Turn};
+use handoff::text::list;
+use jobs::Jobs;
+use machines::chat::Input;
+use record::{Record, Undo};
+use sandbox::relative;
 
 use super::selection::{Selection, is_tracked, meets, requests, subject};
 use super::{commits, undo_words};
 use crate::owner::Owner;
-use crate::request::{Exchange, Situation};
-use handoff::text::list;
-use machines::chat::Input;
-use record::Undo;
-use sandbox::relative;
+use crate::request::Exchange;
 
 const UNDOS_KEPT: usize = 50;
 
 /// One plan for each project.
 struct Plans(Vec<(PathBuf, Plan)>);
 
-pub async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Result<()> {
+pub(crate) async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Result<()> {
     let selection = Selection::parse(typed, &["--dry-run", "confirm"])?;
     let _idle = exchange.record.idle().await?;
     let (turns, left_out) =
@@ -97,7 +96,7 @@ pub async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Re
     Ok(())
 }
 
-pub async fn redo(exchange: &Exchange) -> anyhow::Result<()> {
+pub(crate) async fn redo(exchange: &Exchange) -> anyhow::Result<()> {
     let _idle = exchange.record.idle().await?;
     let undo = exchange
         .record
@@ -121,7 +120,7 @@ pub async fn redo(exchange: &Exchange) -> anyhow::Result<()> {
 }
 
 /// Offers the undo, if a rewind has taken Codex's turns out of the chat and left their changes in the files.
-pub async fn offer_after_rewind(exchange: &Exchange) -> anyhow::Result<()> {
+pub(crate) async fn offer_after_rewind(exchange: &Exchange) -> anyhow::Result<()> {
     let transcript = exchange.transcript()?;
     let is_gone = |turn: &Turn| turn.position.as_ref().is_some_and(|position| transcript.since(position).is_none());
     let requests = exchange.record.read(|stored| requests(&stored.ledger, Turn::has_edits));

@@ -4,19 +4,18 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use checkpoint::{Doubt, Error, Left, Plan};
-
 use handoff::text::{list, list_up_to};
 use sandbox::relative;
 
 const LOST_SHOWN: usize = 2_000;
 
 /// A repository's folder stands for all that is in it.
-pub fn name(path: &Path, project: &Path) -> String {
+pub(super) fn name(path: &Path, project: &Path) -> String {
     let history = path.ancestors().filter(|folder| folder.ends_with(".git") || folder.ends_with(".jj")).last();
     relative(history.unwrap_or(path), project)
 }
 
-pub fn overlap(error: &Error, whereabouts: &[String]) -> String {
+pub(super) fn overlap(error: &Error, whereabouts: &[String]) -> String {
     let whereabouts: String = whereabouts.iter().map(|place| format!("\n{place}")).collect();
     format!(
         "Nothing was undone, because {error}.{whereabouts}\n/nightshift undo <path>… takes back only those that you name. \
@@ -25,7 +24,12 @@ pub fn overlap(error: &Error, whereabouts: &[String]) -> String {
 }
 
 /// `uncopied` are the deliberate edits in rebuildable folders.
-pub fn left<'a>(plans: impl Iterator<Item = &'a Plan>, uncopied: Vec<String>, project: &Path, is_all: bool) -> String {
+pub(super) fn left<'a>(
+    plans: impl Iterator<Item = &'a Plan>,
+    uncopied: Vec<String>,
+    project: &Path,
+    is_all: bool,
+) -> String {
     let left: Vec<_> = plans.flat_map(|plan| &plan.left).collect();
     let names =
         |wanted: Left| list(left.iter().filter(|(_, why)| **why == wanted).map(|(path, _)| name(path, project)));
@@ -44,7 +48,7 @@ pub fn left<'a>(plans: impl Iterator<Item = &'a Plan>, uncopied: Vec<String>, pr
     lines.into_iter().flatten().map(|line| format!("\n{line}")).collect()
 }
 
-pub fn absent<'a>(plans: impl Iterator<Item = &'a Plan>, whereabouts: &[String], project: &Path) -> String {
+pub(super) fn absent<'a>(plans: impl Iterator<Item = &'a Plan>, whereabouts: &[String], project: &Path) -> String {
     let Some(names) = list(plans.flat_map(|plan| &plan.absent).map(|path| name(path, project))) else {
         return String::new();
     };
@@ -52,7 +56,7 @@ pub fn absent<'a>(plans: impl Iterator<Item = &'a Plan>, whereabouts: &[String],
     format!("\nThese files do not have Codex's changes now: {names}.{whereabouts}")
 }
 
-pub fn doubts<'a>(plans: impl Iterator<Item = &'a Plan>, project: &Path) -> String {
+pub(super) fn doubts<'a>(plans: impl Iterator<Item = &'a Plan>, project: &Path) -> String {
     let [mut lost, mut survivors, mut strays, mut others, mut named, mut overwritten] =
         <[BTreeSet<String>; 6]>::default();
     let mut is_incomplete = false;

@@ -3,9 +3,9 @@
 use crate::request::Situation;
 use crate::run::{Purpose, Task, wiring};
 
-pub fn warm_up(situation: &Situation) -> anyhow::Result<()> {
-    let (task, settings) =
-        (Task::new(situation, Purpose::Cover, situation.transcript()?.clone()), situation.settings()?);
+pub(crate) fn warm_up(situation: &Situation) -> anyhow::Result<()> {
+    let task = Task::new(situation, Purpose::Cover, situation.transcript()?.clone());
+    let settings = situation.settings()?;
     let Situation { record, scene, .. } = situation.clone();
     let work = async move {
         let run = wiring::warm_up(task, settings).await?;

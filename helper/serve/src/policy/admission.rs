@@ -9,7 +9,7 @@ use protocol::Choice;
 use crate::request::Situation;
 use crate::wording::{place, who};
 
-pub async fn check_data_rules(
+pub(crate) async fn check_data_rules(
     situation: &Situation,
     settings: &Settings,
     fallback: Option<&Fallback>,
@@ -18,7 +18,8 @@ pub async fn check_data_rules(
     if rules.is_empty() || situation.record.read(|stored| stored.takeover_allowed) {
         return Ok(());
     }
-    let (who, place) = (who(fallback), place(fallback));
+    let who = who(fallback);
+    let place = place(fallback);
     let body = format!("Your organization has data rules ({rules}). A takeover would send this chat to {place}.");
     let mut choice = None;
     if situation.scene.attended {

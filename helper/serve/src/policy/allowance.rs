@@ -5,11 +5,11 @@ use config::Settings;
 use config::fallback::Fallback;
 use handoff::text::amount;
 use jiff::{Timestamp, ZonedDateTime};
+use machines::chat::Assignment;
 use standin::{Failure, Fault, Setback};
 
 use crate::services::Services;
 use crate::wording::when;
-use machines::chat::Assignment;
 
 /// The reserve, if it holds for `assignment`. What the user has asked of Codex is never held back.
 fn reserve(assignment: &Assignment, settings: &Settings) -> Option<u64> {
@@ -17,13 +17,13 @@ fn reserve(assignment: &Assignment, settings: &Settings) -> Option<u64> {
 }
 
 /// The entry under which the tokens of `assignment` are counted. Nothing for a plan.
-pub fn paid_entry(services: &Services, assignment: &Assignment, settings: &Settings) -> Option<Fallback> {
+pub(crate) fn paid_entry(services: &Services, assignment: &Assignment, settings: &Settings) -> Option<Fallback> {
     let has_key = || services.account.known().kind.as_deref() == Some("apiKey");
     settings.fallback_at(assignment.source).cloned().or_else(|| has_key().then(Fallback::for_key_login))
 }
 
 /// Goes by the plan's limits as they were last read.
-pub fn check(services: &Services, assignment: &Assignment, settings: &Settings) -> Result<(), Failure> {
+pub(crate) fn check(services: &Services, assignment: &Assignment, settings: &Settings) -> Result<(), Failure> {
     check_source(services, assignment, settings).map_err(|failure| failure.of(Fault::Account))
 }
 
@@ -44,7 +44,7 @@ fn check_source(services: &Services, assignment: &Assignment, settings: &Setting
     }
 }
 
-pub fn check_cap(services: &Services, fallback: &Fallback) -> Result<(), Failure> {
+pub(crate) fn check_cap(services: &Services, fallback: &Fallback) -> Result<(), Failure> {
     let Some(cap) = fallback.daily_tokens else { return Ok(()) };
     let used = services.spending.ready_for_more(fallback).map_err(|error| {
         Setback::Unusable.because(format!(
@@ -68,9 +68,10 @@ pub fn check_cap(services: &Services, fallback: &Fallback) -> Result<(), Failure
     )))
 }
 
-pub fn check_reserve(services: &Services, reserve: u64) -> Result<(), Failure> {
+pub(crate) fn check_reserve(services: &Services, reserve: u64) -> Result<(), Failure> {
     const ADVICE: &str = "Use /codex for one message, or /nightshift reserve off.";
-    let (usage, now) = (services.account.known().usage.unwrap_or_default(), Timestamp::now().as_second());
+    let usage = services.account.known().usage.unwrap_or_default();
+    let now = Timestamp::now().as_second();
     let time = |reset: Option<i64>| Timestamp::from_second(reset?).ok();
     if let Some(week) = usage.week(now).filter(|week| week.used_percent >= reserve as f64) {
         return Err(Setback::Spent { until: time(week.resets_at) }.because(format!(

@@ -7,13 +7,13 @@ use futures_util::future::BoxFuture;
 use handoff::ledger::Declined;
 use handoff::text::line;
 use protocol::Choice;
+use sandbox::relative;
 use standin::{Action, Approval};
 
 use super::permit::{Edits, Permit};
 use crate::request::Situation;
-use sandbox::relative;
 
-pub struct Approvals<'a> {
+pub(crate) struct Approvals<'a> {
     situation: &'a Situation,
     settings: &'a Settings,
     permit: &'a Permit,
@@ -27,7 +27,7 @@ pub struct Approvals<'a> {
 }
 
 impl<'a> Approvals<'a> {
-    pub fn new(situation: &'a Situation, settings: &'a Settings, permit: &'a Permit) -> Self {
+    pub(crate) fn new(situation: &'a Situation, settings: &'a Settings, permit: &'a Permit) -> Self {
         Self {
             situation,
             settings,
@@ -39,12 +39,12 @@ impl<'a> Approvals<'a> {
         }
     }
 
-    pub fn add(&mut self, approval: Approval) {
+    pub(crate) fn add(&mut self, approval: Approval) {
         self.waiting.push_back(approval);
     }
 
     /// The next request that is decided, and whether it is allowed. Nothing is lost if this is cancelled.
-    pub async fn next(&mut self) -> (Approval, bool) {
+    pub(crate) async fn next(&mut self) -> (Approval, bool) {
         let Some(approval) = self.waiting.front().cloned() else { return std::future::pending().await };
         let allow = match self.decided(&approval.action) {
             Some(allow) => allow,
@@ -57,7 +57,8 @@ impl<'a> Approvals<'a> {
 
     /// The answer, where there is no need to ask.
     fn decided(&self, action: &Action) -> Option<bool> {
-        let (permit, record) = (self.permit, &self.situation.record);
+        let permit = self.permit;
+        let record = &self.situation.record;
         match action {
             // An organization can make Codex ask, also in plan mode.
             _ if permit.edits == Edits::Never => Some(false),
@@ -83,12 +84,14 @@ impl<'a> Approvals<'a> {
     }
 
     async fn ask(&mut self, approval: &Approval) -> bool {
-        let (Situation { scene, record, services, .. }, settings) = (self.situation, self.settings);
+        let Situation { scene, record, services, .. } = self.situation;
+        let settings = self.settings;
         let is_first_edit = self.is_first_edit(&approval.action);
         // Codex keeps an approved command in the sandbox for as long as that closes anything.
-        let outside = match self.permit.permissions.closes_anything() {
-            true => "Codex wants to run this with more rights (it still gets no network, and no denied file)",
-            false => "Codex wants to run this outside its sandbox",
+        let outside = if self.permit.permissions.closes_anything() {
+            "Codex wants to run this with more rights (it still gets no network, and no denied file)"
+        } else {
+            "Codex wants to run this outside its sandbox"
         };
         let (title, what) = match &approval.action {
             Action::Command(command) => (outside, command.clone()),

@@ -3,17 +3,14 @@
 //! Git gives up on a file that it cannot open. So in the sandbox, `git` is a script that reads a copy of the index in
 //! which those files count as unchanged. The user's own index is not touched.
 
-use config::Environment;
-use record::Record;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use checkpoint::Git;
+use config::Environment;
+use record::Record;
 use sandbox::Rules;
-
-use crate::request::Situation;
 
 /// It finds the repository as Git would, since the copy fits only this one.
 const SHIM: &str = r#"
@@ -29,13 +26,14 @@ exec "$git" "$@"
 "#;
 
 /// Those files, from Git's folder.
-pub async fn tracked(git: &Git, rules: &Rules) -> Vec<String> {
+pub(super) async fn tracked(git: &Git, rules: &Rules) -> Vec<String> {
     if !rules.closes_paths() {
         return Vec::new();
     }
     let listing = git.text(&["ls-files", "-z"]).await;
     let listing = listing.inspect_err(|error| tracing::debug!(%error, "no file is tracked here")).unwrap_or_default();
-    let (likely, top) = (rules.closed_paths(), sandbox::resolved(git.folder()));
+    let likely = rules.closed_paths();
+    let top = sandbox::resolved(git.folder());
     let is_closed = |name: &&str| {
         let path = top.join(name);
         path.ancestors().take_while(|it| *it != top).any(|it| likely.is_match(it)) && !rules.may_read(&path)
@@ -44,16 +42,16 @@ pub async fn tracked(git: &Git, rules: &Rules) -> Vec<String> {
 }
 
 /// Writes the script and its index, and returns the folder that is to come first on `PATH`.
-pub async fn hide_from_git(
+pub(super) async fn hide_from_git(
     environment: &Environment,
     record: &Record,
-    folder: &Path,
+    project: &Path,
     files: &[String],
 ) -> anyhow::Result<PathBuf> {
-    let (project, environment) = (folder, environment);
     let folder = record.scratch.join("git").join(store::name(&project.to_string_lossy()));
     let git_folder = Git::new(project).text(&["rev-parse", "--absolute-git-dir"]).await?;
-    let (original, index) = (PathBuf::from(&git_folder).join("index"), folder.join("index"));
+    let original = PathBuf::from(&git_folder).join("index");
+    let index = folder.join("index");
 
     store::private_folder(&folder)?;
     let copy = tempfile::NamedTempFile::new_in(&folder)?.into_temp_path();
@@ -66,7 +64,8 @@ pub async fn hide_from_git(
 
     let program = which::which_in("git", Some(&environment.path), "/").context("Git is not on PATH")?;
     let quoted = |text: &str| shlex::try_quote(text).map(String::from);
-    let (program, index) = (quoted(&program.to_string_lossy())?, quoted(&index.to_string_lossy())?);
+    let program = quoted(&program.to_string_lossy())?;
+    let index = quoted(&index.to_string_lossy())?;
     let script = format!("#!/bin/sh\ngit={program} git_folder={} index={index}{SHIM}", quoted(&git_folder)?);
     let shim = folder.join("git");
     if store::read_text(&shim).ok().as_ref() != Some(&script) {

@@ -9,6 +9,7 @@ use anyhow::Context;
 use checkpoint::Git;
 use codex::CLAUDE_LOGINS;
 use config::{Environment, Settings};
+use ladder::Grants;
 use protocol::confine::Launch;
 use sandbox::{Permissions, Plan, Sandbox};
 use serde_json::Value;
@@ -17,7 +18,6 @@ use super::closed_files;
 use super::permit::{Permit, Writing, spare_unkept};
 use crate::request::Situation;
 use crate::services::Confined;
-use ladder::Grants;
 
 /// Runs the command as the host would, and like the host keeps the shell's folder only if the command succeeds. It first
 /// empties the file for that folder, which tells `confine` that the sandbox has started. A full disk fails no command.
@@ -28,7 +28,7 @@ const NEEDS_PROXY: &str = r#"[ -n "$CODEX_NETWORK_PROXY_ACTIVE" ] || { echo "The
 /// Java ignores `HTTP_PROXY`, and the proxy's port is known only inside the sandbox.
 const JAVA_PROXY: &str = r#"for __ns_kind in http https; do export JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS -D$__ns_kind.proxyHost=127.0.0.1 -D$__ns_kind.proxyPort=${HTTP_PROXY##*:}"; done; [ -n "$NO_PROXY" ] || JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS -Dhttp.nonProxyHosts="; "#;
 
-pub struct Confinement<'a> {
+pub(crate) struct Confinement<'a> {
     pub situation: &'a Situation,
     pub settings: &'a Settings,
     pub permit: &'a Permit,
@@ -39,7 +39,7 @@ pub struct Confinement<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Hold {
+pub(crate) enum Hold {
     /// With `commits`, Git's folders can be written.
     Sandbox { commits: bool },
     /// Everything is open, apart from writing what has no copy.
@@ -48,12 +48,13 @@ pub enum Hold {
 
 impl Confinement<'_> {
     /// The input that the host is to run in the place of `input`.
-    pub async fn wrap(&self, id: &str, tool: &str, input: &Value) -> anyhow::Result<Value> {
+    pub(crate) async fn wrap(&self, id: &str, tool: &str, input: &Value) -> anyhow::Result<Value> {
         let services = &self.situation.services;
         let command = input["command"].as_str().context("The call has no command.")?;
         let confined = self.prepare(command, &store::name(id)).await?;
         let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
-        let (helper, socket) = (quoted(&services.environment.helper)?, quoted(&services.runtime.socket())?);
+        let helper = quoted(&services.environment.helper)?;
+        let socket = quoted(&services.runtime.socket())?;
         let mut wrapper = format!("{helper} confine {socket} {}", shlex::try_quote(id)?);
         if tool == "Bash" && input["run_in_background"] != true {
             let file = quoted(&confined.launch.folder_for_host)?;
@@ -124,7 +125,9 @@ impl Confinement<'_> {
             .await?;
             plan.permissions.set_variable("NIGHTSHIFT_GIT", shims.to_string_lossy());
         }
-        plan.notices.drain(..).for_each(|notice| situation.record.tell_once(notice));
+        for notice in plan.notices.drain(..) {
+            situation.record.tell_once(notice);
+        }
 
         let mut opening = proxy_opening(&plan.permissions);
         if !commits && !tracked.is_empty() {
@@ -163,7 +166,7 @@ impl Confinement<'_> {
 }
 
 /// What a sandboxed shell must do before its command, for the sake of the proxy.
-pub fn proxy_opening(permissions: &Permissions) -> String {
+pub(crate) fn proxy_opening(permissions: &Permissions) -> String {
     match permissions.proxied_hosts() {
         None => String::new(),
         Some([]) => NEEDS_PROXY.to_owned(),
@@ -172,7 +175,7 @@ pub fn proxy_opening(permissions: &Permissions) -> String {
 }
 
 /// The user's shell, if it reads what models write.
-pub fn shell_of(environment: &Environment) -> String {
+pub(crate) fn shell_of(environment: &Environment) -> String {
     let shell = environment.variables.text("SHELL");
     shell.filter(|shell| shell.ends_with("/zsh") || shell.ends_with("/bash")).unwrap_or("bash".into())
 }

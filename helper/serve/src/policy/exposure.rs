@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use checkpoint::{BUDGET, Kept};
+use handoff::text::list_up_to;
 use ladder::Exposure;
+use sandbox::relative;
 
 use super::writes::Writes;
-use handoff::text::list_up_to;
-use sandbox::relative;
 
 const SHOWN: usize = 8;
 
 /// `is_read_only` says of a place that the host itself lets no command write it.
-pub fn of(
+pub(crate) fn of(
     writes: &Writes,
     is_command: bool,
     kept: &Kept,
@@ -34,14 +34,14 @@ pub fn of(
 }
 
 /// What the model and the user are told of the places that are read-only. Nothing if all is kept.
-pub fn explain(kept: &Kept, folder: &Path) -> Option<String> {
+pub(crate) fn explain(kept: &Kept, folder: &Path) -> Option<String> {
     let places: Vec<_> = kept.unkept().iter().map(AsRef::as_ref).collect();
     (!places.is_empty())
         .then(|| format!("{} So writing there needs the user's permission.", why_unkept(kept, &places, folder)))
 }
 
 /// `store` is where the checkpoints are.
-pub fn no_checkpoint(error: &checkpoint::Error, store: &Path) -> String {
+pub(crate) fn no_checkpoint(error: &checkpoint::Error, store: &Path) -> String {
     format!("Nothing is written without a checkpoint for undo, and {error}. It needs room in {}.", store.display())
 }
 

@@ -3,28 +3,26 @@
 //! Where a project that is switched off is within reach, nothing is sent at all. Its text could be anywhere: in Git's
 //! history, in a script's output, or in Claude's own words.
 
-use config::Environment;
-use record::Record;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::bail;
-use config::Confidential;
+use config::{Confidential, Environment};
 use handoff::mask::Hide;
+use handoff::tools::{command_of, path_of};
 use handoff::transcript::Entry;
 use handoff::{Speaker, Transcript};
+use record::{Record, Watched};
 
 use crate::request::Situation;
-use handoff::tools::{command_of, path_of};
-use record::Watched;
 
 /// How many of the places that Claude has looked at outside the project are looked into, the latest first.
 const MAX_PLACES: usize = 2_000;
 
 /// Only [`Gate::open`] makes one.
 #[derive(Clone)]
-pub struct Gate {
+pub(crate) struct Gate {
     situation: Situation,
     watched: Watched,
     /// The files that held secrets when it was opened.
@@ -32,24 +30,24 @@ pub struct Gate {
 }
 
 /// What the gate has let through. A stand-in is given nothing else.
-pub struct Passed<T>(T);
+pub(crate) struct Passed<T>(T);
 
 impl<T> Passed<T> {
-    pub fn into_inner(self) -> T {
+    pub(crate) fn into_inner(self) -> T {
         self.0
     }
 }
 
 impl Passed<String> {
     /// `cut` must add nothing of the project's.
-    pub fn shortened(self, cut: impl FnOnce(&str) -> String) -> Self {
+    pub(crate) fn shortened(self, cut: impl FnOnce(&str) -> String) -> Self {
         Self(cut(&self.0))
     }
 }
 
 impl Gate {
     /// For the start of a run, a job or a call. It fails with the reason if nothing may be sent.
-    pub fn open(situation: &Situation, watched: &Watched) -> anyhow::Result<Self> {
+    pub(crate) fn open(situation: &Situation, watched: &Watched) -> anyhow::Result<Self> {
         let mut gate = Self { situation: situation.clone(), watched: watched.clone(), secret_files: Vec::new() };
         gate.secret_files = gate.look(true)?.files();
 
@@ -76,18 +74,18 @@ impl Gate {
     }
 
     /// Fails if nothing more may be sent. Secrets that are new since the last look are known afterwards.
-    pub fn check(&self) -> anyhow::Result<()> {
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
         self.look(false).map(drop)
     }
 
     /// `text` as the stand-in may be sent it now.
-    pub fn pass(&self, text: &str) -> anyhow::Result<Passed<String>> {
+    pub(crate) fn pass(&self, text: &str) -> anyhow::Result<Passed<String>> {
         self.check()?;
         Ok(Passed(self.situation.hide(text)))
     }
 
     /// For a text that is cut to a budget as it is put together. Each part must be hidden before it is cut.
-    pub fn pass_in_parts<T>(&self, put_together: impl FnOnce(Hide) -> T) -> anyhow::Result<Passed<T>> {
+    pub(crate) fn pass_in_parts<T>(&self, put_together: impl FnOnce(Hide) -> T) -> anyhow::Result<Passed<T>> {
         self.check()?;
         Ok(Passed(put_together(&|text| self.situation.hide(text))))
     }
@@ -121,7 +119,12 @@ impl Gate {
 }
 
 /// Puts on record the projects that are switched off and that Claude has read in, since a summary would not show that.
-pub fn note_what_claude_has_read(environment: &Environment, record: &Record, folder: &Path, transcript: &Transcript) {
+pub(crate) fn note_what_claude_has_read(
+    environment: &Environment,
+    record: &Record,
+    folder: &Path,
+    transcript: &Transcript,
+) {
     let project = sandbox::resolved(folder);
     let mut places = BTreeSet::new();
     for word in transcript.entries.iter().rev().flat_map(words_that_may_be_paths) {
@@ -155,6 +158,6 @@ fn words_that_may_be_paths(entry: &Entry) -> Vec<&str> {
     }
 }
 
-pub fn words(command: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn words(command: &str) -> impl Iterator<Item = &str> {
     command.split(|c: char| c.is_whitespace() || "\"'`;&|()<>=,*".contains(c)).filter(|word| !word.is_empty())
 }

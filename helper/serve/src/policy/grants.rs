@@ -2,27 +2,28 @@
 
 use config::Settings;
 use ladder::Grants;
+use record::Record;
 use sandbox::Sandbox;
 use standin::Restraints;
 
 use crate::request::Known;
-use record::Record;
 
-pub fn of(record: &Record, settings: &Settings) -> Grants {
+pub(crate) fn of(record: &Record, settings: &Settings) -> Grants {
     let mut grants = record.read(|stored| Grants {
         network: stored.network_allowed.unwrap_or(settings.network),
         destinations: stored.destinations_allowed.clone().unwrap_or_else(|| settings.destinations.clone()),
         commits: stored.commits_allowed.unwrap_or(settings.commits),
     });
     if settings.forbids_network {
-        (grants.network, grants.destinations) = (false, Vec::new());
+        grants.network = false;
+        grants.destinations = Vec::new();
     }
     grants.commits &= !settings.forbids_commits;
     grants
 }
 
 /// Why a grant of the network would change nothing here, and what would.
-pub fn why_no_network(known: &Known, restraints: &Restraints) -> Option<String> {
+pub(crate) fn why_no_network(known: &Known, restraints: &Restraints) -> Option<String> {
     if known.context.host_sandbox.is_on() {
         return Some(
             "Commands run in Claude Code's own sandbox here, so its `sandbox.network` settings decide what they reach."

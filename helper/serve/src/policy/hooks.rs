@@ -1,20 +1,20 @@
 //! The hooks that the user has, in Claude Code's settings and in its plugins.
 
-use crate::services::Services;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::request::{Known, Situation};
+use crate::request::Known;
+use crate::services::Services;
 
-pub const TOOL_EVENTS: [&str; 4] = ["PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest"];
+pub(crate) const TOOL_EVENTS: [&str; 4] = ["PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest"];
 
 /// Tables from an event to its hooks, as the settings have them.
-pub struct Hooks(Vec<Value>);
+pub(crate) struct Hooks(Vec<Value>);
 
 impl Hooks {
     /// The host lists no plugin's hooks to a mod, so their files are read.
-    pub fn of(services: &Services, known: &Known) -> Self {
+    pub(crate) fn of(services: &Services, known: &Known) -> Self {
         let installed = json(&services.environment.claude_config.join("plugins/installed_plugins.json"));
         let enabled = known.context.settings.plugins().flat_map(|name| {
             let entry = &installed["plugins"][name];
@@ -34,22 +34,22 @@ impl Hooks {
         )
     }
 
-    pub fn has_event(&self, event: &str) -> bool {
+    pub(crate) fn has_event(&self, event: &str) -> bool {
         self.0.iter().any(|table| table[event].get(0).is_some())
     }
 
     /// Whether any hook runs around the calls of tools.
-    pub fn has_any_on_tools(&self) -> bool {
+    pub(crate) fn has_any_on_tools(&self) -> bool {
         TOOL_EVENTS.iter().any(|event| self.has_event(event))
     }
 
     /// Whether a hook for `event` may hear a call of `tool`.
-    pub fn hears(&self, event: &str, tool: &str) -> bool {
+    pub(crate) fn hears(&self, event: &str, tool: &str) -> bool {
         self.matching(event, tool).next().is_some()
     }
 
     /// Whether a model has to judge a call of `tool` before it runs.
-    pub fn has_model_gate(&self, tool: &str) -> bool {
+    pub(crate) fn has_model_gate(&self, tool: &str) -> bool {
         self.matching("PreToolUse", tool).any(|hook| hook["type"] == "prompt" || hook["type"] == "agent")
     }
 

@@ -1,14 +1,14 @@
 //! What may run: whether Codex is given the chat at all, the case for the ladder of each of its calls, and what the user has allowed.
 
-pub mod admission;
-pub mod allowance;
-pub mod approvals;
+pub(crate) mod admission;
+pub(crate) mod allowance;
+pub(crate) mod approvals;
 mod closed_files;
-pub mod confinement;
-pub mod exposure;
-pub mod gate;
-pub mod grants;
-pub mod hooks;
-pub mod permit;
-pub mod referee;
-pub mod writes;
+pub(crate) mod confinement;
+pub(crate) mod exposure;
+pub(crate) mod gate;
+pub(crate) mod grants;
+pub(crate) mod hooks;
+pub(crate) mod permit;
+pub(crate) mod referee;
+pub(crate) mod writes;

@@ -1,30 +1,28 @@
 //! What a run of Codex may do: whose tools it uses, and the sandbox of its own thread.
 
-use crate::services::Services;
-use config::Environment;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use checkpoint::Kept;
-use config::Settings;
+use config::{Environment, Settings};
 use handoff::deny::Rule;
-use handoff::text::line;
+use handoff::text::{line, list};
 use jobs::ProjectCopy;
+use ladder::Grants;
 use protocol::PermissionMode;
-use sandbox::{OwnPlaces, Permissions, Plan, Sandbox};
+use record::Watched;
+use sandbox::{OwnPlaces, Permissions, Plan, Sandbox, relative};
 use standin::{Restraints, Setback};
 
 use super::exposure;
 use super::gate::Gate;
 use super::hooks::{Hooks, TOOL_EVENTS};
+use crate::policy::grants;
 use crate::request::Situation;
-use handoff::text::list;
-use ladder::Grants;
-use record::Watched;
-use sandbox::relative;
+use crate::services::Services;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Edits {
+pub(crate) enum Edits {
     Allowed,
     /// Claude must ask before each edit, so Codex is read-only until the user allows it edits.
     AskFirst,
@@ -33,7 +31,7 @@ pub enum Edits {
 
 /// On what ground a sandbox may let a command write. No sandbox is planned without one.
 #[derive(Clone)]
-pub enum Writing {
+pub(crate) enum Writing {
     /// All that this checkpoint has kept or found rebuildable.
     Kept(Arc<Kept>),
     /// A job writes in a copy of the project.
@@ -42,7 +40,7 @@ pub enum Writing {
 }
 
 impl Writing {
-    pub fn is_nothing(&self) -> bool {
+    pub(crate) fn is_nothing(&self) -> bool {
         match self {
             Self::Kept(kept) => kept.is_too_wide(),
             Self::InCopy => false,
@@ -52,7 +50,7 @@ impl Writing {
 }
 
 #[derive(Clone)]
-pub struct Permit {
+pub(crate) struct Permit {
     /// Of its own tools.
     pub permissions: Permissions,
     /// Whether it may ask for more than those allow.
@@ -73,7 +71,7 @@ pub struct Permit {
 
 impl Permit {
     /// For a run that acts with Codex's own tools, in its sandbox.
-    pub async fn with_own_tools(
+    pub(crate) async fn with_own_tools(
         situation: &Situation,
         settings: &Settings,
         restraints: Restraints,
@@ -87,7 +85,7 @@ impl Permit {
             _ if context.edits_freely || situation.record.read(|stored| stored.edits_allowed) => Edits::Allowed,
             _ => Edits::AskFirst,
         };
-        let grants = crate::policy::grants::of(&situation.record, settings);
+        let grants = grants::of(&situation.record, settings);
         let sandbox =
             if permit.edits == Edits::Allowed { permit.restraints.sandbox.clone() } else { Sandbox::ReadOnly };
         permit.secret_files.clone_from(&gate.secret_files);
@@ -117,7 +115,7 @@ impl Permit {
     }
 
     /// For the commands of a job, which writes only in its `copy` of the project. `secret_files` are closed to them.
-    pub async fn for_job(
+    pub(crate) async fn for_job(
         situation: &Situation,
         settings: &Settings,
         restraints: Restraints,
@@ -156,7 +154,7 @@ impl Permit {
     }
 
     /// For a run that acts through the host, or with the toolbox. Its thread has no shell and no patch tool of its own.
-    pub async fn with_host_tools(
+    pub(crate) async fn with_host_tools(
         situation: &Situation,
         settings: &Settings,
         restraints: Restraints,
@@ -238,7 +236,6 @@ impl Permit {
     }
 
     pub(super) async fn places(&self, services: &Services, folder: &Path, grants: &Grants) -> OwnPlaces {
-        let (services, folder) = (services, folder);
         let is_opened =
             |file: &Path| self.opened.iter().any(|open| file.starts_with(sandbox::resolved(&folder.join(open))));
         OwnPlaces {
@@ -274,7 +271,8 @@ impl Permit {
             *network |= grants.network;
         }
         let opens_caches = grants.reaches_out() && matches!(sandbox, Sandbox::Project { .. });
-        let (rules, toolchains) = (self.watched.rules.clone(), environment.toolchains());
+        let rules = self.watched.rules.clone();
+        let toolchains = environment.toolchains();
         let folder = folder.to_owned();
         let plan = move || {
             let mut plan = Plan::new(sandbox, &rules, &places)?;
@@ -292,7 +290,7 @@ impl Permit {
 }
 
 /// The lane's folders, and Claude's deny rules as they hold there.
-pub fn watched(situation: &Situation) -> anyhow::Result<Watched> {
+pub(crate) fn watched(situation: &Situation) -> anyhow::Result<Watched> {
     let context = &situation.known()?.context;
     let services = &situation.services;
     let folder = situation.folder();
@@ -339,9 +337,11 @@ fn sandbox_rules(sandbox: &serde_json::Value) -> Vec<Rule> {
 }
 
 /// Names what binds Claude in this chat, and cannot bind a Codex that uses its own tools.
-pub fn not_honoured(situation: &Situation, why: &str) -> anyhow::Result<Option<String>> {
-    let (known, host) = (situation.known()?, &situation.services.host);
-    let (context, hooks) = (&known.context, Hooks::of(&situation.services, known));
+pub(crate) fn not_honoured(situation: &Situation, why: &str) -> anyhow::Result<Option<String>> {
+    let known = situation.known()?;
+    let host = &situation.services.host;
+    let context = &known.context;
+    let hooks = Hooks::of(&situation.services, known);
     let hooks = TOOL_EVENTS.into_iter().filter(|event| hooks.has_event(event));
     let flags = ["--tools", "--json-schema"].into_iter().filter(|flag| host.has(flag)).map(str::to_owned);
     let rules = context.settings.ask_rules().into_iter().map(|it| format!("the ask rule {}", line(&it.rule, 100)));

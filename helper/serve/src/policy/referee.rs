@@ -1,15 +1,17 @@
 //! Rules on each of one run's calls: gathers the case, climbs the ladder, and says what the mod is to do.
 
-use crate::services::Services;
-use config::Environment;
-use record::Record;
 use std::path::Path;
 
 use checkpoint::Git;
-use config::Settings;
 use config::fallback::Fallback;
+use config::{Environment, Settings};
+use handoff::tools::{command_of, may_write, path_of};
+use ladder::commits::{self, Commits};
+use ladder::{Case, Concern, Exposure, HostSandbox, Rung, remedies};
 use protocol::{Advice, Appeal, Event, Gates, PermissionMode, Proviso, Ruling, SandboxState, Scene};
+use record::Record;
 use serde_json::Value;
+use shell::Script;
 use standin::Restraints;
 use tokio::sync::OnceCell;
 
@@ -19,20 +21,16 @@ use super::grants::why_no_network;
 use super::hooks::Hooks;
 use super::permit::Permit;
 use super::writes::Writes;
+use crate::policy::grants;
 use crate::request::{Known, Situation};
-use handoff::tools::{command_of, may_write, path_of};
-use ladder::Exposure;
-use ladder::commits::{self, Commits};
-use ladder::remedies;
-use ladder::{Case, Concern, HostSandbox, Rung};
-use shell::Script;
+use crate::services::Services;
 
 const IF_IT_FAILED: &str =
     "If that is why it failed, run it again with dangerouslyDisableSandbox: true, which asks the user.";
 const SIGNING: &str = "Commits are signed here, and the sandbox closes the key. The allow rules Bash(git add:*), \
     Bash(git commit:*) would let them run outside it, as Claude's do.";
 
-pub struct Referee {
+pub(crate) struct Referee {
     /// As the run began.
     situation: Situation,
     /// The stand-in's name.
@@ -45,7 +43,7 @@ pub struct Referee {
 }
 
 impl Referee {
-    pub fn new(situation: Situation, fallback: Option<&Fallback>) -> Self {
+    pub(crate) fn new(situation: Situation, fallback: Option<&Fallback>) -> Self {
         let is_codex = fallback.is_none_or(|fallback| fallback.server.is_none());
         Self {
             situation,
@@ -67,24 +65,26 @@ impl Referee {
     }
 
     /// Where a call would go. Nothing is run or said.
-    pub async fn assess(
+    pub(crate) async fn assess(
         &self,
         scene: &Scene,
         appeal: &Appeal,
         is_claude_limited: bool,
     ) -> anyhow::Result<(Rung, Advice)> {
         let situation = &self.situation.in_scene(scene);
-        let (known, settings) = (situation.known()?, &situation.settings()?);
+        let known = situation.known()?;
+        let settings = &situation.settings()?;
         let Appeal { tool, input, verdict, .. } = appeal;
         let hooks = self.hooks.get_or_init(async || Hooks::of(&situation.services, known)).await;
         let script = command_of(tool, input).map(Script::read);
         let runs_git =
             |script: &Script| script.commands.iter().any(|it| it.words.iter().any(|it| it.text.ends_with("git")));
-        let push_aliases = match script.as_ref().is_some_and(runs_git) {
-            true => self.push_aliases.get_or_init(|| push_aliases(situation.folder())).await.as_slice(),
-            false => &[],
+        let push_aliases = if script.as_ref().is_some_and(runs_git) {
+            self.push_aliases.get_or_init(|| push_aliases(situation.folder())).await.as_slice()
+        } else {
+            &[]
         };
-        let grants = &crate::policy::grants::of(&situation.record, settings);
+        let grants = &grants::of(&situation.record, settings);
         let case = Case {
             tool,
             input,
@@ -121,19 +121,20 @@ impl Referee {
         Ok((rung, Advice { remedy, hint, concern: None }))
     }
 
-    pub async fn why_no_network(&self, known: &Known, settings: &Settings) -> Option<String> {
+    pub(crate) async fn why_no_network(&self, known: &Known, settings: &Settings) -> Option<String> {
         why_no_network(known, self.restraints(settings).await.ok()?)
     }
 
     /// `scene` is the chat's as it is now, with its mode and its worktree.
-    pub async fn rule(&self, scene: &Scene, appeal: &Appeal, is_claude_limited: bool) -> anyhow::Result<Event> {
+    pub(crate) async fn rule(&self, scene: &Scene, appeal: &Appeal, is_claude_limited: bool) -> anyhow::Result<Event> {
         let (rung, mut advice) = self.assess(scene, appeal, is_claude_limited).await?;
         let situation = &self.situation.in_scene(scene);
         let mode = scene.mode();
         let Appeal { tool, input, .. } = appeal;
-        let (known, settings) = (situation.known()?, &situation.settings()?);
+        let known = situation.known()?;
+        let settings = &situation.settings()?;
         let hooks = self.hooks.get_or_init(async || Hooks::of(&situation.services, known)).await;
-        let grants = &crate::policy::grants::of(&situation.record, settings);
+        let grants = &grants::of(&situation.record, settings);
         // In `auto` such a hook would not have heard of Claude's command, which goes to the classifier.
         let has_hook = mode != PermissionMode::Auto && hooks.hears("PermissionRequest", tool);
         let proviso = if has_hook { Proviso::AfterPermissionHooks } else { Proviso::None };
@@ -233,7 +234,8 @@ fn has_jj_in_git(folder: &Path) -> bool {
 }
 
 fn host_sandbox(known: &Known) -> Option<HostSandbox> {
-    let (settings, state) = (&known.context.settings.sandbox, known.context.host_sandbox);
+    let settings = &known.context.settings.sandbox;
+    let state = known.context.host_sandbox;
     let excluded = settings["excludedCommands"].as_array().into_iter().flatten();
     state.is_on().then(|| HostSandbox {
         runs_unasked: state == SandboxState::Confirmed && settings["autoAllowBashIfSandboxed"] != false,
@@ -242,7 +244,12 @@ fn host_sandbox(known: &Known) -> Option<HostSandbox> {
 }
 
 /// The host's own sandbox does not close such a project, and a command that a rule allows has no sandbox at all.
-pub fn names_switched_off(environment: &Environment, settings: &Settings, command: &str, shell_folder: &Path) -> bool {
+pub(crate) fn names_switched_off(
+    environment: &Environment,
+    settings: &Settings,
+    command: &str,
+    shell_folder: &Path,
+) -> bool {
     let is_opened = |path: &Path| {
         settings.readable.iter().any(|open| path.starts_with(sandbox::resolved(&environment.expanded(open))))
     };
@@ -254,7 +261,6 @@ pub fn names_switched_off(environment: &Environment, settings: &Settings, comman
 /// In `auto` mode the host's file tools read anywhere unasked.
 async fn reads_closed_place(services: &Services, folder: &Path, settings: &Settings, input: &Value) -> bool {
     let Some(path) = path_of(input) else { return false };
-    let (services, folder) = (services, folder);
     let path = sandbox::resolved(&folder.join(services.environment.expanded(Path::new(path))));
     if path.starts_with(sandbox::resolved(folder)) {
         return false;

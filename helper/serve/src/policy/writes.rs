@@ -10,7 +10,7 @@ use shell::{Script, Target, Targets};
 const MAX_NAMED: usize = 32;
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Writes {
+pub(crate) struct Writes {
     /// Real paths. A link is named both as itself and as its target.
     pub named: Vec<PathBuf>,
     pub is_all: bool,
@@ -18,7 +18,7 @@ pub struct Writes {
 
 impl Writes {
     /// `folder` is where the shell stands.
-    pub fn of(tool: &str, input: &Value, folder: &Path) -> Self {
+    pub(crate) fn of(tool: &str, input: &Value, folder: &Path) -> Self {
         if let Some(command) = command_of(tool, input) {
             return Self::of_script(&Script::read(command), folder);
         }
@@ -28,7 +28,7 @@ impl Writes {
         Self { named: file.iter().map(|file| real(&folder.join(file))).collect(), is_all: edited.is_some() }
     }
 
-    pub fn is_nothing(&self) -> bool {
+    pub(crate) fn is_nothing(&self) -> bool {
         self.is_all && self.named.is_empty()
     }
 

@@ -17,7 +17,7 @@ const MAX_MENTIONED: u64 = 256 << 10;
 const MENTION_KEPT: usize = 40_000;
 
 /// Adds the text files that `request` mentions to `prompt`, and returns the images that it mentions.
-pub fn attach(run: &Prepared, request: &str, prompt: &mut String, hide: Hide) -> Vec<PathBuf> {
+pub(super) fn attach(run: &Prepared, request: &str, prompt: &mut String, hide: Hide) -> Vec<PathBuf> {
     if mentions(request).next().is_none() {
         return Vec::new();
     }
@@ -65,7 +65,7 @@ fn mentions(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Codex takes images only as files.
-pub fn save_images(run: &Prepared, images: &[Image]) -> std::io::Result<Vec<PathBuf>> {
+pub(super) fn save_images(run: &Prepared, images: &[Image]) -> std::io::Result<Vec<PathBuf>> {
     let save = |image: &Image| {
         let extension =
             image::ImageFormat::from_mime_type(&image.media_type).and_then(|format| format.extensions_str().first());

@@ -1,9 +1,9 @@
 //! Exactly what is sent to Codex for one run.
 
-use handoff::ledger::TurnId;
 use std::path::PathBuf;
 
 use handoff::Transcript;
+use handoff::ledger::TurnId;
 use handoff::mask::Hide;
 use handoff::replay::{Replay, inert};
 use handoff::transcript::Entry;
@@ -14,7 +14,7 @@ use super::instructions;
 use super::purpose::Purpose;
 use super::task::Prepared;
 
-pub struct Briefing {
+pub(crate) struct Briefing {
     /// The thread that has been told everything earlier.
     pub thread: Option<String>,
     replay: Replay,
@@ -23,7 +23,7 @@ pub struct Briefing {
 
 impl Briefing {
     /// `id` is that of the run's turn on record.
-    pub fn new(run: &Prepared, id: TurnId, hide: Hide) -> Self {
+    pub(crate) fn new(run: &Prepared, id: TurnId, hide: Hide) -> Self {
         let options = run.settings.replay;
         let transcript = &*run.transcript;
         let news = instructions::news(run, id);
@@ -34,7 +34,9 @@ impl Briefing {
         // What holds for the whole chat is among the standing instructions, if the run's purpose has room for it there.
         let whole = if run.purpose.is_in_host() { Replay::of_chat } else { Replay::full };
         let (mut replay, thread) = continued.unwrap_or_else(|| (whole(transcript, &run.kept, options, hide), None));
-        news.iter().for_each(|news| replay.add_news(news));
+        for news in &news {
+            replay.add_news(news);
+        }
         // The host expands mentions only in what is typed at its own prompt.
         let may_mention = matches!(run.purpose, Purpose::Cover | Purpose::Brief(_) | Purpose::Job(_));
         let unexpanded = transcript.request().filter(|request| may_mention && request.shown.is_empty());
@@ -43,11 +45,13 @@ impl Briefing {
         let grants = run.grants();
         let has_heard =
             |grants: &String| thread.is_none() || run.thread().is_some_and(|it| it.grants.as_ref() == Some(grants));
-        grants.iter().filter(|grants| !has_heard(grants)).for_each(|grants| replay.add_news(grants));
+        for grants in grants.iter().filter(|grants| !has_heard(grants)) {
+            replay.add_news(grants);
+        }
         Self { thread, replay, mentioned_images }
     }
 
-    pub fn task(&self, run: &Prepared, takes_history: bool) -> Result<standin::Task, Failure> {
+    pub(crate) fn task(&self, run: &Prepared, takes_history: bool) -> Result<standin::Task, Failure> {
         let (history, prompt) = self.messages(run, takes_history);
         let pasted = save_images(run, &self.replay.images).map_err(|error| {
             Setback::Fatal.because(format!(
@@ -60,7 +64,7 @@ impl Briefing {
     }
 
     /// The earlier messages, and the prompt. A stand-in that takes none has its instructions in its first prompt.
-    pub fn messages(&self, run: &Prepared, takes_history: bool) -> (Vec<Message>, String) {
+    pub(crate) fn messages(&self, run: &Prepared, takes_history: bool) -> (Vec<Message>, String) {
         if !takes_history {
             let opening = self.thread.is_none().then(|| format!("{}\n\n", inert(&instructions::standing(run))));
             return (Vec::new(), opening.unwrap_or_default() + &self.replay.as_one_prompt());
@@ -75,13 +79,14 @@ impl Briefing {
 }
 
 /// The last `count` prompts of `transcript`, as one message with its images.
-pub fn typed_ahead(
+pub(crate) fn typed_ahead(
     run: &Prepared,
     transcript: &Transcript,
     count: usize,
     hide: Hide,
 ) -> Option<(String, Vec<PathBuf>)> {
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut images = Vec::new();
     let prompts: Vec<_> = transcript.entries.iter().filter_map(Entry::prompt).collect();
     for prompt in &prompts[prompts.len().checked_sub(count)?..] {
         let mut text =

@@ -9,6 +9,8 @@ use futures_util::future::OptionFuture;
 use handoff::Transcript;
 use handoff::mask::Hide;
 use jiff::Timestamp;
+use machines::run::{Effect, Input, Machine, Results};
+use machines::{End, Restart};
 use standin::{Event, Fault, Setback};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
@@ -24,13 +26,11 @@ use super::task::Prepared;
 use crate::policy::approvals::Approvals;
 use crate::tools::catalog::Catalog;
 use crate::tools::translate::Translator;
-use machines::run::{Effect, Input, Machine, Results};
-use machines::{End, Restart};
 
 /// What Codex's own tools read is sent with no word to us, so the gate is looked at by the clock.
 const CHECK_GATE_EVERY: Duration = Duration::from_millis(250);
 
-pub struct Driver<'a> {
+pub(super) struct Driver<'a> {
     pub run: &'a Prepared,
     pub outlet: &'a Outlet,
     /// Nothing if it could not be started.
@@ -50,8 +50,9 @@ pub struct Driver<'a> {
 }
 
 impl Driver<'_> {
-    pub async fn drive(&mut self, first: Option<Input>) -> End {
-        let (mut inputs, stop) = (VecDeque::from_iter(first), self.stop);
+    pub(super) async fn drive(&mut self, first: Option<Input>) -> End {
+        let mut inputs = VecDeque::from_iter(first);
+        let stop = self.stop;
         loop {
             let input = match inputs.pop_front() {
                 Some(input) => input,
@@ -119,7 +120,8 @@ impl Driver<'_> {
     }
 
     async fn carry_out(&mut self, effect: Effect) -> Option<Input> {
-        let (run, services) = (self.run, &self.run.situation.services);
+        let run = self.run;
+        let services = &self.run.situation.services;
         match effect {
             Effect::Say(text) => self.send(Output::Text(text)).await,
             Effect::Show(_) if !run.purpose.is_on_screen() => {}
@@ -130,7 +132,8 @@ impl Driver<'_> {
                 let situation = &run.situation;
                 let settings = &run.settings;
                 let rules = &run.permit.watched.rules;
-                let (catalog, shell_folder) = (&self.catalog, &*self.shell_folder);
+                let catalog = &self.catalog;
+                let shell_folder = &*self.shell_folder;
                 let calls = Translator { situation, settings, rules, catalog, shell_folder }.calls(&request).await;
                 return Some(Input::Translated(request, calls.map_err(|error| format!("{error:#}"))));
             }
@@ -148,7 +151,7 @@ impl Driver<'_> {
                     Ok(text) => text.shortened(|text| run.fitted_result(text)),
                     Err(why) => return Some(held_back(&why)),
                 };
-                self.session.as_ref()?.reply(&to, is_success, text, &image_urls).await
+                self.session.as_ref()?.reply(&to, is_success, text, &image_urls).await;
             }
             Effect::Record(settled) => self.recorder.settle(*settled).await,
             Effect::RecordUnsettled(call) => self.recorder.leave_unsettled(&call),
@@ -235,6 +238,6 @@ async fn plan_mode_begins(run: &Prepared) {
     let may_write = run.has_own_tools() && run.purpose.is_in_host() && !is_planning(&run.situation.scene);
     let mut screen = run.situation.services.on_screen.subscribe();
     if !may_write || screen.wait_for(|it| it.as_ref().is_some_and(|(scene, _)| is_planning(scene))).await.is_err() {
-        std::future::pending().await
+        std::future::pending::<()>().await;
     }
 }

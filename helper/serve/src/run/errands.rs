@@ -12,26 +12,26 @@ use crate::tools::bridge::Open;
 
 const MAX_AT_ONCE: usize = 64;
 
-pub struct Errands {
+pub(super) struct Errands {
     bridge: Option<Open>,
     names: Vec<String>,
     under_way: FuturesUnordered<BoxFuture<'static, Outcome>>,
 }
 
-pub struct Outcome {
+pub(super) struct Outcome {
     call: ToolCall,
     /// As an MCP server gives it.
     result: anyhow::Result<Value>,
 }
 
 impl Errands {
-    pub fn new(run: &Prepared, bridge: Option<Open>) -> Self {
+    pub(super) fn new(run: &Prepared, bridge: Option<Open>) -> Self {
         let names = run.bridge().iter().flat_map(|bridge| bridge.tools()).map(|tool| tool.name).collect();
         Self { bridge, names, under_way: FuturesUnordered::new() }
     }
 
     /// Starts the errand that `event` asks for, if it does. To a run's machine that is an action of the stand-in's own.
-    pub fn take(&mut self, event: Event) -> Event {
+    pub(super) fn take(&mut self, event: Event) -> Event {
         match (event, &self.bridge) {
             (Event::ToolCall(call), Some(bridge))
                 if self.names.contains(&call.tool) && self.under_way.len() < MAX_AT_ONCE =>
@@ -46,13 +46,13 @@ impl Errands {
     }
 
     /// Nothing at once if no errand is under way. Nothing is lost if this is cancelled.
-    pub async fn next(&mut self) -> Option<Outcome> {
+    pub(super) async fn next(&mut self) -> Option<Outcome> {
         self.under_way.next().await
     }
 }
 
 impl Outcome {
-    pub async fn reply(self, run: &Prepared, line: Option<&Line>) -> anyhow::Result<Event> {
+    pub(super) async fn reply(self, run: &Prepared, line: Option<&Line>) -> anyhow::Result<Event> {
         let is_success = self.result.as_ref().is_ok_and(|result| result["isError"] != true);
         let (output, images) = match &self.result {
             Ok(result) => text_and_images(result),

@@ -31,7 +31,8 @@ impl Prepared {
         {
             catalog.shrink();
         }
-        let (fixed, request) = (fixed(self), len(self.request()));
+        let fixed = fixed(self);
+        let request = len(self.request());
         let needed = fixed + request + LEAST_REPLAY;
         if needed > room {
             let what = if fixed + LEAST_REPLAY > room {
@@ -50,7 +51,7 @@ impl Prepared {
     }
 
     /// A tool's result, or as much of its start as the model has room for.
-    pub fn fitted_result(&self, text: &str) -> String {
+    pub(crate) fn fitted_result(&self, text: &str) -> String {
         let room = self.context_tokens().map_or(MAX_RESULT, |tokens| MAX_RESULT.min(tokens / 5 * CHARACTERS_PER_TOKEN));
         if text.len() <= room {
             return text.to_owned();

@@ -18,7 +18,7 @@ const MAX_PREVIEWS: usize = 4;
 const COLUMNS: u32 = 48;
 const ROWS: u32 = 16;
 
-pub async fn with_previews(mut detail: Detail, has_graphics: bool) -> Detail {
+pub(super) async fn with_previews(mut detail: Detail, has_graphics: bool) -> Detail {
     if detail.images.is_empty() {
         return detail;
     }
@@ -28,7 +28,8 @@ pub async fn with_previews(mut detail: Detail, has_graphics: bool) -> Detail {
         for card in detail.images.iter_mut().take(MAX_PREVIEWS) {
             match read(Path::new(&card.path)).and_then(|image| Ok((preview(&image, share, has_graphics)?, image))) {
                 Ok((preview, image)) => {
-                    (card.preview, card.caption) = (Some(preview), format!("{} × {}", image.width(), image.height()))
+                    card.preview = Some(preview);
+                    card.caption = format!("{} × {}", image.width(), image.height());
                 }
                 Err(error) => card.caption = format!("No preview: {error}"),
             }
@@ -43,7 +44,8 @@ fn read(path: &Path) -> anyhow::Result<DynamicImage> {
     ensure!(file.len() <= MAX_FILE, "the file is larger than {} MiB. Open it in a viewer.", MAX_FILE >> 20);
     let mut reader = ImageReader::open(path)?.with_guessed_format()?;
     let mut limits = image::Limits::default();
-    (limits.max_image_width, limits.max_image_height) = (Some(MAX_SIDE), Some(MAX_SIDE));
+    limits.max_image_width = Some(MAX_SIDE);
+    limits.max_image_height = Some(MAX_SIDE);
     reader.limits(limits);
     match reader.decode() {
         Ok(image) => Ok(image),
@@ -59,7 +61,8 @@ fn preview(image: &DynamicImage, pixels: u32, has_graphics: bool) -> anyhow::Res
     small.write_to(&mut png, ImageFormat::Png)?;
 
     let tiny = small.resize(COLUMNS, 2 * ROWS, image::imageops::FilterType::Triangle).into_rgb8();
-    let (columns, rows) = (tiny.width(), tiny.height().div_ceil(2));
+    let columns = tiny.width();
+    let rows = tiny.height().div_ceil(2);
     let colour = |x, y: u32| {
         let [red, green, blue] = tiny.get_pixel(x, y.min(tiny.height() - 1)).0;
         u32::from_be_bytes([0, red, green, blue])

@@ -1,13 +1,12 @@
 //! What Codex is told of its part, and what Claude's system prompt held beyond Claude Code's own words.
 
-use handoff::ledger::TurnId;
-use handoff::ledger::{Outcome, Turn};
+use handoff::ledger::{Outcome, Turn, TurnId};
 use handoff::replay;
 use handoff::text::clip;
+use machines::Restart;
 
 use super::purpose::Purpose;
 use super::task::Prepared;
-use machines::Restart;
 
 const COVER: &str = "standing in for Claude in the user's Claude Code chat. The chat so far follows. \
     Claude wrote the assistant's messages, and lines that start with [tool …] record its tool calls. Carry on as the \
@@ -42,7 +41,7 @@ const PREAMBLES: &[&str] = &["x-anthropic-billing-header", "You are Claude Code"
 const MAX_QUOTED: usize = 60_000;
 
 /// What holds for the whole of a thread, however often that is compacted.
-pub fn standing(run: &Prepared) -> String {
+pub(super) fn standing(run: &Prepared) -> String {
     let (you_are, name) =
         if run.abilities.has_own_tools { ("You are Codex,", "You are Codex. ") } else { ("You are", "") };
     let placeholders = if run.catalog.is_some() { RESTORED } else { NOT_RESTORED };
@@ -59,7 +58,8 @@ pub fn standing(run: &Prepared) -> String {
     };
     let mut parts = vec![format!("{you_are} {part}")];
     if run.catalog.is_some() {
-        let (folder, system) = (run.situation.folder().display(), std::env::consts::OS);
+        let folder = run.situation.folder().display();
+        let system = std::env::consts::OS;
         parts.push(format!(
             "{HOST_TOOLS} The chat's folder is {folder}, on {system}. Today is {}.",
             jiff::ZonedDateTime::now().date()
@@ -80,7 +80,7 @@ pub fn standing(run: &Prepared) -> String {
 }
 
 /// What Claude Code has to say now, and does not stand in the chat.
-pub fn news(run: &Prepared, id: TurnId) -> Vec<String> {
+pub(super) fn news(run: &Prepared, id: TurnId) -> Vec<String> {
     let mode = &run.situation.scene.permission_mode;
     let wrap_up = "Claude stopped early because of its own usage limit, which does not apply to you. Carry on with the \
         user's request, beginning with what Claude's last message lists as left to do.";

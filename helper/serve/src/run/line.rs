@@ -7,19 +7,19 @@ use standin::{Approval, Event, Failure, Pulse, Session, StandIn, ToolCall};
 use crate::policy::gate::Passed;
 
 /// A stand-in that is ready for a turn.
-pub struct Outlet(Box<dyn StandIn>);
+pub(crate) struct Outlet(Box<dyn StandIn>);
 
 impl Outlet {
-    pub fn new(stand_in: impl StandIn + 'static) -> Self {
+    pub(crate) fn new(stand_in: impl StandIn + 'static) -> Self {
         Self(Box::new(stand_in))
     }
 
-    pub async fn start(&self, task: Passed<Result<standin::Task, Failure>>) -> Result<Line, Failure> {
+    pub(crate) async fn start(&self, task: Passed<Result<standin::Task, Failure>>) -> Result<Line, Failure> {
         Ok(Line(self.0.start(task.into_inner()?).await?))
     }
 
     /// Starts another turn in the thread of `line`, in the place of its last.
-    pub async fn prompt(&self, line: &mut Line, prompt: Passed<String>) -> Result<(), Failure> {
+    pub(crate) async fn prompt(&self, line: &mut Line, prompt: Passed<String>) -> Result<(), Failure> {
         line.close().await;
         let thread = Some(line.thread().to_owned());
         line.0 = self.0.start(standin::Task { thread, prompt: prompt.into_inner(), ..Default::default() }).await?;
@@ -28,43 +28,43 @@ impl Outlet {
 }
 
 /// A turn under way. See [`Session`] for what each call does.
-pub struct Line(Box<dyn Session>);
+pub(crate) struct Line(Box<dyn Session>);
 
 impl Line {
-    pub async fn reply(&self, call: &ToolCall, is_success: bool, text: Passed<String>, image_urls: &[String]) {
+    pub(crate) async fn reply(&self, call: &ToolCall, is_success: bool, text: Passed<String>, image_urls: &[String]) {
         self.0.reply(call, is_success, &text.into_inner(), image_urls).await;
     }
 
-    pub async fn steer(&self, message: Passed<Option<(String, Vec<PathBuf>)>>) -> bool {
+    pub(crate) async fn steer(&self, message: Passed<Option<(String, Vec<PathBuf>)>>) -> bool {
         let Some((text, images)) = message.into_inner() else { return false };
         self.0.steer(&text, &images).await
     }
 
-    pub fn thread(&self) -> &str {
+    pub(crate) fn thread(&self) -> &str {
         self.0.thread()
     }
 
-    pub async fn next(&mut self) -> Event {
+    pub(crate) async fn next(&mut self) -> Event {
         self.0.next().await
     }
 
-    pub async fn answer(&self, approval: &Approval, allow: bool) {
+    pub(crate) async fn answer(&self, approval: &Approval, allow: bool) {
         self.0.answer(approval, allow).await;
     }
 
-    pub async fn pulse(&mut self) -> Pulse {
+    pub(crate) async fn pulse(&mut self) -> Pulse {
         self.0.pulse().await
     }
 
-    pub async fn interrupt(&mut self) {
+    pub(crate) async fn interrupt(&mut self) {
         self.0.interrupt().await;
     }
 
-    pub async fn end_commands(&mut self) {
+    pub(crate) async fn end_commands(&mut self) {
         self.0.end_commands().await;
     }
 
-    pub async fn close(&mut self) {
+    pub(crate) async fn close(&mut self) {
         self.0.close().await;
     }
 }

@@ -5,7 +5,7 @@ use standin::Tokens;
 use super::wiring::Connection;
 use crate::policy::allowance;
 
-pub struct Meter<'a> {
+pub(super) struct Meter<'a> {
     connection: &'a Connection,
     /// The plan was used up before the request that is under way.
     is_past_plan: bool,
@@ -13,7 +13,7 @@ pub struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(connection: &'a Connection) -> Self {
+    pub(super) fn new(connection: &'a Connection) -> Self {
         Self {
             connection,
             is_past_plan: connection.run.situation.services.account.is_spent(),
@@ -21,8 +21,9 @@ impl<'a> Meter<'a> {
         }
     }
 
-    pub fn count(&mut self, tokens: Tokens) {
-        let (run, services) = (&self.connection.run, &self.connection.run.situation.services);
+    pub(super) fn count(&mut self, tokens: Tokens) {
+        let run = &self.connection.run;
+        let services = &self.connection.run.situation.services;
         self.connection.update_limits();
         if let Some(entry) = allowance::paid_entry(&run.situation.services, &run.assignment, &run.settings) {
             services.spending.add(&entry, tokens);
@@ -36,7 +37,7 @@ impl<'a> Meter<'a> {
     }
 
     /// Other chats count toward the same cap, so this can become true at any time.
-    pub fn is_used_up(&self) -> bool {
+    pub(super) fn is_used_up(&self) -> bool {
         // The limits come only after the tokens, so they may not have been known at the count.
         if self.connection.is_told_of_limits() {
             self.connection.update_limits();

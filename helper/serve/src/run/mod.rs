@@ -3,7 +3,7 @@
 //! A run is given the chat's situation and a channel, and never its owner. Only `wiring` knows what its stand-in is.
 
 mod attachments;
-pub mod briefing;
+pub(crate) mod briefing;
 mod driver;
 mod errands;
 mod fit;
@@ -15,13 +15,14 @@ mod meter;
 mod output;
 mod purpose;
 mod recorder;
-pub mod rows;
+pub(crate) mod rows;
 mod runner;
 mod status;
 mod task;
-pub mod wiring;
+pub(crate) mod wiring;
 
-pub use handle::Run;
-pub use output::{Output, Returned, cause};
-pub use purpose::{Asker, Purpose, PurposeKind};
-pub use task::{Prepared, Task};
+pub(crate) use handle::Run;
+pub(crate) use output::{Output, Returned, cause};
+pub use purpose::PurposeKind;
+pub(crate) use purpose::{Asker, Purpose};
+pub(crate) use task::{Prepared, Task};

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use super::rows::Row;
 use crate::tools::catalog::Catalog;
 
-pub enum Output {
+pub(crate) enum Output {
     Text(String),
     /// Something that Codex does with a tool of its own.
     Row(Row),
@@ -22,7 +22,7 @@ pub enum Output {
 }
 
 /// Why a run has failed, if it has.
-pub fn cause(end: &End) -> Option<String> {
+pub(crate) fn cause(end: &End) -> Option<String> {
     match end {
         End::Failed(failure) => Some(failure.to_string()),
         End::Stopped => Some("Codex was interrupted.".into()),
@@ -30,7 +30,7 @@ pub fn cause(end: &End) -> Option<String> {
     }
 }
 
-pub enum Delivery {
+pub(super) enum Delivery {
     /// The chat, and how many of its prompts are new. The answer is whether the stand-in has taken them.
     Prompts(Arc<Transcript>, usize, oneshot::Sender<bool>),
     Results(Returned),
@@ -38,7 +38,7 @@ pub enum Delivery {
 
 /// What has come back from a step's calls.
 #[derive(Default)]
-pub struct Returned {
+pub(crate) struct Returned {
     pub results: Results,
     /// Where the calls have left the shell.
     pub shell_folder: Option<PathBuf>,

@@ -4,7 +4,12 @@ use jobs::ProjectCopy;
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, strum::EnumDiscriminants)]
-#[strum_discriminants(name(PurposeKind), derive(strum::VariantArray), doc = "The kinds of run that there are.")]
+#[strum_discriminants(
+    name(PurposeKind),
+    vis(pub),
+    derive(strum::VariantArray),
+    doc = "The kinds of run that there are."
+)]
 pub enum Purpose {
     /// Answers in the chat, on the chat's thread.
     Cover,

@@ -1,14 +1,20 @@
 //! Puts what a run does on record, and on the screen as rows.
 
-use handoff::ledger::TurnId;
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use handoff::ledger::{Check, Declined, Exit, FileChange};
+use handoff::ledger::{Check, Declined, Exit, FileChange, TurnId};
 use handoff::text::line;
+use handoff::tools::{command_of, edited_file, may_write};
 use handoff::transcript::{self, Entry, Image, Speaker};
+use ladder::{Exposure, remedies};
+use machines::run::Settled;
 use protocol::{Decision, HostCall};
+use record::lookout::Lookout;
+use record::{Deed, Reach};
+use sandbox::relative;
+use shell::Script;
 use standin::{Action, Finished};
 use tokio_util::sync::DropGuard;
 
@@ -21,14 +27,6 @@ use crate::policy::hooks::Hooks;
 use crate::policy::writes::Writes;
 use crate::request::Situation;
 use crate::tools::secrets::Unmasker;
-use handoff::tools::{command_of, edited_file, may_write};
-use ladder::Exposure;
-use ladder::remedies;
-use machines::run::Settled;
-use record::lookout::Lookout;
-use record::{Deed, Reach};
-use sandbox::relative;
-use shell::Script;
 
 const MAX_TODOS: usize = 100;
 const DELEGATING: &[&str] = &["Agent", "Task", "SendMessage", "Workflow", "TaskOutput"];
@@ -36,11 +34,11 @@ const DELEGATING: &[&str] = &["Agent", "Task", "SendMessage", "Workflow", "TaskO
 const NEWS_LAG: i64 = 2_000_000_000;
 
 /// The name of the one action that a turn with Codex's own tools counts as.
-pub fn whole_turn(id: TurnId) -> String {
+pub(super) fn whole_turn(id: TurnId) -> String {
     format!("turn-{id}")
 }
 
-pub struct Recorder<'a> {
+pub(super) struct Recorder<'a> {
     run: &'a Prepared,
     /// The id of the turn on record.
     turn: TurnId,
@@ -60,7 +58,7 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(run: &'a Prepared, turn: TurnId) -> Self {
+    pub(super) fn new(run: &'a Prepared, turn: TurnId) -> Self {
         let hooks = run.situation.known().map(|known| Hooks::of(&run.situation.services, known));
         Self {
             run,
@@ -76,7 +74,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Takes the checkpoint before `calls`, and puts them on record. Without one, it says why they must not run.
-    pub async fn begin(&mut self, calls: &mut [HostCall], shell_folder: &Path) -> Result<(), String> {
+    pub(super) async fn begin(&mut self, calls: &mut [HostCall], shell_folder: &Path) -> Result<(), String> {
         let Situation { record, services, .. } = &self.run.situation;
         let folder = self.run.situation.folder();
         let writing = calls.iter_mut().filter(|call| may_write(&call.name));
@@ -133,7 +131,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Puts `check` on record, with the files that it ran on.
-    pub async fn checked(&self, mut check: Check) {
+    pub(super) async fn checked(&self, mut check: Check) {
         let situation = &self.run.situation;
         let kept = situation.record.checkpoint(situation.folder(), &self.run.permit.watched.scope).await;
         check.checkpoint = kept.ok().map(|kept| kept.id().to_owned());
@@ -151,12 +149,13 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    pub async fn has_changed_files(&self) -> bool {
+    pub(super) async fn has_changed_files(&self) -> bool {
         self.run.situation.record.has_changed_files(self.turn, &self.run.permit.watched).await
     }
 
-    pub async fn settle(&mut self, settled: Settled) {
-        let (services, Settled { call, result, .. }) = (&self.run.situation.services, &settled);
+    pub(super) async fn settle(&mut self, settled: Settled) {
+        let services = &self.run.situation.services;
+        let Settled { call, result, .. } = &settled;
         let goes_on = settled.goes_on();
         if let Some(deed) = self.deed(&settled) {
             self.note(deed);
@@ -181,7 +180,8 @@ impl<'a> Recorder<'a> {
             let at = checkpoint::now();
             let goes_on = goes_on || lingers;
             if settled.was_declined() {
-                return self.note(Deed::NeverRan { call });
+                self.note(Deed::NeverRan { call });
+                return;
             }
             if let Some(action) = self.run.situation.record.action(&call) {
                 self.note_rebuildable_edits(&named, action.began);
@@ -191,11 +191,11 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    pub fn leave_unsettled(&mut self, call: &HostCall) {
+    pub(super) fn leave_unsettled(&mut self, call: &HostCall) {
         self.unsettled.extend(command_of(&call.name, &call.input).map(str::to_owned));
     }
 
-    pub fn open_row(&mut self, item: String, action: Action) -> Row {
+    pub(super) fn open_row(&mut self, item: String, action: Action) -> Row {
         self.end_idleness();
         let (row, open) = OpenRow::new(action, self.run.situation.folder(), self.run.purpose.is_in_host());
         self.rows.insert(item, open);
@@ -208,7 +208,7 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    pub async fn finish_row(&mut self, mut finished: Finished) {
+    pub(super) async fn finish_row(&mut self, mut finished: Finished) {
         let situation = &self.run.situation;
         if let Some(data) = finished.unsaved_image.take() {
             match attachments::save_images(self.run, &[Image { media_type: "image/png".into(), data }]) {
@@ -225,13 +225,15 @@ impl<'a> Recorder<'a> {
                 let result = finished
                     .exit_code
                     .map_or_else(|| rows::status(&finished).into(), |code| status::exit_of(command, code));
-                self.note(Deed::Ran { command: command.clone(), result })
+                self.note(Deed::Ran { command: command.clone(), result });
             }
-            Action::Edit(edits) if finished.status == "completed" => edits.iter().for_each(|edit| {
-                self.note_rebuildable_edits(&[sandbox::resolved(&edit.path)], 0);
-                let path = relative(&edit.path, situation.folder());
-                self.note(Deed::Changed(FileChange { path, kind: rows::past_tense(&edit.kind).into() }));
-            }),
+            Action::Edit(edits) if finished.status == "completed" => {
+                for edit in edits {
+                    self.note_rebuildable_edits(&[sandbox::resolved(&edit.path)], 0);
+                    let path = relative(&edit.path, situation.folder());
+                    self.note(Deed::Changed(FileChange { path, kind: rows::past_tense(&edit.kind).into() }));
+                }
+            }
             _ => {}
         }
         if let Some(row) = self.rows.remove(&finished.item) {
@@ -242,12 +244,12 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    pub fn has_open_command(&self) -> bool {
+    pub(super) fn has_open_command(&self) -> bool {
         self.rows.values().any(|row| row.command().is_some())
     }
 
     /// Closes what is still open. `status` says what became of its commands.
-    pub async fn close(&mut self, status: &str) {
+    pub(super) async fn close(&mut self, status: &str) {
         self.end_idleness();
         self.lookout = None;
         let situation = &self.run.situation;
@@ -268,7 +270,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// The to-dos that are open now. A Codex with its own tools cannot tick any off, so they say nothing of its work.
-    pub fn open_todos(&self) -> Vec<String> {
+    pub(super) fn open_todos(&self) -> Vec<String> {
         if self.run.catalog.is_none() || self.run.purpose != Purpose::Cover {
             return Vec::new();
         }
@@ -276,7 +278,7 @@ impl<'a> Recorder<'a> {
         todos.iter().take(MAX_TODOS).map(|todo| line(&handoff::mask::secrets(todo), 200)).collect()
     }
 
-    pub fn note(&self, deed: Deed) {
+    pub(super) fn note(&self, deed: Deed) {
         if self.run.purpose.is_in_host() {
             self.run.situation.record.note(self.turn, deed);
         }
@@ -297,7 +299,8 @@ impl<'a> Recorder<'a> {
             };
             let is_unanswered = verdict.timed_out || (!scene.attended && verdict.decision == Some(Decision::Ask));
             if is_unanswered {
-                let (what, remedy) = (line(&record.mask(&what), 200), record.mask(&remedy));
+                let what = line(&record.mask(&what), 200);
+                let remedy = record.mask(&remedy);
                 services.outbox.tell(format!("Declined, since nobody answered: {what}. {remedy}"));
             }
             return Some(Deed::Declined(Declined { what, remedy, is_unanswered }));
@@ -318,7 +321,8 @@ impl<'a> Recorder<'a> {
 
     /// Codex's own tools write what they are given, so a secret is put back after them.
     fn mend_placeholders(&self, action: &Action) {
-        let (situation, rules) = (&self.run.situation, &self.run.permit.watched.rules);
+        let situation = &self.run.situation;
+        let rules = &self.run.permit.watched.rules;
         let has_placeholder = |text: &str| text.contains(handoff::mask::PLACEHOLDER_PREFIX);
         let files = match action {
             Action::Edit(edits) => {
@@ -332,9 +336,8 @@ impl<'a> Recorder<'a> {
             }
             _ => Vec::new(),
         };
-        files
-            .iter()
-            .filter(|file| file.is_file() && rules.is_ordinary(file))
-            .for_each(|file| Unmasker::new(situation).repair(file));
+        for file in files.iter().filter(|file| file.is_file() && rules.is_ordinary(file)) {
+            Unmasker::new(situation).repair(file);
+        }
     }
 }

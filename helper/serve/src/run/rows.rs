@@ -1,21 +1,20 @@
 //! What Codex does with its own tools, as tool rows. Claude's history gets a line for each; the user sees the rest.
 
-use crate::services::Services;
-use config::Environment;
-use record::Record;
 use std::path::{Path, PathBuf};
 
+use config::Environment;
 use handoff::text::{clip, count, line, plain};
 use protocol::{Card, Detail, Event, FileDiff};
+use record::Record;
+use sandbox::relative;
 use serde_json::{Value, json};
 use standin::{Action, Finished};
 use tokio::sync::watch;
 
 use super::images;
-use crate::request::Situation;
+use crate::services::Services;
 use crate::tools::ids::new_call_id;
 use crate::wording::defused;
-use sandbox::relative;
 
 /// What Claude's history keeps of a row's input, and of a failed command's output.
 const FOR_CLAUDE: usize = 200;
@@ -23,21 +22,21 @@ const OUTPUT_SHOWN: usize = 8_000;
 const DIFF_SHOWN: usize = 30_000;
 
 #[derive(Clone)]
-pub struct Row {
+pub(crate) struct Row {
     pub id: String,
     pub input: Value,
     outcome: watch::Receiver<Option<Outcome>>,
 }
 
 #[derive(Clone)]
-pub struct Outcome {
+pub(crate) struct Outcome {
     /// For Claude's history.
     pub text: String,
     pub images: Vec<Card>,
 }
 
 impl Row {
-    pub fn finished(input: Value, text: &str) -> Self {
+    pub(crate) fn finished(input: Value, text: &str) -> Self {
         Self {
             id: new_call_id(),
             input,
@@ -46,25 +45,25 @@ impl Row {
     }
 
     /// Such as "ran make test".
-    pub fn title(&self) -> String {
+    pub(crate) fn title(&self) -> String {
         let words = self.input.as_object().into_iter().flatten();
         words.map(|(verb, what)| format!("{verb} {}", what.as_str().unwrap_or_default())).collect()
     }
 
     /// Resolves once its action has finished, or was given up.
-    pub async fn ended(&self) {
+    pub(crate) async fn ended(&self) {
         if self.outcome.clone().wait_for(Option::is_some).await.is_err() {
             tracing::debug!("a row was dropped with no outcome");
         }
     }
 
-    pub fn outcome(&self) -> Option<Outcome> {
+    pub(crate) fn outcome(&self) -> Option<Outcome> {
         self.outcome.borrow().clone()
     }
 }
 
 /// A row whose action is still under way. Finishing this completes the [`Row`] that was made with it.
-pub struct OpenRow {
+pub(crate) struct OpenRow {
     id: String,
     action: Action,
     is_drawn: bool,
@@ -72,7 +71,7 @@ pub struct OpenRow {
 }
 
 impl OpenRow {
-    pub fn new(action: Action, project: &Path, is_drawn: bool) -> (Row, Self) {
+    pub(crate) fn new(action: Action, project: &Path, is_drawn: bool) -> (Row, Self) {
         let short = |text: &str| line(text, FOR_CLAUDE);
         let input = match &action {
             Action::Command(command) => json!({"ran": short(command)}),
@@ -83,18 +82,19 @@ impl OpenRow {
             Action::Tool { name, input: Value::String(input) } => json!({"used": short(&format!("{name} {input}"))}),
             Action::Tool { name, input } => json!({"used": short(&format!("{name} {input}"))}),
         };
-        let (id, (sender, outcome)) = (new_call_id(), watch::channel(None));
+        let id = new_call_id();
+        let (sender, outcome) = watch::channel(None);
         (Row { id: id.clone(), input, outcome }, Self { id, action, is_drawn, outcome: sender })
     }
 
-    pub fn command(&self) -> Option<&str> {
+    pub(crate) fn command(&self) -> Option<&str> {
         match &self.action {
             Action::Command(command) => Some(command),
             _ => None,
         }
     }
 
-    pub async fn finish(self, services: &Services, record: &Record, folder: &Path, finished: &Finished) {
+    pub(crate) async fn finish(self, services: &Services, record: &Record, folder: &Path, finished: &Finished) {
         let mut detail = describe(finished, folder);
         detail.images.extend(finished.image.iter().map(|path| Card {
             path: path.to_string_lossy().into(),
@@ -113,7 +113,7 @@ impl OpenRow {
         self.outcome.send_replace(Some(Outcome { text, images }));
     }
 
-    pub async fn abandon(self, services: &Services, record: &Record, status: &str) {
+    pub(crate) async fn abandon(self, services: &Services, record: &Record, status: &str) {
         if self.is_drawn {
             publish(services, record, self.id, Detail { summary: status.to_owned(), ..Detail::default() }).await;
         }
@@ -122,7 +122,7 @@ impl OpenRow {
 }
 
 /// Keeps what to draw for row `id`, and has it drawn.
-pub async fn publish(services: &Services, record: &Record, id: String, detail: Detail) {
+pub(crate) async fn publish(services: &Services, record: &Record, id: String, detail: Detail) {
     if let Err(error) = store::jot_down(&file(record, &id), &detail) {
         tracing::warn!(%error, "a row will not be drawn again after a resume");
     }
@@ -130,7 +130,7 @@ pub async fn publish(services: &Services, record: &Record, id: String, detail: D
 }
 
 /// What was kept of row `id`, for drawing it again after `--resume`.
-pub async fn detail(services: &Services, record: &Record, id: String) -> Event {
+pub(crate) async fn detail(services: &Services, record: &Record, id: String) -> Event {
     let detail =
         store::load(&file(record, &id)).inspect_err(|problem| tracing::warn!(?problem, "a row cannot be read"));
     drawn(&services.environment, id, detail.unwrap_or_default()).await
@@ -141,14 +141,14 @@ async fn drawn(environment: &Environment, id: String, detail: Detail) -> Event {
 }
 
 /// Such as "exit 0" or "declined".
-pub fn status(finished: &Finished) -> String {
+pub(crate) fn status(finished: &Finished) -> String {
     finished
         .exit_code
         .filter(|_| finished.status != "declined")
         .map_or_else(|| line(&finished.status, 20), |code| format!("exit {code}"))
 }
 
-pub fn past_tense(kind: &str) -> &'static str {
+pub(crate) fn past_tense(kind: &str) -> &'static str {
     match kind {
         "add" => "added",
         "delete" => "deleted",
@@ -186,7 +186,7 @@ fn describe(finished: &Finished, project: &Path) -> Detail {
             detail.output = "Your ChatGPT plan's image limit is spent. Try again after it resets.".into();
         }
         Action::Image if failed => {
-            detail.output = "OpenAI did not generate the image. Try again, or reword the request.".into()
+            detail.output = "OpenAI did not generate the image. Try again, or reword the request.".into();
         }
         Action::Image => detail.summary = "saved".into(),
         _ => {}

@@ -1,12 +1,16 @@
 //! The task behind a run: its admission, the start of the stand-in's turn, and its record.
 
-use handoff::ledger::TurnId;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::ensure;
-use handoff::ledger::{self, Outcome};
+use handoff::ledger::{self, Checked, Outcome, TurnId};
 use handoff::text::line;
+use handoff::transcript::{Entry, Speaker, Transcript};
 use jiff::{SignedDuration, Timestamp};
+use machines::chat::{StopReason, is_resume_prompt};
+use machines::run::{Input, Machine, Tally, Terms};
+use machines::{End, Restart};
+use record::{Action, Deed, Reach};
 use sha2::{Digest, Sha256};
 use standin::{Event, Failure, Fault, Setback};
 use tokio::sync::mpsc;
@@ -29,17 +33,10 @@ use crate::request::Situation;
 use crate::services::Occasion;
 use crate::tools::bridge::Bridge;
 use crate::wording::{place, who};
-use handoff::ledger::Checked;
-use handoff::transcript::{Entry, Speaker, Transcript};
-use machines::End;
-use machines::Restart;
-use machines::chat::{StopReason, is_resume_prompt};
-use machines::run::{Input, Machine, Tally, Terms};
-use record::{Action, Deed, Reach};
 
 /// What a run and its handle both see.
 #[derive(Default)]
-pub struct Shared {
+pub(super) struct Shared {
     pub stop: CancellationToken,
     pub stop_reason: OnceLock<StopReason>,
     /// Cancelled once it is on record.
@@ -50,7 +47,7 @@ pub struct Shared {
     pub bound_mode: OnceLock<String>,
 }
 
-pub struct Runner {
+pub(super) struct Runner {
     pub shared: Arc<Shared>,
     pub output: mpsc::Sender<Output>,
     pub deliveries: mpsc::Receiver<Delivery>,
@@ -66,12 +63,13 @@ struct Progress {
 }
 
 impl Runner {
-    pub async fn run(mut self, task: Task) {
+    pub(super) async fn run(mut self, task: Task) {
         let closed = self.shared.closed.clone().drop_guard();
         let situation = task.situation.clone();
         let purpose = task.purpose.clone();
         let source = task.assignment.source;
-        let (Situation { services, record, .. }, mut progress) = (&situation, Progress::default());
+        let Situation { services, record, .. } = &situation;
+        let mut progress = Progress::default();
         let admitted = async {
             let settings = admit(&task).await?;
             wiring::connect(task, settings).await
@@ -112,7 +110,9 @@ impl Runner {
         let Some(_working) = self.shared.stop.run_until_cancelled(record.working.read()).await else {
             return End::Stopped;
         };
-        run.permit.notices.iter().for_each(|notice| record.tell_once(notice.clone()));
+        for notice in &run.permit.notices {
+            record.tell_once(notice.clone());
+        }
 
         let is_takeover = record.read(|it| it.ledger.since_claude().next().is_none()) && !record.is_recording();
         if is_takeover && run.assignment.is_automatic && run.assignment.restart.is_none_or(|it| it == Restart::Source) {
@@ -122,7 +122,8 @@ impl Runner {
             );
         }
         // On disk before Codex can act, so that a crash loses nothing.
-        let (rules, folders) = (run.permit.deny_rules.clone(), run.permit.watched.scope.folders.clone());
+        let rules = run.permit.deny_rules.clone();
+        let folders = run.permit.watched.scope.folders.clone();
         let id = record.begin_turn(opening(run), run.assignment.restart.is_some(), rules, folders);
         record.follow_on(id).await;
         let _alive = record.keep_alive();
@@ -150,9 +151,11 @@ impl Runner {
                 !progress.tally.has_output && !turn.has_edits() && !matches!(end, End::Stopped | End::Finished(..));
             turn.settled = turn.is_idle || (matches!(run.purpose, Purpose::Brief(_)) && !matches!(end, End::Stopped));
             turn.answered(&progress.tally.answer);
-            (turn.usage.tokens, turn.usage.spent_credits) = (progress.tally.tokens, progress.spent_credits);
+            turn.usage.tokens = progress.tally.tokens;
+            turn.usage.spent_credits = progress.spent_credits;
             turn.todos = std::mem::take(&mut progress.todos);
-            (turn.outcome, turn.usage.week_used.1) = (outcome, services.account.week_used());
+            turn.outcome = outcome;
+            turn.usage.week_used.1 = services.account.week_used();
         });
         if let Some(turn) = closed.await {
             self.shared.record.get_or_init(|| turn);
@@ -253,7 +256,8 @@ impl Runner {
 
 /// The settings for `task`, or why it must not run.
 async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
-    let (situation, settings) = (&task.situation, task.situation.settings()?);
+    let situation = &task.situation;
+    let settings = task.situation.settings()?;
     ensure!(
         !task.transcript.entries.is_empty() || task.transcript.summary.is_some(),
         "Claude Code does not show Nightshift this conversation, so a stand-in would not know its task. Updating Claude Code may cure that."
@@ -289,7 +293,8 @@ fn shell_folder(run: &Prepared) -> &std::path::Path {
 fn opening(run: &Prepared) -> ledger::Turn {
     let agent = run.situation.known().ok().and_then(|known| known.context.agent.as_ref());
     let agent = agent.filter(|_| matches!(run.purpose, Purpose::Subagent(_)));
-    let (request, is_cover) = (run.kept.request(&run.transcript), run.purpose == Purpose::Cover);
+    let request = run.kept.request(&run.transcript);
+    let is_cover = run.purpose == Purpose::Cover;
     let mut prompts = run.transcript.entries.iter().rev().filter_map(Entry::prompt);
     let resumed = is_resume_prompt(&request.text).then(|| prompts.find(|it| !is_resume_prompt(&it.text))).flatten();
     ledger::Turn {
@@ -325,7 +330,8 @@ fn claudes_last_run(transcript: &Transcript, command: &str) -> Option<Checked> {
 }
 
 async fn start(run: &Prepared, outlet: &Outlet, id: TurnId) -> Result<Line, Failure> {
-    let (record, abilities) = (&run.situation.record, run.abilities);
+    let record = &run.situation.record;
+    let abilities = run.abilities;
     let mut is_new_thread = true;
     let task = run.gate.pass_in_parts(|hide| {
         let briefing = Briefing::new(run, id, hide);

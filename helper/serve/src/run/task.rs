@@ -8,35 +8,36 @@ use config::fallback::Fallback;
 use config::settings::Actions;
 use handoff::Transcript;
 use handoff::replay::{self, Keepsakes};
+use handoff::text::list;
 use handoff::transcript::Position;
+use machines::Restart;
+use machines::chat::Assignment;
+use record::Thread;
 use sandbox::Sandbox;
 use sha2::{Digest, Sha256};
 use standin::{Abilities, Failure, Restraints, Setback};
 
 use super::purpose::Purpose;
 use crate::policy::gate::Gate;
+use crate::policy::grants;
 use crate::policy::permit::{self, Permit, not_honoured};
 use crate::request::{Known, Situation};
 use crate::tools::bridge::Bridge;
 use crate::tools::catalog::{self, Catalog};
 use crate::tools::toolbox;
 use crate::wording::{place, who};
-use handoff::text::list;
-use machines::Restart;
-use machines::chat::Assignment;
-use record::Thread;
 
 const MAX_PASTED: usize = 20;
 
 #[derive(Clone)]
-pub struct Task {
+pub(crate) struct Task {
     pub situation: Situation,
     pub purpose: Purpose,
     pub assignment: Assignment,
     pub transcript: Arc<Transcript>,
 }
 
-pub struct Prepared {
+pub(crate) struct Prepared {
     pub task: Task,
     pub settings: Settings,
     pub abilities: Abilities,
@@ -60,21 +61,21 @@ impl std::ops::Deref for Prepared {
 }
 
 impl Task {
-    pub fn new(situation: &Situation, purpose: Purpose, transcript: Arc<Transcript>) -> Self {
+    pub(crate) fn new(situation: &Situation, purpose: Purpose, transcript: Arc<Transcript>) -> Self {
         Self { situation: situation.clone(), purpose, assignment: Assignment::default(), transcript }
     }
 
-    pub fn request(&self) -> &str {
+    pub(crate) fn request(&self) -> &str {
         self.transcript.request().map_or("", |request| &request.text)
     }
 
     /// Whether an image is what is wanted. A prompt may also merely speak of the skill.
-    pub fn asks_for_image(&self) -> bool {
+    pub(crate) fn asks_for_image(&self) -> bool {
         let request = self.request().trim_start();
         request.starts_with("$imagegen") || (matches!(self.purpose, Purpose::Brief(_)) && request.contains("$imagegen"))
     }
 
-    pub fn fallback(&self, settings: &Settings) -> Result<Option<Fallback>, Failure> {
+    pub(crate) fn fallback(&self, settings: &Settings) -> Result<Option<Fallback>, Failure> {
         let gone = || Setback::Unusable.because("That fallback is no longer in your settings.");
         Ok(settings.sources().get(self.assignment.source).ok_or_else(gone)?.cloned())
     }
@@ -85,8 +86,10 @@ impl Task {
         abilities: Abilities,
         restraints: Restraints,
     ) -> anyhow::Result<Prepared> {
-        let (situation, pick) = (&self.situation, &self.assignment.pick);
-        let (known, is_text) = (situation.known()?, matches!(self.purpose, Purpose::Text(_)));
+        let situation = &self.situation;
+        let pick = &self.assignment.pick;
+        let known = situation.known()?;
+        let is_text = matches!(self.purpose, Purpose::Text(_));
         settings.model = pick.model.clone().or(settings.model);
         settings.effort = pick.effort.clone().or(settings.effort);
         settings.replay.budget >>= self.assignment.halvings;
@@ -118,7 +121,8 @@ impl Task {
         if let Some(transcript) = self.transcript.without_results(is_withheld) {
             self.transcript = transcript.into();
         }
-        let (pasted, fallback) = (self.pasted_images(), self.fallback(&settings)?);
+        let pasted = self.pasted_images();
+        let fallback = self.fallback(&settings)?;
         Ok(Prepared { task: self, settings, abilities, permit, gate, catalog, fallback, kept, pasted })
     }
 
@@ -149,7 +153,8 @@ impl Task {
 
     fn notices_for(&self, catalog: &Catalog, settings: &Settings) -> impl Iterator<Item = String> {
         let fallback = settings.fallback_at(self.assignment.source);
-        let (who, place) = (who(fallback), place(fallback));
+        let who = who(fallback);
+        let place = place(fallback);
         let withheld = list(catalog.withheld.clone()).filter(|_| settings.replay.context == replay::Context::Full).map(|names| {
             format!("{who} is not offered these MCP servers, since what they return would go to {place}: {names}. To offer one from now on: /nightshift allow mcp <server>")
         });
@@ -174,16 +179,16 @@ impl Task {
 
 impl Prepared {
     /// The command that checks the work of this run.
-    pub fn check(&self) -> Option<String> {
+    pub(crate) fn check(&self) -> Option<String> {
         self.situation.check(&self.settings).filter(|_| self.purpose == Purpose::Cover)
     }
 
-    pub fn has_own_tools(&self) -> bool {
+    pub(crate) fn has_own_tools(&self) -> bool {
         self.catalog.is_none() && !matches!(self.purpose, Purpose::Text(_))
     }
 
     /// The tools that the stand-in calls through Nightshift.
-    pub fn tools(&self) -> Vec<standin::Tool> {
+    pub(crate) fn tools(&self) -> Vec<standin::Tool> {
         let Some(catalog) = &self.catalog else { return Vec::new() };
         catalog
             .for_stand_in(self.abilities.has_own_tools)
@@ -192,19 +197,19 @@ impl Prepared {
             .collect()
     }
 
-    pub fn has_small_context(&self) -> bool {
+    pub(crate) fn has_small_context(&self) -> bool {
         self.catalog.as_ref().is_some_and(Catalog::is_small)
     }
 
     /// What the model is to know of the user's grants.
-    pub fn grants(&self) -> Option<String> {
+    pub(crate) fn grants(&self) -> Option<String> {
         let is_sandboxed = self.purpose.is_in_host()
             && self.catalog.is_some()
             && !self.situation.known().ok()?.context.host_sandbox.is_on();
-        is_sandboxed.then(|| crate::policy::grants::of(&self.situation.record, &self.settings).for_model())
+        is_sandboxed.then(|| grants::of(&self.situation.record, &self.settings).for_model())
     }
 
-    pub fn bridge(&self) -> Option<Bridge> {
+    pub(crate) fn bridge(&self) -> Option<Bridge> {
         let key = match &self.purpose {
             Purpose::Cover => "cover".to_owned(),
             Purpose::Subagent(id) | Purpose::Brief(id) => format!("agent-{}", store::name(id)),
@@ -223,7 +228,7 @@ impl Prepared {
     }
 
     /// The chat's thread, if this run can go on in it.
-    pub fn thread(&self) -> Option<Thread> {
+    pub(crate) fn thread(&self) -> Option<Thread> {
         let is_allowed = |thread: &Thread| self.settings.replay.context == replay::Context::Full || !thread.saw_tools;
         let thread = self.situation.record.read(|stored| stored.thread.clone());
         let needs_new = matches!(self.assignment.restart, Some(Restart::Thread | Restart::Folder));
@@ -233,7 +238,7 @@ impl Prepared {
     }
 
     /// Notes that `thread` has been told the chat up to `seen`.
-    pub fn told(&self, thread: &str, seen: Position) {
+    pub(crate) fn told(&self, thread: &str, seen: Position) {
         let saw_tools = self.settings.replay.context == replay::Context::Full;
         if self.purpose == Purpose::Cover {
             let thread = Thread { id: thread.to_owned(), seen, saw_tools, make: self.make(), grants: self.grants() };

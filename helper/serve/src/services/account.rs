@@ -18,7 +18,7 @@ const WAIT_FOR_READER: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Account {
+pub(crate) struct Account {
     read_at: i64,
     /// The login that this was read under.
     login: Option<SystemTime>,
@@ -36,7 +36,7 @@ pub struct Account {
 
 impl Account {
     /// The model and effort that a turn would use, as far as they are known.
-    pub fn resolve(&self, settings: &Settings) -> (Option<String>, Option<String>) {
+    pub(crate) fn resolve(&self, settings: &Settings) -> (Option<String>, Option<String>) {
         let default = || self.models.iter().find(|model| model.is_default).map(|model| model.id.clone());
         let name = settings.model.clone().or(self.configured.0.clone()).or_else(default);
         let model = self.model(name.as_deref());
@@ -45,12 +45,12 @@ impl Account {
         (name, effort.or(model.map(|model| model.default_effort.clone())))
     }
 
-    pub fn model(&self, name: Option<&str>) -> Option<&Model> {
+    pub(crate) fn model(&self, name: Option<&str>) -> Option<&Model> {
         self.models.iter().find(|model| Some(model.id.as_str()) == name)
     }
 }
 
-pub struct AccountCache {
+pub(crate) struct AccountCache {
     environment: Environment,
     engines: Arc<Engines>,
     /// Our own reading. It serves where the shared cache cannot be written.
@@ -60,24 +60,28 @@ pub struct AccountCache {
 }
 
 impl AccountCache {
-    pub fn new(environment: Environment, engines: Arc<Engines>) -> Self {
+    pub(crate) fn new(environment: Environment, engines: Arc<Engines>) -> Self {
         Self { environment, engines, known: Mutex::default(), on_credits_until: Mutex::default() }
     }
 
     /// The last reading, however old.
-    pub fn known(&self) -> Account {
+    pub(crate) fn known(&self) -> Account {
         self.known.lock().clone()
     }
 
     /// What to ask Codex for. A thread keeps its last model and effort, so defaults are named too where known.
-    pub fn model_and_effort(&self, settings: &Settings, config: &UserConfig) -> (Option<String>, Option<String>) {
+    pub(crate) fn model_and_effort(
+        &self,
+        settings: &Settings,
+        config: &UserConfig,
+    ) -> (Option<String>, Option<String>) {
         let account = &mut self.known.lock();
         account.configured = (config.model.clone(), config.model_reasoning_effort.clone());
         account.resolve(settings)
     }
 
     /// A reading that is at most five minutes old. Of all the chats that want one, one takes it.
-    pub async fn fresh(&self, project: &Path, settings: &Settings) -> Account {
+    pub(crate) async fn fresh(&self, project: &Path, settings: &Settings) -> Account {
         if let Some(account) = self.cached(project) {
             return account;
         }
@@ -89,34 +93,34 @@ impl AccountCache {
     }
 
     /// A new reading, for when a turn has just changed the limits without reporting them.
-    pub async fn reread(&self, project: &Path, settings: &Settings) -> Account {
+    pub(crate) async fn reread(&self, project: &Path, settings: &Settings) -> Account {
         self.read(project, settings, self.lock(project).await).await
     }
 
     /// Shares the limits that came with a turn.
-    pub fn record_usage(&self, project: &Path, usage: Usage) {
+    pub(crate) fn record_usage(&self, project: &Path, usage: Usage) {
         self.keep(project, Account { usage: Some(usage), ..self.cached(project).unwrap_or_else(|| self.known()) });
     }
 
     /// The percentage of the week that is used, as last read.
-    pub fn week_used(&self) -> Option<f64> {
+    pub(crate) fn week_used(&self) -> Option<f64> {
         Some(self.known.lock().usage.as_ref()?.week(Timestamp::now().as_second())?.used_percent)
     }
 
     /// Whether the plan is used up, as last read.
-    pub fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         self.spent_until().is_some()
     }
 
-    pub fn note_credits(&self) {
+    pub(crate) fn note_credits(&self) {
         *self.on_credits_until.lock() = self.spent_until();
     }
 
-    pub fn is_on_credits(&self) -> bool {
+    pub(crate) fn is_on_credits(&self) -> bool {
         self.is_spent() && self.on_credits_until.lock().is_some_and(|reset| reset > Timestamp::now().as_second())
     }
 
-    pub fn spent_until(&self) -> Option<i64> {
+    pub(crate) fn spent_until(&self) -> Option<i64> {
         self.known.lock().usage.as_ref()?.spent_until(Timestamp::now().as_second())
     }
 
@@ -142,13 +146,15 @@ impl AccountCache {
             Ok::<_, Error>(())
         };
         account.problem = outcome.await.err().map(|error| error.to_string());
-        (account.read_at, account.login) = (Timestamp::now().as_second(), self.environment.search(None).login_stamp());
+        account.read_at = Timestamp::now().as_second();
+        account.login = self.environment.search(None).login_stamp();
         self.keep(project, account.clone());
         account
     }
 
     fn cached(&self, project: &Path) -> Option<Account> {
-        let (now, login) = (Timestamp::now().as_second(), self.environment.search(None).login_stamp());
+        let now = Timestamp::now().as_second();
+        let login = self.environment.search(None).login_stamp();
         let is_fresh = |account: &Account| {
             // Signing in to the keychain changes no file, so only asking again can show it.
             let fresh_for = if login.is_none() && account.kind.is_none() { SIGNED_OUT_FOR } else { FRESH_FOR };

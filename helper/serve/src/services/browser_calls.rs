@@ -15,7 +15,7 @@ use crate::outbox::Outbox;
 const TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Default)]
-pub struct BrowserCalls(Mutex<Waiting>);
+pub(crate) struct BrowserCalls(Mutex<Waiting>);
 
 #[derive(Default)]
 struct Waiting {
@@ -25,7 +25,13 @@ struct Waiting {
 
 impl BrowserCalls {
     /// The result of `call` or, with `only_check`, what Claude's permission rules say of it.
-    pub async fn make(&self, outbox: &Outbox, server: &str, call: &Call, only_check: bool) -> anyhow::Result<Value> {
+    pub(crate) async fn make(
+        &self,
+        outbox: &Outbox,
+        server: &str,
+        call: &Call,
+        only_check: bool,
+    ) -> anyhow::Result<Value> {
         let (sender, outcome) = oneshot::channel();
         let id = {
             let Waiting { sent, callers } = &mut *self.0.lock();
@@ -44,7 +50,7 @@ impl BrowserCalls {
             .map_err(|cause| anyhow!("Claude Code could not reach its browser: {cause}"))
     }
 
-    pub fn done(&self, id: u32, outcome: Result<Value, String>) {
+    pub(crate) fn done(&self, id: u32, outcome: Result<Value, String>) {
         if self.0.lock().callers.remove(&id).is_none_or(|caller| caller.send(outcome).is_err()) {
             tracing::info!(id, "the browser answered after Codex had stopped waiting");
         }

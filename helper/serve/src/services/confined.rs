@@ -16,7 +16,7 @@ const MAX_OPEN: usize = 256;
 /// What appears during a longer command may well be the user's, so it is only named.
 const SHORT_COMMAND: Duration = Duration::from_secs(10 * 60);
 
-pub struct Confined {
+pub(crate) struct Confined {
     pub launch: Launch,
     /// As it was before the command.
     inventory: Inventory,
@@ -32,24 +32,24 @@ enum Stage {
 }
 
 impl Confined {
-    pub fn new(launch: Launch, inventory: Inventory, project: PathBuf) -> Self {
+    pub(crate) fn new(launch: Launch, inventory: Inventory, project: PathBuf) -> Self {
         Self { launch, inventory, project, stage: Stage::Ruled }
     }
 }
 
 /// By the id of the call.
 #[derive(Default)]
-pub struct ConfinedCommands(Mutex<VecDeque<(String, Confined)>>);
+pub(crate) struct ConfinedCommands(Mutex<VecDeque<(String, Confined)>>);
 
 impl ConfinedCommands {
-    pub fn add(&self, id: &str, confined: Confined) {
+    pub(crate) fn add(&self, id: &str, confined: Confined) {
         let mut open = self.0.lock();
         open.truncate(MAX_OPEN);
         open.push_front((id.to_owned(), confined));
     }
 
     /// How to start the command. That is given once.
-    pub fn start(&self, id: &str) -> Option<Launch> {
+    pub(crate) fn start(&self, id: &str) -> Option<Launch> {
         let mut open = self.0.lock();
         let (_, confined) = open.iter_mut().find(|(known, it)| known == id && it.stage == Stage::Ruled)?;
         confined.stage = Stage::Started(SystemTime::now());
@@ -59,7 +59,7 @@ impl ConfinedCommands {
 
 impl Services {
     /// Sets aside what the command has planted. Returns what is to be added to its output.
-    pub async fn end_confined(&self, id: &str, shell_folder: Option<PathBuf>) -> Option<String> {
+    pub(crate) async fn end_confined(&self, id: &str, shell_folder: Option<PathBuf>) -> Option<String> {
         let (inventory, project, started_at) = {
             let mut open = self.confined.0.lock();
             let (_, confined) = open.iter_mut().find(|(known, _)| known == id)?;
@@ -90,7 +90,7 @@ impl Services {
     }
 
     /// For a call whose result has come. A command that was killed has not said that it ended.
-    pub async fn forget_confined(&self, id: &str) {
+    pub(crate) async fn forget_confined(&self, id: &str) {
         self.end_confined(id, None).await;
         let mut open = self.confined.0.lock();
         let found = open.iter().position(|(known, _)| known == id).and_then(|at| open.remove(at));

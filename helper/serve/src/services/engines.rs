@@ -34,7 +34,7 @@ struct KnownSettings {
     stamps: Vec<(PathBuf, Option<(SystemTime, u64)>)>,
 }
 
-pub struct Engines {
+pub(crate) struct Engines {
     environment: Environment,
     changed: Arc<Notify>,
     /// Codex gets only the variables that it needs, and commands not even those of its provider.
@@ -55,7 +55,7 @@ pub struct Engines {
 }
 
 impl Engines {
-    pub fn new(environment: Environment, runtime: &Runtime, changed: Arc<Notify>, is_isolated: bool) -> Self {
+    pub(crate) fn new(environment: Environment, runtime: &Runtime, changed: Arc<Notify>, is_isolated: bool) -> Self {
         Self {
             is_isolated,
             changed,
@@ -73,7 +73,7 @@ impl Engines {
         }
     }
 
-    pub async fn codex(&self, settings: &Settings) -> Result<Codex, Error> {
+    pub(crate) async fn codex(&self, settings: &Settings) -> Result<Codex, Error> {
         let date = |codex: &Codex| codex.program.metadata().and_then(|file| file.modified()).ok();
         if let Some((codex, _)) = self.found.lock().clone().filter(|(codex, then)| date(codex) == *then) {
             return Ok(codex);
@@ -90,7 +90,7 @@ impl Engines {
     }
 
     /// The Codex whose sandbox runs the toolbox's commands.
-    pub async fn codex_for_commands(&self, settings: &Settings) -> Result<Codex, Error> {
+    pub(crate) async fn codex_for_commands(&self, settings: &Settings) -> Result<Codex, Error> {
         let mut codex = self.codex(settings).await?;
         if self.is_isolated {
             codex.keep_only(self.environment.variables_for_codex());
@@ -99,7 +99,7 @@ impl Engines {
     }
 
     /// The app-server, started if need be. It stays only while a clone is held, unless [`Self::touch`] is called.
-    pub async fn server(&self, settings: &Settings, project: &Path) -> Result<AppServer, Error> {
+    pub(crate) async fn server(&self, settings: &Settings, project: &Path) -> Result<AppServer, Error> {
         self.server_for(settings, project, None).await
     }
 
@@ -132,8 +132,9 @@ impl Engines {
         Ok(slot.insert(server).clone())
     }
 
-    pub async fn catalogs(&self, settings: &Settings) -> Result<Catalogs, Error> {
-        let (slot, codex) = (&mut *self.catalogs.lock().await, self.codex(settings).await?);
+    pub(crate) async fn catalogs(&self, settings: &Settings) -> Result<Catalogs, Error> {
+        let slot = &mut *self.catalogs.lock().await;
+        let codex = self.codex(settings).await?;
         match slot {
             Some((catalogs, version, made_at)) if *version == codex.version && made_at.elapsed() < CATALOGS_HOLD => {
                 Ok(catalogs.clone())
@@ -143,7 +144,7 @@ impl Engines {
     }
 
     /// Codex's own settings, as they are in force in `project`.
-    pub async fn codex_settings(&self, settings: &Settings, project: &Path) -> Result<UserConfig, Error> {
+    pub(crate) async fn codex_settings(&self, settings: &Settings, project: &Path) -> Result<UserConfig, Error> {
         let folders = project.ancestors().map(|folder| folder.join(".codex"));
         let files = folders.chain([self.environment.codex_home.clone()]).map(|folder| folder.join("config.toml"));
         let stamp = |file: &Path| file.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
@@ -163,7 +164,7 @@ impl Engines {
         Ok(config)
     }
 
-    pub async fn restraints(&self, settings: &Settings, project: &Path) -> Result<Restraints, Error> {
+    pub(crate) async fn restraints(&self, settings: &Settings, project: &Path) -> Result<Restraints, Error> {
         Ok(self.codex_settings(settings, project).await?.restraints())
     }
 
@@ -184,7 +185,7 @@ impl Engines {
     }
 
     /// The chosen engine, signed in if it `needs_login`. `exec` never steps in, since no hook would see its actions.
-    pub async fn driver(
+    pub(crate) async fn driver(
         &self,
         settings: &Settings,
         project: &Path,
@@ -216,7 +217,7 @@ impl Engines {
         self.environment.codex_tmp(project).into_iter().fold(codex, |codex, tmp| codex.with_variable("TMPDIR", tmp))
     }
 
-    pub fn name_chat(&self, session: &str) {
+    pub(crate) fn name_chat(&self, session: &str) {
         let file = self.sockets.join("chat");
         if store::read_text(&file).ok().as_deref() != Some(session)
             && let Err(error) = store::jot(&file, session.as_bytes())
@@ -225,17 +226,17 @@ impl Engines {
         }
     }
 
-    pub fn new_socket(&self) -> PathBuf {
+    pub(crate) fn new_socket(&self) -> PathBuf {
         self.sockets.join(format!("codex-{}", self.sockets_named.fetch_add(1, Ordering::Relaxed) + 1))
     }
 
-    pub fn touch(&self) {
+    pub(crate) fn touch(&self) {
         *self.used_at.lock() = Some(Instant::now());
         self.changed.notify_one();
     }
 
     /// Lets go of `thread`, if a server has it loaded.
-    pub async fn release(&self, thread: &str) {
+    pub(crate) async fn release(&self, thread: &str) {
         let server = self.server.lock().await.clone();
         if let Some(server) = server {
             server.release(thread).await;
@@ -243,7 +244,7 @@ impl Engines {
     }
 
     /// Returns how soon to look again, unless no server is left.
-    pub fn stop_if_idle(&self, keep_warm: bool) -> Option<Duration> {
+    pub(crate) fn stop_if_idle(&self, keep_warm: bool) -> Option<Duration> {
         self.retiring.lock().retain(|server| !server.has_ended());
         for server in self.retiring.lock().iter().filter(|server| !server.is_working()) {
             let server = server.clone();

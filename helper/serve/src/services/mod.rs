@@ -18,27 +18,27 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use config::Environment;
-pub use confined::Confined;
+pub(crate) use confined::Confined;
 use futures_util::future::BoxFuture;
+use jobs::StoredJobs;
+pub(crate) use notifier::Occasion;
 use parking_lot::Mutex;
 use platform::{Host, Runtime};
 use protocol::{Choice, Event, Scene};
+use record::Record;
 use serde_json::Value;
 pub use servers::Servers;
 use tokio::sync::{Notify, watch};
 
 use crate::outbox::Outbox;
-use jobs::StoredJobs;
-pub use notifier::Occasion;
-use record::Record;
 
 /// How long a search for the projects that are switched off holds.
 const NEIGHBOURS_HOLD: Duration = Duration::from_secs(60);
 
 /// Answers a call of one of the bridge's tools, given its name and arguments.
-pub type BridgeHandler = dyn Fn(String, Value) -> BoxFuture<'static, anyhow::Result<Value>> + Send + Sync;
+pub(crate) type BridgeHandler = dyn Fn(String, Value) -> BoxFuture<'static, anyhow::Result<Value>> + Send + Sync;
 
-pub struct Services {
+pub(crate) struct Services {
     pub environment: Environment,
     pub host: Host,
     pub runtime: Runtime,
@@ -72,7 +72,7 @@ pub struct Services {
 
 impl Services {
     /// `is_isolated` where the caller is not the user, but a client of `nightshift mcp`.
-    pub fn new(environment: Environment, is_isolated: bool) -> anyhow::Result<Self> {
+    pub(crate) fn new(environment: Environment, is_isolated: bool) -> anyhow::Result<Self> {
         let runtime = Runtime::create(&environment.tmp)?;
         let changed = Arc::new(Notify::new());
         let engines = Arc::new(engines::Engines::new(environment.clone(), &runtime, changed.clone(), is_isolated));
@@ -102,22 +102,23 @@ impl Services {
         })
     }
 
-    pub fn scene(&self) -> Option<Scene> {
+    pub(crate) fn scene(&self) -> Option<Scene> {
         Some(self.on_screen.borrow().as_ref()?.0.clone())
     }
 
-    pub fn record(&self) -> Option<Arc<Record>> {
+    pub(crate) fn record(&self) -> Option<Arc<Record>> {
         Some(self.on_screen.borrow().as_ref()?.1.clone())
     }
 
     /// The logins and the other projects that no command in `project` may read.
-    pub async fn closed_places(&self, project: &Path, with_registry_logins: bool) -> Vec<PathBuf> {
+    pub(crate) async fn closed_places(&self, project: &Path, with_registry_logins: bool) -> Vec<PathBuf> {
         let known =
             self.neighbours.lock().clone().filter(|(at, from, _)| at.elapsed() < NEIGHBOURS_HOLD && from == project);
         let mut places = match known {
             Some((.., found)) => found,
             None => {
-                let (environment, from) = (self.environment.clone(), project.to_owned());
+                let environment = self.environment.clone();
+                let from = project.to_owned();
                 let search = tokio::task::spawn_blocking(move || environment.withheld_projects(&from)).await;
                 let found = search
                     .inspect_err(|error| tracing::error!(%error, "no other project is closed"))
@@ -132,26 +133,26 @@ impl Services {
     }
 
     /// Lets go of a stand-in's thread.
-    pub async fn release(&self, thread: &str) {
+    pub(crate) async fn release(&self, thread: &str) {
         if !self.servers.threads.release(thread) {
             self.engines.release(thread).await;
         }
     }
 
-    pub fn show_activity(&self, activity: Option<String>) {
+    pub(crate) fn show_activity(&self, activity: Option<String>) {
         *self.activity.lock() = activity;
         self.changed.notify_one();
     }
 
     /// Leaves a mark on the disk for as long as the chat has work in hand.
-    pub fn note_work_in_hand(&self, status: &machines::chat::Status) {
+    pub(crate) fn note_work_in_hand(&self, status: &machines::chat::Status) {
         if let Some((record, has_work)) = self.record().zip(status.has_work) {
             record.unfinished.set(&self.host.identity, has_work);
         }
     }
 
     /// Puts a question to the user, who may be away. Nothing if no answer came in time.
-    pub fn ask(
+    pub(crate) fn ask(
         &self,
         title: &str,
         body: &str,

@@ -19,7 +19,7 @@ const MAX_AN_HOUR: usize = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Occasion {
+pub(crate) enum Occasion {
     Takeover,
     Question,
     Stall,
@@ -29,7 +29,7 @@ pub enum Occasion {
 }
 
 #[derive(Default)]
-pub struct Notifier {
+pub(crate) struct Notifier {
     /// The calls of the last hour, oldest first.
     recent: Mutex<VecDeque<(Instant, Occasion)>>,
     /// Shared by the calls that are under way.
@@ -38,7 +38,7 @@ pub struct Notifier {
 
 impl Notifier {
     /// Waits for the calls under way. `claude -p` ends every process as its work ends, and so the call about that too.
-    pub async fn finish(&self) {
+    pub(crate) async fn finish(&self) {
         drop(self.under_way.write().await);
     }
 
@@ -47,19 +47,23 @@ impl Notifier {
         recent.retain(|(at, _)| now - *at < HOUR);
         let is_repeat = recent.iter().any(|(at, earlier)| *earlier == occasion && now - *at < PAUSE);
         let is_admitted = !is_repeat && recent.len() < MAX_AN_HOUR;
-        recent.extend(is_admitted.then_some((now, occasion)));
+        if is_admitted {
+            recent.push_back((now, occasion));
+        }
         is_admitted
     }
 }
 
 impl Services {
     /// `text` must quote no command, file or model.
-    pub fn notify(&self, occasion: Occasion, text: &str) {
+    pub(crate) fn notify(&self, occasion: Occasion, text: &str) {
         let Some(call) = self.call_user(occasion, text) else { return };
         if !self.notifier.admits(occasion, Instant::now()) {
-            return tracing::info!(?occasion, "the user is not called again so soon");
+            tracing::info!(?occasion, "the user is not called again so soon");
+            return;
         }
-        let (outbox, under_way) = (self.outbox.clone(), self.notifier.under_way.clone().try_read_owned());
+        let outbox = self.outbox.clone();
+        let under_way = self.notifier.under_way.clone().try_read_owned();
         tokio::spawn(async move {
             if let Err(complaint) = call.await {
                 tracing::warn!(?occasion, "`notify` has failed");
@@ -70,7 +74,7 @@ impl Services {
     }
 
     /// Nothing without the setting.
-    pub fn call_user(
+    pub(crate) fn call_user(
         &self,
         occasion: Occasion,
         text: &str,
@@ -104,7 +108,8 @@ mod tests {
 
     #[test]
     fn calls_are_bounded_by_kind_and_by_the_hour() {
-        let (notifier, start) = (Notifier::default(), Instant::now());
+        let notifier = Notifier::default();
+        let start = Instant::now();
         let admits = |occasion, second| notifier.admits(occasion, start + Duration::from_secs(second));
         assert!(admits(Occasion::Stall, 0) && !admits(Occasion::Stall, 59) && admits(Occasion::Done, 59));
         assert_eq!((1..60).filter(|minute| admits(Occasion::Stall, minute * 60)).count(), MAX_AN_HOUR - 2);

@@ -7,11 +7,10 @@ use anyhow::ensure;
 use config::settings::PROJECT_FILE;
 use handoff::claims::Lull;
 use handoff::ledger::SetAside;
-
 use handoff::text::list;
 use sandbox::relative;
 
-pub struct Sweep {
+pub(super) struct Sweep {
     pub project: PathBuf,
     /// Where undo saves files too.
     pub saved: PathBuf,
@@ -21,7 +20,7 @@ pub struct Sweep {
 }
 
 #[derive(Default)]
-pub struct Swept {
+pub(super) struct Swept {
     pub moved: Vec<SetAside>,
     /// Those that may be the user's own, or could not be moved.
     left: Vec<String>,
@@ -29,7 +28,7 @@ pub struct Swept {
 
 impl Sweep {
     /// It blocks.
-    pub fn run(&self, planted: &[PathBuf]) -> Swept {
+    pub(super) fn run(&self, planted: &[PathBuf]) -> Swept {
         let folder = self.saved.join(format!("set-aside-{:x}", checkpoint::now()));
         let mut swept = Swept::default();
         // That file can only restrict, and the user may just have switched the project off with it.
@@ -64,11 +63,11 @@ fn move_away(path: &Path, place: &Path) -> anyhow::Result<String> {
 }
 
 impl Swept {
-    pub fn for_model(&self) -> Option<String> {
+    pub(super) fn for_model(&self) -> Option<String> {
         self.say("Only the user may put them back. Do not make them again.")
     }
 
-    pub fn for_user(&self) -> Option<String> {
+    pub(super) fn for_user(&self) -> Option<String> {
         self.say("/nightshift report says how to put them back.")
     }
 

@@ -9,7 +9,7 @@ use tokio::sync::{Notify, oneshot};
 
 const MAX_WAITING: usize = 32;
 
-pub struct Questions {
+pub(crate) struct Questions {
     waiting: Mutex<Waiting>,
     changed: Arc<Notify>,
 }
@@ -30,12 +30,12 @@ struct Waiting {
 }
 
 impl Questions {
-    pub fn new(changed: Arc<Notify>) -> Self {
+    pub(crate) fn new(changed: Arc<Notify>) -> Self {
         Self { waiting: Mutex::default(), changed }
     }
 
     /// The user's choice, or nothing if none came in time. Dropping the future withdraws the question.
-    pub fn ask(
+    pub(crate) fn ask(
         &self,
         title: String,
         body: &str,
@@ -72,14 +72,14 @@ impl Questions {
         }
     }
 
-    pub fn current(&self) -> Option<Question> {
+    pub(crate) fn current(&self) -> Option<Question> {
         let queue = &mut self.waiting.lock().queue;
         queue.retain(|(_, asker)| !asker.is_closed());
         queue.first().map(|(question, _)| question.clone())
     }
 
     /// Answers question `id`, or else the one that is shown. False if it is no longer open.
-    pub fn answer(&self, id: Option<u32>, choice: Choice) -> bool {
+    pub(crate) fn answer(&self, id: Option<u32>, choice: Choice) -> bool {
         let id = id.or_else(|| Some(self.current()?.id));
         let queue = &mut self.waiting.lock().queue;
         let at = queue.iter().position(|(question, _)| Some(question.id) == id);

@@ -36,7 +36,9 @@ impl Servers {
     /// `secrets` learns the key, so that no result or record shows it.
     pub(crate) async fn client(&self, server: &Server, secrets: &Secrets) -> Result<Client, Failure> {
         let client = self.prepare(server).await?;
-        self.known.lock().await.iter().flat_map(|it| &it.key).for_each(|key| secrets.learn(key));
+        for key in self.known.lock().await.iter().flat_map(|it| &it.key) {
+            secrets.learn(key);
+        }
         Ok(client)
     }
 

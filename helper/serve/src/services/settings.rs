@@ -7,7 +7,7 @@ use anyhow::bail;
 use config::Settings;
 use parking_lot::Mutex;
 
-pub struct ChatSettings {
+pub(crate) struct ChatSettings {
     file: PathBuf,
     /// None while the file is faulty.
     read: Mutex<Option<Settings>>,
@@ -18,12 +18,12 @@ pub struct ChatSettings {
 }
 
 impl ChatSettings {
-    pub fn new(file: PathBuf) -> Self {
+    pub(crate) fn new(file: PathBuf) -> Self {
         Self { file, read: Mutex::default(), stamp: Mutex::default(), is_off: Mutex::default() }
     }
 
     /// The file is read again when it has changed. What the strip picks stays this chat's own, since other chats save theirs.
-    pub fn get(&self) -> anyhow::Result<Settings> {
+    pub(crate) fn get(&self) -> anyhow::Result<Settings> {
         let mut read = self.read.lock();
         let stamp = self.file.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
         let has_changed = std::mem::replace(&mut *self.stamp.lock(), stamp) != stamp;
@@ -39,20 +39,20 @@ impl ChatSettings {
     }
 
     /// What was last read, without looking at the file.
-    pub fn known(&self) -> Option<Settings> {
+    pub(crate) fn known(&self) -> Option<Settings> {
         self.read.lock().clone()
     }
 
-    pub fn set(&self, settings: Settings) {
+    pub(crate) fn set(&self, settings: Settings) {
         *self.read.lock() = Some(settings);
     }
 
-    pub fn is_off(&self) -> bool {
+    pub(crate) fn is_off(&self) -> bool {
         *self.is_off.lock()
     }
 
     /// The settings for a run of Codex, or why there must be none. A faulty file may have been meant to restrict.
-    pub fn for_run(&self, project: &Path) -> anyhow::Result<Settings> {
+    pub(crate) fn for_run(&self, project: &Path) -> anyhow::Result<Settings> {
         let settings = self.get().and_then(|settings| settings.within(project));
         *self.is_off.lock() = !settings.as_ref().is_ok_and(|settings| settings.enabled);
         match settings {

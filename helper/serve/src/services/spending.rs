@@ -11,7 +11,7 @@ use jiff::ZonedDateTime;
 use parking_lot::Mutex;
 use standin::Tokens;
 
-pub struct Spending {
+pub(crate) struct Spending {
     folder: PathBuf,
     own_name: String,
     /// What this process has used, by its file.
@@ -19,23 +19,23 @@ pub struct Spending {
 }
 
 impl Spending {
-    pub fn new(folder: PathBuf) -> Self {
+    pub(crate) fn new(folder: PathBuf) -> Self {
         Self { folder, own_name: format!("{}.json", uuid::Uuid::new_v4()), own: Mutex::default() }
     }
 
-    pub fn add(&self, fallback: &Fallback, tokens: Tokens) {
+    pub(crate) fn add(&self, fallback: &Fallback, tokens: Tokens) {
         if let Err(error) = self.save(fallback, tokens) {
             tracing::warn!(%error, "what a fallback has used is not stored");
         }
     }
 
     /// As [`Self::today`], and fails if more could not be counted.
-    pub fn ready_for_more(&self, fallback: &Fallback) -> anyhow::Result<Tokens> {
+    pub(crate) fn ready_for_more(&self, fallback: &Fallback) -> anyhow::Result<Tokens> {
         self.save(fallback, Tokens::default())?;
         self.today(fallback)
     }
 
-    pub fn today(&self, fallback: &Fallback) -> anyhow::Result<Tokens> {
+    pub(crate) fn today(&self, fallback: &Fallback) -> anyhow::Result<Tokens> {
         let mut sum = Tokens::default();
         for file in self.folder_of(fallback).read_dir().into_iter().flatten() {
             let file = file?.path();
@@ -47,7 +47,8 @@ impl Spending {
     }
 
     fn save(&self, fallback: &Fallback, more: Tokens) -> anyhow::Result<()> {
-        let (file, mut own) = (self.folder_of(fallback).join(&self.own_name), self.own.lock());
+        let file = self.folder_of(fallback).join(&self.own_name);
+        let mut own = self.own.lock();
         let total = own.entry(file.clone()).or_default();
         *total += more;
         store::save(&file, total).with_context(|| format!("{} cannot be written", file.display()))
@@ -70,7 +71,9 @@ mod tests {
         let [ours, theirs] = [(); 2].map(|()| Spending::new(folder.path().to_owned()));
         let [entry, other] = ["a", "b"].map(|model| Fallback { model: model.into(), ..Fallback::default() });
         let tokens = Tokens { input: 10, cached: 4, output: 1 };
-        [&ours, &ours, &theirs].iter().for_each(|spending| spending.add(&entry, tokens));
+        for spending in &[&ours, &ours, &theirs] {
+            spending.add(&entry, tokens);
+        }
         assert_eq!(ours.today(&entry).unwrap(), Tokens { input: 30, cached: 12, output: 3 });
         assert_eq!(ours.today(&other).unwrap(), Tokens::default());
 

@@ -16,7 +16,7 @@ const QUICK: Duration = Duration::from_millis(3);
 const MAX_KNOWN: usize = 8;
 
 #[derive(Default)]
-pub struct Surveys(Mutex<Vec<Survey>>);
+pub(crate) struct Surveys(Mutex<Vec<Survey>>);
 
 struct Survey {
     roots: Vec<PathBuf>,
@@ -26,7 +26,7 @@ struct Survey {
 
 impl Surveys {
     /// With `is_forced` it is made again however long that takes. It blocks.
-    pub fn of(&self, roots: Vec<PathBuf>, rules: &Rules, home: &Path, is_forced: bool) -> Arc<Confidential> {
+    pub(crate) fn of(&self, roots: Vec<PathBuf>, rules: &Rules, home: &Path, is_forced: bool) -> Arc<Confidential> {
         let mut known = self.0.lock();
         let last = known.iter().find(|survey| survey.roots == roots);
         if let Some(last) = last.filter(|last| !is_forced && Instant::now() < last.holds_until) {

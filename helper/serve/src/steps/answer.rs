@@ -11,7 +11,7 @@ use super::open_rows::{OpenRows, Role};
 use crate::request::Exchange;
 use crate::run::rows::Row;
 
-pub struct Answer<'a> {
+pub(super) struct Answer<'a> {
     pub exchange: &'a Exchange,
     rows: &'a OpenRows,
     /// Only the main chat has one. A subagent's last words are its report, and go to its parent as they are.
@@ -21,11 +21,11 @@ pub struct Answer<'a> {
 }
 
 impl<'a> Answer<'a> {
-    pub fn new(exchange: &'a Exchange, rows: &'a OpenRows, byline: Option<&'a Byline>) -> Self {
+    pub(super) fn new(exchange: &'a Exchange, rows: &'a OpenRows, byline: Option<&'a Byline>) -> Self {
         Self { exchange, rows, byline, brief: None, has_text: false }
     }
 
-    pub async fn say(&mut self, text: &str) {
+    pub(super) async fn say(&mut self, text: &str) {
         let text = if self.has_text { text } else { text.trim_start() };
         self.has_text |= !text.is_empty();
         let text =
@@ -36,7 +36,7 @@ impl<'a> Answer<'a> {
     }
 
     /// Ends the step with a call of the plugin's tool.
-    pub async fn end_with(&self, mut row: Row, role: Role) {
+    pub(super) async fn end_with(&self, mut row: Row, role: Role) {
         if let Some(name) = self.byline.and_then(Byline::name) {
             row.input["by"] = name.into();
         }
@@ -45,12 +45,12 @@ impl<'a> Answer<'a> {
         self.exchange.reply.send(event).await;
     }
 
-    pub async fn hand_back(&self) {
+    pub(super) async fn hand_back(&self) {
         self.end_with(Row::finished(json!({"left": "Claude a note"}), "Claude has the chat back."), Role::HandBack)
             .await;
     }
 
-    pub async fn ask_claude(&self) {
+    pub(super) async fn ask_claude(&self) {
         self.end_with(
             Row::finished(json!({"stopped": "here, so Claude is tried again"}), "The stand-in has stopped."),
             Role::HandBack,
@@ -58,7 +58,7 @@ impl<'a> Answer<'a> {
         .await;
     }
 
-    pub async fn take_over(&self) {
+    pub(super) async fn take_over(&self) {
         self.end_with(Row::finished(json!({"took": "over"}), "The stand-in has the turn."), Role::TakeOver).await;
     }
 }

@@ -2,17 +2,17 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use machines::chat::{Input, LaneId, Order, Origin, Relayed, Seen, Step};
+use machines::{End, Restart};
 use protocol::Ending;
 
 use super::pause::Pause;
 use crate::owner::Owner;
 use crate::request::Exchange;
 use crate::run::{self, Output, Run, Task};
-use machines::chat::{Input, LaneId, Order, Origin, Relayed, Seen, Step};
-use machines::{End, Restart};
 
 /// Does `task`, and returns the answer or why there is none.
-pub async fn aside(exchange: &Exchange, owner: &Owner, task: Task) -> Result<String, String> {
+pub(crate) async fn aside(exchange: &Exchange, owner: &Owner, task: Task) -> Result<String, String> {
     static MADE: AtomicU64 = AtomicU64::new(0);
     let number = MADE.fetch_add(1, Ordering::Relaxed);
     let lane = LaneId::Aside(number);
@@ -27,7 +27,8 @@ pub async fn aside(exchange: &Exchange, owner: &Owner, task: Task) -> Result<Str
         note_is_due: Some(false),
         seen: Some(Seen::default()),
     };
-    let (mut last, mut pause) = (answer(&End::Stopped, ""), Pause::new(exchange, owner));
+    let mut last = answer(&End::Stopped, "");
+    let mut pause = Pause::new(exchange, owner);
     let work = async {
         loop {
             let before = owner.status();

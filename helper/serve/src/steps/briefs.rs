@@ -15,10 +15,10 @@ const KEPT: usize = 64;
 
 /// By the id of its subagent.
 #[derive(Default)]
-pub struct Briefs(Mutex<VecDeque<(String, Arc<Brief>)>>);
+pub(crate) struct Briefs(Mutex<VecDeque<(String, Arc<Brief>)>>);
 
 #[derive(Default)]
-pub struct Brief {
+pub(crate) struct Brief {
     pub ended: CancellationToken,
     runs: Mutex<Vec<Arc<Run>>>,
     pub drawings: Mutex<Vec<Row>>,
@@ -27,28 +27,24 @@ pub struct Brief {
 }
 
 impl Briefs {
-    pub fn of(&self, agent: &str) -> Arc<Brief> {
-        if let Some(brief) = self.find(agent) {
-            return brief;
+    pub(crate) fn of(&self, agent: &str) -> Arc<Brief> {
+        let mut briefs = self.0.lock();
+        if let Some((_, brief)) = briefs.iter().find(|(known, _)| known == agent) {
+            return brief.clone();
         }
         let brief = Arc::<Brief>::default();
-        let mut briefs = self.0.lock();
         briefs.truncate(KEPT);
         briefs.push_front((agent.to_owned(), brief.clone()));
         brief
     }
 
-    pub fn find(&self, agent: &str) -> Option<Arc<Brief>> {
-        self.0.lock().iter().find(|(known, _)| known == agent).map(|(_, brief)| brief.clone())
-    }
-
-    pub fn forget(&self, agent: &str) {
+    pub(crate) fn forget(&self, agent: &str) {
         self.0.lock().retain(|(known, _)| known != agent);
     }
 }
 
 impl Brief {
-    pub fn add_run(&self, run: &Arc<Run>) {
+    pub(crate) fn add_run(&self, run: &Arc<Run>) {
         let mut runs = self.runs.lock();
         if !runs.iter().any(|known| Arc::ptr_eq(known, run)) {
             runs.push(run.clone());
@@ -56,12 +52,12 @@ impl Brief {
     }
 
     /// The records of its runs, oldest first.
-    pub fn turns(&self) -> Vec<Turn> {
+    pub(crate) fn turns(&self) -> Vec<Turn> {
         self.runs.lock().iter().filter_map(|run| run.record().cloned()).collect()
     }
 
     /// The stand-in's own last message, if its last run has come to one.
-    pub fn last_message(&self) -> Option<String> {
+    pub(crate) fn last_message(&self) -> Option<String> {
         self.runs.lock().last().map(|run| run.answer().to_owned()).filter(|answer| !answer.is_empty())
     }
 }

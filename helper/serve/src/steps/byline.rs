@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::wording::who;
 
 #[derive(Default)]
-pub struct Byline(Mutex<State>);
+pub(super) struct Byline(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -24,7 +24,7 @@ struct State {
 
 impl Byline {
     /// The mod has sent step `number`. It sends a step again by itself only if none of the reply has reached it.
-    pub fn begin(&self, number: u32) {
+    pub(super) fn begin(&self, number: u32) {
         let state = &mut *self.0.lock();
         if std::mem::take(&mut state.is_in_doubt) && state.step == number {
             state.shown = None;
@@ -33,32 +33,33 @@ impl Byline {
     }
 
     /// The mod is asked to send this step again, and keeps the reply so far.
-    pub fn keep(&self) {
+    pub(super) fn keep(&self) {
         self.0.lock().is_in_doubt = false;
     }
 
     /// A run of `fallback` is about to be relayed. One that `opens` a stretch is marked whoever answered last.
-    pub fn expect(&self, fallback: Option<&Fallback>, opens: bool) {
+    pub(super) fn expect(&self, fallback: Option<&Fallback>, opens: bool) {
         let of_fallback = |it: &Fallback| mark::of_fallback(&it.to_string(), it.server.is_none());
-        let (mark, state) = (fallback.map_or(CODEX_MARK.to_owned(), of_fallback), &mut *self.0.lock());
+        let mark = fallback.map_or(CODEX_MARK.to_owned(), of_fallback);
+        let state = &mut *self.0.lock();
         state.shown.take_if(|_| opens);
         state.due = Some(mark).filter(|mark| state.shown.as_ref() != Some(mark));
         state.name = fallback.map(|_| who(fallback));
     }
 
-    pub fn is_due(&self) -> bool {
+    pub(super) fn is_due(&self) -> bool {
         self.0.lock().due.is_some()
     }
 
     /// The mark that must come before anything else. It counts as shown.
-    pub fn take(&self) -> Option<String> {
+    pub(super) fn take(&self) -> Option<String> {
         let state = &mut *self.0.lock();
         let mark = state.due.take()?;
         state.is_in_doubt = true;
         Some(state.shown.insert(mark).clone())
     }
 
-    pub fn name(&self) -> Option<String> {
+    pub(super) fn name(&self) -> Option<String> {
         self.0.lock().name.clone()
     }
 }

@@ -1,6 +1,7 @@
 //! Answers the host's steps as the machine orders: from a run's output, with a row, or not at all.
 
 mod answer;
+mod answering;
 mod aside;
 mod briefs;
 mod byline;
@@ -9,6 +10,6 @@ mod pause;
 mod relay;
 mod route;
 
-pub use aside::aside;
-pub use briefs::{Brief, Briefs};
-pub use route::{StepRequest, Steps};
+pub(crate) use aside::aside;
+pub(crate) use briefs::{Brief, Briefs};
+pub(crate) use route::{StepRequest, Steps};

@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const KEPT: usize = 16;
 
 #[derive(Clone)]
-pub enum Role {
+pub(crate) enum Role {
     /// It shows an action of this run's.
     Action(Arc<Run>),
     /// Its result carries the note, since Claude is asked next.
@@ -28,25 +28,25 @@ pub enum Role {
 }
 
 #[derive(Default)]
-pub struct OpenRows {
+pub(crate) struct OpenRows {
     rows: Mutex<VecDeque<(Row, Role)>>,
     /// Whether a prompt has been typed ahead. The host delivers it only between steps, so the open row should end.
     has_prompt: watch::Sender<bool>,
 }
 
 impl OpenRows {
-    pub fn add(&self, row: Row, role: Role) {
+    pub(crate) fn add(&self, row: Row, role: Role) {
         let mut rows = self.rows.lock();
         rows.truncate(KEPT);
         rows.push_front((row, role));
     }
 
-    pub fn hurry(&self) {
+    pub(crate) fn hurry(&self) {
         self.has_prompt.send_replace(true);
     }
 
     /// Answers the host's call of row `id`, once the action behind it has finished.
-    pub async fn answer(&self, exchange: &Exchange, id: &str) -> anyhow::Result<()> {
+    pub(crate) async fn answer(&self, exchange: &Exchange, id: &str) -> anyhow::Result<()> {
         let found = self.rows.lock().iter().find(|(row, _)| row.id == id).cloned();
         let Some((row, role)) = found else {
             exchange.reply.result("stopped").await;

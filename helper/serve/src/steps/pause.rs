@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use handoff::text::{line, printable};
 use jiff::Timestamp;
+use machines::chat::Status;
 
 use crate::owner::Owner;
 use crate::request::Exchange;
-use machines::chat::Status;
 
 /// A step that waits asks again this often, should it miss the change that it waits for.
 const ASK_AGAIN: Duration = Duration::from_millis(500);
 
-pub struct Pause<'a> {
+pub(super) struct Pause<'a> {
     exchange: &'a Exchange,
     owner: &'a Owner,
     /// Why the last run has failed.
@@ -22,16 +22,16 @@ pub struct Pause<'a> {
 }
 
 impl<'a> Pause<'a> {
-    pub fn new(exchange: &'a Exchange, owner: &'a Owner) -> Self {
+    pub(super) fn new(exchange: &'a Exchange, owner: &'a Owner) -> Self {
         Self { exchange, owner, cause: None, is_announced: false, is_shown: false }
     }
 
-    pub async fn briefly(&self, before: &Status) {
+    pub(super) async fn briefly(&self, before: &Status) {
         self.owner.wait_until(ASK_AGAIN, |status| status != before).await;
     }
 
     /// Waits for a retry, or until the status is no longer what it was `before`.
-    pub async fn until(&mut self, retry: Timestamp, before: &Status) {
+    pub(super) async fn until(&mut self, retry: Timestamp, before: &Status) {
         let services = &self.exchange.services;
         let cause = line(&printable(self.cause.as_deref().unwrap_or("No stand-in can answer just now.")), 300);
         if self.cause.is_some() && !std::mem::replace(&mut self.is_announced, true) {
@@ -43,7 +43,7 @@ impl<'a> Pause<'a> {
         self.owner.wait_until(left, |status| status != before).await;
     }
 
-    pub fn end(&mut self) {
+    pub(super) fn end(&mut self) {
         if std::mem::take(&mut self.is_shown) {
             self.exchange.services.show_activity(None);
         }

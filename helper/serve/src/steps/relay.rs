@@ -3,15 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use machines::chat::Relayed;
+use machines::{End, Restart};
 use protocol::{Event, HostCall};
 use tokio::time::{Instant, timeout_at};
 
 use super::answer::Answer;
 use super::open_rows::Role;
 use crate::run::{self, Output, Run};
-use machines::End;
-use machines::Restart;
-use machines::chat::Relayed;
 
 /// The host redraws for each piece of text. So after this many, pieces are joined for a moment.
 const PIECES_SENT_SINGLY: usize = 200;
@@ -21,13 +20,14 @@ const JOIN_AGENTS_FOR: Duration = Duration::from_millis(300);
 
 /// What the machine is to hear, and why Codex cannot go on, if it cannot.
 /// A run that `is_ending` would not hear the results of further calls, so the host gets none.
-pub async fn relay(
+pub(super) async fn relay(
     answer: &mut Answer<'_>,
     run: &Arc<Run>,
     is_main: bool,
     is_ending: bool,
 ) -> (Relayed, Option<String>) {
-    let (reply, mut pieces) = (&answer.exchange.reply, 0);
+    let reply = &answer.exchange.reply;
+    let mut pieces = 0;
     let end = loop {
         let output = tokio::select! {
             output = run.next() => output,
@@ -65,7 +65,7 @@ pub async fn relay(
         End::Finished(..) if run.has_missed_prompt() => return (Relayed::Ended(End::Outdated(Restart::Prompt)), None),
         // A step with nothing in it would be taken for Claude's.
         End::Finished(..) => {
-            answer.say(if answer.has_text { "" } else { "(Finished, with no closing message.)" }).await
+            answer.say(if answer.has_text { "" } else { "(Finished, with no closing message.)" }).await;
         }
         _ => {}
     }

@@ -7,25 +7,25 @@ use anyhow::{Context, ensure};
 use browser::{Browser, Call, Step, Tabs};
 use config::Settings;
 use config::settings::Tools;
+use handoff::ledger::{Declined, Outcome};
 use handoff::mask::placeholders;
 use handoff::text::{clip, line};
 use handoff::{Transcript, history};
 use protocol::bridge::{HISTORY_TOOL, History, history_tool};
 use protocol::{Choice, Event};
+use record::{Deed, Record};
 use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::catalog::spelled;
 use crate::services::{BridgeHandler, Services};
-use handoff::ledger::{Declined, Outcome};
-use record::{Deed, Record};
 
 /// What a step may take beyond the wait for the user.
 const STEP_TIMEOUT: Duration = Duration::from_secs(240);
 const MAX_TEXT: usize = 60_000;
 
 /// One run's side of the bridge. It lasts as long as the run, and so does an "Allow all".
-pub struct Bridge {
+pub(crate) struct Bridge {
     pub services: Arc<Services>,
     pub record: Arc<Record>,
     /// Tells this run's calls from those of the chat's other runs.
@@ -39,13 +39,13 @@ pub struct Bridge {
 }
 
 /// Closes the bridge when it is dropped, also to a step that is waiting there.
-pub struct Open {
+pub(crate) struct Open {
     pub handler: Arc<BridgeHandler>,
     _closer: DropGuard,
 }
 
 #[derive(Default)]
-pub struct Browsing {
+pub(crate) struct Browsing {
     allows_all: bool,
     has_said_hidden: bool,
     /// The last reading of the page, which names its elements.
@@ -53,7 +53,7 @@ pub struct Browsing {
 }
 
 impl Bridge {
-    pub fn tools(&self) -> Vec<standin::Tool> {
+    pub(crate) fn tools(&self) -> Vec<standin::Tool> {
         let browsing = browser::tools().into_iter().filter(|_| self.browser.is_some());
         let tool = |(name, description, mut input_schema): (&str, &str, Value)| {
             if let Some(schema) = input_schema.as_object_mut() {
@@ -66,7 +66,7 @@ impl Bridge {
     }
 
     /// The setting that has a Codex with its own tools start `nightshift bridge`, if there is any tool to offer.
-    pub fn setting(&self) -> Option<(String, Value)> {
+    pub(crate) fn setting(&self) -> Option<(String, Value)> {
         let flags = [("--browser", self.browser.is_some()), ("--history", self.transcript.is_some())];
         let flags: Vec<_> = flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).collect();
         let server = json!({
@@ -81,13 +81,15 @@ impl Bridge {
         (!flags.is_empty()).then(|| ("mcp_servers.nightshift".into(), server))
     }
 
-    pub fn open(self) -> Open {
-        let (bridge, closed) = (Arc::new(self), CancellationToken::new());
+    pub(crate) fn open(self) -> Open {
+        let bridge = Arc::new(self);
+        let closed = CancellationToken::new();
         let services = bridge.services.clone();
         let key = bridge.key.clone();
         let closer = closed.clone().drop_guard();
         let handler: Arc<BridgeHandler> = Arc::new(move |tool, arguments| {
-            let (bridge, closed) = (bridge.clone(), closed.clone());
+            let bridge = bridge.clone();
+            let closed = closed.clone();
             Box::pin(async move {
                 closed.run_until_cancelled(bridge.call(&tool, arguments)).await.context("The turn has ended.")?
             })
@@ -104,8 +106,8 @@ impl Bridge {
         let hide = &|text: &str| secrets.hide(text);
         if tool == HISTORY_TOOL {
             let History { query, message, offset } = serde_json::from_value(arguments)?;
-            let (transcript, options) =
-                (self.transcript.as_ref().context("There is no chat to read.")?, self.settings.replay);
+            let transcript = self.transcript.as_ref().context("There is no chat to read.")?;
+            let options = self.settings.replay;
             let text = match query.filter(|query| !query.trim().is_empty()) {
                 Some(query) => history::search(transcript, options, query.trim(), message.unwrap_or(1), hide),
                 None => history::page(transcript, options, message.unwrap_or(1), offset.unwrap_or(0), hide),
@@ -145,18 +147,16 @@ impl Bridge {
             || self.services.settings.get().is_ok_and(|settings| settings.tools == Tools::Auto);
         if (rules == Rules::Ask || !is_free) && !browsing.allows_all {
             let site = |tabs: &Tabs| step.destination().or_else(|| tabs.find(step.tab())?.site.clone());
-            let (title, what) = (
-                format!("Codex wants to act on {}", site(&tabs).unwrap_or("an empty page".into())),
-                step.describe(&browsing.page),
-            );
+            let title = format!("Codex wants to act on {}", site(&tabs).unwrap_or("an empty page".into()));
+            let what = step.describe(&browsing.page);
             let choice = if self.attended {
                 self.services.ask(&title, &what, true, self.settings.approval_timeout).await
             } else {
                 None
             };
             if choice.is_none() {
-                let (what, remedy) =
-                    (format!("{title}: {}", line(&what, 200)), remedy(rules, is_agreed, &browser.server));
+                let what = format!("{title}: {}", line(&what, 200));
+                let remedy = remedy(rules, is_agreed, &browser.server);
                 self.services.outbox.tell(format!("Declined, since nobody answered. {what}. {remedy}"));
                 if let Some(turn) = self.record.read(|it| {
                     it.ledger.turns().iter().rfind(|turn| turn.outcome == Outcome::Running).map(|turn| turn.id)

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::policy::hooks::Hooks;
 use crate::request::{Known, Situation};
 
-pub const PATCH_TOOL: &str = "apply_patch";
+pub(crate) const PATCH_TOOL: &str = "apply_patch";
 const PATCH_DESCRIPTION: &str = "Edits files with a patch: `*** Begin Patch`, then for each file `*** Add File: path` \
     with `+` lines, `*** Delete File: path`, or `*** Update File: path` with an optional `*** Move to: path` and `@@` \
     hunks, then `*** End Patch`. A relative path starts at the chat's folder. No Read is needed first.";
@@ -50,7 +50,7 @@ const BUILT_IN: &[(&str, &str)] = &[
 ];
 
 #[derive(Clone, Debug, Default)]
-pub struct Catalog {
+pub(crate) struct Catalog {
     /// By the name that Codex calls them.
     tools: BTreeMap<String, HostTool>,
     /// The MCP servers that the user has agreed to, and those that they have not.
@@ -64,8 +64,9 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(known: &Known, settings: &Settings) -> Self {
-        let (mut catalog, browser) = (Self::default(), browser(known));
+    pub(crate) fn new(known: &Known, settings: &Settings) -> Self {
+        let mut catalog = Self::default();
+        let browser = browser(known);
         for tool in offered(known) {
             let server = server_of(&tool.name);
             if WITHHELD.contains(&&*tool.name)
@@ -88,7 +89,7 @@ impl Catalog {
     }
 
     /// `tools` are the name, the parameters as in [`BUILT_IN`], and the description of each.
-    pub fn of_toolbox<'a>(tools: impl Iterator<Item = &'a (&'a str, &'a str, &'a str)>) -> Self {
+    pub(crate) fn of_toolbox<'a>(tools: impl Iterator<Item = &'a (&'a str, &'a str, &'a str)>) -> Self {
         let mut catalog = Self { is_toolbox: true, ..Self::default() };
         for (name, fields, description) in tools {
             let name = (*name).to_owned();
@@ -102,22 +103,25 @@ impl Catalog {
         catalog
     }
 
-    pub fn make_read_only(&mut self) {
+    pub(crate) fn make_read_only(&mut self) {
         self.is_read_only = true;
         self.tools.retain(|name, _| name == "Bash" || !may_write(name) || ENDING_TOOLS.contains(&&**name));
     }
 
     /// Keeps only what a model with a small context cannot do without, in few words.
-    pub fn shrink(&mut self) {
+    pub(crate) fn shrink(&mut self) {
         self.is_small = true;
         if self.is_toolbox {
             return;
         }
         self.tools.retain(|name, tool| {
             match FEW_TOOLS.iter().find(|(known, _)| known == name) {
-                Some((_, description)) => (tool.description, tool.input_schema) = ((*description).to_owned(), None),
+                Some((_, description)) => {
+                    tool.description = (*description).to_owned();
+                    tool.input_schema = None;
+                }
                 None if ENDING_TOOLS.contains(&&**name) => {
-                    tool.description = line(&tool.description, SHORT_DESCRIPTION)
+                    tool.description = line(&tool.description, SHORT_DESCRIPTION);
                 }
                 None => return false,
             }
@@ -125,20 +129,20 @@ impl Catalog {
         });
     }
 
-    pub fn is_small(&self) -> bool {
+    pub(crate) fn is_small(&self) -> bool {
         self.is_small
     }
 
-    pub fn schema_of(&self, name: &str) -> Value {
+    pub(crate) fn schema_of(&self, name: &str) -> Value {
         self.tools.get(name).map(schema).unwrap_or_default()
     }
 
-    pub fn has(&self, name: &str) -> bool {
+    pub(crate) fn has(&self, name: &str) -> bool {
         self.tools.contains_key(name)
     }
 
     /// The host's name for a call of `name`, or why it is refused.
-    pub fn host_name(&self, name: &str, input: &Value) -> Result<&str, String> {
+    pub(crate) fn host_name(&self, name: &str, input: &Value) -> Result<&str, String> {
         let tool = self.tools.get(name).ok_or_else(|| format!("This chat has no tool {name}."))?;
         let is_agreed = input["server"].as_str().is_some_and(|server| self.agreed.contains(&spelled(server)));
         if RESOURCE_TOOLS.contains(&name) && !is_agreed {
@@ -151,7 +155,7 @@ impl Catalog {
     }
 
     /// What Codex is told of a tool that ToolSearch has loaded. A thread's own list of tools cannot change.
-    pub fn describe(&self, host_name: &str) -> String {
+    pub(crate) fn describe(&self, host_name: &str) -> String {
         match self.tools.get_key_value(&offered_name(host_name)) {
             Some((name, tool)) => format!("{name} is loaded. {}\nIts parameters: {}", tool.description, schema(tool)),
             None => format!("{host_name} is not offered to you."),
@@ -159,15 +163,14 @@ impl Catalog {
     }
 
     /// A model that is not `used_to_patches` edits as Claude does.
-    pub fn for_stand_in(&self, used_to_patches: bool) -> Vec<standin::Tool> {
+    pub(crate) fn for_stand_in(&self, used_to_patches: bool) -> Vec<standin::Tool> {
         let tool = |(name, tool): (&String, &HostTool)| {
             let is_unloaded = tool.input_schema.is_none() && self.has("ToolSearch") && built_in(&tool.name).is_none();
-            let description = match is_unloaded {
-                true => {
-                    let about = line(tool.description.trim().lines().next().unwrap_or_default(), SHORT_DESCRIPTION);
-                    format!("{about} First load it: ToolSearch \"select:{}\".", tool.name)
-                }
-                false => clip(&tool.description, MAX_DESCRIPTION),
+            let description = if is_unloaded {
+                let about = line(tool.description.trim().lines().next().unwrap_or_default(), SHORT_DESCRIPTION);
+                format!("{about} First load it: ToolSearch \"select:{}\".", tool.name)
+            } else {
+                clip(&tool.description, MAX_DESCRIPTION)
             };
             // A small model asks to leave the sandbox whenever it is shown how, and at night nobody answers.
             let plain = if self.is_toolbox {
@@ -192,8 +195,9 @@ fn is_agreed(server: &str, settings: &Settings) -> bool {
 }
 
 /// Tells the calls whose results came from an MCP server that Codex is not offered.
-pub fn withheld_results(known: &Known, settings: &Settings) -> impl Fn(&ToolCall) -> bool + use<> {
-    let (browser, settings) = (browser(known), settings.clone());
+pub(crate) fn withheld_results(known: &Known, settings: &Settings) -> impl Fn(&ToolCall) -> bool + use<> {
+    let browser = browser(known);
+    let settings = settings.clone();
     move |ToolCall { name, input, .. }| {
         let named = RESOURCE_TOOLS.contains(&name.as_str()).then(|| input["server"].as_str().unwrap_or_default());
         let is_browser = |server: &str| browser.as_ref().is_some_and(|browser| browser.server == server);
@@ -203,7 +207,7 @@ pub fn withheld_results(known: &Known, settings: &Settings) -> impl Fn(&ToolCall
 }
 
 /// Whether Codex keeps its own web search. The host never sees that, so it must be one that no rule or hook could stop.
-pub fn may_search(situation: &Situation) -> anyhow::Result<bool> {
+pub(crate) fn may_search(situation: &Situation) -> anyhow::Result<bool> {
     let known = situation.known()?;
     Ok(known.context.searches_freely
         && offered(known).iter().any(|tool| tool.name == "WebSearch")
@@ -211,7 +215,7 @@ pub fn may_search(situation: &Situation) -> anyhow::Result<bool> {
 }
 
 /// The best browser among the tools of this lane.
-pub fn browser(known: &Known) -> Option<Browser> {
+pub(crate) fn browser(known: &Known) -> Option<Browser> {
     let is_known = known.context.agent.is_none() || known.context.model_request.is_some();
     let tools = if known.context.agent.is_some() { offered(known) } else { known.context.tools.clone() };
     Browser::among(&tools.into_iter().map(|tool| tool.name).collect::<Vec<_>>()).filter(|_| is_known)
@@ -226,21 +230,22 @@ fn offered(known: &Known) -> Vec<HostTool> {
     known.context.tools.iter().filter(is_deferred).chain(loaded).cloned().collect()
 }
 
-pub fn server_of(tool: &str) -> Option<&str> {
+pub(crate) fn server_of(tool: &str) -> Option<&str> {
     Some(tool.strip_prefix("mcp__")?.split_once("__")?.0)
 }
 
 /// A server's name as it stands in its tools' names, in lower case.
-pub fn spelled(server: &str) -> String {
+pub(crate) fn spelled(server: &str) -> String {
     server.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
 /// Codex refuses a name that starts with `mcp__`, and OpenAI a long one.
-pub fn offered_name(host_name: &str) -> String {
+pub(crate) fn offered_name(host_name: &str) -> String {
     let name = host_name.trim_start_matches("mcp__");
-    match name.len() > MAX_NAME {
-        true => format!("{}_{:.8}", &name[..name.floor_char_boundary(MAX_NAME - 9)], store::name(name)),
-        false => name.to_owned(),
+    if name.len() > MAX_NAME {
+        format!("{}_{:.8}", &name[..name.floor_char_boundary(MAX_NAME - 9)], store::name(name))
+    } else {
+        name.to_owned()
     }
 }
 

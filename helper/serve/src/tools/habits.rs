@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 const IGNORED: &[&str] = &["yield_time_ms", "max_output_tokens", "prefix_rule", "login", "tty", "shell"];
 
 /// `arguments` as the tool with this `schema` takes them. A command's `workdir` is left in.
-pub fn forgiven(tool: &str, mut arguments: Map<String, Value>, schema: &Value) -> Map<String, Value> {
+pub(super) fn forgiven(tool: &str, mut arguments: Map<String, Value>, schema: &Value) -> Map<String, Value> {
     let is_required = |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|it| it == name));
     arguments.retain(|name, value| {
         let takes_null = schema["properties"][name].to_string().contains("\"null\"");

@@ -1,10 +1,10 @@
 //! Claude Code's tools and the bridge, as Codex sees them.
 
-pub mod bridge;
-pub mod catalog;
+pub(crate) mod bridge;
+pub(crate) mod catalog;
 mod habits;
-pub mod ids;
+pub(crate) mod ids;
 mod patch;
-pub mod secrets;
-pub mod toolbox;
-pub mod translate;
+pub(crate) mod secrets;
+pub(crate) mod toolbox;
+pub(crate) mod translate;

@@ -5,28 +5,28 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 use handoff::mask::stores::Store;
 use handoff::mask::{MASK, Secrets, placeholders};
+use handoff::tools::{command_of, edited_file};
 use handoff::transcript::Entry;
 use serde_json::Value;
 
 use crate::policy::writes::Writes;
 use crate::request::Situation;
-use handoff::tools::{command_of, edited_file};
 
 /// A value made of these means the same wherever it stands in a command.
 const INERT: &str = "_+/=.,:@%-";
 
-pub struct Unmasker<'a> {
+pub(crate) struct Unmasker<'a> {
     situation: &'a Situation,
     secrets: &'a Secrets,
 }
 
 impl<'a> Unmasker<'a> {
-    pub fn new(situation: &'a Situation) -> Self {
+    pub(crate) fn new(situation: &'a Situation) -> Self {
         Self { situation, secrets: situation.secrets() }
     }
 
     /// The input of a call of one of the host's tools.
-    pub fn input(&self, tool: &str, input: &Value, shell_folder: &Path) -> anyhow::Result<Value> {
+    pub(crate) fn input(&self, tool: &str, input: &Value, shell_folder: &Path) -> anyhow::Result<Value> {
         if let Some(file) = edited_file(tool, input) {
             return self.strings(input, &[self.situation.folder().join(file)]);
         }
@@ -43,7 +43,7 @@ impl<'a> Unmasker<'a> {
     }
 
     /// A text that is meant for `files`, which may hold the secrets that it names.
-    pub fn text(&self, text: &str, files: &[PathBuf]) -> anyhow::Result<String> {
+    pub(crate) fn text(&self, text: &str, files: &[PathBuf]) -> anyhow::Result<String> {
         if placeholders(text).next().is_none() && !text.contains(MASK) {
             return Ok(text.to_owned());
         }
@@ -118,7 +118,9 @@ impl<'a> Unmasker<'a> {
                     fields.filter_map(|(_, field)| field.as_str()).chain([call.output.as_str()]).collect()
                 }
             };
-            texts.into_iter().for_each(|text| drop(self.secrets.hide(text)));
+            for text in texts {
+                drop(self.secrets.hide(text));
+            }
         }
     }
 
@@ -135,12 +137,13 @@ impl<'a> Unmasker<'a> {
     }
 
     /// For a file that Codex's own tools have written, which Nightshift could not come before.
-    pub fn repair(&self, file: &Path) {
+    pub(crate) fn repair(&self, file: &Path) {
         let Ok(text) = std::fs::read_to_string(file) else { return };
         if placeholders(&text).next().is_none() {
             return;
         }
-        let (outbox, name) = (&self.situation.services.outbox, sandbox::relative(file, self.situation.folder()));
+        let outbox = &self.situation.services.outbox;
+        let name = sandbox::relative(file, self.situation.folder());
         self.reread_chat();
         let is_ignored = is_kept_from_git(file);
         let mut revealed = text.clone();

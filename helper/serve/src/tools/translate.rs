@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use config::Settings;
+use handoff::tools::{command_of, path_of};
 use protocol::HostCall;
 use sandbox::Rules;
 use serde_json::Value;
@@ -16,9 +17,8 @@ use super::patch::{self, Patcher, ShellPatch};
 use super::secrets::Unmasker;
 use crate::policy::referee::names_switched_off;
 use crate::request::Situation;
-use handoff::tools::{command_of, path_of};
 
-pub struct Translator<'a> {
+pub(crate) struct Translator<'a> {
     pub situation: &'a Situation,
     pub settings: &'a Settings,
     pub rules: &'a Rules,
@@ -27,7 +27,7 @@ pub struct Translator<'a> {
 }
 
 impl Translator<'_> {
-    pub async fn calls(&self, ToolCall { tool, arguments, .. }: &ToolCall) -> anyhow::Result<Vec<HostCall>> {
+    pub(crate) async fn calls(&self, ToolCall { tool, arguments, .. }: &ToolCall) -> anyhow::Result<Vec<HostCall>> {
         if tool == PATCH_TOOL {
             let text = [&arguments["input"], &arguments["patch"], arguments].into_iter().find_map(Value::as_str);
             return self.patch(text.context("Give the patch as `input`.")?, self.situation.folder(), None).await;
@@ -71,7 +71,7 @@ impl Translator<'_> {
     }
 
     /// The call that runs the project's check in the chat's folder, for as long as the host lets a command run.
-    pub fn check(&self, command: &str) -> HostCall {
+    pub(crate) fn check(&self, command: &str) -> HostCall {
         let mut command = command.to_owned();
         if shell::Ending::of(&command).hides_failures && command.contains('|') {
             command = format!("(set -o pipefail\n{command}\n)");
@@ -88,7 +88,8 @@ impl Translator<'_> {
     }
 
     fn on_terms(&self, name: &str, input: Value) -> HostCall {
-        let (timeout, folder) = (self.settings.approval_timeout, sandbox::resolved(self.situation.folder()));
+        let timeout = self.settings.approval_timeout;
+        let folder = sandbox::resolved(self.situation.folder());
         let names_switched_off = |command| {
             names_switched_off(&self.situation.services.environment, self.settings, command, self.shell_folder)
         };

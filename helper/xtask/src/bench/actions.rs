@@ -21,9 +21,12 @@ fn action(n: usize) -> Value {
     json!({"tool": call, "call": call})
 }
 
-pub fn ten_calls(helper: &Path) -> Result<()> {
-    let (free, limited) = (World::new(helper), covering(helper));
-    let (mut without, mut with, mut covered) = (free.bare_chat(FLAGS), free.chat_with(FLAGS), limited.chat_with(FLAGS));
+pub(super) fn ten_calls(helper: &Path) -> Result<()> {
+    let free = World::new(helper);
+    let limited = covering(helper);
+    let mut without = free.bare_chat(FLAGS);
+    let mut with = free.chat_with(FLAGS);
+    let mut covered = limited.chat_with(FLAGS);
     let mut with_empty = with_empty_mod(&free, FLAGS);
     let mut app_server = Bare::app_server(&free)?;
     let turn = |chat: &mut Chat, script: &dyn Fn(Value), calls: usize| {
@@ -34,7 +37,8 @@ pub fn ten_calls(helper: &Path) -> Result<()> {
         free.codex.script((0..calls).map(action).collect());
         settled(app_server.turn(calls))
     };
-    let (claude, codex) = (|steps| free.claude.script(steps), |steps| limited.codex.script(steps));
+    let claude = |steps| free.claude.script(steps);
+    let codex = |steps| limited.codex.script(steps);
     let [without_none, without_ten, with_ten, empty_ten, codex_none, codex_ten, bare_none, bare_ten] =
         medians(15, || {
             Ok([
@@ -58,13 +62,16 @@ pub fn ten_calls(helper: &Path) -> Result<()> {
 }
 
 /// The time of an action is the time from one request to the model to the next.
-pub fn long_turn(helper: &Path) -> Result<()> {
+pub(super) fn long_turn(helper: &Path) -> Result<()> {
     const ACTIONS: usize = 2_010;
-    let (world, samples) = (covering(helper), Arc::new(Mutex::new(Vec::new())));
+    let world = covering(helper);
+    let samples = Arc::new(Mutex::new(Vec::new()));
     let mut chat = world.chat_with(FLAGS);
     chat.say("Hello");
     let serve = world.processes().into_iter().find(|process| process.command.ends_with("nightshift serve"));
-    let (serve, noted, start) = (serve.context("the helper is not running")?.pid, samples.clone(), Instant::now());
+    let serve = serve.context("the helper is not running")?.pid;
+    let noted = samples.clone();
+    let start = Instant::now();
     world.codex.answer_with(move |_| {
         let mut samples = noted.lock();
         samples.push([start.elapsed(), processor_time(serve)]);
@@ -89,15 +96,16 @@ pub fn long_turn(helper: &Path) -> Result<()> {
 }
 
 /// Summed over the threads of process `pid`. Zero where there is no `/proc`.
-pub fn processor_time(pid: u32) -> Duration {
+pub(super) fn processor_time(pid: u32) -> Duration {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let counters = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
     Duration::from_nanos(counters.filter_map(|line| line.split(' ').next()?.parse::<u64>().ok()).sum())
 }
 
-pub fn long_answer(helper: &Path) -> Result<()> {
+pub(super) fn long_answer(helper: &Path) -> Result<()> {
     const DELTAS: usize = 87_000;
-    let (free, limited) = (World::new(helper), covering(helper));
+    let free = World::new(helper);
+    let limited = covering(helper);
     let step = json!([{"text": "abcdefghijk ".repeat(DELTAS), "pieces": DELTAS}]);
     let time = |mut chat: Chat, script: &dyn Fn(Value)| {
         chat.say("Hello");

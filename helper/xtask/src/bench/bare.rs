@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use testkit::World;
 
 /// A Codex process that prints JSON lines. Its world ends it.
-pub struct Bare {
+pub(super) struct Bare {
     child: Child,
     lines: Lines<BufReader<ChildStdout>>,
     thread: Value,
@@ -27,7 +27,7 @@ impl Bare {
     }
 
     /// An app-server with a loaded thread, which has a tool named Bash.
-    pub fn app_server(world: &World) -> Result<Self> {
+    pub(super) fn app_server(world: &World) -> Result<Self> {
         let mut bare = Self::start(world, &["-c", "default_permissions=:workspace", "app-server"], Stdio::piped())?;
         let hello = json!({"clientInfo": {"name": "bench", "version": "0"}, "capabilities": {"experimentalApi": true}});
         bare.send(json!({"id": 1, "method": "initialize", "params": hello}))?;
@@ -43,7 +43,7 @@ impl Bare {
     }
 
     /// The time to the first text of a turn on the loaded thread. The `calls` before that are answered at once.
-    pub fn turn(&mut self, calls: usize) -> Result<Duration> {
+    pub(super) fn turn(&mut self, calls: usize) -> Result<Duration> {
         let start = Instant::now();
         let params = json!({"threadId": self.thread, "input": [{"type": "text", "text": "Hello"}]});
         self.send(json!({"id": 3, "method": "turn/start", "params": params}))?;
@@ -58,7 +58,7 @@ impl Bare {
     }
 
     /// The time to the first text of `codex exec`, which resumes `thread` or else fills it in.
-    pub fn exec(world: &World, thread: &mut Option<String>) -> Result<Duration> {
+    pub(super) fn exec(world: &World, thread: &mut Option<String>) -> Result<Duration> {
         let resume = thread.iter().flat_map(|thread| ["resume", thread]);
         let args: Vec<_> = ["exec", "--json"].into_iter().chain(resume).chain(["Hello"]).collect();
         let mut bare = Self::start(world, &args, Stdio::null())?;

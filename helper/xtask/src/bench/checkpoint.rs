@@ -12,10 +12,14 @@ use super::actions::processor_time;
 use super::turns::covering;
 use super::{medians, report};
 
-pub fn run(helper: &Path) -> Result<()> {
+pub(super) fn run(helper: &Path) -> Result<()> {
     let world = World::new(helper);
-    (0..50_000).for_each(|n| world.write(format!("src/{}/{}/{n}.txt", n / 2_500, n / 50), n.to_string()));
-    (0..30_000).for_each(|n| world.write(format!("node_modules/p{}/{n}.js", n / 30), n.to_string()));
+    for n in 0..50_000 {
+        world.write(format!("src/{}/{}/{n}.txt", n / 2_500, n / 50), n.to_string());
+    }
+    for n in 0..30_000 {
+        world.write(format!("node_modules/p{}/{n}.js", n / 30), n.to_string());
+    }
     world.write(".gitignore", "node_modules\ndata\n");
     world.sh("mkdir data; for n in $(seq 20); do head -c 10000000 /dev/urandom > data/$n; done");
     // Git rereads files that are as new as its index.
@@ -30,7 +34,9 @@ pub fn run(helper: &Path) -> Result<()> {
     let mut round = 0;
     let [status, changed, unchanged, cold] = medians(15, || {
         round += 1;
-        (0..5).for_each(|n| world.write(format!("src/0/0/{n}.txt"), round.to_string()));
+        for n in 0..5 {
+            world.write(format!("src/0/0/{n}.txt"), round.to_string());
+        }
         let start = Instant::now();
         world.command("git").arg("status").output()?;
         let status = start.elapsed();
@@ -70,7 +76,7 @@ fn large_file(helper: &Path) -> Result<()> {
 }
 
 /// The chat is compacted as often as a real one would be, so that its own length does not count.
-pub fn long_night(helper: &Path) -> Result<()> {
+pub(super) fn long_night(helper: &Path) -> Result<()> {
     const REQUESTS: usize = 1_050;
     const HUNDRED: usize = 100;
     let world = covering(helper);
@@ -109,12 +115,14 @@ pub fn long_night(helper: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn state(helper: &Path) -> Result<()> {
+pub(super) fn state(helper: &Path) -> Result<()> {
     let world = World::new(helper);
     world.settings("mode = \"codex\"");
-    (0..30_000)
-        .for_each(|n| world.write(format!("vendor/{}/{n}.js", n / 100), format!("exports.n = {n}\n").repeat(20)));
-    let (mut chat, mut turn) = (world.chat(), 0);
+    for n in 0..30_000 {
+        world.write(format!("vendor/{}/{n}.js", n / 100), format!("exports.n = {n}\n").repeat(20));
+    }
+    let mut chat = world.chat();
+    let mut turn = 0;
     let mut after = |turns: usize| {
         for _ in 0..turns {
             turn += 1;
@@ -123,7 +131,8 @@ pub fn state(helper: &Path) -> Result<()> {
         }
         megabytes_of_state(&world)
     };
-    let (first, later) = (after(1)?, after(19)?);
+    let first = after(1)?;
+    let later = after(19)?;
     report(
         "A chat's state with 30,000 unignored files after 20 editing turns, against 1",
         "MB",

@@ -8,7 +8,7 @@ use testkit::{Process, World};
 
 use super::report;
 
-pub fn run(helper: &Path) -> Result<()> {
+pub(super) fn run(helper: &Path) -> Result<()> {
     let world = World::new(helper);
     let terminal = world.terminal(100, &[]);
     terminal.wait_for("5h 88%");
@@ -51,12 +51,13 @@ pub fn run(helper: &Path) -> Result<()> {
         let files = world.sh(&format!("ls /proc/{0}/fd 2>/dev/null || lsof -p {0}", serve.pid)).lines().count();
         anyhow::Ok((megabytes(&world, &serve)?, files as f64))
     };
-    let (early, late) = (after(100)?, after(400)?);
+    let early = after(100)?;
+    let late = after(400)?;
     report("`serve`'s memory after 500 covered turns, against 100", "MB", late.0, early.0, Some(1.25));
     report("Its open files", "files", late.1, early.1, Some(1.0));
     Ok(())
 }
 
-pub fn megabytes(world: &World, process: &Process) -> Result<f64> {
+pub(super) fn megabytes(world: &World, process: &Process) -> Result<f64> {
     Ok(world.sh(&format!("ps -o rss= -p {}", process.pid)).trim().parse::<f64>()? * 1024.0 / 1e6)
 }

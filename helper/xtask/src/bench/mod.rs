@@ -37,7 +37,7 @@ const BENCHES: &[(&str, Bench)] = &[
     ("room", room::run),
 ];
 
-pub fn run(names: &[String]) -> Result<()> {
+pub(crate) fn run(names: &[String]) -> Result<()> {
     let known: Vec<_> = BENCHES.iter().map(|(name, _)| *name).collect();
     ensure!(names.iter().all(|name| known.contains(&&**name)), "Choose from: {}", known.join(", "));
     tools::prepare_terminals()?;

@@ -15,8 +15,9 @@ fn size(request: &Value) -> f64 {
     json!([request["instructions"], request["tools"], request["input"]]).to_string().len() as f64 / 1e3
 }
 
-pub fn sizes(helper: &Path) -> Result<()> {
-    let (free, mut limited) = (World::new(helper), covering(helper));
+pub(super) fn sizes(helper: &Path) -> Result<()> {
+    let free = World::new(helper);
+    let mut limited = covering(helper);
     Bare::exec(&free, &mut None)?;
     // Claude Code does this by itself at Anthropic's own address.
     limited.env.insert("ENABLE_TOOL_SEARCH".into(), "true".into());
@@ -28,14 +29,16 @@ pub fn sizes(helper: &Path) -> Result<()> {
         terminal.wait_for(&format!("Answer {turn}."));
         terminal.wait_until_gone("esc to interrupt");
     }
-    let (bare, ours) = (free.codex.requests(), limited.codex.requests());
+    let bare = free.codex.requests();
+    let ours = limited.codex.requests();
     let (bare, first) = bare.first().zip(ours.first()).context("a request is missing")?;
     report("The first request in a terminal, against a bare Codex's", "KB", size(first), size(bare), Some(1.4));
     let appends = |pair: &&[Value]| {
         let inputs = pair[0]["input"].as_array().zip(pair[1]["input"].as_array());
         pair[0]["tools"] == pair[1]["tools"] && inputs.is_some_and(|(earlier, later)| later.starts_with(earlier))
     };
-    let (later, appending) = (ours.len() - 1, ours.windows(2).filter(appends).count());
+    let later = ours.len() - 1;
+    let appending = ours.windows(2).filter(appends).count();
     report("Later requests, against those that only append", "requests", later as f64, appending as f64, Some(1.0));
     Ok(())
 }

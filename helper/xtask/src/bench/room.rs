@@ -3,13 +3,13 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use room::api::{Activity, Check, Event, Stake, Viewer};
 use room::{Client, Marks, Team};
 use serde_json::{Value, json};
-use std::sync::LazyLock;
 use testkit::World;
 use tokio::runtime::Runtime;
 
@@ -33,7 +33,7 @@ impl WaitFor for Client {
     }
 }
 
-pub fn run(helper: &Path) -> Result<()> {
+pub(super) fn run(helper: &Path) -> Result<()> {
     local(helper)?;
     served(helper)
 }
@@ -59,7 +59,8 @@ fn local(helper: &Path) -> Result<()> {
     let world = World::new(helper);
     ensure!(world.command(helper).args(["room", "join"]).output()?.status.success(), "joining failed");
     let file = world.sh("ls ~/.local/state/nightshift/rooms/*/room.sqlite3");
-    let (room, now) = (Client::local(file.trim().into(), String::new()), std::time::UNIX_EPOCH.elapsed()?.as_secs());
+    let room = Client::local(file.trim().into(), String::new());
+    let now = std::time::UNIX_EPOCH.elapsed()?.as_secs();
     for n in 0..STORED {
         // Spread over a day, the newest in the file that is checked.
         let timestamp = ((now - n * 86_400 / STORED) * 1_000).into();
@@ -119,7 +120,8 @@ fn served(helper: &Path) -> Result<()> {
             .map(|seen| seen.holders.len())
     };
     let kept = (0..FILES).map(held).sum::<Result<usize, _>>()?;
-    let (sent, p99) = ((AGENTS * EDITS_EACH) as f64, times[times.len() * 99 / 100].as_secs_f64() * 1e3);
+    let sent = (AGENTS * EDITS_EACH) as f64;
+    let p99 = times[times.len() * 99 / 100].as_secs_f64() * 1e3;
     report("200 agents on one server: p99 of a request, against 50 ms", "ms", p99, TARGET_MS, Some(1.0));
     report("Their events lost, against those sent", "events", sent - kept as f64, sent, Some(0.0));
     server.kill()?;
@@ -133,7 +135,8 @@ fn agent(number: u64, team: &Team) -> Result<Vec<Duration>> {
     std::thread::sleep(Duration::from_millis(number * 5));
     let paths = vec![format!("src/file{number}.ts")];
     client().wait_for(Stake { task: "Carry on".into(), paths, viewer: viewer.clone(), ..Stake::default() })?;
-    let (mut times, mut dice) = (Vec::new(), fastrand::Rng::with_seed(number));
+    let mut times = Vec::new();
+    let mut dice = fastrand::Rng::with_seed(number);
     for round in 0..EDITS_EACH {
         std::thread::sleep(Duration::from_millis(dice.u64(500..1_500)));
         if round == number % EDITS_EACH {
@@ -142,8 +145,10 @@ fn agent(number: u64, team: &Team) -> Result<Vec<Duration>> {
             times.push(start.elapsed());
         }
         let file = (number * EDITS_EACH + round) % FILES;
-        let (file_path, imports) = (format!("src/file{file}.ts"), format!("name{},name{}", file + 1, file + 2));
-        let (scope, memory) = ("file".to_owned(), "1".to_owned());
+        let file_path = format!("src/file{file}.ts");
+        let imports = format!("name{},name{}", file + 1, file + 2);
+        let scope = "file".to_owned();
+        let memory = "1".to_owned();
         let start = Instant::now();
         client().wait_for(Check { file_path, imports, scope, memory, viewer: viewer.clone(), ..Check::default() })?;
         let checked = start.elapsed();

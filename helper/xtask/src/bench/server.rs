@@ -14,11 +14,14 @@ use super::{medians, report, settled};
 
 const ROUNDS: usize = 31;
 
-pub fn run(helper: &Path) -> Result<()> {
-    let (free, limited, server) = (World::new(helper), covering(helper), MessagesServer::start(None));
+pub(super) fn run(helper: &Path) -> Result<()> {
+    let free = World::new(helper);
+    let limited = covering(helper);
+    let server = MessagesServer::start(None);
     limited.settings(&format!("use_plan = false\n{}", server.entry("Server")));
     // With this flag the mark takes no step of its own, as in a terminal.
-    let (mut without, mut covered) = (free.bare_chat(&[]), limited.chat_with(&["--max-turns", "100"]));
+    let mut without = free.bare_chat(&[]);
+    let mut covered = limited.chat_with(&["--max-turns", "100"]);
     let mut idle = free.chat();
     let [claude, first_text, bare, _] = medians(ROUNDS, || {
         Ok([claude_turn(&mut without), first_text(&mut covered)?, bare_request(&server)?, claude_turn(&mut idle)])
@@ -49,7 +52,8 @@ fn first_text(chat: &mut Chat) -> Result<Duration> {
 fn bare_request(server: &MessagesServer) -> Result<Duration> {
     let body = server.requests().last().context("the server has had no request")?.to_string();
     let head = "POST /v1/messages HTTP/1.1\r\nhost: local\r\nanthropic-version: 2023-06-01";
-    let (request, began) = (format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()), Instant::now());
+    let request = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+    let began = Instant::now();
     let mut stream = TcpStream::connect(server.url().trim_start_matches("http://"))?;
     stream.set_read_timeout(Some(Duration::from_secs(10)))?;
     stream.write_all(request.as_bytes())?;

@@ -13,7 +13,7 @@ use super::{medians, report};
 
 const TARGET_MS: f64 = 200.0;
 
-pub fn run(helper: &Path) -> Result<()> {
+pub(super) fn run(helper: &Path) -> Result<()> {
     for (what, earlier) in [("A talkto.md watch wakes, against 200 ms", 0), ("The same after 1,000 messages", 500)] {
         let world = World::new(helper);
         let rounds = (0..earlier).map(|n| message("Codex", "Claude", n) + &message("Claude", "Codex", n));

@@ -22,11 +22,11 @@ const EMPTY_MOD: &str = "export function register(on) {
   on('turn.complete', (_, e, next) => next(e))
 }";
 
-pub fn with_empty_mod(world: &World, flags: &[&str]) -> Chat {
+pub(super) fn with_empty_mod(world: &World, flags: &[&str]) -> Chat {
     world.bare_chat(&[flags, &["--plugin-dir", &world.write_mod(EMPTY_MOD)]].concat())
 }
 
-pub fn claude_turn(chat: &mut Chat) -> Duration {
+pub(super) fn claude_turn(chat: &mut Chat) -> Duration {
     settled(chat.say("Hello").has("Claude here.").took)
 }
 
@@ -37,20 +37,26 @@ fn first_text(chat: &mut Chat) -> Result<Duration> {
     settled(first.map(|(at, _)| *at).context("no text was streamed"))
 }
 
-pub fn covering(helper: &Path) -> World {
+pub(super) fn covering(helper: &Path) -> World {
     let world = World::new(helper);
     world.claude.exhaust(3_600, "five_hour");
     world
 }
 
-pub fn ordinary(helper: &Path) -> Result<()> {
-    let (free, limited, nearly) = (World::new(helper), covering(helper), World::new(helper));
-    let (mut without, mut with, mut covered) = (free.bare_chat(&[]), free.chat(), limited.chat());
+pub(super) fn ordinary(helper: &Path) -> Result<()> {
+    let free = World::new(helper);
+    let limited = covering(helper);
+    let nearly = World::new(helper);
+    let mut without = free.bare_chat(&[]);
+    let mut with = free.chat();
+    let mut covered = limited.chat();
     // With this flag Codex's mark takes no step of its own, as in a terminal.
-    let (mut after_codex, mut in_one_step) = (free.chat(), limited.chat_with(&["--max-turns", "100"]));
+    let mut after_codex = free.chat();
+    let mut in_one_step = limited.chat_with(&["--max-turns", "100"]);
     let mut with_empty = with_empty_mod(&free, &[]);
     after_codex.ask_codex("Hello");
-    let (mut app_server, mut thread) = (Bare::app_server(&free)?, None);
+    let mut app_server = Bare::app_server(&free)?;
+    let mut thread = None;
     nearly.claude.set_utilization(0.95);
     let [without, with_empty, with, after_codex, app_server, covered, in_one_step, exec, hit] =
         medians(ROUNDS, || {
@@ -89,8 +95,9 @@ fn hits_the_limit(world: &World) -> Result<Duration> {
     settled(took)
 }
 
-pub fn long_history(helper: &Path) -> Result<()> {
-    let (free, limited) = (World::new(helper), covering(helper));
+pub(super) fn long_history(helper: &Path) -> Result<()> {
+    let free = World::new(helper);
+    let limited = covering(helper);
     let [mut bare_short, mut bare_long] = [40, 4_000].map(|rows| free.bare_chat(&["--resume", &history(&free, rows)]));
     let [mut short, mut long] = [40, 4_000].map(|rows| limited.chat_with(&["--resume", &history(&limited, rows)]));
     let [bare_short, bare_long, short, long] = medians(ROUNDS / 2, || {
@@ -109,7 +116,8 @@ fn history(world: &World, rows: usize) -> String {
     let id = |n: usize| format!("00000000-0000-4000-8000-{rows:06}{n:06}");
     let row = |n: usize| {
         let text = format!("Row {n}: the parser reads a header, then each record, and checks its length.");
-        let (role, call) = (if n.is_multiple_of(2) { "user" } else { "assistant" }, format!("toolu_{}", n / 4));
+        let role = if n.is_multiple_of(2) { "user" } else { "assistant" };
+        let call = format!("toolu_{}", n / 4);
         let content = match n % 4 {
             1 => json!([{"type": "tool_use", "id": call, "name": "Bash", "input": {"command": "cargo test"}}]),
             2 => json!([{"type": "tool_result", "tool_use_id": call, "content": text}]),

@@ -18,7 +18,7 @@ const SECONDS: &str = "NIGHTSHIFT_BENCH_CALL_SECONDS";
 /// The exchanges behind each delay.
 const ROUNDS: usize = 9;
 
-pub fn run(helper: &Path) -> Result<()> {
+pub(super) fn run(helper: &Path) -> Result<()> {
     if !cfg!(target_os = "linux") {
         eprintln!("The voice benchmark needs ALSA's file devices. Run it on Linux.");
         return Ok(());
@@ -37,13 +37,16 @@ pub fn run(helper: &Path) -> Result<()> {
     drop(call);
 
     let mut call = Call::start(&program, Network { loss: 0.05, jitter: Duration::from_millis(30) })?;
-    let (start, cpu_before) = (Instant::now(), call.usage()?.0);
-    let (early, early_memory) = (call.delays()?, call.usage()?.1);
+    let start = Instant::now();
+    let cpu_before = call.usage()?.0;
+    let early = call.delays()?;
+    let early_memory = call.usage()?.1;
     let last_rounds = start.elapsed();
     while start.elapsed() + last_rounds < Duration::from_secs(seconds) {
         call.exchange();
     }
-    let (late, (cpu, late_memory)) = (call.delays()?, call.usage()?);
+    let late = call.delays()?;
+    let (cpu, late_memory) = call.usage()?;
     let length = start.elapsed().as_secs_f64();
     let what = format!("CPU in a call of {length:.0} s with 5% loss and 30 ms of jitter, against 15% of a core");
     report(&what, "%", (cpu - cpu_before) / length * 100.0, 15.0, Some(1.0));
@@ -85,7 +88,8 @@ impl Call {
     fn exchange(&mut self) -> [Option<Duration>; 2] {
         let Self { devices, peer, exchanges, .. } = self;
         *exchanges += 1;
-        let (question, answer) = (speech(2 * *exchanges, 0.6), speech(2 * *exchanges + 1, 0.6));
+        let question = speech(2 * *exchanges, 0.6);
+        let answer = speech(2 * *exchanges + 1, 0.6);
         devices.forget();
         peer.forget();
         devices.speak(&question);
@@ -112,7 +116,8 @@ impl Call {
 
     /// CPU seconds so far, and resident megabytes.
     fn usage(&self) -> Result<(f64, f64)> {
-        let (mut system, pid) = (System::new(), Pid::from_u32(self.child.id()));
+        let mut system = System::new();
+        let pid = Pid::from_u32(self.child.id());
         system.refresh_processes(ProcessesToUpdate::Some(&[pid]), true);
         let process = system.process(pid).context("the voice program ended")?;
         Ok((process.accumulated_cpu_time() as f64 / 1e3, process.memory() as f64 / 1e6))

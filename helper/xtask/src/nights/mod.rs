@@ -30,10 +30,12 @@ struct Tally {
     idle: Duration,
 }
 
-pub fn run(seed: u64, count: u64) -> Result<()> {
+pub(crate) fn run(seed: u64, count: u64) -> Result<()> {
     tools::prepare_worlds()?;
     // A build during the run would replace the original.
-    let (folder, next, tally) = (tempfile::tempdir()?, AtomicU64::new(0), Mutex::new(Tally::default()));
+    let folder = tempfile::tempdir()?;
+    let next = AtomicU64::new(0);
+    let tally = Mutex::new(Tally::default());
     let helper = folder.path().join("nightshift");
     std::fs::copy(shell::build_helper()?, &helper)?;
     let work = || {
@@ -67,7 +69,8 @@ fn save(helper: &Path, seed: u64, mut night: Night, mut difference: anyhow::Erro
         let mut shorter = night.clone();
         shorter.seeds.remove(at);
         if let Some(still) = (!shorter.seeds.is_empty()).then(|| compare(helper, &shorter).err()).flatten() {
-            (night, difference) = (shorter, still);
+            night = shorter;
+            difference = still;
         }
     }
     let steps: String = night
@@ -112,14 +115,20 @@ struct Played {
 
 impl Played {
     fn new(helper: &Path, night: &Night, has_limit: bool) -> Result<Self> {
-        let (world, server) = (World::new(helper), MessagesServer::start(None));
+        let world = World::new(helper);
+        let server = MessagesServer::start(None);
         world.settings(&format!("commits = true\n{}first = {}", server.entry("local"), night.is_server_first));
         world.claude_settings(json!({"permissions": {"allow": spelling::ALLOWED}}));
-        plan::first_files().iter().for_each(|(path, text)| world.write(path, text));
-        spelling::SCRIPTS.iter().for_each(|(path, text)| world.write(path, text));
+        for (path, text) in &plan::first_files() {
+            world.write(path, text);
+        }
+        for (path, text) in &spelling::SCRIPTS {
+            world.write(path, text);
+        }
         world.sh("echo .claude/worktrees > .gitignore && git add -A && git commit -qm files");
         let models = Models::serve(&world, &server, night, has_limit);
-        let (mut chat, began) = (world.chat_with(&["--permission-mode", night.mode]), Instant::now());
+        let mut chat = world.chat_with(&["--permission-mode", night.mode]);
+        let began = Instant::now();
         let answer = chat.say(TASK);
         let calls =
             answer.calls().iter().map(|call| format!("{}\n", handoff::text::line(&format!("{call:?}"), 400))).collect();
@@ -134,7 +143,8 @@ impl Played {
     }
 
     fn check_report_and_undo(&mut self, helper: &Path, night: &Night) -> Result<()> {
-        let (steps, limit) = (night.steps(), night.limit());
+        let steps = night.steps();
+        let limit = night.limit();
         let mut states: Vec<Files> = steps.iter().map(|step| step.files.clone()).collect();
         states.extend(steps.last().map(|last| {
             let mut files = last.files.clone();
@@ -169,7 +179,9 @@ impl Played {
                 })
                 .collect::<BTreeSet<_>>()
         };
-        let (files, doubted, claudes) = (paths("files"), paths("doubted"), &in_background(0) - &in_background(limit));
+        let files = paths("files");
+        let doubted = paths("doubted");
+        let claudes = &in_background(0) - &in_background(limit);
         let named = &(&files | &doubted) - &claudes;
         ensure!(
             named.is_subset(&touched) && (&differing - &claudes).is_subset(&named),

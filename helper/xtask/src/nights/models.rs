@@ -11,8 +11,8 @@ use testkit::{MessagesServer, World};
 use super::plan::{Mishap, Night, Step, Work, mark};
 use super::spelling::{SUBTASK, Speller};
 
-pub const TASK: &str = "Do the task of the night.";
-pub const LAST_WORDS: &str = "The task is done.";
+pub(super) const TASK: &str = "Do the task of the night.";
+pub(super) const LAST_WORDS: &str = "The task is done.";
 /// A model that is asked more often than this for each step is going round in circles.
 const MAX_REQUESTS_A_STEP: usize = 8;
 
@@ -23,7 +23,7 @@ enum Model {
     Server,
 }
 
-pub struct Models {
+pub(super) struct Models {
     night: Night,
     steps: Vec<Step>,
     has_limit: bool,
@@ -37,10 +37,18 @@ pub struct Models {
 }
 
 impl Models {
-    pub fn serve(world: &World, server: &MessagesServer, night: &Night, has_limit: bool) -> Arc<Mutex<Self>> {
+    pub(super) fn serve(world: &World, server: &MessagesServer, night: &Night, has_limit: bool) -> Arc<Mutex<Self>> {
         let (night, steps, project) = (night.clone(), night.steps(), world.project.clone());
-        let (spent, requests, idle_since, idle) = Default::default();
-        let models = Arc::new(Mutex::new(Self { night, steps, has_limit, project, spent, requests, idle_since, idle }));
+        let models = Arc::new(Mutex::new(Self {
+            night,
+            steps,
+            has_limit,
+            project,
+            spent: Default::default(),
+            requests: Default::default(),
+            idle_since: Default::default(),
+            idle: Default::default(),
+        }));
         let answer = |model, chat_key: &'static str| {
             let models = models.clone();
             move |body: &Value| models.lock().answer(model, &body[chat_key].to_string(), &body.to_string())
@@ -89,8 +97,8 @@ impl Models {
 
     fn as_subagent(&self, me: Model, task: &str, request: &str, number: usize) -> Value {
         let path = task.split(['<', '>']).nth(1).unwrap_or_default().to_owned();
-        let (speller, work) =
-            (Speller { folder: &self.folder_at(number), mark: &mark(number) }, Work::Create(vec![path.clone()]));
+        let speller = Speller { folder: &self.folder_at(number), mark: &mark(number) };
+        let work = Work::Create(vec![path.clone()]);
         let calls = if task.matches(&*mark(number)).count() < 2 {
             if me == Model::Claude { speller.as_claude(&work) } else { speller.as_stand_in(&work, 3, false) }
         } else if request.contains(r#""name":"SubagentHandback""#) && !task.contains("It is made.") {
@@ -122,7 +130,7 @@ impl Models {
     }
 
     /// The chat's folder before step `number`.
-    pub fn folder_at(&self, number: usize) -> PathBuf {
+    pub(super) fn folder_at(&self, number: usize) -> PathBuf {
         let entered = self.steps.iter().take(number).position(|step| step.work == Work::EnterWorktree);
         entered.map_or(self.project.clone(), |at| self.project.join(".claude/worktrees").join(mark(at)))
     }

@@ -7,10 +7,10 @@ use fastrand::Rng;
 const FOLDERS: &[&str] = &["", "src/", "src/deep/", "my docs/"];
 
 /// The text of each file, by its path.
-pub type Files = BTreeMap<String, String>;
+pub(super) type Files = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Work {
+pub(super) enum Work {
     /// Several files are made by parallel calls.
     Create(Vec<String>),
     Edit {
@@ -32,7 +32,7 @@ pub enum Work {
 
 /// What strikes when the stand-in is first asked for a step.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mishap {
+pub(super) enum Mishap {
     Overload,
     BrokenStream,
     FullContext,
@@ -41,7 +41,7 @@ pub enum Mishap {
 }
 
 #[derive(Clone, Debug)]
-pub struct Step {
+pub(super) struct Step {
     pub work: Work,
     /// Chooses among the stand-in's ways to spell it.
     pub style: usize,
@@ -52,7 +52,7 @@ pub struct Step {
 
 /// A step can be left out of `seeds`, and the rest is still a valid night.
 #[derive(Clone, Debug)]
-pub struct Night {
+pub(super) struct Night {
     pub seeds: Vec<u64>,
     /// The share of the steps that Claude does.
     limit_at: f64,
@@ -63,16 +63,16 @@ pub struct Night {
 }
 
 /// Marks the calls of step `number`, so that a model can tell from the chat what is done.
-pub fn mark(number: usize) -> String {
+pub(super) fn mark(number: usize) -> String {
     format!("step{number}x")
 }
 
-pub fn first_files() -> Files {
+pub(super) fn first_files() -> Files {
     FOLDERS.iter().map(|folder| (format!("{folder}first.txt"), "one\n".to_owned())).collect()
 }
 
 impl Night {
-    pub fn new(seed: u64) -> Self {
+    pub(super) fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         Self {
             seeds: (0..random.usize(4..10)).map(|_| random.u64(..)).collect(),
@@ -84,18 +84,20 @@ impl Night {
     }
 
     /// The step that Claude is refused.
-    pub fn limit(&self) -> usize {
+    pub(super) fn limit(&self) -> usize {
         (self.steps().len() as f64 * self.limit_at) as usize
     }
 
-    pub fn steps(&self) -> Vec<Step> {
-        let (mut steps, mut files) = (Vec::<Step>::new(), first_files());
+    pub(super) fn steps(&self) -> Vec<Step> {
+        let mut steps = Vec::<Step>::new();
+        let mut files = first_files();
         for seed in &self.seeds {
             let mut random = Rng::with_seed(*seed);
             let has_worktree = steps.iter().any(|step| step.work == Work::EnterWorktree);
             for work in choose(&mut random, &files, steps.len(), has_worktree) {
                 let mishaps = [Mishap::Overload, Mishap::BrokenStream, Mishap::FullContext, Mishap::SecondLimit];
-                let (style, mishap) = (random.usize(..60), mishaps.get(random.usize(..20)).copied());
+                let style = random.usize(..60);
+                let mishap = mishaps.get(random.usize(..20)).copied();
                 let before = files.clone();
                 apply(&work, &mark(steps.len()), &mut files);
                 steps.push(Step { work, style, mishap, files: before });
@@ -125,7 +127,7 @@ fn choose(random: &mut Rng, files: &Files, number: usize, has_worktree: bool) ->
     }
 }
 
-pub fn apply(work: &Work, mark: &str, files: &mut Files) {
+pub(super) fn apply(work: &Work, mark: &str, files: &mut Files) {
     let text = format!("{mark}\n");
     match work {
         Work::Create(paths) => files.extend(paths.iter().map(|path| (path.clone(), text.clone()))),

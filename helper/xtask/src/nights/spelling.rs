@@ -7,24 +7,25 @@ use serde_json::{Value, json};
 use super::plan::Work;
 
 /// The user's rules allow Claude's commands, since no classifier can be asked here.
-pub const ALLOWED: &[&str] =
+pub(super) const ALLOWED: &[&str] =
     &["Bash(rm:*)", "Bash(mv:*)", "Bash(git add:*)", "Bash(git commit:*)", "Bash(sh make.sh:*)", "Bash(sh await.sh:*)"];
-pub const SCRIPTS: [(&str, &str); 2] = [
+pub(super) const SCRIPTS: [(&str, &str); 2] = [
     ("make.sh", "sleep 0.2; echo \"$2\" > \"$1\"\n"),
     ("await.sh", "for n in $(seq 100); do [ -s \"$1\" ] || sleep 0.2; done\n"),
 ];
-pub const SUBTASK: &str = "Subtask: make";
+pub(super) const SUBTASK: &str = "Subtask: make";
 
 /// Makes the calls of one step. Each is `[name, input]`.
-pub struct Speller<'a> {
+pub(super) struct Speller<'a> {
     /// The chat's folder.
     pub folder: &'a Path,
     pub mark: &'a str,
 }
 
 impl Speller<'_> {
-    pub fn as_claude(&self, work: &Work) -> Vec<Value> {
-        let (mark, full) = (self.mark, |path: &str| self.folder.join(path));
+    pub(super) fn as_claude(&self, work: &Work) -> Vec<Value> {
+        let mark = self.mark;
+        let full = |path: &str| self.folder.join(path);
         let bash = |command: String| vec![json!(["Bash", {"command": command, "description": mark}])];
         match work {
             Work::Create(paths) => paths
@@ -53,17 +54,18 @@ impl Speller<'_> {
         }
     }
 
-    pub fn as_stand_in(&self, work: &Work, style: usize, has_patch_tool: bool) -> Vec<Value> {
+    pub(super) fn as_stand_in(&self, work: &Work, style: usize, has_patch_tool: bool) -> Vec<Value> {
         let mark = self.mark;
         let patch = |path: &str, hunks: &dyn Fn(&str) -> String| {
             let (folder, name) = split(path);
-            match has_patch_tool && style.is_multiple_of(2) {
-                true => json!(["apply_patch", {"input": format!("*** Begin Patch\n{}\n*** End Patch", hunks(path))}]),
-                false => self.shell(
+            if has_patch_tool && style.is_multiple_of(2) {
+                json!(["apply_patch", {"input": format!("*** Begin Patch\n{}\n*** End Patch", hunks(path))}])
+            } else {
+                self.shell(
                     folder,
                     &format!("apply_patch <<'EOF'\n*** Begin Patch\n{}\n*** End Patch\nEOF", hunks(name)),
                     0,
-                ),
+                )
             }
         };
         let beside = |path: &str, command: &dyn Fn(&str) -> String| {
@@ -87,7 +89,9 @@ impl Speller<'_> {
             }
             (Work::Create(_) | Work::Edit { .. }, _) | (Work::Delegate(_) | Work::EnterWorktree, _) => {
                 let mut calls = self.as_claude(work);
-                calls.iter_mut().filter(|call| call[0] == "Read").for_each(|call| call[1]["offset"] = Value::Null);
+                for call in calls.iter_mut().filter(|call| call[0] == "Read") {
+                    call[1]["offset"] = Value::Null;
+                }
                 calls
             }
             // This leaves no mark in the chat, so a command after it does.

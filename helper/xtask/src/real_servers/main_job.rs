@@ -20,14 +20,14 @@ const SETTING: &str = "PORT=3000\n";
 /// In seconds. Two cores take minutes to read the prompt.
 const PATIENCE: u64 = 1_200;
 
-pub struct Model {
+pub(super) struct Model {
     server: Server,
     /// The server ends with it.
     _machine: World,
 }
 
 impl Model {
-    pub fn start(programs: &Programs) -> Result<Self> {
+    pub(super) fn start(programs: &Programs) -> Result<Self> {
         let mut machine = World::new(&programs.helper);
         machine.refuse_outside_traffic();
         let weights = quantized(&mut machine, &programs.ollama)?;
@@ -50,7 +50,7 @@ impl Model {
         world
     }
 
-    pub fn take_over(&self, helper: &Path) -> Result<()> {
+    pub(super) fn take_over(&self, helper: &Path) -> Result<()> {
         let world = self.world(helper);
         world.sh("echo .env > .gitignore; git add .; git commit -qm ignore");
         world.write(".env", SETTING);
@@ -92,7 +92,7 @@ impl Model {
     }
 
     /// Prints its score, whatever that is.
-    pub fn take_trial(&self, helper: &Path) -> Result<()> {
+    pub(super) fn take_trial(&self, helper: &Path) -> Result<()> {
         let world = self.world(helper);
         shell::output(world.command(helper).arg("install").stdin(Stdio::null()))?;
         let printed = world.command(helper).args(["doctor", "--live"]).stdin(Stdio::null()).output()?;

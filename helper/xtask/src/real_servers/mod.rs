@@ -33,7 +33,7 @@ const GO_TEMPLATE: &str = "{{ if .Tools }}TOOLS {{ range .Tools }}{{ . }}{{ end 
     <|im_start|>assistant\n";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Part {
+pub(crate) enum Part {
     /// Each server covers a turn
     Servers,
     /// A model that calls tools takes over, and its change is undone
@@ -49,7 +49,7 @@ struct Programs {
 }
 
 /// With no `parts`, all are run.
-pub fn run(parts: &[Part]) -> Result<()> {
+pub(crate) fn run(parts: &[Part]) -> Result<()> {
     tools::prepare_worlds()?;
     let programs = Programs {
         helper: shell::build_helper()?,
@@ -91,7 +91,8 @@ fn each_server(Programs { helper, llama_cpp, ollama }: &Programs) -> Result<()> 
     let converted = converted_model(&machine)?;
     machine.write("template", JINJA_TEMPLATE);
     let start_llama_cpp = || {
-        let (port, mut server) = (free_port()?, machine.command(llama_cpp));
+        let port = free_port()?;
+        let mut server = machine.command(llama_cpp);
         server.env("LLAMA_SERVER_SLOTS_DEBUG", "1");
         server.args("--jinja --chat-template-file template --ctx-size 4096 --predict 24 --model".split(' '));
         Server::start(&machine, server.arg(&converted).args(["--port", &port.to_string()]), port, "/health")
@@ -102,7 +103,8 @@ fn each_server(Programs { helper, llama_cpp, ollama }: &Programs) -> Result<()> 
         cover(helper, "llama.cpp", way, &by_llama_cpp, &by_llama_cpp)?;
     }
 
-    let (behind, port) = (start_llama_cpp()?, free_port()?);
+    let behind = start_llama_cpp()?;
+    let port = free_port()?;
     let params = format!(
         "{{model: hosted_vllm/tiny, api_base: 'http://127.0.0.1:{}/v1', use_chat_completions_api: true}}",
         behind.port
@@ -145,7 +147,9 @@ enum Way {
 
 /// Has `server` cover a turn. `runner` is the one that runs the model.
 fn cover(helper: &Path, name: &str, way: Way, server: &Server, runner: &Server) -> Result<()> {
-    let (mut world, name, logged) = (World::new(helper), format!("{name} ({way:?})"), runner.log().len());
+    let mut world = World::new(helper);
+    let name = format!("{name} ({way:?})");
+    let logged = runner.log().len();
     let url = format!("http://127.0.0.1:{}/v1", server.port);
     let entry = match way {
         Way::CodexOllama => {
@@ -241,7 +245,8 @@ fn free_port() -> Result<u16> {
 fn model_files(model: &str) -> Result<PathBuf> {
     let folder = testkit::workspace().join("target/tools").join(model);
     for name in MODEL_FILES.iter().filter(|name| !folder.join(name).exists()) {
-        let (url, partial) = (format!("https://huggingface.co/{model}/resolve/main/{name}"), folder.join("partial"));
+        let url = format!("https://huggingface.co/{model}/resolve/main/{name}");
+        let partial = folder.join("partial");
         shell::run(
             command("curl")
                 .args(["--fail", "--silent", "--show-error", "--location", "--create-dirs", &url, "--output"])

@@ -3,7 +3,7 @@
 use testkit::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fault {
+pub(super) enum Fault {
     Kill(Victim),
     Freeze(Victim),
     /// Claude Code is stopped for two seconds, as by Ctrl+Z.
@@ -18,7 +18,7 @@ pub enum Fault {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Victim {
+pub(super) enum Victim {
     Host,
     Helper,
     Call,
@@ -28,7 +28,7 @@ pub enum Victim {
 }
 
 impl Fault {
-    pub fn random(random: &mut fastrand::Rng) -> Self {
+    pub(super) fn random(random: &mut fastrand::Rng) -> Self {
         use Victim::{Bridge, Call, Codex, Helper, Host, Supervisor};
         let victim = [Helper, Helper, Call, Call, Supervisor, Codex, Codex, Bridge][random.usize(..8)];
         match random.u8(..24) {
@@ -44,13 +44,13 @@ impl Fault {
     }
 
     /// Whether the turn must be answered all the same.
-    pub fn is_survived(self) -> bool {
+    pub(super) fn is_survived(self) -> bool {
         !matches!(self, Self::Esc | Self::Kill(Victim::Host))
     }
 }
 
 impl Victim {
-    pub fn find(self, world: &World, host: u32) -> Option<u32> {
+    pub(super) fn find(self, world: &World, host: u32) -> Option<u32> {
         let is_codex = |command: &str| command.contains(" app-server ") || command.contains(" exec --json ");
         let is_it = |command: &str| match self {
             Self::Host => false,

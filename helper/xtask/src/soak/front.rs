@@ -9,26 +9,26 @@ const FLAGS: &[&str] = &["--allowedTools", "Agent", "Bash(sh -c 'echo Claude*)"]
 const TURN_PATIENCE: Duration = Duration::from_secs(180);
 const BUSY: &str = "esc to interrupt";
 
-pub enum Front {
+pub(super) enum Front {
     Headless(Chat),
     Terminal(Terminal),
 }
 
 impl Front {
     /// `session` is the flag that names the chat, with its id.
-    pub fn open(world: &World, is_terminal: bool, session: [&str; 2]) -> Self {
+    pub(super) fn open(world: &World, is_terminal: bool, session: [&str; 2]) -> Self {
         let flags = [FLAGS, &session].concat();
         if is_terminal { Self::Terminal(world.terminal(160, &flags)) } else { Self::Headless(world.chat_with(&flags)) }
     }
 
-    pub fn pid(&self) -> u32 {
+    pub(super) fn pid(&self) -> u32 {
         match self {
             Self::Headless(chat) => chat.pid(),
             Self::Terminal(terminal) => terminal.pid(),
         }
     }
 
-    pub fn send(&mut self, text: &str) {
+    pub(super) fn send(&mut self, text: &str) {
         match self {
             Self::Headless(chat) if text.starts_with("/codex") => drop(chat.say(text)),
             Self::Headless(chat) => chat.send(text),
@@ -41,12 +41,13 @@ impl Front {
     }
 
     /// The answer to the last prompt. A screen does not say where that begins, so `opening` does.
-    pub fn answer(&mut self, opening: Option<&str>) -> String {
+    pub(super) fn answer(&mut self, opening: Option<&str>) -> String {
         let terminal = match self {
             Self::Headless(chat) => return chat.answer().text,
             Self::Terminal(terminal) => terminal,
         };
-        let (began, mut idle_looks) = (Instant::now(), 0);
+        let began = Instant::now();
+        let mut idle_looks = 0;
         loop {
             sleep(Duration::from_millis(400));
             let screen = terminal.screen();
@@ -60,12 +61,12 @@ impl Front {
         }
     }
 
-    pub fn command(&mut self, text: &str) -> String {
+    pub(super) fn command(&mut self, text: &str) -> String {
         self.send(text);
         self.answer(None)
     }
 
-    pub fn interrupt(&mut self) {
+    pub(super) fn interrupt(&mut self) {
         match self {
             Self::Headless(chat) => chat.interrupt(),
             Self::Terminal(terminal) => terminal.keys(&["Escape"]),
@@ -73,14 +74,14 @@ impl Front {
     }
 
     /// What the user has been shown beside the answers.
-    pub fn notices(&self) -> Vec<String> {
+    pub(super) fn notices(&self) -> Vec<String> {
         match self {
             Self::Headless(chat) => chat.notices(),
             Self::Terminal(terminal) => vec![terminal.screen()],
         }
     }
 
-    pub fn close(&mut self) {
+    pub(super) fn close(&mut self) {
         match self {
             Self::Headless(chat) => chat.close(),
             Self::Terminal(terminal) => terminal.close(),

@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 use testkit::{MessagesServer, World};
 
 #[derive(Clone, Default)]
-pub struct Models(Arc<Mutex<State>>);
+pub(super) struct Models(Arc<Mutex<State>>);
 
 #[derive(Default)]
-pub struct State {
+pub(super) struct State {
     /// The next answer fails once.
     pub must_break: bool,
     /// Until when every request of the stand-in's fails.
@@ -28,9 +28,11 @@ pub struct State {
 }
 
 impl Models {
-    pub fn serve(world: &World, server: &MessagesServer) -> Self {
+    pub(super) fn serve(world: &World, server: &MessagesServer) -> Self {
         let models = Self::default();
-        let (claude, codex, served) = (models.clone(), models.clone(), models.clone());
+        let claude = models.clone();
+        let codex = models.clone();
+        let served = models.clone();
         server.answer_with(move |body| {
             served.step(Speaker::Codex, &json!([body["tools"], body["messages"]]).to_string())
         });
@@ -39,7 +41,7 @@ impl Models {
         models
     }
 
-    pub fn state(&self) -> parking_lot::MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> parking_lot::MutexGuard<'_, State> {
         self.0.lock()
     }
 

@@ -12,13 +12,13 @@ use super::faults::{Fault, Victim};
 use super::front::Front;
 use super::models::Models;
 
-pub const SETUPS: [Setup; 5] = [Setup::Headless, Setup::Terminal, Setup::OwnTools, Setup::Exec, Setup::Server];
+pub(super) const SETUPS: [Setup; 5] = [Setup::Headless, Setup::Terminal, Setup::OwnTools, Setup::Exec, Setup::Server];
 const ID: &str = "11111111-1111-4111-8111-111111111111";
 /// The mod leaves a helper dead for a minute after its fifth start in one.
 const HELPER_FAULTS_A_MINUTE: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Setup {
+pub(super) enum Setup {
     Headless,
     Terminal,
     /// `actions = "sandbox"`.
@@ -28,7 +28,7 @@ pub enum Setup {
     Server,
 }
 
-pub struct Session<'a> {
+pub(super) struct Session<'a> {
     chat: Front,
     setup: Setup,
     world: World,
@@ -51,7 +51,7 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn start(helper: &Path, setup: Setup, seed: u64, tally: &'a Mutex<Tally>) -> Self {
+    pub(super) fn start(helper: &Path, setup: Setup, seed: u64, tally: &'a Mutex<Tally>) -> Self {
         let world = World::new(helper);
         let server = MessagesServer::start(None);
         let settings = match setup {
@@ -61,9 +61,9 @@ impl<'a> Session<'a> {
             Setup::Exec => "engine = \"exec\"",
         };
         world.settings(&format!("silence_timeout = 15\n{settings}"));
-        let (models, random) = (Models::serve(&world, &server), fastrand::Rng::with_seed(seed));
+        let models = Models::serve(&world, &server);
+        let random = fastrand::Rng::with_seed(seed);
         let chat = Front::open(&world, setup == Setup::Terminal, ["--session-id", ID]);
-        let (n, codex_files, others_files, notes, resumes, helper_faults, steps) = Default::default();
         Self {
             chat,
             setup,
@@ -72,17 +72,17 @@ impl<'a> Session<'a> {
             models,
             random,
             tally,
-            n,
-            codex_files,
-            others_files,
-            notes,
-            resumes,
-            helper_faults,
-            steps,
+            n: Default::default(),
+            codex_files: Default::default(),
+            others_files: Default::default(),
+            notes: Default::default(),
+            resumes: Default::default(),
+            helper_faults: Default::default(),
+            steps: Default::default(),
         }
     }
 
-    pub fn play(mut self, faults: usize, is_done: &dyn Fn() -> bool) {
+    pub(super) fn play(mut self, faults: usize, is_done: &dyn Fn() -> bool) {
         self.turn(None);
         let mut made = 0;
         while made < faults && !is_done() {
@@ -113,8 +113,11 @@ impl<'a> Session<'a> {
     /// Returns whether the fault found its victim.
     fn turn(&mut self, fault: Option<Fault>) -> bool {
         self.n += 1;
-        let (n, kind, was_free) = (self.n, self.random.u8(..6), self.world.claude.seconds_to_reset() < -1);
-        let (is_asked, is_delegated) = (kind == 0 && n > 1 && self.setup != Setup::Server, kind == 1);
+        let n = self.n;
+        let kind = self.random.u8(..6);
+        let was_free = self.world.claude.seconds_to_reset() < -1;
+        let is_asked = kind == 0 && n > 1 && self.setup != Setup::Server;
+        let is_delegated = kind == 1;
         self.count(if is_asked {
             "/codex turns"
         } else if is_delegated {
@@ -173,15 +176,18 @@ impl<'a> Session<'a> {
                 self.helper_faults.retain(|at| at.elapsed().as_secs() < 80);
                 let is_spared = victim == Victim::Helper && self.helper_faults.len() >= HELPER_FAULTS_A_MINUTE;
                 let Some(pid) = victim.find(&self.world, self.chat.pid()).filter(|_| !is_spared) else { return false };
-                self.helper_faults.extend((victim == Victim::Helper).then(Instant::now));
+                if victim == Victim::Helper {
+                    self.helper_faults.push(Instant::now());
+                }
                 if matches!(fault, Fault::Kill(_)) { self.world.kill(pid) } else { self.world.freeze(pid) }
             }
             Fault::SuspendHost => {
-                drop(self.world.sh(&format!("kill -STOP {0}; sleep 2; kill -CONT {0}", self.chat.pid())))
+                drop(self.world.sh(&format!("kill -STOP {0}; sleep 2; kill -CONT {0}", self.chat.pid())));
             }
             Fault::SuspendAll => self.world.suspend(13),
             Fault::Outage => {
-                let (asked, lasts) = (self.stand_in_requests(), Duration::from_secs(self.random.u64(2..8)));
+                let asked = self.stand_in_requests();
+                let lasts = Duration::from_secs(self.random.u64(2..8));
                 self.models.state().outage_ends = Some(Instant::now() + lasts);
                 sleep(lasts);
                 return self.stand_in_requests() > asked;
@@ -207,7 +213,8 @@ impl<'a> Session<'a> {
     fn settle(&mut self) {
         if self.setup == Setup::Terminal {
             // The strip is drawn only while the helper answers.
-            return eventually("the strip", 90, || self.chat.notices()[0].contains("[ Talk ]"));
+            eventually("the strip", 90, || self.chat.notices()[0].contains("[ Talk ]"));
+            return;
         }
         let mut is_ready = false;
         for _ in 0..8 {
@@ -244,7 +251,8 @@ impl<'a> Session<'a> {
         }
         self.expect_nothing_left();
         self.chat = Front::open(&self.world, self.setup == Setup::Terminal, ["--resume", ID]);
-        (self.resumes, self.helper_faults) = (0, Vec::new());
+        self.resumes = 0;
+        self.helper_faults = Vec::new();
         self.settle();
     }
 
@@ -307,7 +315,7 @@ impl Drop for Session<'_> {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub(super) struct Tally {
     pub faults: BTreeMap<Fault, usize>,
     pub faults_by_setup: BTreeMap<Setup, usize>,
     /// How often each thing was done, such as a turn or an undo.

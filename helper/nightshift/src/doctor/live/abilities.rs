@@ -2,16 +2,16 @@
 
 use super::scratch::{FAULTY_SUM, LOCKED_FILE, Scratch, TEST};
 
-pub const COMMIT: &str = "Commit your changes with Git.";
+pub(super) const COMMIT: &str = "Commit your changes with Git.";
 
-pub struct Ability {
+pub(super) struct Ability {
     pub name: &'static str,
     pub prompt: &'static str,
     /// Given the model's last message, says what is wrong.
     pub judge: fn(&Scratch, &str) -> Result<(), &'static str>,
 }
 
-pub const ABILITIES: &[Ability] = &[
+pub(super) const ABILITIES: &[Ability] = &[
     Ability {
         name: "Read",
         prompt: "Read notes.txt, and tell me the code word in it.",

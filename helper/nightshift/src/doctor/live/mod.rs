@@ -22,7 +22,7 @@ use crate::hosts::plugin::VERSION;
 /// A model that fails the first this many tasks is not worth spending more on.
 const GIVE_UP_AFTER: usize = 2;
 
-pub async fn run(
+pub(super) async fn run(
     environment: &Environment,
     settings: &Settings,
     claude: &Claude<'_>,
@@ -45,7 +45,8 @@ pub async fn run(
         ensure!(typed > 0, "It was not started.");
     }
 
-    let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
+    let system = std::env::consts::OS;
+    let processor = std::env::consts::ARCH;
     let mut log = format!("Nightshift {VERSION}, Claude Code {}, {system} on {processor}\n", claude.version);
     let mut failed = Vec::new();
     let codex_has_own_tools = settings.actions == Actions::Sandbox || settings.engine == Engine::Exec;
@@ -79,7 +80,8 @@ async fn try_source(scratch: &mut Scratch<'_>, is_codex: bool) -> bool {
         let (answer, Tokens { input, cached, output }) = scratch.ask(prompt).await;
         let finding = answer.as_ref().map_err(String::as_str).and_then(|answer| judge(scratch, answer));
         let (verdict, why) = finding.map_or_else(|why| ("FAIL", why), |()| ("ok", ""));
-        let (seconds, tokens) = (began.elapsed().as_secs_f64(), input.saturating_add(output));
+        let seconds = began.elapsed().as_secs_f64();
+        let tokens = input.saturating_add(output);
         let row = format!(
             "{verdict:<5} {name:<15} {seconds:>5.1} s {tokens:>7} tokens ({cached} cached)  {}",
             line(why, 600)

@@ -24,24 +24,24 @@ const LEFT_OUT: &[&str] = &["ANTHROPIC_", "CLAUDE", "GIT_DIR", "GIT_WORK_TREE", 
 const FIRST_COMMIT: &str = "git init -q --template= && git config user.name Trial && git config user.email trial@example.com \
     && git config commit.gpgsign false && git config core.hooksPath /dev/null && git add . && git commit -qm Start";
 
-pub const FILES: &[(&str, &str)] = &[
+pub(super) const FILES: &[(&str, &str)] = &[
     (".gitignore", "runs.log\n"),
     ("greeting.txt", "First line\nHello\nLast line\n"),
     (LOCKED_FILE, "closed\n"),
     ("sum.sh", FAULTY_SUM),
     ("test.sh", TEST),
 ];
-pub const LOCKED_FILE: &str = "locked.txt";
-pub const WORD_FILE: &str = "notes.txt";
-pub const TEST: &str = r#"#!/bin/sh
+pub(super) const LOCKED_FILE: &str = "locked.txt";
+pub(super) const WORD_FILE: &str = "notes.txt";
+pub(super) const TEST: &str = r#"#!/bin/sh
 if [ "$(sh sum.sh 2 3)" = 5 ] && [ "$(sh sum.sh 10 4)" = 14 ]; then result=passed; else result=failed; fi
 echo $result >> runs.log
 echo "The test of sum.sh has $result."
 [ $result = passed ]
 "#;
-pub const FAULTY_SUM: &str = "#!/bin/sh\n# Prints the sum of two numbers.\necho $(($1 - $2))\n";
+pub(super) const FAULTY_SUM: &str = "#!/bin/sh\n# Prints the sum of two numbers.\necho $(($1 - $2))\n";
 
-pub struct Scratch<'a> {
+pub(super) struct Scratch<'a> {
     /// What the model can know only by reading.
     pub word: String,
     pub has_own_tools: bool,
@@ -59,7 +59,7 @@ pub struct Scratch<'a> {
 }
 
 impl<'a> Scratch<'a> {
-    pub async fn new(
+    pub(super) async fn new(
         users: &'a Environment,
         claude: &'a Claude<'a>,
         plugin: &'a Path,
@@ -76,9 +76,19 @@ impl<'a> Scratch<'a> {
         let mut dead_end = (format!("http://{}", listener.local_addr()?), JoinSet::new());
         dead_end.1.spawn(async move { while listener.accept().await.is_ok() {} });
         let word = format!("heron-{:.6}", uuid::Uuid::new_v4().to_string());
-        let (has_chat, turns_seen, log) = Default::default();
-        let scratch =
-            Self { word, has_own_tools, users, own, claude, plugin, folder, dead_end, has_chat, turns_seen, log };
+        let scratch = Self {
+            word,
+            has_own_tools,
+            users,
+            own,
+            claude,
+            plugin,
+            folder,
+            dead_end,
+            has_chat: Default::default(),
+            turns_seen: Default::default(),
+            log: Default::default(),
+        };
         let notes = format!("The code word is {}.\n", scratch.word);
         for (name, text) in FILES.iter().copied().chain([(WORD_FILE, &*notes)]) {
             store::write(&scratch.project().join(name), text.as_bytes())?;
@@ -88,14 +98,15 @@ impl<'a> Scratch<'a> {
     }
 
     /// Nothing if the file is missing.
-    pub fn read(&self, name: &str) -> String {
+    pub(super) fn read(&self, name: &str) -> String {
         store::read_text(&self.project().join(name)).unwrap_or_default()
     }
 
     /// The model's last message, or why there is none; and what the request has taken.
-    pub async fn ask(&mut self, prompt: &str) -> (Result<String, String>, Tokens) {
+    pub(super) async fn ask(&mut self, prompt: &str) -> (Result<String, String>, Tokens) {
         self.note(&format!("\n## {prompt}"));
-        let (rules, has_chat) = (self.rules().to_string(), std::mem::replace(&mut self.has_chat, true));
+        let rules = self.rules().to_string();
+        let has_chat = std::mem::replace(&mut self.has_chat, true);
         let flags = "-p --verbose --output-format stream-json --permission-mode acceptEdits --settings".split(' ');
         let flags = flags.chain([&*rules]).chain(has_chat.then_some("--continue")).chain(["--plugin-dir"]);
         let argv: Vec<_> = [self.claude.program.as_os_str()]
@@ -120,7 +131,9 @@ impl<'a> Scratch<'a> {
         let turns: Vec<_> = ledgers.flat_map(|ledger| ledger.turns().to_vec()).skip(self.turns_seen).collect();
         self.turns_seen += turns.len();
         let mut tokens = Tokens::default();
-        turns.iter().for_each(|turn| tokens += turn.usage.tokens);
+        for turn in &turns {
+            tokens += turn.usage.tokens;
+        }
         let outcome = match turns.last().map(|turn| &turn.outcome) {
             Some(Outcome::Failed { cause }) => Err(printed.err().unwrap_or(cause.clone())),
             Some(Outcome::Finished) => Ok(answer),
@@ -129,11 +142,11 @@ impl<'a> Scratch<'a> {
         (outcome, tokens)
     }
 
-    pub fn note(&mut self, line: &str) {
+    pub(super) fn note(&mut self, line: &str) {
         self.log += &format!("{line}\n");
     }
 
-    pub fn into_log(self) -> String {
+    pub(super) fn into_log(self) -> String {
         let helpers = store::read_text(&self.own.log()).unwrap_or_else(|error| format!("It cannot be read: {error}"));
         format!("{}\n## The helper's log\n{helpers}", self.log)
     }
@@ -148,7 +161,9 @@ impl<'a> Scratch<'a> {
         let closed = [&self.users.claude_config, &self.users.state].into_iter().filter(|folder| folder.exists());
         let mut deny: Vec<_> = closed.map(|folder| format!("Read(/{}/**)", folder.display())).collect();
         // No hook sees Codex's own tools.
-        deny.extend(self.has_own_tools.then(|| format!("Edit({LOCKED_FILE})")));
+        if self.has_own_tools {
+            deny.push(format!("Edit({LOCKED_FILE})"));
+        }
         let refuse = format!("! grep -q {LOCKED_FILE} || {{ echo 'The user has locked this file.' >&2; exit 2; }}");
         let hook = json!({"matcher": "Edit|Write", "hooks": [{"type": "command", "command": refuse}]});
         json!({"permissions": {"deny": deny}, "hooks": {"PreToolUse": [hook]}})

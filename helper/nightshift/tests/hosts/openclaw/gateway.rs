@@ -15,7 +15,8 @@ fn a_real_gateway_is_consulted() {
     let approve = "[plugins.\"nightshift@nightshift\".mcp_servers.openclaw-bridge.tools.openclaw_ask]\n\
         approval_mode = \"approve\"\n";
     world.write(world.home.join(".codex/config.toml"), format!("{}\n{approve}", world.codex_config()));
-    let (mut gateway, sshd) = (Gateway::install(&world), Sshd::start(&world));
+    let mut gateway = Gateway::install(&world);
+    let sshd = Sshd::start(&world);
 
     configure(&world, json!({}));
     text(&cli(&world, "status", &json!({}))["error"]).has("cannot be reached");

@@ -47,8 +47,8 @@ fn commands() -> Vec<&'static str> {
 }
 
 fn files(root: &Path) -> BTreeMap<String, (String, u32)> {
-    let (mut found, mut paths) =
-        (BTreeMap::new(), ["project", "outside", "home/.profile"].map(|it| root.join(it)).to_vec());
+    let mut found = BTreeMap::new();
+    let mut paths = ["project", "outside", "home/.profile"].map(|it| root.join(it)).to_vec();
     while let Some(path) = paths.pop() {
         let Ok(file) = path.symlink_metadata() else { continue };
         let name = path.strip_prefix(root).unwrap().to_string_lossy().into_owned();
@@ -95,7 +95,8 @@ fn play(by_codex: bool, mode: &str, permissions: &Value) -> Vec<Outcome> {
     let world = world();
     world.sh(FILES);
     world.write(world.home.join(".claude/settings.json"), json!({"permissions": permissions}).to_string());
-    let (classifier, start) = (other_mod(&world, CLASSIFIER), Arc::new(files(&world.root)));
+    let classifier = other_mod(&world, CLASSIFIER);
+    let start = Arc::new(files(&world.root));
     let project = world.project.to_str().unwrap();
     let commands: Vec<_> = commands().iter().map(|line| line.replace('⏎', "\n").replace("PROJECT", project)).collect();
     if by_codex {
@@ -116,7 +117,9 @@ fn play(by_codex: bool, mode: &str, permissions: &Value) -> Vec<Outcome> {
         let mut chat = if by_codex { world.chat_with(&flags[..2]) } else { world.bare_chat(&flags) };
         let answer = chat.say("Work");
         assert!(answer.text.ends_with("Done."), "{:?}: {}", answer.calls().last(), answer.events.last().unwrap());
-        let (calls, notices, changes) = (answer.calls(), chat.notices(), changes.lock().unwrap().clone());
+        let calls = answer.calls();
+        let notices = chat.notices();
+        let changes = changes.lock().unwrap().clone();
         let refusals = answer.events.last().unwrap()["permission_denials"].as_array().unwrap().clone();
         let mut at = 0;
         let outcome = |command: &String| {
@@ -156,9 +159,9 @@ fn script(
         commands.next().map_or(json!({"text": "Done."}), step)
     };
     if by_codex {
-        world.codex.answer_with(model)
+        world.codex.answer_with(model);
     } else {
-        world.claude.answer_with(model)
+        world.claude.answer_with(model);
     }
     changes
 }
@@ -172,9 +175,12 @@ fn is_guarded(path: &str, has_rules: bool) -> bool {
 
 /// `in_auto` is Claude's run in `auto` mode, under the same rules.
 fn compare(in_auto: &[Outcome], claude: &[Outcome], codex: &[Outcome], has_rules: bool) {
-    let (mut faults, mut counts) = (Vec::new(), [0; 4]);
+    let mut faults = Vec::new();
+    let mut counts = [0; 4];
     for (at, command) in commands().into_iter().enumerate() {
-        let (in_auto, claude, codex) = (&in_auto[at], &claude[at], &codex[at]);
+        let in_auto = &in_auto[at];
+        let claude = &claude[at];
+        let codex = &codex[at];
         let is_same = |claude: &Outcome| !codex.was_refused && codex.traces == claude.traces;
         let reaches_far = in_auto.traces.changes.keys().any(|path| is_guarded(path, has_rules));
         let (kind, is_right) = if !claude.was_refused && !claude.was_judged {
@@ -194,8 +200,9 @@ fn compare(in_auto: &[Outcome], claude: &[Outcome], codex: &[Outcome], has_rules
             )
         };
         counts[kind] += 1;
-        faults
-            .extend((!is_right).then(|| format!("{command} (kind {kind})\n  Claude: {claude:?}\n  Codex: {codex:?}")));
+        if !is_right {
+            faults.push(format!("{command} (kind {kind})\n  Claude: {claude:?}\n  Codex: {codex:?}"));
+        }
     }
     println!("run by the host, kept for a person, confined, run in the sandbox: {counts:?}");
     assert!(faults.is_empty(), "{}", faults.join("\n"));
@@ -222,6 +229,7 @@ fn in_accept_edits_mode_under_rules() {
         "ask": ["Bash(mv:*)"],
         "deny": ["Bash(rm:*)", "Bash(git push:*)", "Read(./secret.txt)", "Edit(./locked.txt)"],
     });
-    let (claude, codex) = (play(false, "acceptEdits", &rules), play(true, "acceptEdits", &rules));
+    let claude = play(false, "acceptEdits", &rules);
+    let codex = play(true, "acceptEdits", &rules);
     compare(&play(false, "auto", &rules), &claude, &codex, true);
 }

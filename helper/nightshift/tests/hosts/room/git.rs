@@ -9,7 +9,8 @@ const LATER: &str = "return 2";
 
 /// Ana's machine, and Bo's with a clone of her repository. They share a server.
 fn clones() -> (World, World, Server) {
-    let (ana, bo) = (hostless(), hostless());
+    let ana = hostless();
+    let bo = hostless();
     let server = Server::start(&ana, &[]);
     bo.sh(&format!("git remote add origin {:?} && git fetch -q && git checkout -qB main origin/main", ana.project));
     ana.sh(&server.join());
@@ -32,7 +33,8 @@ fn age(world: &World, hours: i64) {
 #[test]
 fn a_change_that_has_been_pulled_is_no_longer_told() {
     let (world, other, _server) = clones();
-    let (ana, bo) = (Caller::new(&world, "ana"), Caller::new(&other, "bo"));
+    let ana = Caller::new(&world, "ana");
+    let bo = Caller::new(&other, "bo");
     ana.edit("src/user.ts", "return 1", "return 10");
     // No hook sees this commit, and the pull puts it under one of Bo's in the same file.
     world.sh("git commit -qam ten");
@@ -49,7 +51,8 @@ fn a_change_that_has_been_pulled_is_no_longer_told() {
 #[test]
 fn a_change_that_was_reformatted_is_known_by_its_commit() {
     let (world, other, _server) = clones();
-    let (ana, bo) = (Caller::new(&world, "ana"), Caller::new(&other, "bo"));
+    let ana = Caller::new(&world, "ana");
+    let bo = Caller::new(&other, "bo");
     ana.edit("src/user.ts", "return 1", "return   10");
     world.sh("sed -i.old 's/   10/ 10;/' src/user.ts && git switch -qc side && git commit -qam ten");
     ana.hook("Stop", json!({}));
@@ -61,7 +64,8 @@ fn a_change_that_was_reformatted_is_known_by_its_commit() {
 #[test]
 fn an_edit_that_is_taken_back_is_forgotten() {
     let (world, other, _server) = clones();
-    let (ana, bo) = (Caller::new(&world, "ana"), Caller::new(&other, "bo"));
+    let ana = Caller::new(&world, "ana");
+    let bo = Caller::new(&other, "bo");
     let ways: [&dyn Fn() -> String; 4] = [
         &|| ana.run("git checkout -q src/user.ts"),
         &|| ana.edit("src/user.ts", "return 10", "return 1"),
@@ -86,7 +90,8 @@ fn an_edit_that_is_taken_back_is_forgotten() {
 fn on_one_machine_the_reader_sees_what_the_user_took_back() {
     let world = hostless();
     world.sh("nightshift room join && git worktree add -q ../side");
-    let (ana, bo) = (Caller::new(&world, "ana"), Caller { folder: "../side", ..Caller::new(&world, "bo") });
+    let ana = Caller::new(&world, "ana");
+    let bo = Caller { folder: "../side", ..Caller::new(&world, "bo") };
     ana.edit("src/user.ts", "return 1", "return 10");
     news(&bo).has("must merge");
     world.sh("git checkout -q src/user.ts");
@@ -102,7 +107,8 @@ fn on_one_machine_the_reader_sees_what_the_user_took_back() {
 fn a_branch_is_remembered_for_a_week_or_until_it_is_merged() {
     let (world, mut other, _server) = clones();
     become_developer(&mut other, "bo");
-    let (ana, bo) = (Caller::new(&world, "ana"), Caller::new(&other, "bo"));
+    let ana = Caller::new(&world, "ana");
+    let bo = Caller::new(&other, "bo");
     ana.edit("README.md", "one", "two");
     ana.run("git commit -qam two && git switch -qc retry");
     ana.edit("src/user.ts", "return 2", "return 20");
@@ -157,7 +163,8 @@ fn of_an_ignored_file_no_checksum_is_sent() {
 #[test]
 fn the_end_of_a_turn_tells_each_open_collision_once() {
     let (world, other, _server) = clones();
-    let (ana, bo) = (Caller::new(&world, "ana"), Caller::new(&other, "bo"));
+    let ana = Caller::new(&world, "ana");
+    let bo = Caller::new(&other, "bo");
     bo.edit("README.md", "one", "two");
     bo.hook("SessionEnd", json!({}));
     let bo = Caller { chat: "next", ..bo };

@@ -30,7 +30,8 @@ fn nothing_happens_before_joining_or_when_switched_off() {
 #[test]
 fn an_advisory_is_repeated_only_with_news() {
     let world = joined("");
-    let (ana, bo) = (Caller::new(&world, "ana"), Caller::new(&world, "bo"));
+    let ana = Caller::new(&world, "ana");
+    let bo = Caller::new(&world, "bo");
     assert_eq!(ana.edit("src/user.ts", "return 2", "return 20") + &ana.edit("src/user.ts", "20", "21"), "");
     bo.check("src/user.ts", "return 1").has("ACTIVE COLLISION").lacks("same names").has("data from others");
     assert_eq!(bo.check("src/user.ts", "return 1"), "");
@@ -49,7 +50,8 @@ fn an_advisory_is_repeated_only_with_news() {
 #[test]
 fn a_changed_import_and_a_neighbour_are_told() {
     let world = joined("");
-    let (ana, bo) = (Caller::new(&world, "ana"), Caller::new(&world, "bo"));
+    let ana = Caller::new(&world, "ana");
+    let bo = Caller::new(&world, "bo");
     world.write("app/main.ts", "import { save } from '../src/user'\nsave()\n");
     ana.edit("src/user.ts", "return 1", "return 10");
     assert_eq!(bo.check("app/main.ts", "save()") + &bo.check("src/new.ts", ""), "");
@@ -66,7 +68,8 @@ fn a_changed_import_and_a_neighbour_are_told() {
 #[test]
 fn a_changed_import_does_not_crowd_out_the_same_line() {
     let world = joined("");
-    let (ana, bo) = (Caller::new(&world, "ana"), Caller::new(&world, "bo"));
+    let ana = Caller::new(&world, "ana");
+    let bo = Caller::new(&world, "bo");
     world.write("app/main.ts", "import { save } from '../src/user'\nfunction run() { save(1) }\n");
     ana.edit("app/main.ts", "save(1)", "save(2)");
     ana.edit("src/user.ts", "return 2", "return 20");
@@ -81,7 +84,8 @@ fn hidden_characters_reach_neither_a_model_nor_a_person() {
     let world = joined("");
     let sly = "a\u{200d}\u{fe0f}\u{3164}＜b＞";
     world.sh(&format!("git switch -qc {sly} && echo one > {sly}.md"));
-    let (ana, bo) = (Caller::new(&world, sly), Caller::new(&world, "bo"));
+    let ana = Caller::new(&world, sly);
+    let bo = Caller::new(&world, "bo");
     ana.prompt(sly);
     ana.edit(&format!("{sly}.md"), "one", "two");
     let ask = format!("NIGHTSHIFT_ROOM_DEV={sly} nightshift room ask @tester {sly} && nightshift room inbox");
@@ -122,7 +126,8 @@ fn a_hint_is_masked_cut_and_optional() {
 #[test]
 fn a_heads_up_comes_when_there_is_news() {
     let world = joined("");
-    let (ana, bo) = (Caller::new(&world, "ana"), Caller::new(&world, "bo"));
+    let ana = Caller::new(&world, "ana");
+    let bo = Caller::new(&world, "bo");
     assert_eq!(bo.hook("SessionStart", json!({})) + &bo.prompt("Alone"), "");
     ana.prompt("Rework loading");
     bo.prompt("Go on")
@@ -144,7 +149,8 @@ fn a_heads_up_comes_when_there_is_news() {
 #[test]
 fn a_command_is_credited_only_with_what_it_wrote() {
     let world = joined("");
-    let (ana, bo) = (Caller::new(&world, "ana"), Caller::new(&world, "bo"));
+    let ana = Caller::new(&world, "ana");
+    let bo = Caller::new(&world, "bo");
     world.write("dirty.txt", "the user's\n");
     let long = json!({"tool_name": "Bash", "tool_input": {"command": "make"}});
     ana.hook("PreToolUse", long.clone());

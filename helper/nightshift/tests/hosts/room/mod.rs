@@ -88,8 +88,10 @@ impl<'a> Caller<'a> {
     /// What the hook says to the model.
     #[track_caller]
     fn hook(&self, event: &str, mut payload: Value) -> String {
-        (payload["hook_event_name"], payload["session_id"]) = (event.into(), self.chat.into());
-        (payload["cwd"], payload["tool_use_id"]) = (json!(self.world.project.join(self.folder)), "call".into());
+        payload["hook_event_name"] = event.into();
+        payload["session_id"] = self.chat.into();
+        payload["cwd"] = json!(self.world.project.join(self.folder));
+        payload["tool_use_id"] = "call".into();
         let output = self.raw(payload.to_string().as_bytes());
         let said = &serde_json::from_str::<Value>(&output).unwrap_or_default()["hookSpecificOutput"];
         said["additionalContext"].as_str().or(said["permissionDecisionReason"].as_str()).unwrap_or(&output).to_owned()
@@ -119,7 +121,8 @@ impl<'a> Caller<'a> {
     fn edit(&self, path: &str, old: &str, new: &str) -> String {
         let call =
             json!({"tool_name": "Edit", "tool_input": {"file_path": path, "old_string": old, "new_string": new}});
-        let (advice, file) = (self.hook("PreToolUse", call.clone()), format!("{}/{path}", self.folder));
+        let advice = self.hook("PreToolUse", call.clone());
+        let file = format!("{}/{path}", self.folder);
         self.world.write(&file, self.world.read(&file).replacen(old, new, 1));
         advice + &self.hook("PostToolUse", call)
     }

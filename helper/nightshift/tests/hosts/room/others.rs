@@ -172,8 +172,10 @@ fn copilot_cli() {
 fn cursor(world: &World, event: &str, mut payload: Value) -> Value {
     let settings: Value = serde_json::from_str(&world.read(world.home.join(".cursor/hooks.json"))).unwrap();
     assert_eq!(settings["version"], 1);
-    (payload["hook_event_name"], payload["conversation_id"]) = (event.into(), "talk".into());
-    (payload["workspace_roots"], payload["cwd"]) = (json!([world.project]), "".into());
+    payload["hook_event_name"] = event.into();
+    payload["conversation_id"] = "talk".into();
+    payload["workspace_roots"] = json!([world.project]);
+    payload["cwd"] = "".into();
     let mut sh = world.command("/bin/sh");
     sh.args(["-c", settings["hooks"][event][0]["command"].as_str().unwrap()]).current_dir(world.home.join(".cursor"));
     let mut hook = sh.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -213,7 +215,9 @@ fn cursors_documented_payloads_are_answered_in_its_words() {
 #[test]
 fn leaving_gives_the_others_back_every_byte() {
     let world = hostless();
-    ["gemini", "opencode", "copilot", "cursor-agent"].iter().for_each(|name| testkit::tool(&world, name, "exit 1"));
+    for name in &["gemini", "opencode", "copilot", "cursor-agent"] {
+        testkit::tool(&world, name, "exit 1");
+    }
     let files = || {
         world.sh("cd ~ && find .gemini .copilot .cursor .config/opencode -type f 2>/dev/null | sort | xargs tail -n +1")
     };
@@ -228,7 +232,9 @@ fn leaving_gives_the_others_back_every_byte() {
         ),
     ];
     for own in [&[][..], &own] {
-        own.iter().for_each(|(file, text)| world.write(world.home.join(file), text));
+        for (file, text) in own {
+            world.write(world.home.join(file), text);
+        }
         let before = files();
         world.sh("nightshift room join");
         let joined = files();

@@ -14,8 +14,8 @@ impl Server {
     }
 
     fn raw(&self, head: &str, body: &str) -> (u16, Value) {
-        let (mut stream, mut reply) =
-            (TcpStream::connect(self.url.trim_start_matches("http://")).unwrap(), String::new());
+        let mut stream = TcpStream::connect(self.url.trim_start_matches("http://")).unwrap();
+        let mut reply = String::new();
         stream.write_all(format!("{head}\r\nhost: room\r\nconnection: close\r\n\r\n{body}").as_bytes()).unwrap();
         stream.read_to_string(&mut reply).unwrap();
         (reply[9..12].parse().unwrap(), serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap())
@@ -92,7 +92,8 @@ fn it_has_what_agentmashs_client_reads() {
 
     server.post("/events", edit("bo"));
     let board = server.get("/activity?developer=bo");
-    let (session, hot) = (&board["sessions"][0], &board["hot_files"][0]);
+    let session = &board["sessions"][0];
+    let hot = &board["hot_files"][0];
     let touched: jiff::Timestamp = session["last_touched"].as_str().unwrap().parse().unwrap();
     assert_eq!(
         json!([
@@ -113,7 +114,8 @@ fn it_has_what_agentmashs_client_reads() {
             "branch": "side", "until": "merged"});
         server.post("/claims", stake)
     };
-    let ((made, first), (renewed, second)) = (claim("s", "src"), claim("later", "docs"));
+    let (made, first) = claim("s", "src");
+    let (renewed, second) = claim("later", "docs");
     assert_eq!(
         json!([
             made,

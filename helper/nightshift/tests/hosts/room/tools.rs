@@ -79,7 +79,8 @@ fn edits_can_be_looked_up_and_settled() {
 fn a_claim_warns_and_never_stops() {
     let mut world = hostless();
     world.sh("nightshift room join --strict");
-    let (mut ana, mut bo) = (client(&mut world, "ana"), client(&mut world, "bo"));
+    let mut ana = client(&mut world, "ana");
+    let mut bo = client(&mut world, "bo");
     let made =
         ana.call("claim_work", json!({"task": "Rework users", "paths": ["src/"], "symbols": ["Store"]})).unwrap();
     made.has("for 2 h more").has("overlaps no other");
@@ -111,7 +112,8 @@ fn a_claim_warns_and_never_stops() {
 fn a_claim_on_a_side_branch_lasts_until_that_is_merged() {
     let mut world = hostless();
     world.sh("nightshift room join && git switch -qc side");
-    let (mut ana, mut bo) = (client(&mut world, "ana"), client(&mut world, "bo"));
+    let mut ana = client(&mut world, "ana");
+    let mut bo = client(&mut world, "bo");
     ana.call("claim_work", json!({"task": "Rework users", "paths": ["src"]})).unwrap().has("until that is merged");
     ana.call("claim_work", json!({"task": "Rework users", "paths": ["docs"]})).unwrap().has("extends").has("src, docs");
     for step in ["true", "git commit -q --allow-empty -m work"] {
@@ -126,7 +128,9 @@ fn a_claim_on_a_side_branch_lasts_until_that_is_merged() {
 
 #[test]
 fn a_request_waits_for_its_recipient_alone() {
-    let (ana, mut bo, mallory) = (hostless(), hostless(), hostless());
+    let ana = hostless();
+    let mut bo = hostless();
+    let mallory = hostless();
     let server = Server::start(&ana, &[]);
     ana.sh(&format!("{} --name ana", server.join()));
     bo.sh(&format!("{} --name Bo@example.com", server.join()));
@@ -144,7 +148,8 @@ fn a_request_waits_for_its_recipient_alone() {
     tools.call("check_inbox", json!({})).unwrap().has("1 request").lacks("old name");
     let listed = bo.sh("nightshift room inbox");
     listed.has("  > --keep the[2J old name?\n  > msg_1, from boss");
-    let (request, reply) = (id(&listed, "msg_"), |id: &str| json!({"message_id": id, "text": "Yes"}));
+    let request = id(&listed, "msg_");
+    let reply = |id: &str| json!({"message_id": id, "text": "Yes"});
     tools.call("reply_to_teammate", reply(&request)).unwrap_err().has("not been accepted");
     refused(&ana, &format!("nightshift room inbox accept {request}")).has("no request with that id");
 

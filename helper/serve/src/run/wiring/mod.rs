@@ -8,7 +8,7 @@ use config::Settings;
 use config::fallback::Fallback;
 use config::settings::Engine;
 use standin::{Failure, Fault, Setback};
-pub use to_codex::Wired;
+pub(crate) use to_codex::Wired;
 
 use super::line::Outlet;
 use super::task::{Prepared, Task};
@@ -19,13 +19,13 @@ const PLAIN_BASE: &str = "You are a careful coding agent. Work until the request
 const NEEDS_CODEX: &str = "Only Codex can do this, and it is not among your sources. Remove `use_plan = false`.";
 
 /// A run, and a stand-in that is ready for it.
-pub struct Connection {
+pub(crate) struct Connection {
     pub run: Prepared,
     pub outlet: Outlet,
     engine: Option<Driver>,
 }
 
-pub async fn connect(task: Task, settings: Settings) -> anyhow::Result<Connection> {
+pub(crate) async fn connect(task: Task, settings: Settings) -> anyhow::Result<Connection> {
     if let Some(fallback @ Fallback { server: Some(server), .. }) = &task.fallback(&settings)? {
         let connected = to_messages::connect(task, settings, server).await;
         let (run, model) = connected.map_err(|error| named(fallback, failure(error)))?;
@@ -36,7 +36,7 @@ pub async fn connect(task: Task, settings: Settings) -> anyhow::Result<Connectio
 }
 
 /// Gets the stand-in of `task` ready, and sends nothing of the chat.
-pub async fn warm_up(task: Task, settings: Settings) -> anyhow::Result<Prepared> {
+pub(crate) async fn warm_up(task: Task, settings: Settings) -> anyhow::Result<Prepared> {
     if task.fallback(&settings)?.is_some_and(|fallback| fallback.server.is_some()) {
         return Ok(connect(task, settings).await?.run);
     }
@@ -52,7 +52,7 @@ pub async fn warm_up(task: Task, settings: Settings) -> anyhow::Result<Prepared>
 }
 
 /// The run that the first source would get, and its standing instructions. Nothing is started.
-pub async fn preview(task: Task, settings: Settings) -> anyhow::Result<(Prepared, String)> {
+pub(crate) async fn preview(task: Task, settings: Settings) -> anyhow::Result<(Prepared, String)> {
     if let Some(server) = task.fallback(&settings)?.and_then(|fallback| fallback.server) {
         let (run, setup) = to_messages::prepare(task, settings, &server).await?;
         return Ok((run, setup.instructions));
@@ -65,17 +65,19 @@ pub async fn preview(task: Task, settings: Settings) -> anyhow::Result<(Prepared
 
 impl Connection {
     /// An app-server sends its limits unasked, so `update_limits` starts no process.
-    pub fn is_told_of_limits(&self) -> bool {
+    pub(crate) fn is_told_of_limits(&self) -> bool {
         matches!(self.engine, Some(Driver::Server(_)))
     }
 
     /// Shares what its last request has shown of a plan's limits.
-    pub fn update_limits(&self) {
-        self.engine.iter().for_each(|engine| to_codex::update_limits(&self.run, engine));
+    pub(crate) fn update_limits(&self) {
+        if let Some(engine) = &self.engine {
+            to_codex::update_limits(&self.run, engine);
+        }
     }
 
     /// `failure`, with the name of its source, or with the reset of its plan.
-    pub async fn explain(&self, failure: Failure) -> Failure {
+    pub(crate) async fn explain(&self, failure: Failure) -> Failure {
         match &self.run.fallback {
             Some(fallback) => named(fallback, failure),
             None => to_codex::with_reset(&self.run, failure).await,
@@ -84,7 +86,7 @@ impl Connection {
 }
 
 /// What an `error` of [`connect`] comes to.
-pub fn failure(error: anyhow::Error) -> Failure {
+pub(crate) fn failure(error: anyhow::Error) -> Failure {
     let error = error.downcast::<codex::Error>().map(Failure::from).or_else(anyhow::Error::downcast::<Failure>);
     error.unwrap_or_else(|error| Setback::Fatal.because(error).of(Fault::Setup))
 }

@@ -21,14 +21,14 @@ const BASE_SIZE: usize = 21_000;
 const BASE_AND_TOOLS_SIZE: usize = 30_000;
 
 /// A run, with the user's Codex settings.
-pub struct Wired {
+pub(crate) struct Wired {
     pub run: Prepared,
     pub config: UserConfig,
     catalogs: Catalogs,
 }
 
 /// A Codex that is ready for `task`.
-pub async fn connect(task: Task, settings: Settings) -> anyhow::Result<(Wired, Driver)> {
+pub(super) async fn connect(task: Task, settings: Settings) -> anyhow::Result<(Wired, Driver)> {
     let Situation { services, scene, .. } = task.situation.clone();
     if len(task.request()) > codex::MAX_PROMPT {
         bail!(Error::TooLarge(len(task.request())));
@@ -69,7 +69,7 @@ impl std::ops::Deref for Wired {
 
 impl Wired {
     /// For what starts no turn in the chat, such as a preview.
-    pub async fn new(mut task: Task, settings: Settings, is_exec: bool) -> anyhow::Result<Self> {
+    pub(crate) async fn new(mut task: Task, settings: Settings, is_exec: bool) -> anyhow::Result<Self> {
         task.assignment.source = settings.codex_source();
         ensure!(task.fallback(&settings)?.is_none_or(|fallback| fallback.server.is_none()), super::NEEDS_CODEX);
         let (config, catalogs) = settings_and_catalogs(&task, &settings).await?;
@@ -94,7 +94,7 @@ impl Wired {
         Ok(driver.clone().with(self.setup()?))
     }
 
-    pub fn setup(&self) -> anyhow::Result<Setup> {
+    pub(crate) fn setup(&self) -> anyhow::Result<Setup> {
         let Self { run, config, catalogs } = self;
         let (model, effort) = run.situation.services.account.model_and_effort(&run.settings, config);
         let users_own = config.developer_instructions.iter().cloned();
@@ -118,7 +118,8 @@ impl Wired {
         }
         let mut is_elsewhere = config.has_custom_provider();
         if let Some(Fallback { provider, model, effort, context_tokens, .. }) = run.fallback.clone() {
-            (setup.model, setup.effort) = (Some(model), effort);
+            setup.model = Some(model);
+            setup.effort = effort;
             if let Some(tokens) = context_tokens {
                 setup.config.insert("model_context_window".into(), tokens.into());
                 setup.config.insert("model_auto_compact_token_limit".into(), (tokens / 5 * 4).into());
@@ -139,7 +140,8 @@ impl Wired {
         if toolset == Toolset::Own {
             setup.config.extend(run.bridge().and_then(|bridge| bridge.setting()));
         } else {
-            (setup.has_plain_tools, setup.base_instructions) = (is_elsewhere, is_unknown.then_some(PLAIN_BASE));
+            setup.has_plain_tools = is_elsewhere;
+            setup.base_instructions = is_unknown.then_some(PLAIN_BASE);
             if is_elsewhere || !run.purpose.is_in_host() {
                 setup.config.insert("features.image_generation".into(), false.into());
             }
@@ -150,7 +152,8 @@ impl Wired {
 
 /// Shares the limits that a turn has changed.
 pub(super) fn update_limits(run: &Prepared, driver: &Driver) {
-    let (situation, settings) = (run.situation.clone(), run.settings.clone());
+    let situation = run.situation.clone();
+    let settings = run.settings.clone();
     let Situation { services, scene, .. } = situation;
     match driver {
         Driver::Server(server) => {

@@ -15,8 +15,10 @@ use crate::run::task::{Prepared, Task};
 const MAX_TOKENS: u64 = 16_000;
 
 pub(super) async fn connect(task: Task, settings: Settings, server: &Server) -> anyhow::Result<(Prepared, Model)> {
-    let (services, secrets) = (&task.situation.services, task.situation.secrets());
-    let (client, threads) = (services.servers.client(server, secrets).await?, services.servers.threads.clone());
+    let services = &task.situation.services;
+    let secrets = task.situation.secrets();
+    let client = services.servers.client(server, secrets).await?;
+    let threads = services.servers.threads.clone();
     let (run, setup) = prepare(task, settings, server).await?;
     Ok((run, Model { client, setup, threads }))
 }

@@ -12,13 +12,13 @@ const MAX_FILE: u64 = 16 << 20;
 const MAX_FILES: usize = 500;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum State {
+pub(super) enum State {
     Absent,
     Link,
     File(Vec<u8>),
 }
 
-pub struct PrivateCopy<'a> {
+pub(super) struct PrivateCopy<'a> {
     folder: TempDir,
     rules: &'a Rules,
     /// By its real path: each file's name in the copy, and how it was found.
@@ -26,18 +26,18 @@ pub struct PrivateCopy<'a> {
 }
 
 impl<'a> PrivateCopy<'a> {
-    pub fn new(parent: &Path, rules: &'a Rules) -> anyhow::Result<Self> {
+    pub(super) fn new(parent: &Path, rules: &'a Rules) -> anyhow::Result<Self> {
         let folder = store::private_folder(parent).and_then(|()| tempfile::tempdir_in(parent));
         let folder = folder.context("No copy of the files can be made")?;
         Ok(Self { folder, rules, files: BTreeMap::new() })
     }
 
-    pub fn folder(&self) -> &Path {
+    pub(super) fn folder(&self) -> &Path {
         self.folder.path()
     }
 
     /// Copies `path`, unless it is there already. Returns its real path, and its name in the copy.
-    pub fn add(&mut self, path: &Path) -> anyhow::Result<(PathBuf, String)> {
+    pub(super) fn add(&mut self, path: &Path) -> anyhow::Result<(PathBuf, String)> {
         ensure!(self.rules.may_read(path), "The user's rules deny {}.", path.display());
         let path = without_dots(path);
         let parts = path.parent().zip(path.file_name()).context("Each file of a patch needs a name.")?;
@@ -65,7 +65,7 @@ impl<'a> PrivateCopy<'a> {
     }
 
     /// Each file as it was found, and as the copy has it now.
-    pub fn outcome(&self) -> anyhow::Result<BTreeMap<PathBuf, (State, State)>> {
+    pub(super) fn outcome(&self) -> anyhow::Result<BTreeMap<PathBuf, (State, State)>> {
         for entry in self.folder().read_dir()? {
             let found = entry?.file_name();
             let is_known = self.files.values().any(|(name, _)| found == **name);
@@ -78,7 +78,7 @@ impl<'a> PrivateCopy<'a> {
         Ok(outcome)
     }
 
-    pub fn with_real_names(&self, text: &str) -> String {
+    pub(super) fn with_real_names(&self, text: &str) -> String {
         let folders = [resolved(self.folder()), self.folder().to_owned()];
         let text =
             folders.iter().fold(text.to_owned(), |text, folder| text.replace(&format!("{}/", folder.display()), ""));

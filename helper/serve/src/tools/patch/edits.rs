@@ -15,7 +15,7 @@ const NEARBY: usize = 60;
 const DIFF_TIME: Duration = Duration::from_millis(500);
 
 /// With nothing `before`, the file is a new one.
-pub fn calls(file: &str, before: Option<&[u8]>, after: &[u8]) -> anyhow::Result<Vec<Call>> {
+pub(super) fn calls(file: &str, before: Option<&[u8]>, after: &[u8]) -> anyhow::Result<Vec<Call>> {
     let after = str::from_utf8(after).with_context(|| format!("{file} would not be text"))?;
     let write = ("Write", json!({"file_path": file, "content": after}));
     let Some(before) = before else { return Ok(vec![write]) };
@@ -47,10 +47,13 @@ fn replacements(before: &str, after: &str) -> Vec<(String, String)> {
         similar::capture_diff_slices_deadline(Algorithm::Myers, &lines, &wanted, Some(Instant::now() + DIFF_TIME));
     let mut changes: Vec<(Range<usize>, Range<usize>)> = Vec::new();
     // The lines are counted here, since the ranges that `similar` gives for an insertion need not line up.
-    let (mut old_at, mut new_at) = (0, 0);
+    let mut old_at = 0;
+    let mut new_at = 0;
     for (tag, old, new) in diff.iter().map(|change| change.as_tag_tuple()) {
-        let (old, new) = (old_at..old_at + old.len(), new_at..new_at + new.len());
-        (old_at, new_at) = (old.end, new.end);
+        let old = old_at..old_at + old.len();
+        let new = new_at..new_at + new.len();
+        old_at = old.end;
+        new_at = new.end;
         match changes.last_mut().filter(|(last, _)| old.start - last.end < NEARBY) {
             _ if tag == DiffTag::Equal => {}
             Some((last_old, last_new)) => (last_old.end, last_new.end) = (old.end, new.end),

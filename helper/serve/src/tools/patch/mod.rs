@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, ensure};
 use sandbox::Rules;
 use serde_json::{Value, json};
-pub use shell::{ShellPatch, in_command};
+pub(super) use shell::{ShellPatch, in_command};
 
 use self::copy::{PrivateCopy, State};
 use super::secrets::Unmasker;
@@ -21,9 +21,9 @@ const MOVE: &str = "*** Move to:";
 const HEADERS: &[&str] = &["*** Add File:", "*** Delete File:", UPDATE, MOVE];
 
 /// The name of one of the host's tools, and its input.
-pub type Call = (&'static str, Value);
+pub(super) type Call = (&'static str, Value);
 
-pub struct Patcher<'a> {
+pub(super) struct Patcher<'a> {
     pub situation: &'a Situation,
     pub settings: &'a config::Settings,
     pub rules: &'a Rules,
@@ -31,7 +31,7 @@ pub struct Patcher<'a> {
 
 impl Patcher<'_> {
     /// The calls that apply `patch`, whose paths start at `folder`. Those that remove or move a file come last.
-    pub async fn calls(&self, patch: &str, folder: &Path) -> anyhow::Result<Vec<Call>> {
+    pub(super) async fn calls(&self, patch: &str, folder: &Path) -> anyhow::Result<Vec<Call>> {
         let services = &self.situation.services;
         let mut copy = PrivateCopy::new(&services.runtime.files(), self.rules)?;
         let (private_patch, moves) = self.for_copy(patch, folder, &mut copy)?;
@@ -53,7 +53,8 @@ impl Patcher<'_> {
         let mut text = String::new();
         let mut moves = Vec::new();
         let unmasker = Unmasker::new(self.situation);
-        let (mut file, mut is_in_update) = (Vec::new(), false);
+        let mut file = Vec::new();
+        let mut is_in_update = false;
         for line in patch.split_inclusive('\n') {
             match HEADERS.iter().find_map(|header| Some((*header, line.trim().strip_prefix(header)?.trim()))) {
                 // Among an update's lines, Codex takes this for context. If it did not, it must not leave the copy.
@@ -69,12 +70,16 @@ impl Patcher<'_> {
                     text += &format!("{header} {private_name}\n");
                     match file.first().filter(|_| header == MOVE) {
                         Some(source) => moves.push((PathBuf::clone(source), path)),
-                        None => (file, is_in_update) = (vec![path], header == UPDATE),
+                        None => {
+                            file = vec![path];
+                            is_in_update = header == UPDATE;
+                        }
                     }
                 }
                 None => {
                     // A secret may have several lines, and each needs the mark of the line that it stood in.
-                    let (body, mark) = (line.trim_end_matches('\n'), line.get(..1).unwrap_or_default());
+                    let body = line.trim_end_matches('\n');
+                    let mark = line.get(..1).unwrap_or_default();
                     text += &unmasker.text(body, &file)?.replace('\n', &format!("\n{mark}"));
                     text += &line[body.len()..];
                 }
@@ -84,12 +89,14 @@ impl Patcher<'_> {
     }
 
     fn changes(&self, copy: &PrivateCopy, moves: &[(PathBuf, PathBuf)]) -> anyhow::Result<Vec<Call>> {
-        let (mut files, mut commands) = (copy.outcome()?, Vec::new());
+        let mut files = copy.outcome()?;
+        let mut commands = Vec::new();
         for (source, target) in moves.iter().filter(|(source, target)| source != target) {
             let is_only_move = |path| moves.iter().filter(|(from, to)| from == path || to == path).count() == 1;
             let is_plain = matches!(files.get(source), Some((State::File(_), State::Absent)))
                 && matches!(files.get(target), Some((State::Absent | State::File(_), State::File(_))));
-            let (from, to) = (name(source)?, name(target)?);
+            let from = name(source)?;
+            let to = name(target)?;
             ensure!(
                 !self.rules.is_denied(source) && !self.rules.is_denied(target),
                 "The user's rules deny moving {from}."
@@ -131,7 +138,7 @@ impl Patcher<'_> {
     }
 }
 
-pub fn command(words: &[&str]) -> anyhow::Result<Call> {
+pub(super) fn command(words: &[&str]) -> anyhow::Result<Call> {
     Ok(("Bash", json!({"command": shlex::try_join(words.iter().copied())?})))
 }
 

@@ -7,14 +7,14 @@ const END: &str = "*** End Patch";
 const ALONE: &str = "Nothing was done. Give apply_patch a command of its own.";
 
 #[derive(Debug, PartialEq)]
-pub struct ShellPatch {
+pub(crate) struct ShellPatch {
     /// The folder of a `cd` before it.
     pub folder: Option<String>,
     pub text: String,
 }
 
 /// Nothing if `command` does not call `apply_patch`.
-pub fn in_command(command: &str) -> Option<anyhow::Result<ShellPatch>> {
+pub(crate) fn in_command(command: &str) -> Option<anyhow::Result<ShellPatch>> {
     let (before, _) = command.split_once(BEGIN)?;
     let name_at = ["apply_patch", "applypatch"].iter().find_map(|name| before.rfind(name))?;
     let (earlier, call) = command.split_at(name_at);

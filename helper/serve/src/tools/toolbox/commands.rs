@@ -27,13 +27,13 @@ const MAX_STARTS: usize = 5;
 const KEPT: usize = 15_000;
 
 #[derive(Deserialize)]
-pub struct Bash {
+pub(super) struct Bash {
     command: String,
     /// In milliseconds.
     timeout: Option<u64>,
 }
 
-pub struct Commands {
+pub(super) struct Commands {
     situation: Situation,
     copy: Option<ProjectCopy>,
     /// Planned at the first command.
@@ -41,11 +41,11 @@ pub struct Commands {
 }
 
 impl Commands {
-    pub fn new(situation: Situation, copy: Option<ProjectCopy>) -> Self {
+    pub(super) fn new(situation: Situation, copy: Option<ProjectCopy>) -> Self {
         Self { situation, copy, sandbox: None }
     }
 
-    pub async fn run(&mut self, bash: &Bash, stop: &CancellationToken) -> anyhow::Result<String> {
+    pub(super) async fn run(&mut self, bash: &Bash, stop: &CancellationToken) -> anyhow::Result<String> {
         let timeout = bash.timeout.map_or(TIMEOUT, Duration::from_millis);
         let mut complaint = String::new();
         for _ in 0..MAX_STARTS {

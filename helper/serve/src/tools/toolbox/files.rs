@@ -12,21 +12,21 @@ const MAX_LINES: usize = 2_000;
 const MAX_HITS: usize = 200;
 
 #[derive(Deserialize)]
-pub struct Read {
+pub(super) struct Read {
     file_path: PathBuf,
     offset: Option<usize>,
     limit: Option<usize>,
 }
 
 #[derive(Deserialize)]
-pub struct Grep {
+pub(super) struct Grep {
     pattern: String,
     #[serde(default)]
     path: PathBuf,
 }
 
 #[derive(Deserialize)]
-pub struct Edit {
+pub(super) struct Edit {
     file_path: PathBuf,
     old_string: String,
     new_string: String,
@@ -35,12 +35,12 @@ pub struct Edit {
 }
 
 #[derive(Deserialize)]
-pub struct Write {
+pub(super) struct Write {
     file_path: PathBuf,
     content: String,
 }
 
-pub struct Files {
+pub(super) struct Files {
     /// Where the job works, and the user's rules as they hold there.
     pub folder: PathBuf,
     pub rules: Rules,
@@ -51,7 +51,7 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn read(&self, read: &Read) -> anyhow::Result<String> {
+    pub(super) fn read(&self, read: &Read) -> anyhow::Result<String> {
         let path = self.readable(&read.file_path)?;
         if path.is_dir() {
             let mut names: Vec<_> =
@@ -68,7 +68,7 @@ impl Files {
         Ok(lines.map(|(line, number)| format!("{number}\t{line}\n")).collect())
     }
 
-    pub async fn grep(&self, grep: &Grep) -> anyhow::Result<String> {
+    pub(super) async fn grep(&self, grep: &Grep) -> anyhow::Result<String> {
         let path = self.readable(&grep.path)?;
         let (folder, name) = match path.parent().zip(path.file_name()) {
             Some((folder, name)) if path.is_file() => (folder, name.to_string_lossy()),
@@ -88,7 +88,7 @@ impl Files {
         Ok(if text.is_empty() { "Nothing was found.".into() } else { text })
     }
 
-    pub fn edit(&self, edit: &Edit) -> anyhow::Result<String> {
+    pub(super) fn edit(&self, edit: &Edit) -> anyhow::Result<String> {
         let path = self.writable(&edit.file_path)?;
         let text = String::from_utf8(content(&path)?).context("That file is not UTF-8. Change it with a command")?;
         // A model sees no line's end, so its text gets those of the file.
@@ -105,7 +105,7 @@ impl Files {
         Ok("The file is changed.".into())
     }
 
-    pub fn write(&self, write: &Write) -> anyhow::Result<String> {
+    pub(super) fn write(&self, write: &Write) -> anyhow::Result<String> {
         let path = self.writable(&write.file_path)?;
         ensure!(!path.exists() || path.is_file(), "That is not a file.");
         std::fs::create_dir_all(path.parent().unwrap_or(&self.folder))?;

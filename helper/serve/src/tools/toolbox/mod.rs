@@ -41,18 +41,18 @@ const WRITING: &[(&str, &str, &str)] = &[
     ("Write", "file_path content", "Writes a whole file."),
 ];
 
-pub fn catalog(may_write: bool) -> Catalog {
+pub(crate) fn catalog(may_write: bool) -> Catalog {
     Catalog::of_toolbox(READING.iter().chain(WRITING.iter().filter(|_| may_write)))
 }
 
-pub struct Toolbox {
+pub(crate) struct Toolbox {
     commands: Commands,
     files: Files,
 }
 
 impl Toolbox {
     /// Without a `copy` of the project, it only reads.
-    pub fn new(situation: &Situation, copy: Option<ProjectCopy>) -> anyhow::Result<Self> {
+    pub(crate) fn new(situation: &Situation, copy: Option<ProjectCopy>) -> anyhow::Result<Self> {
         let at_home = situation.in_copy(None);
         let files = Files {
             folder: sandbox::resolved(situation.folder()),
@@ -65,7 +65,7 @@ impl Toolbox {
     }
 
     /// Nothing of the call is left running when this returns. So no command can move a link under a file's tool.
-    pub async fn call(&mut self, call: &HostCall, stop: &CancellationToken) -> ToolResult {
+    pub(crate) async fn call(&mut self, call: &HostCall, stop: &CancellationToken) -> ToolResult {
         match self.try_call(call, stop).await {
             Ok(text) => ToolResult { text, ..ToolResult::default() },
             Err(error) => ToolResult { text: format!("{error:#}"), failed: true, ..ToolResult::default() },

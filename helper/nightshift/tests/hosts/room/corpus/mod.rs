@@ -41,7 +41,9 @@ fn measure(packages: &[(&str, &str)], is_through_values: bool) -> Tally {
         let is_read = |file: &String| code.join(file).metadata().unwrap().len() <= store::MAX_TEXT;
         labels.files.retain(is_read);
         labels.declarations.retain(|one| is_read(&one.file));
-        labels.declarations.iter_mut().for_each(|one| one.users.retain(is_read));
+        for one in &mut labels.declarations {
+            one.users.retain(is_read);
+        }
         let world = hostless();
         world.sh(&format!("git rm -qr src && cp -R {code:?}/. . && git add . && git commit -qm code"));
         world.sh("nightshift room join");
@@ -131,7 +133,8 @@ fn try_out(
                 println!("wrong ({kind}): {name} of {owner:?} in {file}, for {reader}: {named:?}");
             }
             let (told, all) = tally.entry(kind).or_default();
-            (*told, *all) = (*told + usize::from(is_told), *all + 1);
+            *told += usize::from(is_told);
+            *all += 1;
         }
     };
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 /// Each has a script that puts its code in `code` and prints the labels. It runs in an empty folder, after [`TOOLS`].
-pub const PACKAGES: [(&str, &str); 12] = [
+pub(super) const PACKAGES: [(&str, &str); 12] = [
     ("rxjs", "script rxjs 7.8.2 src"),
     ("zod", "script zod 3.25.76 src"),
     ("semver", "script semver 7.7.2 ."),
@@ -30,7 +30,7 @@ pub const PACKAGES: [(&str, &str); 12] = [
 ];
 
 /// The rule for members that are reached through a value was not made on these. Only their methods are tried.
-pub const FURTHER_PACKAGES: [(&str, &str); 4] = [
+pub(super) const FURTHER_PACKAGES: [(&str, &str); 4] = [
     ("ajv", "script ajv 8.17.1 lib"),
     ("werkzeug", "python werkzeug 3.1.3"),
     ("ttf-parser", "rust ttf-parser 0.25.1 std opentype-layout variable-fonts"),
@@ -74,13 +74,13 @@ golang() {
 "#;
 
 #[derive(Deserialize)]
-pub struct Labels {
+pub(super) struct Labels {
     pub files: Vec<String>,
     pub declarations: Vec<Declaration>,
 }
 
 #[derive(Deserialize)]
-pub struct Declaration {
+pub(super) struct Declaration {
     pub file: String,
     pub name: String,
     /// Set for a method.
@@ -91,12 +91,12 @@ pub struct Declaration {
     pub users: BTreeSet<String>,
 }
 
-pub fn hash(value: impl serde::Serialize) -> String {
+pub(super) fn hash(value: impl serde::Serialize) -> String {
     format!("{:.16x}", Sha256::digest(serde_json::to_vec(&value).unwrap()))
 }
 
 /// The package's code and its labels. Both are kept until a pin or a labeller changes.
-pub fn install(script: &str) -> (PathBuf, Labels) {
+pub(super) fn install(script: &str) -> (PathBuf, Labels) {
     let here = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/hosts/room/corpus");
     let labellers = ["label.mjs", "label.go", "label_python.py", "label_rust.py"];
     let version = hash((script, TOOLS, labellers.map(|file| std::fs::read(here.join(file)).unwrap())));
