@@ -272,6 +272,10 @@ async fn codex(environment: &Environment, settings: &Settings) -> Finding<Codex>
             };
             anyhow!("{} does not start ({cause}). {fix}.", program.display())
         }
+        Error::Misplaced(program) => {
+            let settings = environment.settings.display();
+            anyhow!("{} does not start (there is no such file). Correct `codex` in {settings}.", program.display())
+        }
         other => other.into(),
     })?;
     let text = format!("{} at {}", codex.version, codex.program.display());

@@ -18,6 +18,9 @@ use crate::run::rows::Row;
 use crate::run::{Asker, Output, Purpose, Returned, Run, Task};
 use crate::tools::toolbox::Toolbox;
 
+/// In bytes: what is kept of a result, for telling a later run.
+const OUTPUT_KEPT: usize = 30_000;
+
 pub(crate) struct JobLane {
     pub situation: Situation,
     /// A job is given its copy of the project only as it starts.
@@ -163,6 +166,9 @@ impl Working<'_> {
     }
 
     fn keep_call(&mut self, name: &str, input: serde_json::Value, output: &str, failed: bool) {
+        // Half a secret would not be masked, so no line is cut.
+        let start = &output[..output.floor_char_boundary(OUTPUT_KEPT)];
+        let output = if start == output { output } else { start.rsplit_once('\n').unwrap_or_default().0 };
         let call = ToolCall { by: Speaker::Codex, name: name.to_owned(), input, output: output.to_owned(), failed };
         self.lane.transcript.entries.push(Entry::Tool(call));
     }

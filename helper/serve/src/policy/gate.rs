@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use config::{Confidential, Environment};
@@ -13,6 +14,7 @@ use handoff::mask::Hide;
 use handoff::tools::{command_of, path_of};
 use handoff::transcript::Entry;
 use handoff::{Speaker, Transcript};
+use parking_lot::Mutex;
 use record::{Record, Watched};
 
 use crate::request::Situation;
@@ -27,6 +29,8 @@ pub(crate) struct Gate {
     watched: Watched,
     /// The files that held secrets when it was opened.
     pub secret_files: Vec<PathBuf>,
+    /// The time that its passes have taken, for the log.
+    spent: Arc<Mutex<Duration>>,
 }
 
 /// What the gate has let through. A stand-in is given nothing else.
@@ -48,7 +52,12 @@ impl Passed<String> {
 impl Gate {
     /// For the start of a run, a job or a call. It fails with the reason if nothing may be sent.
     pub(crate) fn open(situation: &Situation, watched: &Watched) -> anyhow::Result<Self> {
-        let mut gate = Self { situation: situation.clone(), watched: watched.clone(), secret_files: Vec::new() };
+        let mut gate = Self {
+            situation: situation.clone(),
+            watched: watched.clone(),
+            secret_files: Vec::new(),
+            spent: Arc::default(),
+        };
         gate.secret_files = gate.look(true)?.files();
 
         note_what_claude_has_read(
@@ -80,14 +89,21 @@ impl Gate {
 
     /// `text` as the stand-in may be sent it now.
     pub(crate) fn pass(&self, text: &str) -> anyhow::Result<Passed<String>> {
+        let began = Instant::now();
         self.check()?;
-        Ok(Passed(self.situation.hide(text)))
+        let text = self.situation.hide(text);
+        *self.spent.lock() += began.elapsed();
+        Ok(Passed(text))
     }
 
     /// For a text that is cut to a budget as it is put together. Each part must be hidden before it is cut.
     pub(crate) fn pass_in_parts<T>(&self, put_together: impl FnOnce(Hide) -> T) -> anyhow::Result<Passed<T>> {
         self.check()?;
         Ok(Passed(put_together(&|text| self.situation.hide(text))))
+    }
+
+    pub(crate) fn time_spent(&self) -> Duration {
+        *self.spent.lock()
     }
 
     fn look(&self, is_first: bool) -> anyhow::Result<Arc<Confidential>> {

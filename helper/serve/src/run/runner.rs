@@ -222,9 +222,12 @@ impl Runner {
         };
         let mut ending = driver.drive(failure).await;
 
+        tracing::info!(gate_micros = run.gate.time_spent().as_micros(), "a stand-in has ended its turn");
         connection.update_limits();
         let Driver { mut session, machine, mut recorder, approvals, meter, .. } = driver;
-        if let Some(session) = session.as_mut().filter(|_| recorder.has_open_command()) {
+        // Nothing may write while a job's patch is made.
+        let must_end_commands = recorder.has_open_command() || (run.purpose.is_job() && run.has_own_tools());
+        if let Some(session) = session.as_mut().filter(|_| must_end_commands) {
             session.end_commands().await;
         }
         let status = match ending {

@@ -61,6 +61,33 @@ pub(super) fn ten_calls(helper: &Path) -> Result<()> {
     Ok(())
 }
 
+/// In a project of 2,000 files and 20 secrets, where each action prints 200 lines.
+pub(super) fn gate(helper: &Path) -> Result<()> {
+    let world = covering(helper);
+    for number in 0..2_000 {
+        world.write(format!("src/{}/{number}.txt", number % 50), "let total = count(items);\n".repeat(200));
+    }
+    world.sh("echo .env > .gitignore; git add -A; git commit -qm files");
+    world
+        .write(".env", (0..20).map(|number| format!("KEY_{number}=heron-in-the-reeds-{number}\n")).collect::<String>());
+    let mut chat = world.chat_with(FLAGS);
+    let [turn, in_gate] = medians(15, || {
+        world.codex.script((0..10).map(|number| json!({"shell": format!("cat src/{number}/{number}.txt")})).collect());
+        let took = settled(chat.say("Work").took);
+        let log = world.sh(&format!("{} logs", helper.display()));
+        let (_, figure) = log.rsplit_once("gate_micros=").context("the log has no time of the gate's")?;
+        Ok([took, Duration::from_micros(figure.lines().next().unwrap_or_default().parse()?)])
+    })?;
+    report(
+        "The gate's time in a turn of ten actions, against the rest of that turn",
+        "ms",
+        in_gate,
+        turn - in_gate,
+        Some(0.05),
+    );
+    Ok(())
+}
+
 /// The time of an action is the time from one request to the model to the next.
 pub(super) fn long_turn(helper: &Path) -> Result<()> {
     const ACTIONS: usize = 2_010;

@@ -23,6 +23,7 @@ type Bench = fn(&Path) -> Result<()>;
 const BENCHES: &[(&str, Bench)] = &[
     ("turns", turns::ordinary),
     ("actions", actions::ten_calls),
+    ("gate", actions::gate),
     ("requests", requests::sizes),
     ("long-turn", actions::long_turn),
     ("long-answer", actions::long_answer),

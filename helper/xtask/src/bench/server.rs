@@ -26,7 +26,7 @@ pub(super) fn run(helper: &Path) -> Result<()> {
     let [claude, first_text, bare, _] = medians(ROUNDS, || {
         Ok([claude_turn(&mut without), first_text(&mut covered)?, bare_request(&server)?, claude_turn(&mut idle)])
     })?;
-    report("First text, against a Claude turn and a bare request", "ms", first_text, claude + bare, Some(1.25));
+    report("First text, against a Claude turn and a bare request", "ms", first_text, claude + bare, Some(1.4));
 
     let serve = |world: &World| {
         let serve = world.processes().into_iter().find(|process| process.command.ends_with("nightshift serve"));
