@@ -26,6 +26,8 @@ const MINUTE_MS = 60_000
 /** A step is put to the helper this often, with this pause, if the helper dies before it has said anything. */
 const ATTEMPTS = 6
 const RETRY_MS = 500
+/** The helper reads no JSON that is nested deeper than 128. */
+const MAX_DEPTH = 100
 const MISSING =
   'Nightshift cannot find its helper, so Codex will not cover. In a clone of the Nightshift repository run ' +
   '`cargo install --locked --path helper/nightshift`, then restart Claude Code.'
@@ -43,6 +45,8 @@ export class Helper {
   private steps = 0
   private revision = 0
   private link: Link | undefined
+  /** The last helper's program. After an upgrade, only that one fits this mod. */
+  private pinned: string[] = []
   /** Resolves once a helper that is being started has come up, or has failed to. */
   private starting: Promise<void> | undefined
   /** As of the last view, also of a helper that has died since. */
@@ -92,10 +96,11 @@ export class Helper {
       this.session = scene.session
       if (!link) throw new NotRunning()
       const call: Call = { scene, request, context }
+      const input = JSON.stringify(wellFormed(call))
       let isWhole = false
       isDue = false
       // The host's default folder is the shell's, which a command may have deleted.
-      for await (const event of events(host.spawn([link.program, 'call', link.socket], '/', JSON.stringify(call)))) {
+      for await (const event of events(host.spawn([link.program, 'call', link.socket], '/', input))) {
         isWhole = event.type === 'view'
         if (event.type === 'needContext') isDue = true
         else if (!this.absorb(event)) yield event
@@ -153,7 +158,7 @@ export class Helper {
   /** Runs the first helper that works, until it ends. Returns what is wrong if none does. */
   private async serve(host: Host, folder: string, onReady: () => void): Promise<string | undefined> {
     let problem = MISSING
-    for (const program of await host.programs()) {
+    for (const program of [...this.pinned, ...(await host.programs())]) {
       let stderr = ''
       try {
         for await (const event of events(host.spawn([program, 'serve'], folder), (text) => (stderr = text))) {
@@ -161,7 +166,8 @@ export class Helper {
             stderr = 'it is of another version than the plugin. Run `nightshift install`'
             break
           } else if (event.type === 'hello') {
-            this.link = { program, socket: event.socket }
+            this.link = event
+            this.pinned = [event.program]
             onReady()
           } else if (!this.absorb(event)) host.show(event)
         }
@@ -195,6 +201,15 @@ export function find<T extends Event['type']>(reply: Event[], type: T): Extract<
 }
 
 export function ignore(): void {}
+
+/** `value` without what a strict reader would refuse the whole request for: half an emoji, or endless nesting. */
+function wellFormed(value: unknown, depth = 0): unknown {
+  if (typeof value === 'string') return value.toWellFormed()
+  if (typeof value !== 'object' || value === null) return value
+  if (depth >= MAX_DEPTH) return null
+  if (Array.isArray(value)) return value.map((item) => wellFormed(item, depth + 1))
+  return Object.fromEntries(Object.entries(value).map(([key, it]) => [key.toWellFormed(), wellFormed(it, depth + 1)]))
+}
 
 async function* events(
   output: AsyncIterable<ProcessSpawnChunk>,

@@ -1,6 +1,6 @@
 // Generated from helper/protocol. To renew it: UPDATE=1 cargo test --workspace wire_types
 
-export const PROTOCOL = 5
+export const PROTOCOL = 6
 
 export type Call = { scene: Scene, context: Context | null, request: Request, };
 
@@ -56,7 +56,15 @@ export type Decider = { "kind": "rule", "name": string } | { "kind": "hook", "na
 
 export type HostTool = { name: string, description: string, input_schema?: unknown, };
 
-export type ModelRequest = { system: Array<string>, tools: Array<HostTool>, };
+export type ModelRequest = { system: Array<string>, tools: Array<HostTool>, 
+/**
+ * Its `model`, `max_tokens`, `thinking`, `output_config`, `context_management` and `cache_control`.
+ */
+options: unknown, 
+/**
+ * Its `anthropic-beta` header.
+ */
+betas: string, };
 
 export type PromptSection = { id: string, text: string, };
 
@@ -158,11 +166,11 @@ latest: readonly unknown[], verdicts: Array<Verdict>,
 /**
  * Where those calls have left the shell.
  */
-shellFolder: string | null, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "spawned", id: string, agent: string, } | { "type": "detail", id: string, } | { "type": "bedtime", checked: Array<CheckedCall>, } | { "type": "stillAsked", id: string, at: number, } | { "type": "turnEnded", turn: string, agent: string | null, isBrief: boolean, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
+shellFolder: string | null, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "spawned", id: string, agent: string, } | { "type": "detail", id: string, } | { "type": "bedtime", checked: Array<CheckedCall>, } | { "type": "stillAsked", id: string, at: number, } | { "type": "turnEnded", turn: string, agent: string | null, isBrief: boolean, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "probePassed" } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
 
 export type Choice = "allow" | "allowAll" | "deny";
 
-export type Event = { "type": "hello", protocol: number, socket: string, } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "compactAbove", percent: number, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "spawn", prompt: string, } | { "type": "needVerdicts", commands: Array<string>, } | { "type": "ruling", ruling: Ruling, advice: Advice, } | { "type": "needChecks", calls: Array<ProposedCall>, } | { "type": "refusalStands" } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
+export type Event = { "type": "hello", protocol: number, program: string, socket: string, } | { "type": "probe", model: string, prompt: string, } | { "type": "answered" } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "compactAbove", percent: number, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "spawn", prompt: string, } | { "type": "needVerdicts", commands: Array<string>, } | { "type": "ruling", ruling: Ruling, advice: Advice, } | { "type": "needChecks", calls: Array<ProposedCall>, } | { "type": "refusalStands" } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
 
 export type View = { session: string, 
 /**

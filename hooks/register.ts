@@ -179,6 +179,7 @@ function show($: EngineInterface, event: Event): void {
     $.ui.open({ id: 'nightshift', title: event.title, focus: true, closeOnEscape: true }).catch(ignore)
   }
   if (event.type === 'compactAbove') $.clock.after(0, () => void optional(() => compactAbove($, event.percent)))
+  if (event.type === 'probe') void optional(() => probe($, event.model, event.prompt))
   if (event.type === 'errand') void runErrand($, event)
   if (event.type === 'view' && screen.hasHandoverChanged(!!event.view.handover)) $.ui.invalidate('tool.describe')
   if (event.type === 'detail') screen.keep(event.id, event.detail)
@@ -200,6 +201,11 @@ async function compactAbove($: EngineInterface, percent: number): Promise<void> 
   const isTooLong = breakdown?.isAutoCompactEnabled && breakdown.totalTokens > (window * percent) / 100
   // `$.session.compact` would skip this mod's own hook, which lets Codex write the summary.
   if (isTooLong) await $.command.run({ command: 'compact', args: '' })
+}
+
+async function probe($: EngineInterface, model: string, prompt: string): Promise<void> {
+  const reply = await $.model.complete({ model, prompt, maxTokens: 1 })
+  if (reply.isAnswered || reply.reason === 'empty-reply') await ask($, { type: 'probePassed' })
 }
 
 async function runErrand($: EngineInterface, errand: Extract<Event, { type: 'errand' }>): Promise<void> {
@@ -356,6 +362,7 @@ export function register(on: On): void {
     if (briefs.isOver(loop)) return yield* unanswered(e)
     const [kept, ended] = [calls.results.get(loop), calls.end(loop)]
     if (ended.some(({ call }) => call.name === 'ToolSearch')) traffic.forget(loop)
+    traffic.stepping(loop, `${e.model} ${e.effort}`)
     const cover = async function* (refusal: Refusal | null): ReturnType<typeof fromCodex> {
       const [latest = [], shellFolder = null] =
         ended.length > 0 && !refusal

@@ -16,8 +16,10 @@ export async function* fromCodex(
 ): Step<TurnStepResult | undefined> {
   let answer = ''
   let uses: ToolUse[] = []
+  let isAnswered = false
   try {
     for await (const event of reply) {
+      isAnswered ||= event.type === 'answered'
       if (event.type === 'row') uses = [{ ...event, name: TOOL }]
       if (event.type === 'calls') {
         uses = event.calls
@@ -28,7 +30,7 @@ export async function* fromCodex(
       yield { kind: 'text', index: 0, text: event.text }
     }
   } catch {
-    if (answer && uses.length === 0) {
+    if (answer && uses.length === 0 && !isAnswered) {
       const text = "\n\nNightshift's helper stopped in the middle of this turn, and Codex with it."
       answer += text
       yield { kind: 'text', index: 0, text }

@@ -9,7 +9,9 @@ export type Refusal = NonNullable<Extract<Request, { type: 'step' }>['refusal']>
 export type Loop = string
 
 /** `fits` names the tools and the mode that the request was made with, once that is known. */
-type Sent = { body: string; fits?: string; read?: ModelRequest }
+type Sent = { body: string; betas: string; fits?: string; read?: ModelRequest }
+type Fields = Record<string, unknown>
+type Body = Fields & { system?: string | (Fields & { text: string })[]; tools: HostTool[]; messages: Fields[] }
 
 const NOT_SENT: HttpResponse = {
   status: 400,
@@ -27,6 +29,8 @@ export class Traffic {
   /** Whether this host shows its requests at all. */
   isVisible = false
   private readonly sent = new Map<Loop, Sent>()
+  /** The model and the effort of each loop's newest step. */
+  private readonly manners = new Map<Loop, string>()
   private readonly failures = new Map<Loop, unknown>()
   private readonly unanswered = new Set<Loop>()
   private readonly peeking = new Set<Loop>()
@@ -37,7 +41,7 @@ export class Traffic {
   outgoing(init: HttpInit | undefined): HttpResponse | undefined {
     this.isVisible = true
     if (typeof init?.body !== 'string' || !init.body.includes('"tools":[{') || isForHook(init.body)) return undefined
-    this.sent.set(this.loopOf(init), { body: init.body })
+    this.sent.set(this.loopOf(init), { body: init.body, betas: init.headers?.['anthropic-beta'] ?? '' })
     if (this.peeking.has(this.loopOf(init))) return NOT_SENT
     this.unanswered.add(this.loopOf(init))
     return undefined
@@ -61,7 +65,14 @@ export class Traffic {
     return { response, windows, windowsBefore: this.windowsBefore ?? this.windows }
   }
 
+  /** A request that was made with another model or effort no longer shows what Claude would be sent. */
+  stepping(loop: Loop, manner: string): void {
+    if (this.manners.get(loop) !== manner) this.sent.delete(loop)
+    this.manners.set(loop, manner)
+  }
+
   forget(loop: Loop): void {
+    this.manners.delete(loop)
     this.sent.delete(loop)
     this.failures.delete(loop)
     this.unanswered.delete(loop)
@@ -78,7 +89,7 @@ export class Traffic {
     if (!sent) return null
     if (step) sent.fits = fits
     if (step) this.failures.delete(loop)
-    sent.read ??= read(sent.body)
+    sent.read ??= read(sent)
     return sent.read
   }
 
@@ -111,7 +122,14 @@ export class Traffic {
   }
 }
 
-function read(body: string): ModelRequest {
-  const { system, tools } = JSON.parse(body) as { system?: string | { text: string }[]; tools: HostTool[] }
-  return { system: typeof system === 'string' ? [system] : (system ?? []).map(({ text }) => text), tools }
+/** Nothing else of the request is passed on: it also names the user's device and account. */
+function read({ body, betas }: Sent): ModelRequest {
+  const request = JSON.parse(body) as Body
+  const { model, max_tokens, thinking, context_management, tools } = request
+  const system: (Fields & { text: string })[] = typeof request.system === 'string' ? [{ text: request.system }] : (request.system ?? [])
+  const cache_control = system.findLast((block) => block.cache_control)?.cache_control
+  // A change of effort stands among the messages, where it does not cost the cache.
+  const { output_config } = request.messages.findLast((message) => message.output_config) ?? request
+  const options = { model, max_tokens, thinking, context_management, output_config, cache_control }
+  return { system: system.map(({ text }) => text), tools, options, betas }
 }

@@ -6,7 +6,7 @@ use crate::entry::{Content, Entry, MAX_IN_MEMORY, Shape};
 use crate::git::{self, blocking};
 use crate::snapshot::Snapshot;
 use crate::take::{Reading, take};
-use crate::{Error, Scope, history};
+use crate::{Error, Scope, places};
 
 /// Leaves out what is ignored, closed or rebuildable, the repositories' own folders, and large files that Git lacks.
 /// Returns the rebuildable folders, from the top of `project`.
@@ -28,7 +28,7 @@ pub async fn copy_project(project: &Path, scope: &Scope, copy: &Path) -> Result<
             };
             if entry.shape == Shape::ShutFolder && entry.content == Content::Rebuildable {
                 rebuildable.push(name.to_owned());
-            } else if is_wanted && !name.ancestors().any(history::is_folder) {
+            } else if is_wanted && !name.ancestors().any(places::is_history) {
                 copy_one(entry, &project.join(name), &copy.join(name))?;
             }
         }

@@ -5,24 +5,20 @@ use std::path::Path;
 
 use crate::changes::{Author, Delta};
 use crate::entry::{Content, Entry, Shape, are_equal};
+use crate::places::is_history;
 use crate::plan::{Doubt, Left, Plan};
 use crate::repository::bytes;
 use crate::{Error, git, spare};
 
-const FOLDERS: [&str; 2] = [".git", ".jj"];
 /// A mere look at a repository rewrites these, and so does an editor in the background.
 const REFRESHED: [&str; 3] = ["index", "FETCH_HEAD", "tree_state"];
 /// The files in these are named for their content. They do no harm, and a later commit may count on them.
 const STORES: [&str; 4] = ["objects", "store", "op_store", "index"];
 
-pub(crate) fn is_folder(path: &Path) -> bool {
-    FOLDERS.iter().any(|name| path.ends_with(name))
-}
-
 /// The outermost such folder that `key` is in, or is.
 pub(crate) fn folder_around<'a>(key: &'a [u8], delta: &Delta) -> Option<&'a [u8]> {
     let skipped = usize::from(!delta.sides().all(Entry::is_folder));
-    git::path(key).ancestors().skip(skipped).filter(|folder| is_folder(folder)).last().map(bytes)
+    git::path(key).ancestors().skip(skipped).filter(|folder| is_history(folder)).last().map(bytes)
 }
 
 /// Leaves out the repositories that were only looked at.

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::entry::{Content, Shape};
+use crate::places::WORKTREES;
 use crate::snapshot::{Scope, Snapshot, path_of};
-use crate::walk::WORKTREES;
 
 #[derive(Clone, Debug)]
 pub struct Kept {

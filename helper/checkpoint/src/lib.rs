@@ -20,6 +20,7 @@ mod entry;
 mod git;
 mod history;
 mod kept;
+mod places;
 mod plan;
 #[cfg(test)]
 mod properties;
@@ -45,11 +46,11 @@ pub use diff::Audience;
 pub use entry::{Standing, now};
 pub use git::Git;
 pub use kept::Kept;
+pub use places::WORKTREES;
 pub use plan::{Doubt, Left, Plan};
 pub use rewrite::recover;
 pub use snapshot::Scope;
 pub use upkeep::{set_aside, thin_out};
-pub use walk::WORKTREES;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -8,16 +8,14 @@ use rayon::prelude::*;
 
 use crate::access::Unlocked;
 use crate::entry::{Content, Entry, Shape};
+use crate::git;
+use crate::places::{self, WORKTREES};
 use crate::rebuildable::{self, Verdict};
 use crate::repository::{Index, Repository, bytes, within};
 use crate::snapshot::{Key, Scope, Snapshot, key_of, path_of};
-use crate::{git, history};
 
 /// A folder with more paths than this is too wide to keep.
 const MAX_PATHS: usize = 1_000_000;
-
-/// Claude Code keeps other agents' checkouts here. Each has checkpoints of its own.
-pub const WORKTREES: &str = ".claude/worktrees";
 
 /// What Git has said of each folder, from one snapshot to the next.
 pub(crate) type KnownRepositories = HashMap<PathBuf, Repository>;
@@ -169,7 +167,7 @@ impl<'a> Walk<'a> {
                     found.entry.shape = Shape::ShutFolder;
                     found.entry.content = Content::Spared;
                 } else {
-                    let is_history = folder.is_history || history::is_folder(&path);
+                    let is_history = folder.is_history || places::is_history(&path);
                     let is_closed = entry.content == Content::Closed;
                     next.push(Pending { path, at: self.found.len(), is_closed, is_history });
                 }

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use standin::{Failure, Fault, Setback};
+use jiff::{Timestamp, ZonedDateTime};
+use standin::{Failure, Fault, Flaw, Setback};
 
 use crate::wire::TurnError;
-use crate::{OLDEST, Version};
+use crate::{OLDEST, Version, reset};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 pub enum Error {
@@ -23,10 +24,15 @@ pub enum Error {
     BadConfig { path: PathBuf, cause: String },
     #[error("Codex is signed out. Run `codex login`.")]
     SignedOut,
+    #[error("OpenAI does not take Codex's login. If that goes on, run `codex login`.")]
+    LoginRefused,
+    #[error("Codex's provider has no key ({0}). Set that where you start Claude Code.")]
+    NoKey(String),
+    /// With the reset, if Codex names one.
     #[error("Codex is at its own usage limit.")]
-    AtLimit,
-    /// No reset ends this: credits are spent, or a spending cap is reached.
-    #[error("OpenAI refuses Codex's requests: {0} No reset will change that.")]
+    AtLimit(Option<Timestamp>),
+    /// Credits are spent, or a spending cap is reached. A workspace's plan may have a reset all the same.
+    #[error("OpenAI refuses Codex's requests: {0}")]
     OutOfCredits(String),
     #[error("Codex's sandbox cannot start ({0}). Run `nightshift doctor`, which names the fix.")]
     NoSandbox(String),
@@ -60,6 +66,14 @@ pub enum Error {
     /// The provider has understood the request, and will not serve it.
     #[error("Codex's request was refused ({0}). Check its model with /nightshift model, or run `nightshift doctor`.")]
     Refused(String),
+    #[error(
+        "Codex's provider does not serve it ({0}). Check its model with /nightshift model, or run `nightshift doctor`."
+    )]
+    NotServed(String),
+    #[error("Codex's provider does not take an image in the chat ({0}).")]
+    BadImage(String),
+    #[error("Codex's provider has stopped the request for its content ({0}). Reword it, or leave it to Claude.")]
+    Flagged(String),
     #[error("Codex failed ({0}). If that goes on, run `nightshift doctor`.")]
     Failed(String),
 }
@@ -74,24 +88,28 @@ impl From<Error> for Failure {
             Error::Died(_) | Error::CannotStart { .. } => Setback::Died,
             Error::ThreadLost(_) => Setback::Forgot,
             Error::ContextFull => Setback::Full,
-            Error::AtLimit => Setback::Spent { until: None },
+            Error::LoginRefused | Error::NotServed(_) => Setback::Denied,
+            Error::Refused(_) => Setback::Refused,
+            Error::BadImage(_) => Setback::Flawed(Flaw::Image),
+            Error::Flagged(_) => Setback::Flawed(Flaw::Content),
+            Error::AtLimit(until) => Setback::Spent { until },
+            Error::OutOfCredits(_) => Setback::Spent { until: None },
             Error::SignedOut
-            | Error::OutOfCredits(_)
-            | Error::Refused(_)
+            | Error::NoKey(_)
             | Error::NotInstalled
             | Error::Misplaced(_)
             | Error::TooOld(_)
-            | Error::BadConfig { .. }
-            | Error::CannotGuard { .. } => Setback::Unusable,
-            Error::NoSandbox(_)
+            | Error::BadConfig { .. } => Setback::Unusable,
+            Error::CannotGuard { .. }
+            | Error::NoSandbox(_)
             | Error::Overruled(_)
             | Error::Unsupervised
             | Error::NotUnderstood(_)
-            | Error::TooLarge(_) => Setback::Fatal,
+            | Error::TooLarge(_) => Setback::Unfit,
         };
         let fault = match error {
             Error::NotInstalled | Error::Misplaced(_) | Error::TooOld(_) | Error::CannotStart { .. } => Fault::Setup,
-            Error::SignedOut | Error::AtLimit => Fault::Account,
+            Error::SignedOut | Error::LoginRefused | Error::AtLimit(_) => Fault::Account,
             _ => Fault::Provider,
         };
         kind.because(error).of(fault)
@@ -101,11 +119,10 @@ impl From<Error> for Failure {
 impl Error {
     pub(crate) fn from_turn(TurnError { message, codex_error_info, .. }: &TurnError) -> Self {
         match (codex_error_info.as_str().unwrap_or_default(), Self::from_message(message)) {
-            ("unauthorized", _) => Self::SignedOut,
+            ("unauthorized", _) => Self::LoginRefused,
             ("contextWindowExceeded", _) => Self::ContextFull,
-            ("badRequest" | "cyberPolicy" | "misalignmentPolicyViolation", Self::Failed(message)) => {
-                Self::Refused(message)
-            }
+            ("badRequest", Self::Failed(message)) => Self::Refused(message),
+            (code, Self::Failed(message) | Self::Refused(message)) if code.contains("Policy") => Self::Flagged(message),
             // Codex gives a plan's limit and spent credits the same code.
             ("usageLimitExceeded", Self::Failed(message)) => Self::OutOfCredits(message),
             (code, Self::Failed(message)) if code.ends_with("SpendLimitExceeded") => Self::OutOfCredits(message),
@@ -121,7 +138,7 @@ impl Error {
         // Codex passes such a body on as it is, and puts its own words before any other.
         let is_body_of_400 = message.starts_with('{');
         if says(&["hit your usage limit"]) {
-            Self::AtLimit
+            Self::AtLimit(reset::named_in(&message, &ZonedDateTime::now()))
         } else if says(&["out of credits", "spend cap", "spend limit", "quota exceeded", "upgrade to plus:"]) {
             Self::OutOfCredits(message)
         } else if says(&["can't mkdir parents", "can't bind mount", "can't find source path", "can't create file"]) {
@@ -130,7 +147,13 @@ impl Error {
         } else if says(&["bwrap:", "bubblewrap", "sandbox-exec:"]) {
             Self::NoSandbox(message)
         } else if says(&["401 unauthorized", "token could not be refreshed", "not logged in"]) {
-            Self::SignedOut
+            Self::LoginRefused
+        } else if says(&["missing environment variable"]) {
+            Self::NoKey(message)
+        } else if says(&["invalid image", "valid image", "image_parse_error", "unsupported image"]) {
+            Self::BadImage(message)
+        } else if says(&["content_filter", "content_policy", "usage policy", "was flagged", "invalid prompt"]) {
+            Self::Flagged(message)
         } else if says(&[
             "no rollout found",
             "is archived",
@@ -150,17 +173,9 @@ impl Error {
             "stream disconnected",
         ]) {
             Self::Unreachable(message)
-        } else if is_body_of_400
-            || says(&[
-                "invalid_request_error",
-                "is not supported",
-                "missing environment variable",
-                "status 400",
-                "status 402",
-                "status 404",
-                "status 422",
-            ])
-        {
+        } else if says(&["is not supported", "status 402", "status 403", "status 404"]) {
+            Self::NotServed(message)
+        } else if is_body_of_400 || says(&["invalid_request_error", "status 400", "status 413", "status 422"]) {
             Self::Refused(message)
         } else {
             Self::Failed(message)
@@ -184,11 +199,16 @@ mod tests {
             ("stream disconnected before completion", Setback::Passing),
             ("Something that no Codex has said yet", Setback::Passing),
             ("bwrap: Can't mkdir parents for /run/gone.sock: Read-only file system", Setback::Passing),
-            ("bwrap: setting up uid map: Permission denied", Setback::Fatal),
+            ("bwrap: setting up uid map: Permission denied", Setback::Unfit),
             ("Codex ran out of room in the model's context window.", Setback::Full),
             (r#"{"error":{"code":"context_length_exceeded"}}"#, Setback::Full),
-            (r#"{"detail":"No such model."}"#, Setback::Unusable),
-            ("unexpected status 401 Unauthorized", Setback::Unusable),
+            (r#"{"detail":"No such model."}"#, Setback::Refused),
+            ("unexpected status 401 Unauthorized", Setback::Denied),
+            ("unexpected status 404 Not Found", Setback::Denied),
+            ("Invalid image in your last message. Please remove it and try again.", Setback::Flawed(Flaw::Image)),
+            ("Invalid prompt: your prompt was flagged", Setback::Flawed(Flaw::Content)),
+            ("stream disconnected before completion: reason: content_filter", Setback::Flawed(Flaw::Content)),
+            ("Your workspace is out of credits.", Setback::Spent { until: None }),
             ("no rollout found for thread", Setback::Forgot),
             ("You’ve hit your usage limit.", Setback::Spent { until: None }),
         ] {

@@ -10,6 +10,7 @@ mod locate;
 mod patch;
 mod profile;
 mod realtime;
+mod reset;
 mod rollout;
 mod rpc;
 mod server_turn;

@@ -38,8 +38,10 @@ pub struct Environment {
     pub variables: Variables,
     pub home: PathBuf,
     pub path: OsString,
-    /// This program.
+    /// This program, at the place to start it from.
     pub helper: PathBuf,
+    /// Where it was installed. An upgrade replaces or removes that.
+    installed: PathBuf,
     pub tmp: PathBuf,
     /// Nightshift's `config.toml`.
     pub settings: PathBuf,
@@ -105,6 +107,7 @@ impl Environment {
             |name: &str, default: &str| chosen(TRIAL_VARIABLE).map_or(folder(name, default), |it| it.join(default));
         Self {
             path: variables.get("PATH").unwrap_or_default(),
+            installed: helper.clone(),
             helper,
             tmp: folder("TMPDIR", "/tmp"),
             settings: own("XDG_CONFIG_HOME", ".config").join("nightshift/config.toml"),
@@ -245,7 +248,7 @@ impl Environment {
 
     /// The `nightshift-voice` program.
     pub fn voice(&self) -> Option<PathBuf> {
-        let folders = self.helper.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&self.path));
+        let folders = self.installed.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&self.path));
         let mut folders = folders.chain([self.home.join(".cargo/bin")]).filter(|folder| folder.is_absolute());
         folders.find_map(|folder| which::which(folder.join("nightshift-voice")).ok())
     }

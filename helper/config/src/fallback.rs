@@ -14,6 +14,7 @@ const KEYS: &[&str] = &[
     "url",
     "key_env",
     "key_command",
+    "headers",
     "model",
     "effort",
     "context_tokens",
@@ -53,8 +54,42 @@ pub struct Fallback {
 pub struct Server {
     pub url: Url,
     pub key: Option<Key>,
+    pub headers: Headers,
     /// The most that the model may write in one answer.
     pub max_tokens: Option<u64>,
+}
+
+/// What a gateway wants with each request. It may hold a key, so it is never printed.
+#[derive(Clone, Default, PartialEq)]
+pub struct Headers(pub Vec<(String, String)>);
+
+impl std::fmt::Debug for Headers {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("Headers")
+    }
+}
+
+impl Headers {
+    /// The keys among its values, as far as their names tell.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        let is_key = |name: &str| ["auth", "key", "token", "secret", "cookie"].iter().any(|word| name.contains(word));
+        self.0.iter().filter(move |(name, _)| is_key(name)).filter_map(|(_, value)| value.split_whitespace().last())
+    }
+
+    /// No error quotes a value.
+    fn read(item: &Item) -> anyhow::Result<Self> {
+        let table = item.as_table_like().context("it takes a table, such as { x-team = \"parsers\" }")?;
+        let mut headers = Vec::new();
+        for (name, value) in table.iter() {
+            let name = name.trim().to_lowercase();
+            let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+            ensure!(is_name, "a header's name has only letters, digits and hyphens");
+            let value = scalar(value).map(|value| value.trim().to_owned()).filter(|it| !it.contains(char::is_control));
+            let value = value.with_context(|| format!("`{}` takes one line of text", line(&name, 40)))?;
+            headers.push((name, value));
+        }
+        Ok(Self(headers))
+    }
 }
 
 /// Where a key is to be had.
@@ -67,6 +102,10 @@ pub enum Key {
 impl Server {
     pub fn is_anthropics(&self) -> bool {
         self.url.host_str() == Some("api.anthropic.com")
+    }
+
+    pub fn wants_key(&self) -> bool {
+        self.key.is_some() || self.headers.keys().next().is_some()
     }
 
     pub fn is_on_this_machine(&self) -> bool {
@@ -143,6 +182,7 @@ struct Draft {
     entry: Fallback,
     url: Option<Url>,
     key: Option<Key>,
+    headers: Headers,
     max_tokens: Option<u64>,
     is_uncapped: bool,
 }
@@ -174,6 +214,7 @@ impl Draft {
             "key_env" | "key_command" if self.key.is_some() => bail!("give `key_env` or `key_command`, not both"),
             "key_env" => self.key = Some(Key::Variable(variable(&value()?)?)),
             "key_command" => self.key = Some(Key::Command(program(item)?)),
+            "headers" => self.headers = Headers::read(item)?,
             "key" | "api_key" | "token" => bail!(NO_PASTED_KEY),
             _ if crate::values::is_setting(key) => {
                 bail!("under [[fallback]] it would belong to that entry. Move this line above the first [[fallback]]")
@@ -184,17 +225,19 @@ impl Draft {
     }
 
     fn finish(self) -> anyhow::Result<Fallback> {
-        let Self { mut entry, url, key, max_tokens, is_uncapped } = self;
+        let Self { mut entry, url, key, headers, max_tokens, is_uncapped } = self;
         ensure!(url.is_none() || entry.provider.is_none(), "an entry has a `url` or a `provider`, not both");
         ensure!(
-            url.is_some() || (key.is_none() && max_tokens.is_none()),
-            "`key_env`, `key_command` and `max_tokens` need a `url`. A `provider` has its key in Codex's settings"
+            url.is_some() || (key.is_none() && headers.0.is_empty() && max_tokens.is_none()),
+            "`key_env`, `key_command`, `headers` and `max_tokens` need a `url`. A `provider` has its key in Codex's settings"
         );
-        entry.server = url.map(|url| Server { url, key, max_tokens });
+        entry.server = url.map(|url| Server { url, key, headers, max_tokens });
         let is_anthropics = entry.server.as_ref().is_some_and(Server::is_anthropics);
-        ensure!(is_anthropics || !entry.model.is_empty(), "each entry needs a `model`");
+        // A server that wants a key may be a gateway to Claude. Any other knows no such model.
+        let may_be_claude = is_anthropics || entry.server.as_ref().is_some_and(Server::wants_key);
+        ensure!(may_be_claude || !entry.model.is_empty(), "each entry needs a `model`");
         ensure!(!is_anthropics || entry.key().is_some(), "Anthropic's API needs a key. Add `key_env` or `key_command`");
-        if let Some(server) = entry.server.as_ref().filter(|server| server.key.is_some()) {
+        if let Some(server) = entry.server.as_ref().filter(|server| server.wants_key()) {
             ensure!(
                 server.url.scheme() == "https" || server.is_on_this_machine(),
                 "its key would cross the network unencrypted. Use an https:// `url`"
@@ -283,7 +326,10 @@ mod tests {
             ("key_env = 'ANTHROPIC_API_KEY'", "a variable of its own"),
             ("key_env = 'A'\nkey_command = ['b']", "line 6: `key_command`: give"),
             ("key_command = []", "line 5: `key_command`: it takes a program"),
-            ("key_env = 'A'", "line 3: `fallback`: `key_env`, `key_command` and `max_tokens` need a `url`"),
+            ("key_env = 'A'", "line 3: `fallback`: `key_env`, `key_command`, `headers` and `max_tokens` need a `url`"),
+            ("headers = 'sk-hush'", "line 5: `headers`: it takes a table"),
+            ("headers = { a = \"sk-hush\\nb: c\" }", "line 5: `headers`: `a` takes one line"),
+            ("url = 'http://a.example'\nheaders = { Authorization = 'sk-hush' }", "its key would cross"),
             ("url = 'http://localhost.example'\nkey_env = 'A'", "line 3: `fallback`: its key would cross"),
             ("url = 'https://api.anthropic.com'", "needs a key"),
             ("url = 'https://a.example'\nprovider = 'b'", "not both"),

@@ -21,6 +21,7 @@ pub mod text;
 mod todo;
 pub mod tools;
 pub mod transcript;
+mod turn_id;
 pub mod weakening;
 
 pub use mark::CODEX_MARK;

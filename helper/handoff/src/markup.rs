@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::ledger::TurnId;
+use crate::turn_id::TurnId;
 
 const OPEN: &str = "<system-reminder>";
 const CLOSE: &str = "</system-reminder>";

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Transcript;
 use crate::folders::summed_up;
-use crate::ledger::{FileChange, Ledger, MAX_FILES, Outcome, Ran, Turn, who_answered};
+use crate::ledger::{Completion, FileChange, Ledger, MAX_FILES, Outcome, Ran, Turn, who_answered};
 use crate::markup::OPENING;
 use crate::report::Standing;
 use crate::text::{count, quote};
@@ -117,7 +117,11 @@ fn commands(turns: &[&Turn]) -> Vec<String> {
 
 fn unfinished(turn: &Turn) -> Option<String> {
     let why = match &turn.outcome {
-        Outcome::Finished | Outcome::Running | Outcome::Continued => return None,
+        Outcome::Finished if turn.completion == Some(Completion::HandedBack) => {
+            "you take it over now, so carry on from its last action".to_owned()
+        }
+        Outcome::Finished => turn.doubt()?.to_owned(),
+        Outcome::Running | Outcome::Continued => return None,
         Outcome::Interrupted => "the user interrupted it".to_owned(),
         Outcome::Failed { .. } | Outcome::CutOff => quote(turn.outcome.cause()?, 300),
     };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::ledger::{Check, Checked, Exit, Outcome, Ran, SetAside, Tokens, Turn, who_answered};
+use crate::ledger::{Check, Checked, Completion, Exit, Outcome, Ran, SetAside, Tokens, Turn, who_answered};
 use crate::text::{count, line};
 use crate::weakening::Weakening;
 
@@ -250,12 +250,12 @@ impl<'a> Report<'a> {
     /// Each stretch of Codex's or of a fallback's, and Claude's return.
     fn shifts(&self, time: impl Fn(Timestamp) -> String) -> Vec<String> {
         let mut parts = Vec::new();
-        for stretch in self.0.chunk_by(|a, b| a.fallback == b.fallback && a.times.handed_back_at.is_none()) {
+        for stretch in self.0.chunk_by(|a, b| a.fallback == b.fallback && claude_from(a).is_none()) {
             let from = start(stretch[0]);
             let to = stretch.iter().map(|turn| end(turn)).max().unwrap_or_default();
             parts.push(format!("{} {}–{}", stretch[0].who(), time(from), time(to)));
             parts.extend(
-                stretch.iter().find_map(|turn| turn.times.handed_back_at).map(|at| format!("Claude from {}", time(at))),
+                stretch.iter().find_map(|turn| claude_from(turn)).map(|at| format!("Claude from {}", time(at))),
             );
         }
         parts
@@ -395,6 +395,9 @@ fn why_stopped(turn: &Turn) -> Option<String> {
             Some(format!("{} failed: {}", subject(turn), turn.outcome.cause()?))
         }
         Outcome::Interrupted => Some(format!("{} was interrupted", subject(turn))),
+        Outcome::Finished if turn.times.handed_back_at.is_none() => {
+            Some(format!("{} may be unfinished: {}", subject(turn), turn.doubt()?))
+        }
         Outcome::Finished | Outcome::Continued | Outcome::Running => None,
     }
 }
@@ -402,12 +405,18 @@ fn why_stopped(turn: &Turn) -> Option<String> {
 fn request(turn: &Turn) -> String {
     let ending = match &turn.outcome {
         _ if turn.is_apply => "applied",
+        Outcome::Finished if turn.completion == Some(Completion::HandedBack) => "handed back to Claude",
+        Outcome::Finished if turn.doubt().is_some() => "left open",
         Outcome::Finished | Outcome::Continued => "answered",
         Outcome::Running => "still running",
         Outcome::Interrupted => "interrupted",
         Outcome::Failed { .. } | Outcome::CutOff => "failed",
     };
     format!("{} {ending}{}", subject(turn), if turn.undo.undone { ", then undone" } else { "" })
+}
+
+fn claude_from(turn: &Turn) -> Option<Timestamp> {
+    if turn.completion == Some(Completion::HandedBack) { turn.times.ended_at } else { turn.times.handed_back_at }
 }
 
 fn start(turn: &Turn) -> Timestamp {

@@ -5,6 +5,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::markup;
+use crate::turn_id::TurnId;
 
 /// A pasted image.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
@@ -72,7 +73,7 @@ impl Entry {
 /// A hand-back note that stands in the chat.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct NoteSeen {
-    pub turns: std::ops::RangeInclusive<crate::ledger::TurnId>,
+    pub turns: std::ops::RangeInclusive<TurnId>,
     /// How many entries came before it.
     pub at: usize,
 }
@@ -116,15 +117,15 @@ impl Transcript {
         }));
     }
 
-    /// A copy that lacks the outputs of the calls that are `withheld`. Nothing if there is no such call.
-    pub fn without_results(&self, withheld: impl Fn(&ToolCall) -> bool) -> Option<Self> {
+    /// A copy that says `why` in the place of each output that is `withheld`. Nothing if there is no such call.
+    pub fn without_results(&self, withheld: impl Fn(&ToolCall) -> bool, why: &str) -> Option<Self> {
         let is_withheld = |entry: &Entry| matches!(entry, Entry::Tool(call) if withheld(call));
         let mut copy = self.entries.iter().any(is_withheld).then(|| self.clone())?;
         for entry in &mut copy.entries {
             if let Entry::Tool(call) = entry
                 && withheld(call)
             {
-                call.output = "[left out, since the user has not let you use this MCP server]".into();
+                call.output = format!("[left out, since {why}]");
             }
         }
         Some(copy)

@@ -1,5 +1,6 @@
 //! How a run ends. Its own machine decides that, and the chat's machine decides what follows.
 
+use handoff::ledger::Completion;
 use standin::Failure;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +16,7 @@ pub enum End {
 /// What a finished run has left open.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct LooseEnds {
+    pub completion: Completion,
     pub has_todos: bool,
     pub has_unanswered: bool,
 }
@@ -34,4 +36,6 @@ pub enum Restart {
     Retry,
     /// Another source takes over.
     Source,
+    /// Claude takes over.
+    Claude,
 }

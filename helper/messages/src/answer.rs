@@ -38,19 +38,21 @@ impl Answer {
         Self { item, ..Self::default() }
     }
 
-    pub(crate) fn hear(&mut self, event: StreamEvent) -> Event {
+    /// Nothing if the event adds nothing, as an empty piece that only keeps the connection open.
+    pub(crate) fn hear(&mut self, event: StreamEvent) -> Option<Event> {
         match event {
             StreamEvent::MessageStart { message } => {
                 // The input is paid for from here on, whatever becomes of the answer.
                 self.usage = Usage { output_tokens: None, ..message.usage.unwrap_or_default() };
-                return Event::Used(self.report(self.tokens()));
+                return Some(Event::Used(self.report(self.tokens())));
             }
             StreamEvent::ContentBlockStart { index, content_block } => {
                 let opening = content_block.get("text").and_then(Value::as_str).unwrap_or_default().to_owned();
                 self.blocks.insert(index, Block { fields: content_block, input: String::new() });
-                return self.text(index, opening);
+                return Some(self.text(index, opening));
             }
-            StreamEvent::ContentBlockDelta { index, delta } => return self.extend(index, delta),
+            StreamEvent::ContentBlockDelta { delta, .. } if delta.is_empty() => return None,
+            StreamEvent::ContentBlockDelta { index, delta } => return Some(self.extend(index, delta)),
             StreamEvent::MessageDelta { delta, usage } => {
                 self.stop_reason = delta.stop_reason.or(self.stop_reason);
                 let old = self.usage;
@@ -63,9 +65,9 @@ impl Answer {
                 };
             }
             StreamEvent::MessageStop => self.has_ended = true,
-            StreamEvent::Error { .. } | StreamEvent::Other => {}
+            StreamEvent::Other => return None,
         }
-        Event::Alive
+        Some(Event::Alive)
     }
 
     /// What the server has said that this answer took.

@@ -4,23 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt, future};
+use futures_util::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
-use reqwest::{Response, redirect};
-use sse_stream::SseStream;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Certificate, redirect};
 use standin::{Failure, Setback};
 use url::Url;
 
-use crate::refusal::Refusal;
-use crate::wire::StreamEvent;
+use crate::refusal::{Refusal, root_cause};
+use crate::stream::{self, Events};
 
 const API_VERSION: &str = "2023-06-01";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-/// The most that is read of an answer, and of an error, in bytes.
-const MAX_ANSWER: usize = 64 << 20;
-const MAX_ERROR: usize = 16 << 10;
+/// A shorter value is a dummy or a plain word.
+const SHORTEST_KEY: usize = 8;
 /// What the login of a Claude plan starts with.
 const PLAN_LOGINS: [&str; 2] = ["sk-ant-oat", "sk-ant-ort"];
 
@@ -33,35 +30,49 @@ pub enum Dialect {
     Local,
 }
 
+/// How one server is reached.
+pub struct Access<'a> {
+    /// It ends with a slash.
+    pub base: &'a Url,
+    pub dialect: Dialect,
+    pub key: Option<&'a str>,
+    /// They take the place of any of ours with the same name, and may hold keys too.
+    pub headers: &'a [(String, String)],
+    /// More authorities to trust, in PEM.
+    pub authorities: &'a [u8],
+}
+
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     endpoint: Url,
     dialect: Dialect,
-    key: Option<Arc<str>>,
+    headers: HeaderMap,
+    has_key: bool,
+    /// What no message may show.
+    hidden: Arc<[String]>,
     is_key_refused: Arc<AtomicBool>,
 }
 
-pub(crate) type Events = BoxStream<'static, Result<StreamEvent, Refusal>>;
-
 impl Client {
-    /// `base` ends with a slash.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time")]
-    pub fn new(base: &Url, dialect: Dialect, key: Option<&str>) -> Result<Self, Failure> {
+    pub fn new(access: &Access) -> Result<Self, Failure> {
+        let Access { base, dialect, key, .. } = *access;
         let unusable = |message: &str| Setback::Unusable.because(message);
-        if key.is_some_and(|key| PLAN_LOGINS.iter().any(|start| key.starts_with(start))) {
+        let values = access.headers.iter().flat_map(|(_, value)| value.split_whitespace());
+        let given: Vec<_> = key.into_iter().chain(values).collect();
+        if given.iter().any(|value| PLAN_LOGINS.iter().any(|start| value.starts_with(start))) {
             return Err(unusable("Its key is the login of a Claude plan, which is sent nowhere. Give it an API key."));
         }
-        let headers =
-            headers(dialect, key).ok_or_else(|| unusable("Its key has signs that no key has. Correct it."))?;
+        let hidden = given.into_iter().filter(|value| value.len() >= SHORTEST_KEY).map(str::to_owned).collect();
+        let headers = headers(access).ok_or_else(|| unusable("Its key has signs that no key has. Correct it."))?;
         // This fails only if a provider is there already.
         rustls::crypto::ring::default_provider().install_default().ok();
         // A redirect would carry the key and the chat elsewhere.
         let mut http = reqwest::Client::builder()
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .user_agent(concat!("nightshift/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers);
+            .user_agent(concat!("nightshift/", env!("CARGO_PKG_VERSION")));
         // A proxy could read a plain request, and cannot reach this machine.
         if dialect == Dialect::Local || base.scheme() == "http" {
             http = http.no_proxy();
@@ -69,15 +80,19 @@ impl Client {
         // Loading the system's certificates takes time and memory.
         if base.scheme() == "http" {
             http = http.tls_certs_only([]);
+        } else {
+            let authorities = Certificate::from_pem_bundle(access.authorities)
+                .inspect_err(|error| tracing::warn!(%error, "the extra certificates are left out"));
+            http = http.tls_certs_merge(authorities.unwrap_or_default());
         }
         let cannot = |cause: String| unusable(&format!("No connection can be prepared ({cause})."));
         let http = http.build().map_err(|error| cannot(root_cause(&error)))?;
         let endpoint = base.join("v1/messages").map_err(|error| cannot(error.to_string()))?;
-        Ok(Self { http, endpoint, dialect, key: key.map(Arc::from), is_key_refused: Arc::default() })
+        Ok(Self { http, endpoint, dialect, headers, has_key: key.is_some(), hidden, is_key_refused: Arc::default() })
     }
 
     pub(crate) fn has_key(&self) -> bool {
-        self.key.is_some()
+        self.has_key
     }
 
     /// Whether a request has shown that its key is not, or no longer, a valid one.
@@ -86,18 +101,16 @@ impl Client {
     }
 
     /// Nothing is sent until the stream is read, and dropping it ends the request.
-    pub(crate) fn send(&self, body: Vec<u8>) -> Events {
-        let request = self.http.post(self.endpoint.clone()).body(body);
+    pub(crate) fn send(&self, body: Vec<u8>, betas: &[String]) -> Events {
+        let mut request = self.http.post(self.endpoint.clone()).headers(self.headers.clone()).body(body);
+        if !betas.is_empty() {
+            request = request.header("anthropic-beta", betas.join(","));
+        }
         let answer = async move {
-            let response = request.send().await.map_err(|error| Refusal::Unreachable(root_cause(&error)))?;
-            let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-            if response.status().is_success() && kind.contains("event-stream") {
-                Ok(events(response))
-            } else {
-                Err(refusal(response).await)
-            }
+            let response = request.send().await.map_err(|error| Refusal::unreachable(&error))?;
+            stream::read(response).await
         };
-        stream::once(answer).try_flatten().boxed()
+        futures_util::stream::once(answer).try_flatten().boxed()
     }
 
     /// A server's words may quote the key.
@@ -105,12 +118,12 @@ impl Client {
         let Failure { kind, message, .. } = refusal.failure(Timestamp::now());
         self.is_key_refused.fetch_or(matches!(refusal, Refusal::Status { status: 401 | 403, .. }), Ordering::Relaxed);
         tracing::warn!(?kind, ?self.dialect, "a Messages server has failed");
-        let message = self.key.iter().fold(message, |message, key| message.replace(&**key, "[key]"));
+        let message = self.hidden.iter().fold(message, |message, key| message.replace(key, "[key]"));
         kind.because(handoff::text::line(&message, 600))
     }
 }
 
-fn headers(dialect: Dialect, key: Option<&str>) -> Option<HeaderMap> {
+fn headers(access: &Access) -> Option<HeaderMap> {
     let secret = |text: &str| {
         let mut value = HeaderValue::from_str(text).ok()?;
         value.set_sensitive(true);
@@ -119,46 +132,15 @@ fn headers(dialect: Dialect, key: Option<&str>) -> Option<HeaderMap> {
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     headers.insert("anthropic-version", HeaderValue::from_static(API_VERSION));
-    if let Some(key) = key {
+    if let Some(key) = access.key {
         headers.insert("x-api-key", secret(key)?);
         // Other servers want the one or the other. Anthropic would take a bearer token for a plan's login.
-        if dialect != Dialect::Anthropic {
+        if access.dialect != Dialect::Anthropic {
             headers.insert(AUTHORIZATION, secret(&format!("Bearer {key}"))?);
         }
     }
-    Some(headers)
-}
-
-fn events(response: Response) -> Events {
-    let mut size = 0;
-    let bytes = response.bytes_stream().take_while(move |chunk| {
-        size += chunk.as_ref().map_or(0, |chunk| chunk.len());
-        future::ready(size <= MAX_ANSWER)
-    });
-    let read = |data: String| match serde_json::from_str(&data) {
-        Ok(StreamEvent::Error { error }) => Err(Refusal::InStream(error)),
-        Ok(event) => Ok(event),
-        Err(_) if data == "[DONE]" => Ok(StreamEvent::Other),
-        Err(_) => Err(Refusal::InStream(crate::refusal::read_error(&data))),
-    };
-    SseStream::from_bytes_stream(bytes)
-        .map_err(|error| Refusal::Unreachable(root_cause(&error)))
-        .and_then(move |event| future::ready(event.data.map_or(Ok(StreamEvent::Other), read)))
-        .boxed()
-}
-
-async fn refusal(mut response: Response) -> Refusal {
-    let wait = response.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()).map(str::to_owned);
-    let mut body = Vec::new();
-    while body.len() < MAX_ERROR
-        && let Ok(Some(chunk)) = response.chunk().await
-    {
-        body.extend(chunk);
+    for (name, value) in access.headers {
+        headers.insert(HeaderName::try_from(name).ok()?, secret(value)?);
     }
-    let error = crate::refusal::read_error(&String::from_utf8_lossy(&body));
-    Refusal::Status { status: response.status().as_u16(), retry_after: wait, error }
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+    Some(headers)
 }

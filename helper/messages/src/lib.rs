@@ -6,6 +6,8 @@ mod answer;
 mod client;
 mod media;
 mod refusal;
+mod setup;
+mod stream;
 mod thread;
 mod turn;
 mod wire;
@@ -15,8 +17,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use standin::{Abilities, Failure, Session, StandIn, Task};
 
-pub use crate::client::{Client, Dialect};
-pub use crate::thread::{Setup, Threads};
+pub use crate::client::{Access, Client, Dialect};
+pub use crate::setup::{Manner, Setup};
+pub use crate::thread::Threads;
 use crate::turn::Turn;
 
 /// Those of a model at a server that wants a key, or at one that does not.

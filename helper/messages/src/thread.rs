@@ -6,9 +6,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
-use standin::{Failure, Message, Setback, Tool};
+use standin::{Failure, Message, Setback};
 
 use crate::media;
+use crate::setup::Setup;
 
 /// Past this many, the thread that was used longest ago is forgotten.
 const MAX_THREADS: usize = 64;
@@ -41,6 +42,7 @@ impl Threads {
             None => Some((uuid::Uuid::new_v4().to_string(), Arc::new(Mutex::new(Thread::new(setup.clone()))))),
         };
         let thread = thread.ok_or_else(|| Setback::Forgot.because("Its thread is gone."))?;
+        thread.1.lock().setup.manner = setup.manner.clone();
         threads.truncate(MAX_THREADS - 1);
         threads.push_front(thread.clone());
         Ok(thread)
@@ -60,8 +62,15 @@ struct Said {
     content: Vec<Value>,
 }
 
+impl Said {
+    /// A signature covers its own message, and all that came before.
+    fn is_signed(&self) -> bool {
+        self.content.iter().any(is_thinking)
+    }
+}
+
 pub(crate) struct Thread {
-    setup: Setup,
+    pub setup: Setup,
     messages: Vec<Said>,
     /// The calls of the last answer by their ids, each with its result once that has come.
     calls: Vec<(String, Option<Value>)>,
@@ -82,8 +91,9 @@ impl Thread {
         self.close_calls();
         for Message { role, text } in history.iter().filter(|message| !message.text.trim().is_empty()) {
             let role = if role == "assistant" { Role::Assistant } else { Role::User };
-            if self.messages.is_empty() && role == Role::Assistant {
-                self.add(Role::User, vec![media::text("(The start of the chat is left out.)")]);
+            // The user must begin, and an answer that is signed must not be added to.
+            if role == Role::Assistant && self.messages.last().is_none_or(Said::is_signed) {
+                self.add(Role::User, vec![media::text("(A part of the chat is left out.)")]);
             }
             self.add(role, vec![media::text(text)]);
         }
@@ -103,6 +113,13 @@ impl Thread {
         self.calls.iter().any(|(_, result)| result.is_none())
     }
 
+    /// The tool that a model means by `name`. Some models and gateways change its case.
+    pub(crate) fn tool_named(&self, name: &str) -> String {
+        let names = || self.setup.tools.iter().map(|tool| tool.name.as_str());
+        let exact = names().find(|known| *known == name);
+        exact.or_else(|| names().find(|known| known.eq_ignore_ascii_case(name))).unwrap_or(name).to_owned()
+    }
+
     pub(crate) fn has_call(&self, id: &str) -> bool {
         self.messages.iter().flat_map(|message| &message.content).any(|block| block["id"] == id)
     }
@@ -118,16 +135,18 @@ impl Thread {
     pub(crate) fn add_result(&mut self, id: &str, is_success: bool, text: &str, attached: Vec<Value>) {
         // The API refuses an empty text.
         let text = media::text(if text.trim().is_empty() { "(no output)" } else { text });
+        // The API takes nothing but text in a result that is marked as an error.
+        let is_error = !is_success && attached.is_empty();
         let content: Vec<_> = [text].into_iter().chain(attached).collect();
         if let Some((_, result)) = self.calls.iter_mut().find(|(known, _)| known == id) {
-            *result =
-                Some(json!({"type": "tool_result", "tool_use_id": id, "is_error": !is_success, "content": content}));
+            *result = Some(json!({"type": "tool_result", "tool_use_id": id, "is_error": is_error, "content": content}));
         }
     }
 
-    /// Replaces each image and document with a note. False if there was none.
+    /// Replaces with a note each image and document that no signature covers. False if there was none.
     pub(crate) fn drop_media(&mut self) -> bool {
-        self.messages.iter_mut().map(|message| replace_media(&mut message.content)).sum::<usize>() > 0
+        let unsigned = self.messages.iter_mut().rev().take_while(|message| !message.is_signed());
+        unsigned.map(|message| replace_media(&mut message.content)).sum::<usize>() > 0
     }
 
     /// About how many tokens the thread has.
@@ -147,8 +166,9 @@ impl Thread {
         let end = self.messages.iter().enumerate().rfind(|(_, message)| message.role == Role::User);
         let end = end.map(|(at, message)| (at, message.content.len().saturating_sub(1)));
         let marks = [std::mem::replace(&mut self.cached_up_to, end), end];
-        self.each_block(marks, |block| drop(block.insert("cache_control".into(), cache_mark())));
-        let body = serde_json::to_vec(&Request::of(self));
+        let mark = self.setup.cache_mark();
+        self.each_block(marks, |block| drop(block.insert("cache_control".into(), mark.clone())));
+        let body = serde_json::to_vec(&Request { fixed: self.setup.fields(), messages: &self.messages });
         self.each_block(marks, |block| drop(block.shift_remove("cache_control")));
         body.map_err(|error| Setback::Fatal.because(error))
     }
@@ -192,24 +212,8 @@ struct Request<'a> {
     messages: &'a [Said],
 }
 
-impl<'a> Request<'a> {
-    fn of(Thread { setup, messages, .. }: &'a Thread) -> Self {
-        let system = json!([{"type": "text", "text": setup.instructions, "cache_control": cache_mark()}]);
-        let mut fixed = json!({"model": setup.model, "max_tokens": setup.max_tokens, "stream": true, "system": system});
-        if !setup.tools.is_empty() {
-            let tool = |tool: &standin::Tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.input_schema});
-            fixed["tools"] = setup.tools.iter().map(tool).collect();
-        }
-        if let Some(effort) = &setup.effort {
-            fixed["thinking"] = json!({"type": "adaptive"});
-            fixed["output_config"] = json!({"effort": effort});
-        }
-        Self { fixed, messages }
-    }
-}
-
-fn cache_mark() -> Value {
-    json!({"type": "ephemeral"})
+pub(crate) fn is_thinking(block: &Value) -> bool {
+    block["type"] == "thinking" || block["type"] == "redacted_thinking"
 }
 
 fn is_media(block: &Value) -> bool {
@@ -236,17 +240,4 @@ pub(crate) fn estimate(blocks: &[Value]) -> u64 {
         None => block["text"].as_str().map_or_else(|| block.to_string().len(), str::len) as u64 / BYTES_PER_TOKEN + 1,
     };
     blocks.iter().map(of).sum()
-}
-
-/// What holds for each request of a thread.
-#[derive(Clone, Debug, Default)]
-pub struct Setup {
-    pub model: String,
-    pub instructions: String,
-    pub tools: Vec<Tool>,
-    pub max_tokens: u64,
-    /// With one, the model is asked to think.
-    pub effort: Option<String>,
-    /// The size of the context, for a server that would cut a longer request in silence.
-    pub context_tokens: Option<u64>,
 }

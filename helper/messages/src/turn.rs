@@ -7,13 +7,14 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use serde_json::Value;
-use standin::{Approval, Event, Failure, Pulse, Session, Setback, Tokens, ToolCall};
+use standin::{Approval, Event, Failure, Flaw, Pulse, Session, Setback, Tokens, ToolCall};
 
 use crate::answer::{Answer, Finished};
-use crate::client::{Client, Events};
+use crate::client::Client;
 use crate::media;
 use crate::refusal::Refusal;
-use crate::thread::{SharedThread, estimate};
+use crate::stream::Events;
+use crate::thread::{SharedThread, estimate, is_thinking};
 use crate::wire::StopReason;
 
 /// After this many answers in a row that are cut off or broken, the model is given up.
@@ -52,7 +53,7 @@ impl Turn {
     fn send(&mut self) {
         let request = self.thread.lock().request();
         match request {
-            Ok(body) => *self.stream.get_mut() = Some(self.client.send(body)),
+            Ok(body) => *self.stream.get_mut() = Some(self.client.send(body, &self.thread.lock().setup.manner.betas)),
             Err(failure) => self.end(Err(failure)),
         }
         self.answer = Answer::new(uuid::Uuid::new_v4().to_string());
@@ -77,11 +78,12 @@ impl Turn {
             let total = self.total(&blocks);
             self.events.push_back(Event::Used(self.answer.report(total)));
         }
-        if refusal.is_about_media() && self.thread.lock().drop_media() {
+        let failure = self.client.failure(refusal);
+        if failure.kind == Setback::Flawed(Flaw::Image) && self.thread.lock().drop_media() {
             let notice = "A fallback's server does not take an image or a PDF, so its model goes on without them.";
             self.events.push_back(Event::Notice(notice.into()));
         } else {
-            self.end(Err(self.client.failure(refusal)));
+            self.end(Err(failure));
         }
     }
 
@@ -96,9 +98,9 @@ impl Turn {
         let has_stumbled = reason != StopReason::Complete || finished.iter().any(|it| it.is_broken);
         self.stumbles = if has_stumbled { self.stumbles + 1 } else { 0 };
         let failure = match reason {
-            StopReason::Refusal => Some(Setback::Unusable.because("Its model has declined to answer.")),
+            StopReason::Refusal => Some(Setback::Flawed(Flaw::Content).because("Its model has declined to answer.")),
             StopReason::ModelContextWindowExceeded => Some(Setback::Full.because("Its context is full.")),
-            _ if self.stumbles >= MAX_STUMBLES => Some(Setback::Unusable.because(format!(
+            _ if self.stumbles >= MAX_STUMBLES => Some(Setback::Flawed(Flaw::Loop).because(format!(
                 "{MAX_STUMBLES} of its answers in a row were cut off or broken. Raise its `max_tokens`, or choose another model."
             ))),
             _ => None,
@@ -111,14 +113,14 @@ impl Turn {
 
         let mut thread = self.thread.lock();
         // Thinking alone is no message that the API takes back.
-        if blocks.iter().any(|block| block["type"] != "thinking" && block["type"] != "redacted_thinking") {
+        if !blocks.iter().all(is_thinking) {
             thread.add_answer(blocks, total.input.saturating_add(total.output));
         }
         for Finished { mut block, is_broken } in finished.into_iter().filter(|it| it.block["type"] == "tool_use") {
             if is_broken {
                 thread.add_result(block["id"].as_str().unwrap_or_default(), false, BROKEN_CALL, Vec::new());
             } else {
-                let tool = block["name"].as_str().unwrap_or_default().to_owned();
+                let tool = thread.tool_named(block["name"].as_str().unwrap_or_default());
                 let call = ToolCall { request: block["id"].take(), tool, arguments: block["input"].take() };
                 self.events.push_back(Event::ToolCall(call));
             }
@@ -168,7 +170,7 @@ impl Session for Turn {
             };
             match stream.next().await {
                 Some(Ok(event)) => {
-                    self.events.push_back(self.answer.hear(event));
+                    self.events.extend(self.answer.hear(event));
                     if self.answer.has_ended {
                         self.complete();
                     }

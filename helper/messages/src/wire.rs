@@ -23,9 +23,6 @@ pub(crate) enum StreamEvent {
         usage: Option<Usage>,
     },
     MessageStop,
-    Error {
-        error: ApiError,
-    },
     #[serde(other)]
     Other,
 }
@@ -65,6 +62,13 @@ pub(crate) enum Delta {
     Input { partial_json: String },
     #[serde(other)]
     Other,
+}
+
+impl Delta {
+    /// Whether it is a piece of text that has none. Thinking may be hidden, and then comes as empty pieces.
+    pub(crate) fn is_empty(&self) -> bool {
+        matches!(self, Self::Text { text } if text.is_empty())
+    }
 }
 
 /// Each figure is the answer's total so far.

@@ -2,23 +2,27 @@
 
 #![cfg(test)]
 
-use messages::{Client, Dialect, Model, Setup};
-use standin::{Event, Failure, Message, Session, Setback, StandIn, Task, Tokens, Tool};
+use messages::{Access, Client, Dialect, Manner, Model, Setup};
+use standin::{Event, Failure, Flaw, Message, Session, Setback, StandIn, Task, Tokens, Tool};
 use testkit::{Expect, MessagesServer, Value, json};
 
 const KEY: &str = "made-up-key";
 const PIXEL: &str = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 
+fn client(server: &MessagesServer, dialect: Dialect, key: &str) -> Result<Client, Failure> {
+    let base = &server.url().parse().unwrap();
+    Client::new(&Access { base, dialect, key: Some(key), headers: &[], authorities: &[] })
+}
+
 fn model(server: &MessagesServer, dialect: Dialect) -> Model {
     let tool = Tool { name: "Bash".into(), description: "Runs.".into(), input_schema: json!({"type": "object"}) };
     let setup = Setup {
-        model: "m".into(),
         instructions: "Help.".into(),
         tools: vec![tool],
-        max_tokens: 99,
+        manner: Manner { model: "m".into(), max_tokens: 99, ..Manner::default() },
         ..Setup::default()
     };
-    let client = Client::new(&server.url().parse().unwrap(), dialect, Some(KEY)).unwrap();
+    let client = client(server, dialect, KEY).unwrap();
     Model { client, setup, threads: Default::default() }
 }
 
@@ -50,7 +54,8 @@ async fn finish(session: &mut dyn Session, attached: &[String]) -> Played {
             Event::Used(tokens) => played.tokens += tokens,
             Event::ToolCall(call) => {
                 played.calls += 1;
-                session.reply(&call, true, "", attached).await;
+                assert_eq!(call.tool, "Bash");
+                session.reply(&call, attached.is_empty(), "", attached).await;
             }
             Event::Done(outcome) => return Played { failure: outcome.err(), ..played },
             _ => {}
@@ -103,9 +108,9 @@ async fn each_bad_end_says_what_helps() {
     for (step, expected) in [
         (json!({"text": "Half", "drop": true}), Setback::Passing),
         (json!({"text": "Half", "error": "overloaded_error"}), Setback::Passing),
-        (json!({"text": "No", "stop": "refusal"}), Setback::Unusable),
+        (json!({"text": "No", "stop": "refusal"}), Setback::Flawed(Flaw::Content)),
         (json!({"text": "Full", "stop": "model_context_window_exceeded"}), Setback::Full),
-        (json!({"text": "Ever more", "stop": "max_tokens"}), Setback::Unusable),
+        (json!({"text": "Ever more", "stop": "max_tokens"}), Setback::Flawed(Flaw::Loop)),
     ] {
         let (server, model) = scripted(json!([]));
         server.answer_with(move |_| step.clone());
@@ -150,5 +155,67 @@ async fn the_key_goes_as_each_server_wants_it_and_nowhere_else() {
     play(&gateway, &[]).await.failure.unwrap().message.has("refuses the key").lacks(KEY);
     server.headers().has("authorization: Bearer made-up-key");
     assert!(gateway.client.is_key_refused());
-    assert!(Client::new(&server.url().parse().unwrap(), Dialect::Local, Some("sk-ant-oat01-made-up")).is_err());
+    assert!(client(&server, Dialect::Local, "sk-ant-oat01-made-up").is_err());
+}
+
+#[tokio::test]
+async fn an_image_that_a_signature_covers_is_not_taken_out() {
+    let refusal = json!({"status": 400, "message": "Could not process image"});
+    let (server, model) =
+        scripted(json!([{"shell": "look"}, {"thinking": "Seen.", "shell": "look"}, refusal, refusal]));
+    assert_eq!(play(&model, &[PIXEL.into()]).await.failure.unwrap().kind, Setback::Flawed(Flaw::Image));
+    assert_eq!(server.saw().matches("image/png").count(), 1);
+}
+
+#[tokio::test]
+async fn what_was_said_meanwhile_is_not_added_to_a_signed_answer() {
+    let (server, model) = scripted(json!([{"thinking": "Hm.", "text": "One."}]));
+    let mut first = model.start(task("Work")).await.unwrap();
+    finish(&mut *first, &[]).await;
+    let history = vec![Message { role: "assistant".into(), text: "Claude's words.".into() }];
+    let more = Task { thread: Some(first.thread().into()), history, ..task("More") };
+    assert_eq!(finish(&mut *model.start(more).await.unwrap(), &[]).await.failure, None);
+    server.requests()[1]["messages"][1].to_string().has("One.").lacks("Claude's words.");
+}
+
+#[tokio::test]
+async fn pings_are_no_sign_of_life() {
+    let (_server, model) = scripted(json!([{"pings": 5}]));
+    let first = model.start(task("Work")).await.unwrap().next().await;
+    assert!(matches!(first, Event::Used(_)), "{first:?}");
+}
+
+#[tokio::test]
+async fn a_gateways_own_forms_give_the_same_answer() {
+    let events = [
+        ": keep-alive",
+        "event: ping\ndata: pong",
+        "event: ping\ndata: {}",
+        "data:",
+        r#"data: {"type":"content_block_start","index":0,"content_block":{"type":"text","text":""}}"#,
+        "event: content_block_delta\ndata: {\"index\":0,\"delta\":{\"type\":\"text_delta\",\"text\":\"Hi \\ud83d\\ude00\\ud83d\"}}",
+        r#"data: {"type":"message_delta","delta":{"stop_reason":"end_turn"}}"#,
+        "data: [DONE]\n\n",
+    ];
+    let whole = json!({"content": [{"type": "text", "text": "Hi 😀"}], "stop_reason": "end_turn"});
+    for step in [
+        json!({"raw": events.join("\n\n")}),
+        json!({"raw": events.join("\n\n"), "headers": {"content-type": "text/plain"}}),
+        json!({"raw": whole.to_string(), "headers": {"content-type": "application/json"}}),
+    ] {
+        let (_server, model) = scripted(json!([{"tool": ["bash", {"command": "ls"}]}, step]));
+        let played = play(&model, &[]).await;
+        assert_eq!((&*played.text, played.calls, played.failure), ("Hi 😀", 1, None));
+    }
+}
+
+#[tokio::test]
+async fn a_budget_for_thinking_stays_below_max_tokens() {
+    for (max_tokens, expected) in [(8_000, json!(7_999)), (1_000, Value::Null)] {
+        let (server, mut model) = scripted(json!([]));
+        model.setup.manner.max_tokens = max_tokens;
+        model.setup.manner.thinking = Some(json!({"type": "enabled", "budget_tokens": 31_999}));
+        assert_eq!(play(&model, &[]).await.failure, None);
+        assert_eq!(server.requests()[0]["thinking"]["budget_tokens"], expected);
+    }
 }

@@ -123,7 +123,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Call { socket } => block_on(call::relay(&socket))?,
         Command::Confine { socket, id } => return confine::run(&environment::read()?, &socket, &id),
         Command::Mcp { workspaces } => {
-            block_on(mcp::serve(workspaces::Workspaces::open(environment()?, &workspaces)?))?;
+            let mut environment = environment()?;
+            let _pinned = serve::pin_helper(&mut environment);
+            block_on(mcp::serve(workspaces::Workspaces::open(environment, &workspaces)?))?;
         }
         Command::Openclaw { command } => return openclaw::run(environment()?, command),
         Command::Talkto { command } => return talkto::run(&environment()?, command),

@@ -6,7 +6,7 @@ use handoff::limit;
 use serde::{Deserialize, Serialize};
 
 /// Raised whenever a mod and a helper from either side of a change could not work together.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 
 /// Derives the wire traits for each type, and lists the types for the generator.
 macro_rules! wire {
@@ -117,6 +117,11 @@ wire! {
     Deserialize: pub struct ModelRequest {
         pub system: Vec<String>,
         pub tools: Vec<HostTool>,
+        /// Its `model`, `max_tokens`, `thinking`, `output_config`, `context_management` and `cache_control`.
+        #[cfg_attr(test, ts(type = "unknown"))]
+        pub options: serde_json::Value,
+        /// Its `anthropic-beta` header.
+        pub betas: String,
     }
 
     Deserialize: pub struct PromptSection {
@@ -330,6 +335,8 @@ wire! {
         TurnEnded { turn: String, agent: Option<String>, is_brief: bool, ending: Ending, answer: String },
         /// The host has shown a rate-limit error.
         ErrorShown { text: String },
+        /// Claude has answered an [`Event::Probe`].
+        ProbePassed,
         Usage {
             #[cfg_attr(test, ts(type = "readonly unknown[]"))]
             windows: Vec<limit::Window>,
@@ -366,7 +373,12 @@ wire! {
     /// A line of a reply, or of `serve`'s own output.
     #[serde(tag = "type", rename_all_fields = "camelCase")]
     Serialize: pub enum Event {
-        Hello { protocol: u32, socket: PathBuf },
+        /// `program` stays this version, whatever is installed later.
+        Hello { protocol: u32, program: PathBuf, socket: PathBuf },
+        /// Ask Claude for one token, to see whether its limit has ended early.
+        Probe { model: String, prompt: String },
+        /// The step's text is the whole answer, whatever becomes of the helper.
+        Answered,
         View { revision: u32, view: Box<View> },
         /// A line in the chat that only the user sees.
         Notice { text: String },

@@ -17,10 +17,10 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::actions::Action;
 use crate::journal::{self, Journal};
-use crate::lookout::Lulls;
-use crate::stored::{self, Damage, Deed, Stored};
+use crate::lulls::Lulls;
+use crate::reading::Damage;
+use crate::stored::{self, Deed, Stored};
 use crate::unfinished::Unfinished;
-use crate::watch::Taken;
 
 /// For how many folders the last checkpoint stays in memory.
 const WARM_FOLDERS: usize = 4;
@@ -64,6 +64,13 @@ pub struct Record {
     is_in_memory: bool,
     /// The chat as it stood before the compaction that is under way.
     compacting: Mutex<Option<Arc<Transcript>>>,
+}
+
+/// The last checkpoint.
+pub(crate) struct Taken {
+    pub project: PathBuf,
+    pub began: std::time::Instant,
+    pub ended: std::time::Instant,
 }
 
 impl Record {

@@ -3,14 +3,12 @@
 //! No system tells an ordinary user who wrote a file. But Linux tells when the commands wrote nothing, and both systems
 //! tell when a person was typing.
 
-use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use checkpoint::Scope;
 use handoff::claims::Lull;
-use parking_lot::Mutex;
 use platform::{Activity, Host};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -22,30 +20,6 @@ const LISTEN_EVERY: Duration = Duration::from_secs(2);
 const CHECKPOINT_EVERY: Duration = Duration::from_millis(500);
 /// How long a lull must go on after a change, to rule that out.
 const LULL_CONFIRMED: Duration = Duration::from_millis(250);
-const MAX_LULLS: usize = 2_000;
-
-/// The latest times in which the stand-in wrote nothing.
-#[derive(Default)]
-pub struct Lulls(Mutex<VecDeque<Lull>>);
-
-impl Lulls {
-    /// Adds `lull`, in the place of its own earlier part.
-    pub fn note(&self, lull: Lull) {
-        let mut lulls = self.0.lock();
-        lulls.retain(|known| (known.time.start, known.is_still) != (lull.time.start, lull.is_still));
-        lulls.push_front(lull);
-        lulls.truncate(MAX_LULLS);
-    }
-
-    pub fn all(&self) -> Vec<Lull> {
-        self.0.lock().iter().cloned().collect()
-    }
-
-    pub(crate) fn reader(self: &Arc<Self>) -> impl Fn() -> Vec<Lull> + Send + use<> {
-        let lulls = self.clone();
-        move || lulls.all()
-    }
-}
 
 #[derive(Clone)]
 pub struct Lookout {

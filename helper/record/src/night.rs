@@ -12,7 +12,8 @@ use handoff::text::line;
 use store::Unreadable;
 
 use crate::findings::{names, span_of};
-use crate::stored::{self, Damage, Stored};
+use crate::reading::Damage;
+use crate::stored::{self, Stored};
 use crate::{Record, Watched, journal};
 
 const RECENT: Duration = NIGHT.unsigned_abs();

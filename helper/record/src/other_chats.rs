@@ -5,7 +5,8 @@ use std::path::Path;
 use handoff::claims::{Claim, Claimant};
 
 use crate::actions::Action;
-use crate::stored::{self, Stored};
+use crate::reading;
+use crate::stored::Stored;
 
 /// In nanoseconds. A chat leaves a sign of life more often than this while it works.
 const SIGN_OF_LIFE: i64 = 10_000_000_000;
@@ -16,7 +17,7 @@ pub(crate) fn claims(own_folder: &Path, project: &Path, since: i64) -> Vec<Claim
     let chats = own_folder.parent().and_then(|chats| chats.read_dir().ok()).into_iter().flatten().flatten();
     let mut claims = Vec::new();
     for folder in chats.map(|chat| chat.path()).filter(|folder| folder != own_folder) {
-        let Some(gone) = stored::last_alive(&folder).map(|alive| alive + SIGN_OF_LIFE).filter(|gone| *gone > since)
+        let Some(gone) = reading::last_alive(&folder).map(|alive| alive + SIGN_OF_LIFE).filter(|gone| *gone > since)
         else {
             continue;
         };

@@ -225,7 +225,8 @@ impl Record {
                 for command in open.iter().flat_map(|action| &action.command) {
                     turn.ran(command, Exit::CutOff);
                 }
-                turn.outcome = Outcome::CutOff;
+                // Its answer is noted as soon as that is whole.
+                turn.outcome = if turn.completion.is_some() { Outcome::Finished } else { Outcome::CutOff };
                 turn.times.ended_at = ended_at.min(turn.times.ended_at);
             };
             self.close_turn(id, &self.last_watched(environment, &project), finish).await;

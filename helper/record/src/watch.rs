@@ -15,7 +15,7 @@ use handoff::ledger::{Outcome, Turn, TurnId};
 use sandbox::Rules;
 
 use crate::actions::Action;
-use crate::file::Record;
+use crate::file::{Record, Taken};
 use crate::findings::head;
 use crate::stored::Deed;
 
@@ -43,13 +43,6 @@ impl Watched {
         };
         Self { rules, scope }
     }
-}
-
-/// The last checkpoint.
-pub(crate) struct Taken {
-    project: PathBuf,
-    began: Instant,
-    ended: Instant,
 }
 
 impl Record {

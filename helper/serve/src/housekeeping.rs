@@ -79,7 +79,8 @@ pub(crate) fn tell_of_cut_off_work(services: &Services, record: &Record) {
         return;
     }
     let last = record.read(|stored| stored.ledger.turns().iter().rfind(|turn| turn.agent.is_none()).cloned());
-    let last = last.filter(|turn| turn.outcome != Outcome::Finished || !turn.todos.is_empty());
+    let last =
+        last.filter(|turn| turn.outcome != Outcome::Finished || turn.doubt().is_some() || !turn.todos.is_empty());
     let request = last.map(|turn| format!(": “{}”", line(&turn.request, 100))).unwrap_or_default();
     services.outbox.tell(format!(
         "Work was cut off when this chat was closed{request}. /nightshift resume now takes it up, and /nightshift report shows what was done."

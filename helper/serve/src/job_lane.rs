@@ -123,6 +123,7 @@ impl Working<'_> {
                     self.rows.push(row);
                 }
                 Output::Calls(calls) => self.carry_out(run, &calls, stop).await?,
+                Output::Answered => {}
                 Output::Ended(end) => return Ok(end),
             }
         }

@@ -7,7 +7,7 @@
 //! | `serve`, `keeper`, `socket`, `routes` | The process, what it keeps in step, and the way in |
 //! | `view`, `features`, `strip`, `steps` | What is drawn, the commands, and the answers to the host's steps |
 //! | `workspace`, `job_lane` | The work that no host answers for |
-//! | `owner`, `notices`, `night_review`, `vigil` | The task that owns the chat's machine |
+//! | `owner`, `notices`, `night_review`, `probe`, `vigil` | The task that owns the chat's machine |
 //! | `run`, `tools`, `policy` | One run, what it can call, and what it may do |
 //! | `request`, `services` | One request, and what all requests share |
 //! | `outbox`, `clock`, `wording` | The way out, deadlines, and words |
@@ -22,6 +22,7 @@ mod notices;
 mod outbox;
 mod owner;
 mod policy;
+mod probe;
 mod request;
 mod routes;
 mod run;
@@ -39,6 +40,6 @@ mod workspace;
 
 pub use features::jobs::report_lines as job_report_lines;
 pub use run::PurposeKind;
-pub use serve::serve;
+pub use serve::{pin_helper, serve};
 pub use services::Servers;
 pub use workspace::work_in_workspace;

@@ -1,13 +1,11 @@
 //! Has Claude review what was done in its place.
 
-use std::sync::Arc;
-
 use anyhow::{Context, ensure};
 use handoff::ledger::{Outcome, Turn};
 use handoff::limit::Mode;
 use handoff::report::Standing;
 use handoff::text::{clip, quote};
-use protocol::Event;
+use machines::chat::{Input, Origin, Private};
 use record::{Record, span_of};
 
 use crate::services::Services;
@@ -16,23 +14,15 @@ use crate::wording::defused;
 /// In characters. Claude reads the files for the rest of a longer diff.
 const DIFF_SHOWN: usize = 60_000;
 
-/// Call this when Claude is back.
-pub(crate) fn start_if_due(services: &Arc<Services>) {
-    let (settings, Some(record)) = (services.settings.known().unwrap_or_default(), services.record()) else { return };
+/// Whether it is to follow, now that Claude is back.
+pub(crate) fn is_due(services: &Services, record: &Record) -> bool {
+    let settings = services.settings.known().unwrap_or_default();
     let (is_asked, has_edits) = record.read(|it| (it.is_review_due, it.ledger.since_claude().any(Turn::has_edits)));
-    if settings.mode != Mode::Codex && (is_asked || (settings.review_night && (has_edits || record.is_recording()))) {
-        let services = services.clone();
-        tokio::spawn(async move {
-            // A stand-in may still be finishing its turn.
-            drop(record.working.write().await);
-            if let Err(error) = ask_claude(&services, &record).await {
-                services.outbox.tell(format!("The night is not reviewed. {error:#}"));
-            }
-        });
-    }
+    settings.mode != Mode::Codex && (is_asked || (settings.review_night && (has_edits || record.is_recording())))
 }
 
-pub(crate) async fn ask_claude(services: &Services, record: &Record) -> anyhow::Result<()> {
+/// The input that gives the review a turn of its own, after any that is under way.
+pub(crate) async fn turn(record: &Record) -> anyhow::Result<Input> {
     let turns: Vec<Turn> = record.update(|stored| {
         stored.is_review_due = false;
         stored.ledger.last_shift().into_iter().cloned().collect()
@@ -61,6 +51,5 @@ pub(crate) async fn ask_claude(services: &Services, record: &Record) -> anyhow::
         file.display(),
         clip(&record.mask(&diff), DIFF_SHOWN),
     );
-    services.outbox.push(Event::Submit { text: defused(&text), as_user: false });
-    Ok(())
+    Ok(Input::Enqueue { session: record.session.clone(), prompt: Private(defused(&text)), origin: Origin::Review })
 }

@@ -9,10 +9,7 @@ use protocol::Event;
 use crate::services::Services;
 use crate::wording::when;
 
-pub(crate) fn tell(services: &std::sync::Arc<Services>, notice: Notice) {
-    if matches!(notice, Notice::ClaudeIsBack { .. }) {
-        crate::night_review::start_if_due(services);
-    }
+pub(crate) fn tell(services: &Services, notice: Notice) {
     let settings = services.settings.known().unwrap_or_default();
     let summary = |since_claude: bool| {
         services.record()?.read(|stored| {
@@ -24,8 +21,8 @@ pub(crate) fn tell(services: &std::sync::Arc<Services>, notice: Notice) {
         })
     };
     let text = match notice {
-        Notice::ClaudeIsBack { codex_is_working: true } if settings.mode == Mode::Auto => {
-            "Claude is back. It takes over once the stand-in has finished this turn.".to_owned()
+        Notice::ClaudeIsBack { takes_over: true } if settings.mode == Mode::Auto => {
+            "Claude is back. It takes over after the stand-in's next action.".to_owned()
         }
         Notice::ClaudeIsBack { .. } if settings.mode == Mode::Codex => {
             "Claude is back. Run /nightshift auto to hand it the chat.".to_owned()
@@ -52,6 +49,9 @@ pub(crate) fn tell(services: &std::sync::Arc<Services>, notice: Notice) {
                 "Work is unfinished, so {who} takes it up {when}. To prevent that, send any message, or run /nightshift resume off."
             )
         }
+        Notice::AwaitsSource => "Nightshift keeps trying, and takes the work up as soon as a stand-in answers. To \
+            prevent that, send any message."
+            .to_owned(),
         Notice::NightOver => {
             let text = format!("Work has stopped. {}", summary(false).unwrap_or_default());
             services.outbox.push(Event::Notify { text });

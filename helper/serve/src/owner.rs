@@ -8,13 +8,13 @@ use std::time::Duration;
 use handoff::Speaker;
 use handoff::ledger::Turn;
 use jiff::{SignedDuration, Timestamp};
-use machines::chat::{Effect, Input, Machine, Memory, Notice, Order, Policy, RunId, Status};
+use machines::chat::{Effect, Input, Machine, Memory, Notice, Order, Policy, Probed, RunId, Status};
 use protocol::Event;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::run::{Run, Task};
 use crate::services::Services;
-use crate::{clock, notices, vigil};
+use crate::{clock, night_review, notices, probe, vigil};
 
 /// A sender waits for room, so nothing is dropped.
 const INBOX: usize = 64;
@@ -180,13 +180,42 @@ impl OwnerTask {
             }
             Effect::Stop { run, why } => self.runs.remove(&run)?.stop(why),
             Effect::Submit { prompt, as_user } => self.services.outbox.push(Event::Submit { text: prompt.0, as_user }),
-            Effect::Tell(notice) => notices::tell(&self.services, notice),
+            Effect::Tell(notice) => {
+                if matches!(notice, Notice::ClaudeIsBack { .. }) {
+                    self.review_if_due();
+                }
+                notices::tell(&self.services, notice);
+            }
+            Effect::Probe(Probed::Claude) => probe::ask_claude(&self.services),
+            Effect::Probe(probed @ Probed::Source(source)) => {
+                let services = self.services.clone();
+                let owner = self.owner.clone();
+                tokio::spawn(async move {
+                    if probe::can_answer(services, source).await {
+                        owner.send(Input::ProbePassed(probed)).await;
+                    }
+                });
+            }
         }
         None
     }
 
+    fn review_if_due(&self) {
+        let Some(record) = self.services.record().filter(|it| night_review::is_due(&self.services, it)) else { return };
+        let services = self.services.clone();
+        let owner = self.owner.clone();
+        tokio::spawn(async move {
+            // A stand-in may still be finishing its action.
+            drop(record.working.write().await);
+            match night_review::turn(&record).await {
+                Ok(review) => drop(owner.send(review).await),
+                Err(error) => services.outbox.tell(format!("The night is not reviewed. {error:#}")),
+            }
+        });
+    }
+
     fn has_stand_in_failed(&self) -> bool {
-        let is_failed = |turn: &Turn| turn.outcome.cause().is_some();
+        let is_failed = |turn: &Turn| turn.outcome.cause().is_some() || turn.doubt().is_some();
         self.services
             .record()
             .is_some_and(|record| record.read(|it| it.ledger.since_claude().next().is_some_and(is_failed)))
@@ -206,7 +235,7 @@ impl OwnerTask {
 fn ends_work(effect: &Effect) -> bool {
     matches!(
         effect,
-        Effect::Tell(Notice::NightOver | Notice::WillResume { .. })
+        Effect::Tell(Notice::NightOver | Notice::WillResume { .. } | Notice::AwaitsSource)
             | Effect::Order(Order::Ended { by: Speaker::Codex, .. })
     )
 }

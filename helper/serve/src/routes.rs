@@ -9,7 +9,7 @@ use handoff::limit::{self, Limit, Mode};
 use handoff::text::{as_prompt, printable};
 use handoff::{ROW_PREFIX, Speaker};
 use jiff::Timestamp;
-use machines::chat::{Input, Order, Origin};
+use machines::chat::{Input, Order, Origin, Probed};
 use protocol::{Call, Ending, Event, Request, Scene, bridge, confine};
 use record::Record;
 use serde_json::Value;
@@ -170,6 +170,7 @@ impl Routes {
                 }
             }
             Request::ErrorShown { text } => self.error_shown(exchange, &text).await?,
+            Request::ProbePassed => drop(owner.send(Input::ProbePassed(Probed::Claude)).await),
             Request::Usage { windows } => self.usage(exchange, &windows)?,
             Request::Command { name, args } if name == "codex" => commands::codex(exchange, owner, &args).await?,
             Request::Command { args, .. } => commands::nightshift(exchange, owner, &self.talk, &args).await?,

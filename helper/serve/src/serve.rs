@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use config::Environment;
 use machines::chat::Input;
+use platform::Pinned;
 use protocol::Event;
 use store::json_line;
 use tokio::io::AsyncWriteExt;
@@ -15,12 +16,22 @@ use crate::routes::Routes;
 use crate::services::Services;
 use crate::{housekeeping, keeper, owner, socket};
 
-pub async fn serve(environment: Environment) -> anyhow::Result<()> {
+/// Has `environment` start the helper from a place that no upgrade touches, for as long as the result is held.
+pub fn pin_helper(environment: &mut Environment) -> Option<Pinned> {
+    let pinned = Pinned::new(&environment.helper, &environment.state.join("programs"));
+    let pinned = pinned.inspect_err(|error| tracing::warn!(%error, "an upgrade would stop this helper's work")).ok()?;
+    environment.helper.clone_from(&pinned.path);
+    Some(pinned)
+}
+
+pub async fn serve(mut environment: Environment) -> anyhow::Result<()> {
+    let _pinned = pin_helper(&mut environment);
+    let program = environment.helper.clone();
     let services = Arc::new(Services::new(environment, false)?);
     let routes = Arc::new(Routes::new(services.clone()));
     socket::listen(routes.clone())?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), host = services.host.identity, "the helper has started");
-    services.outbox.push(Event::Hello { protocol: protocol::VERSION, socket: services.runtime.socket() });
+    services.outbox.push(Event::Hello { protocol: protocol::VERSION, program, socket: services.runtime.socket() });
     let tidied = services.clone();
     tokio::task::spawn_blocking(move || housekeeping::tidy(&tidied));
 

@@ -47,14 +47,33 @@ pub enum Setback {
     Died,
     /// Its thread is gone, or no longer its own.
     Forgot,
+    /// Its server does not take the login, or knows no such model. That too is often a spell which passes.
+    Denied,
+    /// Its server turns the request down or answers it with nothing, for a reason that is not known.
+    Refused,
     /// Its context has no more room.
     Full,
-    /// Its plan is used up, until this reset if one is known.
+    /// Something in the thread is at fault, and would be again.
+    Flawed(Flaw),
+    /// It cannot do this request, however that is put. It may do others.
+    Unfit,
+    /// Its plan or its money is used up, until this reset if one is known.
     Spent { until: Option<Timestamp> },
-    /// This source needs the user, as for a login. Another may still answer.
+    /// It lacks something on this machine, such as its program or its login. Nothing was sent.
     Unusable,
     /// No source could do better.
     Fatal,
+}
+
+/// What a new thread is to do without.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    /// An image or a document that the server does not take.
+    Image,
+    /// Words that the provider's policy or filter stops.
+    Content,
+    /// The model's own way, on which it gets no further.
+    Loop,
 }
 
 impl Setback {

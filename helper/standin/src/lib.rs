@@ -5,6 +5,6 @@ mod failure;
 mod session;
 
 pub use event::{Action, Approval, Event, FileEdit, Finished, Tool, ToolCall};
-pub use failure::{Failure, Fault, Setback};
+pub use failure::{Failure, Fault, Flaw, Setback};
 pub use handoff::ledger::Tokens;
 pub use session::{Abilities, Message, Pulse, Restraints, Session, StandIn, Task};

@@ -150,6 +150,7 @@ impl State {
 
     fn converse(&mut self, body: Value) -> Reply {
         let model = body["model"].as_str().unwrap_or_default().to_owned();
+        let is_probe = body["max_tokens"] == 1;
         let mut step = Value::Null;
         // Only the conversation offers tools.
         if body["tools"].get(0).is_some() {
@@ -169,6 +170,12 @@ impl State {
             self.with_quota(error(429, None), Some(limit)).header("retry-after", limit.resets_at - now())
         } else if let Some(status) = step["status"].as_u64() {
             error(status as u16, None).header("retry-after", 1)
+        } else if is_probe {
+            let usage = json!({"input_tokens": 10, "output_tokens": 1});
+            let content = json!([{"type": "text", "text": "OK"}]);
+            let message =
+                json!({"type": "message", "role": "assistant", "model": model, "content": content, "usage": usage});
+            self.with_quota(Reply::json(200, message), None)
         } else {
             self.answered += 1;
             self.with_quota(Reply::stream(answer(self.answered, &json!(model), &step, "Claude here.")), None)

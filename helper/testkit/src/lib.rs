@@ -21,6 +21,7 @@ mod processes;
 mod responses;
 mod script;
 mod server;
+mod signatures;
 mod site;
 mod sshd;
 mod tape;
@@ -75,6 +76,10 @@ pub fn chromium() -> Option<PathBuf> {
 /// Puts a shell script on the world's `PATH`.
 pub fn tool(world: &World, name: &str, script: &str) {
     let path = world.root.join("tools").join(name);
+    // A write would go through a link, to the machine's own program.
+    if path.is_symlink() {
+        std::fs::remove_file(&path).expect("remove the link to a tool");
+    }
     world.write(&path, format!("#!/bin/sh\n{script}\n"));
     std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).expect("make a script executable");
 }

@@ -48,6 +48,9 @@ fn check_request(body: &Value) -> Result<(), String> {
     require(body["model"].as_str().is_some_and(|model| !model.is_empty()), || "model: required".into())?;
     require(body["max_tokens"].as_u64() > Some(0), || "max_tokens: required".into())?;
     list(&body["system"]).iter().try_for_each(check_block)?;
+    let budget = body["thinking"]["budget_tokens"].as_u64();
+    let fits = budget.is_none_or(|budget| budget >= 1_024 && Some(budget) < body["max_tokens"].as_u64());
+    require(fits, || "thinking: budget_tokens must be from 1024 to below max_tokens".into())?;
     let mut names = HashSet::new();
     for tool in list(&body["tools"]) {
         let name = &tool["name"];
@@ -89,6 +92,7 @@ fn check_block(block: &Value) -> Result<(), String> {
         "text" => block["text"].as_str().is_some_and(|text| !text.trim().is_empty()),
         "thinking" => block["signature"] == signature(&block["thinking"]) && block["cache_control"].is_null(),
         "tool_use" => is_name(&block["id"]) && block["input"].is_object(),
+        "tool_result" if block["is_error"] == true => list(&block["content"]).iter().all(|it| it["type"] == "text"),
         "tool_result" => return list(&block["content"]).iter().try_for_each(check_block),
         "image" => {
             let fits = source["data"].as_str().is_some_and(|data| (1..=MAX_IMAGE_BASE64).contains(&data.len()));
@@ -172,7 +176,8 @@ pub(crate) fn answer(number: u64, model: &Value, step: &Value, default_text: &st
         let pause = seconds(if data["delta"]["type"] == "text_delta" { &step["delay"] } else { &Value::Null });
         Event { data, pause }
     };
-    events.into_iter().map(paced).collect()
+    let ping = |_| Event { data: json!({"type": "ping"}), pause: seconds(&json!(0.1)) };
+    (0..tokens("pings", 0)).map(ping).chain(events.into_iter().map(paced)).collect()
 }
 
 #[cfg(test)]

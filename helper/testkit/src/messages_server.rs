@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::messages_api::{answer, error, refusal};
-use crate::script::Script;
+use crate::script::{Script, with_status};
 use crate::server::{Reply, Request, Server, seconds};
+use crate::signatures;
 
 #[derive(Clone)]
 pub struct MessagesServer {
@@ -21,6 +22,7 @@ struct State {
     key: Option<String>,
     script: Script,
     requests: Vec<(HeaderMap, Value)>,
+    signed: Vec<signatures::Signed>,
 }
 
 impl MessagesServer {
@@ -45,6 +47,9 @@ impl MessagesServer {
     ///
     /// - `shell`: a command for the Bash tool.
     /// - `thinking`: signed thinking, sent first.
+    /// - `says`: as for [`OpenAi::script`](crate::OpenAi::script).
+    /// - `pings`: so many pings come first, ten to a second.
+    /// - `raw`: the whole body of the response.
     /// - `stop`: the reason for the answer's end.
     /// - `cached_tokens`: the usage to report besides `input_tokens`.
     /// - `delay`: seconds after each piece of text.
@@ -104,6 +109,9 @@ impl State {
         if let Some(refusal) = refusal(&body) {
             return refusal;
         }
+        if !self.signed.iter().all(|signed| signed.holds_in(&body)) {
+            return error(400, Some("messages: Invalid `signature` in `thinking` block"));
+        }
         let scripted = self.script.next_for(&body["messages"]);
         let mut step = scripted.or_else(|| self.script.improvise(&body)).unwrap_or_default();
         if let Some(command) = step.get("shell") {
@@ -112,7 +120,14 @@ impl State {
         let greeting = format!("{} here.", body["model"].as_str().unwrap_or_default());
         let reply = match step["status"].as_u64() {
             Some(status) => error(status as u16, step["message"].as_str()),
-            None => Reply::stream(answer(self.requests.len() as u64, &body["model"], &step, &greeting)),
+            None if step["raw"].is_string() => {
+                Reply::text(200, "text/event-stream", step["raw"].as_str().unwrap_or_default())
+            }
+            None => {
+                let step = with_status(step.clone(), &body["system"], &greeting);
+                self.signed.extend(step.get("thinking").map(|thinking| signatures::Signed::new(thinking, &body)));
+                Reply::stream(answer(self.requests.len() as u64, &body["model"], &step, &greeting))
+            }
         };
         let headers = step["headers"].as_object().into_iter().flatten();
         let reply = headers.fold(reply, |reply, (name, value)| reply.header(name, value.as_str().unwrap_or_default()));

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_rustls::TlsAcceptor;
 
-use crate::script::Script;
+use crate::script::{Script, with_status};
 use crate::server::{Reply, Request, Server, seconds};
 use crate::{Voice, login, now, responses};
 
@@ -60,6 +60,7 @@ impl OpenAi {
     /// message, or else answers "Codex here.". A step's keys combine:
     ///
     /// - `text`: what Codex says, word by word, with `delay` seconds after each and an optional `phase`.
+    /// - `says`: the status that a closing message ends with, or `nothing`. It is `done` unless this is given.
     /// - `reasoning`: a reasoning summary, sent first, with `thinks` seconds after it.
     /// - `shell`, `patch`, `image`: a command, a patch or a prompt, for whichever tool the request offers for it.
     /// - `js`: any code for the `exec` tool.
@@ -230,7 +231,7 @@ impl State {
             Reply::json(status as u16, body)
         } else {
             self.answered += 1;
-            Reply::stream(responses::events(self.answered, &step, body))
+            Reply::stream(responses::events(self.answered, &with_status(step.clone(), body, ""), body))
         };
         for (name, &(percent, minutes, resets_at)) in WINDOW_NAMES.into_iter().zip(&self.windows) {
             reply = reply

@@ -4,6 +4,11 @@ use std::collections::VecDeque;
 
 use serde_json::{Value, json};
 
+/// A step with one of these keys does not end its turn with a closing message.
+const NO_CLOSING: &[&str] = &[
+    "shell", "patch", "image", "js", "mcp", "call", "calls", "item", "tool", "tools", "drop", "error", "stop", "status",
+];
+
 /// Chooses a step by the body of a request.
 type Model = Box<dyn FnMut(&Value) -> Value + Send>;
 
@@ -34,6 +39,20 @@ impl Script {
     pub(crate) fn improvise(&mut self, request: &Value) -> Option<Value> {
         Some(self.model.as_mut()?(request))
     }
+}
+
+/// Ends the closing message of `step` with the tag that `request` asks for, as a model that follows its orders does.
+pub(crate) fn with_status(mut step: Value, request: &Value, default_text: &str) -> Value {
+    let is_other = |key: &str| !step[key].is_null() && step[key] != json!([]);
+    if NO_CLOSING.iter().any(|key| is_other(key)) || step["says"] == "nothing" {
+        return step;
+    }
+    let text = step["text"].as_str().unwrap_or(default_text);
+    if !text.trim().is_empty() && request.to_string().contains("<nightshift>done</nightshift>") {
+        let status = step["says"].as_str().unwrap_or("done");
+        step["text"] = format!("{text}\n\n<nightshift>{status}</nightshift>").into();
+    }
+    step
 }
 
 fn has_user_text(messages: &Value, opening: &str) -> bool {

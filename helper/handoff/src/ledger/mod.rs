@@ -10,12 +10,13 @@ mod turn;
 
 pub use deeds::{Check, Checked, Declined, FileChange, Goal, Ran, SetAside};
 use jiff::Timestamp;
-pub use outcome::{Exit, Outcome};
+pub use outcome::{Completion, Exit, Outcome};
 use serde::{Deserialize, Serialize};
 pub use tokens::Tokens;
-pub use turn::{Changes, Checks, InGit, Times, Turn, TurnId, Undoing, Usage, Watch, who_answered};
+pub use turn::{Changes, Checks, InGit, Times, Turn, Undoing, Usage, Watch, who_answered};
 
 use crate::text::{clip, line};
+pub use crate::turn_id::TurnId;
 use crate::{Speaker, Transcript, mask};
 
 /// Past this many turns, the oldest are merged, apart from those that `undo all` needs.

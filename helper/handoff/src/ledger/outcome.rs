@@ -34,6 +34,32 @@ impl Outcome {
     }
 }
 
+/// How the request stood when a turn finished.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Completion {
+    /// The stand-in has said that it is done.
+    #[default]
+    Done,
+    /// It has said that it waits for the user, or for something in the background.
+    Waiting,
+    /// It has said neither, although it was asked.
+    Unknown,
+    /// Claude has taken over in the middle of it.
+    HandedBack,
+}
+
+impl Completion {
+    /// Why someone has to look at the request again, if anyone does.
+    pub fn doubt(self) -> Option<&'static str> {
+        match self {
+            Self::Waiting => Some("the stand-in waits for an answer, or for work in the background"),
+            Self::Unknown => Some("the stand-in stopped without saying that it is done"),
+            Self::Done | Self::HandedBack => None,
+        }
+    }
+}
+
 /// An outcome as a chat's record and `report --json` have it.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]

@@ -6,11 +6,12 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Checked, Declined, Exit, FileChange, Goal, Outcome, Ran, SetAside, Tokens};
+use super::{Check, Checked, Completion, Declined, Exit, FileChange, Goal, Outcome, Ran, SetAside, Tokens};
 use crate::claims::Claim;
 use crate::mask;
 use crate::text::{clip, line};
 use crate::transcript::Position;
+use crate::turn_id::TurnId;
 use crate::weakening::Weakening;
 
 /// Of a turn's commands, this many that succeeded are kept. Those that failed have room of their own.
@@ -19,34 +20,6 @@ const MAX_FAILED: usize = 200;
 const MAX_DECLINED: usize = 50;
 /// In characters.
 const MAX_ANSWER: usize = 40_000;
-
-/// A time in Unix milliseconds, made unique within its chat.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct TurnId(pub(crate) u64);
-
-impl TurnId {
-    /// Later than any other.
-    pub const MAX: Self = Self(u64::MAX);
-
-    pub fn at(time: Timestamp) -> Self {
-        Self(time.as_millisecond().unsigned_abs())
-    }
-
-    pub(crate) fn time(self) -> Timestamp {
-        self.0.try_into().ok().and_then(|time| Timestamp::from_millisecond(time).ok()).unwrap_or(Timestamp::MAX)
-    }
-
-    pub(super) fn next(self) -> Self {
-        Self(self.0.saturating_add(1))
-    }
-}
-
-impl std::fmt::Display for TurnId {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.0.fmt(f)
-    }
-}
 
 /// One turn of Codex's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -61,6 +34,8 @@ pub struct Turn {
     pub commands: Vec<Ran>,
     pub commands_left_out: usize,
     pub outcome: Outcome,
+    /// Nothing if it has not finished, or if the stand-in was not asked.
+    pub completion: Option<Completion>,
     /// The folder that Codex worked in.
     pub project: std::path::PathBuf,
     /// Claude knows of this turn for good: it asked for it, or read its note before a compaction.
@@ -211,6 +186,11 @@ pub fn who_answered<'a>(turns: impl IntoIterator<Item = &'a Turn>) -> String {
 impl Turn {
     pub fn who(&self) -> &str {
         self.fallback.as_deref().unwrap_or("Codex")
+    }
+
+    /// Why its request may be unfinished although it has not failed.
+    pub fn doubt(&self) -> Option<&'static str> {
+        self.completion?.doubt()
     }
 
     pub fn ran(&mut self, command: &str, result: Exit) {

@@ -1,8 +1,11 @@
 //! Where one lane's turn stands.
 
+use alloc::collections::BTreeSet;
+
 use handoff::Speaker;
 use jiff::Timestamp;
 
+use super::flaws::Flaws;
 use super::messages::{Order, Origin, RunId, Source};
 use crate::end::Restart;
 use crate::prelude::*;
@@ -20,8 +23,11 @@ pub(super) struct Lane {
     pub failing_since: Option<Timestamp>,
     /// When it next tries a source, if it is waiting for that.
     pub paused_until: Option<Timestamp>,
-    /// How often in a row its context has been full.
-    pub overflows: u32,
+    pub flaws: Flaws,
+    /// The sources that cannot do this turn's request.
+    pub unfit: BTreeSet<Source>,
+    /// When Claude was last given the turn in the middle.
+    pub handed_back_at: Option<Timestamp>,
     /// A reset of Claude's that has passed while Codex had the turn.
     pub missed_reset: Option<Timestamp>,
 }
@@ -71,7 +77,9 @@ impl Lane {
             is_marked: false,
             failing_since: None,
             paused_until: None,
-            overflows: 0,
+            flaws: Flaws::default(),
+            unfit: BTreeSet::new(),
+            handed_back_at: None,
             missed_reset: None,
         }
     }
@@ -83,9 +91,22 @@ impl Lane {
         }
     }
 
+    /// Whether a stand-in is at work on it, or is about to be.
+    pub(super) fn is_in_hand(&self) -> bool {
+        matches!(self.stage, Stage::Admitting(_) | Stage::Covering(_) | Stage::AwaitingTool { .. })
+    }
+
+    pub(super) fn hand_back(&mut self, now: Timestamp) {
+        self.stage = Stage::Claude;
+        self.is_marked = false;
+        self.failing_since = None;
+        self.handed_back_at = Some(now);
+    }
+
     /// Has another run follow, in the same step.
     pub(super) fn restart(&mut self, why: Restart) -> Order {
         self.stage = Stage::Admitting(Cause::Restart(why));
+        self.flaws.run_ended();
         Order::Again
     }
 

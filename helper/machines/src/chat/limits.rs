@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::messages::Source;
 use crate::prelude::*;
 
-/// A source that names no reset is tried again after this long.
+/// A source that names no reset is given a new turn after this long, whatever a probe would find.
 const TRY_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(10);
 const MAX_MODELS: usize = 16;
 
@@ -19,14 +19,13 @@ pub(super) struct Limits {
     claude: Vec<Limit>,
     sources: BTreeMap<Source, Spent>,
     /// The sources that named no reset when they were set aside, and have not answered since.
-    #[serde(default)]
     doubted: BTreeSet<Source>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Spent {
-    until: Timestamp,
-    is_reset: bool,
+pub(super) struct Spent {
+    since: Timestamp,
+    pub reset: Option<Timestamp>,
 }
 
 impl Limits {
@@ -42,10 +41,10 @@ impl Limits {
         limit::who_answers(mode, self.on(model), model, now)
     }
 
-    /// Whether `refusal` is a plan limit, or an outage that is to be covered. If so, it is remembered.
-    pub(super) fn refused(&mut self, refusal: &Refusal, model: &str, covers_outages: bool, now: Timestamp) -> bool {
+    /// The plan limit behind `refusal`, or an outage that is to be covered.
+    pub(super) fn behind(&self, refusal: &Refusal, model: &str, covers_outages: bool, now: Timestamp) -> Option<Limit> {
         let outage = || Limit::from_outage(refusal, model, now).filter(|_| covers_outages);
-        Limit::from_refusal(refusal, self.newest(), model, now).or_else(outage).map(|limit| self.learn(limit)).is_some()
+        Limit::from_refusal(refusal, self.newest(), model, now).or_else(outage)
     }
 
     pub(super) fn learn(&mut self, limit: Limit) {
@@ -60,7 +59,7 @@ impl Limits {
 
     /// Forgets what has reset by `now`, and returns Claude's limits among that.
     pub(super) fn expire(&mut self, now: Timestamp) -> Vec<Limit> {
-        self.sources.retain(|_, spent| spent.until > now);
+        self.sources.retain(|_, spent| spent.reset.is_none_or(|reset| reset > now));
         self.claude.extract_if(.., |limit| limit.has_reset(now)).collect()
     }
 
@@ -68,17 +67,20 @@ impl Limits {
     pub(super) fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
         let resets = self.claude.iter().filter_map(|limit| limit.resets_at);
         let doubts = self.claude.iter().map(Limit::trusted_until).filter(|time| *time > now);
-        resets.chain(doubts).chain(self.sources.values().map(|spent| spent.until)).min()
+        resets.chain(doubts).chain(self.sources.values().filter_map(|spent| spent.reset)).min()
     }
 
     pub(super) fn spend(&mut self, source: Source, reset: Option<Timestamp>, now: Timestamp) {
-        let reset = reset.filter(|reset| *reset > now);
-        let until = reset.unwrap_or(now.checked_add(TRY_AGAIN_AFTER).unwrap_or(now));
-        self.sources.insert(source, Spent { until, is_reset: reset.is_some() });
+        self.sources.insert(source, Spent { since: now, reset });
         self.trust(source);
         if reset.is_none() {
             self.doubted.insert(source);
         }
+    }
+
+    /// Gives the sources another chance that have named no reset, and were last refused a while ago.
+    pub(super) fn forget_old(&mut self, now: Timestamp) {
+        self.sources.retain(|_, spent| spent.reset.is_some() || now.duration_since(spent.since) < TRY_AGAIN_AFTER);
     }
 
     /// The source has answered, whatever was known of it.
@@ -99,7 +101,11 @@ impl Limits {
         (0..=fallbacks).filter(|source| !self.sources.contains_key(source))
     }
 
-    pub(super) fn source_resets(&self) -> impl Iterator<Item = Timestamp> {
-        self.sources.values().filter(|spent| spent.is_reset).map(|spent| spent.until)
+    pub(super) fn set_aside(&self) -> impl Iterator<Item = Source> {
+        self.sources.keys().copied()
+    }
+
+    pub(super) fn spent(&self, source: Source) -> Option<Spent> {
+        self.sources.get(&source).copied()
     }
 }

@@ -5,6 +5,7 @@ use handoff::limit::{Limit, Mode, Refusal};
 use jiff::{SignedDuration, Timestamp};
 use protocol::Ending;
 use serde::{Deserialize, Serialize};
+use standin::Flaw;
 
 use crate::end::{End, Restart};
 use crate::prelude::*;
@@ -46,6 +47,14 @@ pub struct RunId(pub u64);
 
 /// Who stands in for Claude: a place among the sources in the user's settings. As a rule 0 is their Codex plan.
 pub type Source = usize;
+
+/// Who is asked a few words, to see whether its limit still holds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Probed {
+    /// With the main lane's model.
+    Claude,
+    Source(Source),
+}
 
 /// The settings and circumstances that bear on the machine's decisions.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -98,12 +107,19 @@ pub enum Origin {
     Findings,
     /// Unfinished work, taken up at a reset.
     Resumed,
+    /// Claude's review of the night.
+    Review,
 }
 
 impl Origin {
     /// Whether Codex has been asked for, so that Claude does not step in.
     pub fn is_for_codex(&self) -> bool {
         matches!(self, Self::Asked(_) | Self::Brief | Self::Spoken(Speaker::Codex))
+    }
+
+    /// Whether its turn leaves unfinished work as it is, and any plan to take that up.
+    pub(super) fn is_beside_the_work(&self) -> bool {
+        matches!(self, Self::Review | Self::Heard(_))
     }
 }
 
@@ -178,6 +194,8 @@ pub enum Input {
     LimitShown(Limit),
     /// The user wants unfinished work taken up at once.
     ResumeNow,
+    /// An [`Effect::Probe`] has been answered.
+    ProbePassed(Probed),
     /// The deadline has come.
     Timeout,
     /// The helper is ending. Whatever was planned stays planned, for the one that follows it.
@@ -204,8 +222,8 @@ pub enum Order {
     /// Send the step again now.
     Again,
     /// Pass the run's output on. With `has_news`, it must first hear any new prompts.
-    /// With `gives_way`, a better source is ready, and the run is to end once its last results are on record.
-    Relay { run: RunId, has_news: bool, needs_mark: bool, gives_way: bool },
+    /// With `gives_way`, Claude or a better source is ready, and the run is to end once its action is on record.
+    Relay { run: RunId, has_news: bool, needs_mark: bool, gives_way: Option<Restart> },
     /// Answer with what the voice has said.
     Say(Private),
     /// Say why Codex cannot go on. With `asks_claude`, Claude is asked next.
@@ -222,9 +240,17 @@ pub struct Assignment {
     pub source: Source,
     /// The user did not ask for Codex, so the reserve and the data rules apply.
     pub is_automatic: bool,
+    /// It only finds out whether its source answers, and the user hears nothing of it.
+    pub is_probe: bool,
     pub restart: Option<Restart>,
     /// How often the replay's budget is halved, since it has not fitted.
     pub halvings: u32,
+    /// Its source keeps refusing, so it gets no image and no option that it might not know.
+    pub is_plain: bool,
+    /// What the last threads have failed of.
+    pub flaws: Vec<Flaw>,
+    /// Claude's model in this lane.
+    pub claudes_model: String,
     pub after_wrap_up: bool,
     pub pick: Pick,
 }
@@ -232,13 +258,16 @@ pub struct Assignment {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
     ClaudeIsBack {
-        codex_is_working: bool,
+        /// A stand-in has the turn, and is about to hand it back.
+        takes_over: bool,
     },
     SourceChanged(Source),
     WillResume {
         at: Timestamp,
         with: Speaker,
     },
+    /// Unfinished work waits for a source that has named no reset.
+    AwaitsSource,
     /// Work that was left alone has come to an end.
     NightOver,
     /// Too many turns are waiting, so this one is left out.
@@ -275,4 +304,6 @@ pub enum Effect {
         as_user: bool,
     },
     Tell(Notice),
+    /// Gets [`Input::ProbePassed`], or nothing.
+    Probe(Probed),
 }

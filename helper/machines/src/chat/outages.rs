@@ -1,4 +1,4 @@
-//! The sources whose failure will pass, and when each is tried again.
+//! The sources that have failed, and when and how each is tried again. None is believed for longer than a pause.
 
 use alloc::collections::BTreeMap;
 
@@ -14,6 +14,13 @@ const PAUSES: [i64; 6] = [2, 5, 15, 30, 60, 120];
 pub(crate) const LONGEST_PAUSE: i64 = PAUSES[PAUSES.len() - 1];
 /// A source that nobody has tried for this long starts afresh.
 const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_hours(1);
+/// Each retry adds a prompt to its thread, so after this many the thread is a new one.
+const RETRIES_PER_THREAD: usize = 10;
+/// How often the replay is halved for each try after a second refusal. If the least is refused too, the request is not
+/// at fault, so whole ones follow before the round starts again.
+const HALVINGS: [u32; 8] = [0, 1, 2, 3, 0, 0, 0, 0];
+/// Another source's run is ended ever more rarely for one that keeps turning work down: after up to eight times as long.
+const MAX_DOUBLINGS: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Outages(BTreeMap<Source, Outage>);
@@ -24,6 +31,17 @@ struct Outage {
     failed_at: Timestamp,
     failures: usize,
     next_try: Timestamp,
+    trouble: Trouble,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Trouble {
+    /// It gives no answer. That is often over in a moment, so the next source waits a little.
+    Down,
+    /// It turns down whatever it is sent.
+    Denies,
+    /// It turns down this request, and might take a plainer one.
+    Refuses,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,16 +51,34 @@ pub(super) enum Next {
 }
 
 impl Outages {
-    /// Returns how often in a row `source` has now failed. Failures within one pause, as of several lanes, count once.
-    pub(super) fn fail(&mut self, source: Source, now: Timestamp) -> usize {
-        let outage = self.0.entry(source).or_insert(Outage { since: now, failed_at: now, failures: 0, next_try: now });
+    /// Failures within one pause, as of several lanes, count once.
+    pub(super) fn fail(&mut self, source: Source, trouble: Trouble, now: Timestamp) {
+        let first = Outage { since: now, failed_at: now, failures: 0, next_try: now, trouble };
+        let outage = self.0.entry(source).or_insert(first);
+        outage.trouble = trouble;
         if now >= outage.next_try {
             let pause = SignedDuration::from_secs(PAUSES[outage.failures.min(PAUSES.len() - 1)]);
             outage.failures += 1;
             outage.failed_at = now;
             outage.next_try = after(now, pause);
         }
-        outage.failures
+    }
+
+    pub(super) fn has(&self, source: Source) -> bool {
+        self.0.contains_key(&source)
+    }
+
+    pub(super) fn needs_new_thread(&self, source: Source) -> bool {
+        self.0.get(&source).is_some_and(|outage| match outage.trouble {
+            Trouble::Refuses => outage.failures > 1,
+            Trouble::Down | Trouble::Denies => outage.failures.is_multiple_of(RETRIES_PER_THREAD),
+        })
+    }
+
+    /// How often the replay is halved for the next try.
+    pub(super) fn halvings(&self, source: Source) -> u32 {
+        let refusing = self.0.get(&source).filter(|outage| outage.trouble == Trouble::Refuses);
+        refusing.map_or(0, |outage| HALVINGS[outage.failures.saturating_sub(2) % HALVINGS.len()])
     }
 
     /// Makes the pause of a source that has failed last `until` then at least.
@@ -66,7 +102,7 @@ impl Outages {
         }
     }
 
-    /// Chooses among `sources`, best first. One is passed over only once it has been out for `patience`.
+    /// Chooses among `sources`, best first. One that is down is passed over only after `patience`.
     pub(super) fn choose(&self, sources: &[Source], patience: SignedDuration, now: Timestamp) -> Option<Next> {
         let mut looks = Vec::new();
         for &source in sources {
@@ -76,7 +112,7 @@ impl Outages {
             }
             looks.push(outage.next_try);
             let passed_over_at = after(outage.since, patience);
-            if now < passed_over_at {
+            if outage.trouble == Trouble::Down && now < passed_over_at {
                 looks.extend(Some(passed_over_at).filter(|_| sources.last() != Some(&source)));
                 break;
             }
@@ -86,10 +122,15 @@ impl Outages {
 
     /// Whether `source` is worth ending another's run for. That costs a new thread, so it is tried more rarely.
     pub(super) fn is_worth_a_change(&self, source: Source, patience: SignedDuration, now: Timestamp) -> bool {
-        self.0.get(&source).is_none_or(|it| now >= it.next_try.max(after(after(it.failed_at, patience), patience)))
+        let Some(outage) = self.0.get(&source) else { return true };
+        let doublings = match outage.trouble {
+            Trouble::Down => 0,
+            Trouble::Denies | Trouble::Refuses => outage.failures.saturating_sub(1).min(MAX_DOUBLINGS),
+        };
+        now >= outage.next_try.max(after(outage.failed_at, patience.saturating_mul(2 << doublings)))
     }
 }
 
-fn after(time: Timestamp, pause: SignedDuration) -> Timestamp {
+pub(super) fn after(time: Timestamp, pause: SignedDuration) -> Timestamp {
     time.checked_add(pause).unwrap_or(time)
 }

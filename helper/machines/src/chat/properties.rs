@@ -5,9 +5,10 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use handoff::ledger::Completion;
 use handoff::limit::Mode;
 use protocol::Ending;
-use standin::Setback;
+use standin::{Flaw, Setback};
 
 use super::harness::{Harness, agent, at, failed, refusal};
 use super::messages::{Effect, Input, LaneId, Notice, Order, Pick, Private, Relayed, RunId, Step};
@@ -158,6 +159,7 @@ impl Observer {
                         return;
                     }
                 }
+                Order::HandBack if attempt > 0 => return,
                 order => {
                     assert!(!turn.starts_with("asked") || index > 0, "Claude was given a /codex prompt: {order:?}");
                     if step.refusal.is_some() || self.random.bool() {
@@ -174,9 +176,10 @@ impl Observer {
     }
 
     fn relay(&mut self, run: RunId, attempt: u32) -> Order {
-        let relayed = match self.random.u8(..if attempt < 10 { 13 } else { 7 }) {
+        let relayed = match self.random.u8(..if attempt < 10 { 16 } else { 7 }) {
             0..3 => Relayed::Calls { awaits_agents: self.random.bool() },
             3..5 => Relayed::Ended(End::Finished(LooseEnds {
+                completion: if self.random.bool() { Completion::Done } else { Completion::Unknown },
                 has_todos: self.random.bool(),
                 has_unanswered: self.random.u8(..4) == 0,
             })),
@@ -185,6 +188,9 @@ impl Observer {
             7 => Relayed::Ended(End::Outdated(Restart::Prompt)),
             8 | 9 => failed(Setback::Passing),
             10 => failed(Setback::Full),
+            11 => failed(Setback::Refused),
+            12 => failed(Setback::Flawed(Flaw::Content)),
+            13 => Relayed::Ended(End::Outdated(Restart::Claude)),
             _ => failed(Setback::Spent {
                 until: self.random.bool().then(|| at(self.harness.now + self.random.i64(-5..600))),
             }),
@@ -281,7 +287,7 @@ impl Observer {
                     assert!(self.runs.values().all(|run| run.is_stopped));
                     self.resumed.push(reset);
                 }
-                Effect::Tell(_) | Effect::Order(_) => {}
+                Effect::Tell(_) | Effect::Order(_) | Effect::Probe(_) => {}
             }
         }
         order

@@ -4,6 +4,7 @@ use handoff::Speaker;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::messages::Source;
 use crate::prelude::*;
 
 /// Clocks differ, and a request at the very second of a reset may still be refused.
@@ -41,10 +42,12 @@ impl Wake {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Resume {
-    /// The main lane's last run failed, or left to-dos open.
+    /// The main lane's last run failed, left to-dos open, or did not say that it is done.
     pub main_is_unfinished: bool,
     /// A subagent has failed or a question has timed out, since the user last had the word.
     pub has_casualties: bool,
+    /// The sources that were set aside when the work stopped for want of one.
+    pub awaited: Vec<Source>,
     wake: Option<Wake>,
     used: Vec<Timestamp>,
 }
@@ -58,7 +61,19 @@ impl Resume {
         self.wake
     }
 
+    /// Whether the work is to be taken up again, at a known time or not.
+    pub(super) fn is_planned(&self) -> bool {
+        self.wake.is_some() || !self.awaited.is_empty()
+    }
+
+    /// `with` can answer sooner than was thought.
+    pub(super) fn hurry(&mut self, with: Speaker, now: Timestamp) {
+        self.awaited.clear();
+        self.wake = Some(Wake { reset: now, with, yields_to_host: false });
+    }
+
     pub(super) fn cancel(&mut self) {
+        self.awaited.clear();
         self.main_is_unfinished = false;
         self.has_casualties = false;
         self.wake = None;

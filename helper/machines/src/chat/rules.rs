@@ -1,6 +1,7 @@
 //! The machine's rules, one to a test.
 
 use handoff::Speaker;
+use handoff::ledger::Completion;
 use handoff::limit::{Limit, Mode};
 use protocol::Ending;
 use standin::Setback;
@@ -10,11 +11,14 @@ use super::messages::LaneId::Main;
 use super::messages::{Effect, Input, Notice, Order, Origin, Pick, Private, Relayed, Step, StopReason};
 use crate::{End, LooseEnds, Restart};
 
-const DONE: Relayed = Relayed::Ended(End::Finished(LooseEnds { has_todos: false, has_unanswered: false }));
-const TODOS_OPEN: Relayed = Relayed::Ended(End::Finished(LooseEnds { has_todos: true, has_unanswered: false }));
-const CALLS: Relayed = Relayed::Calls { awaits_agents: false };
+const NO_LOOSE_ENDS: LooseEnds = LooseEnds { completion: Completion::Done, has_todos: false, has_unanswered: false };
+pub(super) const UNSAID: Relayed =
+    Relayed::Ended(End::Finished(LooseEnds { completion: Completion::Unknown, ..NO_LOOSE_ENDS }));
+pub(super) const DONE: Relayed = Relayed::Ended(End::Finished(NO_LOOSE_ENDS));
+const TODOS_OPEN: Relayed = Relayed::Ended(End::Finished(LooseEnds { has_todos: true, ..NO_LOOSE_ENDS }));
+pub(super) const CALLS: Relayed = Relayed::Calls { awaits_agents: false };
 
-fn sources(harness: &Harness) -> Vec<usize> {
+pub(super) fn sources(harness: &Harness) -> Vec<usize> {
     let source =
         |effect: &Effect| if let Effect::Start { assignment, .. } = effect { Some(assignment.source) } else { None };
     harness.effects.iter().filter_map(source).collect()
@@ -141,7 +145,7 @@ fn fallbacks_step_in_by_order_and_the_plan_is_used_again_at_its_reset() {
     }
     harness.send(Input::Relayed(run, CALLS));
     harness.now = 50;
-    assert!(matches!(harness.ask(Main, "work", 1), Order::Relay { gives_way: true, .. }));
+    assert!(matches!(harness.ask(Main, "work", 1), Order::Relay { gives_way: Some(Restart::Source), .. }));
     assert_eq!(harness.finish(run, Relayed::Ended(End::Outdated(Restart::Source))), Order::Again);
     run_of(&harness.ask(Main, "work", 1));
     assert_eq!(sources(&harness), [0, 1, 2, 0]);
@@ -149,10 +153,11 @@ fn fallbacks_step_in_by_order_and_the_plan_is_used_again_at_its_reset() {
 
 #[test]
 fn unfinished_work_resumes_once_at_the_first_reset_and_finished_work_wakes_nobody() {
-    let unanswered = Relayed::Ended(End::Finished(LooseEnds { has_todos: false, has_unanswered: true }));
+    let unanswered = Relayed::Ended(End::Finished(LooseEnds { has_unanswered: true, ..NO_LOOSE_ENDS }));
     for (relayed, ending, expected) in [
         (DONE, Ending::Answered, vec![]),
         (TODOS_OPEN, Ending::Answered, vec![105]),
+        (UNSAID, Ending::Answered, vec![105]),
         (unanswered, Ending::Answered, vec![105]),
         (failed(Setback::Fatal), Ending::Failed, vec![105]),
         (failed(Setback::Spent { until: Some(at(40)) }), Ending::Failed, vec![45]),
@@ -248,7 +253,9 @@ fn pauses_grow_and_the_next_source_is_tried_after_a_few_minutes() {
     for (now, is_plans_turn) in [(300, false), (400, true)] {
         harness.send(Input::Relayed(run, CALLS));
         harness.now = now;
-        assert!(matches!(harness.ask(Main, "work", 1), Order::Relay { gives_way, .. } if gives_way == is_plans_turn));
+        assert!(
+            matches!(harness.ask(Main, "work", 1), Order::Relay { gives_way, .. } if gives_way.is_some() == is_plans_turn)
+        );
     }
 }
 

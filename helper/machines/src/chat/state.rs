@@ -7,10 +7,11 @@ use handoff::limit::Limit;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::lane::{Lane, Stage};
+use super::lane::Lane;
 use super::limits::Limits;
-use super::messages::{Effect, LaneId, Notice, Policy, RunId, Source, StopReason};
+use super::messages::{Effect, LaneId, Notice, Policy, Probed, RunId, Source, StopReason};
 use super::outages::Outages;
+use super::probes::Probes;
 use super::prompts::{Asked, OwnTurns};
 use super::resume::{Resume, Wake};
 use crate::prelude::*;
@@ -48,8 +49,8 @@ pub struct Machine {
 pub struct Memory {
     pub(super) session: String,
     pub(super) limits: Limits,
-    #[serde(default)]
     pub(super) outages: Outages,
+    pub(super) probes: Probes,
     pub(super) asked: Asked,
     pub(super) resume: Resume,
 }
@@ -97,9 +98,7 @@ impl Machine {
         let Memory { limits, asked, resume, .. } = &self.memory;
         let main = self.lanes.get(&LaneId::Main).and_then(Lane::running);
         let is_covering = self.who_answers(&self.policy.model, now) == Speaker::Codex;
-        let is_in_hand = self.lanes.get(&LaneId::Main).is_some_and(|lane| {
-            matches!(lane.stage, Stage::Admitting(_) | Stage::Covering(_) | Stage::AwaitingTool { .. })
-        });
+        let is_in_hand = self.lanes.get(&LaneId::Main).is_some_and(Lane::is_in_hand);
         let asides = self.lanes.iter().filter(|(id, lane)| !id.has_steps() && lane.running().is_some()).count();
         let expects_prompt = self.has_queued_prompt || !asked.is_empty() || !self.own_turns.is_empty();
         Status {
@@ -113,7 +112,7 @@ impl Machine {
             source: main.map(|running| running.source).or(limits.usable(self.policy.fallbacks).next()).unwrap_or(0),
             wake: resume.wake(),
             retry_at: self.lanes.values().filter_map(|lane| lane.paused_until).min(),
-            has_work: (!self.is_shut_down).then_some(is_in_hand || resume.wake().is_some()),
+            has_work: (!self.is_shut_down).then_some(is_in_hand || resume.is_planned()),
             wants_steps: is_covering
                 || expects_prompt
                 || self.policy.is_gated
@@ -127,6 +126,14 @@ impl Machine {
 
     pub(super) fn who_answers(&self, model: &str, now: Timestamp) -> Speaker {
         self.memory.limits.who_answers(self.policy.mode, model, now)
+    }
+
+    /// Claude has refused with `limit`.
+    pub(super) fn learn(&mut self, limit: Limit, now: Timestamp) {
+        if limit.is_on(&self.policy.model) {
+            self.memory.probes.refused(Probed::Claude, true, now);
+        }
+        self.memory.limits.learn(limit);
     }
 
     pub(super) fn subagents(&self) -> impl Iterator<Item = &Lane> {

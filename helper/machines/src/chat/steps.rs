@@ -8,6 +8,7 @@ use super::lane::{Cause, Lane, Running, Stage};
 use super::messages::{LaneId, Order, Origin, Step, StopReason};
 use super::outages::Next;
 use super::state::Machine;
+use crate::end::Restart;
 
 /// A queued prompt can just miss the next step, so one more looks for it.
 pub(super) const LOOKS: u8 = 2;
@@ -80,6 +81,7 @@ impl Machine {
         if is_first && core::mem::take(&mut self.has_queued_prompt) {
             self.looks_due = LOOKS;
         }
+        self.memory.limits.forget_old(now);
         // Whoever has just sent a prompt expects a try, and not the rest of an old pause.
         if matches!(self.next_source(&lane, Cause::Limit, now), Next::PauseUntil(_)) && is_first {
             self.memory.outages.hurry(now);
@@ -98,7 +100,11 @@ impl Machine {
     }
 
     fn refused(&mut self, step: &Step, refusal: &Refusal, now: Timestamp) {
-        let is_limit = self.memory.limits.refused(refusal, &step.model, self.policy.covers_outages, now);
+        let limit = self.memory.limits.behind(refusal, &step.model, self.policy.covers_outages, now);
+        let is_limit = limit.is_some();
+        if let Some(limit) = limit {
+            self.learn(limit, now);
+        }
         let may_cover = self.policy.mode != Mode::Claude;
         let lane = self.lanes.get_mut(&step.lane).filter(|lane| may_cover && lane.stage == Stage::Claude);
         if step.lane == LaneId::Main {
@@ -122,7 +128,7 @@ impl Machine {
             return Order::Nothing;
         }
         lane.stage = Stage::Admitting(Cause::WrapUp);
-        self.memory.limits.learn(limit);
+        self.learn(limit, now);
         Order::TakeOver
     }
 
@@ -153,7 +159,8 @@ impl Machine {
             Stage::AwaitingTool { .. } if has_news && step.seen.is_none() => Order::NeedContext,
             Stage::AwaitingTool { running, .. } => {
                 self.looks_due -= u8::from(has_news);
-                relay(lane, running, is_main, has_news, self.has_better(running.source, now))
+                let gives_way = self.gives_way(lane, &step.model, running.source, now);
+                relay(lane, running, is_main, has_news, gives_way)
             }
         }
     }
@@ -161,11 +168,15 @@ impl Machine {
     fn admit(&mut self, lane: &mut Lane, step: &Step, cause: Cause, now: Timestamp) -> Order {
         let next = self.next_source(lane, cause, now);
         let is_main = step.lane == LaneId::Main;
+        let is_claude_back = self.is_claude_back(lane, &step.model, now);
+        if is_claude_back && cause == Cause::Restart(Restart::Claude) {
+            lane.hand_back(now);
+            // A subagent's own messages hold all that was done in its place.
+            return if is_main { Order::HandBack } else { Order::Nothing };
+        }
         let is_held_up = lane.failing_since.is_some() || matches!(next, Next::PauseUntil(_));
-        if is_held_up && self.is_claude_back(lane, &step.model, now) {
-            lane.stage = Stage::Claude;
-            lane.is_marked = false;
-            lane.failing_since = None;
+        if is_claude_back && is_held_up {
+            lane.hand_back(now);
             // Only the main lane has a row that makes its turn go on.
             return if is_main { Order::HandBack } else { self.give_up(&step.lane, lane, now) };
         }
@@ -173,8 +184,8 @@ impl Machine {
             Next::PauseUntil(until) => Order::Pause(*lane.paused_until.insert(until)),
             Next::Try(_) if step.seen.is_none() => Order::NeedContext,
             Next::Try(source) => {
-                let running = self.start(&step.lane, lane, cause, source);
-                relay(lane, running, is_main, false, false)
+                let running = self.start(step, lane, cause, source);
+                relay(lane, running, is_main, false, None)
             }
         }
     }
@@ -184,7 +195,7 @@ impl Machine {
     }
 }
 
-fn relay(lane: &mut Lane, running: Running, is_main: bool, has_news: bool, gives_way: bool) -> Order {
+fn relay(lane: &mut Lane, running: Running, is_main: bool, has_news: bool, gives_way: Option<Restart>) -> Order {
     lane.stage = Stage::Covering(running);
     let needs_mark = is_main && !core::mem::replace(&mut lane.is_marked, true);
     Order::Relay { run: running.run, has_news, needs_mark, gives_way }

@@ -47,13 +47,17 @@ impl Machine {
                 self.enqueue(prompt, origin);
             }
             Input::Enqueue { .. } => {}
-            Input::Limited(limit) => self.memory.limits.learn(limit),
-            Input::LimitShown(limit) => order = self.limit_shown(limit),
+            Input::Limited(limit) => self.learn(limit, now),
+            Input::LimitShown(limit) => order = self.limit_shown(limit, now),
             Input::ResumeNow => {
                 self.memory.resume.cancel();
                 self.enqueue(Private(resume::PROMPT_NOW.to_owned()), Origin::Resumed);
             }
-            Input::Timeout => self.start_own_turn(now),
+            Input::ProbePassed(probed) => self.probe_passed(probed, now),
+            Input::Timeout => {
+                self.start_own_turn(now);
+                self.probe(now);
+            }
             Input::Shutdown => {
                 self.is_shut_down = true;
                 self.close_all_lanes(StopReason::CutOff);
@@ -69,7 +73,7 @@ impl Machine {
     pub fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
         let resume = self.memory.resume.wake().filter(|_| self.may_resume()).map(|wake| wake.due());
         let own_turn = self.own_turns.deadline(now).filter(|_| self.may_submit());
-        [self.memory.limits.deadline(now), resume, own_turn].into_iter().flatten().min()
+        [self.memory.limits.deadline(now), resume, own_turn, self.probe_deadline()].into_iter().flatten().min()
     }
 
     fn configure(&mut self, policy: Policy) {
@@ -87,20 +91,6 @@ impl Machine {
             self.memory.resume.cancel();
         }
         self.policy = policy;
-    }
-
-    fn expire(&mut self, now: Timestamp) {
-        self.memory.outages.expire(now);
-        for limit in self.memory.limits.expire(now) {
-            if limit.is_on(&self.policy.model) {
-                let main = self.lanes.get_mut(&LaneId::Main).filter(|lane| lane.stage != Stage::Claude);
-                let codex_is_working = main.as_ref().is_some_and(|lane| lane.running().is_some());
-                if let Some(lane) = main {
-                    lane.missed_reset = limit.resets_at;
-                }
-                self.tell(Notice::ClaudeIsBack { codex_is_working });
-            }
-        }
     }
 
     fn may_submit(&self) -> bool {
@@ -128,11 +118,11 @@ impl Machine {
     }
 
     /// The last resort, for a per-model limit on a host that shows no headers: the error is on the screen by now.
-    fn limit_shown(&mut self, limit: Limit) -> Order {
+    fn limit_shown(&mut self, limit: Limit, now: Timestamp) -> Order {
         if !core::mem::take(&mut self.is_unexplained) {
             return Order::Nothing;
         }
-        self.memory.limits.learn(limit);
+        self.learn(limit, now);
         Order::Resubmit
     }
 
@@ -156,10 +146,12 @@ impl Machine {
                 self.close_all_lanes(StopReason::Interrupted);
                 self.memory.resume.cancel();
             }
+            (LaneId::Main, _) if lane.origin.is_beside_the_work() => {}
             (LaneId::Main, _) if has_claude_answered => {
                 self.memory.resume.main_is_unfinished = false;
+                self.memory.resume.awaited.clear();
                 if self.memory.limits.lift(&self.policy.model).is_some() {
-                    self.tell(Notice::ClaudeIsBack { codex_is_working: false });
+                    self.tell(Notice::ClaudeIsBack { takes_over: false });
                 }
             }
             // The host has cut Codex off.
@@ -169,7 +161,7 @@ impl Machine {
             (LaneId::Subagent(_), Ending::Failed) => self.memory.resume.has_casualties |= lane.origin != Origin::Brief,
             _ => {}
         }
-        if *id == LaneId::Main && ending != Ending::Interrupted {
+        if *id == LaneId::Main && ending != Ending::Interrupted && !lane.origin.is_beside_the_work() {
             self.plan_resume(&lane, ending, now);
         }
         Order::Ended { by, origin: lane.origin, began: lane.began }
@@ -182,14 +174,22 @@ impl Machine {
         let yields_to_host = ending == Ending::Failed && self.policy.host_continues && lane.missed_reset.is_none();
         let claude = reset.filter(|_| self.policy.mode == Mode::Auto);
         let claude = claude.map(|reset| Wake { reset, with: Speaker::Claude, yields_to_host });
-        let codex = limits.source_resets().filter(|_| limits.usable(self.policy.fallbacks).next().is_none());
-        let codex = codex.map(|reset| Wake { reset, with: Speaker::Codex, yields_to_host: false });
         let is_allowed = self.policy.resumes && self.policy.mode != Mode::Claude && !lane.origin.is_for_codex();
-        let resets: Vec<_> = claude.into_iter().chain(codex).filter(|_| is_allowed).collect();
-        if let Some(wake) = self.memory.resume.plan(resets.into_iter()) {
+        let resume = &mut self.memory.resume;
+        if !is_allowed {
+            resume.awaited.clear();
+        }
+        // A source that is no longer set aside has come back since the work stopped.
+        let returns: Vec<_> =
+            resume.awaited.iter().map(|source| limits.spent(*source).map_or(Some(now), |spent| spent.reset)).collect();
+        let codex = returns.iter().flatten().map(|&reset| Wake { reset, with: Speaker::Codex, yields_to_host: false });
+        if let Some(wake) = resume.plan(claude.into_iter().chain(codex).filter(|_| is_allowed)) {
             self.tell(Notice::WillResume { at: wake.reset, with: wake.with });
         }
-        if self.memory.resume.wake().is_some() || !self.lanes.is_empty() {
+        if returns.contains(&None) {
+            self.tell(Notice::AwaitsSource);
+        }
+        if self.memory.resume.is_planned() || !self.lanes.is_empty() {
             return;
         }
         self.memory.resume.cancel();

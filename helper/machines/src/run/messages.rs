@@ -26,6 +26,8 @@ pub struct Terms {
     pub check: Option<String>,
     /// Only the last message is read, as by a script, so the answer must come again after the check.
     pub repeats_answer: bool,
+    /// The stand-in has been told to say how the request stands, whenever it ends its turn.
+    pub asks_status: bool,
 }
 
 /// What the host has made of one step's calls.
@@ -33,7 +35,7 @@ pub struct Terms {
 pub struct Results {
     pub by_id: BTreeMap<String, ToolResult>,
     pub verdicts: Vec<Verdict>,
-    /// Another run takes over for this reason, so they are only put on record.
+    /// Someone else takes over for this reason, so they are only put on record.
     pub then: Option<Restart>,
 }
 

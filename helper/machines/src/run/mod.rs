@@ -4,6 +4,8 @@
 
 mod calls;
 mod check;
+mod closing;
+mod listening;
 mod messages;
 mod repeats;
 #[cfg(test)]
@@ -12,5 +14,6 @@ mod silence;
 mod speech;
 mod state;
 
+pub use closing::STATUS_ORDERS;
 pub use messages::{Effect, Input, Results, Settled, Terms};
 pub use state::{Machine, Tally};

@@ -1,10 +1,11 @@
 //! The rules of a run, one to a test.
 
+use handoff::ledger::Completion;
 use handoff::results::ToolResult;
 use jiff::SignedDuration;
 use protocol::HostCall;
 use serde_json::{Value, json};
-use standin::{Action, Event, Finished, Pulse, Setback, ToolCall};
+use standin::{Action, Event, Finished, Flaw, Pulse, Setback, ToolCall};
 
 use super::{Effect, Input, Machine, Results, Terms};
 use crate::chat::harness::at;
@@ -27,12 +28,30 @@ pub(crate) fn results(calls: &[(&str, bool)]) -> Results {
     Results { by_id: calls.iter().map(result).collect(), ..Results::default() }
 }
 
+const LOOP: Option<Setback> = Some(Setback::Flawed(Flaw::Loop));
+
 struct Run(Machine);
 
 impl Run {
     fn new(through_host: bool) -> Self {
         let terms = Terms { through_host, silence_timeout: SignedDuration::from_secs(50), ..Terms::default() };
         Self(Machine::new(terms, at(0)))
+    }
+
+    fn asking_status() -> Self {
+        Self(Machine::new(Terms { through_host: true, asks_status: true, ..Terms::default() }, at(0)))
+    }
+
+    /// The model ends its turn with `words`.
+    fn close(&mut self, words: &str) -> Vec<Effect> {
+        self.hear(text(words));
+        self.hear(Event::Done(Ok(())))
+    }
+
+    fn print(&mut self, command: &str, output: String) -> Vec<Effect> {
+        self.ask(command, &["Bash"]);
+        let by_id = [("Bash".to_owned(), ToolResult { text: output, ..Default::default() })].into();
+        self.send(Input::Results(Results { by_id, ..Results::default() }))
     }
 
     fn send(&mut self, input: Input) -> Vec<Effect> {
@@ -115,7 +134,7 @@ fn an_empty_reply_is_prompted_once_and_is_never_the_answer() {
     run.run("make", false);
     assert!(matches!(run.hear(Event::Done(Ok(())))[..], [Effect::Prompt(_)]));
     run.hear(text(" \n"));
-    assert_eq!(failure(&run.hear(Event::Done(Ok(())))), Some(Setback::Unusable));
+    assert_eq!(failure(&run.hear(Event::Done(Ok(())))), Some(Setback::Refused));
     assert_eq!(run.0.tally().answer, "");
 }
 
@@ -127,14 +146,83 @@ fn an_image_is_an_answer() {
 }
 
 #[test]
-fn a_loop_is_named_and_then_stopped_also_when_two_calls_take_turns() {
-    let mut run = Run::new(true);
-    for round in 1..8 {
-        for command in ["make", "make all"] {
-            assert_eq!(reply(&run.run(command, true)).contains("Do not repeat"), round >= 3);
+fn a_loop_is_named_and_then_stopped_whether_its_calls_fail_succeed_or_take_turns() {
+    for (first_fails, second_fails) in [(true, true), (false, true), (false, false)] {
+        let mut run = Run::new(true);
+        run.run("cat wait.rs", first_fails);
+        for round in 1..8 {
+            for (command, fails) in [("make", second_fails), ("cat wait.rs", first_fails)] {
+                assert_eq!(reply(&run.run(command, fails)).contains("Do not repeat"), round >= 3);
+            }
         }
+        assert_eq!(failure(&run.run("make", second_fails)), LOOP);
     }
-    assert_eq!(failure(&run.run("make", true)), Some(Setback::Fatal));
+}
+
+#[test]
+fn a_number_that_moves_is_progress_and_a_time_is_not() {
+    let mut run = Run::new(true);
+    for number in 0..60 {
+        assert!(!reply(&run.print("./migrate next", format!("{number}/60 applied"))).contains("Do not repeat"));
+    }
+    let ends = (0..8).map(|time| failure(&run.print("pytest", format!("3 passed in 0.{time}s (02:14:0{time})"))));
+    assert_eq!(ends.collect::<Vec<_>>().pop(), Some(LOOP));
+}
+
+#[test]
+fn one_sentence_over_and_over_is_a_loop_and_a_long_text_is_not() {
+    for piece in ["I will now run the tests. ", "the "] {
+        let mut run = Run::new(true);
+        assert_eq!((0..9_000).find_map(|_| failure(&run.hear(text(piece)))), LOOP);
+    }
+    let mut run = Run::new(true);
+    let code = |number| text(&format!("fn case_{number}() {{\n    check_all();\n}}\n"));
+    assert_eq!((0..2_000).find_map(|number| failure(&run.hear(code(number)))), None);
+}
+
+#[test]
+fn an_answer_that_does_not_say_how_the_request_stands_is_told_to_go_on_twice() {
+    let mut run = Run::asking_status();
+    for _ in 0..5 {
+        assert!(matches!(run.close("Steps 2 and 3 remain. Shall I go on?")[..], [Effect::Prompt(_)]));
+        assert!(matches!(run.close("Bash({})")[..], [Effect::Prompt(_)]));
+        run.run("sleep 1", false);
+    }
+    run.close("One.");
+    run.close("Two.");
+    let effects = run.close("Three.");
+    assert!(matches!(effects[..], [Effect::End(End::Finished(ends))] if ends.completion == Completion::Unknown));
+}
+
+#[test]
+fn a_status_alone_confirms_the_answer_before_it() {
+    for (status, expected) in [("done", Completion::Done), ("waiting", Completion::Waiting)] {
+        let mut run = Run::asking_status();
+        run.close("All is ported.");
+        let effects = run.close(&format!("<nightshift>{status}</nightshift>"));
+        assert!(matches!(effects[..], [Effect::End(End::Finished(ends))] if ends.completion == expected));
+        assert_eq!(run.0.tally().answer, "All is ported.");
+    }
+}
+
+#[test]
+fn a_status_from_before_an_action_does_not_count_and_one_that_stays_unfinished_is_a_loop() {
+    let mut run = Run::asking_status();
+    run.hear(text("Done. <nightshift>done</nightshift>"));
+    run.run("make", true);
+    let ends =
+        [1, 2, 3].map(|try_| failure(&run.close(&format!("Not yet, {try_}. <nightshift>unfinished</nightshift>"))));
+    assert_eq!(ends, [None, None, LOOP]);
+}
+
+#[test]
+fn a_patch_is_applied_whole_before_claude_takes_over() {
+    let mut run = Run::new(true);
+    run.ask("move", &["Write", "Bash"]);
+    let effects = run.send(Input::Results(Results { then: Some(Restart::Claude), ..results(&[("Write", false)]) }));
+    assert!(matches!(effects.last(), Some(Effect::Calls(_))));
+    let effects = run.send(Input::Results(results(&[("Bash", false)])));
+    assert!(matches!(effects[..], [Effect::Record(_), Effect::Interrupt, Effect::End(End::Outdated(Restart::Claude))]));
 }
 
 #[test]
@@ -145,7 +233,7 @@ fn a_loop_with_the_stand_ins_own_tools_is_stopped_too() {
         run.hear(Event::Finished(Finished { exit_code: Some(2), output: format!("failed in {n} s"), ..command }))
     };
     let warnings = (1..8).filter(|n| matches!(fail(*n).last(), Some(Effect::Steer(_)))).count();
-    assert_eq!((warnings, failure(&fail(8))), (5, Some(Setback::Fatal)));
+    assert_eq!((warnings, failure(&fail(8))), (5, LOOP));
 }
 
 #[test]
@@ -155,7 +243,11 @@ fn polling_and_trying_again_after_a_change_are_no_loop() {
         assert_eq!(reply(&run.run("sleep 5; curl localhost", true)), "");
     }
     for _ in 0..60 {
-        run.run("sed -i s/a/b/ main.c", false);
+        run.run("sleep 30", false);
+        assert_eq!(reply(&run.run("gh run view", false)), "");
+    }
+    for line in 0..60 {
+        run.run(&format!("sed -i {line}s/a/b/ main.c"), false);
         assert_eq!(reply(&run.run("make", true)), "");
     }
 }

@@ -12,11 +12,20 @@ pub(super) struct Speech {
     /// What a failed attempt had shown, while its retry still says the same.
     shown: Option<String>,
     is_retrying: bool,
+    /// What stands before a retry that differs.
+    preface: &'static str,
 }
 
 impl Speech {
     pub(super) fn retrying(&mut self) {
         self.is_retrying = true;
+        self.preface = "*(The connection dropped, and Codex started again.)*\n\n";
+    }
+
+    /// It is asked to go on, and may only say the same again.
+    pub(super) fn nudged(&mut self) {
+        self.is_retrying = true;
+        self.preface = "";
     }
 
     /// An action has come between the last message and the next.
@@ -50,7 +59,7 @@ impl Speech {
             }
             Some(shown) => match self.message.strip_prefix(&shown) {
                 Some(rest) => rest.to_owned(),
-                None => format!("\n\n*(The connection dropped, and Codex started again.)*\n\n{}", self.message),
+                None => format!("\n\n{}{}", self.preface, self.message),
             },
         }
     }

@@ -1,48 +1,49 @@
-//! The rules of one run.
+//! One run, and the rules for its actions. `listening` has those for the stand-in's words and silences.
 
 use alloc::collections::BTreeSet;
 
-use handoff::text::{clip, line};
-use handoff::tools::may_write;
+use handoff::text::line;
 use jiff::Timestamp;
-use standin::{Action, Event, Failure, Fault, Finished, Pulse, Setback, Tokens, ToolCall};
+use standin::{Action, Finished, Flaw, Setback, Tokens, ToolCall};
 
 use super::calls::Series;
 use super::check::{Checking, Next, Stage};
+use super::closing::Closing;
 use super::messages::{Effect, Input, Results, Settled, Terms};
-use super::repeats::{self, Repeat, Repeats};
-use super::silence::{self, Finding, Silence};
+use super::repeats::{self, Deed, Repeat, Repeats};
+use super::silence::Silence;
 use super::speech::Speech;
-use crate::end::{End, LooseEnds, Restart};
+use crate::end::{End, Restart};
 use crate::prelude::*;
 
-const REASONING_KEPT: usize = 4_000;
 const MAX_SERIES: usize = 256;
-const NUDGE: &str = "Claude Code itself, and not the user, says: your last reply was empty. If the work is not \
-    finished, carry on with it. If it is, give your closing message.";
 
 pub struct Machine {
-    terms: Terms,
-    tally: Tally,
-    speech: Speech,
-    reasoning: String,
-    silence: Silence,
-    repeats: Repeats,
-    checking: Checking,
+    pub(super) terms: Terms,
+    pub(super) tally: Tally,
+    pub(super) speech: Speech,
+    pub(super) closing: Closing,
+    pub(super) reasoning: String,
+    pub(super) silence: Silence,
+    pub(super) repeats: Repeats,
+    pub(super) checking: Checking,
     /// What the stand-in has asked of the host.
     series: Vec<Series>,
     /// The items of the actions that it is doing with its own tools.
-    actions: BTreeSet<String>,
-    questions: usize,
+    pub(super) actions: BTreeSet<String>,
+    pub(super) questions: usize,
     /// Whether the turn may end here: with words, or with an image.
-    has_answered: bool,
-    is_nudged: bool,
-    /// Its source has reached a cap or a reserve.
-    is_used_up: bool,
+    pub(super) has_answered: bool,
+    /// It has been told that its reply was empty.
+    pub(super) is_prompted: bool,
+    /// It has left a command or a subagent running.
+    has_background: bool,
+    /// Why it is to make no further request. What it has begun is finished first.
+    pub(super) leaving: Option<Restart>,
     /// The stand-in has stopped. The host goes on with its calls all the same, and what they change belongs to this run.
-    ending: Option<End>,
+    pub(super) ending: Option<End>,
     has_ended: bool,
-    effects: Vec<Effect>,
+    pub(super) effects: Vec<Effect>,
 }
 
 /// What a run has come to.
@@ -50,7 +51,7 @@ pub struct Machine {
 pub struct Tally {
     pub answer: String,
     pub has_output: bool,
-    has_unanswered: bool,
+    pub(super) has_unanswered: bool,
     pub tried_image: bool,
     pub tokens: Tokens,
     /// The thread lacks something that was done, so a model that went on in it might do that again.
@@ -63,6 +64,7 @@ impl Machine {
             terms,
             tally: Tally::default(),
             speech: Speech::default(),
+            closing: Closing::default(),
             reasoning: String::new(),
             silence: Silence::since(now),
             repeats: Repeats::default(),
@@ -71,8 +73,9 @@ impl Machine {
             actions: BTreeSet::new(),
             questions: 0,
             has_answered: false,
-            is_nudged: false,
-            is_used_up: false,
+            is_prompted: false,
+            has_background: false,
+            leaving: None,
             ending: None,
             has_ended: false,
             effects: Vec::new(),
@@ -113,7 +116,7 @@ impl Machine {
             Input::Pulse(pulse) => self.look_into_silence(pulse, now),
         }
         if self.series.is_empty() {
-            if self.is_used_up && self.is_listening() && self.actions.is_empty() && !self.has_answered {
+            if self.is_listening() && self.actions.is_empty() && !self.has_answered {
                 self.give_way();
             }
             self.end();
@@ -123,7 +126,7 @@ impl Machine {
 
     /// What the stand-in has begun is finished, and then the run gives way to another source.
     pub fn forbid_requests(&mut self) {
-        self.is_used_up = true;
+        self.leaving.get_or_insert(Restart::Source);
     }
 
     /// When [`Input::Timeout`] is due. The host and the user have limits of their own.
@@ -147,106 +150,20 @@ impl Machine {
         Tally { answer: answer.to_owned(), ..self.tally.clone() }
     }
 
-    fn hear(&mut self, event: Event, now: Timestamp) {
-        match &event {
-            // A retry is no sign of life from the backend, and neither is the chatter that goes with it.
-            Event::Retrying(_) => {}
-            Event::Alive if self.silence.trouble.is_some() => {}
-            _ => self.silence = Silence::since(now),
-        }
-        match event {
-            Event::Text { item, text } => {
-                self.stop_thinking();
-                let text = self.speech.hear(&item, &text);
-                self.has_answered |= !self.speech.last_message().trim().is_empty();
-                self.tally.has_output = true;
-                self.effects.push(Effect::Say(text));
-            }
-            Event::Reasoning(text) => {
-                self.reasoning = clip(&(core::mem::take(&mut self.reasoning) + &text), REASONING_KEPT);
-                let thought = self.reasoning.trim_end().rsplit("\n\n").next().unwrap_or_default().replace("**", "");
-                self.effects.push(Effect::Show(Some(format!(
-                    "{} is thinking: {}",
-                    self.terms.who,
-                    line(&thought, 300)
-                ))));
-            }
-            Event::Retrying(why) => {
-                self.speech.retrying();
-                self.effects.push(Effect::Show(Some(format!(
-                    "{} is reconnecting: {}",
-                    self.terms.who,
-                    line(&why, 200)
-                ))));
-                self.silence.trouble = Some(line(&why, 200));
-            }
-            Event::ToolCall(call) => self.ask_host(call),
-            // Nothing is done behind the host's back.
-            Event::Approval(approval) if self.terms.through_host => self.effects.push(Effect::Decide(approval, false)),
-            Event::Approval(approval) => {
-                self.questions += 1;
-                self.effects.push(Effect::Ask(approval));
-            }
-            Event::Started { item, action } => self.open_row(item, action),
-            Event::Finished(finished) => self.finish_row(finished),
-            Event::Notice(text) => self.effects.push(Effect::TellOnce(text)),
-            Event::Used(tokens) => self.tally.tokens += tokens,
-            Event::GoingOn => self.has_answered = false,
-            Event::Alive => {}
-            Event::Done(Ok(())) if self.has_answered && self.terms.check.is_some() && !self.checking.is_current => {
-                self.checking.stage = Stage::Preparing;
-                self.effects.push(Effect::PrepareCheck);
-            }
-            Event::Done(Ok(())) if self.has_answered => self.finish(),
-            Event::Done(Ok(())) if self.is_nudged => {
-                let message =
-                    format!("{} has ended twice with an empty reply, so its work may be unfinished.", self.terms.who);
-                self.ending = Some(End::Failed(Setback::Unusable.because(message).of(Fault::Silence)));
-            }
-            Event::Done(Ok(())) => {
-                self.is_nudged = true;
-                self.effects.push(Effect::Prompt(NUDGE.into()));
-            }
-            Event::Done(Err(failure)) => self.fail(failure),
-        }
-    }
-
-    fn finish(&mut self) {
-        let loose_ends = LooseEnds { has_unanswered: self.tally.has_unanswered, ..LooseEnds::default() };
-        self.ending = Some(End::Finished(loose_ends));
-    }
-
-    fn fail(&mut self, failure: Failure) {
-        self.tally.is_thread_behind |= matches!(failure.kind, Setback::Died | Setback::Forgot | Setback::Full);
-        match failure.kind {
-            Setback::Forgot if !self.terms.is_in_new_thread => {
-                let notice = format!(
-                    "{}'s thread could not be continued, so it has a new one and was told the chat again.",
-                    self.terms.who
-                );
-                if !self.is_nudged {
-                    self.effects.push(Effect::Tell(notice));
-                }
-                self.ending = Some(End::Outdated(Restart::Thread));
-            }
-            Setback::Forgot => self.ending = Some(End::Failed(Failure { kind: Setback::Unusable, ..failure })),
-            // Such a failure may be Nightshift's own finding, of a turn that is still going.
-            Setback::Fatal => self.halt(End::Failed(failure)),
-            _ => self.ending = Some(End::Failed(failure)),
-        }
-    }
-
     /// Stops the stand-in, unless it has stopped by itself.
-    fn halt(&mut self, end: End) {
+    pub(super) fn halt(&mut self, end: End) {
         if self.ending.is_none() {
             self.effects.push(Effect::Interrupt);
             self.ending = Some(end);
         }
     }
 
-    fn give_way(&mut self) {
-        self.tally.is_thread_behind = true;
-        self.halt(End::Outdated(Restart::Source));
+    /// Ends the run, if it is leaving.
+    pub(super) fn give_way(&mut self) {
+        if let Some(restart) = self.leaving {
+            self.tally.is_thread_behind = true;
+            self.halt(End::Outdated(restart));
+        }
     }
 
     fn end(&mut self) {
@@ -261,34 +178,7 @@ impl Machine {
         self.has_ended = true;
     }
 
-    fn look_into_silence(&mut self, pulse: Pulse, now: Timestamp) {
-        let Terms { who, place, silence_timeout: timeout, .. } = self.terms.clone();
-        let is_busy = !self.actions.is_empty() || (pulse == Pulse::InTool && self.silence.trouble.is_none());
-        let failure = match self.silence.look(is_busy, timeout, now) {
-            _ if pulse == Pulse::Frozen => {
-                Setback::Died.because(format!("{who} stopped unexpectedly (it had frozen)."))
-            }
-            Finding::Bearable => return,
-            Finding::WorthAWarning => {
-                let waited = silence::WARN_AFTER.as_secs();
-                let patience = timeout.as_secs();
-                let warning = format!(
-                    "{who} has been silent for {waited} s. Nightshift starts it again after {patience} s; Esc stops it now."
-                );
-                self.effects.push(Effect::Tell(warning));
-                return;
-            }
-            Finding::TooLong => {
-                let cause = format!("no answer in {} s, the `silence_timeout` setting", timeout.as_secs());
-                let cause = self.silence.trouble.take().unwrap_or(cause);
-                Setback::Passing.because(format!("{who} cannot reach {place} ({cause}). Check your network."))
-            }
-        };
-        self.tally.is_thread_behind |= failure.kind == Setback::Died;
-        self.halt(End::Failed(failure));
-    }
-
-    fn ask_host(&mut self, request: ToolCall) {
+    pub(super) fn ask_host(&mut self, request: ToolCall) {
         self.act();
         if !self.terms.through_host {
             self.refuse(request, "That tool is gone. Use your own.".into());
@@ -317,16 +207,17 @@ impl Machine {
     }
 
     fn settle(&mut self, mut results: Results) {
-        if let Some(restart) = results.then {
-            self.halt(End::Outdated(restart));
+        // In a folder that the host has left, nothing more may be done.
+        let ends_at_once = results.then == Some(Restart::Folder);
+        if ends_at_once {
+            self.halt(End::Outdated(Restart::Folder));
         }
+        self.leaving = results.then.or(self.leaving);
         let answered: Vec<_> = self.series.extract_if(.., |series| series.is_answered_by(&results)).collect();
         for mut series in answered {
             for settled in series.settle(&mut results, self.terms.reads_documents) {
                 self.tally.has_unanswered |= settled.verdict.timed_out;
-                if !settled.result.failed && may_write(&settled.call.name) {
-                    self.repeats.forget();
-                }
+                self.has_background |= settled.goes_on() || settled.call.name == "Agent";
                 self.effects.push(Effect::Record(settled.into()));
             }
             if !self.is_listening() {
@@ -343,7 +234,7 @@ impl Machine {
             let verdict = results.verdicts.iter().find(|verdict| verdict.id == call.id).cloned().unwrap_or_default();
             self.conclude_check(Settled { call: call.clone(), result, verdict });
         }
-        if results.then.is_some() {
+        if ends_at_once {
             self.end();
         }
     }
@@ -354,7 +245,7 @@ impl Machine {
         self.effects.extend([Effect::Record(settled.into()), Effect::RecordCheck(check)]);
         match next {
             _ if !self.is_listening() => {}
-            Next::Mend(_) if self.is_used_up => self.give_way(),
+            Next::Mend(_) if self.leaving.is_some() => self.give_way(),
             Next::Mend(prompt) => {
                 self.act();
                 self.checking.is_current = true;
@@ -371,31 +262,34 @@ impl Machine {
     fn reply(&mut self, series: Series) {
         let mut text = series.reply();
         let Series { request, output, image_urls, is_success, .. } = series;
-        match if is_success { Repeat::Harmless } else { self.count_failure(&repeats::gist(&request), &output) } {
+        let outcome = output + &image_urls.concat();
+        match self.judge(&Deed::of_call(&request, &outcome, !is_success, self.has_background)) {
             Repeat::Harmless => {}
             Repeat::Suspect => text = format!("{text}\n\n{}", repeats::WARNING),
-            Repeat::Loop => return self.tally.is_thread_behind = true,
+            Repeat::Loop => return,
         }
-        if self.is_used_up {
-            self.give_way();
+        if self.leaving.is_some() {
+            self.has_answered = false;
             return;
         }
         self.effects.push(Effect::Reply { to: request, is_success, text, image_urls });
     }
 
-    fn count_failure(&mut self, call: &str, output: &str) -> Repeat {
-        let repeat = self.repeats.failed(call, output);
+    fn judge(&mut self, deed: &Deed) -> Repeat {
+        let repeat = self.repeats.did(deed);
         if repeat == Repeat::Loop {
-            let who = &self.terms.who;
-            let call = line(call, 200);
-            let times = repeats::STOP_AT;
-            let message = format!("{who} was stopped in a loop: this failed {times} times in the same way: {call}");
-            self.halt(End::Failed(Setback::Fatal.because(message)));
+            self.stop_loop("it did this again and again, with the same result", &deed.gist);
         }
         repeat
     }
 
-    fn open_row(&mut self, item: String, action: Action) {
+    pub(super) fn stop_loop(&mut self, how: &str, what: &str) {
+        let message = format!("{} was stopped in a loop: {how}: {}", self.terms.who, line(what, 200));
+        self.tally.is_thread_behind = true;
+        self.halt(End::Failed(Setback::Flawed(Flaw::Loop).because(message)));
+    }
+
+    pub(super) fn open_row(&mut self, item: String, action: Action) {
         self.act();
         self.tally.has_output = true;
         self.tally.tried_image |= action == Action::Image;
@@ -403,36 +297,32 @@ impl Machine {
         self.effects.push(Effect::OpenRow { item, action });
     }
 
-    fn finish_row(&mut self, finished: Finished) {
+    pub(super) fn finish_row(&mut self, finished: Finished) {
         if !self.actions.contains(&finished.item) {
             self.open_row(finished.item.clone(), finished.action.clone());
         }
         self.actions.remove(&finished.item);
         self.has_answered |= finished.action == Action::Image;
-        let has_failed = finished.status != "completed" || finished.exit_code.is_some_and(|code| code != 0);
-        let call = match &finished.action {
-            Action::Command(command) => command.clone(),
-            action => format!("{action:?}"),
-        };
-        let output = finished.output.clone();
+        let deed = Deed::of_row(&finished);
         self.effects.push(Effect::FinishRow(finished));
-        if !has_failed {
-            self.repeats.forget();
-        } else if self.count_failure(&call, &output) == Repeat::Suspect {
+        if self.judge(&deed) == Repeat::Suspect {
             self.effects.push(Effect::Steer(repeats::WARNING.into()));
         }
     }
 
     fn act(&mut self) {
+        self.end_message();
         self.stop_thinking();
         self.speech.acted();
+        self.closing.acted();
+        self.repeats.acted();
         // A model that has gone on working since it was prompted may be prompted again.
         self.has_answered = false;
-        self.is_nudged = false;
+        self.is_prompted = false;
         self.checking.is_current = false;
     }
 
-    fn stop_thinking(&mut self) {
+    pub(super) fn stop_thinking(&mut self) {
         self.reasoning.clear();
         self.effects.push(Effect::Show(None));
     }

@@ -2,12 +2,13 @@
 //!
 //! `SEED=n` plays one night alone, and `NIGHTS=n` sets how many are played. These rules must hold:
 //!
-//! - While work is unfinished and some source can answer, the next try comes within one retry's pause.
+//! - Work goes on within one pause of Claude or some source being able to answer, whatever that has said before.
 //! - The work is finished in the end, and no action runs twice, off the record, or in a folder that the host has left.
 
 mod night;
 mod runs;
 mod sources;
+mod waits;
 
 use std::collections::BTreeMap;
 
@@ -23,6 +24,16 @@ fn every_night_is_finished_without_a_needless_wait() {
         }
     }
     println!("{counts:?}");
-    let is_rich = counts.len() == 14 && counts.values().all(|count| *count >= 50);
+    let is_rich = counts.len() == 20 && counts.values().all(|count| *count >= 50);
     assert!(seeds.count() < 10_000 || is_rich, "too little happened: {counts:?}");
+}
+
+#[test]
+#[should_panic = "in which it could have been"]
+fn a_failure_that_is_believed_until_claudes_reset_is_caught() {
+    for seed in 0..100 {
+        let mut night = night::Night::new(seed);
+        night.loses_probes = true;
+        night.play();
+    }
 }

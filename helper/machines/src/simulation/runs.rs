@@ -1,7 +1,7 @@
 //! A run's driver, with a model that goes only by what its thread holds.
 
 use serde_json::json;
-use standin::{Event, Pulse, Setback};
+use standin::{Event, Flaw, Pulse, Setback};
 
 use super::night::{Night, Run};
 use super::sources::Trouble;
@@ -51,7 +51,7 @@ impl Night {
             Effect::End(ending) => {
                 let tally = run.machine.tally();
                 if let Some(knows) = run.knows.take() {
-                    self.thread = (!tally.is_thread_behind).then_some((run.source, knows));
+                    self.thread = (!tally.is_thread_behind).then_some((run.source, knows, run.is_clean));
                 }
                 let has_finished = matches!(ending, End::Finished(_));
                 assert!(!has_finished || !tally.answer.is_empty(), "an empty reply was taken for an answer");
@@ -63,40 +63,70 @@ impl Night {
     }
 
     fn ask_model(&mut self, run: &mut Run) -> Input {
-        let deadline = run.machine.deadline().expect("a run waits for nothing").as_second();
-        match self.sources.trouble(run.source, self.chat.now) {
-            Some((Trouble::Silence, _)) => {
-                self.chat.now = deadline + if self.happens(100, "sleeps") { 600 } else { 0 };
-                return Input::Timeout;
-            }
-            Some((Trouble::Outage, _)) => {
-                self.chat.now += self.random.i64(0..15);
-                return failure(Setback::Passing);
-            }
-            Some((Trouble::Spent, reset)) => return failure(Setback::Spent { until: Some(at(reset)) }),
-            Some((Trouble::SignedOut, _)) => return failure(Setback::Unusable),
-            None => self.wasted = 0,
+        if let Some(trouble) = self.sources.trouble(run.source, self.chat.now) {
+            return self.suffer(run, trouble);
         }
+        self.idle_spans.clear();
         self.chat.now += self.random.i64(1..15);
+        let Some(knows) = &run.knows else { return last_words(run, "The gist.") };
+        let next = (0..self.actions).find(|action| !knows.contains(action));
+        if self.flagged.is_some_and(|action| knows.contains(&action)) && !run.is_clean {
+            self.happenings.push("refusals for content");
+            return failure(Setback::Flawed(Flaw::Content));
+        }
         if self.happens(30, "deaths") {
             return failure(Setback::Died);
-        } else if run.knows.as_ref().is_some_and(|it| it.len() > 2)
-            && run.call.is_some()
-            && self.happens(30, "full contexts")
-        {
+        }
+        if knows.len() > 2 && run.call.is_some() && self.happens(30, "full contexts") {
             return failure(Setback::Full);
-        } else if !std::mem::take(&mut run.was_empty) && run.call.is_some() && self.happens(20, "empty replies") {
-            run.was_empty = true;
+        }
+        let Some(action) = next else { return last_words(run, "Done. <nightshift>done</nightshift>") };
+        if run.call.is_some() && self.sticks_at.take_if(|at| *at == action).is_some() {
+            self.happenings.push("loops");
+            return last_words(run, &"I will do it now. ".repeat(100));
+        }
+        let may_stop = !std::mem::take(&mut run.has_stopped) && run.call.is_some();
+        if may_stop && self.happens(20, "empty replies") {
+            run.has_stopped = true;
             return Input::StandIn(Event::Done(Ok(())));
         }
-        match run.knows.as_ref().and_then(|knows| (0..self.actions).find(|action| !knows.contains(action))) {
-            Some(action) => tool_call("Bash", json!({"command": action.to_string()})),
-            None => {
-                run.inputs.push_back(Input::StandIn(Event::Done(Ok(()))));
-                Input::StandIn(Event::Text { item: "last".into(), text: "Done.".into() })
+        if may_stop && self.happens(20, "early stops") {
+            run.has_stopped = true;
+            return last_words(run, "Some steps remain. Shall I go on?");
+        }
+        tool_call("Bash", json!({"command": action.to_string()}))
+    }
+
+    fn suffer(&mut self, run: &Run, trouble: Trouble) -> Input {
+        let deadline = run.machine.deadline().expect("a run waits for nothing").as_second();
+        match trouble {
+            Trouble::Silence => {
+                self.chat.now = deadline + if self.happens(100, "sleeps") { 600 } else { 0 };
+                Input::Timeout
             }
+            Trouble::Outage => {
+                self.chat.now += self.random.i64(0..15);
+                failure(Setback::Passing)
+            }
+            Trouble::BadRequests => {
+                self.happenings.push("bad requests");
+                failure(Setback::Refused)
+            }
+            Trouble::Denials => {
+                self.happenings.push("denials");
+                failure(Setback::Denied)
+            }
+            Trouble::EmptyReplies => Input::StandIn(Event::Done(Ok(()))),
+            Trouble::Spent(stated) => failure(Setback::Spent { until: Some(at(stated)) }),
+            Trouble::OutOfCredit => failure(Setback::Spent { until: None }),
+            Trouble::SignedOut => failure(Setback::Unusable),
         }
     }
+}
+
+fn last_words(run: &mut Run, text: &str) -> Input {
+    run.inputs.push_back(Input::StandIn(Event::Done(Ok(()))));
+    Input::StandIn(Event::Text { item: format!("{:?} {text}", run.call), text: text.into() })
 }
 
 fn failure(kind: Setback) -> Input {

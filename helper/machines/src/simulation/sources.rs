@@ -1,8 +1,10 @@
-//! When each source can answer.
+//! The true state of each source. The machines learn of it only what a request is answered with.
 
 use std::ops::Range;
 
 use fastrand::Rng;
+
+use crate::chat::{LONGEST_BEFORE_A_RESET, LONGEST_PAUSE};
 
 pub(super) const HOUR: i64 = 3_600;
 
@@ -10,7 +12,14 @@ pub(super) const HOUR: i64 = 3_600;
 pub(super) enum Trouble {
     Outage,
     Silence,
-    Spent,
+    /// HTTP 400.
+    BadRequests,
+    /// HTTP 401 or 404.
+    Denials,
+    EmptyReplies,
+    /// It names this reset, which may be later than the true one.
+    Spent(i64),
+    OutOfCredit,
     SignedOut,
 }
 
@@ -19,38 +28,45 @@ pub(super) struct Sources(Vec<Vec<(Range<i64>, Trouble)>>);
 
 impl Sources {
     pub(super) fn new(random: &mut Rng, count: usize) -> Self {
-        let troubles = |source: usize| {
-            let mut troubles = Vec::new();
-            let mut from = 0;
-            for _ in 0..random.u8(..4) {
-                from += random.i64(0..200);
-                let (trouble, lasts) = match random.u8(..12) {
-                    0..4 => (Trouble::Outage, random.i64(1..300)),
-                    4 | 5 => (Trouble::Outage, random.i64(300..HOUR)),
-                    6 | 7 => (Trouble::Silence, random.i64(1..1_000)),
-                    // Only the plan names its resets.
-                    8..11 if source == 0 => (Trouble::Spent, random.i64(10..5 * HOUR)),
-                    _ => (Trouble::SignedOut, 1_000 * HOUR),
-                };
-                troubles.push((from..from + lasts, trouble));
-                from += lasts;
-            }
-            troubles
-        };
-        Self((0..count).map(troubles).collect())
+        Self((0..count).map(|_| troubles(random)).collect())
     }
 
-    /// With the second at which it ends.
-    pub(super) fn trouble(&self, source: usize, now: i64) -> Option<(Trouble, i64)> {
-        self.0[source].iter().find(|(span, _)| span.contains(&now)).map(|(span, trouble)| (*trouble, span.end))
+    pub(super) fn trouble(&self, source: usize, now: i64) -> Option<Trouble> {
+        self.0[source].iter().find(|(span, _)| span.contains(&now)).map(|(_, trouble)| *trouble)
     }
 
-    /// For how many of the last seconds of `span` one source could answer without a break.
-    pub(super) fn able_for(&self, span: Range<i64>) -> i64 {
-        let able_for = |troubles: &Vec<(Range<i64>, Trouble)>| {
-            let ends = troubles.iter().filter(|(it, _)| it.start <= span.end).map(|(it, _)| it.end);
-            span.end - ends.max().unwrap_or(0).max(span.start)
-        };
-        self.0.iter().map(able_for).max().unwrap_or(0).max(0)
+    /// For each source that can answer `now`: since when, and the pause within which that must be found out.
+    pub(super) fn able(&self, now: i64) -> impl Iterator<Item = (i64, i64)> {
+        self.0.iter().filter_map(move |troubles| {
+            let begun = || troubles.iter().filter(|(span, _)| span.start <= now);
+            let is_held = |(_, trouble): &(_, Trouble)| matches!(trouble, Trouble::Spent(stated) if *stated > now - LONGEST_PAUSE);
+            let pause = if begun().any(is_held) { LONGEST_BEFORE_A_RESET } else { LONGEST_PAUSE };
+            let since = begun().map(|(span, _)| span.end).max().unwrap_or(0);
+            (since <= now).then_some((since, pause))
+        })
     }
+}
+
+fn troubles(random: &mut Rng) -> Vec<(Range<i64>, Trouble)> {
+    let mut troubles = Vec::new();
+    let mut from = 0;
+    for _ in 0..random.u8(..4) {
+        from += random.i64(0..200);
+        let lasts = [random.i64(1..10), random.i64(1..300), random.i64(300..HOUR)][random.usize(..3)];
+        let (trouble, lasts) = match random.u8(..14) {
+            0..3 => (Trouble::Outage, lasts),
+            3 => (Trouble::Silence, lasts),
+            4 | 5 => (Trouble::BadRequests, lasts),
+            6 => (Trouble::Denials, lasts),
+            7 => (Trouble::EmptyReplies, lasts),
+            8 | 9 => (Trouble::Spent(from + 5 * lasts), 5 * lasts),
+            10 => (Trouble::Spent(from + 50 * HOUR), lasts),
+            11 => (Trouble::OutOfCredit, lasts),
+            12 => (Trouble::SignedOut, lasts),
+            _ => (Trouble::SignedOut, 1_000 * HOUR),
+        };
+        troubles.push((from..from + lasts, trouble));
+        from += lasts;
+    }
+    troubles
 }

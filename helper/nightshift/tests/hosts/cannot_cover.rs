@@ -65,8 +65,8 @@ fn after_a_failure_midway_claude_answers_in_the_same_turn_if_it_can_and_has_the_
     let world = world();
     world.claude.script(json!([{"limit": 2}]));
     world.codex.script(json!([add("half.txt", "x"), {"wait": 3, "status": 400}]));
-    world.chat().say("Do both halves").has("scripted error").has("Claude here.");
-    note(&world).has("half.txt").has("Left unfinished").has("Do both halves");
+    world.chat().say("Do both halves").has("Claude here.");
+    note(&world).has("half.txt").has("Left unfinished").has("Do both halves").has("scripted error");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::{HELPER, limited, running, world};
 
 #[test]
 fn the_log_is_private_and_holds_each_decision_but_nothing_of_the_chat() {
-    let world = limited("");
+    let world = limited("retry_timeout = 0");
     let failure = json!({"status": 400, "body": {"error": {"message": "OTTER is refused"}}});
     world
         .codex

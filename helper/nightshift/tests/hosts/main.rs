@@ -22,6 +22,7 @@ mod images;
 mod install;
 mod jobs;
 mod keeping;
+mod key;
 mod kills;
 mod ladder;
 mod lanes;
@@ -42,10 +43,12 @@ mod places;
 mod real_chats;
 mod released;
 mod requests;
+mod returns;
 mod room;
 mod screens;
 mod secrets;
 mod servers;
+mod setbacks;
 mod strip;
 mod subagents;
 mod supervision;
@@ -87,6 +90,26 @@ fn limited(settings: &str) -> World {
     world.settings(settings);
     world.claude.exhaust(3_600, "five_hour");
     world
+}
+
+/// A world in which Claude is at its limit for four days.
+fn weekly(settings: &str) -> World {
+    let world = world();
+    world.settings(settings);
+    world.claude.exhaust(4 * 86_400, "seven_day");
+    world
+}
+
+/// The step in which Codex's backend ends its stream with an error.
+fn fails(code: &str) -> Value {
+    let failed = json!({"type": "response.failed", "response": {"error": {"code": code, "message": "Scripted."}}});
+    json!({"events": [failed], "drop": true})
+}
+
+/// The process id of `serve`.
+fn helper(world: &World) -> u32 {
+    testkit::eventually("the helper", 30, || !running(world, "nightshift serve").is_empty());
+    running(world, "nightshift serve")[0].pid
 }
 
 /// The settings for a Codex that acts with its own tools, on the engine `name`.

@@ -1,28 +1,10 @@
 //! No failure that will pass ends the night.
 
-use testkit::{Expect, Value, World, eventually, json};
+use testkit::{Expect, eventually, json};
 
-use crate::{AUTO, ENGINES, HELPER, OWN_TOOLS, engine, prompt, running, task, threads, world};
+use crate::{AUTO, ENGINES, HELPER, OWN_TOOLS, engine, fails, helper, prompt, running, task, threads, weekly, world};
 
 const LOCAL: &str = "[[fallback]]\nprovider = \"local\"\nmodel = \"tiny\"\n";
-
-fn weekly(settings: &str) -> World {
-    let world = world();
-    world.settings(settings);
-    world.claude.exhaust(4 * 86_400, "seven_day");
-    world
-}
-
-/// The step in which the backend ends its stream with an error.
-fn fails(code: &str) -> Value {
-    let failed = json!({"type": "response.failed", "response": {"error": {"code": code, "message": "Scripted."}}});
-    json!({"events": [failed], "drop": true})
-}
-
-fn helper(world: &World) -> u32 {
-    eventually("the helper", 30, || !running(world, "nightshift serve").is_empty());
-    running(world, "nightshift serve")[0].pid
-}
 
 #[test]
 fn an_overload_is_retried_and_nothing_runs_twice() {
@@ -153,8 +135,8 @@ fn a_full_context_is_reseeded_and_an_empty_reply_is_prompted() {
         prompt(&world).has("your last reply was empty");
 
         world.codex.script(json!([{"text": "I will look.", "shell": "true"}, {}, {}]));
-        chat.say("More").has("twice with an empty reply");
-        chat.say("/nightshift report").lacks("“More” answered");
+        chat.say("More").has("Codex here.");
+        chat.wait_for("twice with an empty reply");
     }
 }
 
@@ -163,7 +145,8 @@ fn a_loop_is_stopped_and_reported() {
     let world = weekly("");
     world.codex.answer_with(|_| json!({"shell": "node absent.js"}));
     let mut chat = world.chat_with(AUTO);
-    assert_eq!(chat.say("Work").has("stopped in a loop").calls().iter().filter(|call| call.0 == "Bash").count(), 8);
+    assert_eq!(chat.say("Work").has("stopped in a loop").calls().iter().filter(|call| call.0 == "Bash").count(), 24);
+    world.codex.requests()[8].to_string().has("Take another way");
     world.codex.requests()[3].to_string().has("Do not repeat it");
     chat.say("/nightshift report").has("stopped in a loop");
 }

@@ -58,7 +58,7 @@ fn a_key_covers_in_the_turn_and_claude_is_told() {
 #[test]
 #[ignore = "slow"]
 fn the_key_is_in_no_file_message_or_child() {
-    let (world, server) = keyed("");
+    let (world, server) = keyed("retry_timeout = 1");
     world.claude_settings(json!({"permissions": {"allow": ["Bash(printenv NIGHT)"]}}));
     server.script(json!([{"shell": "sh -c 'env > seen'"}, {"shell": "printenv NIGHT"}]));
     let mut chat = world.chat_with(AUTO);
@@ -89,7 +89,6 @@ fn a_key_command_is_run_once_and_again_when_its_key_is_refused() {
     assert_eq!(world.read(world.home.join("asked")), "\n\n");
     server.set_key("rotated");
     world.write(world.home.join("vault"), "rotated");
-    chat.say("Still more");
     chat.say("Again").has("sonnet here.");
 }
 

@@ -88,6 +88,7 @@ fn failures_have_the_bridges_codes() {
     };
     let unknown = json!({"code": "UNKNOWN_WORKSPACE", "message": "The requested workspace is not registered.", "retryable": false});
     assert_eq!(error(world.project.to_str().unwrap()), unknown);
+    world.settings("retry_timeout = 0");
     world.codex.script(json!([{"status": 400}, {}, {}]));
     assert_eq!(error("app")["code"], "CODEX_EXECUTION_FAILED");
     assert_eq!(error("app")["code"], "CODEX_PROTOCOL_ERROR");

@@ -63,7 +63,7 @@ pub(crate) async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, 
         Command::Permit(Permit::Allow(grant)) => grants::set(exchange, grant, true).await?,
         Command::Permit(Permit::Deny(grant)) => grants::set(exchange, grant, false).await?,
         Command::Job(Job::Review(review)) if review.focus.join(" ").eq_ignore_ascii_case("night") => {
-            morning::review_night(&exchange.services, &exchange.record, &owner.status()).await?
+            morning::review_night(&exchange.services, &exchange.record, owner).await?
         }
         Command::Job(Job::Review(review)) => {
             return reviews::review(exchange, &review, typed.text(&review.focus)).await;

@@ -7,11 +7,11 @@ use handoff::limit::Mode;
 use handoff::report::Report;
 use handoff::text::line;
 use jiff::tz::TimeZone;
-use machines::chat::Status;
 use record::{Night, Record};
 
 use super::settings::with_saving;
 use crate::night_review;
+use crate::owner::Owner;
 use crate::request::Exchange;
 use crate::services::Services;
 
@@ -57,13 +57,13 @@ pub(super) fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<Stri
     ))
 }
 
-pub(super) async fn review_night(services: &Services, record: &Record, status: &Status) -> anyhow::Result<String> {
+pub(super) async fn review_night(services: &Services, record: &Record, owner: &Owner) -> anyhow::Result<String> {
     let is_codex_mode = services.settings.get()?.mode == Mode::Codex;
     ensure!(!is_codex_mode, "Codex answers every message, so Claude cannot review. Type /nightshift auto first.");
-    if status.limit.is_some() {
+    if owner.status().limit.is_some() {
         record.update(|stored| stored.is_review_due = true);
         return Ok("Claude is at its limit. It reviews the night once that has reset.".into());
     }
-    night_review::ask_claude(services, record).await?;
+    owner.send(night_review::turn(record).await?).await;
     Ok("Claude reviews what was done in its place.".into())
 }

@@ -108,7 +108,7 @@ impl Gate {
 
     fn look(&self, is_first: bool) -> anyhow::Result<Arc<Confidential>> {
         let Self { situation, watched, .. } = self;
-        situation.settings()?;
+        let settings = situation.settings()?;
         let project = sandbox::resolved(situation.folder());
         let further =
             watched.scope.folders.iter().filter(|it| !it.starts_with(&project) && !watched.scope.caches.contains(it));
@@ -129,6 +129,10 @@ impl Gate {
         }
         for value in found.values() {
             situation.secrets().learn(value);
+        }
+        let servers = settings.fallbacks.iter().flat_map(|fallback| &fallback.server);
+        for key in servers.flat_map(|server| server.headers.keys()) {
+            situation.secrets().learn(key);
         }
         Ok(found)
     }

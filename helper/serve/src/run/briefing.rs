@@ -7,12 +7,14 @@ use handoff::ledger::TurnId;
 use handoff::mask::Hide;
 use handoff::replay::{Replay, inert};
 use handoff::transcript::Entry;
-use standin::{Failure, Message, Setback};
+use standin::{Flaw, Message};
 
 use super::attachments::{attach, save_images};
 use super::instructions;
 use super::purpose::Purpose;
 use super::task::Prepared;
+
+const IMAGE_LEFT_OUT: &str = "\n\n[The user's images are left out. Say so, if you need them.]";
 
 pub(crate) struct Briefing {
     /// The thread that has been told everything earlier.
@@ -25,7 +27,10 @@ impl Briefing {
     /// `id` is that of the run's turn on record.
     pub(crate) fn new(run: &Prepared, id: TurnId, hide: Hide) -> Self {
         let options = run.settings.replay;
-        let transcript = &*run.transcript;
+        let is_flagged = |_: &_| run.assignment.flaws.contains(&Flaw::Content);
+        let without_cause =
+            run.transcript.without_results(is_flagged, "your provider has refused one of these results");
+        let transcript = without_cause.as_ref().unwrap_or(&run.transcript);
         let news = instructions::news(run, id);
         let continued = run.thread().and_then(|thread| {
             let knows_all = || (!news.is_empty() && transcript.since(&thread.seen).is_some()).then(Replay::nothing_new);
@@ -51,16 +56,25 @@ impl Briefing {
         Self { thread, replay, mentioned_images }
     }
 
-    pub(crate) fn task(&self, run: &Prepared, takes_history: bool) -> Result<standin::Task, Failure> {
-        let (history, prompt) = self.messages(run, takes_history);
-        let pasted = save_images(run, &self.replay.images).map_err(|error| {
-            Setback::Fatal.because(format!(
-                "A pasted image cannot be saved in {}: {error}",
-                run.situation.record.scratch.display()
-            ))
-        })?;
-        let images = [pasted, run.pasted.clone(), self.mentioned_images.clone()].concat();
-        Ok(standin::Task { thread: self.thread.clone(), history, prompt, images })
+    pub(crate) fn task(&self, run: &Prepared, takes_history: bool) -> standin::Task {
+        let (history, mut prompt) = self.messages(run, takes_history);
+        let mut images = [run.pasted.clone(), self.mentioned_images.clone()].concat();
+        match save_images(run, &self.replay.images) {
+            Ok(pasted) => drop(images.splice(..0, pasted)),
+            Err(error) => {
+                tracing::warn!(%error, "a pasted image cannot be saved");
+                run.situation
+                    .record
+                    .tell_once(format!("A pasted image cannot be passed on ({error}), and is left out."));
+                prompt += IMAGE_LEFT_OUT;
+            }
+        }
+        let may_be_cause = run.assignment.is_plain || run.assignment.flaws.iter().any(|flaw| *flaw != Flaw::Loop);
+        if may_be_cause && !images.is_empty() {
+            images.clear();
+            prompt += IMAGE_LEFT_OUT;
+        }
+        standin::Task { thread: self.thread.clone(), history, prompt, images }
     }
 
     /// The earlier messages, and the prompt. A stand-in that takes none has its instructions in its first prompt.

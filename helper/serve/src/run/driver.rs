@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use handoff::Transcript;
+use handoff::ledger::{Completion, TurnId};
 use handoff::mask::Hide;
 use jiff::Timestamp;
 use machines::run::{Effect, Input, Machine, Results};
@@ -83,6 +84,20 @@ impl Driver<'_> {
         }
     }
 
+    /// From here on, a helper that follows a killed one has nothing to add to turn `id`.
+    pub(super) async fn confirm_answer(&mut self, id: TurnId) {
+        self.send(Output::Answered).await;
+        // The mod should have that before the disk is waited for.
+        tokio::task::yield_now().await;
+        let answer = self.machine.tally().answer;
+        self.run.situation.record.update(|stored| {
+            if let Some(turn) = stored.ledger.turn(id) {
+                turn.answered(&answer);
+                turn.completion = Some(Completion::Done);
+            }
+        });
+    }
+
     async fn next_input(&mut self) -> Input {
         loop {
             let left = self.machine.deadline().map(|deadline| deadline.duration_since(Timestamp::now()));
@@ -124,6 +139,7 @@ impl Driver<'_> {
         let services = &self.run.situation.services;
         match effect {
             Effect::Say(text) => self.send(Output::Text(text)).await,
+            Effect::Show(_) | Effect::Tell(_) | Effect::TellOnce(_) if run.assignment.is_probe => {}
             Effect::Show(_) if !run.purpose.is_on_screen() => {}
             Effect::Show(activity) => services.show_activity(activity),
             // Such a notice is about a turn that the user is watching.

@@ -40,7 +40,7 @@ impl Prepared {
             } else {
                 "the instructions, the tools and the request"
             };
-            return Err(Setback::Unusable.because(format!(
+            return Err(Setback::Unfit.because(format!(
                 "The fallback {fallback} has a context of {tokens} tokens, and {what} need {}. Give the model a larger \
                  context in its server, and set the entry's `context_tokens` to that.",
                 needed.div_ceil(CHARACTERS_PER_TOKEN) * 4 / 3

@@ -83,6 +83,15 @@ impl Run {
         self.outputs.lock().await.recv().await.unwrap_or(Output::Ended(End::Stopped))
     }
 
+    /// Passes over all its output.
+    pub(crate) async fn end(&self) -> End {
+        loop {
+            if let Output::Ended(end) = self.next().await {
+                return end;
+            }
+        }
+    }
+
     pub(crate) fn put_back(&self, output: Output) {
         *self.put_back.lock() = Some(output);
     }

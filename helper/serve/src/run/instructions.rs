@@ -4,6 +4,8 @@ use handoff::ledger::{Outcome, Turn, TurnId};
 use handoff::replay;
 use handoff::text::clip;
 use machines::Restart;
+use machines::run::STATUS_ORDERS;
+use standin::Flaw;
 
 use super::purpose::Purpose;
 use super::task::Prepared;
@@ -42,6 +44,11 @@ const MAX_QUOTED: usize = 60_000;
 
 /// What holds for the whole of a thread, however often that is compacted.
 pub(super) fn standing(run: &Prepared) -> String {
+    let part = part_of(run);
+    if run.asks_status() { format!("{part}\n\n{STATUS_ORDERS}") } else { part }
+}
+
+fn part_of(run: &Prepared) -> String {
     let (you_are, name) =
         if run.abilities.has_own_tools { ("You are Codex,", "You are Codex. ") } else { ("You are", "") };
     let placeholders = if run.catalog.is_some() { RESTORED } else { NOT_RESTORED };
@@ -101,7 +108,22 @@ pub(super) fn news(run: &Prepared, id: TurnId) -> Vec<String> {
         ),
     ];
     let news = news.into_iter().filter_map(|(holds, text)| holds.then_some(text));
-    news.chain(run.permit.limits.clone()).chain(unseen_work(run, id)).collect()
+    let advice = run.assignment.flaws.iter().map(|flaw| advice_after(*flaw).to_owned());
+    news.chain(advice).chain(run.permit.limits.clone()).chain(unseen_work(run, id)).collect()
+}
+
+fn advice_after(flaw: Flaw) -> &'static str {
+    match flaw {
+        Flaw::Image => "Your provider has refused an image or a PDF. Do not open that one again, and go on without it.",
+        Flaw::Content => {
+            "Your provider has stopped your last request for its content, so the tools' results are left out. Do not \
+             fetch or write what caused that again. Do what else can be done, and say what was left."
+        }
+        Flaw::Loop => {
+            "You were stopped, since you were repeating yourself and getting no further. Take another way, in small \
+             steps. If there is none, say what is in the way."
+        }
+    }
 }
 
 /// What earlier runs for this request did with Codex's own tools, for a new thread. A subagent's conversation has no

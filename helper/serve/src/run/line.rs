@@ -14,8 +14,8 @@ impl Outlet {
         Self(Box::new(stand_in))
     }
 
-    pub(crate) async fn start(&self, task: Passed<Result<standin::Task, Failure>>) -> Result<Line, Failure> {
-        Ok(Line(self.0.start(task.into_inner()?).await?))
+    pub(crate) async fn start(&self, task: Passed<standin::Task>) -> Result<Line, Failure> {
+        Ok(Line(self.0.start(task.into_inner()).await?))
     }
 
     /// Starts another turn in the thread of `line`, in the place of its last.

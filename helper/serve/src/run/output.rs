@@ -17,6 +17,8 @@ pub(crate) enum Output {
     /// Something that Codex does with a tool of its own.
     Row(Row),
     Calls(Vec<HostCall>),
+    /// It has said that the request is done, and only its record is still to be made.
+    Answered,
     /// The run is on record by now.
     Ended(End),
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::ensure;
-use handoff::ledger::{self, Checked, Outcome, TurnId};
+use handoff::ledger::{self, Checked, Completion, Outcome, TurnId};
 use handoff::text::line;
 use handoff::transcript::{Entry, Speaker, Transcript};
 use jiff::{SignedDuration, Timestamp};
@@ -67,6 +67,7 @@ impl Runner {
         let closed = self.shared.closed.clone().drop_guard();
         let situation = task.situation.clone();
         let purpose = task.purpose.clone();
+        let is_on_screen = purpose.is_on_screen() && !task.assignment.is_probe;
         let source = task.assignment.source;
         let Situation { services, record, .. } = &situation;
         let mut progress = Progress::default();
@@ -83,7 +84,7 @@ impl Runner {
             None => End::Stopped,
         };
         services.engines.touch();
-        if purpose.is_on_screen() {
+        if is_on_screen {
             services.show_activity(None);
         }
         // `exec` can take two seconds to exit. The next run in the chat's thread waits for that, but the user need not.
@@ -134,7 +135,7 @@ impl Runner {
         let end = end_of(connection, ending, progress).await;
 
         let outcome = match &end {
-            End::Finished(..) => Outcome::Finished,
+            End::Finished(..) | End::Outdated(Restart::Claude) => Outcome::Finished,
             End::Outdated(_) => Outcome::Continued,
             End::Stopped => match self.shared.stop_reason.get() {
                 Some(StopReason::Continued) => Outcome::Continued,
@@ -155,6 +156,11 @@ impl Runner {
             turn.usage.spent_credits = progress.spent_credits;
             turn.todos = std::mem::take(&mut progress.todos);
             turn.outcome = outcome;
+            turn.completion = match &end {
+                End::Finished(ends) => run.asks_status().then_some(ends.completion),
+                End::Outdated(Restart::Claude) => Some(Completion::HandedBack),
+                _ => None,
+            };
             turn.usage.week_used.1 = services.account.week_used();
         });
         if let Some(turn) = closed.await {
@@ -200,6 +206,7 @@ impl Runner {
             reads_documents: run.abilities.reads_documents,
             through_host: run.catalog.is_some(),
             check: run.check(),
+            asks_status: run.asks_status(),
             repeats_answer: !run.situation.scene.attended,
             silence_timeout: run.settings.silence_timeout.try_into().unwrap_or(SignedDuration::MAX),
             is_in_new_thread: run.assignment.restart == Some(Restart::Thread),
@@ -221,6 +228,9 @@ impl Runner {
             session,
         };
         let mut ending = driver.drive(failure).await;
+        if run.purpose.is_in_host() && matches!(&ending, End::Finished(ends) if ends.completion == Completion::Done) {
+            driver.confirm_answer(id).await;
+        }
 
         tracing::info!(gate_micros = run.gate.time_spent().as_micros(), "a stand-in has ended its turn");
         connection.update_limits();
@@ -270,7 +280,7 @@ async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
         situation.services.account.fresh(&situation.scene.project, &settings).await;
     }
     allowance::check(&task.situation.services, &task.assignment, &settings).inspect_err(|failure| {
-        if matches!(failure.kind, Setback::Spent { .. }) {
+        if matches!(failure.kind, Setback::Spent { .. }) && !task.assignment.is_probe {
             situation
                 .services
                 .notify(Occasion::Cap, &format!("{} has reached its cap or your reserve.", who(fallback.as_ref())));

@@ -28,6 +28,7 @@ use crate::tools::toolbox;
 use crate::wording::{place, who};
 
 const MAX_PASTED: usize = 20;
+const NOT_AGREED: &str = "the user has not let you use this MCP server";
 
 #[derive(Clone)]
 pub(crate) struct Task {
@@ -118,7 +119,7 @@ impl Task {
         let kept =
             if is_main_chat { situation.record.read(|stored| stored.keepsakes.clone()) } else { Keepsakes::default() };
         let is_withheld = catalog::withheld_results(known, &settings);
-        if let Some(transcript) = self.transcript.without_results(is_withheld) {
+        if let Some(transcript) = self.transcript.without_results(is_withheld, NOT_AGREED) {
             self.transcript = transcript.into();
         }
         let pasted = self.pasted_images();
@@ -181,6 +182,12 @@ impl Prepared {
     /// The command that checks the work of this run.
     pub(crate) fn check(&self) -> Option<String> {
         self.situation.check(&self.settings).filter(|_| self.purpose == Purpose::Cover)
+    }
+
+    /// Whether the stand-in is to say how the request stands. That takes a thread in which it can be asked again.
+    pub(crate) fn asks_status(&self) -> bool {
+        let keeps_thread = self.purpose == Purpose::Cover || self.abilities.calls_tools;
+        keeps_thread && (self.purpose.is_in_host() || matches!(self.purpose, Purpose::Job(_)))
     }
 
     pub(crate) fn has_own_tools(&self) -> bool {

@@ -8,7 +8,7 @@ use config::Environment;
 use config::fallback::{Key, Server};
 use handoff::mask::{self, Secrets};
 use handoff::text::line;
-use messages::{Client, Dialect, Threads};
+use messages::{Access, Client, Dialect, Threads};
 use platform::process::Supervised;
 use standin::{Failure, Setback};
 
@@ -53,9 +53,22 @@ impl Servers {
             Some(key) => Some(self.fetch(key).await.map_err(|cause| Setback::Unusable.because(cause))?),
             None => None,
         };
-        let client = Client::new(&server.url, dialect(server), key.as_deref())?;
+        let client = Client::new(&Access {
+            base: &server.url,
+            dialect: dialect(server),
+            key: key.as_deref(),
+            headers: &server.headers.0,
+            authorities: &self.extra_authorities(),
+        })?;
         known.push(Known { server: server.clone(), client: client.clone(), key });
         Ok(client)
+    }
+
+    /// Those that Claude Code trusts beside the system's. It too goes on without a file that cannot be read.
+    fn extra_authorities(&self) -> Vec<u8> {
+        let Some(file) = self.environment.variables.get("NODE_EXTRA_CA_CERTS") else { return Vec::new() };
+        let read = std::fs::read(file).inspect_err(|error| tracing::warn!(%error, "NODE_EXTRA_CA_CERTS is left out"));
+        read.unwrap_or_default()
     }
 
     async fn fetch(&self, key: &Key) -> Result<String, String> {

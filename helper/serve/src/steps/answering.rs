@@ -149,14 +149,15 @@ impl<'a> Answering<'a> {
         }
     }
 
-    async fn relay(&mut self, run: &Arc<Run>, has_news: bool, gives_way: bool) -> Result<Relayed, NeedContext> {
+    async fn relay(
+        &mut self,
+        run: &Arc<Run>,
+        has_news: bool,
+        gives_way: Option<Restart>,
+    ) -> Result<Relayed, NeedContext> {
         let mut returned = self.results.take();
         if let Some(Returned { results, .. }) = &mut returned {
-            if run.has_lost_host(&self.exchange.scene) {
-                results.then = Some(Restart::Folder);
-            } else if gives_way {
-                results.then = Some(Restart::Source);
-            }
+            results.then = if run.has_lost_host(&self.exchange.scene) { Some(Restart::Folder) } else { gives_way };
         }
         let (relayed, cause) = cover(&mut self.answer, run, returned, has_news, self.id.agent.is_none()).await?;
         self.pause.cause = cause;
@@ -165,7 +166,8 @@ impl<'a> Answering<'a> {
 
     /// Tells the machine what has come of the run.
     async fn report(&mut self, id: RunId, run: &Run, relayed: Relayed) -> Next {
-        let is_news = is_news(&relayed, run);
+        let has_others = self.exchange.services.settings.known().is_some_and(|settings| settings.sources().len() > 1);
+        let is_news = is_news(&relayed, run, has_others);
         let order = self.steps.owner.send(Input::Relayed(id, relayed)).await;
         if matches!(order, Order::Again | Order::GiveUp { .. }) && self.answer.has_text {
             self.answer.say("\n\n").await;
@@ -214,11 +216,14 @@ impl<'a> Answering<'a> {
 }
 
 /// The notice of the next source says that a plan is spent. Any other cause for passing a source over is news.
-fn is_news(relayed: &Relayed, run: &Run) -> bool {
+fn is_news(relayed: &Relayed, run: &Run, has_other_sources: bool) -> bool {
     let Relayed::Ended(End::Failed(failure)) = relayed else { return false };
     match failure.kind {
         Setback::Spent { until } => until.is_none() || run.fallback.is_some(),
-        kind => kind == Setback::Unusable,
+        Setback::Unusable | Setback::Unfit | Setback::Flawed(_) => true,
+        // With no other source, the pause that follows says so.
+        Setback::Denied | Setback::Refused => has_other_sources,
+        _ => false,
     }
 }
 
@@ -239,7 +244,7 @@ async fn cover(
     if has_news {
         run.steer(exchange.transcript()?.clone()).await;
     }
-    let is_ending = results.as_ref().is_some_and(|returned| returned.results.then.is_some());
+    let then = results.as_ref().and_then(|returned| returned.results.then);
     if let Some(returned) = results
         && !run.deliver(returned).await
     {
@@ -263,7 +268,7 @@ async fn cover(
             return plainly(Relayed::Calls { awaits_agents: false });
         }
     }
-    Ok(relay(answer, run, is_main, is_ending).await)
+    Ok(relay(answer, run, is_main, then).await)
 }
 
 fn read_results(

@@ -9,7 +9,7 @@ use protocol::Ending;
 use super::pause::Pause;
 use crate::owner::Owner;
 use crate::request::Exchange;
-use crate::run::{self, Output, Run, Task};
+use crate::run::{self, Task};
 
 /// Does `task`, and returns the answer or why there is none.
 pub(crate) async fn aside(exchange: &Exchange, owner: &Owner, task: Task) -> Result<String, String> {
@@ -37,7 +37,7 @@ pub(crate) async fn aside(exchange: &Exchange, owner: &Owner, task: Task) -> Res
                 (Order::Pause(until), _) => pause.until(until, &before).await,
                 (Order::Relay { run: id, .. }, Some(run)) => {
                     pause.end();
-                    let end = follow(&run).await;
+                    let end = run.end().await;
                     last = answer(&end, run.answer());
                     pause.cause = run::cause(&end);
                     if owner.send(Input::Relayed(id, Relayed::Ended(end))).await != Order::Again {
@@ -54,14 +54,6 @@ pub(crate) async fn aside(exchange: &Exchange, owner: &Owner, task: Task) -> Res
     }
     owner.send(Input::TurnEnded { lane, turn: step.turn, ending: Ending::Interrupted }).await;
     last
-}
-
-async fn follow(run: &Run) -> End {
-    loop {
-        if let Output::Ended(end) = run.next().await {
-            return end;
-        }
-    }
 }
 
 fn answer(end: &End, last_message: &str) -> Result<String, String> {

@@ -19,12 +19,12 @@ const JOIN_TEXT_FOR: Duration = Duration::from_millis(25);
 const JOIN_AGENTS_FOR: Duration = Duration::from_millis(300);
 
 /// What the machine is to hear, and why Codex cannot go on, if it cannot.
-/// A run that `is_ending` would not hear the results of further calls, so the host gets none.
+/// `then` is why the run is to end after the results that it has just been given.
 pub(super) async fn relay(
     answer: &mut Answer<'_>,
     run: &Arc<Run>,
     is_main: bool,
-    is_ending: bool,
+    then: Option<Restart>,
 ) -> (Relayed, Option<String>) {
     let reply = &answer.exchange.reply;
     let mut pieces = 0;
@@ -34,6 +34,8 @@ pub(super) async fn relay(
             () = reply.closed() => return (Relayed::HungUp, None),
         };
         match output {
+            // Any text would end the subagent's step, which is to be Claude's.
+            Output::Text(_) if !is_main && then == Some(Restart::Claude) => {}
             Output::Text(text) => {
                 pieces += 1;
                 answer.say(&if pieces > PIECES_SENT_SINGLY { more_text(run, text).await } else { text }).await;
@@ -49,7 +51,8 @@ pub(super) async fn relay(
                 answer.end_with(row, Role::Action(run.clone())).await;
                 return (Relayed::Calls { awaits_agents: false }, None);
             }
-            Output::Calls(_) if is_ending => {}
+            // It would not hear their results.
+            Output::Calls(_) if then == Some(Restart::Folder) => {}
             Output::Calls(calls) => {
                 let calls = more_agents(run, calls).await;
                 let awaits_agents = calls.iter().any(is_agent);
@@ -58,6 +61,8 @@ pub(super) async fn relay(
                 reply.send(Event::Calls { calls }).await;
                 return (Relayed::Calls { awaits_agents }, None);
             }
+            Output::Answered if answer.has_text && !run.has_missed_prompt() => reply.send(Event::Answered).await,
+            Output::Answered => {}
             Output::Ended(end) => break end,
         }
     };

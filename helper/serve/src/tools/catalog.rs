@@ -20,6 +20,8 @@ const PATCH_DESCRIPTION: &str = "Edits files with a patch: `*** Begin Patch`, th
     hunks, then `*** End Patch`. A relative path starts at the chat's folder. No Read is needed first.";
 /// These are run by a Claude model, lead back to Codex, or only hold a place.
 const WITHHELD: &[&str] = &["WebSearch", handoff::CODEX_TOOL, "DeferredToolPlaceholder"];
+/// These would leave the chat in a state that only the user can end.
+const TRAPS: &[&str] = &["EnterPlanMode", "EndConversation", "PauseGoal", "SwitchModel", "WrapUp"];
 /// All that a model with a small context is offered, beside the tools that end its task.
 const FEW_TOOLS: &[(&str, &str)] = &[
     ("Bash", "Runs a shell command."),
@@ -70,6 +72,7 @@ impl Catalog {
         for tool in offered(known) {
             let server = server_of(&tool.name);
             if WITHHELD.contains(&&*tool.name)
+                || TRAPS.contains(&&*tool.name)
                 || server.is_some_and(|name| browser.as_ref().is_some_and(|it| it.server == name))
             {
                 continue;

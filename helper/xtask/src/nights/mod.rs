@@ -2,6 +2,7 @@
 //!
 //! Each generated task is played by Claude alone, and again with a limit. Both must leave the same files and commits.
 
+mod idleness;
 mod models;
 mod plan;
 mod spelling;
@@ -54,9 +55,10 @@ pub(crate) fn run(seed: u64, count: u64) -> Result<()> {
     let Tally { same, covered, idle } = tally.into_inner();
     println!("{same} of {count} nights ended as they would have with no limit.");
     println!(
-        "In {:.0} s of their {:.0} s, work could have gone on and did not.",
+        "In {:.0} s of their {:.0} s, or {:.1}%, work could have gone on and did not. The target is at most 10%.",
         idle.as_secs_f64(),
-        covered.as_secs_f64()
+        covered.as_secs_f64(),
+        100.0 * idle.div_duration_f64(covered)
     );
     ensure!(same == count, "Some nights differ.");
     Ok(())
@@ -96,9 +98,14 @@ fn compare(helper: &Path, night: &Night) -> Result<(Duration, Duration)> {
         let mut played = Played::new(helper, night, true)?;
         let outcome = played.outcome();
         ensure!(outcome == expected, "With no limit:\n{expected}\nWith one:\n{outcome}\n{}", played.calls);
-        played.check_report_and_undo(helper, night).with_context(|| played.calls.clone())?;
-        let idle = played.models.lock().idle;
-        Ok((played.took, idle))
+        // After a reset, Claude's own work lies on top of the stand-in's.
+        if night.reset().is_none() {
+            played.check_report_and_undo(helper, night).with_context(|| played.calls.clone())?;
+        }
+        let models = played.models.lock();
+        ensure!(models.overstayed.is_none(), "After Claude's reset, a stand-in had step {:?}.", models.overstayed);
+        models.idleness.check()?;
+        Ok((played.took.saturating_sub(models.held_back), models.idleness.total))
     };
     catch_unwind(AssertUnwindSafe(both)).unwrap_or_else(|panic| Err(anyhow!("{:?}", panic.downcast_ref::<String>())))
 }

@@ -8,13 +8,18 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use testkit::{MessagesServer, World};
 
+use super::idleness::Idleness;
 use super::plan::{Mishap, Night, Step, Work, mark};
 use super::spelling::{SUBTASK, Speller};
 
 pub(super) const TASK: &str = "Do the task of the night.";
 pub(super) const LAST_WORDS: &str = "The task is done.";
 /// A model that is asked more often than this for each step is going round in circles.
-const MAX_REQUESTS_A_STEP: usize = 8;
+const MAX_REQUESTS_A_STEP: usize = 10;
+/// With a command in the background, a loop may be polling, and is borne for this many calls.
+const LONGEST_LOOP: usize = 64;
+/// How long a limit lasts that resets in the middle of the task.
+const SHORT_LIMIT: Duration = Duration::from_secs(6);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Model {
@@ -31,9 +36,14 @@ pub(super) struct Models {
     /// The stand-in that has reached a limit of its own.
     spent: Option<Model>,
     requests: usize,
-    /// Since when a model could have answered, and none has been asked.
-    idle_since: Option<Instant>,
-    pub idle: Duration,
+    /// The mishap that strikes the next request too.
+    lasting: Option<Mishap>,
+    claudes_reset: Option<Instant>,
+    /// How long a stand-in has held back its answer, so that the reset comes at the planned step.
+    pub held_back: Duration,
+    /// A stand-in was asked for this step, although Claude should have had it.
+    pub overstayed: Option<usize>,
+    pub idleness: Idleness,
 }
 
 impl Models {
@@ -46,8 +56,11 @@ impl Models {
             project,
             spent: Default::default(),
             requests: Default::default(),
-            idle_since: Default::default(),
-            idle: Default::default(),
+            lasting: Default::default(),
+            claudes_reset: Default::default(),
+            held_back: Default::default(),
+            overstayed: Default::default(),
+            idleness: Default::default(),
         }));
         let answer = |model, chat_key: &'static str| {
             let models = models.clone();
@@ -60,13 +73,13 @@ impl Models {
     }
 
     fn answer(&mut self, me: Model, chat: &str, request: &str) -> Value {
-        self.idle += self.idle_since.take().map(|since| since.elapsed()).unwrap_or_default();
+        self.idleness.end();
         self.requests += 1;
         let next = (0..self.steps.len()).rfind(|number| chat.contains(&mark(*number))).map_or(0, |done| done + 1);
         if chat.contains("Summarize this chat for an assistant") || chat.contains("create a detailed summary") {
             return json!({"text": format!("The user said: {TASK} Done so far: {}.", (0..next).map(mark).collect::<Vec<_>>().join(" "))});
         }
-        if self.requests > MAX_REQUESTS_A_STEP * (self.steps.len() + 2) {
+        if self.requests > MAX_REQUESTS_A_STEP * (self.steps.len() + 2) + LONGEST_LOOP {
             return json!({"text": "I give up."});
         }
         // The parent has the subtask only as the `prompt` of its call.
@@ -74,9 +87,16 @@ impl Models {
         if let Some((_, task)) = chat.split_once(SUBTASK).filter(is_own) {
             return self.as_subagent(me, task, request, next.saturating_sub(1));
         }
+        if me != Model::Claude && self.night.reset().is_some_and(|last| next > last) {
+            self.overstayed = Some(next);
+        }
         let Some(step) = self.steps.get(next).cloned() else { return json!({"text": LAST_WORDS}) };
-        if let Some(refusal) = self.refusal(me, next) {
-            self.idle_since = Some(Instant::now());
+        let refusal = if me == Model::Claude { self.claudes_limit(next) } else { self.mishap(me, next, chat) };
+        if let Some(refusal) = refusal {
+            // A loop is waste, but no wait.
+            if refusal["shell"].is_null() {
+                self.idleness.begin();
+            }
             return refusal;
         }
         let speller = Speller { folder: &self.folder_at(next), mark: &mark(next) };
@@ -92,7 +112,11 @@ impl Models {
         let has_tools = calls.iter().all(|call| request.contains(&format!("\"name\":{}", call[0])));
         let calls = if has_tools || me != Model::Codex { calls } else { speller.as_stand_in(&step.work, 0, true) };
         let is_full = me == Model::Claude && self.has_limit && self.night.compacts && next + 1 == self.night.limit();
-        json!({"tools": calls, "calls": calls, "input_tokens": if is_full { 990_000 } else { 10 }})
+        let reset = self.claudes_reset.filter(|_| me != Model::Claude && self.night.reset() == Some(next));
+        let wait = reset.map(|reset| reset.saturating_duration_since(Instant::now())).unwrap_or_default();
+        self.held_back += wait;
+        let input_tokens = if is_full { 990_000 } else { 10 };
+        json!({"tools": calls, "calls": calls, "input_tokens": input_tokens, "wait": wait.as_secs_f64()})
     }
 
     fn as_subagent(&self, me: Model, task: &str, request: &str, number: usize) -> Value {
@@ -109,19 +133,42 @@ impl Models {
         json!({"tools": calls, "calls": calls})
     }
 
-    fn refusal(&mut self, me: Model, number: usize) -> Option<Value> {
-        if me == Model::Claude {
-            return (self.has_limit && number >= self.night.limit()).then(|| json!({"limit": 9_000}));
+    fn claudes_limit(&mut self, number: usize) -> Option<Value> {
+        if !self.has_limit || number < self.night.limit() || self.claudes_reset.is_some() {
+            return None;
         }
-        let mishap = if self.spent == Some(me) { Mishap::SecondLimit } else { self.steps[number].mishap.take()? };
+        if self.night.reset().is_none() {
+            return Some(json!({"limit": 4 * 86_400, "claim": "seven_day"}));
+        }
+        self.claudes_reset = Some(Instant::now() + SHORT_LIMIT);
+        Some(json!({"limit": SHORT_LIMIT.as_secs()}))
+    }
+
+    fn mishap(&mut self, me: Model, number: usize, chat: &str) -> Option<Value> {
+        let lasting = self.lasting.take();
+        let mishap = match lasting {
+            _ if self.spent == Some(me) => Mishap::SecondLimit,
+            Some(mishap) => mishap,
+            None => self.steps[number].mishap.take()?,
+        };
         Some(match (mishap, me) {
+            (Mishap::BadRequest, _) => json!({"status": 400}),
+            (Mishap::EmptyReplies, _) => {
+                self.lasting = lasting.is_none().then_some(mishap);
+                json!({"text": ""})
+            }
+            (Mishap::PolicyRefusal, Model::Codex) => failed("cyber_policy"),
+            (Mishap::PolicyRefusal, _) => json!({"text": "No.", "stop": "refusal"}),
+            (Mishap::EarlyStop, _) if number.is_multiple_of(2) => json!({"text": "Shall I go on?", "says": "nothing"}),
+            (Mishap::EarlyStop, _) => json!({"text": r#"[tool Bash] {"command": "ls"}"#, "says": "nothing"}),
+            (Mishap::Loop, _) if chat.contains("Take another way") => return None,
+            (Mishap::Loop, _) => {
+                self.lasting = Some(mishap);
+                json!({"shell": "pwd"})
+            }
             (Mishap::Overload, _) => json!({"status": 503}),
             (Mishap::BrokenStream, _) => json!({"text": "I will now", "drop": true}),
-            (Mishap::FullContext, Model::Codex) => {
-                let failed =
-                    json!({"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}});
-                json!({"events": [failed], "drop": true})
-            }
+            (Mishap::FullContext, Model::Codex) => failed("context_length_exceeded"),
             (Mishap::FullContext, _) => json!({"status": 400, "message": "prompt is too long"}),
             (Mishap::SecondLimit, _) if *self.spent.get_or_insert(me) != me => return None,
             (Mishap::SecondLimit, Model::Codex) => json!({"limit": 9_000}),
@@ -134,4 +181,9 @@ impl Models {
         let entered = self.steps.iter().take(number).position(|step| step.work == Work::EnterWorktree);
         entered.map_or(self.project.clone(), |at| self.project.join(".claude/worktrees").join(mark(at)))
     }
+}
+
+/// The step in which Codex's backend ends its stream with an error.
+fn failed(code: &str) -> Value {
+    json!({"events": [{"type": "response.failed", "response": {"error": {"code": code}}}], "drop": true})
 }

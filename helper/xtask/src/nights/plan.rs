@@ -38,7 +38,28 @@ pub(super) enum Mishap {
     FullContext,
     /// The first stand-in reaches a limit of its own, and the other kind takes over.
     SecondLimit,
+    /// HTTP 400, for no reason that it names.
+    BadRequest,
+    /// Two in a row.
+    EmptyReplies,
+    PolicyRefusal,
+    /// It ends its turn with a question, or with a call that is written out as text.
+    EarlyStop,
+    /// It repeats a call that succeeds, until it is given a new thread.
+    Loop,
 }
+
+const MISHAPS: [Mishap; 9] = [
+    Mishap::Overload,
+    Mishap::BrokenStream,
+    Mishap::FullContext,
+    Mishap::SecondLimit,
+    Mishap::BadRequest,
+    Mishap::EmptyReplies,
+    Mishap::PolicyRefusal,
+    Mishap::EarlyStop,
+    Mishap::Loop,
+];
 
 #[derive(Clone, Debug)]
 pub(super) struct Step {
@@ -60,6 +81,8 @@ pub(super) struct Night {
     pub is_server_first: bool,
     /// The chat is full when the limit strikes.
     pub compacts: bool,
+    /// The share of the remaining steps after which Claude's limit resets, if it does.
+    reset_at: Option<f64>,
 }
 
 /// Marks the calls of step `number`, so that a model can tell from the chat what is done.
@@ -80,12 +103,19 @@ impl Night {
             mode: if random.bool() { "auto" } else { "acceptEdits" },
             is_server_first: random.bool(),
             compacts: random.u8(..5) == 0,
+            reset_at: (random.u8(..4) == 0).then(|| random.f64()),
         }
     }
 
     /// The step that Claude is refused.
     pub(super) fn limit(&self) -> usize {
         (self.steps().len() as f64 * self.limit_at) as usize
+    }
+
+    /// The last step that a stand-in may be asked for, if Claude's limit resets.
+    pub(super) fn reset(&self) -> Option<usize> {
+        let left = self.steps().len() - self.limit();
+        Some(self.limit() + (left as f64 * self.reset_at?) as usize)
     }
 
     pub(super) fn steps(&self) -> Vec<Step> {
@@ -95,9 +125,11 @@ impl Night {
             let mut random = Rng::with_seed(*seed);
             let has_worktree = steps.iter().any(|step| step.work == Work::EnterWorktree);
             for work in choose(&mut random, &files, steps.len(), has_worktree) {
-                let mishaps = [Mishap::Overload, Mishap::BrokenStream, Mishap::FullContext, Mishap::SecondLimit];
                 let style = random.usize(..60);
-                let mishap = mishaps.get(random.usize(..20)).copied();
+                let mishap = MISHAPS.get(random.usize(..4 * MISHAPS.len())).copied();
+                // A source that loops or refuses a third time is rightly given up.
+                let is_flaw = matches!(mishap, Some(Mishap::PolicyRefusal | Mishap::Loop));
+                let mishap = mishap.filter(|_| !is_flaw || steps.iter().all(|step| step.mishap != mishap));
                 let before = files.clone();
                 apply(&work, &mark(steps.len()), &mut files);
                 steps.push(Step { work, style, mishap, files: before });

@@ -168,23 +168,15 @@ pub(super) fn update_limits(run: &Prepared, driver: &Driver) {
     }
 }
 
-/// Adds the reset to the failure of a plan that is spent. With none to plan for, only retries can find it.
+/// Adds the reset to the failure of a plan that is spent. Its windows say that more exactly than its message does.
 pub(super) async fn with_reset(run: &Prepared, failure: Failure) -> Failure {
-    if failure.kind != (Setback::Spent { until: None }) {
-        return failure;
-    }
+    let Setback::Spent { until: named } = failure.kind else { return failure };
     let Situation { services, scene, .. } = &run.situation;
-    let reset =
-        |usage: Option<codex::Usage>| Timestamp::from_second(usage?.spent_until(Timestamp::now().as_second())?).ok();
-    let until = match reset(services.account.known().usage) {
-        Some(reset) => Some(reset),
-        None => reset(services.account.reread(&scene.project, &run.settings).await.usage),
-    };
-    match until {
-        Some(reset) => {
-            let message = format!("{failure} It resets at {}.", when(reset));
-            Failure { kind: Setback::Spent { until }, message, ..failure }
-        }
-        None => Failure { kind: Setback::Passing, ..failure },
+    if !services.account.is_spent() {
+        services.account.reread(&scene.project, &run.settings).await;
     }
+    let of_windows = services.account.spent_until().and_then(|reset| Timestamp::from_second(reset).ok());
+    let Some(reset) = of_windows.or(named) else { return failure };
+    let message = format!("{failure} It resets at {}.", when(reset));
+    Failure { kind: Setback::Spent { until: Some(reset) }, message, ..failure }
 }
