@@ -98,7 +98,7 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
     (await optional(() => $.tool.check({ tool, input })))?.decision === 'allow'
   const agent = loop ? (await $.agent.list()).find(({ id }) => id === loop) : undefined
   traffic.alias(agent?.teammateId, loop)
-  const [history, visible, inForce, files, merged, editsFreely, searchesFreely, info, tools, prompt, shellFolder] =
+  const [history, visible, inForce, files, merged, editsFreely, searchesFreely, info, tools, shellFolder] =
     await Promise.all([
       messages($, loop, step),
       optional(() => $.session.messages(loop ? { agentId: loop } : {})),
@@ -109,7 +109,6 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
       isAllowed('WebSearch', { query: 'anything' }),
       optional(() => $.session.info()),
       $.tool.list(),
-      optional(() => $.prompt.compose({})),
       $.session.cwd(),
     ])
   const rows = Array.isArray(visible) ? visible : []
@@ -117,6 +116,7 @@ async function context($: EngineInterface, loop: Loop, step?: Step): Promise<Con
   const fits = JSON.stringify([helper.session, modes.current, tools.map(({ name }) => name)])
   // A host that has no rules to show does not show its requests either.
   const modelRequest = await traffic.request(loop, fits, inForce?.value && step)
+  const prompt = await traffic.composed(modelRequest, () => optional(() => $.prompt.compose({})))
   return {
     history,
     authorship: {

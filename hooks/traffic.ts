@@ -2,7 +2,7 @@
 
 import type { HttpInit, HttpResponse, SessionRateLimit, TurnStepChunk } from 'claude-code'
 import { isForHook } from './gates.ts'
-import type { HostTool, ModelRequest, Request } from './protocol.ts'
+import type { HostTool, ModelRequest, PromptSection, Request } from './protocol.ts'
 
 export type Refusal = NonNullable<Extract<Request, { type: 'step' }>['refusal']>
 /** A subagent's id, or '' for the main chat. */
@@ -10,6 +10,7 @@ export type Loop = string
 
 /** `fits` names the tools and the mode that the request was made with, once that is known. */
 type Sent = { body: string; betas: string; fits?: string; read?: ModelRequest }
+type Composed = { sections: readonly PromptSection[] }
 type Fields = Record<string, unknown>
 type Body = Fields & { system?: string | (Fields & { text: string })[]; tools: HostTool[]; messages: Fields[] }
 
@@ -31,6 +32,7 @@ export class Traffic {
   private readonly sent = new Map<Loop, Sent>()
   /** The model and the effort of each loop's newest step. */
   private readonly manners = new Map<Loop, string>()
+  private readonly prompts = new WeakMap<ModelRequest, Composed>()
   private readonly failures = new Map<Loop, unknown>()
   private readonly unanswered = new Set<Loop>()
   private readonly peeking = new Set<Loop>()
@@ -93,6 +95,16 @@ export class Traffic {
     return sent.read
   }
 
+  /** The sections of the system prompt in `request`. They are composed once for each, since that is slow. */
+  async composed(
+    request: ModelRequest | null,
+    compose: () => Promise<Composed | undefined>,
+  ): Promise<Composed | undefined> {
+    const prompt = (request && this.prompts.get(request)) ?? (await compose())
+    if (request && prompt) this.prompts.set(request, prompt)
+    return prompt
+  }
+
   /** The messages of the request that `step` would make, or else of the loop's last. */
   async messages(loop: Loop, step?: () => AsyncIterable<TurnStepChunk>): Promise<unknown[]> {
     if (step && !this.failures.has(loop)) await (this.canPeek ? this.peek(loop, step) : this.forget(loop))
@@ -126,7 +138,8 @@ export class Traffic {
 function read({ body, betas }: Sent): ModelRequest {
   const request = JSON.parse(body) as Body
   const { model, max_tokens, thinking, context_management, tools } = request
-  const system: (Fields & { text: string })[] = typeof request.system === 'string' ? [{ text: request.system }] : (request.system ?? [])
+  const system: (Fields & { text: string })[] =
+    typeof request.system === 'string' ? [{ text: request.system }] : (request.system ?? [])
   const cache_control = system.findLast((block) => block.cache_control)?.cache_control
   // A change of effort stands among the messages, where it does not cost the cache.
   const { output_config } = request.messages.findLast((message) => message.output_config) ?? request

@@ -131,6 +131,17 @@ impl Transcript {
         Some(copy)
     }
 
+    /// Gives the stand-in those of its `answers` that stand in the chat without its mark.
+    pub fn credit(&mut self, answers: &[&str]) {
+        for entry in &mut self.entries {
+            if let Entry::Said { by, text } = entry
+                && answers.iter().any(|answer| !answer.is_empty() && text.ends_with(answer.trim()))
+            {
+                *by = Speaker::Codex;
+            }
+        }
+    }
+
     /// The newest prompt.
     pub fn request(&self) -> Option<&Prompt> {
         self.entries.iter().rev().find_map(Entry::prompt)

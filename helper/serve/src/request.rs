@@ -76,7 +76,13 @@ impl Situation {
 
     pub(crate) fn new(services: Arc<Services>, record: Arc<Record>, scene: Scene, context: Option<Context>) -> Self {
         let known = context.map(|mut context| {
-            let transcript = Transcript::read_by(std::mem::take(&mut context.history), &context.authorship);
+            let mut transcript = Transcript::read_by(std::mem::take(&mut context.history), &context.authorship);
+            // A mark would count as one of such a script's turns, so it gets none.
+            if services.host.has("--max-turns") {
+                record.read(|stored| {
+                    transcript.credit(&stored.ledger.ended().map(|turn| turn.answer.as_str()).collect::<Vec<_>>());
+                });
+            }
             Arc::new(Known { transcript: transcript.into(), context })
         });
         Self { services, record, scene, known, copy: None }

@@ -150,7 +150,7 @@ impl State {
 
     fn converse(&mut self, body: Value) -> Reply {
         let model = body["model"].as_str().unwrap_or_default().to_owned();
-        let is_probe = body["max_tokens"] == 1;
+        let is_probe = body["stream"] != true && body["messages"][0]["content"] == "Reply with the word OK.";
         let mut step = Value::Null;
         // Only the conversation offers tools.
         if body["tools"].get(0).is_some() {

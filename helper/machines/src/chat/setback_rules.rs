@@ -24,8 +24,11 @@ fn retried(harness: &mut Harness, run: RunId, setback: Setback) -> RunId {
 }
 
 fn assignments(harness: &Harness) -> Vec<&Assignment> {
-    let of = |effect| if let &Effect::Start { ref assignment, .. } = effect { Some(assignment) } else { None };
-    harness.effects.iter().filter_map(of).collect()
+    let assignments = harness.effects.iter().filter_map(|effect| match effect {
+        Effect::Start { assignment, .. } => Some(assignment),
+        _ => None,
+    });
+    assignments.collect()
 }
 
 /// The seconds up to `end` at which `probed` is probed.

@@ -51,7 +51,7 @@ fn the_user_can_hand_the_turn_to_claude_in_the_middle() {
     eventually("the command", 60, || world.exists("begun"));
     world.claude.restore();
     terminal.type_line("/nightshift claude");
-    terminal.wait_for("Claude, always");
+    eventually("the setting", 30, || world.read(world.home.join(".config/nightshift/config.toml")).contains("claude"));
     world.write("released", "");
     terminal.wait_for("Claude here.");
     note(&world).has("\"log\"");

@@ -154,3 +154,12 @@ fn a_stand_in_cannot_enter_plan_mode() {
     results(&world.codex)[0].has("EnterPlanMode is not offered to you");
     assert!(world.exists("made"));
 }
+
+#[test]
+fn a_stand_in_is_not_told_its_own_answer_where_that_has_no_mark() {
+    let world = limited("");
+    let mut chat = world.chat_with(&["--max-turns", "9"]);
+    chat.say("One").lacks("**Codex**");
+    chat.say("Two");
+    assert_eq!(world.codex.saw().matches("Codex here.").count(), 1);
+}

@@ -144,7 +144,7 @@ impl Driver<'_> {
             Effect::Show(activity) => services.show_activity(activity),
             // Such a notice is about a turn that the user is watching.
             Effect::Tell(_) if run.purpose.is_job() => {
-                tracing::info!("a job's stand-in is silent, or has a new thread")
+                tracing::info!("a job's stand-in is silent, or has a new thread");
             }
             Effect::Tell(text) => services.outbox.tell(text),
             Effect::TellOnce(text) => services.outbox.tell_once(text),

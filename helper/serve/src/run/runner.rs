@@ -200,21 +200,10 @@ impl Runner {
             Ok(session) => (Some(session), None),
             Err(failure) => (None, Some(Input::StandIn(Event::Done(Err(failure))))),
         };
-        let terms = Terms {
-            who: who(run.fallback.as_ref()),
-            place: place(run.fallback.as_ref()),
-            reads_documents: run.abilities.reads_documents,
-            through_host: run.catalog.is_some(),
-            check: run.check(),
-            asks_status: run.asks_status(),
-            repeats_answer: !run.situation.scene.attended,
-            silence_timeout: run.settings.silence_timeout.try_into().unwrap_or(SignedDuration::MAX),
-            is_in_new_thread: run.assignment.restart == Some(Restart::Thread),
-        };
         let mut driver = Driver {
             errands: Errands::new(run, bridge),
             shell_folder: shell_folder(run).to_owned(),
-            machine: Machine::new(terms, Timestamp::now()),
+            machine: Machine::new(terms(run), Timestamp::now()),
             recorder: Recorder::new(run, id),
             approvals: Approvals::new(&run.situation, &run.settings, &run.permit),
             catalog: run.catalog.clone().unwrap_or_default(),
@@ -294,6 +283,20 @@ async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
         situation.record.tell_once("Parts of this chat have a shape that Nightshift does not know, so Codex is not told of them. Upgrade Nightshift.".into());
     }
     Ok(settings)
+}
+
+fn terms(run: &Prepared) -> Terms {
+    Terms {
+        who: who(run.fallback.as_ref()),
+        place: place(run.fallback.as_ref()),
+        reads_documents: run.abilities.reads_documents,
+        through_host: run.catalog.is_some(),
+        check: run.check(),
+        asks_status: run.asks_status(),
+        repeats_answer: !run.situation.scene.attended,
+        silence_timeout: run.settings.silence_timeout.try_into().unwrap_or(SignedDuration::MAX),
+        is_in_new_thread: run.assignment.restart == Some(Restart::Thread),
+    }
 }
 
 fn shell_folder(run: &Prepared) -> &std::path::Path {

@@ -33,7 +33,7 @@ pub(super) fn claude_turn(chat: &mut Chat) -> Duration {
 fn first_text(chat: &mut Chat) -> Result<Duration> {
     let answer = chat.say("Hello");
     // The mark comes at once, and is no word of Codex's.
-    let first = answer.has("Codex here.").deltas.iter().find(|(_, text)| text.contains("Codex "));
+    let first = answer.has("Codex here.").deltas.iter().find(|(_, text)| text.trim_start().starts_with("Codex"));
     settled(first.map(|(at, _)| *at).context("no text was streamed"))
 }
 
