@@ -179,7 +179,7 @@ function show($: EngineInterface, event: Event): void {
     $.ui.open({ id: 'nightshift', title: event.title, focus: true, closeOnEscape: true }).catch(ignore)
   }
   if (event.type === 'compactAbove') $.clock.after(0, () => void optional(() => compactAbove($, event.percent)))
-  if (event.type === 'probe') void optional(() => probe($, event.model, event.prompt))
+  if (event.type === 'probe') void optional(() => probeClaude($, event.model, event.prompt))
   if (event.type === 'errand') void runErrand($, event)
   if (event.type === 'view' && screen.hasHandoverChanged(!!event.view.handover)) $.ui.invalidate('tool.describe')
   if (event.type === 'detail') screen.keep(event.id, event.detail)
@@ -203,7 +203,7 @@ async function compactAbove($: EngineInterface, percent: number): Promise<void> 
   if (isTooLong) await $.command.run({ command: 'compact', args: '' })
 }
 
-async function probe($: EngineInterface, model: string, prompt: string): Promise<void> {
+async function probeClaude($: EngineInterface, model: string, prompt: string): Promise<void> {
   const reply = await $.model.complete({ model, prompt, maxTokens: 1 })
   if (reply.isAnswered || reply.reason === 'empty-reply') await ask($, { type: 'probePassed' })
 }

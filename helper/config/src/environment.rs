@@ -41,7 +41,7 @@ pub struct Environment {
     /// This program, at the place to start it from.
     pub helper: PathBuf,
     /// Where it was installed. An upgrade replaces or removes that.
-    installed: PathBuf,
+    pub installed: PathBuf,
     pub tmp: PathBuf,
     /// Nightshift's `config.toml`.
     pub settings: PathBuf,

@@ -258,7 +258,7 @@ async fn audio(environment: &Environment, settings: &Settings) -> Finding {
     let installed = plugin_folder(environment).join(HELPER);
     let mut environment = environment.clone();
     if installed.exists() {
-        environment.helper = installed;
+        environment.installed = installed;
     }
     found((), serve::voice::check(&environment, settings).await?)
 }

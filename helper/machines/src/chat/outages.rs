@@ -68,6 +68,11 @@ impl Outages {
         self.0.contains_key(&source)
     }
 
+    /// Whether the next source is tried at once.
+    pub(super) fn is_passed_over(&self, source: Source) -> bool {
+        self.0.get(&source).is_some_and(|outage| outage.trouble != Trouble::Down)
+    }
+
     pub(super) fn needs_new_thread(&self, source: Source) -> bool {
         self.0.get(&source).is_some_and(|outage| match outage.trouble {
             Trouble::Refuses => outage.failures > 1,

@@ -109,7 +109,7 @@ impl Machine {
             subagents: self.subagents().filter(|lane| lane.running().is_some()).count(),
             open_runs: self.open_runs.len().saturating_sub(asides),
             free_slots: self.free_slots(),
-            source: main.map(|running| running.source).or(limits.usable(self.policy.fallbacks).next()).unwrap_or(0),
+            source: main.map_or_else(|| self.likely_source(), |running| running.source),
             wake: resume.wake(),
             retry_at: self.lanes.values().filter_map(|lane| lane.paused_until).min(),
             has_work: (!self.is_shut_down).then_some(is_in_hand || resume.is_planned()),
@@ -122,6 +122,12 @@ impl Machine {
                 || self.open_runs.values().any(LaneId::has_steps),
             wants_prompts: resume.has_evidence(),
         }
+    }
+
+    /// The source that would probably answer a new turn.
+    fn likely_source(&self) -> Source {
+        let usable = self.memory.limits.usable(self.policy.fallbacks);
+        usable.min_by_key(|source| self.memory.outages.is_passed_over(*source)).unwrap_or(0)
     }
 
     pub(super) fn who_answers(&self, model: &str, now: Timestamp) -> Speaker {

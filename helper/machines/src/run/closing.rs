@@ -57,13 +57,13 @@ impl Closing {
         self.held += text;
         for (tag, status) in TAGS {
             if let Some((before, after)) = self.held.split_once(tag) {
-                self.held = format!("{}{after}", before.trim_end());
+                self.held = format!("{}{after}", before.trim_end_matches('\n'));
                 self.status = Some(status);
             }
         }
         let opens_tag = |at: &usize| TAGS.iter().any(|(tag, _)| tag.starts_with(&self.held[*at..]));
         let tag_at = self.held.match_indices('<').map(|(at, _)| at).find(opens_tag).unwrap_or(self.held.len());
-        let certain = self.held[..tag_at].trim_end().len();
+        let certain = self.held[..tag_at].trim_end_matches('\n').len();
         self.held.drain(..certain).collect()
     }
 
@@ -102,7 +102,7 @@ mod tests {
     fn a_tag_is_hidden_however_the_stream_cuts_it_and_nothing_else_is() {
         for (text, shown, status) in [
             ("Prêt.\n\n<nightshift>done</nightshift>\n", "Prêt.", Some(Status::Done)),
-            ("Which? <nightshift>waiting</nightshift> Say.", "Which? Say.", Some(Status::Waiting)),
+            ("Which?<nightshift>waiting</nightshift> Say.", "Which? Say.", Some(Status::Waiting)),
             ("a < b, <status>done</status>\n\n  <night", "a < b, <status>done</status>\n\n  <night", None),
         ] {
             let characters: Vec<_> = text.chars().collect();
