@@ -117,8 +117,10 @@ fn commands(turns: &[&Turn]) -> Vec<String> {
 
 fn unfinished(turn: &Turn) -> Option<String> {
     let why = match &turn.outcome {
-        Outcome::Finished if turn.completion == Some(Completion::HandedBack) => {
-            "you take it over now, so carry on from its last action".to_owned()
+        Outcome::Finished if turn.completion == Some(Completion::HandedBack) && turn.agent.is_none() => {
+            let check = turn.checks.check_command.as_ref();
+            let check = check.map(|check| format!(". When you are done, run the user's check: {}", quote(check, 200)));
+            format!("you take it over now, so carry on from its last action{}", check.unwrap_or_default())
         }
         Outcome::Finished => turn.doubt()?.to_owned(),
         Outcome::Running | Outcome::Continued => return None,

@@ -145,7 +145,7 @@ impl<'a> Report<'a> {
         };
         let time = |at: Timestamp| at.to_zoned_datetime(zone.clone()).strftime("%H:%M").to_string();
         let check = Standing::of(&self.0, self.1).map(|check| check.describe(|text| format!("“{}”", line(text, 200))));
-        let unchecked = (check.is_none() && self.file_count() > 0).then(|| UNCHECKED.to_owned());
+        let unchecked = (check.is_none() && self.file_count() > 0).then(|| self.why_unchecked());
         let requests = self.requests().map(|turn| format!("{} {}", time(start(turn)), request(turn)));
         let commits = self.0.iter().flat_map(|turn| turn.git.commits.clone());
         let sections = [
@@ -173,6 +173,16 @@ impl<'a> Report<'a> {
         let mut lines: Vec<_> = check.into_iter().chain([sums]).map(|text| fill(&text, WIDTH - 12, "", "")).collect();
         lines.extend(sections.into_iter().flat_map(|(name, items)| section(name, items)));
         lines.join("\n")
+    }
+
+    fn why_unchecked(&self) -> String {
+        let handed_back = self.0.iter().rfind(|turn| turn.completion == Some(Completion::HandedBack));
+        match handed_back.and_then(|turn| turn.checks.check_command.as_ref()) {
+            Some(check) => {
+                format!("Claude took over before “{}” could run, and was asked to run it.", line(check, 200))
+            }
+            None => UNCHECKED.to_owned(),
+        }
     }
 
     /// The newest turn of each chat's own.

@@ -77,6 +77,8 @@ pub struct Status {
     pub free_slots: usize,
     pub source: Source,
     pub wake: Option<Wake>,
+    /// Whether work has stopped, and is to be taken up again: at `wake`, or when a probe passes.
+    pub is_resume_planned: bool,
     /// When a source that has failed is next tried, if anything waits for that.
     pub retry_at: Option<Timestamp>,
     /// Whether Codex has a turn in hand, or one is to be taken up again. Unknown once the helper is ending.
@@ -111,6 +113,7 @@ impl Machine {
             free_slots: self.free_slots(),
             source: main.map_or_else(|| self.likely_source(), |running| running.source),
             wake: resume.wake(),
+            is_resume_planned: resume.is_planned(),
             retry_at: self.lanes.values().filter_map(|lane| lane.paused_until).min(),
             has_work: (!self.is_shut_down).then_some(is_in_hand || resume.is_planned()),
             wants_steps: is_covering

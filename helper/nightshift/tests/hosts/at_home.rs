@@ -83,8 +83,10 @@ fn typing_ahead_reaches_codex_once_and_in_order() {
 #[test]
 fn a_prompt_typed_ahead_of_the_reset_carries_the_note() {
     let world = world();
-    world.claude.script(json!([{"limit": 3}]));
-    world.codex.script(json!([add("a.txt", "a"), {"text": "Slowly now, one word at a time.", "delay": 0.8}]));
+    world.claude.script(json!([{"limit": 12}]));
+    world
+        .codex
+        .script(json!([add("a.txt", "a"), {"text": "Slowly now, one word at a time.", "delay": 0.8, "wait": 10}]));
     let terminal = world.terminal(80, &[]);
     terminal.type_line("Work");
     terminal.wait_for("Write(a.txt)");

@@ -63,8 +63,8 @@ fn with_both_limits_spent_both_resets_are_shown() {
 #[test]
 fn after_a_failure_midway_claude_answers_in_the_same_turn_if_it_can_and_has_the_note() {
     let world = world();
-    world.claude.script(json!([{"limit": 2}]));
-    world.codex.script(json!([add("half.txt", "x"), {"wait": 3, "status": 400}]));
+    world.claude.script(json!([{"limit": 12}]));
+    world.codex.script(json!([add("half.txt", "x"), {"wait": 13, "status": 400}]));
     world.chat().say("Do both halves").has("Claude here.");
     note(&world).has("half.txt").has("Left unfinished").has("Do both halves").has("scripted error");
 }

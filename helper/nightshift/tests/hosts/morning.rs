@@ -24,7 +24,7 @@ fn a_failing_check_goes_back_to_the_stand_in_and_its_last_result_comes_first() {
         world.write("sum", "right");
         world.claude_settings(json!({"permissions": {"allow": ["Bash(sh test.sh)"]}}));
         world.chat().say("/nightshift verify `sh test.sh`").has("now runs");
-        world.claude.script(json!([{"tool": ["Bash", {"command": "sh test.sh"}]}, {"limit": 20}]));
+        world.claude.script(json!([{"tool": ["Bash", {"command": "sh test.sh"}]}, {"limit": 30}]));
         world.codex.script(json!([
             shell("echo wrong > sum; mkdir sub; cd sub"),
             {"text": "All is well."},

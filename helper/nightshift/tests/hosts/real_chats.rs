@@ -49,8 +49,8 @@ fn a_stop_hooks_feedback_goes_to_codex_while_it_has_the_chat() {
 #[test]
 fn a_stop_hooks_feedback_goes_to_claude_after_the_reset() {
     let world = world();
-    world.claude_settings(json!({"hooks": hook("Stop", "", &BLOCKS_ONCE.replace("$WAIT", "4"))}));
-    world.claude.script(json!([{"limit": 3}]));
+    world.claude_settings(json!({"hooks": hook("Stop", "", &BLOCKS_ONCE.replace("$WAIT", "15"))}));
+    world.claude.script(json!([{"limit": 14}]));
     world.codex.script(json!([add("a.txt", "a"), {"text": "Done."}]));
     world.chat().say("Fix it").has("Done.").has("Claude here.");
     world.claude.saw().has("Run the tests.");

@@ -12,17 +12,22 @@ fn claude_takes_the_turn_back_after_the_action_in_which_its_limit_resets() {
     for settings in ["", OWN_TOOLS] {
         let world = world();
         world.settings(settings);
-        world.claude.script(json!([{"limit": 8}, {"text": "Claude finishes."}]));
+        world.claude.script(json!([{"limit": 12}, {"text": "Claude finishes."}]));
         world.codex.script(json!([{"shell": HELD}, {"wait": 600}]));
         let mut chat = world.chat_with(AUTO);
+        chat.say("/nightshift verify make test");
         chat.send("Work");
         eventually("the command", 60, || world.exists("begun"));
         world.claude.wait_for_reset();
         world.write("released", "");
         assert!(!chat.answer().has("Claude finishes.").is_error);
         assert_eq!(world.read("log"), "once\n");
-        note(&world).has("answered 1 message").has("\"log\"").has("you take it over now");
-        chat.say("/nightshift report").has("handed back to Claude").has("Claude from").lacks("Stopped");
+        note(&world).has("answered 1 message").has("\"log\"").has("you take it over now").has("make test");
+        chat.say("/nightshift report")
+            .has("handed back to Claude")
+            .has("Claude from")
+            .has("took over before")
+            .lacks("Stopped");
     }
 }
 
@@ -30,7 +35,7 @@ fn claude_takes_the_turn_back_after_the_action_in_which_its_limit_resets() {
 fn a_subagent_goes_back_to_claude_too() {
     let world = world();
     world.claude.script(json!([{"tool": ["Agent", task("Part")]}]));
-    world.claude.script_for("Part", json!([{"limit": 8}, {"text": "Claude ends the part."}]));
+    world.claude.script_for("Part", json!([{"limit": 12}, {"text": "Claude ends the part."}]));
     world.codex.script_for("Part", json!([{"shell": HELD}, {"wait": 600}]));
     let mut chat = world.chat_with(&["--permission-mode", "acceptEdits"]);
     chat.send("Work");
@@ -60,6 +65,7 @@ fn the_user_can_hand_the_turn_to_claude_in_the_middle() {
 #[test]
 fn work_goes_on_once_codex_is_signed_in_again() {
     let world = weekly("");
+    world.write("AGENTS.md", "The fence is green.");
     world.sign_out();
     let terminal = world.terminal(160, AUTO);
     terminal.type_line("Paint the fence");

@@ -60,12 +60,12 @@ fn what_codex_types_into_a_running_shell_is_shown() {
 }
 
 #[test]
-fn spent_credits_are_not_said_to_reset() {
+fn a_workspace_that_is_out_of_credits_has_the_reset_of_its_plan() {
     for engine_name in ENGINES {
         let world = limited(&engine(engine_name));
         let headers = json!({"x-codex-rate-limit-reached-type": "workspace_owner_credits_depleted"});
         world.codex.script(json!([{"limit": true, "headers": headers}]));
-        world.chat().say("Work").has("out of credits").has("No reset will change that").lacks("after a reset");
+        world.chat().say("Work").has("out of credits").has("It resets at");
     }
 }
 

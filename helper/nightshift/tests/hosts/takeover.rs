@@ -10,7 +10,7 @@ fn takes_over_in_mid_turn_and_hands_back(world: World, engine_name: &str) {
     let config = world.codex_config();
     let mut chat = world.chat();
     chat.say("The release is called HERON-7.");
-    world.claude.script(json!([{"tool": ["Bash", {"command": "echo $((6000 + 42))"}]}, {"limit": 8}]));
+    world.claude.script(json!([{"tool": ["Bash", {"command": "echo $((6000 + 42))"}]}, {"limit": 15}]));
     world.codex.script(
         json!([add("patched.txt", "hi"), {"shell": "pwd > $(echo by)-shell.txt"}, {"text": "All three done."}]),
     );

@@ -35,7 +35,7 @@ pub(crate) async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, 
         Command::Look(Look::Open) => inspect::open(exchange).await?,
         Command::Look(Look::Help { all }) => grammar::help(all.is_some()),
         Command::Set(Set::Resume(value)) if value.words.join(" ").eq_ignore_ascii_case("now") => {
-            ensure!(owner.status().has_work != Some(true) || owner.status().wake.is_some(), "The work is going on.");
+            ensure!(owner.status().has_work != Some(true) || owner.status().is_resume_planned, "The work is going on.");
             owner.send(Input::ResumeNow).await;
             "The work is taken up now.".to_owned()
         }

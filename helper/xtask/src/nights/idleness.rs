@@ -9,10 +9,12 @@ const PAUSES: Duration = Duration::from_secs(2 + 5);
 /// For starting Codex on a machine that is busy with other nights.
 const SLACK: Duration = Duration::from_secs(15);
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Idleness {
     since: Option<Instant>,
     pub total: Duration,
+    /// The first of them, from Claude's refusal on.
+    pub at_takeover: Option<Duration>,
     longest: Duration,
 }
 
@@ -22,7 +24,9 @@ impl Idleness {
     }
 
     pub(super) fn end(&mut self) {
-        let idle = self.since.take().map(|since| since.elapsed()).unwrap_or_default();
+        let Some(since) = self.since.take() else { return };
+        let idle = since.elapsed();
+        self.at_takeover.get_or_insert(idle);
         self.total += idle;
         self.longest = self.longest.max(idle);
     }

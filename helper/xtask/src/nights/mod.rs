@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use testkit::{Chat, MessagesServer, World};
 
+use self::idleness::Idleness;
 use self::models::{LAST_WORDS, Models, TASK};
 use self::plan::{Files, Night, Work};
 use crate::{shell, tools};
@@ -29,6 +30,7 @@ struct Tally {
     same: u64,
     covered: Duration,
     idle: Duration,
+    at_takeovers: Duration,
 }
 
 pub(crate) fn run(seed: u64, count: u64) -> Result<()> {
@@ -43,16 +45,19 @@ pub(crate) fn run(seed: u64, count: u64) -> Result<()> {
         while let Some(number) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|number| *number < count) {
             let (seed, night) = (seed.wrapping_add(number), Night::new(seed.wrapping_add(number)));
             match compare(&helper, &night) {
-                Ok((covered, idle)) => {
+                Ok((covered, idleness)) => {
                     let mut tally = tally.lock();
-                    *tally = Tally { same: tally.same + 1, covered: tally.covered + covered, idle: tally.idle + idle };
+                    tally.same += 1;
+                    tally.covered += covered;
+                    tally.idle += idleness.total;
+                    tally.at_takeovers += idleness.at_takeover.unwrap_or_default();
                 }
                 Err(difference) => save(&helper, seed, night, difference),
             }
         }
     };
     std::thread::scope(|scope| (0..AT_ONCE).for_each(|_| drop(scope.spawn(work))));
-    let Tally { same, covered, idle } = tally.into_inner();
+    let Tally { same, covered, idle, at_takeovers } = tally.into_inner();
     println!("{same} of {count} nights ended as they would have with no limit.");
     println!(
         "In {:.0} s of their {:.0} s, or {:.1}%, work could have gone on and did not. The target is at most 10%.",
@@ -60,6 +65,7 @@ pub(crate) fn run(seed: u64, count: u64) -> Result<()> {
         covered.as_secs_f64(),
         100.0 * idle.div_duration_f64(covered)
     );
+    println!("Of that, {:.0} s were the takeovers themselves.", at_takeovers.as_secs_f64());
     ensure!(same == count, "Some nights differ.");
     Ok(())
 }
@@ -92,7 +98,7 @@ fn save(helper: &Path, seed: u64, mut night: Night, mut difference: anyhow::Erro
 }
 
 /// Returns how long the night with the limit took, and for how much of that it was idle.
-fn compare(helper: &Path, night: &Night) -> Result<(Duration, Duration)> {
+fn compare(helper: &Path, night: &Night) -> Result<(Duration, Idleness)> {
     let both = || {
         let expected = Played::new(helper, night, false)?.outcome();
         let mut played = Played::new(helper, night, true)?;
@@ -105,7 +111,7 @@ fn compare(helper: &Path, night: &Night) -> Result<(Duration, Duration)> {
         let models = played.models.lock();
         ensure!(models.overstayed.is_none(), "After Claude's reset, a stand-in had step {:?}.", models.overstayed);
         models.idleness.check()?;
-        Ok((played.took.saturating_sub(models.held_back), models.idleness.total))
+        Ok((played.took.saturating_sub(models.held_back), models.idleness))
     };
     catch_unwind(AssertUnwindSafe(both)).unwrap_or_else(|panic| Err(anyhow!("{:?}", panic.downcast_ref::<String>())))
 }

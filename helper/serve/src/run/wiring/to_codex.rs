@@ -111,7 +111,13 @@ impl Wired {
         setup.output_schema = run.purpose.schema();
         if run.purpose == Purpose::Workspace {
             setup.is_isolated = true;
+        }
+        if run.purpose == Purpose::Workspace || run.assignment.is_probe {
             setup.config.insert("notify".into(), serde_json::json!([]));
+        }
+        // A probe knows none of the chat's rules, so it must not have the project's AGENTS.md.
+        if run.assignment.is_probe {
+            setup.config.insert("project_doc_max_bytes".into(), 0.into());
         }
         if matches!(run.purpose, Purpose::Text(_)) || !catalog::may_search(&run.situation)? {
             setup.config.insert("web_search".into(), "disabled".into());
