@@ -232,6 +232,9 @@ impl<'a> Report<'a> {
 
     /// The last answer in the chat of `last`, line by line.
     fn last_words(&self, last: &Turn) -> Vec<String> {
+        if last.completion == Some(Completion::HandedBack) {
+            return Vec::new();
+        }
         let has_spoken = |turn: &&&Turn| turn.chat == last.chat && turn.agent.is_none() && !turn.answer.is_empty();
         let said = self.0.iter().rfind(has_spoken).map(|turn| format!("{} says: “{}”", turn.who(), turn.answer.trim()));
         said.iter().flat_map(|said| said.lines()).filter(|it| !it.trim().is_empty()).map(str::to_owned).collect()

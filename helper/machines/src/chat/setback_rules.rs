@@ -6,7 +6,7 @@ use standin::{Flaw, Setback};
 
 use super::harness::{Harness, agent, at, failed, refusal, run_of};
 use super::messages::LaneId::Main;
-use super::messages::{Assignment, Effect, Input, Order, Origin, Private, Probed, Relayed, RunId, Step};
+use super::messages::{Assignment, Effect, Input, Notice, Order, Origin, Private, Probed, Relayed, RunId, Step};
 use super::rules::{CALLS, UNSAID, sources};
 use crate::{End, Restart};
 
@@ -159,6 +159,8 @@ fn claude_takes_over_after_the_next_action_at_its_reset_or_when_the_user_says_so
             harness.finish(run, Relayed::Ended(End::Outdated(Restart::Claude)));
             assert_eq!(harness.ask(lane.clone(), "work", 1), expected);
             assert_eq!(harness.ask(lane.clone(), "work", 2), Order::Nothing);
+            harness.end(lane.clone(), "work", Ending::Answered);
+            assert_eq!(harness.effects.contains(&Effect::Tell(Notice::NightOver)), lane == Main);
         }
     }
 }

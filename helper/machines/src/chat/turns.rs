@@ -194,7 +194,7 @@ impl Machine {
         }
         self.memory.resume.cancel();
         let was_long = lane.speaker() == Speaker::Codex && now.duration_since(lane.began) >= LEFT_ALONE_AFTER;
-        if was_long || has_failed || lane.origin == Origin::Resumed {
+        if was_long || has_failed || lane.origin == Origin::Resumed || lane.handed_back_at.is_some() {
             self.tell(Notice::NightOver);
         }
     }

@@ -62,7 +62,8 @@ fn what_codex_types_into_a_running_shell_is_shown() {
 #[test]
 fn a_workspace_that_is_out_of_credits_has_the_reset_of_its_plan() {
     for engine_name in ENGINES {
-        let world = limited(&engine(engine_name));
+        let world = limited(&format!("credits = true\n{}", engine(engine_name)));
+        world.codex.set_windows(&[(100, 300, jiff::Timestamp::now().as_second() + 7_200)]);
         let headers = json!({"x-codex-rate-limit-reached-type": "workspace_owner_credits_depleted"});
         world.codex.script(json!([{"limit": true, "headers": headers}]));
         world.chat().say("Work").has("out of credits").has("It resets at");
