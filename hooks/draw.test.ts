@@ -40,7 +40,7 @@ async function start($: Engine, on: On, shown: object, replies: Record<string, o
   on('ui.render', { component: 'AbovePrompt' }, ($, e) => $.ui.resolve(e).Text({ children: 'beneath' }))
   on('process.spawn', async function* (_, e) {
     if (e.argv[1] === 'serve') {
-      yield line({ type: 'hello', protocol: PROTOCOL, socket: '/socket' })
+      yield line({ type: 'hello', protocol: PROTOCOL, program: 'nightshift', socket: '/socket' })
       await clock.sleep(60_000)
     } else {
       const { request } = JSON.parse(e.input ?? '')

@@ -23,7 +23,7 @@ pub(crate) fn print(environment: &Environment, as_json: bool) -> anyhow::Result<
     let entry = |turn: &&Turn| {
         json!({
             "session_id": turn.chat, "request": turn.request, "subagent": turn.agent, "fallback": turn.fallback,
-            "started_at": turn.times.started_at.map(Timestamp::as_millisecond), "ended_at": turn.times.ended_at.map(Timestamp::as_millisecond), "outcome": turn.outcome, "undone": turn.undo.undone,
+            "started_at": turn.times.started_at.map(Timestamp::as_millisecond), "ended_at": turn.times.ended_at.map(Timestamp::as_millisecond), "outcome": turn.outcome, "completion": turn.completion, "undone": turn.undo.undone,
             "files": turn.changes.files, "commits": turn.git.commits, "commands": turn.commands, "declined": turn.declined, "todos": turn.todos,
             "tokens": turn.usage.tokens, "branch": turn.git.branch, "check": turn.checks.check, "goal": turn.goal, "answer": turn.answer,
             "doubted": turn.changes.doubted, "undone_paths": turn.undo.undone_paths, "weakened": turn.changes.weakened,

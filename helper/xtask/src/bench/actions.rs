@@ -133,7 +133,9 @@ pub(super) fn long_answer(helper: &Path) -> Result<()> {
     const DELTAS: usize = 87_000;
     let free = World::new(helper);
     let limited = covering(helper);
-    let step = json!([{"text": "abcdefghijk ".repeat(DELTAS), "pieces": DELTAS}]);
+    // One word over and over would be stopped as a loop.
+    let text: String = (0..DELTAS).map(|number| format!("word{number:07} ")).collect();
+    let step = json!([{"text": text, "pieces": DELTAS}]);
     let time = |mut chat: Chat, script: &dyn Fn(Value)| {
         chat.say("Hello");
         script(step.clone());

@@ -10,7 +10,7 @@ use testkit::{MessagesServer, World};
 
 use super::idleness::Idleness;
 use super::plan::{Mishap, Night, Step, Work, mark};
-use super::spelling::{SUBTASK, Speller};
+use super::spelling::{RETURN, SUBTASK, Speller};
 
 pub(super) const TASK: &str = "Do the task of the night.";
 pub(super) const LAST_WORDS: &str = "The task is done.";
@@ -100,7 +100,10 @@ impl Models {
             return refusal;
         }
         let speller = Speller { folder: &self.folder_at(next), mark: &mark(next) };
+        let is_back = me == Model::Claude && self.claudes_reset.is_some();
         let calls = match (me, &step.work) {
+            // The shell is where the stand-in's last `cd` has left it.
+            _ if is_back && !chat.contains(RETURN) => vec![speller.return_to_folder()],
             // Claude's own Agent call would need the classifier.
             (Model::Claude, Work::Delegate(path)) if self.night.mode == "auto" => {
                 speller.as_claude(&Work::Create(vec![path.clone()]))

@@ -14,6 +14,7 @@ pub(super) const SCRIPTS: [(&str, &str); 2] = [
     ("await.sh", "for n in $(seq 100); do [ -s \"$1\" ] || sleep 0.2; done\n"),
 ];
 pub(super) const SUBTASK: &str = "Subtask: make";
+pub(super) const RETURN: &str = "Return to the project";
 
 /// Makes the calls of one step. Each is `[name, input]`.
 pub(super) struct Speller<'a> {
@@ -52,6 +53,10 @@ impl Speller<'_> {
             Work::Commit => bash(format!("git add -A && git commit -q --allow-empty -m {mark}")),
             Work::EnterWorktree => vec![json!(["EnterWorktree", {"name": mark}])],
         }
+    }
+
+    pub(super) fn return_to_folder(&self) -> Value {
+        json!(["Bash", {"command": format!("cd '{}'", self.folder.display()), "description": RETURN}])
     }
 
     pub(super) fn as_stand_in(&self, work: &Work, style: usize, has_patch_tool: bool) -> Vec<Value> {
