@@ -28,6 +28,7 @@ const ATTEMPTS = 6
 const RETRY_MS = 500
 /** The helper reads no JSON that is nested deeper than 128. */
 const MAX_DEPTH = 100
+const HALF_A_CHARACTER = /\p{Surrogate}/gu
 const MISSING =
   'Nightshift cannot find its helper, so Codex will not cover. In a clone of the Nightshift repository run ' +
   '`cargo install --locked --path helper/nightshift`, then restart Claude Code.'
@@ -204,11 +205,11 @@ export function ignore(): void {}
 
 /** `value` without what a strict reader would refuse the whole request for: half an emoji, or endless nesting. */
 function wellFormed(value: unknown, depth = 0): unknown {
-  if (typeof value === 'string') return value.toWellFormed()
+  if (typeof value === 'string') return value.replaceAll(HALF_A_CHARACTER, '\ufffd')
   if (typeof value !== 'object' || value === null) return value
   if (depth >= MAX_DEPTH) return null
   if (Array.isArray(value)) return value.map((item) => wellFormed(item, depth + 1))
-  return Object.fromEntries(Object.entries(value).map(([key, it]) => [key.toWellFormed(), wellFormed(it, depth + 1)]))
+  return Object.fromEntries(Object.entries(value).map(([key, it]) => [wellFormed(key), wellFormed(it, depth + 1)]))
 }
 
 async function* events(
