@@ -166,6 +166,17 @@ fn claude_takes_over_after_the_next_action_at_its_reset_or_when_the_user_says_so
 }
 
 #[test]
+fn claude_takes_the_turn_back_also_where_the_run_ends_for_another_reason() {
+    for restart in [Restart::Folder, Restart::Mode, Restart::Thread] {
+        let mut harness = Harness::new(|_| {});
+        let run = harness.cover(Main, "work", 100);
+        harness.now = 100;
+        harness.finish(run, Relayed::Ended(End::Outdated(restart)));
+        assert_eq!(harness.ask(Main, "work", 1), Order::HandBack);
+    }
+}
+
+#[test]
 fn a_claude_that_refuses_past_its_reset_is_not_handed_the_turn_at_each_action() {
     let mut harness = Harness::new(|_| {});
     let run = harness.cover(Main, "work", 100);

@@ -169,7 +169,7 @@ impl Machine {
         let next = self.next_source(lane, cause, now);
         let is_main = step.lane == LaneId::Main;
         let is_claude_back = self.is_claude_back(lane, &step.model, now);
-        if is_claude_back && cause == Cause::Restart(Restart::Claude) {
+        if is_claude_back && matches!(cause, Cause::Restart(_)) {
             lane.hand_back(now);
             // A subagent's own messages hold all that was done in its place.
             return if is_main { Order::HandBack } else { Order::Nothing };

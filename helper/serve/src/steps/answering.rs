@@ -157,7 +157,10 @@ impl<'a> Answering<'a> {
     ) -> Result<Relayed, NeedContext> {
         let mut returned = self.results.take();
         if let Some(Returned { results, .. }) = &mut returned {
-            results.then = if run.has_lost_host(&self.exchange.scene) { Some(Restart::Folder) } else { gives_way };
+            results.then = gives_way;
+            if gives_way != Some(Restart::Claude) && run.has_lost_host(&self.exchange.scene) {
+                results.then = Some(Restart::Folder);
+            }
         }
         let (relayed, cause) = cover(&mut self.answer, run, returned, has_news, self.id.agent.is_none()).await?;
         self.pause.cause = cause;
