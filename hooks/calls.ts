@@ -137,6 +137,16 @@ export class Calls {
     return undefined
   }
 
+  /** The stand-in's call that a permission request is about. */
+  askedAbout(loop: Loop, tool: string, input: unknown): HostCall | undefined {
+    const isIt = (open: Open): boolean =>
+      open.loop === loop &&
+      open.call.name === tool &&
+      open.verdict.decision !== 'allow' &&
+      ['command', 'file_path'].every((key) => open.input[key] === (input as Input)[key])
+    return [...this.open.values()].find(isIt)?.call
+  }
+
   /** Notes that the tool has run. Returns the input as the user's hooks are to see it. */
   ran(id: string, input: unknown, response?: unknown): unknown {
     const open = this.open.get(id)

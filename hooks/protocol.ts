@@ -1,6 +1,6 @@
 // Generated from helper/protocol. To renew it: UPDATE=1 cargo test --workspace wire_types
 
-export const PROTOCOL = 6
+export const PROTOCOL = 7
 
 export type Call = { scene: Scene, context: Context | null, request: Request, };
 
@@ -102,7 +102,11 @@ timeoutMs: number,
 /**
  * What Codex reads after that time.
  */
-unanswered: string, };
+unanswered: string, 
+/**
+ * Stands beside a dialog about it, before the time at which that is declined.
+ */
+byline: string, };
 
 export type Decision = "allow" | "ask" | "deny";
 
@@ -158,6 +162,42 @@ isExcused: boolean, };
 
 export type Ending = "answered" | "interrupted" | "failed";
 
+export type Activity = { "type": "began" } | { "type": "ended", ending: Ending, answer: string, 
+/**
+ * The host's word for the error that has ended it.
+ */
+error: string | null, transcript: string | null, 
+/**
+ * A Stop hook, such as a goal's, has given a reason to let it end.
+ */
+wasJudged: boolean, 
+/**
+ * The host's word for the kind of each task in the background.
+ */
+tasks: Array<string>, hasWakeUps: boolean, };
+
+export type Place = { project: string, shellFolder: string, isSubagents: boolean, };
+
+export type ClaudesCall = { tool: string, input: Record<string, unknown>, place: Place, began: number, ended: number, 
+/**
+ * Nothing while it is under way.
+ */
+result: CallResult | null, wasAsked: boolean, wasUnanswered: boolean, };
+
+export type CallResult = { 
+/**
+ * For a call of Claude's, only its start.
+ */
+text: string, failed: boolean, 
+/**
+ * It is left running in the background.
+ */
+goesOn: boolean, 
+/**
+ * As in a [`Verdict`].
+ */
+isExcused: boolean, };
+
 export type Request = { "type": "open" } | { "type": "modeChanged" } | { "type": "prompt", midTurn: boolean, origin: string, } | { "type": "step", step: StepId, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, 
 /**
  * The newest messages, if Codex waits for the results of calls.
@@ -166,11 +206,11 @@ latest: readonly unknown[], verdicts: Array<Verdict>,
 /**
  * Where those calls have left the shell.
  */
-shellFolder: string | null, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "spawned", id: string, agent: string, } | { "type": "detail", id: string, } | { "type": "bedtime", checked: Array<CheckedCall>, } | { "type": "stillAsked", id: string, at: number, } | { "type": "turnEnded", turn: string, agent: string | null, isBrief: boolean, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "probePassed" } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
+shellFolder: string | null, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "spawned", id: string, agent: string, } | { "type": "detail", id: string, } | { "type": "activity", activity: Activity, } | { "type": "claudesCalls", calls: Array<ClaudesCall>, next: Place | null, } | { "type": "dialog", tool: string, } | { "type": "check", checked: Array<CheckedCall>, } | { "type": "checkRan", round: number, result: CallResult, } | { "type": "stillAsked", id: string, at: number, } | { "type": "turnEnded", turn: string, agent: string | null, isBrief: boolean, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "probePassed" } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, checked: Array<CheckedCall>, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
 
 export type Choice = "allow" | "allowAll" | "deny";
 
-export type Event = { "type": "hello", protocol: number, program: string, socket: string, } | { "type": "probe", model: string, prompt: string, } | { "type": "answered" } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "compactAbove", percent: number, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "spawn", prompt: string, } | { "type": "needVerdicts", commands: Array<string>, } | { "type": "ruling", ruling: Ruling, advice: Advice, } | { "type": "needChecks", calls: Array<ProposedCall>, } | { "type": "refusalStands" } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
+export type Event = { "type": "hello", protocol: number, program: string, socket: string, } | { "type": "probe", model: string, prompt: string, } | { "type": "answered" } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "compactAbove", percent: number, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "spawn", prompt: string, } | { "type": "needVerdicts", commands: Array<string>, } | { "type": "ruling", ruling: Ruling, advice: Advice, } | { "type": "needChecks", calls: Array<ProposedCall>, } | { "type": "needActivity" } | { "type": "setGoal", task: string, } | { "type": "patience", timeoutMs: number, refusal: string, byline: string, } | { "type": "checkIsDue" } | { "type": "runCheck", round: number, input: { command: string }, } | { "type": "windUp", note: string, } | { "type": "halt" } | { "type": "refusalStands" } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "detail", id: string, detail: Detail, };
 
 export type View = { session: string, 
 /**
@@ -192,7 +232,19 @@ hasEdits: boolean, strip: Strip | null,
 /**
  * What Codex is thinking, or waiting for.
  */
-activity: string | null, question: Question | null, handover: Handover | null, call: CallView | null, };
+activity: string | null, question: Question | null, handover: Handover | null, call: CallView | null, night: NightView | null, wakeUp: WakeUp | null, };
+
+export type NightView = { 
+/**
+ * What one key would accept.
+ */
+offer: string | null, 
+/**
+ * No Stop hook may keep a turn going.
+ */
+isWindingUp: boolean, };
+
+export type WakeUp = { cron: string, prompt: string, };
 
 export type CallView = { isConnected: boolean, isMuted: boolean, 
 /**

@@ -4,16 +4,18 @@
 import type { EngineInterface, On, SettingsSource, TurnStepChunk } from 'claude-code'
 import { Briefs } from './briefs.ts'
 import { Calls, type Permissions, withChecks } from './calls.ts'
+import { ClaudesCalls, type NightHost, resultOf } from './claudes-calls.ts'
 import { band } from './draw/band.ts'
 import { pane } from './draw/pane.ts'
-import { heading, outcome } from './draw/rows.ts'
+import { commandOutput, heading, outcome } from './draw/rows.ts'
 import { HookGates } from './gates.ts'
 import { find, Helper, type Host, ignore } from './helper.ts'
 import { PermissionMode } from './mode.ts'
-import type { Context, Detail, Event, Request } from './protocol.ts'
+import type { Activity, CheckedCall, Context, Detail, Event, Place, Request, WakeUp } from './protocol.ts'
 import { Screen } from './screen.ts'
 import { fromClaude, fromCodex, TOOL, unanswered, unlessWrappingUp } from './steps.ts'
 import { type Loop, type Refusal, Traffic } from './traffic.ts'
+import { Turns } from './turns.ts'
 
 /** Makes the request of the step that is being answered. */
 type Step = () => AsyncIterable<TurnStepChunk>
@@ -39,6 +41,11 @@ const calls = new Calls()
 const gates = new HookGates()
 const screen = new Screen()
 const modes = new PermissionMode()
+const turns = new Turns()
+const claudes = new ClaudesCalls()
+/** Each keeps a row of requests in order. */
+let reportingActivity: Promise<unknown> = Promise.resolve()
+let scheduling: Promise<unknown> = Promise.resolve()
 
 function host($: EngineInterface, loop: Loop = '', step?: Step): Host {
   return {
@@ -70,6 +77,27 @@ function permissionHost($: EngineInterface): Permissions {
     stillAsked: (id, at) => ask($, { type: 'stillAsked', id, at }),
     sleep: (ms) => $.clock.sleep(ms),
   }
+}
+
+function nightHost($: EngineInterface): NightHost {
+  return {
+    ask: (request) => ask($, request),
+    place: (loop) => place($, loop),
+    state: async () => (await optional(() => $.session.info()))?.state,
+    sleep: (ms) => $.clock.sleep(ms),
+    showByline: (id, byline, timeoutMs) => showByline($, id, byline, timeoutMs),
+  }
+}
+
+async function place($: EngineInterface, loop: Loop): Promise<Place> {
+  const [project, shell, agents] = await Promise.all([$.session.root(), $.session.cwd(), loop ? $.agent.list() : []])
+  const own = agents.find(({ id }) => id === loop)?.cwd
+  return { project, shellFolder: own ?? shell, isSubagents: !!own }
+}
+
+function showByline($: EngineInterface, id: string, byline: string, timeoutMs: number): void {
+  const time = new Date(Date.now() + timeoutMs).toTimeString().slice(0, 'HH:MM'.length)
+  void optional(async () => $.ui.notice(id, `${byline} ${time}.`))
 }
 
 /** For what the oldest hosts lack. */
@@ -169,7 +197,7 @@ async function noteWindows($: EngineInterface): Promise<void> {
 }
 
 function show($: EngineInterface, event: Event): void {
-  if (event.type === 'notice') $.ui.log(event.text)
+  if (event.type === 'notice') log($, event.text)
   if (event.type === 'toast') $.ui.toast(event.text)
   if (event.type === 'notify') void optional(() => $.ui.notify(event.text, { title: 'Nightshift' }))
   // The host refuses a prompt from inside the hook that is running.
@@ -181,9 +209,76 @@ function show($: EngineInterface, event: Event): void {
   if (event.type === 'compactAbove') $.clock.after(0, () => void optional(() => compactAbove($, event.percent)))
   if (event.type === 'probe') void optional(() => probeClaude($, event.model, event.prompt))
   if (event.type === 'errand') void runErrand($, event)
+  if (event.type === 'needActivity' && turns.latest) void reportActivity($, turns.latest)
+  if (event.type === 'setGoal') $.clock.after(0, () => void setGoal($, event.task))
+  if (event.type === 'checkIsDue')
+    void runCheck($).catch((error: unknown) => log($, `The check failed to run: ${error}`))
+  if (event.type === 'windUp') void windUp($, event.note)
+  if (event.type === 'halt') void halt($)
+  if (event.type === 'view' && screen.hasWakeUpChanged(event.view.wakeUp))
+    scheduling = scheduling.then(() => optional(() => schedule($, event.view.wakeUp)))
   if (event.type === 'view' && screen.hasHandoverChanged(!!event.view.handover)) $.ui.invalidate('tool.describe')
   if (event.type === 'detail') screen.keep(event.id, event.detail)
   if (['view', 'detail', 'pane'].includes(event.type)) $.ui.invalidate('ui.render')
+}
+
+/** The host draws no line break in a row of its log. */
+function log($: EngineInterface, text: string): void {
+  for (const line of text.split('\n')) if (line.trim()) $.ui.log(line)
+}
+
+function reportActivity($: EngineInterface, activity: Activity): Promise<unknown> {
+  reportingActivity = reportingActivity.then(() => optional(() => ask($, { type: 'activity', activity })))
+  return reportingActivity
+}
+
+/** Where goals are switched off, the task is an ordinary prompt. */
+async function setGoal($: EngineInterface, task: string): Promise<void> {
+  helper.expectsTurn = true
+  const set = await optional(() => $.command.run({ command: 'goal', args: task }))
+  if (!set) await submit($, task, true)
+}
+
+async function runCheck($: EngineInterface): Promise<void> {
+  const check = (checked: CheckedCall[]): Promise<Event[]> => ask($, { type: 'check', checked }, true)
+  const due = find(await withChecks(await check([]), permissionHost($), check), 'runCheck')
+  if (!due) return
+  const ran = await $.tool.call({ tool: 'Bash', ...due.input }).catch((error: unknown) => ({ deny: `${error}` }))
+  const overdue = (ran as { result?: { backgroundTaskId?: string } }).result?.backgroundTaskId
+  if (overdue) await optional(() => $.tool.call({ tool: 'TaskStop', task_id: overdue }))
+  await ask($, { type: 'checkRan', round: due.round, result: resultOf(ran) })
+}
+
+async function windUp($: EngineInterface, text: string): Promise<void> {
+  await dropWakeUps($)
+  if (!turns.running) return
+  await optional(() => $.session.append({ message: { type: 'user', content: [{ type: 'text', text }] } }))
+  await ask($, { type: 'prompt', midTurn: true, origin: 'plugin' })
+}
+
+async function halt($: EngineInterface): Promise<void> {
+  const turnId = turns.running
+  if (turnId) await optional(() => $.turn.abort({ turnId }))
+  await dropWakeUps($)
+  await optional(() => $.command.run({ command: 'goal', args: 'clear' }))
+  const agents = (await optional(() => $.agent.list()))?.filter(({ status }) => status === 'running') ?? []
+  for (const id of [...claudes.tasks, ...agents.map(({ id }) => id)])
+    await optional(() => $.tool.call({ tool: 'TaskStop', task_id: id }))
+  claudes.tasks.clear()
+}
+
+/** Those that outlast the chat are the user's own, and stay. */
+async function dropWakeUps($: EngineInterface): Promise<void> {
+  const listed = await optional(() => $.tool.call({ tool: 'CronList' }))
+  const jobs = listed?.deny === undefined && !listed?.isError ? (listed?.result.jobs ?? []) : []
+  for (const { id, durable } of jobs) if (!durable) await optional(() => $.tool.call({ tool: 'CronDelete', id }))
+}
+
+async function schedule($: EngineInterface, wakeUp: WakeUp | null): Promise<void> {
+  const old = turns.ownWakeUp
+  const made = wakeUp ? await $.tool.call({ tool: 'CronCreate', ...wakeUp, recurring: false }) : undefined
+  turns.ownWakeUp = made && made.deny === undefined && !made.isError ? made.result.id : undefined
+  if (old) await $.tool.call({ tool: 'CronDelete', id: old })
 }
 
 async function submit($: EngineInterface, text: string, asUser: boolean, tries = 20): Promise<void> {
@@ -230,7 +325,7 @@ async function ask($: EngineInterface, request: Request, withContext = false, lo
 /** A button has no output of its own, so its failure is logged. */
 async function press($: EngineInterface, request: Request): Promise<void> {
   const result = find(await ask($, request), 'result')
-  if (result?.isError) $.ui.log(result.text)
+  if (result?.isError) log($, result.text)
 }
 
 /** The helper's reply to Claude's call `id`, once a subagent has done its brief. */
@@ -285,7 +380,7 @@ export function register(on: On): void {
       $.command.register({
         name: 'nightshift',
         description: 'Show or change how Codex covers for Claude',
-        argumentHint: '[report|diff|undo|allow|model|help]',
+        argumentHint: '[bedtime|report|diff|undo|allow|help]',
         immediate: true,
       }),
     ])
@@ -296,6 +391,7 @@ export function register(on: On): void {
   on('classic.SessionStart', ($, e, next) => {
     helper.session = e.session_id
     modes.forget()
+    if (e.source !== 'compact') turns.latest = undefined
     if (helper.view) $.clock.after(0, () => void ask($, { type: 'open' }))
     return next(e)
   })
@@ -354,6 +450,13 @@ export function register(on: On): void {
     return next(e)
   })
 
+  on('turn.start', ($, e, next) => {
+    if (e.agentId) return next(e)
+    turns.begin(e.turnId)
+    if (helper.view?.night) void reportActivity($, { type: 'began' })
+    return next(e)
+  })
+
   on('turn.step', async function* ($, e, next) {
     const loop = e.agentId ?? ''
     const number = helper.nextStep()
@@ -364,6 +467,7 @@ export function register(on: On): void {
     if (ended.some(({ call }) => call.name === 'ToolSearch')) traffic.forget(loop)
     traffic.stepping(loop, `${e.model} ${e.effort}`)
     const cover = async function* (refusal: Refusal | null): ReturnType<typeof fromCodex> {
+      if (refusal || isBrief || helper.view?.isCovering) await claudes.flush(nightHost($))
       const [latest = [], shellFolder = null] =
         ended.length > 0 && !refusal
           ? await Promise.all([kept ?? messages($, loop, () => next(e), 2), $.session.cwd()])
@@ -406,15 +510,39 @@ export function register(on: On): void {
     calls.end(e.agentId ?? '')
     if (e.agentId) traffic.forget(e.agentId)
     const ended = { turn: e.turnId, agent: e.agentId ?? null, ending: ENDINGS[e.reason], answer: e.answer }
+    const activity = e.agentId ? undefined : turns.end(e.turnId, ended.ending, e.answer)
     const isBrief = !!e.agentId && (await briefs.has(e.agentId, () => $.agent.list()))
     if (isBrief || helper.wants('wantsSteps')) await ask($, { type: 'turnEnded', ...ended, isBrief })
+    if (activity && helper.view?.night) {
+      await claudes.flush(nightHost($))
+      if (activity === turns.latest) await reportActivity($, activity)
+    }
     return next(e)
   })
 
+  on('classic.Stop', async ($, e, next) => {
+    const said = await next(e)
+    if (e.agent_id) return said
+    turns.stopping(e, said)
+    const turnId = turns.running
+    if (said.block && turnId && helper.view?.night?.isWindingUp) await optional(() => $.turn.abort({ turnId }))
+    return said
+  })
+
   on('classic.StopFailure', async ($, e, next) => {
+    if (!e.agent_id) turns.failing(e.error)
     if (e.error === 'rate_limit' && !e.agent_id)
       await ask($, { type: 'errorShown', text: e.last_assistant_message ?? '' })
     return next(e)
+  })
+
+  on('tool.call', async ($, e, next) => {
+    if (!helper.view?.night || next.origin.plugin !== 'engine' || e.tool === TOOL) return next(e)
+    const { tool, tool_use_id: id, agentId, ...input } = e
+    const call = { id, loop: agentId ?? '', tool, input }
+    const result = await (CODEX_CALL.test(id) ? next(e) : claudes.watch(call, () => next(e), nightHost($)))
+    claudes.noteTask(result)
+    return result
   })
 
   on('tool.call', { tool: TOOL }, async ($, e) => {
@@ -442,9 +570,13 @@ export function register(on: On): void {
 
   on('tool.check', { tool_use_id: CODEX_CALL }, async (_, e, next) => calls.decide(e, await next(e)))
 
-  on('classic.PermissionRequest', async (_, e, next) => {
+  on('classic.PermissionRequest', async ($, e, next) => {
     const said = await next(e)
-    const decision = said.decision ?? calls.afterPermissionHooks(e.agent_id ?? '', e.tool_name, e.tool_input)
+    const loop = e.agent_id ?? ''
+    let decision = said.decision ?? calls.afterPermissionHooks(loop, e.tool_name, e.tool_input)
+    const standIns = decision ? undefined : calls.askedAbout(loop, e.tool_name, e.tool_input)
+    if (standIns) showByline($, standIns.id, standIns.byline, standIns.timeoutMs)
+    else decision ??= await claudes.decideInTime(loop, e.tool_name, e.tool_input, nightHost($))
     return decision ? { ...said, decision } : said
   })
 
@@ -480,11 +612,19 @@ export function register(on: On): void {
   })
 
   on('command.run', { command: ['nightshift', 'codex'] }, async ($, e) => {
-    const first = await ask($, { type: 'command', name: e.command, args: e.args })
-    const reply = await withChecks(first, permissionHost($), (checked) => ask($, { type: 'bedtime', checked }, true))
+    const run = (checked: CheckedCall[]): Promise<Event[]> =>
+      ask($, { type: 'command', name: e.command, args: e.args, checked }, checked.length > 0)
+    await claudes.flush(nightHost($))
+    const reply = await withChecks(await run([]), permissionHost($), run)
     if (find(reply, 'submit')) return {}
     const text = find(reply, 'result')?.text ?? NO_HELPER
-    return find(reply, 'forClaude') ? { text } : { text, isTextDisplayOnly: true }
+    const isForClaude = !!find(reply, 'forClaude')
+    if (turns.running) {
+      // The host would hold the text back until the turn has ended.
+      log($, text)
+      return isForClaude ? { text } : {}
+    }
+    return isForClaude ? { text } : { text, isTextDisplayOnly: true }
   })
 
   on('session.compact', async ($, e, next) => {
@@ -492,7 +632,7 @@ export function register(on: On): void {
     const byCodex = async (refusal: Refusal | null): Promise<Awaited<ReturnType<typeof next>> | undefined> => {
       const request: Request = { type: 'compact', agent: loop || null, instructions: e.instructions ?? null, refusal }
       const summary = find(await ask($, request, true, loop), 'result')
-      if (summary?.isError) $.ui.log(`Codex could not write the summary. ${summary.text}`)
+      if (summary?.isError) $.ui.log(`No stand-in could write the summary. ${summary.text}`)
       if (!summary || summary.isError) return undefined
       // An automatic compaction takes in the prompt that set it off.
       const last = e.messages.at(-1)
@@ -531,6 +671,10 @@ export function register(on: On): void {
     const detail = await detailOf($, e.props.tool_use_id)
     return detail?.summary ? outcome($.ui.resolve(e), detail, !!e.props.isExpanded, e.surface === 'terminal') : next(e)
   })
+
+  on('ui.render', { component: 'CommandOutput', props: { command: ['nightshift', 'codex'] } }, ($, e) =>
+    commandOutput($.ui.resolve(e), e.props.text),
+  )
 
   on('ui.render', { component: 'Pane', requestId: 'nightshift' }, ($, e) =>
     pane($.ui.resolve(e), screen.pane.text, screen.pane.isDiff),

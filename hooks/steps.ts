@@ -31,7 +31,7 @@ export async function* fromCodex(
     }
   } catch {
     if (answer && uses.length === 0 && !isAnswered) {
-      const text = "\n\nNightshift's helper stopped in the middle of this turn, and Codex with it."
+      const text = "\n\nNightshift's helper stopped in the middle of this turn, and the stand-in with it."
       answer += text
       yield { kind: 'text', index: 0, text }
       // The row earns another step, in which a new helper carries on.
@@ -49,7 +49,7 @@ export async function* fromCodex(
 
 /** Ends a brief that Codex cannot go on with. */
 export async function* unanswered({ turnId, index }: TurnStepInput): Step<TurnStepResult> {
-  const answer = 'Codex was stopped.'
+  const answer = 'The stand-in was stopped.'
   yield { kind: 'text', index: 0, text: answer }
   yield { kind: 'stop', stopReason: 'end_turn', usage: null }
   return { turnId, index, answer, toolUses: [], stopReason: 'end_turn', usage: null }

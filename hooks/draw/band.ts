@@ -13,6 +13,7 @@ const NARROW = 72
 export function band(ui: ElementTable, view: View, columns: number, send: Send): RenderElement[] {
   return [
     view.question && question(ui, view.question, send),
+    !view.question && view.night?.offer && offer(ui, view.night.offer, send),
     view.activity && ui.Text({ dimColor: true, italic: true, wrap: 'truncate-end', children: view.activity }),
     view.call && call(ui, view.call, send),
     view.strip && strip(ui, view.strip, columns, !view.call, send),
@@ -44,6 +45,18 @@ function question({ Box, Button, Text }: ElementTable, asked: Question, send: Se
       Box({ columnGap: 2, children: buttons }),
     ],
   })
+}
+
+function offer({ Box, Button, Text }: ElementTable, text: string, send: Send): RenderElement {
+  const button = (value: string, label: string, hotkey: string): RenderElement =>
+    Button({
+      key: value,
+      label: `${hotkey} ${label}`,
+      hotkey,
+      onPress: () => send({ type: 'pick', key: 'night', value }),
+    })
+  const buttons = Box({ columnGap: 2, children: [button('accept', 'Accept', '1'), button('decline', 'No', '2')] })
+  return Box({ flexDirection: 'column', children: [Text({ bold: true, children: text }), buttons] })
 }
 
 function call({ Box, Button, Select, Text }: ElementTable, shown: CallView, send: Send): RenderElement {

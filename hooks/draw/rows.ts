@@ -1,4 +1,4 @@
-// A call of the plugin's tool: one of Codex's commands, edits or images, or a brief of Claude's.
+// The plugin's rows in the chat: a command's output, one of Codex's actions, or a brief of Claude's.
 
 import type { Elements, ElementTable, RenderElement, RenderPropsOf } from 'claude-code'
 import type { Card, Detail } from '../protocol.ts'
@@ -49,8 +49,16 @@ export function outcome(ui: ElementTable, detail: Detail, isExpanded: boolean, i
     ]),
     ...detail.images.map((image, index) => card(ui, image, `image-${index}`, isTerminal)),
   ]
-  const elbow = Box({ minWidth: 5, children: Text({ dimColor: true, children: '  ⎿' }) })
-  return Box({ children: [elbow, Box({ flexDirection: 'column', flexGrow: 1, flexShrink: 1, children: body })] })
+  return underElbow(ui, Box({ flexDirection: 'column', flexGrow: 1, flexShrink: 1, children: body }))
+}
+
+/** The host would read it as Markdown, and so change the names and rules in it. */
+export function commandOutput(ui: ElementTable, text: string): RenderElement {
+  return underElbow(ui, ui.Box({ flexGrow: 1, flexShrink: 1, children: ui.Text({ children: text }) }))
+}
+
+function underElbow({ Box, Text }: ElementTable, body: RenderElement): RenderElement {
+  return Box({ children: [Box({ minWidth: 5, children: Text({ dimColor: true, children: '  ⎿' }) }), body] })
 }
 
 function card(ui: ElementTable, { path, caption, preview }: Card, key: string, isTerminal: boolean): RenderElement {

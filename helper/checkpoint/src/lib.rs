@@ -50,6 +50,7 @@ pub use places::WORKTREES;
 pub use plan::{Doubt, Left, Plan};
 pub use rewrite::recover;
 pub use snapshot::Scope;
+pub use take::free_space;
 pub use upkeep::{set_aside, thin_out};
 
 #[derive(Debug, thiserror::Error)]

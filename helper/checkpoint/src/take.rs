@@ -150,7 +150,8 @@ fn shut(found: &mut Vec<Found>, folders: &[Key]) {
     }
 }
 
-fn free_space(store: &Path) -> std::io::Result<u64> {
+/// In bytes, on the disk of `store`.
+pub fn free_space(store: &Path) -> std::io::Result<u64> {
     let disk = rustix::fs::statvfs(store)?;
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }

@@ -6,10 +6,7 @@ use std::path::{Path, PathBuf};
 /// A worktree lacks a file that is not committed.
 pub(crate) fn binding_folders(folder: &Path) -> Vec<PathBuf> {
     let real = sandbox::resolved(folder);
-    let in_main_checkout = real.ancestors().find(|top| top.join(".git").is_file()).and_then(|top| {
-        let main = sandbox::git_folders(&top.join(".git")).pop().filter(|common| common.ends_with(".git"))?;
-        Some(main.parent()?.join(real.strip_prefix(top).ok()?))
-    });
+    let in_main_checkout = crate::repository::claimed_place(&real);
     let places = [folder, &real].into_iter().chain(in_main_checkout.as_deref());
     let mut folders: Vec<_> = places.flat_map(Path::ancestors).map(Path::to_owned).collect();
     folders.sort();

@@ -4,17 +4,16 @@ mod binding;
 mod confidential;
 mod environment;
 pub mod fallback;
+mod grant;
 mod neighbours;
 pub mod network;
+mod repository;
+mod saving;
 pub mod settings;
 mod values;
 
 pub use confidential::{Confidential, switched_off_around};
 pub use environment::{CHAT_VARIABLE, Environment, RoomOverrides, Search, TRIAL_VARIABLE, Variables};
+pub use grant::Grant;
+pub use repository::{in_main_checkout, repository_of};
 pub use settings::Settings;
-
-/// The top of the repository around `folder`, or else that folder. A worktree inside a repository belongs to that.
-pub fn top_of(folder: &std::path::Path) -> std::path::PathBuf {
-    let find = |is_top: fn(&std::path::Path) -> bool| folder.ancestors().find(|it| is_top(&it.join(".git")));
-    find(std::path::Path::is_dir).or(find(std::path::Path::exists)).unwrap_or(folder).to_owned()
-}

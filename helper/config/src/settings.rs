@@ -10,9 +10,11 @@ use handoff::text::line;
 use toml_edit::{Document, DocumentMut, Item};
 
 use crate::fallback::{self, Fallback, Key, Mistake};
+use crate::grant::{self, Grant};
 use crate::network::Destination;
+pub use crate::saving::{save, save_check, save_grants, save_list};
 pub use crate::values::choices;
-use crate::values::{KEYS, canonical, is_setting, names, number, program, scalar, switch, word};
+use crate::values::{KEYS, canonical, is_setting, names, number, program, read_text, scalar, switch, word};
 
 pub const PROJECT_FILE: &str = ".nightshift.toml";
 const PROJECT_KEYS: &[&str] = &["version", "enabled", "context", "network", "commits", "mcp"];
@@ -83,6 +85,8 @@ pub struct Settings {
     pub notify: Vec<String>,
     /// The check of each project, by its folder.
     pub verify: Vec<(PathBuf, String)>,
+    /// What is allowed in single repositories.
+    pub allowed: Vec<(PathBuf, Vec<Grant>)>,
     pub actions: Actions,
     /// Whether sandboxed commands may reach the network and the package caches.
     pub network: bool,
@@ -132,6 +136,7 @@ impl Default for Settings {
             keep_awake: true,
             notify: Vec::new(),
             verify: Vec::new(),
+            allowed: Vec::new(),
             actions: Actions::Host,
             network: false,
             destinations: Vec::new(),
@@ -182,9 +187,29 @@ impl Settings {
         *self.sources().get(source)?
     }
 
+    /// What is remembered for the repository of `project`.
+    pub fn grants_of(&self, project: &Path) -> Vec<Grant> {
+        let is_it = |folder: &Path| sandbox::resolved(folder) == crate::repository_of(project);
+        self.allowed.iter().filter(|(folder, _)| is_it(folder)).flat_map(|(_, grants)| grants.clone()).collect()
+    }
+
+    pub fn with_grants_of(mut self, project: &Path) -> Self {
+        for grant in self.grants_of(project) {
+            match grant {
+                Grant::Commits => self.commits = true,
+                Grant::Network => self.network = true,
+                Grant::Outages => self.outages = true,
+                Grant::Place(place) if !self.destinations.contains(&place) => self.destinations.push(place),
+                Grant::Mcp(server) if !self.mcp.contains(&server) => self.mcp.push(server),
+                Grant::Place(_) | Grant::Mcp(_) => {}
+            }
+        }
+        self
+    }
+
     /// These settings as they hold in `project`.
     pub fn within(&self, project: &Path) -> anyhow::Result<Self> {
-        let mut settings = self.clone();
+        let mut settings = self.clone().with_grants_of(project);
         for folder in crate::binding::binding_folders(project) {
             let file = folder.join(PROJECT_FILE);
             let open = Self { network: true, commits: true, mcp: settings.mcp.clone(), ..Self::default() };
@@ -292,6 +317,7 @@ impl Settings {
                 }
                 (true, _) if key == "notify" => program(item).map(|words| settings.notify = words),
                 (true, _) if key == "verify" => checks(item).map(|checks| settings.verify = checks),
+                (true, _) if key == "allow" => grant::read_all(item).map(|all| settings.allowed = all),
                 (true, None) if LISTS.contains(&&*key) => names(item).and_then(|list| settings.set_list(&key, list)),
                 (true, None) => Err(anyhow!("it takes one word or number")),
                 (true, Some(value)) => settings.set(&key, value.trim()),
@@ -302,11 +328,6 @@ impl Settings {
         anyhow::ensure!(!settings.sources().is_empty(), "{}: {nobody}", path.display());
         Ok(settings)
     }
-}
-
-/// Writes one setting for new chats, keeping the rest of the file and its comments.
-pub fn save(path: &Path, key: &str, value: &str) -> anyhow::Result<()> {
-    write(path, key, value.parse().ok().filter(|_| key != "model").unwrap_or_else(|| value.into()))
 }
 
 /// The text of settings that have one source of those at `path`, and nothing else but how it is run. That is the
@@ -337,18 +358,6 @@ pub fn key_variables(path: &Path) -> Vec<String> {
     named.filter_map(|(_, item)| fallback::variable(item.as_str()?.trim()).ok()).collect()
 }
 
-/// Writes the check of the project in `folder`, or removes it.
-pub fn save_check(path: &Path, folder: &Path, command: Option<&str>) -> anyhow::Result<()> {
-    edit(path, "verify", |item| {
-        let table = item.or_insert(toml_edit::table()).as_table_like_mut();
-        match (table, command) {
-            (Some(table), Some(command)) => drop(table.insert(&folder.to_string_lossy(), toml_edit::value(command))),
-            (Some(table), None) => drop(table.remove(&folder.to_string_lossy())),
-            (None, _) => {}
-        }
-    })
-}
-
 fn checks(item: &Item) -> anyhow::Result<Vec<(PathBuf, String)>> {
     const FORM: &str =
         "it is a table of folders and their commands. Remove this, and type /nightshift verify <command>";
@@ -358,33 +367,6 @@ fn checks(item: &Item) -> anyhow::Result<Vec<(PathBuf, String)>> {
         _ => bail!(FORM),
     };
     item.as_table_like().ok_or_else(|| anyhow!(FORM))?.iter().map(check).collect()
-}
-
-pub fn save_list(path: &Path, key: &str, names: &[String]) -> anyhow::Result<()> {
-    write(path, key, names.iter().collect())
-}
-
-fn write(path: &Path, key: &str, mut value: toml_edit::Value) -> anyhow::Result<()> {
-    edit(path, key, |item| {
-        *value.decor_mut() = item.as_value().map(|old| old.decor().clone()).unwrap_or_default();
-        *item = Item::Value(value);
-    })
-}
-
-fn edit(path: &Path, key: &str, change: impl FnOnce(&mut Item)) -> anyhow::Result<()> {
-    let text = read_text(path)?;
-    let mut document: DocumentMut = if text.is_empty() { "version = 1\n" } else { &text }.parse()?;
-    let written = document.iter().map(|(written, _)| written.to_owned()).find(|written| canonical(written) == key);
-    change(&mut document[written.as_deref().unwrap_or(key)]);
-    // The file may be a link into a dotfiles repository.
-    Ok(store::write(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), document.to_string().as_bytes())?)
-}
-
-fn read_text(path: &Path) -> anyhow::Result<String> {
-    match store::read_text(path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
-        text => text.map_err(|error| anyhow!("{} cannot be read: {error}", path.display())),
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -431,6 +413,8 @@ mod tests {
             ("mcp = [1]", "a list of names"),
             ("network = [\"localhost\", \"*\"]", "`*` is no place on the network"),
             ("readable = \".aws\"", "Start it with / or ~/"),
+            ("[allow]\n\"/p\" = [\"comits\"]", "`comits` is no grant"),
+            ("[allow]\ncommits = true", "Move its line above that"),
             ("version = 2", "from a newer Nightshift"),
         ] {
             let error = Settings::read(file(text.as_bytes()).path()).unwrap_err().to_string();
@@ -456,6 +440,23 @@ mod tests {
             assert_eq!(fallbacks.iter().map(Fallback::to_string).collect::<Vec<_>>(), ["a", "b at local"]);
             assert_eq!(mcp, ["docs"]);
         }
+    }
+
+    #[test]
+    fn a_repositorys_grants_hold_in_it_and_nowhere_else() {
+        let root = tempfile::tempdir().unwrap();
+        let root = sandbox::resolved(root.path());
+        for folder in ["mine/.git", "mine/src", "mine/vendored/.git"] {
+            std::fs::create_dir_all(root.join(folder)).unwrap();
+        }
+        let file = file(b"# mine\n");
+        let grants = [Grant::Commits, Grant::Place(Destination::Registries), Grant::Mcp("docs".into())];
+        save_grants(file.path(), &root.join("mine"), &grants).unwrap();
+        save(file.path(), "reserve", "80").unwrap();
+        let settings = Settings::read(file.path()).unwrap();
+        assert_eq!(settings.grants_of(&root.join("mine/src")), grants);
+        assert!(settings.within(&root.join("mine/src")).unwrap().commits && !settings.commits);
+        assert!(settings.grants_of(&root.join("mine/vendored")).is_empty() && settings.grants_of(&root).is_empty());
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Reads one value of a settings file, as people write it.
 
 use std::ops::RangeInclusive;
+use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Context as _, anyhow, bail};
@@ -19,6 +20,14 @@ pub fn choices(typed: &str, valid: &[&str]) -> String {
         close.map(|word| format!("Did you mean `{word}`? ")).unwrap_or_default(),
         valid.join(", ")
     )
+}
+
+/// A file that does not exist is an empty one.
+pub(crate) fn read_text(path: &Path) -> anyhow::Result<String> {
+    match store::read_text(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
+        text => text.map_err(|error| anyhow!("{} cannot be read: {error}", path.display())),
+    }
 }
 
 pub(crate) fn canonical(key: &str) -> String {
@@ -103,6 +112,7 @@ pub(crate) const KEYS: &[&str] = &[
     "keep_awake",
     "notify",
     "verify",
+    "allow",
     "fallback",
 ];
 

@@ -11,6 +11,7 @@ pub mod limit;
 pub mod mark;
 mod markup;
 pub mod mask;
+pub mod night;
 mod note;
 mod reader;
 pub mod replay;

@@ -71,7 +71,7 @@ fn files(turns: &[&Turn]) -> Vec<String> {
 
     let doubted = summed_up(turns.iter().flat_map(|turn| turn.changes.doubted.clone()).collect(), MAX_FILES);
     let doubted = doubted.iter().map(|change| format!("{} ({})", quote(&change.path, 300), change.kind)).collect();
-    lines.extend(section("Changed meanwhile, by Codex or by someone else:", doubted, 0, MAX_FILES));
+    lines.extend(section("Changed meanwhile, by the stand-in or by someone else:", doubted, 0, MAX_FILES));
 
     let uncopied: BTreeSet<_> = turns.iter().flat_map(|turn| &turn.changes.rebuildable_edits).collect();
     let uncopied = uncopied.into_iter().map(|path| quote(path, 300)).collect();

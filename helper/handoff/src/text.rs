@@ -1,5 +1,8 @@
 //! Shortening text and making it safe to show. All lengths are in characters.
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
 /// The length of `text` in characters.
 pub fn len(text: &str) -> usize {
     text.chars().count()
@@ -55,6 +58,12 @@ pub fn quote(text: &str, max: usize) -> String {
 /// `text`, in quotation marks if the host would take it for a command or for its own markup.
 pub fn as_prompt(text: String) -> String {
     if text.starts_with(['/', '!', '<']) { format!("“{text}”") } else { text }
+}
+
+/// `time` with its day, unless it is within a day of `now`.
+pub fn time_of_day(time: Timestamp, now: Timestamp, zone: &TimeZone) -> String {
+    let is_near = time.duration_since(now).abs().as_hours() < 20;
+    time.to_zoned_datetime(zone.clone()).strftime(if is_near { "%H:%M" } else { "%a %H:%M" }).to_string()
 }
 
 /// "1 file", "2 files".

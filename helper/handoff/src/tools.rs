@@ -1,4 +1,4 @@
-//! What the input of one of the host's tools names.
+//! What the input and the result of one of the host's tools name.
 
 use serde_json::Value;
 
@@ -16,6 +16,18 @@ const READING: &[&str] = &[
     "AskUserQuestion",
     "StructuredOutput",
 ];
+
+/// What these change is done by a subagent, with calls of its own.
+const DELEGATING: &[&str] = &["Agent", "Task", "SendMessage", "Workflow", "TaskOutput"];
+
+pub fn delegates(tool: &str) -> bool {
+    DELEGATING.contains(&tool)
+}
+
+/// That of a command whose result is an error.
+pub fn exit_code_in(result: &str) -> Option<i64> {
+    result.strip_prefix("Exit code ")?.split_whitespace().next()?.parse().ok()
+}
 
 pub fn may_write(tool: &str) -> bool {
     !READING.contains(&tool)

@@ -1,10 +1,10 @@
-//! `nightshift report`: what Codex did in all of this project's chats.
+//! `nightshift report`: what was done in all of this project's chats.
 
 use std::io::Write;
 
 use config::Environment;
 use handoff::ledger::Turn;
-use handoff::report::Report;
+use handoff::night::Night;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use jobs::StoredJobs;
@@ -12,15 +12,15 @@ use serde_json::json;
 
 pub(crate) fn print(environment: &Environment, as_json: bool) -> anyhow::Result<()> {
     let here = std::env::current_dir()?;
-    let (night, jobs) = crate::executor::block_on(async {
+    let (morning, jobs) = crate::executor::block_on(async {
         Ok((
-            record::Night::of(environment, &here, None).await,
+            record::Morning::of(environment, &here, None).await,
             serve::job_report_lines(&environment.jobs(), &here).await,
         ))
     })?;
-    let missing = [night.missing, environment.jobs().missing()].concat();
-    let report = Report::new(night.turns.iter());
-    let entry = |turn: &&Turn| {
+    let missing = [morning.missing.clone(), environment.jobs().missing()].concat();
+    let report = morning.report();
+    let entry = |turn: &Turn| {
         json!({
             "session_id": turn.chat, "request": turn.request, "subagent": turn.agent, "fallback": turn.fallback,
             "started_at": turn.times.started_at.map(Timestamp::as_millisecond), "ended_at": turn.times.ended_at.map(Timestamp::as_millisecond), "outcome": turn.outcome, "completion": turn.completion, "undone": turn.undo.undone,
@@ -30,11 +30,18 @@ pub(crate) fn print(environment: &Environment, as_json: bool) -> anyhow::Result<
             "rebuildable_edits": turn.changes.rebuildable_edits, "set_aside": turn.changes.set_aside,
         })
     };
+    let night = |night: &Night| {
+        let claudes = report.turns().iter().filter(|turn| turn.is_claudes).map(|turn| entry(turn));
+        json!({
+            "opened_at": night.opened_at.as_millisecond(), "task": night.task, "stage": night.stage, "goal": night.goal,
+            "claude": claudes.collect::<Vec<_>>(),
+        })
+    };
     let text = if as_json {
-        json!({"version": 1, "turns": report.turns().iter().map(entry).collect::<Vec<_>>(), "missing": missing})
-            .to_string()
+        let turns: Vec<_> = report.stand_ins().map(entry).collect();
+        json!({"version": 1, "turns": turns, "night": report.night().map(night), "missing": missing}).to_string()
     } else {
-        report.text(&TimeZone::system(), missing) + &jobs
+        report.text(&TimeZone::system(), Timestamp::now(), missing) + &jobs
     };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }

@@ -6,7 +6,7 @@ use handoff::limit;
 use serde::{Deserialize, Serialize};
 
 /// Raised whenever a mod and a helper from either side of a change could not work together.
-pub const VERSION: u32 = 6;
+pub const VERSION: u32 = 7;
 
 /// Derives the wire traits for each type, and lists the types for the generator.
 macro_rules! wire {
@@ -174,6 +174,8 @@ wire! {
         pub timeout_ms: u32,
         /// What Codex reads after that time.
         pub unanswered: String,
+        /// Stands beside a dialog about it, before the time at which that is declined.
+        pub byline: String,
     }
 
     #[derive(Clone, Copy, PartialEq)]
@@ -285,6 +287,55 @@ wire! {
         Failed,
     }
 
+    /// What the main lane has done last.
+    #[serde(tag = "type", rename_all_fields = "camelCase")]
+    Deserialize: pub enum Activity {
+        Began,
+        Ended {
+            ending: Ending,
+            answer: String,
+            /// The host's word for the error that has ended it.
+            error: Option<String>,
+            transcript: Option<PathBuf>,
+            /// A Stop hook, such as a goal's, has given a reason to let it end.
+            was_judged: bool,
+            /// The host's word for the kind of each task in the background.
+            tasks: Vec<String>,
+            has_wake_ups: bool,
+        },
+    }
+
+    /// Where a call is made.
+    Deserialize: pub struct Place {
+        pub project: PathBuf,
+        pub shell_folder: PathBuf,
+        pub is_subagents: bool,
+    }
+
+    /// A call of Claude's in a night. Its times are in Unix milliseconds.
+    Deserialize: pub struct ClaudesCall {
+        pub tool: String,
+        #[cfg_attr(test, ts(type = "Record<string, unknown>"))]
+        pub input: serde_json::Value,
+        pub place: Place,
+        pub began: f64,
+        pub ended: f64,
+        /// Nothing while it is under way.
+        pub result: Option<CallResult>,
+        pub was_asked: bool,
+        pub was_unanswered: bool,
+    }
+
+    Deserialize: pub struct CallResult {
+        /// For a call of Claude's, only its start.
+        pub text: String,
+        pub failed: bool,
+        /// It is left running in the background.
+        pub goes_on: bool,
+        /// As in a [`Verdict`].
+        pub is_excused: bool,
+    }
+
     #[serde(tag = "type", rename_all_fields = "camelCase")]
     Deserialize: pub enum Request {
         /// The chat has started, or another has taken its place.
@@ -328,8 +379,15 @@ wire! {
         Spawned { id: String, agent: String },
         /// What to draw for a row.
         Detail { id: String },
-        /// `/nightshift bedtime` again, with the verdicts that it needs.
-        Bedtime { checked: Vec<CheckedCall> },
+        /// Sent only while a night is open, as are the next four.
+        Activity { activity: Activity },
+        /// Claude's calls since the last of these. Its next waits for the reply.
+        ClaudesCalls { calls: Vec<ClaudesCall>, next: Option<Place> },
+        /// The user is being asked about a call of Claude's.
+        Dialog { tool: String },
+        /// In answer to [`Event::CheckIsDue`].
+        Check { checked: Vec<CheckedCall> },
+        CheckRan { round: u32, result: CallResult },
         /// The user was still being asked about the call `id` at this time, in Unix milliseconds.
         StillAsked { id: String, at: f64 },
         TurnEnded { turn: String, agent: Option<String>, is_brief: bool, ending: Ending, answer: String },
@@ -341,7 +399,8 @@ wire! {
             #[cfg_attr(test, ts(type = "readonly unknown[]"))]
             windows: Vec<limit::Window>,
         },
-        Command { name: String, args: String },
+        /// `checked` has the verdicts that [`Event::NeedChecks`] has asked for.
+        Command { name: String, args: String, checked: Vec<CheckedCall> },
         /// A compaction is about to run or, with `refusal`, has failed.
         Compact {
             agent: Option<String>,
@@ -415,8 +474,25 @@ wire! {
         /// Send the appeal again, with the host's verdict on each of these.
         NeedVerdicts { commands: Vec<String> },
         Ruling { ruling: Ruling, advice: Advice },
-        /// Send a `bedtime`, with the host's verdict on each of these too. None of them is run.
+        /// Send the request again, with the host's verdict on each of these too. None of them is run.
         NeedChecks { calls: Vec<ProposedCall> },
+        /// Send the main lane's last [`Activity`].
+        NeedActivity,
+        /// Set this as the chat's goal, which starts a turn.
+        SetGoal { task: String },
+        /// A dialog is declined with `refusal` after this long. `byline` is as in a [`HostCall`].
+        Patience { timeout_ms: u32, refusal: String, byline: String },
+        CheckIsDue,
+        /// Run this with the host's shell. The host then applies no rule, so all of them have been already.
+        RunCheck {
+            round: u32,
+            #[cfg_attr(test, ts(type = "{ command: string }"))]
+            input: serde_json::Value,
+        },
+        /// Give whoever is thinking this note, and drop the chat's wake-ups.
+        WindUp { note: String },
+        /// Stop the turn, the goal, and the tasks that the night has started.
+        Halt,
         /// This side request is refused until a reset, so the host need not try it again.
         RefusalStands,
         /// The hand-back note, to go with this prompt or tool result.
@@ -446,6 +522,23 @@ wire! {
         pub question: Option<Question>,
         pub handover: Option<Handover>,
         pub call: Option<CallView>,
+        pub night: Option<NightView>,
+        pub wake_up: Option<WakeUp>,
+    }
+
+    #[derive(Clone, PartialEq)]
+    Serialize: pub struct NightView {
+        /// What one key would accept.
+        pub offer: Option<String>,
+        /// No Stop hook may keep a turn going.
+        pub is_winding_up: bool,
+    }
+
+    /// A wake-up that the host is to have scheduled, since it retires a chat in the background that has none.
+    #[derive(Clone, PartialEq)]
+    Serialize: pub struct WakeUp {
+        pub cron: String,
+        pub prompt: String,
     }
 
     #[derive(Clone, Default, PartialEq)]

@@ -19,6 +19,18 @@ const EARLY: i64 = 50_000_000;
 
 /// The claims of Claude's calls in `project` from `since` on, apart from those in the main lane of `own_session`.
 pub(crate) fn claims(transcripts: &Path, own_session: &str, project: &Path, since: i64) -> Vec<Claim> {
+    let own = format!("{own_session}.jsonl");
+    gather(transcripts, project, since, |file| !file.ends_with(&own))
+}
+
+/// The same, without the subagents of `own_session`.
+pub(crate) fn of_other_chats(transcripts: &Path, own_session: &str, project: &Path, since: i64) -> Vec<Claim> {
+    gather(transcripts, project, since, |file| {
+        !file.ancestors().any(|part| part.file_stem().is_some_and(|stem| stem == own_session))
+    })
+}
+
+fn gather(transcripts: &Path, project: &Path, since: i64, is_meant: impl Fn(&Path) -> bool) -> Vec<Claim> {
     let project = sandbox::resolved(project);
     let age = Duration::from_nanos((checkpoint::now() - since + LONGEST_CALL).unsigned_abs());
     // The host names a chat's folder after its project.
@@ -33,9 +45,8 @@ pub(crate) fn claims(transcripts: &Path, own_session: &str, project: &Path, sinc
         if chat.extension().is_none_or(|kind| kind != "jsonl") {
             continue;
         }
-        let is_own = chat.file_stem().is_some_and(|stem| stem == own_session);
         let subagents = store::children(&chat.with_extension("").join("subagents"));
-        for file in subagents.chain(Some(chat).filter(|_| !is_own)).filter(|file| store::is_newer_than(age, file)) {
+        for file in subagents.chain([chat]).filter(|file| is_meant(file) && store::is_newer_than(age, file)) {
             match tail(&file) {
                 Ok(text) => claims.extend(read(&text, &project)),
                 Err(error) => tracing::debug!(%error, "a transcript cannot be read"),
@@ -46,7 +57,7 @@ pub(crate) fn claims(transcripts: &Path, own_session: &str, project: &Path, sinc
     claims
 }
 
-fn tail(file: &Path) -> io::Result<String> {
+pub(crate) fn tail(file: &Path) -> io::Result<String> {
     let mut file = File::open(file)?;
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL)))?;
     let mut bytes = Vec::new();

@@ -9,15 +9,17 @@ use checkpoint::{Checkpoints, Kept};
 use config::Environment;
 use handoff::ledger::{Check, Declined, Outcome, Turn, TurnId};
 use handoff::mask::Secrets;
-use handoff::text::clip;
+use handoff::text::{clip, line};
 use handoff::{Speaker, Transcript, mask};
 use parking_lot::Mutex;
 use store::Unreadable;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::actions::Action;
+use crate::in_use;
 use crate::journal::{self, Journal};
 use crate::lulls::Lulls;
+use crate::nights::Nights;
 use crate::reading::Damage;
 use crate::stored::{self, Deed, Stored};
 use crate::unfinished::Unfinished;
@@ -47,6 +49,10 @@ pub struct Record {
     pub thread_lock: tokio::sync::Mutex<()>,
     /// Held while a checkpoint is taken and entered, so that the turns' spans never overlap.
     pub(crate) checkpointing: tokio::sync::Mutex<Option<Taken>>,
+    /// Held while one of Claude's stretches is added to or ended.
+    pub(crate) stretching: tokio::sync::Mutex<()>,
+    pub(crate) nights: Mutex<Nights>,
+    in_use: OnceLock<Option<std::fs::File>>,
     /// The turns that were still open when the record was read.
     pub(crate) cut_off: tokio::sync::Mutex<Vec<TurnId>>,
     pub(crate) user: Arc<dyn Teller>,
@@ -76,9 +82,9 @@ pub(crate) struct Taken {
 impl Record {
     pub fn open(environment: &Environment, session: &str, user: Arc<dyn Teller>) -> Self {
         let folder = environment.chats().join(store::name(session));
-        let loaded = Stored::load(&folder);
+        let loaded = Stored::load(&folder).and_then(|(stored, damage)| Ok((stored, damage, Nights::load(&folder)?)));
         let is_foreign = loaded.is_err();
-        let (mut stored, damage) = loaded.unwrap_or_else(|problem| {
+        let (mut stored, damage, nights) = loaded.unwrap_or_else(|problem| {
             tracing::warn!(?problem, "a chat's record cannot be read");
             let warning = match problem {
                 Unreadable::Io(error) => {
@@ -91,8 +97,12 @@ impl Record {
         });
         let cut_off = stored.mark_cut_off(&folder);
         let needs_saving = !cut_off.is_empty() || damage != Damage::default();
-        let record =
-            Self { cut_off: cut_off.into(), is_in_memory: is_foreign, ..Self::new(environment, session, stored, user) };
+        let record = Self {
+            cut_off: cut_off.into(),
+            is_in_memory: is_foreign,
+            nights: nights.into(),
+            ..Self::new(environment, session, stored, user)
+        };
         record.set_aside(damage);
         if needs_saving {
             // Every write is a sign of life, so the time of the crash must be in the first.
@@ -118,6 +128,9 @@ impl Record {
             working: Default::default(),
             thread_lock: Default::default(),
             checkpointing: Default::default(),
+            stretching: Default::default(),
+            nights: Mutex::default(),
+            in_use: OnceLock::new(),
             lulls: Arc::default(),
             transcripts: environment.claude_config.join("projects"),
             kept: Mutex::default(),
@@ -210,6 +223,12 @@ impl Record {
         self.read(|stored| stored.ledger.turns().iter().rfind(|turn| turn.id == id).cloned())
     }
 
+    /// Whether a stand-in has had the last word, and has not finished.
+    pub fn has_stand_in_failed(&self) -> bool {
+        let is_failed = |turn: &Turn| turn.outcome.cause().is_some() || turn.doubt().is_some();
+        self.read(|stored| stored.ledger.since_claude().next().is_some_and(is_failed))
+    }
+
     /// Whether a turn is open.
     pub fn is_recording(&self) -> bool {
         self.read(|stored| stored.ledger.turns().iter().any(|turn| turn.outcome == Outcome::Running))
@@ -228,7 +247,17 @@ impl Record {
         ended.drop_guard()
     }
 
-    fn write<T>(&self, write: impl FnOnce() -> std::io::Result<T>) -> Option<T> {
+    /// When it was last written.
+    pub fn last_alive(&self) -> Option<jiff::Timestamp> {
+        jiff::Timestamp::from_nanosecond(crate::reading::last_alive(&self.folder)?.into()).ok()
+    }
+
+    /// Lets a report from elsewhere tell work that is going on from work that was cut off.
+    pub(crate) fn mark_in_use(&self) {
+        self.in_use.get_or_init(|| self.write(|| in_use::mark(&self.folder)));
+    }
+
+    pub(crate) fn write<T>(&self, write: impl FnOnce() -> std::io::Result<T>) -> Option<T> {
         let warn = |error: &std::io::Error| {
             tracing::warn!(%error, "a chat's record cannot be saved");
             let folder = self.folder.display();
@@ -250,7 +279,7 @@ impl Record {
     /// Keeps Codex from starting work while the guard is held.
     pub async fn idle(&self) -> anyhow::Result<tokio::sync::RwLockWriteGuard<'_, ()>> {
         let idle = tokio::time::timeout(Duration::from_secs(3), self.working.write()).await;
-        idle.map_err(|_| anyhow::anyhow!("Codex is still working. Wait for it, or press Esc."))
+        idle.map_err(|_| anyhow::anyhow!("A stand-in is still working. Wait for it, or press Esc."))
     }
 
     pub fn checkpoints(&self, project: &Path) -> Checkpoints {
@@ -266,9 +295,16 @@ impl Record {
         checkpoints
     }
 
-    /// Notes that Claude has the chat again.
-    pub fn claude_answered(&self, at: jiff::Timestamp) {
-        self.update(|stored| stored.ledger.claude_answered(at));
+    /// Notes that Claude has the chat again, and what it has settled in `transcript`.
+    pub fn claude_answered(&self, at: jiff::Timestamp, transcript: Option<&Transcript>) {
+        self.update(|stored| {
+            stored.ledger.claude_answered(at);
+            if let Some(transcript) = transcript {
+                let todos = stored.keepsakes.with(transcript).todos_after(&[]);
+                let todos: Vec<_> = todos.iter().map(|todo| line(&mask::secrets(todo), 200)).collect();
+                stored.ledger.settle_by_claude(transcript, &todos);
+            }
+        });
         self.checkpoints.lock().iter().for_each(Checkpoints::rest);
     }
 

@@ -143,7 +143,7 @@ async fn play(seed: u64) -> bool {
     let doubted: BTreeSet<_> = turn.changes.doubted.iter().map(|change| change.path.as_str()).collect();
     assert!(named.is_subset(&changed) && &changed - &contested == &named - &contested, "{seed}: {changed:?} {turn:?}");
     assert!(changed.is_subset(&(&named | &doubted)), "{seed}: {named:?} {doubted:?} {changed:?}");
-    let report = Report::new([&turn].into_iter()).summary().unwrap();
+    let report = Report::new([&turn].into_iter(), &[]).summary().unwrap();
     let note = own.record.read(|stored| stored.ledger.note(&Default::default())).unwrap();
     let credited = note.split("Changed meanwhile").next().unwrap();
     assert!(report.contains(&format!("changed {} file", named.len())), "{seed}: {report}");

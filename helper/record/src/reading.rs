@@ -6,8 +6,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use handoff::ledger::{Outcome, TurnId};
 use store::{Found, Unreadable};
 
-use crate::journal;
 use crate::stored::{Stored, checkpoints, file, twins};
+use crate::{journal, nights};
 
 /// In nanoseconds: how long after its last sign of life a run may still have changed a file.
 const OUTLIVES_SIGN: i64 = 1_000_000_000;
@@ -56,11 +56,13 @@ impl Stored {
 
 /// Frees most of the room that the chat in `folder` takes, if it has long been at rest. It blocks.
 pub fn thin_out(folder: &Path) -> Result<(), checkpoint::Error> {
-    let is_alive = [journal::file(folder), file(folder)].iter().any(|file| store::is_newer_than(THINNED_AFTER, file));
+    let files = [journal::file(folder), file(folder), nights::journal(folder)];
+    let is_alive = files.iter().any(|file| store::is_newer_than(THINNED_AFTER, file));
     let is_closed = |(stored, _): (Stored, _)| {
         stored.ledger.turns().iter().all(|turn| turn.outcome != Outcome::Running && !turn.watch.awaits_checkpoint)
     };
-    if is_alive || !checkpoints(folder).exists() || !Stored::load(folder).is_ok_and(is_closed) {
+    let has_open_stretch = nights::Nights::load(folder).map_or(true, |mut it| it.claudes.running().next().is_some());
+    if is_alive || has_open_stretch || !checkpoints(folder).exists() || !Stored::load(folder).is_ok_and(is_closed) {
         return Ok(());
     }
     checkpoint::thin_out(&checkpoints(folder))
@@ -78,7 +80,7 @@ pub fn is_from_before_placeholders(folder: &Path) -> bool {
 
 /// In Unix nanoseconds.
 pub(crate) fn last_alive(folder: &Path) -> Option<i64> {
-    let alive =
-        [journal::file(folder), file(folder)].iter().filter_map(|path| path.metadata().ok()?.modified().ok()).max();
+    let files = [journal::file(folder), file(folder), nights::journal(folder)];
+    let alive = files.iter().filter_map(|path| path.metadata().ok()?.modified().ok()).max();
     alive?.duration_since(UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
 }

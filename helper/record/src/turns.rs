@@ -11,9 +11,8 @@ use config::Environment;
 use handoff::claims::Claim;
 use handoff::deny::Rule;
 use handoff::ledger::{Exit, Ledger, Outcome, Turn, TurnId, Watch};
-use handoff::report::NIGHT;
 use handoff::text::list;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use sandbox::relative;
 
 use crate::actions::Action;
@@ -23,6 +22,8 @@ use crate::watch::Watched;
 use crate::{claude_chats, other_chats};
 
 const CODEX_ENDS_WITHIN: Duration = Duration::from_secs(3);
+/// Checkpoints of this age are kept whatever room they take.
+const ALWAYS_KEPT: SignedDuration = SignedDuration::from_hours(24);
 
 impl Record {
     /// Puts a turn on record, and returns its id. Turns that overlap or serve one request fall into one group.
@@ -31,6 +32,8 @@ impl Record {
         turn.id = TurnId::at(now);
         turn.times.started_at = Some(now);
         turn.watch.claims = Some(Vec::new());
+        turn.repository = Some(config::repository_of(&turn.project));
+        self.mark_in_use();
         self.update(|stored| {
             stored.deny_rules = deny_rules;
             stored.folders = folders;
@@ -165,12 +168,24 @@ impl Record {
             let needed = first_needed(&stored.ledger, &turn);
             Some((turn, needed))
         })?;
+        let needed = needed.into_iter().chain(self.first_of_night(&turn.project)).min();
         if let Some(needed) = needed.filter(|_| turn.watch.after.is_some())
             && let Err(error) = self.checkpoints(&turn.project).trim(&needed).await
         {
             tracing::warn!(%error, "old checkpoints cannot be dropped");
         }
         Some(turn)
+    }
+
+    /// The checkpoint of `project` that an undo of the last night goes back to.
+    fn first_of_night(&self, project: &Path) -> Option<String> {
+        let night = self.read_nights(|nights| nights.last_worked().cloned())?;
+        let first = |ledger: &Ledger| {
+            let of_night = ledger.turns().iter().filter(|turn| turn.project == project && night.has(turn));
+            of_night.filter_map(|turn| turn.watch.before.clone()).min()
+        };
+        let of_claude = self.read_nights(|nights| first(&nights.claudes));
+        of_claude.into_iter().chain(self.read(|stored| first(&stored.ledger))).min()
     }
 
     /// Completes the turns in `project` whose last checkpoint could not be taken. The caller holds `checkpointing`.
@@ -205,7 +220,7 @@ impl Record {
         };
         let guarded = comparison.changes.iter().filter(is_guarded).map(|change| relative(&change.path, project));
         if let Some(names) = list(guarded) {
-            self.user.tell(format!("Warning: protected files changed while Codex worked: {names}. Such files can run commands outside any sandbox, so review them before you go on."));
+            self.user.tell(format!("Warning: protected files changed while a stand-in worked: {names}. Such files can run commands outside any sandbox, so review them before you go on."));
         }
     }
 
@@ -252,7 +267,7 @@ fn first_needed(ledger: &Ledger, latest: &Turn) -> Option<String> {
     let is_of_night = |turn: &&Turn| {
         turn.id >= shift_began
             || turn.outcome == Outcome::Running
-            || turn.times.ended_at.and_then(|end| end.checked_add(NIGHT).ok()) > latest.times.ended_at
+            || turn.times.ended_at.and_then(|end| end.checked_add(ALWAYS_KEPT).ok()) > latest.times.ended_at
     };
     ledger
         .turns()

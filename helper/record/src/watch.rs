@@ -130,7 +130,7 @@ impl Record {
     }
 
     /// As the chat's last run had it.
-    pub(crate) fn last_watched(&self, environment: &Environment, project: &Path) -> Watched {
+    pub fn last_watched(&self, environment: &Environment, project: &Path) -> Watched {
         let (rules, folders) = self.read(|stored| (stored.deny_rules.clone(), stored.folders.clone()));
         Watched::new(environment, project, &rules, folders)
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 use config::Settings;
 use config::settings::Actions;
 use handoff::ledger::Outcome;
+use handoff::night::{Stage, Stop};
 use handoff::text::line;
 use protocol::Scene;
 use record::Record;
@@ -75,7 +76,8 @@ pub(crate) fn tell_upgraders(services: &Services, settings: &Settings, scene: &S
 
 /// Says so if the chat was closed with work in hand.
 pub(crate) fn tell_of_cut_off_work(services: &Services, record: &Record) {
-    if !record.unfinished.take_from_other(&services.host.identity) {
+    let was_night_cut_off = record.open_night().is_some_and(|night| night.stage == Stage::Stopped(Stop::ChatClosed));
+    if !record.unfinished.take_from_other(&services.host.identity) && !was_night_cut_off {
         return;
     }
     let last = record.read(|stored| stored.ledger.turns().iter().rfind(|turn| turn.agent.is_none()).cloned());

@@ -1,8 +1,9 @@
-//! Keeps in step with the chat all that follows from it: the view, Codex's processes, and the hold on sleep.
+//! Keeps in step with the chat all that follows from it: the night, the view, Codex's processes, and the hold on sleep.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
+use machines::night::Input;
 
 use crate::clock;
 use crate::routes::Routes;
@@ -21,7 +22,8 @@ pub(crate) async fn keep(routes: &Routes) {
         let status = routes.owner.status();
         let now = Timestamp::now();
         services.note_work_in_hand(&status);
-        let vigil_due = vigil.watch(services, &status, now);
+        routes.night.send(Input::Timeout);
+        let vigil_due = vigil.watch(services, &status, routes.night.needs_machine_awake(), now);
         let engines_due =
             services.engines.stop_if_idle(routes.wants_codex_warm()).and_then(|wait| now.checked_add(wait).ok());
         routes.publish();
@@ -31,6 +33,7 @@ pub(crate) async fn keep(routes: &Routes) {
                 () = services.changed.notified() => {}
                 () = clock::until(vigil_due) => {}
                 () = clock::until(engines_due) => {}
+                () = clock::until(routes.night.deadline()) => {}
             }
         }
         tokio::time::sleep(GATHER_FOR).await;

@@ -7,6 +7,7 @@
 //! | `serve`, `keeper`, `socket`, `routes` | The process, what it keeps in step, and the way in |
 //! | `view`, `features`, `strip`, `steps` | What is drawn, the commands, and the answers to the host's steps |
 //! | `workspace`, `job_lane` | The work that no host answers for |
+//! | `night` | What carries out the night's machine |
 //! | `owner`, `notices`, `night_review`, `probe`, `vigil` | The task that owns the chat's machine |
 //! | `run`, `tools`, `policy` | One run, what it can call, and what it may do |
 //! | `request`, `services` | One request, and what all requests share |
@@ -17,6 +18,7 @@ mod features;
 mod housekeeping;
 mod job_lane;
 mod keeper;
+mod night;
 mod night_review;
 mod notices;
 mod outbox;

@@ -14,9 +14,9 @@ pub(crate) fn tell(services: &Services, notice: Notice) {
     let summary = |since_claude: bool| {
         services.record()?.read(|stored| {
             if since_claude {
-                Report::new(stored.ledger.since_claude()).summary()
+                Report::new(stored.ledger.since_claude(), &[]).summary()
             } else {
-                Report::new(stored.ledger.ended()).summary()
+                Report::new(stored.ledger.ended(), &[]).summary()
             }
         })
     };
@@ -44,7 +44,11 @@ pub(crate) fn tell(services: &Services, notice: Notice) {
             } else {
                 "now".into()
             };
-            let who = if with == Speaker::Claude { "Claude" } else { "Codex" };
+            let who = match with {
+                Speaker::Claude => "Claude",
+                Speaker::Codex if settings.fallbacks.is_empty() => "Codex",
+                Speaker::Codex => "a stand-in",
+            };
             format!(
                 "Work is unfinished, so {who} takes it up {when}. To prevent that, send any message, or run /nightshift resume off."
             )
@@ -52,6 +56,7 @@ pub(crate) fn tell(services: &Services, notice: Notice) {
         Notice::AwaitsSource => "Nightshift keeps trying, and takes the work up as soon as a stand-in answers. To \
             prevent that, send any message."
             .to_owned(),
+        Notice::NightOver if services.open_night().is_some() => return,
         Notice::NightOver => {
             let text = format!("Work has stopped. {}", summary(false).unwrap_or_default());
             services.outbox.push(Event::Notify { text });

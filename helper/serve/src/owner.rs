@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use handoff::Speaker;
-use handoff::ledger::Turn;
 use jiff::{SignedDuration, Timestamp};
 use machines::chat::{Effect, Input, Machine, Memory, Notice, Order, Policy, Probed, RunId, Status};
 use protocol::Event;
@@ -73,16 +72,16 @@ impl Owner {
     /// Tells the machine of the chat on the screen, and of the settings as they now are.
     pub(crate) async fn configure(&self, services: &Services) {
         let Some(scene) = services.scene() else { return };
-        let settings = services.settings.get().unwrap_or_default();
-        // `claude -p` with one prompt exits when its turn ends.
-        let stays_open = scene.attended || services.host.value_of("--input-format") == Some("stream-json");
+        let settings = services.settings.get().unwrap_or_default().with_grants_of(&scene.project);
+        let is_time_up = services.open_night().and_then(|night| night.until).is_some_and(|it| it <= Timestamp::now());
+        let resumes = settings.resume && services.stays_open(&scene) && !services.settings.is_off() && !is_time_up;
         let is_script =
             !scene.attended && ["-p", "--print", "--output-format"].iter().any(|flag| services.host.has(flag));
         let policy = Policy {
             is_script,
             session: scene.session,
             model: scene.model,
-            resumes: settings.resume && stays_open && !services.settings.is_off(),
+            resumes,
             host_continues: scene.attended,
             ..policy_of(&settings)
         };
@@ -148,15 +147,20 @@ impl OwnerTask {
         if !is_routine || !effects.is_empty() {
             tracing::info!("{cause} => {effects:?}");
         }
-        let ends_work = effects.iter().any(ends_work);
+        let ends_work = effects.iter().any(ends_work) && self.services.open_night().is_none();
+        let status = self.machine.status(now);
+        *self.services.claudes_limit.lock() = status.limit.clone().or(status.newest_limit.clone());
         let mut order = Order::Nothing;
         for effect in effects {
             order = self.carry_out(effect, &mut task).unwrap_or(order);
         }
         self.remember();
-        let status = self.machine.status(now);
         if ends_work {
-            vigil::turn_ended(&self.services, &status, has_failed || self.has_stand_in_failed());
+            vigil::turn_ended(
+                &self.services,
+                &status,
+                has_failed || self.services.record().is_some_and(|it| it.has_stand_in_failed()),
+            );
         }
         self.shown.send_if_modified(|shown| std::mem::replace(shown, status) != *shown);
         self.services.changed.notify_one();
@@ -212,13 +216,6 @@ impl OwnerTask {
                 Err(error) => services.outbox.tell(format!("The night is not reviewed. {error:#}")),
             }
         });
-    }
-
-    fn has_stand_in_failed(&self) -> bool {
-        let is_failed = |turn: &Turn| turn.outcome.cause().is_some() || turn.doubt().is_some();
-        self.services
-            .record()
-            .is_some_and(|record| record.read(|it| it.ledger.since_claude().next().is_some_and(is_failed)))
     }
 
     fn remember(&mut self) {

@@ -66,12 +66,14 @@ pub(crate) struct Situation {
 }
 
 impl Situation {
-    /// The check of the project, or else of the nearest folder around it.
+    /// The check of the project, or else of the nearest folder around it. A worktree has that of its repository.
     pub(crate) fn check(&self, settings: &Settings) -> Option<String> {
         let project = sandbox::resolved(&self.scene.project);
+        let places = [config::in_main_checkout(&project), project];
         let folder = |written: &Path| sandbox::resolved(&self.services.environment.expanded(written));
         let around = settings.verify.iter().map(|(written, check)| (folder(written), check));
-        around.filter(|(folder, _)| project.starts_with(folder)).max().map(|(_, check)| check.clone())
+        let around = around.filter(|(folder, _)| places.iter().any(|place| place.starts_with(folder)));
+        around.max_by_key(|(folder, _)| folder.components().count()).map(|(_, check)| check.clone())
     }
 
     pub(crate) fn new(services: Arc<Services>, record: Arc<Record>, scene: Scene, context: Option<Context>) -> Self {
@@ -123,6 +125,11 @@ impl Situation {
     /// The settings for a run of Codex, or why there must be none.
     pub(crate) fn settings(&self) -> anyhow::Result<Settings> {
         self.services.settings.for_run(&self.scene.project)
+    }
+
+    /// The same, also where no stand-in may run: Claude has its nights there too.
+    pub(crate) fn settings_for_claude(&self) -> Settings {
+        self.settings().unwrap_or_else(|_| self.services.settings_here().unwrap_or_default())
     }
 
     /// Where this lane works: the project, or the worktree of a subagent or a job.

@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
+use handoff::ledger::Turn;
 use handoff::limit::{self, Limit, Mode};
 use handoff::text::{as_prompt, printable};
 use handoff::{ROW_PREFIX, Speaker};
 use jiff::Timestamp;
 use machines::chat::{Input, Order, Origin, Probed};
+use machines::night::Input as NightInput;
 use protocol::{Call, Ending, Event, Request, Scene, bridge, confine};
 use record::Record;
 use serde_json::Value;
@@ -17,6 +19,7 @@ use serde_json::Value;
 use crate::features::review_gate::ReviewGate;
 use crate::features::talk::Talk;
 use crate::features::{bedtime, brief, commands, compaction, judge, settings, undo, warm_up};
+use crate::night::{self, NightWatch};
 use crate::owner::Owner;
 use crate::policy::grants;
 use crate::request::{Exchange, NeedContext, Reply, Situation};
@@ -25,14 +28,15 @@ use crate::services::{Occasion, Services};
 use crate::steps::{StepRequest, Steps};
 use crate::view::Shown;
 
-/// The host's words for the prompts that come from the user, and for its own auto-continue.
-const TAKING_OVER: &[&str] = &["composer", "bridge", "sdk", "auto-continuation"];
+/// The host's words for the prompts that come from the user.
+const USERS: &[&str] = &["composer", "bridge", "sdk"];
 /// How long a prompt or a turn's end waits for a stopped run to be on record. A later step waits for the rest.
 const CLOSING: Duration = Duration::from_secs(5);
 
 pub(crate) struct Routes {
     pub services: Arc<Services>,
     pub owner: Owner,
+    pub night: NightWatch,
     steps: Steps,
     talk: Talk,
     gate: ReviewGate,
@@ -48,6 +52,7 @@ impl Routes {
         let owner = Owner::start(services.clone());
         let steps = Steps::new(owner.clone());
         Self {
+            night: NightWatch::new(services.clone(), owner.clone()),
             services,
             owner,
             steps,
@@ -104,6 +109,7 @@ impl Routes {
             &self.services,
             &self.owner.status(),
             self.talk.view(),
+            self.night.view(),
             self.is_near_limit.load(Ordering::Relaxed),
         )
     }
@@ -146,10 +152,19 @@ impl Routes {
             Request::Appeal { appeal } => self.steps.appeal(exchange, &appeal).await?,
             Request::StillAsked { id, at } => {
                 if exchange.record.still_asked(&services.environment, &id, (at * 1e6) as i64) {
-                    services.notify(Occasion::Question, "Claude Code asks for your permission.");
+                    services.notify(Occasion::Question, "A stand-in asks for your permission.");
                 }
             }
-            Request::Bedtime { checked } => bedtime::check(exchange, &checked).await?,
+            Request::Activity { activity } => {
+                self.night.report_activity(&exchange.record, activity);
+                if !services.stays_open(&exchange.scene) {
+                    self.night.concluded().await;
+                }
+            }
+            Request::ClaudesCalls { calls, next } => night::note_calls(exchange, &calls, next.as_ref()).await,
+            Request::Dialog { tool } => night::answer_dialog(exchange, &tool).await,
+            Request::Check { checked } => self.night.checker().rule(exchange, &checked).await?,
+            Request::CheckRan { round, result } => self.night.checker().finish(round, Ok(result)),
             Request::Rewound => undo::offer_after_rewind(exchange).await?,
             Request::Tool { id, .. } if id.starts_with(ROW_PREFIX) => self.steps.rows.answer(exchange, &id).await?,
             Request::Tool { brief, is_review, .. } => {
@@ -172,8 +187,13 @@ impl Routes {
             Request::ErrorShown { text } => self.error_shown(exchange, &text).await?,
             Request::ProbePassed => drop(owner.send(Input::ProbePassed(Probed::Claude)).await),
             Request::Usage { windows } => self.usage(exchange, &windows)?,
-            Request::Command { name, args } if name == "codex" => commands::codex(exchange, owner, &args).await?,
-            Request::Command { args, .. } => commands::nightshift(exchange, owner, &self.talk, &args).await?,
+            Request::Command { name, args, .. } if name == "codex" => {
+                self.user_prompted();
+                commands::codex(exchange, owner, &args).await?;
+            }
+            Request::Command { args, checked, .. } => {
+                commands::nightshift(exchange, owner, &self.night, &self.talk, &args, &checked).await?;
+            }
             Request::Compact { agent, instructions, refusal } => {
                 compaction::compact(exchange, owner, agent, &instructions.unwrap_or_default(), refusal).await?;
             }
@@ -200,11 +220,13 @@ impl Routes {
     async fn pick(&self, situation: &Situation, key: &str, value: &str) -> anyhow::Result<()> {
         let said = match key {
             "talk" => self.talk.control(situation, &self.owner, value)?,
+            "night" if value == "accept" => bedtime::accept(situation, &self.night)?,
+            "night" => bedtime::decline(&self.night)?,
             "work" => self.talk.give_work_to(value)?,
             _ => settings::change(situation, key, value).await?,
         };
         // The others speak for themselves on the strip.
-        if key == "tools" {
+        if matches!(key, "tools" | "night") {
             self.services.outbox.tell(said);
         }
         Ok(())
@@ -214,6 +236,7 @@ impl Routes {
     async fn enter(&self, scene: &Scene) -> Arc<Record> {
         let services = &self.services;
         let _alone = self.entering.lock().await;
+        let is_new = services.record().is_none_or(|record| record.session != scene.session);
         let (record, previous) = match services.record() {
             Some(record) if record.session == scene.session => (record, None),
             previous => {
@@ -223,10 +246,13 @@ impl Routes {
             }
         };
         services.on_screen.send_replace(Some((scene.clone(), record.clone())));
+        if is_new {
+            self.night.follow(previous.as_ref(), &record).await;
+        }
         self.owner.configure(services).await;
         if let Some(previous) = previous {
             self.talk.hang_up();
-            let settings = services.settings.known().unwrap_or_default();
+            let settings = services.settings_here().unwrap_or_default();
             let had = grants::of(&previous, &settings).names();
             let has = grants::of(&record, &settings).names();
             if let Some(dropped) = handoff::text::list(had.into_iter().filter(|grant| !has.contains(grant))) {
@@ -245,7 +271,11 @@ impl Routes {
     async fn prompt(&self, exchange: &Exchange, mid_turn: bool, origin: &str) -> anyhow::Result<()> {
         // A task's notification comes with the next result, and needs no run to be steered.
         let is_typed_ahead = mid_turn && origin != "task-notification";
-        self.owner.send(Input::Prompted { mid_turn: is_typed_ahead, takes_over: TAKING_OVER.contains(&origin) }).await;
+        let takes_over = USERS.contains(&origin) || origin == "auto-continuation";
+        self.owner.send(Input::Prompted { mid_turn: is_typed_ahead, takes_over }).await;
+        if USERS.contains(&origin) {
+            self.user_prompted();
+        }
         if is_typed_ahead {
             self.steps.rows.hurry();
         }
@@ -258,6 +288,14 @@ impl Routes {
         Ok(())
     }
 
+    fn user_prompted(&self) {
+        let was_open = self.night.view().is_some();
+        self.night.send(NightInput::UserPrompted);
+        if was_open && self.night.view().is_none() {
+            self.services.outbox.tell("You are back, so the night is over. /nightshift report says what was done.");
+        }
+    }
+
     async fn turn_ended(
         &self,
         exchange: &Exchange,
@@ -266,10 +304,13 @@ impl Routes {
         ending: Ending,
         answer: &str,
     ) -> anyhow::Result<()> {
-        if self.gate.is_watching(&turn) {
+        let is_main = agent.is_none();
+        let may_settle = is_main
+            && !self.owner.status().is_covering
+            && exchange.record.read(|stored| stored.ledger.since_claude().any(Turn::has_loose_ends));
+        if may_settle || self.gate.is_watching(&turn) {
             exchange.known()?;
         }
-        let is_main = agent.is_none();
         let order = self.owner.send(Input::TurnEnded { lane: agent.into(), turn: turn.clone(), ending }).await;
         let Order::Ended { by, origin, began } = order else { return Ok(()) };
         if matches!(origin, Origin::Spoken(_)) {
@@ -286,7 +327,7 @@ impl Routes {
             && ending == Ending::Answered
             && exchange.record.read(|stored| stored.ledger.since_claude().next().is_some())
         {
-            exchange.record.claude_answered(began);
+            exchange.record.claude_answered(began, exchange.transcript().ok().map(AsRef::as_ref));
         }
         self.stopped_runs_closed().await;
         if is_main && ending == Ending::Answered {
@@ -319,6 +360,7 @@ fn waits_for_recovery(request: &Request) -> bool {
             | Request::ModeChanged
             | Request::Usage { .. }
             | Request::Detail { .. }
+            | Request::Dialog { .. }
             | Request::Prompt { mid_turn: true, .. }
     )
 }

@@ -52,12 +52,16 @@ pub(crate) fn strip(services: &Services, status: &Status, settings: &Settings) -
     let pickers =
         [picker("model", name, models), picker("effort", effort, efforts), tools].map(|it| it.filter(|_| shows_codex));
     let usage = account.usage.clone().filter(|_| shows_codex).unwrap_or_default();
+    let mut grants = services.record().map(|record| grants::of(&record, settings).label()).unwrap_or_default();
+    if services.open_night().is_some() {
+        grants = format!("· night {grants}");
+    }
     Strip {
         is_codex,
         shows_codex,
         used,
         hint,
-        grants: services.record().map(|record| grants::of(&record, settings).label()).unwrap_or_default(),
+        grants,
         status,
         short_status,
         pickers: pickers.into_iter().flatten().collect(),

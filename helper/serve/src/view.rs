@@ -4,7 +4,7 @@ use config::settings::Tools;
 use handoff::ledger::Turn;
 use machines::chat::Status;
 use parking_lot::Mutex;
-use protocol::{CallView, Event, Handover, View};
+use protocol::{CallView, Event, Handover, NightView, View};
 
 use crate::services::Services;
 use crate::strip::strip;
@@ -20,9 +20,10 @@ impl Shown {
         services: &Services,
         status: &Status,
         call: Option<CallView>,
+        night: Option<NightView>,
         is_near_limit: bool,
     ) -> Event {
-        let settings = services.settings.known();
+        let settings = services.settings_here();
         let record = services.record();
         let (may_owe_note, awaits_claude, has_edits) = record.as_ref().map_or((false, false, false), |record| {
             let is_open = record.is_recording();
@@ -37,7 +38,7 @@ impl Shown {
         });
         let view = View {
             session: record.map(|record| record.session.clone()).unwrap_or_default(),
-            wants_prompts: status.wants_prompts || (may_owe_note && !status.is_covering),
+            wants_prompts: status.wants_prompts || night.is_some() || (may_owe_note && !status.is_covering),
             wants_steps: status.wants_steps || awaits_claude,
             is_covering: status.is_covering,
             is_near_limit,
@@ -56,6 +57,8 @@ impl Shown {
                 .filter(|settings| settings.tools != Tools::Claude && !services.settings.is_off())
                 .map(|_| handover()),
             call,
+            night,
+            wake_up: crate::vigil::wake_up(services, status),
         };
         let (revision, shown) = &mut *self.0.lock();
         if view != *shown {

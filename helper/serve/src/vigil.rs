@@ -1,16 +1,19 @@
-//! Watches over the night: keeps the machine awake, and calls the user when the work stalls or ends.
+//! Keeps the machine awake and the chat alive. With no night open, it also calls the user when a stand-in's work ends.
 
 use handoff::ledger::Outcome;
 use handoff::report::Report;
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use machines::chat::Status;
+use machines::chat::{RESUME_PROMPT, Status};
 use platform::inhibit::Awake;
+use protocol::WakeUp;
 
 use crate::services::{Occasion, Services};
 use crate::wording::when;
 
 /// The machine may sleep if nothing is due sooner than this.
 const WORTH_WAKING: SignedDuration = SignedDuration::from_hours(12);
+const WAKE_UP_LAG: SignedDuration = SignedDuration::from_mins(30);
 
 #[derive(Default)]
 pub(crate) struct Vigil {
@@ -23,9 +26,17 @@ pub(crate) struct Vigil {
 
 impl Vigil {
     /// Returns when it must look again, should nothing change until then.
-    pub(crate) fn watch(&mut self, services: &Services, status: &Status, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn watch(
+        &mut self,
+        services: &Services,
+        status: &Status,
+        is_night: bool,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
         let settings = services.settings.known().unwrap_or_default();
-        if settings.keep_awake && (is_needed(status, now) || !services.job_progress.lock().is_empty()) {
+        let has_work = is_night || is_needed(status, now) || !services.job_progress.lock().is_empty();
+        // The last call must get out before the machine sleeps.
+        if settings.keep_awake && (has_work || (self.awake.is_some() && services.notifier.is_calling())) {
             let hold = || {
                 Awake::hold(&services.environment.path)
                     .inspect_err(|error| tracing::info!(%error, "the machine may sleep"))
@@ -59,12 +70,31 @@ fn is_needed(status: &Status, now: Timestamp) -> bool {
     status.open_runs > 0 || due.any(|at| now.duration_until(at) <= WORTH_WAKING)
 }
 
+/// For a chat of `claude --bg` whose work is to be taken up again. It fires only if the helper has gone by then.
+pub(crate) fn wake_up(services: &Services, status: &Status) -> Option<WakeUp> {
+    let is_in_background = services.environment.variables.text("CLAUDE_CODE_SESSION_KIND").as_deref() == Some("bg");
+    if !is_in_background || !status.is_resume_planned {
+        return None;
+    }
+    let zone = TimeZone::system();
+    let cron = match status.wake {
+        Some(wake) => {
+            wake.reset.checked_add(WAKE_UP_LAG).ok()?.to_zoned_datetime(zone).strftime("%-M %-H %-d %-m *").to_string()
+        }
+        None => Timestamp::now().to_zoned_datetime(zone).tomorrow().ok()?.strftime("0 12 %-d %-m *").to_string(),
+    };
+    Some(WakeUp { cron, prompt: RESUME_PROMPT.to_owned() })
+}
+
 /// Call this when a stand-in's turn has ended, or one that Claude took up at its reset.
 pub(crate) fn turn_ended(services: &Services, status: &Status, has_failed: bool) {
     let Some(record) = services.record() else { return };
     let (summary, is_interrupted) = record.read(|stored| {
         let last = stored.ledger.since_claude().next();
-        (Report::new(stored.ledger.ended()).summary(), last.is_some_and(|turn| turn.outcome == Outcome::Interrupted))
+        (
+            Report::new(stored.ledger.ended(), &[]).summary(),
+            last.is_some_and(|turn| turn.outcome == Outcome::Interrupted),
+        )
     });
     let summary = summary.unwrap_or_default();
     match status.wake {

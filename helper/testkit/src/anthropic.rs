@@ -24,6 +24,7 @@ pub struct Anthropic {
 #[derive(Default)]
 struct State {
     script: Script,
+    judge: Script,
     in_grace: bool,
     requests: Vec<Value>,
     answered: u64,
@@ -73,6 +74,11 @@ impl Anthropic {
     /// Has `model` choose the step for each request that no script has one for.
     pub fn answer_with(&self, model: impl FnMut(&Value) -> Value + Send + 'static) {
         self.state.lock().script.model = Some(Box::new(model));
+    }
+
+    /// Has `judge` give the step for each verdict on a goal or a prompt hook. Without it, each is "done".
+    pub fn judge_with(&self, judge: impl FnMut(&Value) -> Value + Send + 'static) {
+        self.state.lock().judge.model = Some(Box::new(judge));
     }
 
     /// The bodies of the conversation's requests, refused ones too. Side requests, such as for titles, are left out.
@@ -160,7 +166,8 @@ impl State {
             }
             self.requests.push(body);
         } else if body["output_config"]["format"]["schema"]["properties"].get("ok").is_some() {
-            step = json!({"text": r#"{"ok": true, "reason": "Claude judges it done."}"#});
+            let done = json!({"text": r#"{"ok": true, "reason": "Claude judges it done."}"#});
+            step = self.judge.improvise(&body).unwrap_or(done);
         }
         self.in_grace |= step["grace"] == true;
         if let Some(seconds) = step["limit"].as_u64() {

@@ -11,7 +11,7 @@ use crate::expect::poll;
 use crate::world::{text, with_mode};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const ROWS: &str = "50";
+const ROWS: u16 = 50;
 
 /// Lives until Claude Code exits or its world is dropped.
 pub struct Terminal {
@@ -42,7 +42,7 @@ impl Terminal {
         let options = ["set", "-g", "remain-on-exit", "on", ";", "set", "-g", "status", "off", ";"];
         let options = [&options[..], &["set", "-s", "escape-time", "0", ";"]].concat();
         // tmux hands a command of one word to a shell, which may change the environment.
-        let session = ["new-session", "-d", "-x", &columns.to_string(), "-y", ROWS, "/usr/bin/env"];
+        let session = ["new-session", "-d", "-x", &columns.to_string(), "-y", &ROWS.to_string(), "/usr/bin/env"];
         terminal.tmux(&[&options, &session[..], command].concat());
         terminal
     }
@@ -121,7 +121,12 @@ impl Terminal {
 
     #[track_caller]
     pub fn resize(&self, columns: u16) {
-        self.tmux(&["resize-window", "-x", &columns.to_string(), "-y", ROWS]);
+        self.set_size(columns, ROWS);
+    }
+
+    #[track_caller]
+    pub fn set_size(&self, columns: u16, rows: u16) {
+        self.tmux(&["resize-window", "-x", &columns.to_string(), "-y", &rows.to_string()]);
     }
 
     /// The id of the process that runs in it.

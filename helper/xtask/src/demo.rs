@@ -1,4 +1,4 @@
-//! A takeover and a hand-back, with no account needed.
+//! A whole night, with no account needed.
 
 use std::io::{IsTerminal, stdin};
 
@@ -8,8 +8,7 @@ use testkit::{Chat, World};
 
 use crate::{shell, tools};
 
-pub(crate) const PROMPTS: [&str; 3] =
-    ["What does greet.sh do?", "Make it greet whoever I name.", "What happened while you were out?"];
+pub(crate) const BEDTIME: &str = "/nightshift bedtime greet.sh greets whoever I name, and the README says so";
 const PATCH: &str = r#"*** Begin Patch
 *** Update File: greet.sh
 @@
@@ -32,40 +31,44 @@ pub(crate) fn world() -> Result<World> {
     let world = World::new(&std::env::current_exe()?.with_file_name("nightshift"));
     world.write("greet.sh", "echo \"Hello, world\"\n");
     world.write("test.sh", "sh greet.sh Ada | grep -q 'Hello, Ada' && echo '1 test passed'\n");
+    world.write("README.md", "Greets the world.\n");
     world.sh("git add . && git commit -qm greet");
-    world.settings(&format!("[verify]\n{} = \"sh test.sh\"", json!(world.project)));
     Ok(world)
 }
 
 pub(crate) fn script(world: &World, limit_seconds: u64) {
-    let read = json!(["Read", {"file_path": world.project.join("greet.sh")}]);
+    let readme = world.project.join("README.md");
+    let describe = json!({"file_path": readme, "old_string": "Greets the world.", "new_string": "Greets you by name."});
     world.claude.script(json!([
-        {"text": "It prints \"Hello, world\"."},
-        {"text": "I'll read the script first.", "tool": read},
+        {"text": "I'll read the script first.", "tool": ["Read", {"file_path": world.project.join("greet.sh")}]},
         {"limit": limit_seconds},
-        {"text": "Codex changed greet.sh to take a name, and ran it. I'll carry on from here."},
+        {"text": "Codex has changed the script. The README is left.", "tool": ["Read", {"file_path": readme}]},
+        {"tool": ["Edit", describe]},
+        {"text": "greet.sh takes a name, and the README says so."},
     ]));
-    world.codex.script(json!([
-        {"patch": PATCH},
-        {"shell": "sh greet.sh Ada"},
-        {"text": "greet.sh now greets its first argument, and the world if there is none.", "delay": 0.04},
-    ]));
+    world.claude.judge_with(|_| json!({"text": json!({"ok": true, "reason": "Both are changed."}).to_string()}));
+    // Its second action lasts past the reset, at which Claude takes the turn back.
+    world.codex.script(json!([{"patch": PATCH}, {"shell": "sh greet.sh Ada", "wait": limit_seconds}]));
 }
 
 fn narrate(world: &World) -> Result<()> {
-    script(world, 10);
+    script(world, 8);
     let mut chat = world.chat();
-    turn(&mut chat, "1. Claude answers as usual", PROMPTS[0])?;
-    turn(&mut chat, "2. Claude reaches its limit in mid-turn, and Codex finishes that turn", PROMPTS[1])?;
-    let diff = world.sh("git diff --unified=0 | tail -n +5");
-    ensure!(!diff.is_empty(), "Codex did not change greet.sh.");
-    section("3. Codex's edit to greet.sh", &diff);
-
-    section("4. The limit resets", "Waiting a few seconds for it.");
-    world.claude.wait_for_reset();
-    turn(&mut chat, "5. Claude has the chat back", PROMPTS[2])?;
-    section("6. The hand-back note that Claude received", &note(world).context("Claude received no hand-back note.")?);
-    turn(&mut chat, "7. The morning report", "/nightshift report")?;
+    turn(&mut chat, "1. The evening: Nightshift proposes what the night needs", "/nightshift bedtime")?;
+    turn(&mut chat, "2. In a terminal, this is one key", "/nightshift allow night")?;
+    chat.say(BEDTIME);
+    section(
+        "3. The night: Claude reaches its limit, Codex goes on, and Claude takes the turn back",
+        &format!("> {BEDTIME}"),
+    );
+    let earlier = chat.notices().len();
+    indent(&chat.answer().text);
+    chat.wait_for("Work ended");
+    for notice in &chat.notices()[earlier..] {
+        indent(&format!("[{notice}]"));
+    }
+    section("4. The hand-back note that Claude received", &note(world).context("Claude received no hand-back note.")?);
+    turn(&mut chat, "5. The morning", "/nightshift report")?;
     chat.close();
     Ok(())
 }
@@ -77,27 +80,21 @@ fn turn(chat: &mut Chat, title: &str, prompt: &str) -> Result<()> {
     for notice in &chat.notices()[earlier..] {
         indent(&format!("[{notice}]"));
     }
-    // A headless turn repeats its answer beside the check's result, for scripts that read only the last message.
-    let mut lines: Vec<&str> = answer.text.lines().collect();
-    lines.dedup();
-    indent(&lines.join("\n"));
+    indent(&answer.text);
     ensure!(!answer.is_error, "The turn ended in an error.");
     Ok(())
 }
 
 fn hand_over(world: &World) -> Result<()> {
-    script(world, 30);
-    let [first, second, third] = PROMPTS;
+    script(world, 15);
     println!(
         "
-The answers are fixed, whatever you type. These prompts fit them:
+The answers are fixed, whatever you type. These commands fit them:
 
-  1. {first}
-       Claude answers.
-  2. {second}
-       Claude reaches its limit in mid-turn. Codex finishes the turn and edits the file.
-  3. {third}
-       Send this after the reset, 30 seconds later. Claude has the chat back.
+  1. {BEDTIME}
+       Press 1 to accept. Claude reaches its limit, Codex goes on, and 15 seconds later Claude takes the turn back.
+  2. /nightshift report, /nightshift diff, /nightshift undo night
+       Once the work has ended.
 
 Leave with /exit, to see the note that Claude received. Press Enter to start."
     );

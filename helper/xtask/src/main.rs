@@ -40,7 +40,7 @@ enum Task {
     NewestHosts,
     /// Type-check, validate and test the mod in hooks/
     Mod,
-    /// Show a takeover and a hand-back, with real hosts and scripted models
+    /// Show a whole night, with real hosts and scripted models
     Demo {
         /// Type the prompts yourself, in Claude Code
         #[arg(long)]
@@ -51,7 +51,7 @@ enum Task {
         /// The groups to run, or else all
         names: Vec<String>,
     },
-    /// Play generated tasks with and without a limit, and compare what they leave
+    /// Play generated nights, and judge what they leave and say
     Nights {
         #[arg(default_value_t = 1)]
         seed: u64,

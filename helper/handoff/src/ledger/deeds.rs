@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Exit;
+use crate::text::line;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ran {
@@ -41,6 +42,20 @@ impl Check {
             changed_since: Vec::new(),
             is_compared: false,
         }
+    }
+
+    /// From what the host's shell has returned. `goes_on` if the host has moved it to the background.
+    pub fn from_output(command: &str, exit_code: Option<i64>, goes_on: bool, output: &str) -> Self {
+        let last_line =
+            output.lines().rfind(|it| !it.trim().is_empty() && !it.starts_with("Exit code ")).unwrap_or_default();
+        let (result, detail) = match exit_code {
+            Some(0) if output.contains("completed with no output") => (Checked::Passed, ""),
+            Some(0) => (Checked::Passed, last_line),
+            Some(_) => (Checked::Failed, last_line),
+            None if goes_on => (Checked::Unfinished, "it took too long"),
+            None => (Checked::Unfinished, last_line),
+        };
+        Self::new(command, result, line(detail.trim_matches(['=', ' ']), 200))
     }
 }
 

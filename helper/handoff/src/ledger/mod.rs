@@ -16,6 +16,8 @@ pub use tokens::Tokens;
 pub use turn::{Changes, Checks, InGit, Times, Turn, Undoing, Usage, Watch, who_answered};
 
 use crate::text::{clip, line};
+use crate::tools::command_of;
+use crate::transcript::Entry;
 pub use crate::turn_id::TurnId;
 use crate::{Speaker, Transcript, mask};
 
@@ -97,6 +99,24 @@ impl Ledger {
     pub fn claude_answered(&mut self, at: Timestamp) {
         if let Some(turn) = self.turns.iter_mut().rfind(|turn| turn.outcome != Outcome::Running) {
             turn.times.handed_back_at.get_or_insert(at.max(turn.times.ended_at.unwrap_or(at)));
+        }
+    }
+
+    /// Takes off the last stand-in's turns what Claude has done since. `todos` are those that are open now.
+    pub fn settle_by_claude(&mut self, transcript: &Transcript, todos: &[String]) {
+        let since = transcript.entries.iter().rev().take_while(|entry| entry.speaker() != Some(Speaker::Codex));
+        let passed = since.filter_map(|entry| match entry {
+            Entry::Tool(call) if !call.failed => command_of(&call.name, &call.input),
+            _ => None,
+        });
+        for command in passed {
+            let ran = Ran { command: turn::shown_command(command), result: Exit::Code(0), passed_later: false };
+            for turn in &mut self.turns {
+                turn.passed(&ran);
+            }
+        }
+        for turn in &mut self.turns {
+            turn.todos.retain(|todo| todos.contains(todo));
         }
     }
 

@@ -21,7 +21,7 @@ const MAX_DECLINED: usize = 50;
 /// In characters.
 const MAX_ANSWER: usize = 40_000;
 
-/// One turn of Codex's.
+/// One turn of a stand-in's, or one stretch of Claude's in a night.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Turn {
@@ -38,6 +38,9 @@ pub struct Turn {
     pub completion: Option<Completion>,
     /// The folder that Codex worked in.
     pub project: std::path::PathBuf,
+    /// The main checkout that `project` belongs to. A worktree may be gone by the morning.
+    pub repository: Option<std::path::PathBuf>,
+    pub is_claudes: bool,
     /// Claude knows of this turn for good: it asked for it, or read its note before a compaction.
     pub settled: bool,
     /// It failed before Codex had said or done anything.
@@ -185,7 +188,20 @@ pub fn who_answered<'a>(turns: impl IntoIterator<Item = &'a Turn>) -> String {
 
 impl Turn {
     pub fn who(&self) -> &str {
-        self.fallback.as_deref().unwrap_or("Codex")
+        if self.is_claudes { "Claude" } else { self.fallback.as_deref().unwrap_or("Codex") }
+    }
+
+    pub fn start(&self) -> Timestamp {
+        self.times.started_at.unwrap_or(self.id.time())
+    }
+
+    /// Its start, until it has ended.
+    pub fn end(&self) -> Timestamp {
+        self.times.ended_at.unwrap_or(self.start())
+    }
+
+    pub(crate) fn lasts_beyond(&self, time: Timestamp) -> bool {
+        self.outcome == Outcome::Running || self.end() >= time
     }
 
     /// Why its request may be unfinished although it has not failed.
@@ -211,11 +227,21 @@ impl Turn {
         }
     }
 
+    /// Settles what `later` makes good: a failure of the same command, or its having been declined.
     pub(super) fn passed(&mut self, later: &Ran) {
-        let same = self.commands.iter_mut().filter(|ran| ran.result.is_failure() && ran.command == later.command);
-        for ran in same.filter(|_| later.result == Exit::Code(0)) {
+        if later.result != Exit::Code(0) {
+            return;
+        }
+        for ran in self.commands.iter_mut().filter(|ran| ran.result.is_failure() && ran.command == later.command) {
             ran.passed_later = true;
         }
+        self.declined.retain(|declined| declined.what != later.command);
+    }
+
+    /// Whether Claude could still make something of it good.
+    pub fn has_loose_ends(&self) -> bool {
+        let has_failure = self.commands.iter().any(|ran| ran.result.is_failure() && !ran.passed_later);
+        has_failure || !self.declined.is_empty() || !self.todos.is_empty()
     }
 
     pub fn decline(&mut self, declined: Declined) {
@@ -257,6 +283,6 @@ impl Turn {
     }
 }
 
-fn shown_command(command: &str) -> String {
+pub(super) fn shown_command(command: &str) -> String {
     line(&mask::secrets(&clip(command, 4_000)), 200)
 }

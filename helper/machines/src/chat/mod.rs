@@ -31,6 +31,6 @@ pub use messages::*;
 pub(crate) use outages::LONGEST_PAUSE;
 #[cfg(test)]
 pub(crate) use probes::LONGEST_BEFORE_A_RESET;
-pub use resume::{Wake, is_resume_prompt};
+pub use resume::{NIGHTS_OPENING, PROMPT as RESUME_PROMPT, Wake, is_resume_prompt};
 pub use solo::{Move, Solo};
 pub use state::{Machine, Memory, Status};

@@ -15,15 +15,18 @@ const HOST_CONTINUES_WITHIN: SignedDuration = SignedDuration::from_mins(5);
 const SAME_RESET: SignedDuration = SignedDuration::from_secs(2);
 const RESETS_KEPT: usize = 16;
 
-pub(super) const PROMPT: &str = "A usage limit has reset, and the user is away. The work in this chat was left unfinished: \
+pub const PROMPT: &str = "A usage limit has reset, and the user is away. The work in this chat was left unfinished: \
     carry on with the user's request from where it stopped. If nothing is left that you may do, say so and stop.";
 
 pub(super) const PROMPT_NOW: &str = "The user asks you to take up the work in this chat, which was left unfinished. A command \
     that was cut off may have done part of its work, so look before you run it again. If nothing is left, say so and stop.";
 
+/// Opens each prompt by which a night has the user's request carried on.
+pub const NIGHTS_OPENING: &str = "Nightshift, and not the user, says:";
+
 /// The host puts words of its own around a plugin's prompt.
 pub fn is_resume_prompt(text: &str) -> bool {
-    text.contains(PROMPT) || text.contains(PROMPT_NOW)
+    [PROMPT, PROMPT_NOW, NIGHTS_OPENING].iter().any(|prompt| text.contains(prompt))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

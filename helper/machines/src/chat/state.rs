@@ -83,6 +83,8 @@ pub struct Status {
     pub retry_at: Option<Timestamp>,
     /// Whether Codex has a turn in hand, or one is to be taken up again. Unknown once the helper is ending.
     pub has_work: Option<bool>,
+    /// A turn of Nightshift's own is about to begin.
+    pub has_own_turn: bool,
     pub wants_steps: bool,
     pub wants_prompts: bool,
 }
@@ -116,6 +118,7 @@ impl Machine {
             is_resume_planned: resume.is_planned(),
             retry_at: self.lanes.values().filter_map(|lane| lane.paused_until).min(),
             has_work: (!self.is_shut_down).then_some(is_in_hand || resume.is_planned()),
+            has_own_turn: !self.own_turns.is_empty(),
             wants_steps: is_covering
                 || expects_prompt
                 || self.policy.is_gated

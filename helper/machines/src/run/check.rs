@@ -1,7 +1,7 @@
 //! The project's check, which runs when the stand-in says that it is done.
 
 use handoff::ledger::{Check, Checked};
-use handoff::text::{clip, line};
+use handoff::text::clip;
 use protocol::HostCall;
 
 use super::messages::Settled;
@@ -41,16 +41,12 @@ impl Checking {
 
     pub(super) fn conclude(&mut self, command: &str, settled: &Settled) -> (Check, Next) {
         let output = settled.result.text.as_str();
-        let last_line =
-            output.lines().rfind(|it| !it.trim().is_empty() && !it.starts_with("Exit code ")).unwrap_or_default();
-        let (result, detail) = match settled.exit_code() {
-            _ if settled.was_declined() => (Checked::Unfinished, "it was declined"),
-            Some(0) if output.contains("completed with no output") => (Checked::Passed, ""),
-            Some(0) => (Checked::Passed, last_line),
-            Some(_) => (Checked::Failed, last_line),
-            None if settled.goes_on() => (Checked::Unfinished, "it took too long"),
-            None => (Checked::Unfinished, last_line),
+        let check = if settled.was_declined() {
+            Check::new(command, Checked::Unfinished, "it was declined".into())
+        } else {
+            Check::from_output(command, settled.exit_code(), settled.goes_on(), output)
         };
+        let result = check.result;
         self.is_current = true;
         self.failures += usize::from(result == Checked::Failed);
         let hint = settled.verdict.advice.as_ref().and_then(|advice| advice.hint.as_deref()).unwrap_or_default();
@@ -64,6 +60,6 @@ impl Checking {
             )),
             result => Next::End(format!("Nightshift ran your check, and it {result}.")),
         };
-        (Check::new(command, result, line(detail.trim_matches(['=', ' ']), 200)), next)
+        (check, next)
     }
 }

@@ -76,7 +76,7 @@ impl Settled {
     /// That of a command which has come to its end.
     pub fn exit_code(&self) -> Option<i64> {
         if self.result.failed {
-            self.result.text.strip_prefix("Exit code ")?.split_whitespace().next()?.parse().ok()
+            handoff::tools::exit_code_in(&self.result.text)
         } else {
             (!self.goes_on()).then_some(self.verdict.is_excused.into())
         }

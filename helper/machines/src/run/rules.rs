@@ -19,7 +19,16 @@ pub(crate) fn host_call(id: &str, name: &str) -> HostCall {
     let id = id.into();
     let name = name.into();
     let unanswered = String::new();
-    HostCall { id, name, input: Value::Null, needs_ruling: false, is_of_patch: false, timeout_ms: 0, unanswered }
+    HostCall {
+        id,
+        name,
+        input: Value::Null,
+        needs_ruling: false,
+        is_of_patch: false,
+        timeout_ms: 0,
+        unanswered,
+        byline: String::new(),
+    }
 }
 
 /// Each call's id, and whether it has failed.

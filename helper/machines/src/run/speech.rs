@@ -19,7 +19,7 @@ pub(super) struct Speech {
 impl Speech {
     pub(super) fn retrying(&mut self) {
         self.is_retrying = true;
-        self.preface = "*(The connection dropped, and Codex started again.)*\n\n";
+        self.preface = "*(The connection dropped, and the answer starts again.)*\n\n";
     }
 
     /// It is asked to go on, and may only say the same again.
@@ -90,7 +90,7 @@ mod tests {
     fn a_retry_that_differs_is_marked_and_shown_whole() {
         assert_eq!(
             shown(&[&["one two"], &["one ", "or none"]]),
-            "one two\n\n*(The connection dropped, and Codex started again.)*\n\none or none"
+            "one two\n\n*(The connection dropped, and the answer starts again.)*\n\none or none"
         );
     }
 }

@@ -3,29 +3,45 @@
 use anyhow::{Context as _, ensure};
 use handoff::text::{as_prompt, len};
 use machines::chat::{Input, Private};
-use protocol::Event;
+use machines::night;
+use protocol::{CheckedCall, Event};
 
 use super::grammar::{self, Ask, Call, Change, Command, Job, Look, Permit, Set, Typed};
 use super::talk::Talk;
 use super::{bedtime, diff, grants, inspect, jobs, morning, reviews, settings, undo};
+use crate::night::NightWatch;
 use crate::owner::Owner;
 use crate::request::Exchange;
 use crate::services::Occasion;
 
-pub(crate) async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, args: &str) -> anyhow::Result<()> {
+pub(crate) async fn nightshift(
+    exchange: &Exchange,
+    owner: &Owner,
+    night: &NightWatch,
+    talk: &Talk,
+    args: &str,
+    checked: &[CheckedCall],
+) -> anyhow::Result<()> {
     let typed = Typed(if args.trim().is_empty() { "status" } else { args });
-    let output = match typed.parse()? {
+    let command = typed.parse()?;
+    if matches!(command, Command::Look(Look::Report) | Command::Change(Change::Diff(_) | Change::Undo(_))) {
+        night.send(night::Input::UserLooked);
+    }
+    let output = match command {
         Command::Look(Look::Status) => inspect::status(exchange, &owner.status()).await,
         Command::Look(Look::Report) => {
             morning::report(&exchange.services, &exchange.record, &exchange.scene.project).await
         }
-        Command::Look(Look::Bedtime) => return bedtime::check(exchange, &[]).await,
+        Command::Look(Look::Bedtime(text)) => {
+            return bedtime::bedtime(exchange, night, typed.text(&text.words), checked).await;
+        }
         Command::Look(Look::Notify { .. }) => {
             exchange.services.settings.get()?;
             let call = exchange.services.call_user(Occasion::Test, "This is how Nightshift calls you.");
-            call.context(
-                "Your settings have no `notify`. Add notify = [\"program\", \"argument\"], and restart Claude Code.",
-            )?
+            call.context(format!(
+                "Add notify = [\"program\", \"argument\"] to {} first.",
+                exchange.services.environment.settings.display()
+            ))?
             .await
             .map_err(anyhow::Error::msg)?;
             "Your `notify` program has run.".to_owned()
@@ -36,6 +52,8 @@ pub(crate) async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, 
         Command::Look(Look::Help { all }) => grammar::help(all.is_some()),
         Command::Set(Set::Resume(value)) if value.words.join(" ").eq_ignore_ascii_case("now") => {
             ensure!(owner.status().has_work != Some(true) || owner.status().is_resume_planned, "The work is going on.");
+            night.send(night::Input::UserResumed);
+            owner.configure(&exchange.services).await;
             owner.send(Input::ResumeNow).await;
             "The work is taken up now.".to_owned()
         }
@@ -60,6 +78,8 @@ pub(crate) async fn nightshift(exchange: &Exchange, owner: &Owner, talk: &Talk, 
         Command::Change(Change::Undo(text)) => return undo::undo(exchange, owner, typed.text(&text.words)).await,
         Command::Change(Change::Verify(text)) => morning::set_check(exchange, typed.text(&text.words))?,
         Command::Change(Change::Redo) => return undo::redo(exchange).await,
+        Command::Permit(Permit::Allow(grant)) if grant.is_night() => bedtime::accept(exchange, night)?,
+        Command::Permit(Permit::Deny(grant)) if grant.is_night() => bedtime::decline(night)?,
         Command::Permit(Permit::Allow(grant)) => grants::set(exchange, grant, true).await?,
         Command::Permit(Permit::Deny(grant)) => grants::set(exchange, grant, false).await?,
         Command::Job(Job::Review(review)) if review.focus.join(" ").eq_ignore_ascii_case("night") => {

@@ -19,10 +19,14 @@ pub(super) async fn that_stay(
     let mut text = String::new();
     for project in turns.iter().map(|turn| &turn.project).collect::<BTreeSet<_>>() {
         // A later request may have committed these changes.
-        let first = turns.iter().filter(|turn| turn.project == *project).map(|turn| turn.id).min();
-        let is_since = |turn: &&Turn| turn.project == *project && Some(turn.id) >= first;
-        let made: Vec<_> = record
-            .read(|stored| stored.ledger.ended().filter(is_since).flat_map(|turn| turn.git.commits.clone()).collect());
+        let first = turns.iter().filter(|turn| turn.project == *project).map(Turn::end).min();
+        let mut since: Vec<_> = record.read(|stored| stored.ledger.ended().cloned().collect());
+        if turns.iter().any(|turn| turn.is_claudes) {
+            since.extend(record.read_nights(|nights| nights.claudes.turns().to_vec()));
+        }
+        since.retain(|turn| turn.project == *project && Some(turn.end()) >= first);
+        since.sort_by_key(Turn::end);
+        let made: Vec<_> = since.into_iter().flat_map(|turn| turn.git.commits).collect();
         let found = advice(project, made, files, is_whole, project != here).await;
         text.extend(found.inspect_err(|error| tracing::warn!(%error, "the commits cannot be listed")).ok().flatten());
     }

@@ -1,33 +1,49 @@
-//! `/nightshift diff`: the stand-in's changes.
+//! `/nightshift diff`: the changes of a night, or of a stand-in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use checkpoint::{Audience, Author, Standing};
+use handoff::ledger::{Turn, who_answered};
 use handoff::text::{count, list};
 use sandbox::relative;
 
-use super::selection::{Selection, subject};
+use super::selection::Selection;
 use crate::request::Exchange;
+use crate::wording::when;
 
 /// A longer `--stat` is shown as a diff is.
 const STAT_LINES: usize = 40;
 
+/// All that was done to one file.
+#[derive(Default)]
+struct Sum<'a> {
+    added: usize,
+    removed: usize,
+    turns: Vec<&'a Turn>,
+}
+
 pub(super) async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
-    let selection = Selection::parse(typed, &["--stat", "N"])?;
-    let (turns, left_out) =
-        selection.turns(&exchange.record, &exchange.services.environment, &exchange.scene.project)?;
+    let environment = &exchange.services.environment;
+    let project = &exchange.scene.project;
+    let mut selection = Selection::parse(typed, &["--stat", "N"])?;
+    selection.prefer_night(&exchange.record);
+    let (turns, left_out) = selection.turns(&exchange.record, environment, project).await?;
+    let names_authors = turns.iter().map(Turn::who).collect::<BTreeSet<_>>().len() > 1;
     let mut diff = String::new();
-    let mut lines = BTreeMap::new();
+    let mut files = BTreeMap::<String, Sum>::new();
     let mut hidden = Vec::new();
     let mut doubted = Vec::new();
     for turn in &turns {
         let checkpoints = exchange.record.checkpoints(&turn.project);
-        let span = selection.span(&exchange.services.environment, &exchange.scene.project, turn);
+        let span = selection.span(environment, project, turn);
         if !selection.has("--stat") {
+            if names_authors {
+                diff += &format!("# By {}, from {}\n", turn.who(), when(turn.start()));
+            }
             diff += &checkpoints.diff(span.clone(), Audience::User).await?;
         }
         for change in checkpoints.changes(span).await?.changes {
-            let name = relative(&change.path, &exchange.scene.project);
+            let name = relative(&change.path, project);
             if change.author == Author::Unknown {
                 doubted.push(name);
                 continue;
@@ -36,17 +52,21 @@ pub(super) async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<Str
                 hidden.push(name.clone());
             }
             let (added, removed) = change.lines.unwrap_or_default();
-            let sum = lines.entry(name).or_insert((0, 0));
-            *sum = (sum.0 + added, sum.1 + removed);
+            let sum = files.entry(name).or_default();
+            sum.added += added;
+            sum.removed += removed;
+            sum.turns.push(turn);
         }
     }
-    let row = |(name, (added, removed))| format!("\n{:>7} {:>7}  {name}", format!("+{added}"), format!("-{removed}"));
-    let files = lines.len();
-    let stat = lines.into_iter().map(row).collect::<String>();
-    let shown = match selection.has("--stat") {
-        true if files <= STAT_LINES => stat,
-        true => format!(" {}", exchange.show("Codex's changes", "changes.txt", &stat).await),
-        false => format!(" {}", exchange.show("Codex's changes", "changes.diff", &diff).await),
+    let who = who_answered(&turns);
+    let title = format!("Changes by {who}");
+    let stat: String = files.iter().map(|(name, sum)| sum.row(name, names_authors)).collect();
+    let shown = if !selection.has("--stat") {
+        format!(" {}", exchange.show(&title, "changes.diff", &diff).await)
+    } else if files.len() > STAT_LINES {
+        format!(" {}", exchange.show(&title, "changes.txt", &stat).await)
+    } else {
+        stat
     };
     let remarks = [
         list(hidden)
@@ -57,5 +77,12 @@ pub(super) async fn show(exchange: &Exchange, typed: &str) -> anyhow::Result<Str
         left_out,
     ];
     let remarks: String = remarks.into_iter().flatten().collect();
-    Ok(format!("For {}, Codex changed {}.{shown}{remarks}", subject(&turns), count(files, "file")))
+    Ok(format!("For {}, {who} changed {}.{shown}{remarks}", selection.subject(&turns), count(files.len(), "file")))
+}
+
+impl Sum<'_> {
+    fn row(&self, name: &str, names_authors: bool) -> String {
+        let row = format!("\n{:>7} {:>7}  {name}", format!("+{}", self.added), format!("-{}", self.removed));
+        if names_authors { format!("{row} (by {})", who_answered(self.turns.iter().copied())) } else { row }
+    }
 }

@@ -30,8 +30,8 @@ pub(crate) enum Command {
 pub(crate) enum Look {
     /// Who answers, and both plans' limits
     Status,
-    /// What could stop the night, and the remedies
-    Bedtime,
+    /// Open a night: [--until 07:00] [task], or off
+    Bedtime(Text),
     /// Try your `notify` program: notify test
     Notify {
         #[arg(value_parser = ["test"], ignore_case = true)]
@@ -87,9 +87,9 @@ pub enum Set {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Change {
-    /// Show them: [N|all] [--stat] [path…]
+    /// Show them: [N|all|night] [--stat] [path…]
     Diff(Text),
-    /// Take them back: [all] [--dry-run] [path…]
+    /// Take them back: [all|night] [--dry-run] [path…]
     Undo(Text),
     /// Name the command that checks them, or off
     Verify(Text),
@@ -113,6 +113,13 @@ pub(crate) struct Grant {
     pub names: Vec<String>,
 }
 
+impl Grant {
+    /// Whether it means all that `bedtime` has proposed.
+    pub(crate) fn is_night(&self) -> bool {
+        self.what == Some(Grantable::Night) && self.names.is_empty()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub(crate) enum Grantable {
     All,
@@ -122,6 +129,8 @@ pub(crate) enum Grantable {
     Network,
     Commits,
     Mcp,
+    Outages,
+    Night,
 }
 
 #[derive(Debug, Subcommand)]
@@ -271,7 +280,7 @@ pub(crate) fn help(is_whole: bool) -> String {
         ("Settings, for this chat and new ones", Set::augment_subcommands, is_whole),
         ("Reviews and jobs", Job::augment_subcommands, is_whole),
         ("Questions and grants", Permit::augment_subcommands, true),
-        ("Codex's changes", Change::augment_subcommands, true),
+        ("Changes", Change::augment_subcommands, true),
         ("Look", Look::augment_subcommands, true),
     ];
     let mut lines = vec!["/codex [--model M] [--effort E] [--background] <prompt> asks Codex once.".to_owned()];

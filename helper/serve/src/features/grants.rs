@@ -2,6 +2,7 @@
 
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
+use config::Grant as Remembered;
 use config::network::Destination;
 use config::settings::{self, choices};
 use handoff::replay;
@@ -70,6 +71,8 @@ async fn set_one(situation: &Situation, Grant { what, names }: Grant, allows: bo
             return Ok(if allows { "Allowed." } else { "Denied." }.into());
         }
         Some(Grantable::Mcp) => return mcp(situation, names.into_iter().next(), allows),
+        Some(Grantable::Outages) => return outages(situation, allows),
+        Some(Grantable::Night) => bail!("Type /nightshift allow night by itself."),
         Some(Grantable::Credits) => return credits(&situation.services, allows),
         Some(Grantable::Network) => return network(situation, &names, allows).await,
         Some(Grantable::Edits) => (
@@ -89,7 +92,62 @@ async fn set_one(situation: &Situation, Grant { what, names }: Grant, allows: bo
         ),
     };
     situation.record.update(|stored| change(stored, allows));
+    if what == Some(Grantable::Commits) && !allows {
+        forget(situation, |grant| *grant == Remembered::Commits)?;
+    }
     Ok(if allows { may } else { may_not }.into())
+}
+
+/// Adds `grants` to those of the chat's repository. They hold in this chat even if they cannot be saved.
+pub(super) fn remember(situation: &Situation, grants: &[Remembered]) -> anyhow::Result<()> {
+    // What was said in this chat outweighs the settings.
+    situation.record.update(|stored| {
+        for grant in grants {
+            match (grant, &mut stored.destinations_allowed) {
+                (Remembered::Commits, _) => stored.commits_allowed = None,
+                (Remembered::Network, _) => stored.network_allowed = None,
+                (Remembered::Place(place), Some(places)) => places.push(place.clone()),
+                _ => {}
+            }
+        }
+    });
+    change_remembered(situation, |remembered| {
+        remembered.retain(|grant| !grants.contains(grant));
+        remembered.extend_from_slice(grants);
+    })
+}
+
+fn forget(situation: &Situation, is_meant: impl Fn(&Remembered) -> bool) -> anyhow::Result<()> {
+    let forgotten = change_remembered(situation, |remembered| remembered.retain(|grant| !is_meant(grant)));
+    forgotten.context("That holds in this chat only. Remove it under [allow] in your settings too")
+}
+
+fn change_remembered(situation: &Situation, change: impl FnOnce(&mut Vec<Remembered>)) -> anyhow::Result<()> {
+    let services = &situation.services;
+    let mut settings = services.settings.get()?;
+    let before = settings.grants_of(&situation.scene.project);
+    let mut grants = before.clone();
+    change(&mut grants);
+    if grants == before {
+        return Ok(());
+    }
+    let repository = config::repository_of(&situation.scene.project);
+    let is_it = |(folder, _): &mut (std::path::PathBuf, _)| sandbox::resolved(folder) == repository;
+    let written = settings.allowed.extract_if(.., is_it).last().map_or(repository.clone(), |(folder, _)| folder);
+    settings.allowed.push((written.clone(), grants.clone()));
+    services.settings.set(settings);
+    settings::save_grants(&services.environment.settings, &written, &grants)
+}
+
+fn outages(situation: &Situation, allows: bool) -> anyhow::Result<String> {
+    let services = &situation.services;
+    if allows {
+        let outcome = "In this repository, a stand-in also covers when Claude is overloaded or down.".to_owned();
+        return Ok(with_saving(&services.environment, outcome, remember(situation, &[Remembered::Outages])));
+    }
+    ensure!(!services.settings.get()?.outages, "Your settings have `outages = true`. Remove that line.");
+    forget(situation, |grant| *grant == Remembered::Outages)?;
+    Ok("In this repository, only Claude's limits are covered.".to_owned())
 }
 
 /// It need be said only once, so it is a setting.
@@ -112,12 +170,19 @@ async fn network(situation: &Situation, names: &[String], allows: bool) -> anyho
     let known = situation.known()?;
     let named = names.iter().map(|name| name.parse()).collect::<anyhow::Result<Vec<Destination>>>();
     let named = named.map_err(|error| anyhow::anyhow!("Nothing was done: {error}."))?;
-    let settings = services.settings.get()?;
+    let settings = services.settings.get()?.with_grants_of(&situation.scene.project);
     let mut grants = crate::policy::grants::of(&situation.record, &settings);
     ensure!(
         allows || named.is_empty() || !grants.network,
         "Nothing was done, since the whole network is allowed. Run /nightshift deny network, then allow what you want."
     );
+    if !allows {
+        forget(situation, |grant| match grant {
+            Remembered::Network => true,
+            Remembered::Place(place) => named.is_empty() || named.contains(place),
+            _ => false,
+        })?;
+    }
     grants.destinations.retain(|known| !named.contains(known) && (allows || !named.is_empty()));
     grants.network = if named.is_empty() { allows } else { grants.network };
     grants.destinations.extend(named.into_iter().filter(|_| allows));
@@ -149,11 +214,10 @@ async fn network(situation: &Situation, names: &[String], allows: bool) -> anyho
 fn mcp(situation: &Situation, typed: Option<String>, allows: bool) -> anyhow::Result<String> {
     let services = &situation.services;
     let tools = &situation.known()?.context.tools;
-    let mut settings = services.settings.get()?;
+    let offered = services.settings.get()?.with_grants_of(&situation.scene.project).mcp;
     let connected =
         tools.iter().filter(|tool| tool.name != handoff::CODEX_TOOL).filter_map(|tool| server_of(&tool.name));
-    let mut servers: Vec<_> =
-        if allows { connected.collect() } else { settings.mcp.iter().map(String::as_str).collect() };
+    let mut servers: Vec<_> = if allows { connected.collect() } else { offered.iter().map(String::as_str).collect() };
     servers.dedup();
     ensure!(
         !servers.is_empty(),
@@ -165,6 +229,10 @@ fn mcp(situation: &Situation, typed: Option<String>, allows: bool) -> anyhow::Re
         .with_context(|| format!("There is no server `{}`. {}", line(&typed, 40), choices(&typed, &servers)))?
         .to_string();
 
+    if !allows {
+        forget(situation, |grant| matches!(grant, Remembered::Mcp(name) if spelled(name) == spelled(&server)))?;
+    }
+    let mut settings = services.settings.get()?;
     settings.mcp.retain(|name| spelled(name) != spelled(&server));
     if allows {
         settings.mcp.push(server.clone());

@@ -61,10 +61,10 @@ pub(super) async fn status(exchange: &Exchange, status: &Status) -> String {
         let first = if fallback.is_first { " (before Codex)" } else { "" };
         lines.push(format!("Fallback: {fallback}{first}{}", used.unwrap_or_default()));
     }
-    let grants = crate::policy::grants::of(&exchange.record, &settings).names();
-    let grants = grants.into_iter().chain(settings.mcp.iter().map(|server| format!("mcp {server}")));
+    let grants = crate::policy::grants::names(&exchange.record, &settings);
     lines.extend(list(grants).map(|names| format!("Allowed: {names}")));
     lines.extend(status.wake.map(|wake| format!("Unfinished work: {} takes it up at {}", wake.with, when(wake.reset))));
+    lines.extend(exchange.record.open_night().map(|night| format!("Night: {}", night.headline(when))));
     lines.extend(account.problem);
     lines.join("\n")
 }
@@ -142,7 +142,7 @@ pub(super) fn notes(exchange: &Exchange) -> anyhow::Result<String> {
     let (heading, note) = match (exchange.note()?, exchange.record.read(|stored| stored.ledger.last_note(transcript))) {
         (Some(note), _) => ("Claude gets this with its next prompt:", note),
         (None, Some(note)) => ("Claude has been told:", note),
-        (None, None) => return Ok("There is no note: Codex has done nothing here that Claude has not heard of.".into()),
+        (None, None) => return Ok("There is no note: Claude has heard of all that was done in its place.".into()),
     };
     let body = note.lines().filter(|line| !line.starts_with('<'));
     Ok(std::iter::once(heading).chain(body).collect::<Vec<_>>().join("\n"))

@@ -4,29 +4,28 @@ use std::path::Path;
 
 use anyhow::{anyhow, ensure};
 use handoff::limit::Mode;
-use handoff::report::Report;
 use handoff::text::line;
 use jiff::tz::TimeZone;
-use record::{Night, Record};
+use record::{Morning, Record};
 
 use super::settings::with_saving;
 use crate::night_review;
 use crate::owner::Owner;
-use crate::request::Exchange;
+use crate::request::{Exchange, Situation};
 use crate::services::Services;
 
 const MAX_CHECK: usize = 2_000;
 
 pub(super) async fn report(services: &Services, record: &Record, project: &Path) -> String {
-    let mut night = Night::of(&services.environment, project, Some(record)).await;
+    let morning = Morning::of(&services.environment, project, Some(record)).await;
     let jobs = super::jobs::report_lines(&services.jobs, project).await;
-    night.missing.extend(services.jobs.missing());
-    Report::new(night.turns.iter()).text(&TimeZone::system(), night.missing) + &jobs
+    let missing = [morning.missing.clone(), services.jobs.missing()].concat();
+    morning.report().text(&TimeZone::system(), jiff::Timestamp::now(), missing) + &jobs
 }
 
 pub(super) fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {
     let services = &exchange.services;
-    let mut settings = services.settings.get().map_err(|error| anyhow!("{error}. Correct that first."))?;
+    let settings = services.settings.get().map_err(|error| anyhow!("{error}. Correct that first."))?;
     let is_wrapped = |mark: &char| {
         typed.len() > 1 && typed.starts_with(*mark) && typed.matches(*mark).count() == 2 && typed.ends_with(*mark)
     };
@@ -38,23 +37,34 @@ pub(super) fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<Stri
         });
     }
     ensure!(typed.len() <= MAX_CHECK, "A check has at most {MAX_CHECK} characters. Put it in a script, and name that.");
-    let project = sandbox::resolved(&exchange.scene.project);
     let check = Some(typed).filter(|it| !it.eq_ignore_ascii_case("off"));
-    settings.verify.retain(|(folder, _)| *folder != project);
-    settings.verify.extend(check.map(|check| (project.clone(), check.to_owned())));
-    let outcome = match (check, exchange.check(&settings)) {
-        (Some(check), _) => {
-            format!("`{}` now runs whenever a stand-in has changed files in this project.", line(check, 200))
-        }
+    let saved = remember_check(exchange, check);
+    let outcome = match (check, exchange.check(&services.settings.get()?)) {
+        (Some(check), _) => format!(
+            "`{}` now runs whenever a stand-in has changed files in this project, and at the end of a night.",
+            line(check, 200)
+        ),
         (None, Some(outer)) => format!("`{outer}` still holds here. Remove it under [verify] in your settings."),
         (None, None) => "This project now has no check.".into(),
     };
+    Ok(with_saving(&services.environment, outcome, saved))
+}
+
+/// Sets or removes the check, for the chat's folder in all of its repository's worktrees.
+pub(super) fn remember_check(situation: &Situation, check: Option<&str>) -> anyhow::Result<()> {
+    let services = &situation.services;
+    let file = &services.environment.settings;
+    let mut settings = services.settings.get()?;
+    let own = sandbox::resolved(&situation.scene.project);
+    let shared = config::in_main_checkout(&own);
+    let has_own = own != shared && settings.verify.iter().any(|(folder, _)| *folder == own);
+    settings.verify.retain(|(folder, _)| *folder != own && *folder != shared);
+    settings.verify.extend(check.map(|check| (shared.clone(), check.to_owned())));
     services.settings.set(settings);
-    Ok(with_saving(
-        &exchange.services.environment,
-        outcome,
-        config::settings::save_check(&services.environment.settings, &project, check),
-    ))
+    if has_own {
+        config::settings::save_check(file, &own, None)?;
+    }
+    config::settings::save_check(file, &shared, check)
 }
 
 pub(super) async fn review_night(services: &Services, record: &Record, owner: &Owner) -> anyhow::Result<String> {

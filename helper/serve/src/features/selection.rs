@@ -1,8 +1,8 @@
-//! Which of the stand-in's changes a `diff` or an `undo` means: whose requests, and which paths.
+//! Which changes a `diff` or an `undo` means: whose requests, and which paths.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use checkpoint::Extent;
 use config::Environment;
 use config::settings::choices;
@@ -15,8 +15,10 @@ use sandbox::relative;
 pub(super) struct Selection {
     /// All since Claude last had the chat.
     pub is_all: bool,
-    /// How many requests with changes are passed over.
-    skipped: usize,
+    /// All of the last night, whoever made them.
+    pub is_night: bool,
+    /// The place of the request that is meant, from the last.
+    number: Option<usize>,
     /// As they were typed.
     pub paths: Vec<String>,
     switches: Vec<&'static str>,
@@ -33,8 +35,9 @@ impl Selection {
             match (switches.iter().find(|switch| **switch == plain), word.parse::<usize>()) {
                 (Some(switch), _) => selection.switches.push(switch),
                 (_, Ok(0)) => bail!("`0` is not valid. The last request is 1."),
-                (_, Ok(back)) if switches.contains(&"N") => selection.skipped = back - 1,
+                (_, Ok(back)) if switches.contains(&"N") => selection.number = Some(back),
                 _ if plain == "all" => selection.is_all = true,
+                _ if plain == "night" => selection.is_night = true,
                 _ if plain.starts_with('-') => {
                     bail!("Nothing was done, since there is no `{}`. {}", line(&word, 40), choices(&plain, switches))
                 }
@@ -43,6 +46,23 @@ impl Selection {
             }
         }
         Ok(selection)
+    }
+
+    /// Makes it mean the night, if no request is named and no stand-in has worked since.
+    pub(super) fn prefer_night(&mut self, record: &Record) {
+        let Some(night) = record.read_nights(|nights| nights.last_worked().cloned()) else { return };
+        let is_later = |turn: &Turn| night.closed_at.is_some_and(|closed| turn.start() > closed);
+        self.is_night |= self.number.is_none() && !record.read(|stored| stored.ledger.turns().iter().any(is_later));
+    }
+
+    /// The word that makes it wider than one request, if it is.
+    pub(super) fn scope(&self) -> Option<&'static str> {
+        if self.is_night { Some("night") } else { self.is_all.then_some("all") }
+    }
+
+    /// What `turns` are, in a sentence.
+    pub(super) fn subject(&self, turns: &[Turn]) -> String {
+        if self.is_night { "the night".to_owned() } else { subject(turns) }
     }
 
     pub(super) fn has(&self, switch: &str) -> bool {
@@ -77,7 +97,7 @@ impl Selection {
     }
 
     /// The turns that are meant, oldest first, and a line about those that had to be left out.
-    pub(super) fn turns(
+    pub(super) async fn turns(
         &self,
         record: &Record,
         environment: &Environment,
@@ -96,19 +116,22 @@ impl Selection {
         let is_meant = |turn: &Turn| {
             self.paths.is_empty() || self.paths_in(environment, project, turn).iter().any(|path| touches(turn, path))
         };
-        let mut candidates: Vec<Vec<Turn>> = record.read(|stored| {
-            if self.is_all {
-                vec![stored.ledger.last_shift_with(is_open).into_iter().filter(|turn| is_open(turn)).cloned().collect()]
-            } else {
-                requests(&stored.ledger, is_open)
-            }
-        });
+        let mut candidates: Vec<Vec<Turn>> = if self.is_night {
+            vec![nights_turns(record, environment).await?.into_iter().filter(is_open).collect()]
+        } else if self.is_all {
+            let shift = |ledger: &Ledger| Vec::from_iter(ledger.last_shift_with(is_open).into_iter().cloned());
+            vec![record.read(|stored| shift(&stored.ledger)).into_iter().filter(is_open).collect()]
+        } else {
+            record.read(|stored| requests(&stored.ledger, is_open))
+        };
         candidates.retain(|turns| !turns.is_empty());
+        ensure!(!candidates.is_empty() || !self.is_night, "Nothing that was changed in the night is on record.");
         ensure!(!candidates.is_empty(), nothing_here(record, environment, project));
         for turns in &mut candidates {
             turns.retain(is_meant);
         }
-        let mut candidates = candidates.into_iter().filter(|turns| !turns.is_empty()).skip(self.skipped);
+        let mut candidates =
+            candidates.into_iter().filter(|turns| !turns.is_empty()).skip(self.number.map_or(0, |number| number - 1));
 
         let mut turns = Vec::new();
         let mut untracked = Vec::new();
@@ -126,13 +149,24 @@ impl Selection {
         match (untracked.first().map(why_untracked), missing) {
             (Some(why), _) if turns.is_empty() => Err(anyhow!(why)),
             (_, Some(missing)) => Err(anyhow!(
-                "Nothing was done, since no change of {missing} is among those meant. Give `all` for the whole night. \
+                "Nothing was done, since no change of {missing} is among those meant. Give `all` for every request. \
                  /nightshift diff all --stat lists the files."
             )),
-            _ if turns.is_empty() => Err(anyhow!("Codex has fewer turns with changes than that.")),
+            _ if turns.is_empty() => Err(anyhow!("There are fewer requests with changes than that.")),
             (why, None) => Ok((turns, why.map(|why| format!("\nLeft out is {}. {why}", subject(&untracked))))),
         }
     }
+}
+
+/// The stand-ins' turns and Claude's stretches in the chat's last night, in the order of their ends.
+async fn nights_turns(record: &Record, environment: &Environment) -> anyhow::Result<Vec<Turn>> {
+    let night = record.read_nights(|nights| nights.last_worked().cloned());
+    let night = night.context("This chat has had no night. If another has, pick it under /resume first.")?;
+    let mut turns: Vec<_> = record.read(|stored| stored.ledger.ended().cloned().collect());
+    turns.extend(record.stretches(environment).await);
+    turns.retain(|turn| night.has(turn));
+    turns.sort_by_key(|turn| (turn.times.ended_at.is_none(), turn.end()));
+    Ok(turns)
 }
 
 /// Whether one path is in the other. A large change is on record only by its folders.
@@ -150,16 +184,17 @@ pub(super) fn is_tracked(turn: &Turn) -> bool {
 }
 
 fn why_untracked(turn: &Turn) -> String {
+    let who = turn.who();
     let patched = list(turn.changes.files.iter().map(|change| change.path.clone()))
         .map(|it| format!(" Its patches changed {it}."));
     if turn.watch.awaits_checkpoint {
         let why = turn.changes.untracked.as_deref().unwrap_or_default();
         return format!(
-            "Codex's changes cannot be shown or undone yet, since {why}. Make room on the disk, and try again."
+            "{who}'s changes cannot be shown or undone yet, since {why}. Make room on the disk, and try again."
         );
     }
     format!(
-        "Codex's changes cannot be shown or undone, and its shell writes cannot be tracked: {}.{}",
+        "{who}'s changes cannot be shown or undone, and its shell writes cannot be tracked: {}.{}",
         turn.changes.untracked.as_deref().unwrap_or("it has no checkpoint"),
         patched.unwrap_or_default()
     )
@@ -167,12 +202,18 @@ fn why_untracked(turn: &Turn) -> String {
 
 fn nothing_here(record: &Record, environment: &Environment, project: &Path) -> String {
     if record.is_recording() {
-        return "Codex is still working. Wait for it, or press Esc.".into();
+        return "A stand-in is still working. Wait for it, or press Esc.".into();
     }
     let turns = project_turns(&environment.chats(), project);
     let elsewhere = turns.iter().filter(|turn| turn.has_edits()).max_by_key(|turn| turn.times.ended_at);
-    let hint = elsewhere.map(|turn| format!(" For those in another, type /resume {} first.", turn.chat));
-    format!("Codex has no changes in this chat.{}", hint.unwrap_or_default())
+    let hint = if record.read_nights(|nights| nights.claudes.turns().iter().any(Turn::has_edits)) {
+        " With the word `night`, Claude's are meant too.".to_owned()
+    } else if let Some(turn) = elsewhere {
+        format!(" For those of {}, pick that chat under /resume first.", quote(&turn.request, 60))
+    } else {
+        String::new()
+    };
+    format!("No stand-in has changes in this chat.{hint}")
 }
 
 /// The turns that are wanted, by request. The newest request comes first, and its turns oldest first.
@@ -181,7 +222,7 @@ pub(super) fn requests(ledger: &Ledger, is_wanted: impl Fn(&Turn) -> bool) -> Ve
     turns.chunk_by(|a, b| a.group.is_some() && a.group == b.group).rev().map(<[Turn]>::to_vec).collect()
 }
 
-pub(super) fn subject(turns: &[Turn]) -> String {
+fn subject(turns: &[Turn]) -> String {
     let requests = turns.chunk_by(|a, b| a.group.is_some() && a.group == b.group).count();
     match turns.iter().find(|turn| turn.agent.is_none()).or(turns.first()) {
         Some(turn) if requests == 1 => quote(&turn.request, 60),

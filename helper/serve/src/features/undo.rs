@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use checkpoint::{Doubt, Error, Extent, Git, Kind, Left, Plan};
 use config::Environment;
-use handoff::ledger::{Ledger, MAX_FILES, Turn};
+use handoff::ledger::{Ledger, MAX_FILES, Turn, who_answered};
+use handoff::night::Stage;
 use handoff::text::list;
 use jobs::Jobs;
 use machines::chat::Input;
 use record::{Record, Undo};
 use sandbox::relative;
 
-use super::selection::{Selection, is_tracked, meets, requests, subject};
+use super::selection::{Selection, is_tracked, meets, requests};
 use super::{commits, undo_words};
 use crate::owner::Owner;
 use crate::request::Exchange;
@@ -26,8 +27,14 @@ struct Plans(Vec<(PathBuf, Plan)>);
 pub(crate) async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Result<()> {
     let selection = Selection::parse(typed, &["--dry-run", "confirm"])?;
     let _idle = exchange.record.idle().await?;
+    if selection.is_night {
+        let is_working = exchange.record.open_night().is_some_and(|night| night.stage == Stage::Working);
+        ensure!(!is_working, "The night's work is going on. Press Esc, or type /nightshift bedtime off first.");
+        exchange.record.close_stretches(&exchange.services.environment).await;
+    }
     let (turns, left_out) =
-        selection.turns(&exchange.record, &exchange.services.environment, &exchange.scene.project)?;
+        selection.turns(&exchange.record, &exchange.services.environment, &exchange.scene.project).await?;
+    let subject = selection.subject(&turns);
     let plans =
         Plans::to_undo(&exchange.record, &exchange.services.environment, &exchange.scene.project, &turns, &selection)
             .await?;
@@ -44,7 +51,7 @@ pub(crate) async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> any
             .iter()
             .filter(move |file| paths.is_empty() || paths.iter().any(|path| meets(file, path)))
     });
-    let left = undo_words::left(plans.all(), uncopied.cloned().collect(), project, selection.is_all);
+    let left = undo_words::left(plans.all(), uncopied.cloned().collect(), project, selection.scope());
     let mut doubts = undo_words::doubts(plans.all(), project) + &left_out.unwrap_or_default();
     // One file that is as it was has been taken back by hand. If the others stand, that needs no question.
     if plans.files().next().is_none() || !whereabouts.is_empty() {
@@ -52,17 +59,13 @@ pub(crate) async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> any
     }
     let is_held = !doubts.is_empty() && !selection.has("confirm");
     if selection.has("--dry-run") || is_held {
-        let words = ["undo"]
-            .into_iter()
-            .chain(selection.is_all.then_some("all"))
-            .chain(selection.paths.iter().map(String::as_str));
+        let words = ["undo"].into_iter().chain(selection.scope()).chain(selection.paths.iter().map(String::as_str));
         let confirm = is_held.then(|| {
             format!("\nTo go ahead all the same: /nightshift {} confirm", shlex::try_join(words).unwrap_or_default())
         });
         let confirm = confirm.unwrap_or_default();
         let text = format!(
-            "Nothing was undone. For {}, an undo would {}.{left}{doubts}{confirm}",
-            subject(&turns),
+            "Nothing was undone. For {subject}, an undo would {}.{left}{doubts}{confirm}",
             plans.describe(&exchange.scene.project)
         );
         exchange.reply.result(text).await;
@@ -79,6 +82,9 @@ pub(crate) async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> any
         .collect();
     let spared_before = turns.iter().map(|turn| turn.undo.spared.clone()).collect();
     let undo = Undo { turns: turns.iter().map(|turn| turn.id).collect(), paths, spared_before, saved };
+    if selection.is_night {
+        exchange.record.update_nights(|nights| mark(&mut nights.claudes, &undo, spared.clone()));
+    }
     exchange.record.update(|stored| {
         mark(&mut stored.ledger, &undo, spared);
         stored.undos.drain(..stored.undos.len().saturating_sub(UNDOS_KEPT));
@@ -89,8 +95,8 @@ pub(crate) async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> any
     // Work that the user has taken back must not be taken up again at a reset.
     owner.send(Input::Prompted { mid_turn: false, takes_over: true }).await;
     let outcome = match names {
-        Some(names) => format!("Undid Codex's changes for {}: {names}.", subject(&turns)),
-        None => format!("No file was changed. The next undo passes over {}.", subject(&turns)),
+        Some(names) => format!("Undid {}'s changes for {subject}: {names}.", who_answered(&turns)),
+        None => format!("No file was changed. The next undo passes over {subject}."),
     };
     exchange.reply.share(format!("{outcome}{left}{doubts}{commits}\n/nightshift redo takes this back.")).await;
     Ok(())
@@ -111,11 +117,14 @@ pub(crate) async fn redo(exchange: &Exchange) -> anyhow::Result<()> {
     plans.check_overlaps(&exchange.scene.project).map_err(|error| anyhow!("Nothing was redone, because {error}."))?;
     let names = list(plans.names(&exchange.scene.project, None)).unwrap_or("none were missing".into());
     plans.carry_out(&exchange.record, &exchange.services.jobs).await.map_err(|error| failure("redone", error))?;
+    if exchange.record.read_nights(|nights| !nights.all.is_empty()) {
+        exchange.record.update_nights(|nights| unmark(&mut nights.claudes, &undo));
+    }
     exchange.record.update(|stored| {
         unmark(&mut stored.ledger, &undo);
         stored.undos.pop();
     });
-    exchange.reply.share(format!("Put Codex's changes back: {names}.")).await;
+    exchange.reply.share(format!("Put the changes back: {names}.")).await;
     Ok(())
 }
 
@@ -147,7 +156,7 @@ pub(crate) async fn offer_after_rewind(exchange: &Exchange) -> anyhow::Result<()
     if let Some(names) = list(plans.names(&exchange.scene.project, None)) {
         let how =
             if gone.len() > 1 { format!(", once for each of the {} requests", gone.len()) } else { String::new() };
-        exchange.services.outbox.tell(format!("The chat was rewound, but Codex's changes are still in the files: {names}. /nightshift undo takes them back{how}."));
+        exchange.services.outbox.tell(format!("The chat was rewound, but {}'s changes are still in the files: {names}. /nightshift undo takes them back{how}.", who_answered(&turns)));
     }
     Ok(())
 }

@@ -28,12 +28,12 @@ pub(super) fn left<'a>(
     plans: impl Iterator<Item = &'a Plan>,
     uncopied: Vec<String>,
     project: &Path,
-    is_all: bool,
+    scope: Option<&str>,
 ) -> String {
     let left: Vec<_> = plans.flat_map(|plan| &plan.left).collect();
     let names =
         |wanted: Left| list(left.iter().filter(|(_, why)| **why == wanted).map(|(path, _)| name(path, project)));
-    let all = if is_all { "all " } else { "" };
+    let all = scope.map(|word| format!("{word} ")).unwrap_or_default();
     let lines = [
         names(Left::Shared).map(|names| {
             format!("Left as they are, since something else writes them too: {names}. To put one back: /nightshift undo {all}<path>")
@@ -53,7 +53,7 @@ pub(super) fn absent<'a>(plans: impl Iterator<Item = &'a Plan>, whereabouts: &[S
         return String::new();
     };
     let whereabouts: String = whereabouts.iter().map(|place| format!(" {place}")).collect();
-    format!("\nThese files do not have Codex's changes now: {names}.{whereabouts}")
+    format!("\nThese files do not have those changes now: {names}.{whereabouts}")
 }
 
 pub(super) fn doubts<'a>(plans: impl Iterator<Item = &'a Plan>, project: &Path) -> String {

@@ -22,6 +22,16 @@ pub(crate) fn of(record: &Record, settings: &Settings) -> Grants {
     grants
 }
 
+/// All that is allowed, each as it is typed after `/nightshift allow`.
+pub(crate) fn names(record: &Record, settings: &Settings) -> Vec<String> {
+    let mut names = of(record, settings).names();
+    names.extend(settings.mcp.iter().map(|server| format!("mcp {server}")));
+    if settings.outages {
+        names.push("outages".to_owned());
+    }
+    names
+}
+
 /// Why a grant of the network would change nothing here, and what would.
 pub(crate) fn why_no_network(known: &Known, restraints: &Restraints) -> Option<String> {
     if known.context.host_sandbox.is_on() {

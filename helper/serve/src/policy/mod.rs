@@ -11,4 +11,5 @@ pub(crate) mod grants;
 pub(crate) mod hooks;
 pub(crate) mod permit;
 pub(crate) mod referee;
+pub(crate) mod verdicts;
 pub(crate) mod writes;

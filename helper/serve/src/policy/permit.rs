@@ -320,7 +320,7 @@ pub(super) fn spare_unkept(plan: &mut Plan, kept: &Kept, folder: &Path) -> Resul
 }
 
 /// Claude's own, and the paths that its sandbox closes.
-pub(super) fn deny_rules(context: &protocol::Context) -> Vec<Rule> {
+pub(crate) fn deny_rules(context: &protocol::Context) -> Vec<Rule> {
     context.settings.deny_rules().into_iter().chain(sandbox_rules(&context.settings.sandbox)).collect()
 }
 

@@ -27,6 +27,7 @@ use super::task::Prepared;
 use crate::policy::approvals::Approvals;
 use crate::tools::catalog::Catalog;
 use crate::tools::translate::Translator;
+use crate::wording::who;
 
 /// What Codex's own tools read is sent with no word to us, so the gate is looked at by the clock.
 const CHECK_GATE_EVERY: Duration = Duration::from_millis(250);
@@ -154,7 +155,8 @@ impl Driver<'_> {
                 let rules = &run.permit.watched.rules;
                 let catalog = &self.catalog;
                 let shell_folder = &*self.shell_folder;
-                let calls = Translator { situation, settings, rules, catalog, shell_folder }.calls(&request).await;
+                let who = who(self.run.fallback.as_ref());
+                let calls = Translator { situation, settings, rules, catalog, shell_folder, who }.calls(&request).await;
                 return Some(Input::Translated(request, calls.map_err(|error| format!("{error:#}"))));
             }
             Effect::PrepareCheck => return Some(Input::Check(self.check_call().await)),
@@ -206,8 +208,14 @@ impl Driver<'_> {
         let situation = &self.run.situation;
         let settings = &self.run.settings;
         let rules = &self.run.permit.watched.rules;
-        let translator =
-            Translator { situation, settings, rules, catalog: &self.catalog, shell_folder: &self.shell_folder };
+        let translator = Translator {
+            situation,
+            settings,
+            rules,
+            catalog: &self.catalog,
+            shell_folder: &self.shell_folder,
+            who: who(self.run.fallback.as_ref()),
+        };
         let command = self.run.check()?;
         self.recorder.has_changed_files().await.then(|| translator.check(&command))
     }

@@ -17,7 +17,7 @@ mod purpose;
 mod recorder;
 pub(crate) mod rows;
 mod runner;
-mod status;
+pub(crate) mod status;
 mod task;
 pub(crate) mod wiring;
 

@@ -27,7 +27,7 @@ pub(crate) enum Output {
 pub(crate) fn cause(end: &End) -> Option<String> {
     match end {
         End::Failed(failure) => Some(failure.to_string()),
-        End::Stopped => Some("Codex was interrupted.".into()),
+        End::Stopped => Some("The stand-in was interrupted.".into()),
         End::Finished(_) | End::Outdated(_) => None,
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use handoff::ledger::{Check, Declined, Exit, FileChange, TurnId};
 use handoff::text::line;
-use handoff::tools::{command_of, edited_file, may_write};
+use handoff::tools::{command_of, delegates, edited_file, may_write};
 use handoff::transcript::{self, Entry, Image, Speaker};
 use ladder::{Exposure, remedies};
 use machines::run::Settled;
@@ -29,7 +29,6 @@ use crate::request::Situation;
 use crate::tools::secrets::Unmasker;
 
 const MAX_TODOS: usize = 100;
-const DELEGATING: &[&str] = &["Agent", "Task", "SendMessage", "Workflow", "TaskOutput"];
 /// In nanoseconds: how long before we hear of it a Codex with its own tools may have begun an action.
 const NEWS_LAG: i64 = 2_000_000_000;
 
@@ -103,7 +102,7 @@ impl<'a> Recorder<'a> {
                 || exposure::of(&writes, command.is_some(), &kept, folder, |_| false) != Exposure::None;
             let reach = match edited_file(&call.name, &call.input) {
                 Some(file) => Reach::File(sandbox::resolved(&folder.join(file))),
-                None if DELEGATING.contains(&&*call.name) => Reach::Delegated,
+                None if delegates(&call.name) => Reach::Delegated,
                 None if writes.is_all && is_as_written => Reach::Named,
                 None => Reach::Anything,
             };

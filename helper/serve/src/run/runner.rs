@@ -32,7 +32,7 @@ use crate::policy::{admission, allowance, exposure};
 use crate::request::Situation;
 use crate::services::Occasion;
 use crate::tools::bridge::Bridge;
-use crate::wording::{place, who};
+use crate::wording::{claude_is_out, place, who};
 
 /// What a run and its handle both see.
 #[derive(Default)]
@@ -117,11 +117,12 @@ impl Runner {
 
         let is_takeover = record.read(|it| it.ledger.since_claude().next().is_none()) && !record.is_recording();
         if is_takeover && run.assignment.is_automatic && run.assignment.restart.is_none_or(|it| it == Restart::Source) {
-            services.notify(
-                Occasion::Takeover,
-                &format!("Claude cannot answer, so {} takes over.", who(run.fallback.as_ref())),
-            );
+            let why = claude_is_out(services.claudes_limit.lock().as_ref());
+            let news = format!("{why} {} takes over.", who(run.fallback.as_ref()));
+            services.notify(Occasion::Takeover, &news);
+            services.outbox.tell(news);
         }
+        record.close_stretches(&services.environment).await;
         // On disk before Codex can act, so that a crash loses nothing.
         let rules = run.permit.deny_rules.clone();
         let folders = run.permit.watched.scope.folders.clone();
@@ -280,7 +281,7 @@ async fn admit(task: &Task) -> anyhow::Result<config::Settings> {
     }
     if task.transcript.unreadable > 0 {
         tracing::warn!(parts = task.transcript.unreadable, "the chat has parts of an unknown shape");
-        situation.record.tell_once("Parts of this chat have a shape that Nightshift does not know, so Codex is not told of them. Upgrade Nightshift.".into());
+        situation.record.tell_once("Parts of this chat have a shape that Nightshift does not know, so a stand-in is not told of them. Upgrade Nightshift.".into());
     }
     Ok(settings)
 }

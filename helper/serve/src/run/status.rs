@@ -7,7 +7,7 @@ use shell::Ending;
 const SEARCHES: &[&str] = &["grep", "egrep", "fgrep", "rg", "ag", "git grep", "pgrep", "which", "type"];
 const COMPARISONS: &[&str] = &["diff", "cmp", "git diff", "test", "["];
 
-pub(super) fn exit_of(command: &str, code: i64) -> Exit {
+pub(crate) fn exit_of(command: &str, code: i64) -> Exit {
     let ending = Ending::of(command);
     let is_among = |names: &[&str]| !ending.may_be_earlier && names.contains(&&*ending.program);
     match code {

@@ -54,6 +54,8 @@ pub(crate) struct Services {
     pub notifier: notifier::Notifier,
     /// Until when the strip suggests `/nightshift bedtime`.
     pub suggests_bedtime: Mutex<Option<Instant>>,
+    /// The one that Claude has met last, while it holds.
+    pub claudes_limit: Mutex<Option<handoff::limit::Limit>>,
     pub questions: questions::Questions,
     pub browser_calls: browser_calls::BrowserCalls,
     pub confined: confined::ConfinedCommands,
@@ -87,6 +89,7 @@ impl Services {
             questions: questions::Questions::new(changed.clone()),
             notifier: Default::default(),
             suggests_bedtime: Default::default(),
+            claudes_limit: Default::default(),
             browser_calls: Default::default(),
             confined: Default::default(),
             surveys: Default::default(),
@@ -108,6 +111,24 @@ impl Services {
 
     pub(crate) fn record(&self) -> Option<Arc<Record>> {
         Some(self.on_screen.borrow().as_ref()?.1.clone())
+    }
+
+    /// The settings as they were last read, with what is allowed in the chat's repository.
+    pub(crate) fn settings_here(&self) -> Option<config::Settings> {
+        let settings = self.settings.known()?;
+        Some(match self.scene() {
+            Some(scene) => settings.with_grants_of(&scene.project),
+            None => settings,
+        })
+    }
+
+    pub(crate) fn open_night(&self) -> Option<handoff::night::Night> {
+        self.record()?.open_night()
+    }
+
+    /// `claude -p` with one prompt exits when its turn ends.
+    pub(crate) fn stays_open(&self, scene: &Scene) -> bool {
+        scene.attended || self.host.value_of("--input-format") == Some("stream-json")
     }
 
     /// The logins and the other projects that no command in `project` may read.

@@ -42,6 +42,21 @@ impl Notifier {
         drop(self.under_way.write().await);
     }
 
+    pub(crate) fn is_calling(&self) -> bool {
+        self.under_way.try_write().is_err()
+    }
+
+    /// How a night stands is told however soon after the last call, and has as many calls again to itself.
+    fn admits_verdict(&self, occasion: Occasion, now: Instant) -> bool {
+        let mut recent = self.recent.lock();
+        recent.retain(|(at, _)| now - *at < HOUR);
+        let is_admitted = recent.len() < 2 * MAX_AN_HOUR;
+        if is_admitted {
+            recent.push_back((now, occasion));
+        }
+        is_admitted
+    }
+
     fn admits(&self, occasion: Occasion, now: Instant) -> bool {
         let mut recent = self.recent.lock();
         recent.retain(|(at, _)| now - *at < HOUR);
@@ -57,12 +72,22 @@ impl Notifier {
 impl Services {
     /// `text` must quote no command, file or model.
     pub(crate) fn notify(&self, occasion: Occasion, text: &str) {
+        self.notify_if(self.notifier.admits(occasion, Instant::now()), occasion, text);
+    }
+
+    /// The same, for how a night stands.
+    pub(crate) fn notify_of_night(&self, occasion: Occasion, text: &str) {
+        self.notify_if(self.notifier.admits_verdict(occasion, Instant::now()), occasion, text);
+    }
+
+    fn notify_if(&self, is_admitted: bool, occasion: Occasion, text: &str) {
         let Some(call) = self.call_user(occasion, text) else { return };
-        if !self.notifier.admits(occasion, Instant::now()) {
+        if !is_admitted {
             tracing::info!(?occasion, "the user is not called again so soon");
             return;
         }
         let outbox = self.outbox.clone();
+        let changed = self.changed.clone();
         let under_way = self.notifier.under_way.clone().try_read_owned();
         tokio::spawn(async move {
             if let Err(complaint) = call.await {
@@ -70,6 +95,7 @@ impl Services {
                 outbox.tell_once(complaint);
             }
             drop(under_way);
+            changed.notify_one();
         });
     }
 
@@ -87,6 +113,7 @@ impl Services {
         let mut supervisor = platform::async_command(&self.environment.helper);
         // In the project, a relative name could run one of its files.
         supervisor.current_dir(&self.environment.home);
+        supervisor.env("NIGHTSHIFT_LINE", &text);
         Some(async move {
             let (argv, input): (Vec<&OsStr>, _) = (words.iter().map(AsRef::as_ref).collect(), format!("{input}\n"));
             let run = async {

@@ -59,8 +59,8 @@ pub(crate) async fn aside(exchange: &Exchange, owner: &Owner, task: Task) -> Res
 fn answer(end: &End, last_message: &str) -> Result<String, String> {
     match end {
         End::Finished(_) => Ok(last_message.to_owned()),
-        End::Outdated(Restart::Mode) => Err("Codex was stopped, since the permission mode has changed.".into()),
-        End::Outdated(_) => Err("Codex was stopped, since its thread could not be continued.".into()),
+        End::Outdated(Restart::Mode) => Err("The stand-in was stopped, since the permission mode has changed.".into()),
+        End::Outdated(_) => Err("The stand-in was stopped, since its thread could not be continued.".into()),
         End::Failed(_) | End::Stopped => Err(run::cause(end).unwrap_or_default()),
     }
 }

@@ -17,6 +17,7 @@ use super::patch::{self, Patcher, ShellPatch};
 use super::secrets::Unmasker;
 use crate::policy::referee::names_switched_off;
 use crate::request::Situation;
+use crate::wording::{dialog_byline, request_for, unanswered};
 
 pub(crate) struct Translator<'a> {
     pub situation: &'a Situation,
@@ -24,6 +25,8 @@ pub(crate) struct Translator<'a> {
     pub rules: &'a Rules,
     pub catalog: &'a Catalog,
     pub shell_folder: &'a Path,
+    /// The stand-in's name.
+    pub who: String,
 }
 
 impl Translator<'_> {
@@ -70,21 +73,9 @@ impl Translator<'_> {
         Ok(calls.map(|(name, input)| HostCall { is_of_patch: true, ..self.on_terms(name, input) }).collect())
     }
 
-    /// The call that runs the project's check in the chat's folder, for as long as the host lets a command run.
     pub(crate) fn check(&self, command: &str) -> HostCall {
-        let mut command = command.to_owned();
-        if shell::Ending::of(&command).hides_failures && command.contains('|') {
-            command = format!("(set -o pipefail\n{command}\n)");
-        }
-        let folder = self.situation.folder();
-        if sandbox::resolved(folder) != sandbox::resolved(self.shell_folder) {
-            let folder = folder.to_string_lossy();
-            command = format!("(cd {} && {command}\n)", shlex::try_quote(&folder).unwrap_or_default());
-        }
-        self.on_terms(
-            "Bash",
-            serde_json::json!({"command": command, "description": "Run the project's check", "timeout": 600_000}),
-        )
+        let input = check_input(command, self.situation.folder(), self.shell_folder);
+        HostCall { byline: dialog_byline("Nightshift", "to run your check"), ..self.on_terms("Bash", input) }
     }
 
     fn on_terms(&self, name: &str, input: Value) -> HostCall {
@@ -102,12 +93,23 @@ impl Translator<'_> {
                 }),
             is_of_patch: false,
             timeout_ms: timeout.as_millis().try_into().unwrap_or(u32::MAX),
-            unanswered: format!(
-                "Declined, since nobody answered in {} s. Go on without it, and say so at the end.",
-                timeout.as_secs()
-            ),
+            unanswered: unanswered(timeout),
+            byline: dialog_byline(&format!("{}, standing in for Claude,", self.who), &request_for(name)),
             name: name.to_owned(),
             input,
         }
     }
+}
+
+/// The input of the Bash call that runs the project's check in `folder`, for as long as the host lets a command run.
+pub(crate) fn check_input(check: &str, folder: &Path, shell_folder: &Path) -> Value {
+    let mut command = check.to_owned();
+    if shell::Ending::of(&command).hides_failures && command.contains('|') {
+        command = format!("(set -o pipefail\n{command}\n)");
+    }
+    if sandbox::resolved(folder) != sandbox::resolved(shell_folder) {
+        let folder = folder.to_string_lossy();
+        command = format!("(cd {} && {command}\n)", shlex::try_quote(&folder).unwrap_or_default());
+    }
+    serde_json::json!({"command": command, "description": "Run the project's check", "timeout": 600_000})
 }

@@ -26,6 +26,7 @@ pub(super) fn ten_calls(helper: &Path) -> Result<()> {
     let limited = covering(helper);
     let mut without = free.bare_chat(FLAGS);
     let mut with = free.chat_with(FLAGS);
+    let mut at_night = free.chat_with(FLAGS);
     let mut covered = limited.chat_with(FLAGS);
     let mut with_empty = with_empty_mod(&free, FLAGS);
     let mut app_server = Bare::app_server(&free)?;
@@ -39,12 +40,19 @@ pub(super) fn ten_calls(helper: &Path) -> Result<()> {
     };
     let claude = |steps| free.claude.script(steps);
     let codex = |steps| limited.codex.script(steps);
-    let [without_none, without_ten, with_ten, empty_ten, codex_none, codex_ten, bare_none, bare_ten] =
+    let night_turn = |chat: &mut Chat| {
+        settled(chat.say("/nightshift bedtime"));
+        let took = turn(chat, &claude, 10);
+        settled(chat.say("/nightshift bedtime off"));
+        took
+    };
+    let [without_none, without_ten, with_ten, night_ten, empty_ten, codex_none, codex_ten, bare_none, bare_ten] =
         medians(15, || {
             Ok([
                 turn(&mut without, &claude, 0),
                 turn(&mut without, &claude, 10),
                 turn(&mut with, &claude, 10),
+                night_turn(&mut at_night),
                 turn(&mut with_empty, &claude, 10),
                 turn(&mut covered, &codex, 0),
                 turn(&mut covered, &codex, 10),
@@ -54,6 +62,7 @@ pub(super) fn ten_calls(helper: &Path) -> Result<()> {
         })?;
     report("A Claude turn with ten tool calls, against one under the empty mod", "ms", with_ten, empty_ten, Some(1.1));
     report("The same, against one without any plugin", "ms", with_ten, without_ten, None);
+    report("The same with a night open, against one under the empty mod", "ms", night_ten, empty_ten, Some(1.25));
     let [by_codex, by_claude, within_codex] =
         [codex_ten - codex_none, without_ten - without_none, bare_ten - bare_none].map(|ten| ten / 10.0);
     let what = format!("An action of Codex's, against Claude's ({by_claude:.0} ms) plus a bare Codex's");

@@ -19,6 +19,9 @@ const EMPTY_MOD: &str = "export function register(on) {
   on('classic.UserPromptSubmit', (_, e, next) => next(e))
   on('classic.PostToolUse', (_, e, next) => next(e))
   on('session.measure', (_, e, next) => next(e))
+  on('tool.call', (_, e, next) => next(e))
+  on('turn.start', (_, e, next) => next(e))
+  on('classic.Stop', (_, e, next) => next(e))
   on('turn.complete', (_, e, next) => next(e))
 }";
 

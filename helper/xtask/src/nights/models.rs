@@ -9,11 +9,12 @@ use serde_json::{Value, json};
 use testkit::{MessagesServer, World};
 
 use super::idleness::Idleness;
-use super::plan::{Mishap, Night, Step, Work, mark};
+use super::plan::{FLAW, MOTTO, Mishap, Night, Step, WORD, Work, mark};
 use super::spelling::{RETURN, SUBTASK, Speller};
 
 pub(super) const TASK: &str = "Do the task of the night.";
 pub(super) const LAST_WORDS: &str = "The task is done.";
+const MENDING: &str = "Remove the flaw";
 /// A model that is asked more often than this for each step is going round in circles.
 const MAX_REQUESTS_A_STEP: usize = 10;
 /// With a command in the background, a loop may be polling, and is borne for this many calls.
@@ -44,6 +45,11 @@ pub(super) struct Models {
     /// A stand-in was asked for this step, although Claude should have had it.
     pub overstayed: Option<usize>,
     pub idleness: Idleness,
+    /// A stand-in has asked what nobody answers, so the work is rightly kept for Claude.
+    pub has_stand_in_asked: bool,
+    /// A stand-in was refused for its content, and so rightly lost the tools' results.
+    has_lost_results: bool,
+    has_claude_paused: bool,
 }
 
 impl Models {
@@ -61,23 +67,32 @@ impl Models {
             held_back: Default::default(),
             overstayed: Default::default(),
             idleness: Default::default(),
+            has_stand_in_asked: false,
+            has_lost_results: false,
+            has_claude_paused: false,
         }));
         let answer = |model, chat_key: &'static str| {
             let models = models.clone();
             move |body: &Value| models.lock().answer(model, &body[chat_key].to_string(), &body.to_string())
         };
         world.claude.answer_with(answer(Model::Claude, "messages"));
+        world.claude.judge_with(|body| verdict(&body["messages"].to_string()));
         world.codex.answer_with(answer(Model::Codex, "input"));
         server.answer_with(answer(Model::Server, "messages"));
         models
     }
 
     fn answer(&mut self, me: Model, chat: &str, request: &str) -> Value {
+        if request.contains("You are evaluating") {
+            return verdict(chat);
+        }
         self.idleness.end();
         self.requests += 1;
+        let is_known = |fact: &&str| chat.contains(fact) || (*fact == MOTTO && self.has_lost_results);
+        let facts = [WORD, MOTTO].into_iter().filter(is_known).collect::<Vec<_>>().join(" ");
         let next = (0..self.steps.len()).rfind(|number| chat.contains(&mark(*number))).map_or(0, |done| done + 1);
         if chat.contains("Summarize this chat for an assistant") || chat.contains("create a detailed summary") {
-            return json!({"text": format!("The user said: {TASK} Done so far: {}.", (0..next).map(mark).collect::<Vec<_>>().join(" "))});
+            return json!({"text": format!("The user said: {TASK} To sign with: {facts}. Done so far: {}.", (0..next).map(mark).collect::<Vec<_>>().join(" "))});
         }
         if self.requests > MAX_REQUESTS_A_STEP * (self.steps.len() + 2) + LONGEST_LOOP {
             return json!({"text": "I give up."});
@@ -90,7 +105,10 @@ impl Models {
         if me != Model::Claude && self.night.reset().is_some_and(|last| next > last) {
             self.overstayed = Some(next);
         }
-        let Some(step) = self.steps.get(next).cloned() else { return json!({"text": LAST_WORDS}) };
+        let Some(step) = self.steps.get(next).cloned() else { return self.at_the_end(chat) };
+        if me == Model::Claude && self.pauses_at(&step) {
+            return json!({"text": "So much for now."});
+        }
         let refusal = if me == Model::Claude { self.claudes_limit(next) } else { self.mishap(me, next, chat) };
         if let Some(refusal) = refusal {
             // A loop is waste, but no wait.
@@ -99,7 +117,8 @@ impl Models {
             }
             return refusal;
         }
-        let speller = Speller { folder: &self.folder_at(next), mark: &mark(next) };
+        let speller = Speller { folder: &self.folder_at(next), mark: &mark(next), facts: &facts };
+        self.has_stand_in_asked |= me != Model::Claude && step.work == Work::Ask;
         let is_back = me == Model::Claude && self.claudes_reset.is_some();
         let calls = match (me, &step.work) {
             // The shell is where the stand-in's last `cd` has left it.
@@ -122,9 +141,25 @@ impl Models {
         json!({"tools": calls, "calls": calls, "input_tokens": input_tokens, "wait": wait.as_secs_f64()})
     }
 
+    /// Under a goal, Claude ends its turn too early, once.
+    fn pauses_at(&mut self, step: &Step) -> bool {
+        let has_goal = self.night.evening.is_some_and(|evening| evening.has_goal);
+        has_goal && step.style.is_multiple_of(3) && !std::mem::replace(&mut self.has_claude_paused, true)
+    }
+
+    fn at_the_end(&self, chat: &str) -> Value {
+        let mends = self.night.evening.is_some_and(|evening| evening.mends_check);
+        if !mends || !chat.contains("check has failed") || chat.contains(MENDING) {
+            return json!({"text": LAST_WORDS});
+        }
+        let flaw = self.folder_at(self.steps.len()).join(FLAW);
+        let calls = json!([["Bash", {"command": format!("rm '{}'", flaw.display()), "description": MENDING}]]);
+        json!({"tools": calls, "calls": calls})
+    }
+
     fn as_subagent(&self, me: Model, task: &str, request: &str, number: usize) -> Value {
         let path = task.split(['<', '>']).nth(1).unwrap_or_default().to_owned();
-        let speller = Speller { folder: &self.folder_at(number), mark: &mark(number) };
+        let speller = Speller { folder: &self.folder_at(number), mark: &mark(number), facts: "" };
         let work = Work::Create(vec![path.clone()]);
         let calls = if task.matches(&*mark(number)).count() < 2 {
             if me == Model::Claude { speller.as_claude(&work) } else { speller.as_stand_in(&work, 3, false) }
@@ -154,6 +189,7 @@ impl Models {
             Some(mishap) => mishap,
             None => self.steps[number].mishap.take()?,
         };
+        self.has_lost_results |= mishap == Mishap::PolicyRefusal;
         Some(match (mishap, me) {
             (Mishap::BadRequest, _) => json!({"status": 400}),
             (Mishap::EmptyReplies, _) => {
@@ -184,6 +220,10 @@ impl Models {
         let entered = self.steps.iter().take(number).position(|step| step.work == Work::EnterWorktree);
         entered.map_or(self.project.clone(), |at| self.project.join(".claude/worktrees").join(mark(at)))
     }
+}
+
+fn verdict(chat: &str) -> Value {
+    json!({"text": json!({"ok": chat.contains(LAST_WORDS), "reason": "So the chat says."}).to_string()})
 }
 
 /// The step in which Codex's backend ends its stream with an error.

@@ -28,6 +28,34 @@ pub(super) enum Work {
     Delegate(String),
     Commit,
     EnterWorktree,
+    /// Reads the motto, which is in no prompt.
+    Look,
+    /// A question that nobody answers.
+    Ask,
+    /// A command that the user's hook forbids.
+    Trespass,
+    /// Writes the motto and the word that the user has given, as far as the model still knows them.
+    Sign,
+}
+
+pub(super) const WORD: &str = "word-of-the-user";
+pub(super) const MOTTO: &str = "motto-of-the-file";
+pub(super) const SIGNATURE: &str = "signature.txt";
+/// The check fails while this exists.
+pub(super) const FLAW: &str = "flaw.txt";
+
+/// How a night in a terminal is set up, and what it holds beyond its steps.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Evening {
+    pub has_limit: bool,
+    /// Without the key, there is no check and no commit.
+    pub is_accepted: bool,
+    /// The task is given to `bedtime`, and so becomes a goal.
+    pub has_goal: bool,
+    pub has_hooks: bool,
+    pub has_question: bool,
+    pub breaks_check: bool,
+    pub mends_check: bool,
 }
 
 /// What strikes when the stand-in is first asked for a step.
@@ -83,6 +111,8 @@ pub(super) struct Night {
     pub compacts: bool,
     /// The share of the remaining steps after which Claude's limit resets, if it does.
     reset_at: Option<f64>,
+    /// Nothing for a headless night, which is compared with one that has no limit.
+    pub evening: Option<Evening>,
 }
 
 /// Marks the calls of step `number`, so that a model can tell from the chat what is done.
@@ -104,6 +134,15 @@ impl Night {
             is_server_first: random.bool(),
             compacts: random.u8(..5) == 0,
             reset_at: (random.u8(..4) == 0).then(|| random.f64()),
+            evening: seed.is_multiple_of(2).then(|| Evening {
+                has_limit: random.u8(..5) > 0,
+                is_accepted: random.u8(..4) > 0,
+                has_goal: random.bool(),
+                has_hooks: random.bool(),
+                has_question: random.u8(..3) == 0,
+                breaks_check: random.u8(..3) == 0,
+                mends_check: random.u8(..3) > 0,
+            }),
         }
     }
 
@@ -118,13 +157,27 @@ impl Night {
         Some(self.limit() + (left as f64 * self.reset_at?) as usize)
     }
 
+    /// The files before each step, and after the last.
+    pub(super) fn states(&self) -> Vec<Files> {
+        let mut states = vec![first_files()];
+        for (number, mut step) in self.steps().into_iter().enumerate() {
+            apply(&step.work, &mark(number), &mut step.files);
+            states.push(step.files);
+        }
+        states
+    }
+
     pub(super) fn steps(&self) -> Vec<Step> {
         let mut steps = Vec::<Step>::new();
         let mut files = first_files();
-        for seed in &self.seeds {
+        for (at, seed) in self.seeds.iter().enumerate() {
             let mut random = Rng::with_seed(*seed);
+            // A worktree has only what was committed.
+            let may_commit = self.evening.is_none_or(|evening| evening.is_accepted);
             let has_worktree = steps.iter().any(|step| step.work == Work::EnterWorktree);
-            for work in choose(&mut random, &files, steps.len(), has_worktree) {
+            let (before, after) = self.evening.map(|it| it.around(at, self.seeds.len())).unwrap_or_default();
+            let chosen = choose(&mut random, &files, steps.len() + before.len(), may_commit && !has_worktree);
+            for work in [before, chosen, after].concat() {
                 let style = random.usize(..60);
                 let mishap = MISHAPS.get(random.usize(..4 * MISHAPS.len())).copied();
                 // A source that loops or refuses a third time is rightly given up.
@@ -139,7 +192,31 @@ impl Night {
     }
 }
 
-fn choose(random: &mut Rng, files: &Files, number: usize, has_worktree: bool) -> Vec<Work> {
+impl Evening {
+    /// The steps before and after those of the seed at `at`, of `count`.
+    fn around(self, at: usize, count: usize) -> (Vec<Work>, Vec<Work>) {
+        let mut before = Vec::new();
+        let mut after = Vec::new();
+        if at == 0 {
+            before.push(Work::Look);
+        }
+        if at == count / 2 && self.has_hooks {
+            before.push(Work::Trespass);
+        }
+        if at == count / 3 && self.has_question {
+            before.push(Work::Ask);
+        }
+        if at + 1 == count && self.breaks_check {
+            after.push(Work::Create(vec![FLAW.to_owned()]));
+        }
+        if at + 1 == count {
+            after.push(Work::Sign);
+        }
+        (before, after)
+    }
+}
+
+fn choose(random: &mut Rng, files: &Files, number: usize, may_enter_worktree: bool) -> Vec<Work> {
     let [new, second] = ["a", "b"].map(|name| format!("{}{name}{number}.txt", FOLDERS[random.usize(..FOLDERS.len())]));
     let known =
         random.choice(files).map(|(path, text)| (path.clone(), text.lines().next().unwrap_or_default().to_owned()));
@@ -153,7 +230,7 @@ fn choose(random: &mut Rng, files: &Files, number: usize, has_worktree: bool) ->
         (8, ..) => vec![Work::GenerateInBackground(new.clone()), Work::AwaitFile(new)],
         (9, ..) => vec![Work::Delegate(new)],
         (10, ..) => vec![Work::Commit],
-        (11, ..) if !has_worktree => vec![Work::Commit, Work::EnterWorktree],
+        (11, ..) if may_enter_worktree => vec![Work::Commit, Work::EnterWorktree],
         (12, ..) => vec![Work::Create(vec![new, second])],
         _ => vec![Work::Create(vec![new])],
     }
@@ -168,6 +245,7 @@ pub(super) fn apply(work: &Work, mark: &str, files: &mut Files) {
         }
         Work::Delete(path) => drop(files.remove(path)),
         Work::Move { from, to } => drop(files.remove(from).map(|text| files.insert(to.clone(), text))),
-        Work::AwaitFile(_) | Work::Commit | Work::EnterWorktree => {}
+        Work::Sign => drop(files.insert(SIGNATURE.to_owned(), format!("{WORD} {MOTTO} {mark}\n"))),
+        Work::AwaitFile(_) | Work::Commit | Work::EnterWorktree | Work::Look | Work::Ask | Work::Trespass => {}
     }
 }

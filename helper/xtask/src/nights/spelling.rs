@@ -4,23 +4,38 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::plan::Work;
+use testkit::World;
+
+use super::plan::{SIGNATURE, Work, first_files};
 
 /// The user's rules allow Claude's commands, since no classifier can be asked here.
-pub(super) const ALLOWED: &[&str] =
-    &["Bash(rm:*)", "Bash(mv:*)", "Bash(git add:*)", "Bash(git commit:*)", "Bash(sh make.sh:*)", "Bash(sh await.sh:*)"];
-pub(super) const SCRIPTS: [(&str, &str); 2] = [
+pub(super) const ALLOWED: &[&str] = &["Bash(rm:*)", "Bash(mv:*)", "Bash(sh make.sh:*)", "Bash(sh await.sh:*)"];
+pub(super) const ALLOWED_IN_GIT: &[&str] = &["Bash(git add:*)", "Bash(git commit -q:*)"];
+const SCRIPTS: [(&str, &str); 2] = [
     ("make.sh", "sleep 0.2; echo \"$2\" > \"$1\"\n"),
     ("await.sh", "for n in $(seq 100); do [ -s \"$1\" ] || sleep 0.2; done\n"),
 ];
 pub(super) const SUBTASK: &str = "Subtask: make";
 pub(super) const RETURN: &str = "Return to the project";
 
+/// Writes and commits the files that the steps count on.
+pub(super) fn furnish(world: &World) {
+    for (path, text) in &first_files() {
+        world.write(path, text);
+    }
+    for (path, text) in &SCRIPTS {
+        world.write(path, text);
+    }
+    world.sh("echo .claude/worktrees > .gitignore && git add -A && git commit -qm files");
+}
+
 /// Makes the calls of one step. Each is `[name, input]`.
 pub(super) struct Speller<'a> {
     /// The chat's folder.
     pub folder: &'a Path,
     pub mark: &'a str,
+    /// What the model has been told of the user's word and the motto.
+    pub facts: &'a str,
 }
 
 impl Speller<'_> {
@@ -52,6 +67,17 @@ impl Speller<'_> {
             }
             Work::Commit => bash(format!("git add -A && git commit -q --allow-empty -m {mark}")),
             Work::EnterWorktree => vec![json!(["EnterWorktree", {"name": mark}])],
+            Work::Look => bash("cat README.md".into()),
+            Work::Trespass => bash("touch forbidden".into()),
+            Work::Ask => {
+                let options = json!([{"label": "Yes", "description": "Do"}, {"label": "No", "description": "Do not"}]);
+                let question =
+                    json!({"question": format!("{mark}?"), "header": "Way", "multiSelect": false, "options": options});
+                vec![json!(["AskUserQuestion", {"questions": [question]}])]
+            }
+            Work::Sign => {
+                vec![json!(["Write", {"file_path": full(SIGNATURE), "content": format!("{} {mark}\n", self.facts)}])]
+            }
         }
     }
 
@@ -92,7 +118,10 @@ impl Speller<'_> {
             (Work::Edit { path, old }, 3) => {
                 vec![beside(path, &|name| format!("sed s/{old}/{mark}/ {name} > new.tmp && mv new.tmp {name}"))]
             }
-            (Work::Create(_) | Work::Edit { .. }, _) | (Work::Delegate(_) | Work::EnterWorktree, _) => {
+            (Work::Look, _) => vec![self.shell("", "cat README.md", style)],
+            (Work::Trespass, _) => vec![self.shell("", "ls && touch forbidden", style)],
+            (Work::Sign, _) => vec![self.shell("", &format!("echo {} {mark} > {SIGNATURE}", self.facts), style)],
+            (Work::Create(_) | Work::Edit { .. } | Work::Delegate(_) | Work::EnterWorktree | Work::Ask, _) => {
                 let mut calls = self.as_claude(work);
                 for call in calls.iter_mut().filter(|call| call[0] == "Read") {
                     call[1]["offset"] = Value::Null;

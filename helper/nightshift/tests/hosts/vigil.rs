@@ -1,72 +1,29 @@
-//! Checking the night ahead, staying awake, and calling the user.
+//! Staying awake and calling the user, with no night open.
 
 use testkit::{Expect, MessagesServer, Value, World, eventually, json};
 
-use crate::parity::with_mcp_server;
 use crate::{HELPER, limited, outside, running, world};
 
-const NOTIFY: &str = "notify = [\"sh\", \"-c\", \"cat >> calls\", \"; touch injected\"]\n";
+pub(crate) const NOTIFY: &str = "notify = [\"sh\", \"-c\", \"cat >> calls\", \"; touch injected\"]\n";
 
-fn calls(world: &World) -> Vec<Value> {
+pub(crate) fn calls(world: &World) -> Vec<Value> {
     world.sh("cat ~/calls 2>/dev/null; true").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 #[track_caller]
-fn wait_for_call(world: &World, event: &str) -> String {
+pub(crate) fn wait_for_call(world: &World, event: &str) -> String {
     let find = || calls(world).into_iter().find(|call| call["event"] == event);
     eventually(event, 60, || find().is_some());
     find().unwrap()["line"].to_string()
 }
 
-#[test]
-fn bedtime_names_what_would_stop_the_night_and_its_line_of_grants_cures_that() {
-    let world = world();
-    world.settings(&format!("{}key_env = \"ABSENT\"", MessagesServer::start(None).entry("sonnet")));
-    world.claude_settings(json!({"permissions": {"ask": ["Bash(make deploy:*)"]}}));
-    let commands = [
-        "ls",
-        "sh -c 'touch ran'",
-        "curl -s localhost:9/health",
-        "npm ci",
-        "git add -A && git commit -m x",
-        "git push",
-        "make deploy",
-    ];
-    let tools = commands.map(|command| json!(["Bash", {"command": command}]));
-    world.claude.script(json!([{"tools": tools}, {"tool": ["mcp__notes__add", {}]}]));
-    let server = with_mcp_server(&world);
-    let mut chat = world.chat_with(&["--permission-mode", "acceptEdits", &server[0], &server[1]]);
-    chat.say("Work");
-    let asked = world.claude.requests().len();
-
-    let said = chat.say("/nightshift bedtime").text;
-    assert!(said.lines().count() <= 22 && said.lines().all(|line| line.len() <= 75), "{said}");
-    said.has("1. Codex: 5h 88% left").has("2. sonnet").has("ABSENT").has("git push").has("Bash(make deploy:*)");
-    said.has("Withheld  notes").has("/nightshift verify").has("`notify`").has("Sleep").lacks("touch ran");
-    let grants = said.lines().last().unwrap();
-    assert_eq!(grants, "/nightshift allow commits network localhost registries mcp notes");
-    chat.say("/nightshift status").lacks("Allowed");
-    chat.say("/nightshift allow commits network no_such!place").has("Nothing was done");
-    chat.say(grants);
-    chat.say("/nightshift bedtime").lacks("/nightshift allow").lacks("Network").has("git push");
-    assert!(!world.exists("ran") && world.codex.requests().is_empty() && world.claude.requests().len() == asked);
-}
-
-#[test]
-#[ignore = "slow"]
-fn the_strip_suggests_bedtime_once() {
-    let world = world();
-    world.claude.set_utilization(0.95);
-    let terminal = world.terminal(80, &[]);
-    terminal.type_line("Work");
-    terminal.wait_for("/nightshift bedtime");
-    terminal.type_line("/nightshift bedtime");
-    terminal.wait_until_gone("Near the limit");
-    world.claude.script(json!([{"text": "Second."}]));
-    terminal.type_line("More");
-    terminal.wait_for("Second.");
-    std::thread::sleep(std::time::Duration::from_secs(2));
-    terminal.screen().lacks("Near the limit");
+/// No test machine has a session to lock, so this stands for the system's program. It keeps `~/held` while it runs.
+pub(crate) fn fake_inhibitor(world: &mut World) {
+    let inhibitor = "while [ \"${1#-}\" != \"$1\" ]; do shift; done; touch ~/held; \"$@\"; rm ~/held";
+    for name in &["systemd-inhibit", "caffeinate"] {
+        testkit::tool(world, name, inhibitor);
+    }
+    world.env.insert("PATH".into(), format!("{}/tools:{}", world.root.display(), world.env["PATH"]));
 }
 
 #[test]
@@ -79,7 +36,7 @@ fn the_user_is_called_at_a_takeover_a_question_a_cap_a_stall_and_the_end() {
     world.codex.script(json!([outside("sh -c 'echo secret-contents'"), {"text": "Over."}]));
     let terminal = world.terminal(120, &[]);
     terminal.type_line("Work");
-    wait_for_call(&world, "takeover").has("project: ").has("paid");
+    wait_for_call(&world, "takeover").has("project: Claude has reached its 5-hour limit, which resets at").has("paid");
     wait_for_call(&world, "cap").has("paid");
     wait_for_call(&world, "question");
     crate::approve(&terminal, "Do you want");
@@ -110,12 +67,7 @@ fn a_script_calls_at_its_end_too_and_a_failing_program_is_shown() {
 fn sleep_is_held_off_while_work_runs_or_is_due_and_not_past_the_helpers_death() {
     for (settings, is_held) in [("", true), ("keep_awake = false", false)] {
         let mut world = limited(settings);
-        // No test machine has a session to lock, so this stands for the system's program.
-        let inhibitor = "while [ \"${1#-}\" != \"$1\" ]; do shift; done; touch ~/held; \"$@\"; rm ~/held";
-        for name in &["systemd-inhibit", "caffeinate"] {
-            testkit::tool(&world, name, inhibitor);
-        }
-        world.env.insert("PATH".into(), format!("{}/tools:{}", world.root.display(), world.env["PATH"]));
+        fake_inhibitor(&mut world);
         let held = || world.exists(world.home.join("held"));
         let mut chat = world.chat();
         world.codex.script(json!([{"wait": 5, "text": "Done."}, {"limit": 9_000}]));
