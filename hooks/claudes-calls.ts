@@ -7,7 +7,7 @@ import type { Loop } from './traffic.ts'
 
 type Input = Record<string, unknown>
 type Patience = Extract<Event, { type: 'patience' }>
-type Open = { id: string; loop: Loop; call: ClaudesCall; refusal?: string }
+type Open = { loop: Loop; call: ClaudesCall; refusal?: string }
 type Shell = { backgroundTaskId?: string; taskId?: string; returnCodeInterpretation?: string }
 
 /** What this file needs of Claude Code. */
@@ -17,7 +17,7 @@ export type NightHost = {
   /** Undefined on the oldest hosts. */
   state: () => Promise<SessionState | undefined>
   sleep: (ms: number) => Promise<void>
-  showByline: (id: string, byline: string, timeoutMs: number) => void
+  showByline: (byline: string, timeoutMs: number) => void
 }
 
 /** Calls that follow each other sooner than this share a checkpoint. No person changes a file in between. */
@@ -44,7 +44,7 @@ export class ClaudesCalls {
 
   /** Makes the call behind a checkpoint. */
   async watch<T extends ToolCallResult>(
-    { id, loop, tool, input }: { id: string; loop: Loop; tool: string; input: Input },
+    { loop, tool, input }: { loop: Loop; tool: string; input: Input },
     run: () => Promise<T>,
     host: NightHost,
   ): Promise<T | { deny: string }> {
@@ -57,7 +57,7 @@ export class ClaudesCalls {
     await this.reporting
     const began = Date.now()
     const call = { tool, input, place, began, ended: began, result: null, wasAsked: false, wasUnanswered: false }
-    const open: Open = { id, loop, call }
+    const open: Open = { loop, call }
     this.open.add(open)
     try {
       const running = run()
@@ -112,7 +112,7 @@ export class ClaudesCalls {
     const patience = find(await host.ask({ type: 'dialog', tool: open.call.tool }), 'patience')
     if (!patience) return undefined
     open.refusal = patience.refusal
-    host.showByline(open.id, patience.byline, patience.timeoutMs)
+    host.showByline(patience.byline, patience.timeoutMs)
     return patience
   }
 

@@ -104,9 +104,9 @@ timeoutMs: number,
  */
 unanswered: string, 
 /**
- * Stands beside a dialog about it, before the time at which that is declined.
+ * Stands beside a dialog about it, before the time at which that is declined. Nothing with nobody to ask.
  */
-byline: string, };
+byline: string | null, };
 
 export type Decision = "allow" | "ask" | "deny";
 

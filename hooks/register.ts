@@ -85,7 +85,7 @@ function nightHost($: EngineInterface): NightHost {
     place: (loop) => place($, loop),
     state: async () => (await optional(() => $.session.info()))?.state,
     sleep: (ms) => $.clock.sleep(ms),
-    showByline: (id, byline, timeoutMs) => showByline($, id, byline, timeoutMs),
+    showByline: (byline, timeoutMs) => showByline($, byline, timeoutMs),
   }
 }
 
@@ -95,9 +95,10 @@ async function place($: EngineInterface, loop: Loop): Promise<Place> {
   return { project, shellFolder: own ?? shell, isSubagents: !!own }
 }
 
-function showByline($: EngineInterface, id: string, byline: string, timeoutMs: number): void {
+/** A line of the log shows beside any dialog. A drawing has no room there once the chat fills the screen. */
+function showByline($: EngineInterface, byline: string, timeoutMs: number): void {
   const time = new Date(Date.now() + timeoutMs).toTimeString().slice(0, 'HH:MM'.length)
-  void optional(async () => $.ui.notice(id, `${byline} ${time}.`))
+  log($, `${byline} ${time}.`)
 }
 
 /** For what the oldest hosts lack. */
@@ -234,7 +235,6 @@ function reportActivity($: EngineInterface, activity: Activity): Promise<unknown
 
 /** Where goals are switched off, the task is an ordinary prompt. */
 async function setGoal($: EngineInterface, task: string): Promise<void> {
-  helper.expectsTurn = true
   const set = await optional(() => $.command.run({ command: 'goal', args: task }))
   if (!set) await submit($, task, true)
 }
@@ -253,7 +253,6 @@ async function windUp($: EngineInterface, text: string): Promise<void> {
   await dropWakeUps($)
   if (!turns.running) return
   await optional(() => $.session.append({ message: { type: 'user', content: [{ type: 'text', text }] } }))
-  await ask($, { type: 'prompt', midTurn: true, origin: 'plugin' })
 }
 
 async function halt($: EngineInterface): Promise<void> {
@@ -539,7 +538,7 @@ export function register(on: On): void {
   on('tool.call', async ($, e, next) => {
     if (!helper.view?.night || next.origin.plugin !== 'engine' || e.tool === TOOL) return next(e)
     const { tool, tool_use_id: id, agentId, ...input } = e
-    const call = { id, loop: agentId ?? '', tool, input }
+    const call = { loop: agentId ?? '', tool, input }
     const result = await (CODEX_CALL.test(id) ? next(e) : claudes.watch(call, () => next(e), nightHost($)))
     claudes.noteTask(result)
     return result
@@ -575,8 +574,8 @@ export function register(on: On): void {
     const loop = e.agent_id ?? ''
     let decision = said.decision ?? calls.afterPermissionHooks(loop, e.tool_name, e.tool_input)
     const standIns = decision ? undefined : calls.askedAbout(loop, e.tool_name, e.tool_input)
-    if (standIns) showByline($, standIns.id, standIns.byline, standIns.timeoutMs)
-    else decision ??= await claudes.decideInTime(loop, e.tool_name, e.tool_input, nightHost($))
+    if (standIns?.byline) showByline($, standIns.byline, standIns.timeoutMs)
+    if (!standIns) decision ??= await claudes.decideInTime(loop, e.tool_name, e.tool_input, nightHost($))
     return decision ? { ...said, decision } : said
   })
 

@@ -174,8 +174,8 @@ wire! {
         pub timeout_ms: u32,
         /// What Codex reads after that time.
         pub unanswered: String,
-        /// Stands beside a dialog about it, before the time at which that is declined.
-        pub byline: String,
+        /// Stands beside a dialog about it, before the time at which that is declined. Nothing with nobody to ask.
+        pub byline: Option<String>,
     }
 
     #[derive(Clone, Copy, PartialEq)]

@@ -72,7 +72,7 @@ fn is_needed(status: &Status, now: Timestamp) -> bool {
 
 /// For a chat of `claude --bg` whose work is to be taken up again. It fires only if the helper has gone by then.
 pub(crate) fn wake_up(services: &Services, status: &Status) -> Option<WakeUp> {
-    let is_in_background = services.environment.variables.text("CLAUDE_CODE_SESSION_KIND").as_deref() == Some("bg");
+    let is_in_background = services.environment.variables.get("CLAUDE_JOB_DIR").is_some();
     if !is_in_background || !status.is_resume_planned {
         return None;
     }

@@ -27,7 +27,7 @@ pub(crate) fn host_call(id: &str, name: &str) -> HostCall {
         is_of_patch: false,
         timeout_ms: 0,
         unanswered,
-        byline: String::new(),
+        byline: None,
     }
 }
 

@@ -100,7 +100,7 @@ fn what_is_accepted_holds_in_the_repositorys_worktrees_and_later_chats_until_it_
     chat.say("/clear");
     chat.say("/nightshift status").has("Allowed: commits, outages").has("The night is open");
     chat.say("/nightshift bedtime off").has("over");
-    chat.say("/nightshift status").lacks("night");
+    chat.say("/nightshift status").lacks("Night:");
 
     let main = std::mem::replace(&mut world.project, world.root.join("beside"));
     let mut beside = world.chat_with(AUTO);

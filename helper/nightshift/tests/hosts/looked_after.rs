@@ -7,7 +7,7 @@ use testkit::{Expect, eventually, json};
 use crate::unattended::verdict;
 use crate::vigil::{calls, fake_inhibitor, wait_for_call};
 use crate::whole_night::{at_bedtime, bash, furnished, report};
-use crate::{approve, limited, outside, task, world};
+use crate::{approve, hook, limited, outside, task, world};
 
 fn question() -> testkit::Value {
     let options = json!([{"label": "SQLite", "description": "Small"}, {"label": "Postgres", "description": "Large"}]);
@@ -26,7 +26,6 @@ fn claudes_dialogs_call_the_user_and_are_declined_only_while_a_night_is_open() {
         question(),
         {"tool": ["Agent", task("Do the part")]},
         {"text": "Over."},
-        bash("sh -c 'touch morning'"),
     ]));
     let terminal = world.terminal(100, &[]);
     terminal.type_line("/nightshift bedtime");
@@ -43,10 +42,12 @@ fn claudes_dialogs_call_the_user_and_are_declined_only_while_a_night_is_open() {
         .lacks("touch approved");
     assert!(world.exists("approved") && !world.exists("declined") && !world.exists("part"));
 
+    world.claude.script(json!([bash("sh -c 'touch morning'")]));
     terminal.type_line("Good morning");
     terminal.wait_for("touch morning");
     std::thread::sleep(Duration::from_secs(6));
-    terminal.screen().has("Do you want").has("the night is over").lacks("that is declined at");
+    let screen = terminal.screen();
+    screen.split_once("the night is over").unwrap().1.has("Do you want").lacks("that is declined at");
 }
 
 #[test]
@@ -70,8 +71,8 @@ fn each_stop_calls_the_user() {
     let impossible = json!({"text": json!({"ok": false, "impossible": true, "reason": "No parser."}).to_string()});
     for (step, judged, expected) in [
         (json!({"status": 401}), verdict(true, ""), "login has expired"),
-        (json!({"status": 400}), verdict(true, ""), "turn failed"),
-        (json!({"status": 529}), verdict(true, ""), "overloaded or down"),
+        (json!({"status": 404}), verdict(true, ""), "turn failed"),
+        (json!({"status": 529}), verdict(true, ""), "overloaded or failing"),
         (json!({"text": "No."}), impossible, "the goal was given up"),
         (json!({"text": "Soon."}), verdict(false, "Not yet."), "the goal is not met"),
     ] {
@@ -124,6 +125,7 @@ fn the_work_ends_after_its_background_task_and_the_machine_stays_awake_until_the
 fn at_its_time_the_work_is_wound_up_and_nothing_is_left() {
     for is_limited in [false, true] {
         let mut world = furnished(world(), "");
+        world.claude_settings(json!({"hooks": hook("Stop", "", "echo Go on. >&2; [ -e ../morning ] || exit 2")}));
         world.env.insert("TZ".into(), "UTC".into());
         let later = json!(["CronCreate", {"cron": "* * * * *", "prompt": "Again"}]);
         let server = json!(["Bash", {"command": "sleep 987", "run_in_background": true}]);
@@ -154,6 +156,7 @@ fn at_its_time_the_work_is_wound_up_and_nothing_is_left() {
         wait_for_call(&world, "stall").has("the time that you set was up").has("The check passed");
         eventually("the server's end", 20, || crate::running(&world, "sleep 987").is_empty());
         terminal.wait_for("Goal cleared");
+        world.write("../morning", "");
         world.claude.forget();
         world.claude.restore();
         terminal.type_line("/nightshift claude");

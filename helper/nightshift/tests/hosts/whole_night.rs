@@ -105,6 +105,7 @@ fn claudes_subagents_worktrees_hooks_and_commits_are_in_the_night_across_a_compa
     world.claude.script(json!([
         {"tool": ["Agent", task("Do the part")]},
         {"tool": ["Bash", {"command": "git add -A && git commit -qm Part"}], "input_tokens": 990_000},
+        {"text": "The summary."},
         {"tool": ["EnterWorktree", {"name": "side"}]},
         bash("touch begun; sleep 4"),
         bash("touch after"),
@@ -137,7 +138,7 @@ fn the_check_obeys_the_users_rules_and_else_runs_in_the_sandbox() {
         let mut chat = at_bedtime(&world, AUTO);
         chat.say("Work");
         eventually("the call", 60, || !calls(&world).is_empty());
-        report(&world).has(expected).has("changed test.sh");
+        report(&world).has(expected).has("the night's work changed “test.sh”");
         assert_eq!(world.exists(world.home.join("escaped")), escapes, "{rules}");
     }
 }

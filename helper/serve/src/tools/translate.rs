@@ -75,7 +75,11 @@ impl Translator<'_> {
 
     pub(crate) fn check(&self, command: &str) -> HostCall {
         let input = check_input(command, self.situation.folder(), self.shell_folder);
-        HostCall { byline: dialog_byline("Nightshift", "to run your check"), ..self.on_terms("Bash", input) }
+        HostCall { byline: self.byline("Nightshift", "to run your check"), ..self.on_terms("Bash", input) }
+    }
+
+    fn byline(&self, who: &str, request: &str) -> Option<String> {
+        self.situation.scene.attended.then(|| dialog_byline(who, request))
     }
 
     fn on_terms(&self, name: &str, input: Value) -> HostCall {
@@ -94,7 +98,7 @@ impl Translator<'_> {
             is_of_patch: false,
             timeout_ms: timeout.as_millis().try_into().unwrap_or(u32::MAX),
             unanswered: unanswered(timeout),
-            byline: dialog_byline(&format!("{}, standing in for Claude,", self.who), &request_for(name)),
+            byline: self.byline(&format!("{}, standing in for Claude,", self.who), &request_for(name)),
             name: name.to_owned(),
             input,
         }
