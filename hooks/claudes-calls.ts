@@ -8,10 +8,11 @@ import type { Loop } from './traffic.ts'
 type Input = Record<string, unknown>
 type Patience = Extract<Event, { type: 'patience' }>
 type Open = { loop: Loop; call: ClaudesCall; refusal?: string }
-type Shell = { backgroundTaskId?: string; taskId?: string; returnCodeInterpretation?: string }
+/** The result of Bash, or of Monitor. A to-do has a `taskId` too, but no `timeoutMs`. */
+type Shell = { backgroundTaskId?: string; taskId?: string; timeoutMs?: number; returnCodeInterpretation?: string }
 
 /** What this file needs of Claude Code. */
-export type NightHost = {
+export type CallsHost = {
   ask: (request: Request) => Promise<Event[]>
   place: (loop: Loop) => Promise<Place>
   /** Undefined on the oldest hosts. */
@@ -37,8 +38,7 @@ export class ClaudesCalls {
   private checkpoint = { at: 0, folder: '' }
 
   noteTask(result: ToolCallResult): void {
-    const shell = result.result as Shell | undefined
-    const id = shell?.backgroundTaskId ?? shell?.taskId
+    const id = taskOf(result)
     if (id && this.tasks.size < MAX_UNREPORTED) this.tasks.add(id)
   }
 
@@ -46,7 +46,7 @@ export class ClaudesCalls {
   async watch<T extends ToolCallResult>(
     { loop, tool, input }: { loop: Loop; tool: string; input: Input },
     run: () => Promise<T>,
-    host: NightHost,
+    host: CallsHost,
   ): Promise<T | { deny: string }> {
     const place = await host.place(loop)
     const folder = place.isSubagents ? place.shellFolder : place.project
@@ -74,7 +74,7 @@ export class ClaudesCalls {
   }
 
   /** Reports what the helper has not heard of, before someone else acts. */
-  async flush(host: NightHost): Promise<void> {
+  async flush(host: CallsHost): Promise<void> {
     this.checkpoint.at = 0
     if (this.ended.length > 0 || this.open.size > 0) void this.report(host, null)
     await this.reporting
@@ -85,7 +85,7 @@ export class ClaudesCalls {
     loop: Loop,
     tool: string,
     input: unknown,
-    host: NightHost,
+    host: CallsHost,
   ): Promise<PermissionRequestDecision | undefined> {
     const unasked = [...this.open].filter((it) => it.loop === loop && it.call.tool === tool && !it.call.wasAsked)
     const isSame = ({ call }: Open): boolean =>
@@ -97,7 +97,7 @@ export class ClaudesCalls {
     return isOverdue ? { behavior: 'deny', message: patience.refusal } : undefined
   }
 
-  private report(host: NightHost, next: Place | null): Promise<unknown> {
+  private report(host: CallsHost, next: Place | null): Promise<unknown> {
     const send = async (): Promise<void> => {
       const ended = this.ended.splice(0)
       const underWay = [...this.open].map(({ call }) => ({ ...call, ended: Date.now() }))
@@ -107,7 +107,7 @@ export class ClaudesCalls {
     return this.reporting
   }
 
-  private async announce(open: Open, host: NightHost): Promise<Patience | undefined> {
+  private async announce(open: Open, host: CallsHost): Promise<Patience | undefined> {
     open.call.wasAsked = true
     const patience = find(await host.ask({ type: 'dialog', tool: open.call.tool }), 'patience')
     if (!patience) return undefined
@@ -117,7 +117,7 @@ export class ClaudesCalls {
   }
 
   /** Resolves with a refusal if the tool's own dialog goes unanswered, and else with nothing once the call has ended. */
-  private async overdue(open: Open, host: NightHost): Promise<{ deny: string } | undefined> {
+  private async overdue(open: Open, host: CallsHost): Promise<{ deny: string } | undefined> {
     const isAsking = async (): Promise<boolean> => {
       const waitingFor = this.open.has(open) && `${(await host.state())?.waitingFor}`
       // Claude's questions wait for input too, and a hook has heard of those.
@@ -137,7 +137,7 @@ export class ClaudesCalls {
 async function lasts(
   holds: () => boolean | Promise<boolean>,
   { timeoutMs }: Patience,
-  host: NightHost,
+  host: CallsHost,
 ): Promise<boolean> {
   for (let waited = 0; waited < timeoutMs; waited += LOOK_MS) {
     await host.sleep(LOOK_MS)
@@ -146,12 +146,18 @@ async function lasts(
   return true
 }
 
+/** The task that a call has left in the background. */
+export function taskOf(result: ToolCallResult): string | undefined {
+  const shell = result.result as Shell | undefined
+  return shell?.backgroundTaskId ?? (shell?.timeoutMs === undefined ? undefined : shell.taskId)
+}
+
 export function resultOf(result: ToolCallResult): CallResult {
   const shell = result.result as Shell | undefined
   return {
     text: result.deny ?? result.text ?? '',
     failed: result.deny !== undefined || !!result.isError,
-    goesOn: !!(shell?.backgroundTaskId ?? shell?.taskId),
+    goesOn: !!taskOf(result),
     isExcused: !!shell?.returnCodeInterpretation,
   }
 }

@@ -94,6 +94,17 @@ test('a question has three answers', async ($, on) => {
   }
 })
 
+test('what bedtime proposes takes one key, and a command prints its text as it is', async ($, on) => {
+  const requests = await start($, on, { night: { offer: 'Accept commits?', isWindingUp: false } })
+  for (const surface of SURFACES) {
+    await (await band($, surface, 75)).press({ key: 'accept' })
+    expect(requests.pop()).toEqual({ type: 'pick', key: 'night', value: 'accept' })
+    const printed = { command: 'nightshift', args: 'report', text: '__init__.py Bash(git add:*)', isErrored: false }
+    const ui = await mount($, surface, 'CommandOutput', printed)
+    expect(await ui.find({ type: 'Text', text: printed.text })).toBeDefined()
+  }
+})
+
 test('a row shows its output, its diff and its image', async ($, on) => {
   const preview = { png: PNG, cells: 'gCUAAAAAAAAAAAAA', columns: 1, rows: 1 }
   const diffs = [{ path: 'a.txt', hunks: '@@ -1 +1 @@\n-one\n+two\n' }]

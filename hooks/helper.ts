@@ -203,6 +203,15 @@ export function find<T extends Event['type']>(reply: Event[], type: T): Extract<
 
 export function ignore(): void {}
 
+/** For what the oldest hosts lack, or may refuse. */
+export async function optional<T>(call: () => Promise<T>): Promise<T | undefined> {
+  try {
+    return await call()
+  } catch {
+    return undefined
+  }
+}
+
 /** `value` without what a strict reader would refuse the whole request for: half an emoji, or endless nesting. */
 function wellFormed(value: unknown, depth = 0): unknown {
   if (typeof value === 'string') return value.replaceAll(HALF_A_CHARACTER, '\ufffd')

@@ -4,18 +4,18 @@
 import type { EngineInterface, On, SettingsSource, TurnStepChunk } from 'claude-code'
 import { Briefs } from './briefs.ts'
 import { Calls, type Permissions, withChecks } from './calls.ts'
-import { ClaudesCalls, type NightHost, resultOf } from './claudes-calls.ts'
+import type { CallsHost } from './claudes-calls.ts'
 import { band } from './draw/band.ts'
 import { pane } from './draw/pane.ts'
 import { commandOutput, heading, outcome } from './draw/rows.ts'
 import { HookGates } from './gates.ts'
-import { find, Helper, type Host, ignore } from './helper.ts'
+import { find, Helper, type Host, ignore, optional } from './helper.ts'
 import { PermissionMode } from './mode.ts'
-import type { Activity, CheckedCall, Context, Detail, Event, Place, Request, WakeUp } from './protocol.ts'
+import { type Controls, Night } from './night.ts'
+import type { CheckedCall, Context, Detail, Event, Place, Request } from './protocol.ts'
 import { Screen } from './screen.ts'
 import { fromClaude, fromCodex, TOOL, unanswered, unlessWrappingUp } from './steps.ts'
 import { type Loop, type Refusal, Traffic } from './traffic.ts'
-import { Turns } from './turns.ts'
 
 /** Makes the request of the step that is being answered. */
 type Step = () => AsyncIterable<TurnStepChunk>
@@ -41,11 +41,8 @@ const calls = new Calls()
 const gates = new HookGates()
 const screen = new Screen()
 const modes = new PermissionMode()
-const turns = new Turns()
-const claudes = new ClaudesCalls()
-/** Each keeps a row of requests in order. */
-let reportingActivity: Promise<unknown> = Promise.resolve()
-let scheduling: Promise<unknown> = Promise.resolve()
+const night = new Night()
+const { turns, claudes } = night
 
 function host($: EngineInterface, loop: Loop = '', step?: Step): Host {
   return {
@@ -79,13 +76,31 @@ function permissionHost($: EngineInterface): Permissions {
   }
 }
 
-function nightHost($: EngineInterface): NightHost {
+function callsHost($: EngineInterface): CallsHost {
   return {
     ask: (request) => ask($, request),
     place: (loop) => place($, loop),
     state: async () => (await optional(() => $.session.info()))?.state,
     sleep: (ms) => $.clock.sleep(ms),
     showByline: (byline, timeoutMs) => showByline($, byline, timeoutMs),
+  }
+}
+
+function controls($: EngineInterface): Controls {
+  return {
+    ask: (request, withContext) => ask($, request, withContext),
+    permissions: permissionHost($),
+    runCommand: (input) => $.tool.call({ tool: 'Bash', ...input }),
+    stopTask: (id) => $.tool.call({ tool: 'TaskStop', task_id: id }),
+    runningAgents: async () => (await $.agent.list()).filter(({ status }) => status === 'running').map(({ id }) => id),
+    listCrons: () => $.tool.call({ tool: 'CronList' }),
+    createCron: (wakeUp) => $.tool.call({ tool: 'CronCreate', ...wakeUp, recurring: false }),
+    deleteCron: (id) => $.tool.call({ tool: 'CronDelete', id }),
+    goal: (args) => $.command.run({ command: 'goal', args }),
+    submit: (text) => submit($, text, true),
+    tellModel: (text) => $.session.append({ message: { type: 'user', content: [{ type: 'text', text }] } }),
+    abort: (turnId) => $.turn.abort({ turnId }),
+    afterHook: (work) => void $.clock.after(0, work),
   }
 }
 
@@ -99,15 +114,6 @@ async function place($: EngineInterface, loop: Loop): Promise<Place> {
 function showByline($: EngineInterface, byline: string, timeoutMs: number): void {
   const time = new Date(Date.now() + timeoutMs).toTimeString().slice(0, 'HH:MM'.length)
   log($, `${byline} ${time}.`)
-}
-
-/** For what the oldest hosts lack. */
-async function optional<T>(call: () => Promise<T>): Promise<T | undefined> {
-  try {
-    return await call()
-  } catch {
-    return undefined
-  }
 }
 
 async function mode($: EngineInterface): Promise<string> {
@@ -210,14 +216,7 @@ function show($: EngineInterface, event: Event): void {
   if (event.type === 'compactAbove') $.clock.after(0, () => void optional(() => compactAbove($, event.percent)))
   if (event.type === 'probe') void optional(() => probeClaude($, event.model, event.prompt))
   if (event.type === 'errand') void runErrand($, event)
-  if (event.type === 'needActivity' && turns.latest) void reportActivity($, turns.latest)
-  if (event.type === 'setGoal') $.clock.after(0, () => void setGoal($, event.task))
-  if (event.type === 'checkIsDue')
-    void runCheck($).catch((error: unknown) => log($, `The check failed to run: ${error}`))
-  if (event.type === 'windUp') void windUp($, event.note)
-  if (event.type === 'halt') void halt($)
-  if (event.type === 'view' && screen.hasWakeUpChanged(event.view.wakeUp))
-    scheduling = scheduling.then(() => optional(() => schedule($, event.view.wakeUp)))
+  night.hear(event, controls($))
   if (event.type === 'view' && screen.hasHandoverChanged(!!event.view.handover)) $.ui.invalidate('tool.describe')
   if (event.type === 'detail') screen.keep(event.id, event.detail)
   if (['view', 'detail', 'pane'].includes(event.type)) $.ui.invalidate('ui.render')
@@ -226,58 +225,6 @@ function show($: EngineInterface, event: Event): void {
 /** The host draws no line break in a row of its log. */
 function log($: EngineInterface, text: string): void {
   for (const line of text.split('\n')) if (line.trim()) $.ui.log(line)
-}
-
-function reportActivity($: EngineInterface, activity: Activity): Promise<unknown> {
-  reportingActivity = reportingActivity.then(() => optional(() => ask($, { type: 'activity', activity })))
-  return reportingActivity
-}
-
-/** Where goals are switched off, the task is an ordinary prompt. */
-async function setGoal($: EngineInterface, task: string): Promise<void> {
-  const set = await optional(() => $.command.run({ command: 'goal', args: task }))
-  if (!set) await submit($, task, true)
-}
-
-async function runCheck($: EngineInterface): Promise<void> {
-  const check = (checked: CheckedCall[]): Promise<Event[]> => ask($, { type: 'check', checked }, true)
-  const due = find(await withChecks(await check([]), permissionHost($), check), 'runCheck')
-  if (!due) return
-  const ran = await $.tool.call({ tool: 'Bash', ...due.input }).catch((error: unknown) => ({ deny: `${error}` }))
-  const overdue = (ran as { result?: { backgroundTaskId?: string } }).result?.backgroundTaskId
-  if (overdue) await optional(() => $.tool.call({ tool: 'TaskStop', task_id: overdue }))
-  await ask($, { type: 'checkRan', round: due.round, result: resultOf(ran) })
-}
-
-async function windUp($: EngineInterface, text: string): Promise<void> {
-  await dropWakeUps($)
-  if (!turns.running) return
-  await optional(() => $.session.append({ message: { type: 'user', content: [{ type: 'text', text }] } }))
-}
-
-async function halt($: EngineInterface): Promise<void> {
-  const turnId = turns.running
-  if (turnId) await optional(() => $.turn.abort({ turnId }))
-  await dropWakeUps($)
-  await optional(() => $.command.run({ command: 'goal', args: 'clear' }))
-  const agents = (await optional(() => $.agent.list()))?.filter(({ status }) => status === 'running') ?? []
-  for (const id of [...claudes.tasks, ...agents.map(({ id }) => id)])
-    await optional(() => $.tool.call({ tool: 'TaskStop', task_id: id }))
-  claudes.tasks.clear()
-}
-
-/** Those that outlast the chat are the user's own, and stay. */
-async function dropWakeUps($: EngineInterface): Promise<void> {
-  const listed = await optional(() => $.tool.call({ tool: 'CronList' }))
-  const jobs = listed?.deny === undefined && !listed?.isError ? (listed?.result.jobs ?? []) : []
-  for (const { id, durable } of jobs) if (!durable) await optional(() => $.tool.call({ tool: 'CronDelete', id }))
-}
-
-async function schedule($: EngineInterface, wakeUp: WakeUp | null): Promise<void> {
-  const old = turns.ownWakeUp
-  const made = wakeUp ? await $.tool.call({ tool: 'CronCreate', ...wakeUp, recurring: false }) : undefined
-  turns.ownWakeUp = made && made.deny === undefined && !made.isError ? made.result.id : undefined
-  if (old) await $.tool.call({ tool: 'CronDelete', id: old })
 }
 
 async function submit($: EngineInterface, text: string, asUser: boolean, tries = 20): Promise<void> {
@@ -452,7 +399,7 @@ export function register(on: On): void {
   on('turn.start', ($, e, next) => {
     if (e.agentId) return next(e)
     turns.begin(e.turnId)
-    if (helper.view?.night) void reportActivity($, { type: 'began' })
+    if (helper.view?.night) void night.report({ type: 'began' }, controls($))
     return next(e)
   })
 
@@ -466,7 +413,7 @@ export function register(on: On): void {
     if (ended.some(({ call }) => call.name === 'ToolSearch')) traffic.forget(loop)
     traffic.stepping(loop, `${e.model} ${e.effort}`)
     const cover = async function* (refusal: Refusal | null): ReturnType<typeof fromCodex> {
-      if (refusal || isBrief || helper.view?.isCovering) await claudes.flush(nightHost($))
+      if (refusal || isBrief || helper.view?.isCovering) await claudes.flush(callsHost($))
       const [latest = [], shellFolder = null] =
         ended.length > 0 && !refusal
           ? await Promise.all([kept ?? messages($, loop, () => next(e), 2), $.session.cwd()])
@@ -513,8 +460,8 @@ export function register(on: On): void {
     const isBrief = !!e.agentId && (await briefs.has(e.agentId, () => $.agent.list()))
     if (isBrief || helper.wants('wantsSteps')) await ask($, { type: 'turnEnded', ...ended, isBrief })
     if (activity && helper.view?.night) {
-      await claudes.flush(nightHost($))
-      if (activity === turns.latest) await reportActivity($, activity)
+      await claudes.flush(callsHost($))
+      if (activity === turns.latest) await night.report(activity, controls($))
     }
     return next(e)
   })
@@ -523,8 +470,7 @@ export function register(on: On): void {
     const said = await next(e)
     if (e.agent_id) return said
     turns.stopping(e, said)
-    const turnId = turns.running
-    if (said.block && turnId && helper.view?.night?.isWindingUp) await optional(() => $.turn.abort({ turnId }))
+    if (said.block && helper.view?.night?.isWindingUp) await night.abortTurn(controls($))
     return said
   })
 
@@ -539,7 +485,7 @@ export function register(on: On): void {
     if (!helper.view?.night || next.origin.plugin !== 'engine' || e.tool === TOOL) return next(e)
     const { tool, tool_use_id: id, agentId, ...input } = e
     const call = { loop: agentId ?? '', tool, input }
-    const result = await (CODEX_CALL.test(id) ? next(e) : claudes.watch(call, () => next(e), nightHost($)))
+    const result = await (CODEX_CALL.test(id) ? next(e) : claudes.watch(call, () => next(e), callsHost($)))
     claudes.noteTask(result)
     return result
   })
@@ -575,7 +521,7 @@ export function register(on: On): void {
     let decision = said.decision ?? calls.afterPermissionHooks(loop, e.tool_name, e.tool_input)
     const standIns = decision ? undefined : calls.askedAbout(loop, e.tool_name, e.tool_input)
     if (standIns?.byline) showByline($, standIns.byline, standIns.timeoutMs)
-    if (!standIns) decision ??= await claudes.decideInTime(loop, e.tool_name, e.tool_input, nightHost($))
+    if (!standIns) decision ??= await claudes.decideInTime(loop, e.tool_name, e.tool_input, callsHost($))
     return decision ? { ...said, decision } : said
   })
 
@@ -613,7 +559,7 @@ export function register(on: On): void {
   on('command.run', { command: ['nightshift', 'codex'] }, async ($, e) => {
     const run = (checked: CheckedCall[]): Promise<Event[]> =>
       ask($, { type: 'command', name: e.command, args: e.args, checked }, checked.length > 0)
-    await claudes.flush(nightHost($))
+    await claudes.flush(callsHost($))
     const reply = await withChecks(await run([]), permissionHost($), run)
     if (find(reply, 'submit')) return {}
     const text = find(reply, 'result')?.text ?? NO_HELPER

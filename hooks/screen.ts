@@ -1,6 +1,6 @@
 // What the mod has been given to draw, beside the helper's view.
 
-import type { Detail, WakeUp } from './protocol.ts'
+import type { Detail } from './protocol.ts'
 
 const DETAILS_KEPT = 500
 
@@ -9,7 +9,6 @@ export class Screen {
   readonly details = new Map<string, Detail>()
   private isHandedOver = false
   private prompts = 0
-  private cron: string | undefined
 
   keep(id: string, detail: Detail): void {
     this.details.set(id, detail)
@@ -20,12 +19,6 @@ export class Screen {
   hasHandoverChanged(isHandedOver: boolean): boolean {
     const hasChanged = this.isHandedOver !== isHandedOver
     this.isHandedOver = isHandedOver
-    return hasChanged
-  }
-
-  hasWakeUpChanged(wakeUp: WakeUp | null): boolean {
-    const hasChanged = this.cron !== wakeUp?.cron
-    this.cron = wakeUp?.cron
     return hasChanged
   }
 

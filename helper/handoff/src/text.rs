@@ -60,6 +60,25 @@ pub fn as_prompt(text: String) -> String {
     if text.starts_with(['/', '!', '<']) { format!("“{text}”") } else { text }
 }
 
+/// `text` for a place that is drawn as Markdown, so that its names and rules stay as they are. Code spans are kept.
+pub fn as_markdown(text: &str) -> String {
+    let parts: Vec<_> = text.split('`').collect();
+    let mut drawn = String::new();
+    for (at, part) in parts.iter().enumerate() {
+        let is_code = at % 2 == 1 && at + 1 < parts.len();
+        if at > 0 {
+            drawn.push('`');
+        }
+        for c in part.chars() {
+            if !is_code && matches!(c, '\\' | '*' | '_' | '~' | '[' | '<') {
+                drawn.push('\\');
+            }
+            drawn.push(c);
+        }
+    }
+    drawn
+}
+
 /// `time` with its day, unless it is within a day of `now`.
 pub fn time_of_day(time: Timestamp, now: Timestamp, zone: &TimeZone) -> String {
     let is_near = time.duration_since(now).abs().as_hours() < 20;
@@ -113,6 +132,11 @@ mod tests {
     fn output_cannot_drive_a_terminal() {
         assert_eq!(plain("\x1b]0;title\x07\x1b[31mred\x1b[0m\ta\r\n\u{202e}b"), "red\ta\nb");
         assert_eq!(printable("a\x1b\u{9b}\x07b"), "ab");
+    }
+
+    #[test]
+    fn markdown_changes_no_name() {
+        assert_eq!(as_markdown("/__a__/b: `daily_tokens` and `*c*"), r"/\_\_a\_\_/b: `daily_tokens` and `\*c\*");
     }
 
     #[test]

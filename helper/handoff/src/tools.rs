@@ -38,6 +38,11 @@ pub fn path_of(input: &Value) -> Option<&str> {
     ["file_path", "path"].iter().find_map(|key| input[key].as_str())
 }
 
+/// The first question of a call that asks the user, in quotation marks.
+pub fn question_of(input: &Value) -> Option<String> {
+    Some(format!("“{}”", crate::text::line(input["questions"][0]["question"].as_str()?, 180)))
+}
+
 pub fn command_of<'v>(tool: &str, input: &'v Value) -> Option<&'v str> {
     input["command"].as_str().filter(|_| matches!(tool, "Bash" | "Monitor"))
 }

@@ -184,5 +184,5 @@ impl Transcript {
 
 /// Codex's summary, worded so that it is later read back as one.
 pub fn summary_message(summary: &str) -> String {
-    format!("{}. Codex wrote this summary of it:\n\n{summary}", markup::SUMMARY_OPENING)
+    format!("{}. A stand-in wrote this summary of it:\n\n{summary}", markup::SUMMARY_OPENING)
 }

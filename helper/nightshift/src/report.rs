@@ -13,10 +13,9 @@ use serde_json::json;
 pub(crate) fn print(environment: &Environment, as_json: bool) -> anyhow::Result<()> {
     let here = std::env::current_dir()?;
     let (morning, jobs) = crate::executor::block_on(async {
-        Ok((
-            record::Morning::of(environment, &here, None).await,
-            serve::job_report_lines(&environment.jobs(), &here).await,
-        ))
+        let morning = record::Morning::of(environment, &here, None).await;
+        let jobs = serve::job_report_lines(&environment.jobs(), &here, morning.report().night()).await;
+        Ok((morning, jobs))
     })?;
     let missing = [morning.missing.clone(), environment.jobs().missing()].concat();
     let report = morning.report();

@@ -59,13 +59,13 @@ impl Nights {
     }
 
     pub(crate) fn load(folder: &Path) -> Result<Self, Unreadable> {
-        let lines = std::fs::read_to_string(journal(folder)).unwrap_or_default();
+        let lines = std::fs::read(journal(folder)).unwrap_or_default();
         let mut nights = match twins(folder).load()? {
             Found::Whole(nights) | Found::Mended(nights) => nights,
             Found::Lost => Self { was_lost: true, ..Self::default() },
         };
-        for line in lines.lines() {
-            match serde_json::from_str(line) {
+        for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+            match serde_json::from_slice(line) {
                 Ok(progress) => nights.apply(progress),
                 Err(error) => tracing::warn!(%error, "some calls of Claude's are left out of a night"),
             }
@@ -116,4 +116,30 @@ fn twins(folder: &Path) -> Twins {
 
 fn open_journal(folder: &Path) -> io::Result<File> {
     File::options().create(true).append(true).mode(0o600).open(journal(folder))
+}
+
+#[cfg(test)]
+mod tests {
+    use handoff::ledger::Turn;
+
+    use super::*;
+
+    #[test]
+    fn what_is_whole_of_a_night_outlasts_damage() {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path();
+        let mut nights = Nights::default();
+        nights.add(Night::default());
+        let stretch = nights.claudes.begin(Turn::default());
+        nights.save(folder).unwrap();
+        let commands = vec![("make".to_owned(), Exit::Code(2))];
+        let progress = Progress { stretch, checkpoint: None, claims: Vec::new(), commands, declined: Vec::new() };
+        progress.append(folder).unwrap();
+        open_journal(folder).unwrap().write_all(b"{\"stretch\":\xff").unwrap();
+        std::fs::write(file(folder), "").unwrap();
+
+        let loaded = Nights::load(folder).unwrap();
+        assert_eq!((loaded.all.len(), loaded.was_lost), (1, false));
+        assert_eq!(loaded.claudes.turns()[0].commands[0].command, "make");
+    }
 }

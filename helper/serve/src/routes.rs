@@ -12,7 +12,7 @@ use handoff::{ROW_PREFIX, Speaker};
 use jiff::Timestamp;
 use machines::chat::{Input, Order, Origin, Probed};
 use machines::night::Input as NightInput;
-use protocol::{Call, Ending, Event, Request, Scene, bridge, confine};
+use protocol::{Activity, Call, Ending, Event, Request, Scene, bridge, confine};
 use record::Record;
 use serde_json::Value;
 
@@ -150,17 +150,8 @@ impl Routes {
             Request::Closing { step, windows } => self.steps.closing(exchange, &step, &windows).await?,
             Request::SideRequest { body, response } => judge::judge(exchange, owner, &body, response).await?,
             Request::Appeal { appeal } => self.steps.appeal(exchange, &appeal).await?,
-            Request::StillAsked { id, at } => {
-                if exchange.record.still_asked(&services.environment, &id, (at * 1e6) as i64) {
-                    services.notify(Occasion::Question, "A stand-in asks for your permission.");
-                }
-            }
-            Request::Activity { activity } => {
-                self.night.report_activity(&exchange.record, activity);
-                if !services.stays_open(&exchange.scene) {
-                    self.night.concluded().await;
-                }
-            }
+            Request::StillAsked { id, at } => still_asked(exchange, &id, at),
+            Request::Activity { activity } => self.activity(exchange, activity).await,
             Request::ClaudesCalls { calls, next } => night::note_calls(exchange, &calls, next.as_ref()).await,
             Request::Dialog { tool } => night::answer_dialog(exchange, &tool).await,
             Request::Check { checked } => self.night.checker().rule(exchange, &checked).await?,
@@ -288,6 +279,13 @@ impl Routes {
         Ok(())
     }
 
+    async fn activity(&self, situation: &Situation, activity: Activity) {
+        self.night.report_activity(&situation.record, activity);
+        if !self.services.stays_open(&situation.scene) {
+            self.night.concluded().await;
+        }
+    }
+
     fn user_prompted(&self) {
         let was_open = self.night.view().is_some();
         self.night.send(NightInput::UserPrompted);
@@ -363,6 +361,13 @@ fn waits_for_recovery(request: &Request) -> bool {
             | Request::Dialog { .. }
             | Request::Prompt { mid_turn: true, .. }
     )
+}
+
+/// `at` is in Unix milliseconds.
+fn still_asked(situation: &Situation, call: &str, at: f64) {
+    if situation.record.still_asked(&situation.services.environment, call, (at * 1e6) as i64) {
+        situation.services.notify(Occasion::Question, "A stand-in asks for your permission.");
+    }
 }
 
 fn greet(situation: &Situation) {

@@ -77,7 +77,7 @@ fn a_background_job_writes_in_a_worktree_and_comes_back_as_a_patch() {
     terminal.wait_for("3 +job").has("The job is done.").lacks("+uncommitted");
     terminal.keys(&["Escape"]);
     terminal.type_line(&format!("/nightshift apply {id}"));
-    terminal.wait_for("Applied Codex's job");
+    terminal.wait_for("Applied job");
     assert_eq!((world.read("README.md"), world.read("blob")), ("one\nuncommitted\njob\n".into(), "\0\u{1}".into()));
     terminal.type_line("/nightshift jobs");
     terminal.wait_for("2 files applied");

@@ -67,6 +67,15 @@ fn a_stand_ins_dialog_says_who_asks_and_commands_answer_meanwhile() {
 
 #[test]
 #[ignore = "slow"]
+fn the_cause_of_a_failure_is_drawn_as_text() {
+    let world = limited("codex = \"/__none__/*codex*\"");
+    let terminal = world.terminal(200, &[]);
+    terminal.type_line("Work");
+    terminal.wait_for("limit resets at").has("/__none__/*codex*");
+}
+
+#[test]
+#[ignore = "slow"]
 fn each_stop_calls_the_user() {
     let impossible = json!({"text": json!({"ok": false, "impossible": true, "reason": "No parser."}).to_string()});
     for (step, judged, expected) in [

@@ -72,10 +72,10 @@ fn a_check_that_keeps_failing_is_given_up_and_the_bad_news_is_whole() {
     chat.say("/clear");
     let shown = chat.say("/nightshift report").text;
     assert!(shown.lines().all(|line| line.chars().count() <= 75), "{shown}");
-    shown.has("The newest").has("But 16 tests still fail.").has(&session).has(" on ma").lacks("grep").lacks("diff");
+    shown.has("The newest").has("But 16 tests still fail.").lacks(&session).has(" on ma").lacks("grep").lacks("diff");
     assert!(shown.starts_with("nightshift: The check “sh test.sh | tail -1” FAILED"), "{shown}");
     chat.wait_for("does not hold in this one: network");
-    chat.say("/nightshift undo").has(format!("/resume {session}"));
+    chat.say("/nightshift undo").has("\"Work\", pick that chat under /resume");
 }
 
 #[test]

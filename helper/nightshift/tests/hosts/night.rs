@@ -55,7 +55,7 @@ fn a_goal_survives_both_limits_and_the_report_matches_what_happened() {
         _ = report.has(format!("subagent “Port the {part}” answered")).has(format!("{part} (added, +2 -0)"));
     }
     report.has("changed 4 files").has("with 1 commit").has("tiny at local").has("Port all three");
-    report.has("from “/goal All").lacks("“”").lacks("plugin sent").lacks("Not done").has("(exit 1, passed later)");
+    report.has("Chats     “/goal All").lacks("“”").lacks("plugin sent").lacks("Not done").lacks("cat fixed");
     report.has("To do     Write the release notes").has("Codex's week").has("says: “The notes are left for Claude.”");
     assert!(report.lines().count() <= 32, "{report}");
 }

@@ -29,7 +29,7 @@ fn a_job_runs_the_tests_and_its_apply_is_seen_reported_and_undone() {
     assert_eq!(world.read("result"), "42\nwanted.localok\n");
     assert_eq!(world.read("node_modules/@acme/lib/index.js"), "module.exports = 42");
     chat.say("Go on");
-    world.codex.saw().has("The tests have run.").has("Applied Codex's job");
+    world.codex.saw().has("The tests have run.").has("Applied job");
     chat.say("/nightshift report").has("took 2 requests").has("result (added").has("applied");
     chat.say("/nightshift undo").has("Run the tests");
     assert!(!world.exists("result") && world.exists("earlier.txt"));

@@ -105,7 +105,7 @@ fn claudes_subagents_worktrees_hooks_and_commits_are_in_the_night_across_a_compa
     world.claude.script(json!([
         {"tool": ["Agent", task("Do the part")]},
         {"tool": ["Bash", {"command": "git add -A && git commit -qm Part"}], "input_tokens": 990_000},
-        {"text": "The summary."},
+        {"text": "<summary>The part is committed.</summary>"},
         {"tool": ["EnterWorktree", {"name": "side"}]},
         bash("touch begun; sleep 4"),
         bash("touch after"),

@@ -12,7 +12,7 @@ use super::{bedtime, diff, grants, inspect, jobs, morning, reviews, settings, un
 use crate::night::NightWatch;
 use crate::owner::Owner;
 use crate::request::Exchange;
-use crate::services::Occasion;
+use crate::services::{Occasion, Services};
 
 pub(crate) async fn nightshift(
     exchange: &Exchange,
@@ -35,17 +35,7 @@ pub(crate) async fn nightshift(
         Command::Look(Look::Bedtime(text)) => {
             return bedtime::bedtime(exchange, night, typed.text(&text.words), checked).await;
         }
-        Command::Look(Look::Notify { .. }) => {
-            exchange.services.settings.get()?;
-            let call = exchange.services.call_user(Occasion::Test, "This is how Nightshift calls you.");
-            call.context(format!(
-                "Add notify = [\"program\", \"argument\"] to {} first.",
-                exchange.services.environment.settings.display()
-            ))?
-            .await
-            .map_err(anyhow::Error::msg)?;
-            "Your `notify` program has run.".to_owned()
-        }
+        Command::Look(Look::Notify { .. }) => test_notify(&exchange.services).await?,
         Command::Look(Look::Notes) => inspect::notes(exchange)?,
         Command::Look(Look::Preview(text)) => inspect::preview(exchange, typed.text(&text.words)).await?,
         Command::Look(Look::Open) => inspect::open(exchange).await?,
@@ -101,6 +91,15 @@ pub(crate) async fn nightshift(
     };
     exchange.reply.result(output).await;
     Ok(())
+}
+
+async fn test_notify(services: &Services) -> anyhow::Result<String> {
+    services.settings.get()?;
+    let file = services.environment.settings.display();
+    let call = services.call_user(Occasion::Test, "This is how Nightshift calls you.");
+    let call = call.with_context(|| format!("Add notify = [\"program\", \"argument\"] to {file} first."))?;
+    call.await.map_err(anyhow::Error::msg)?;
+    Ok("Your `notify` program has run.".to_owned())
 }
 
 pub(crate) async fn codex(exchange: &Exchange, owner: &Owner, args: &str) -> anyhow::Result<()> {

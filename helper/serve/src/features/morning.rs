@@ -18,9 +18,10 @@ const MAX_CHECK: usize = 2_000;
 
 pub(super) async fn report(services: &Services, record: &Record, project: &Path) -> String {
     let morning = Morning::of(&services.environment, project, Some(record)).await;
-    let jobs = super::jobs::report_lines(&services.jobs, project).await;
+    let report = morning.report();
+    let jobs = super::jobs::report_lines(&services.jobs, project, report.night()).await;
     let missing = [morning.missing.clone(), services.jobs.missing()].concat();
-    morning.report().text(&TimeZone::system(), jiff::Timestamp::now(), missing) + &jobs
+    report.text(&TimeZone::system(), jiff::Timestamp::now(), missing) + &jobs
 }
 
 pub(super) fn set_check(exchange: &Exchange, typed: &str) -> anyhow::Result<String> {

@@ -127,7 +127,7 @@ impl ReviewGate {
             };
             match Review::read(&job.messages).filter(|_| job.state == State::Completed) {
                 Some(review) if review.findings.is_empty() => {
-                    services.outbox.tell("Codex has reviewed Claude's changes, and found nothing.");
+                    services.outbox.tell("The review of Claude's changes has found nothing.");
                 }
                 Some(_) => {
                     let prompt = format!(

@@ -96,7 +96,7 @@ impl<'a> Reviewer<'a> {
 async fn wait_for(exchange: &Exchange, target: &Target, id: &str, end: JoinHandle<Job>) -> anyhow::Result<String> {
     let services = &exchange.services;
     services.show_activity(Some(format!(
-        "Codex is reviewing {}. /nightshift cancel {} stops it.",
+        "Reviewing {}. /nightshift cancel {} stops it.",
         line(&target.to_string(), 60),
         short(id)
     )));

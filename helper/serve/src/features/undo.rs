@@ -59,11 +59,7 @@ pub(crate) async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> any
     }
     let is_held = !doubts.is_empty() && !selection.has("confirm");
     if selection.has("--dry-run") || is_held {
-        let words = ["undo"].into_iter().chain(selection.scope()).chain(selection.paths.iter().map(String::as_str));
-        let confirm = is_held.then(|| {
-            format!("\nTo go ahead all the same: /nightshift {} confirm", shlex::try_join(words).unwrap_or_default())
-        });
-        let confirm = confirm.unwrap_or_default();
+        let confirm = if is_held { how_to_confirm(&selection) } else { String::new() };
         let text = format!(
             "Nothing was undone. For {subject}, an undo would {}.{left}{doubts}{confirm}",
             plans.describe(&exchange.scene.project)
@@ -100,6 +96,11 @@ pub(crate) async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> any
     };
     exchange.reply.share(format!("{outcome}{left}{doubts}{commits}\n/nightshift redo takes this back.")).await;
     Ok(())
+}
+
+fn how_to_confirm(selection: &Selection) -> String {
+    let words = ["undo"].into_iter().chain(selection.scope()).chain(selection.paths.iter().map(String::as_str));
+    format!("\nTo go ahead all the same: /nightshift {} confirm", shlex::try_join(words).unwrap_or_default())
 }
 
 pub(crate) async fn redo(exchange: &Exchange) -> anyhow::Result<()> {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use handoff::ledger::{Declined, Exit};
-use handoff::text::{clip, line};
-use handoff::tools::{command_of, delegates, edited_file, exit_code_in, may_write, path_of};
+use handoff::text::clip;
+use handoff::tools::{command_of, delegates, edited_file, exit_code_in, may_write, path_of, question_of};
 use protocol::{ClaudesCall, Event, Place};
 use record::{Action, ClaudesCalls, Reach};
 use sandbox::relative;
@@ -87,8 +87,8 @@ async fn add(situation: &Situation, call: &ClaudesCall, folder: &Path, calls: &m
 
 fn unanswered_words(call: &ClaudesCall, folder: &Path) -> (String, &'static str) {
     const ASKED: &str = "Claude asked, and nobody answered.";
-    if let Some(question) = call.input["questions"][0]["question"].as_str() {
-        return (format!("“{}”", line(question, 180)), ASKED);
+    if let Some(question) = question_of(&call.input) {
+        return (question, ASKED);
     }
     let what = match (command_of(&call.tool, &call.input), path_of(&call.input)) {
         (Some(command), _) => command.to_owned(),

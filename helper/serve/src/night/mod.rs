@@ -2,6 +2,7 @@
 
 mod check;
 mod claudes_calls;
+mod effects;
 mod judging;
 mod offer;
 mod watch;

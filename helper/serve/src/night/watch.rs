@@ -1,44 +1,38 @@
-//! The night of the chat that is on the screen.
+//! The night of the chat that is on the screen, and all that its machine is told.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use handoff::night::{Night, Stage, Stop, Wait};
 use jiff::Timestamp;
-use machines::chat::{self, NIGHTS_OPENING, Origin, Private};
-use machines::night::{Chat, Effect, Input, MAX_TRIES, Machine, Rest};
+use machines::night::{Chat, Input, Machine, Rest};
 use parking_lot::Mutex;
 use protocol::{Activity, Ending, Event, NightView};
-use record::{Morning, Record};
+use record::Record;
 
 use super::check::Checker;
-use super::judging::{Judge, LastTurn};
+use super::judging::LastTurn;
 use super::offer::Offer;
 use crate::owner::Owner;
-use crate::services::{Occasion, Services};
-use crate::wording::{defused, when};
+use crate::services::Services;
 
-const WIND_UP: &str = "The time that the user set for this work is up. Start nothing new. Bring what you are doing to a \
-    state that works, say what is done and what is left, and end your turn.";
-const RETRY: &str =
-    "your last turn was ended by an outage, and the user is away. Carry on with their request from where it stopped.";
 /// How often a script's last request looks whether the night is done with it.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
-pub(crate) struct NightWatch(Arc<Inner>);
+pub(crate) struct NightWatch(pub(super) Arc<Inner>);
 
-struct Inner {
-    services: Arc<Services>,
-    owner: Owner,
+pub(super) struct Inner {
+    pub services: Arc<Services>,
+    pub owner: Owner,
     machine: Mutex<Machine>,
-    checker: Checker,
+    pub checker: Checker,
     /// The whole text of the task that is to start.
-    task: Mutex<Option<String>>,
+    pub task: Mutex<Option<String>>,
     offer: Mutex<Option<Offer>>,
-    last_turn: Mutex<LastTurn>,
+    pub last_turn: Mutex<LastTurn>,
     /// Shared by the calls to the user that are being worded.
-    calling: Arc<tokio::sync::RwLock<()>>,
+    pub calling: Arc<tokio::sync::RwLock<()>>,
 }
 
 impl NightWatch {
@@ -61,7 +55,7 @@ impl NightWatch {
         }
     }
 
-    fn send_for(&self, record: &Arc<Record>, input: Input) {
+    pub(super) fn send_for(&self, record: &Arc<Record>, input: Input) {
         let now = Timestamp::now();
         let chat = Input::Chat(self.chat());
         // The lock keeps the effects of two inputs in their order.
@@ -223,88 +217,6 @@ impl NightWatch {
         let machine = self.0.machine.lock();
         let offer = self.0.offer.lock().as_ref().and_then(Offer::question);
         machine.is_open().then(|| NightView { offer, is_winding_up: machine.is_winding_up() })
-    }
-
-    fn carry_out(&self, record: &Arc<Record>, effect: Effect, now: Timestamp) {
-        let outbox = &self.0.services.outbox;
-        let change = |change: &dyn Fn(&mut Night)| record.update_nights(|nights| nights.open().map(change));
-        match effect {
-            Effect::Record(stage) => drop(change(&|night| night.enter(stage, now))),
-            Effect::ForgetUntil => drop(change(&|night| night.until = None)),
-            Effect::Call(stage) => self.call_user(record, stage),
-            Effect::StartTask => {
-                if let Some(task) = self.0.task.lock().take() {
-                    outbox.push(Event::SetGoal { task });
-                }
-            }
-            Effect::Judge { round, has_task } => self.judge(record, round, has_task),
-            Effect::Mend(number) => {
-                let text = format!(
-                    "the user's check has failed after the work (try {number} of {MAX_TRIES}). Fix the cause, and do not \
-                     weaken the check. If you cannot, or it failed before the work, say so plainly in your closing \
-                     message.\n\n{}",
-                    record.mask(&self.0.checker.last_output())
-                );
-                self.prompt(record, &defused(&text));
-            }
-            Effect::Retry => self.prompt(record, RETRY),
-            Effect::WindUp => self.wind_up(),
-            Effect::Halt => outbox.push(Event::Halt),
-            Effect::Close => self.close(record, now),
-        }
-    }
-
-    fn judge(&self, record: &Arc<Record>, round: u32, has_task: bool) {
-        let watch = self.clone();
-        let record = record.clone();
-        let last_turn = self.0.last_turn.lock().clone();
-        self.0.checker.set_idle(true);
-        tokio::spawn(async move {
-            let judge = Judge { services: &watch.0.services, record: &record, checker: &watch.0.checker };
-            let judgement = judge.judge(round, has_task, last_turn).await;
-            watch.send_for(&record, Input::Judged { round, judgement });
-        });
-    }
-
-    fn call_user(&self, record: &Arc<Record>, stage: Stage) {
-        let services = self.0.services.clone();
-        let record = record.clone();
-        let Some(night) = record.open_night() else { return };
-        let calling = self.0.calling.clone().try_read_owned();
-        tokio::spawn(async move {
-            let summary = Morning::of_chat(&services.environment, &record).await.report().summary();
-            let text = format!("{} {}", night.headline(when), summary.unwrap_or_default());
-            services.notify_of_night(if stage == Stage::Ended { Occasion::Done } else { Occasion::Stall }, &text);
-            if stage.is_over() {
-                services.outbox.tell(format!("{text} See /nightshift report."));
-            }
-            services.outbox.push(Event::Notify { text });
-            drop(calling);
-            services.changed.notify_one();
-        });
-    }
-
-    fn prompt(&self, record: &Record, text: &str) {
-        let owner = self.0.owner.clone();
-        let prompt = Private(format!("{NIGHTS_OPENING} {text}"));
-        let input = chat::Input::Enqueue { session: record.session.clone(), prompt, origin: Origin::Resumed };
-        tokio::spawn(async move { owner.send(input).await });
-    }
-
-    fn wind_up(&self) {
-        let outbox = &self.0.services.outbox;
-        outbox.tell("The time that you set is up. Nothing new starts, and what is running has ten minutes to finish.");
-        outbox.push(Event::WindUp { note: WIND_UP.to_owned() });
-        let watch = self.clone();
-        tokio::spawn(async move { watch.0.owner.configure(&watch.0.services).await });
-    }
-
-    fn close(&self, record: &Arc<Record>, now: Timestamp) {
-        record.update_nights(|nights| nights.open().map(|night| night.closed_at = Some(now)));
-        self.make_offer(None);
-        let services = self.0.services.clone();
-        let record = record.clone();
-        tokio::spawn(async move { record.close_stretches(&services.environment).await });
     }
 }
 

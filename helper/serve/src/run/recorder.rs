@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use handoff::ledger::{Check, Declined, Exit, FileChange, TurnId};
 use handoff::text::line;
-use handoff::tools::{command_of, delegates, edited_file, may_write};
+use handoff::tools::{command_of, delegates, edited_file, may_write, question_of};
 use handoff::transcript::{self, Entry, Image, Speaker};
 use ladder::{Exposure, remedies};
 use machines::run::Settled;
@@ -289,8 +289,8 @@ impl<'a> Recorder<'a> {
         let file = call.input["file_path"].as_str().or(call.input["notebook_path"].as_str());
         let file = file.map(|path| relative(Path::new(path), self.run.situation.folder()));
         if settled.was_declined() {
-            let what = command
-                .map_or_else(|| format!("{} {}", call.name, file.unwrap_or_default()).trim().to_owned(), str::to_owned);
+            let named = format!("{} {}", call.name, file.unwrap_or_default()).trim().to_owned();
+            let what = command.map(str::to_owned).or(question_of(&call.input)).unwrap_or(named);
             let remedy = match (&verdict.by, &verdict.advice) {
                 (Some(by), _) => remedies::decided_by(by, verdict.decision.unwrap_or(Decision::Ask)),
                 (None, Some(advice)) => advice.remedy.clone(),

@@ -244,7 +244,8 @@ impl Runner {
         };
         if let End::Finished(loose_ends) = &mut ending {
             loose_ends.has_todos = !progress.todos.is_empty();
-            loose_ends.has_unanswered |= run.situation.scene.attended && !approvals.unanswered.is_empty();
+            let has_unanswered = !approvals.unanswered.is_empty() || has_earlier_unanswered(&run.situation.record, id);
+            loose_ends.has_unanswered |= run.situation.scene.attended && has_unanswered;
             self.shared.answer.get_or_init(|| progress.tally.answer.clone());
         }
         for declined in approvals.unanswered {
@@ -255,6 +256,15 @@ impl Runner {
         }
         ending
     }
+}
+
+/// Whether a question has timed out in the runs that turn `id` has taken over from.
+fn has_earlier_unanswered(record: &record::Record, id: TurnId) -> bool {
+    record.read(|stored| {
+        let earlier: Vec<_> = stored.ledger.before(id).collect();
+        let taken_over = earlier.iter().rev().take_while(|turn| turn.outcome == Outcome::Continued);
+        taken_over.flat_map(|turn| &turn.declined).any(|declined| declined.is_unanswered)
+    })
 }
 
 /// The settings for `task`, or why it must not run.

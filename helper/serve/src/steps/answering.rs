@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use handoff::limit::Refusal;
 use handoff::results::{self, ToolResult};
-use handoff::text::printable;
+use handoff::text::{as_markdown, printable};
 use handoff::{Row, VOICE_MARK};
 use jiff::Timestamp;
 use machines::chat::{Input, Order, Origin, Private, Relayed, RunId, Status, Step};
@@ -210,6 +210,7 @@ impl<'a> Answering<'a> {
             let limit = self.steps.owner.status().limit;
             let reset =
                 limit.and_then(|limit| Some(format!(" Claude's {} resets at {}.", limit.name, when(limit.resets_at?))));
+            let cause = if self.exchange.scene.attended { as_markdown(&cause) } else { cause };
             answer.say(&format!("{cause}{}", reset.unwrap_or_default())).await;
             if asks_claude {
                 answer.ask_claude().await;

@@ -112,7 +112,7 @@ impl Outlook {
         }
         match rung {
             Rung::Host | Rung::User(_) => {
-                self.asked.push(format!("{shown}. {}", situation.record.mask(&advice.remedy)))
+                self.asked.push(format!("{shown}. {}", situation.record.mask(&advice.remedy)));
             }
             Rung::Sandbox { .. } => {
                 for need in script.iter().flat_map(needs::of) {
