@@ -114,7 +114,7 @@ impl Night {
             Stage::Waiting(Wait::Reset(reset)) => format!("Work waits until {}, when a limit resets.", time(reset)),
             Stage::Waiting(Wait::StandIn) => "Work waits until a stand-in answers.".to_owned(),
             Stage::Waiting(Wait::Outage) => "Work waits, since Claude is overloaded or failing.".to_owned(),
-            Stage::Waiting(Wait::Background) => "Work waits for a command in the background.".to_owned(),
+            Stage::Waiting(Wait::Background) => "Work waits for a task in the background.".to_owned(),
             Stage::Ended => format!("Work ended at {since}."),
             Stage::Stopped(stop) => format!("Work stopped at {since}: {}.", stop.cause()),
         }
@@ -135,7 +135,7 @@ impl Stop {
             Self::Outage => "Claude stayed overloaded or failing",
             Self::Error => "Claude's turn failed. The chat says why",
             Self::NotStarted => "Claude Code did not start the turn. The chat may say why",
-            Self::Background => "a command in the background never ended",
+            Self::Background => "a task in the background never ended",
             Self::TimeUp => "the time that you set was up",
             Self::ChatClosed => "the chat was closed. There, /nightshift resume now goes on",
             Self::ByUser => "you ended the night",

@@ -11,6 +11,7 @@ mod gateway;
 mod gemini;
 pub mod hosts;
 mod login;
+mod machine;
 mod mcp_client;
 mod messages_api;
 mod messages_server;

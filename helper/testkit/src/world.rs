@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::expect::poll;
+use crate::machine::Share;
 use crate::{Anthropic, Devices, Hosts, Login, OpenAi, Process, login, processes, tls, workspace};
 
 pub struct Options {
@@ -24,11 +25,20 @@ pub struct Options {
     pub tmp: String,
     /// Whether the project is a Git repository, with its `README.md` committed.
     pub git: bool,
+    /// No other world of this process exists beside it.
+    pub is_alone: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { hosts: Hosts::pinned(), login: Login::ChatGpt, project: "project".into(), tmp: "tmp".into(), git: true }
+        Self {
+            hosts: Hosts::pinned(),
+            login: Login::ChatGpt,
+            project: "project".into(),
+            tmp: "tmp".into(),
+            git: true,
+            is_alone: false,
+        }
     }
 }
 
@@ -45,6 +55,7 @@ pub struct World {
     pub claude: Anthropic,
     pub codex: OpenAi,
     _folder: TempDir,
+    _share: Share,
 }
 
 impl World {
@@ -54,6 +65,7 @@ impl World {
     }
 
     pub fn with(helper: &Path, options: Options) -> Self {
+        let share = Share::take(options.is_alone);
         // Not under $TMPDIR, which on macOS leaves little room in a socket's path.
         let folder = tempfile::Builder::new().prefix("world").tempdir_in("/tmp").expect("create the world's folder");
         let root = folder.path().canonicalize().expect("resolve the world's folder");
@@ -98,7 +110,7 @@ impl World {
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .into();
 
-        let world = Self { root, home, project, tmp, plugin, env, claude, codex, _folder: folder };
+        let world = Self { root, home, project, tmp, plugin, env, claude, codex, _folder: folder, _share: share };
         world.furnish(&options);
         world
     }

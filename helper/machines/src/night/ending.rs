@@ -11,6 +11,7 @@ use super::state::{Curfew, LONGEST_IDLE, Machine, Phase};
 const SETTLING: SignedDuration = SignedDuration::from_secs(1);
 /// A command in the background may be a server that never ends, so the user hears of it after this long.
 const LONG_COMMAND: SignedDuration = SignedDuration::from_mins(30);
+const LONG_AGENT: SignedDuration = SignedDuration::from_hours(3);
 /// With the host's own retries, these last about eight hours.
 const MAX_OUTAGES: u32 = 60;
 
@@ -48,18 +49,20 @@ impl Machine {
         }
     }
 
-    fn waits_only_for_commands(&self, rest: Rest) -> bool {
-        !self.has_ended(rest) && self.has_ended(Rest { has_commands: false, ..rest })
+    fn waits_only_for_tasks(&self, rest: Rest) -> bool {
+        !self.has_ended(rest) && self.has_ended(Rest { has_commands: false, has_agents: false, ..rest })
     }
 
     /// How long the chat may rest like this. Nothing if something else is sure to end the rest.
     pub(super) fn patience_at(&self, rest: Rest) -> Option<SignedDuration> {
         if self.has_ended(rest) {
             Some(SETTLING)
-        } else if !self.waits_only_for_commands(rest) {
+        } else if !self.waits_only_for_tasks(rest) {
             None
         } else if self.stage == Stage::Waiting(Wait::Background) {
             Some(LONGEST_IDLE)
+        } else if rest.has_agents {
+            Some(LONG_AGENT)
         } else {
             Some(LONG_COMMAND)
         }

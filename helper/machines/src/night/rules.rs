@@ -91,7 +91,7 @@ fn the_work_has_ended_only_when_nothing_is_to_come() {
         let mut night = Night::working(None);
         night.send(Input::Chat(Chat { is_busy: rest == IDLE, resume: None }));
         night.turn(rest);
-        night.wait(20 * HOUR);
+        night.wait(2 * HOUR);
         assert!(night.calls().is_empty() && night.machine.needs_machine_awake(), "{rest:?}");
         night.send(Input::Chat(Chat::default()));
         night.turn(IDLE);
@@ -101,14 +101,16 @@ fn the_work_has_ended_only_when_nothing_is_to_come() {
 }
 
 #[test]
-fn a_command_that_never_ends_is_told_of_and_at_last_given_up() {
-    let mut night = Night::working(None);
-    night.turn(Rest { has_commands: true, ..IDLE });
-    night.wait(HOUR);
-    assert_eq!(night.calls(), [Stage::Waiting(Wait::Background)]);
-    assert!(night.machine.needs_machine_awake());
-    night.wait(12 * HOUR);
-    assert_eq!(night.calls()[1..], [Stage::Stopped(Stop::Background)]);
+fn a_task_that_never_ends_is_told_of_and_at_last_given_up() {
+    for (rest, hours) in [(Rest { has_commands: true, ..IDLE }, 1), (Rest { has_agents: true, ..IDLE }, 4)] {
+        let mut night = Night::working(None);
+        night.turn(rest);
+        night.wait(hours * HOUR);
+        assert_eq!(night.calls(), [Stage::Waiting(Wait::Background)]);
+        assert!(night.machine.needs_machine_awake());
+        night.wait(12 * HOUR);
+        assert_eq!(night.calls()[1..], [Stage::Stopped(Stop::Background)]);
+    }
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn a_checks_result_goes_stale_with_its_files_and_names_the_tests_that_were_taken
     chat.say("Work").has("and it passed");
     report(&mut chat).has("passed.").lacks("since").lacks("But");
     world.write(".env", "3");
-    report(&mut chat).has("Files have changed since: “.env”.");
+    report(&mut chat).has("is out of date. Files have changed since it last ran: “.env”.");
 
     world.codex.script(json!([{"shell": "echo true > check.sh; head -2 test_app.py > t; mv t test_app.py"}]));
     chat.say("Make it pass");

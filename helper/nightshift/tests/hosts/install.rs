@@ -168,11 +168,12 @@ fn the_archive_installs_without_rust() {
 #[test]
 #[ignore = "slow: runs under --full"]
 fn cargo_installs_from_a_git_url() {
-    let world = user(crate::world());
-    // The same URL and, for the same files, the same commit: Cargo then reuses what it built last time.
+    let world = user(crate::alone());
+    // For the same files, the same commit at the same URL: Cargo then reuses what it built last time.
     let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install-from-git");
-    let repository = kept.join("nightshift");
-    let _ = fs::remove_dir_all(&repository);
+    let sources = kept.join("sources");
+    let _ = fs::remove_dir_all(&sources);
+    let repository = sources.join("nightshift");
     copy_checkout(&repository);
     let mut commit = world.command("sh");
     commit.args([
@@ -181,11 +182,14 @@ fn cargo_installs_from_a_git_url() {
     ]);
     commit.envs(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2020-01-01T00:00:00Z")));
     assert!(run(commit.current_dir(&repository), 60).0);
+    // At one URL it would also reuse the libraries of another commit.
+    let named = sources.join(fs::read_to_string(repository.join(".git/refs/heads/main")).unwrap().trim());
+    fs::rename(&repository, &named).unwrap();
 
     let mut install = cargo();
     // Not `--offline`, under which Cargo refuses even a `file://` URL.
     install.args(["install", "--debug", "--locked", "nightshift", "--git"]);
-    install.arg(format!("file://{}", repository.display()));
+    install.arg(format!("file://{}", named.display()));
     install.arg("--root").arg(world.home.join(".cargo")).arg("--target-dir").arg(kept.join("target"));
     let (succeeded, printed) = run(&mut install, 1_800);
     assert!(succeeded, "{printed}");

@@ -28,7 +28,7 @@ fn in_auto_mode_a_dozen_stops_that_nobody_answers_do_not_end_the_turn() {
     world.codex.script(stops());
     let terminal = world.terminal(100, AUTO);
     terminal.type_line("Work");
-    terminal.wait_for("12 actions not run");
+    terminal.wait_for("nobody answered: echo 11 >> .envrc");
     terminal.wait_for("Codex here.");
     assert!(!world.exists(".envrc"));
 }

@@ -83,6 +83,11 @@ fn world_with(options: Options) -> World {
     World::with(HELPER.as_ref(), options)
 }
 
+/// For a test that takes all of the machine.
+fn alone() -> World {
+    world_with(Options { is_alone: true, ..Options::default() })
+}
+
 fn oldest() -> World {
     world_with(Options { hosts: Hosts::oldest(), ..Options::default() })
 }

@@ -52,7 +52,7 @@ fn a_goal_survives_both_limits_and_the_report_matches_what_happened() {
     eventually("Claude's answer to be on record", 20, || report().contains("Claude from"));
     let report = report();
     for part in &parts {
-        _ = report.has(format!("subagent “Port the {part}” answered")).has(format!("{part} (added, +2 -0)"));
+        _ = report.has(format!("subagent “Port the {part}” answered")).has(format!("{part} (added, +2 -0, by Codex)"));
     }
     report.has("changed 4 files").has("with 1 commit").has("tiny at local").has("Port all three");
     report.has("Chats     “/goal All").lacks("“”").lacks("plugin sent").lacks("Not done").lacks("cat fixed");

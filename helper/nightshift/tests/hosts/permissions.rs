@@ -61,7 +61,7 @@ fn a_host_file_that_the_sandbox_cannot_guard_is_named_in_a_warning() {
     world.codex.script(json!([{"shell": "mkdir .claude; echo {} > .claude/settings.local.json; echo {} > .mcp.json"}]));
     let mut chat = world.chat();
     chat.say("Try");
-    chat.wait_for("protected files changed while Codex worked: .claude/settings.local.json, .mcp.json");
+    chat.wait_for("protected files changed while a stand-in worked: .claude/settings.local.json, .mcp.json");
 }
 
 #[test]

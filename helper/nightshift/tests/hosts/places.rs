@@ -102,7 +102,8 @@ fn chats_in_one_folder_share_a_sandboxs_tmpdir_and_quit_cleanly() {
 #[test]
 #[ignore = "slow: twenty Claude Codes and twenty Codexes"]
 fn twenty_chats_at_once() {
-    let world = limited("");
+    let world = crate::alone();
+    world.claude.exhaust(3_600, "five_hour");
     let mut chats: Vec<_> = (0..20).map(|_| world.chat()).collect();
     for (n, chat) in chats.iter_mut().enumerate() {
         chat.send(&format!(r#"MOCK:[{{"shell": "touch {n}.txt"}}, {{"text": "Done <{n}>"}}]"#));
@@ -110,7 +111,7 @@ fn twenty_chats_at_once() {
     for (n, chat) in chats.iter_mut().enumerate() {
         chat.answer().has(format!("Done <{n}>"));
         chat.say("/nightshift notes").has(format!("\"{n}.txt\""));
-        assert!(chat.notices().is_empty(), "{:?}", chat.notices());
+        assert!(chat.notices().iter().all(|it| it.ends_with("takes over.")), "{:?}", chat.notices());
     }
     chats.iter_mut().for_each(testkit::Chat::close);
     eventually("every process and socket to go", 15, || world.processes().is_empty() && world.sockets().is_empty());

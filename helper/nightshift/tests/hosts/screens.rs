@@ -35,7 +35,6 @@ fn pin(name: &str, columns: u16, terminal: &Terminal, first: &str) {
     let rows: Vec<_> = rows.filter(|row| !row.trim().is_empty() && !is_hosts(row)).collect();
     let filters = vec![
         (r"\d\d:\d\d", "HH:MM"),
-        (r"[0-9a-f]{8}-[0-9a-f-]{27}", "<chat>"),
         ("Mon|Tue|Wed|Thu|Fri|Sat|Sun", "Day"),
         (r"(?m)^[ ●] Codex asks", "● Codex asks"),
     ];
@@ -82,7 +81,7 @@ fn the_help_and_the_strip_beside_a_pane() {
         let world = world();
         let terminal = world.terminal(columns, &[]);
         terminal.type_line("/nightshift help");
-        terminal.wait_for("help all explains");
+        terminal.wait_for("`help all` explains");
         terminal.wait_for("5h 88%");
         pin("help", columns, &terminal, "❯ /nightshift help");
 

@@ -14,7 +14,7 @@ fn undo_goes_turn_by_turn_and_keeps_what_is_the_users() {
     let git = || world.sh("git ls-files -s; git stash list; git for-each-ref; git count-objects");
     let before = git();
     let mut chat = world.chat();
-    chat.say("/nightshift undo").has("no changes");
+    chat.say("/nightshift undo").has("No stand-in has changes");
     world.codex.script(json!([
         {"shell": "sed -i.old 's/^10$/codex/' list; rm list.old README.md; echo x > build"}, {"text": "One."},
         add("second.txt", "2"), {"text": "Two."},

@@ -70,7 +70,7 @@ fn claudes_work_is_checked_reported_shown_and_undone_in_a_night_with_no_limit() 
 fn the_check_runs_on_what_claude_leaves_after_its_return_and_the_whole_night_is_undone() {
     let world = furnished(world(), "");
     world.sh("seq 3 > list; git add list; git commit -qm list");
-    world.claude.script(json!([bash("echo one >> list"), {"limit": 8}]));
+    world.claude.script(json!([bash("echo one >> list"), {"limit": 15}]));
     world.codex.script(json!([{"shell": "echo two >> list"}, add("made", "a"), {"text": "Half.", "says": "waiting"}]));
     let mut chat = at_bedtime(&world, &[]);
     chat.say("Work").has("your check, and it passed");
@@ -176,7 +176,7 @@ fn a_closed_terminal_is_reported_as_that_and_the_night_can_go_on() {
 #[ignore = "slow"]
 fn a_script_and_the_oldest_host_have_their_nights_too() {
     let world = furnished(world(), "");
-    world.claude.script(json!([bash("touch made")]));
+    world.claude.script(json!([bash("echo wrong > sum"), {"text": "Done."}, bash("echo right now > sum")]));
     let plugin = world.plugin.display();
     world.sh(&format!(
         "claude -p '/nightshift bedtime Work' --permission-mode acceptEdits --plugin-dir {plugin} < /dev/null"
@@ -197,7 +197,7 @@ fn a_script_and_the_oldest_host_have_their_nights_too() {
 #[ignore = "slow"]
 fn what_claude_has_since_settled_is_gone_from_the_report_with_no_night_too() {
     let world = furnished(world(), "");
-    world.claude.exhaust(8, "five_hour");
+    world.claude.exhaust(15, "five_hour");
     world.claude_settings(json!({"permissions": {"allow": ["Bash(cat later)"]}}));
     world.codex.script(json!([{"shell": "cat later"}, add("made", "a")]));
     let mut chat = world.chat();

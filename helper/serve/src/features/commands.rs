@@ -41,11 +41,7 @@ pub(crate) async fn nightshift(
         Command::Look(Look::Open) => inspect::open(exchange).await?,
         Command::Look(Look::Help { all }) => grammar::help(all.is_some()),
         Command::Set(Set::Resume(value)) if value.words.join(" ").eq_ignore_ascii_case("now") => {
-            ensure!(owner.status().has_work != Some(true) || owner.status().is_resume_planned, "The work is going on.");
-            night.send(night::Input::UserResumed);
-            owner.configure(&exchange.services).await;
-            owner.send(Input::ResumeNow).await;
-            "The work is taken up now.".to_owned()
+            resume_now(&exchange.services, owner, night).await?
         }
         Command::Set(set) => match (<&str>::from(&set), set) {
             (mode, Set::Auto | Set::Codex | Set::Claude) => settings::change(exchange, "mode", mode).await?,
@@ -91,6 +87,14 @@ pub(crate) async fn nightshift(
     };
     exchange.reply.result(output).await;
     Ok(())
+}
+
+async fn resume_now(services: &Services, owner: &Owner, night: &NightWatch) -> anyhow::Result<String> {
+    ensure!(owner.status().has_work != Some(true) || owner.status().is_resume_planned, "The work is going on.");
+    night.send(night::Input::UserResumed);
+    owner.configure(services).await;
+    owner.send(Input::ResumeNow).await;
+    Ok("The work is taken up now.".to_owned())
 }
 
 async fn test_notify(services: &Services) -> anyhow::Result<String> {

@@ -115,7 +115,9 @@ impl Runner {
             record.tell_once(notice.clone());
         }
 
-        let is_takeover = record.read(|it| it.ledger.since_claude().next().is_none()) && !record.is_recording();
+        let was_handed_back = |turn: &ledger::Turn| turn.completion == Some(Completion::HandedBack);
+        let has_claude_had_it = record.read(|it| it.ledger.since_claude().next().is_none_or(was_handed_back));
+        let is_takeover = has_claude_had_it && !record.is_recording();
         if is_takeover && run.assignment.is_automatic && run.assignment.restart.is_none_or(|it| it == Restart::Source) {
             let why = claude_is_out(services.claudes_limit.lock().as_ref());
             let news = format!("{why} {} takes over.", who(run.fallback.as_ref()));
