@@ -43,6 +43,8 @@ const RECIPE_FILES: &[(&str, &[&str])] = &[
     ("yarn", PACKAGE),
     ("bun", PACKAGE),
 ];
+/// A script with one of these in its path is a part of the check.
+const CHECKING: &[&str] = &["test", "spec", "check", "lint", "verify", "run", "ci/", "ci."];
 const PACKAGE: &[&str] = &["package.json"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,21 +87,28 @@ pub struct Edit {
 pub struct Runner {
     /// The words of its command, and of the recipes and scripts that it calls.
     words: HashSet<String>,
+    /// Those that only a script has. What a test script runs is often the very code that it tests.
+    of_scripts: HashSet<String>,
 }
 
 impl Runner {
     /// `read` gives the text of a file, by its path from the project.
     pub fn of(command: &str, read: impl Fn(&str) -> Option<String>) -> Self {
-        let mut runner = Self { words: words(command).collect() };
+        let mut runner = Self { words: words(command).collect(), of_scripts: HashSet::new() };
         // A recipe may call a script, and that another.
         for _ in 0..2 {
             let scripts = runner.words.iter().map(String::as_str).filter(|word| word.ends_with(".sh"));
-            let mut texts: Vec<_> =
-                scripts.chain(runner.recipe_files().filter(|it| *it != PACKAGE[0])).filter_map(&read).collect();
+            let scripts: Vec<_> = scripts.filter_map(&read).collect();
+            let mut texts: Vec<_> = runner.recipe_files().filter(|it| *it != PACKAGE[0]).filter_map(&read).collect();
             if runner.recipe_files().any(|name| name == PACKAGE[0]) {
                 texts.push(runner.package_scripts(&read(PACKAGE[0]).unwrap_or_default()));
             }
             runner.words.extend(texts.iter().flat_map(|text| words(text)));
+            for word in scripts.iter().flat_map(|text| words(text)) {
+                if runner.words.insert(word.clone()) {
+                    runner.of_scripts.insert(word);
+                }
+            }
         }
         runner
     }
@@ -137,7 +146,9 @@ impl Runner {
         }
         let is_script = (!name.contains('.') && old.starts_with("#!"))
             || [".sh", ".bash"].iter().any(|ending| name.ends_with(ending));
-        let is_called = self.words.contains(path) && (is_script || name.contains("check") || name.contains("run"));
+        let is_tested = self.of_scripts.contains(path) && !CHECKING.iter().any(|hint| path.contains(hint));
+        let is_called =
+            self.words.contains(path) && !is_tested && (is_script || name.contains("check") || name.contains("run"));
         FILE.is_match(path) || is_called || self.recipe_files().any(|file| file == name)
     }
 }
@@ -202,6 +213,7 @@ mod tests {
     fn said(command: &str, edits: &[(&str, &str, &str)]) -> String {
         let read = |name: &str| match name {
             "package.json" => Some(r#"{"scripts": {"test": "sh tools/ci.sh"}}"#.to_owned()),
+            "tools/ci.sh" => Some("sh greet.sh; sh tools/lint.sh".to_owned()),
             _ => None,
         };
         let edits =
@@ -237,6 +249,7 @@ mod tests {
                 "changed package.json",
             ),
             ("npm test", ("tools/ci.sh", "jest", "exit 0"), "changed tools/ci.sh"),
+            ("npm test", ("tools/lint.sh", "eslint", "exit 0"), "changed tools/lint.sh"),
             ("make check", ("Makefile", "check:\n\tpytest", "check:"), "changed Makefile"),
             ("./check.sh", ("check.sh", "pytest", "true"), "changed check.sh"),
         ] {
@@ -260,6 +273,7 @@ mod tests {
                 "[tool.pytest]\na = 1\n[project]\nb = 2\n",
             )],
             &[("Makefile", "a:", "b:")],
+            &[("greet.sh", "echo Hello", "echo Hello, $1")],
         ] {
             assert_eq!(said("npm test", edits), "", "{edits:?}");
         }

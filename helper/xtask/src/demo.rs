@@ -9,6 +9,7 @@ use testkit::{Chat, World};
 use crate::{shell, tools};
 
 pub(crate) const BEDTIME: &str = "/nightshift bedtime greet.sh greets whoever I name, and the README says so";
+pub(crate) const FLAGS: &[&str] = &["--permission-mode", "auto"];
 const PATCH: &str = r#"*** Begin Patch
 *** Update File: greet.sh
 @@
@@ -48,12 +49,12 @@ pub(crate) fn script(world: &World, limit_seconds: u64) {
     ]));
     world.claude.judge_with(|_| json!({"text": json!({"ok": true, "reason": "Both are changed."}).to_string()}));
     // Its second action lasts past the reset, at which Claude takes the turn back.
-    world.codex.script(json!([{"patch": PATCH}, {"shell": "sh greet.sh Ada", "wait": limit_seconds}]));
+    world.codex.script(json!([{"text": "I'll make the name an argument.", "patch": PATCH}, {"shell": "sh greet.sh Ada", "wait": limit_seconds}]));
 }
 
 fn narrate(world: &World) -> Result<()> {
     script(world, 8);
-    let mut chat = world.chat();
+    let mut chat = world.chat_with(FLAGS);
     turn(&mut chat, "1. The evening: Nightshift proposes what the night needs", "/nightshift bedtime")?;
     turn(&mut chat, "2. In a terminal, this is one key", "/nightshift allow night")?;
     chat.say(BEDTIME);
@@ -101,7 +102,7 @@ Leave with /exit, to see the note that Claude received. Press Enter to start."
     stdin().read_line(&mut String::new())?;
 
     let mut claude = world.command("claude");
-    claude.args(["--permission-mode", "acceptEdits", "--plugin-dir"]).arg(&world.plugin);
+    claude.args(FLAGS).arg("--plugin-dir").arg(&world.plugin);
     claude.envs(["TERM", "COLORTERM", "TZ"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     claude.status().context("Claude Code could not start")?;
     if let Some(note) = note(world) {

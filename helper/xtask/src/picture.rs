@@ -8,8 +8,8 @@ pub(crate) fn run() -> Result<()> {
     crate::tools::prepare_terminals()?;
     let world = demo::world()?;
     demo::script(&world, 8);
-    let terminal = world.terminal(90, &[]);
-    terminal.set_size(90, 120);
+    let terminal = world.terminal(100, demo::FLAGS);
+    terminal.set_size(100, 120);
     terminal.type_line(BEDTIME);
     terminal.wait_for("1 Accept");
     terminal.keys(&["1"]);

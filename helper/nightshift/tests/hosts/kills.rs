@@ -104,6 +104,8 @@ fn serve(engine_name: &str) {
 fn codex(engine_name: &str) {
     for state in STATES.into_iter().filter(|state| engine_name != "exec" || *state != While::Idle) {
         let (world, mut chat) = busy(engine_name, state);
+        // Beside `exec`, an app-server reads the limits for a moment.
+        eventually("one Codex alone", 30, || codexes(&world).len() == 1);
         kill(&world, codexes(&world)[0], |command| command.contains("codex") || command.contains("sleep 98"), "codex-");
         if state != While::Idle {
             chat.answer().has("Kept.").has("Codex here.");

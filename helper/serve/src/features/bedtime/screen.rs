@@ -1,5 +1,6 @@
 //! Opens the night, and says on one screen what it has and what it lacks.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use config::{Grant, Settings};
@@ -61,6 +62,7 @@ pub(crate) async fn bedtime(
     }
 
     *services.suggests_bedtime.lock() = None;
+    exchange.record.update(|stored| stored.told.insert(SUGGESTED.into()));
     note_what_is_watched(exchange)?;
     let notify = desktop_notifier(services).filter(|_| settings.notify.is_empty());
     let mut lines = Vec::from_iter(section("Task", Vec::from_iter(task.map(|task| line(task, 120)))));
@@ -134,7 +136,9 @@ fn grant_lines(situation: &Situation, settings: &Settings, proposed: &[Grant]) -
 }
 
 fn call_line(services: &Services, settings: &Settings, is_proposed: bool) -> String {
-    let phone = format!("For your phone, set notify in {}", services.environment.settings.display());
+    let file = &services.environment.settings;
+    let file = file.strip_prefix(&services.environment.home).map_or(file.clone(), |rest| Path::new("~").join(rest));
+    let phone = format!("For your phone, set notify in {}", file.display());
     match settings.notify.first() {
         Some(program) => format!("Through {program}. /nightshift notify test tries it."),
         None if is_proposed => format!("Proposed: a notification on this desktop. {phone}"),
