@@ -44,7 +44,7 @@ export class ClaudesCalls {
 
   /** Makes the call behind a checkpoint. */
   async watch<T extends ToolCallResult>(
-    { loop, tool, input }: { loop: Loop; tool: string; input: Input },
+    { loop, tool, input, signal }: { loop: Loop; tool: string; input: Input; signal: { aborted: boolean } },
     run: () => Promise<T>,
     host: CallsHost,
   ): Promise<T | { deny: string }> {
@@ -64,7 +64,8 @@ export class ClaudesCalls {
       const refused = this.overdue(open, host).catch(() => undefined)
       const result = (await Promise.race([running, refused])) ?? (await running)
       const { text, ...rest } = resultOf(result)
-      open.call.result = { ...rest, text: text.slice(0, RESULT_START) }
+      // A command that Esc has ended has no result of its own.
+      if (!signal.aborted) open.call.result = { ...rest, text: text.slice(0, RESULT_START) }
       open.call.wasUnanswered = rest.failed && !!open.refusal && text.includes(open.refusal)
       return result
     } finally {

@@ -180,7 +180,7 @@ export type Place = { project: string, shellFolder: string, isSubagents: boolean
 
 export type ClaudesCall = { tool: string, input: Record<string, unknown>, place: Place, began: number, ended: number, 
 /**
- * Nothing while it is under way.
+ * Nothing while it is under way, or after Esc.
  */
 result: CallResult | null, wasAsked: boolean, wasUnanswered: boolean, };
 

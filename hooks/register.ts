@@ -484,7 +484,7 @@ export function register(on: On): void {
   on('tool.call', async ($, e, next) => {
     if (!helper.view?.night || next.origin.plugin !== 'engine' || e.tool === TOOL) return next(e)
     const { tool, tool_use_id: id, agentId, ...input } = e
-    const call = { loop: agentId ?? '', tool, input }
+    const call = { loop: agentId ?? '', tool, input, signal: next.signal }
     const result = await (CODEX_CALL.test(id) ? next(e) : claudes.watch(call, () => next(e), callsHost($)))
     claudes.noteTask(result)
     return result

@@ -320,7 +320,7 @@ wire! {
         pub place: Place,
         pub began: f64,
         pub ended: f64,
-        /// Nothing while it is under way.
+        /// Nothing while it is under way, or after Esc.
         pub result: Option<CallResult>,
         pub was_asked: bool,
         pub was_unanswered: bool,

@@ -52,7 +52,7 @@ pub struct Record {
     /// Held while one of Claude's stretches is added to or ended.
     pub(crate) stretching: tokio::sync::Mutex<()>,
     pub(crate) nights: Mutex<Nights>,
-    in_use: OnceLock<Option<std::fs::File>>,
+    in_use: Mutex<Option<std::fs::File>>,
     /// The turns that were still open when the record was read.
     pub(crate) cut_off: tokio::sync::Mutex<Vec<TurnId>>,
     pub(crate) user: Arc<dyn Teller>,
@@ -130,7 +130,7 @@ impl Record {
             checkpointing: Default::default(),
             stretching: Default::default(),
             nights: Mutex::default(),
-            in_use: OnceLock::new(),
+            in_use: Mutex::default(),
             lulls: Arc::default(),
             transcripts: environment.claude_config.join("projects"),
             kept: Mutex::default(),
@@ -254,13 +254,16 @@ impl Record {
 
     /// Lets a report from elsewhere tell work that is going on from work that was cut off.
     pub(crate) fn mark_in_use(&self) {
-        self.in_use.get_or_init(|| self.write(|| in_use::mark(&self.folder)));
+        let mut mark = self.in_use.lock();
+        if mark.is_none() {
+            *mark = self.write(|| in_use::mark(&self.folder));
+        }
     }
 
     pub(crate) fn write<T>(&self, write: impl FnOnce() -> std::io::Result<T>) -> Option<T> {
         let warn = |error: &std::io::Error| {
             tracing::warn!(%error, "a chat's record cannot be saved");
-            let folder = self.folder.display();
+            let folder = self.folder.parent().unwrap_or(&self.folder).display();
             self.user.tell_once(format!(
                 "Nightshift cannot save to {folder}, so notes will not survive a restart. Make it writable, make room, or set XDG_STATE_HOME."
             ));

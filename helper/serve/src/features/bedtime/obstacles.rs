@@ -34,18 +34,21 @@ pub(super) async fn of_undo(situation: &Situation) -> Vec<String> {
             room >> 20,
             state.display()
         )),
-        Err(error) => found.push(format!(
-            "Nothing can be saved in {} ({error}), so there is no report after a restart. Make room, or make it writable.",
-            state.display()
-        )),
+        Err(error) => {
+            return vec![format!(
+                "Nothing can be saved in {} ({}), so there may be no undo, and a stand-in may write nothing. Make room \
+                 there, or make it writable.",
+                state.display(),
+                error.kind()
+            )];
+        }
     }
     let scope = record.last_watched(&services.environment, &scene.project).scope;
-    let folder = record.folder.clone();
     let project = sandbox::resolved(&scene.project);
     let taking = tokio::spawn(async move { record.checkpoint(&scene.project, &scope).await });
     match tokio::time::timeout(CHECKPOINT_WAIT, taking).await {
         Ok(Ok(Ok(kept))) => found.extend(exposure::explain(&kept, &project)),
-        Ok(Ok(Err(error))) => found.push(exposure::no_checkpoint(&error, &folder)),
+        Ok(Ok(Err(error))) => found.push(exposure::no_checkpoint(&error, state)),
         Ok(Err(_)) | Err(_) => tracing::info!("the night's first checkpoint is not waited for"),
     }
     found
