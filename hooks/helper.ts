@@ -41,6 +41,8 @@ export class Helper {
   session: string | undefined
   /** The next turn's first step must be put to the helper, whatever the view says by then. */
   expectsTurn = false
+  /** The command that has just run is a script's only prompt, and may be about to start a turn. */
+  holdsExit = false
   /** A prompt typed in mid-turn, until the host has queued it. A row that the helper ends for its sake waits for that. */
   queueing: Promise<unknown> | undefined
   private steps = 0

@@ -30,6 +30,7 @@ const SOURCES: SettingsSource[] = ['user', 'project', 'local', 'flag', 'policy']
 /** The most rows of the chat that the host hands over. */
 const MAX_ROWS = 4096
 const REWIND_LOOK_MS = 500
+const HOLD_EXIT_MS = 500
 const CODEX_CALL = /^toolu_codex_/
 const ENDINGS = { answer: 'answered', aborted: 'interrupted', refusal: 'failed', error: 'failed' } as const
 const NO_HELPER = "Nightshift's helper is not running. Run `nightshift doctor` in a terminal."
@@ -561,6 +562,7 @@ export function register(on: On): void {
       ask($, { type: 'command', name: e.command, args: e.args, checked }, checked.length > 0)
     await claudes.flush(callsHost($))
     const reply = await withChecks(await run([]), permissionHost($), run)
+    helper.holdsExit = !!find(reply, 'holdExit')
     if (find(reply, 'submit')) return {}
     const text = find(reply, 'result')?.text ?? NO_HELPER
     const isForClaude = !!find(reply, 'forClaude')
@@ -570,6 +572,15 @@ export function register(on: On): void {
       return isForClaude ? { text } : {}
     }
     return isForClaude ? { text } : { text, isTextDisplayOnly: true }
+  })
+
+  // The host refuses a prompt until the command's hook has returned, and `claude -p` exits once it has stored these rows.
+  on('session.append', { door: 'command' }, async ($, e, next) => {
+    if (helper.holdsExit) {
+      helper.holdsExit = false
+      await $.clock.sleep(HOLD_EXIT_MS)
+    }
+    return next(e)
   })
 
   on('session.compact', async ($, e, next) => {

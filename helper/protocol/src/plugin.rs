@@ -501,6 +501,8 @@ wire! {
         Result { text: String, is_error: bool },
         /// Claude is to read this command's output. Any other is only shown, where the host can do that.
         ForClaude,
+        /// The host exits after this command, so hold it up until a turn that the command starts has been queued.
+        HoldExit,
         Detail { id: String, detail: Box<Detail> },
     }
 

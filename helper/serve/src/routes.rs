@@ -12,7 +12,7 @@ use handoff::{ROW_PREFIX, Speaker};
 use jiff::Timestamp;
 use machines::chat::{Input, Order, Origin, Probed};
 use machines::night::Input as NightInput;
-use protocol::{Activity, Call, Ending, Event, Request, Scene, bridge, confine};
+use protocol::{Activity, Call, CheckedCall, Ending, Event, Request, Scene, bridge, confine};
 use record::Record;
 use serde_json::Value;
 
@@ -178,13 +178,7 @@ impl Routes {
             Request::ErrorShown { text } => self.error_shown(exchange, &text).await?,
             Request::ProbePassed => drop(owner.send(Input::ProbePassed(Probed::Claude)).await),
             Request::Usage { windows } => self.usage(exchange, &windows)?,
-            Request::Command { name, args, .. } if name == "codex" => {
-                self.user_prompted();
-                commands::codex(exchange, owner, &args).await?;
-            }
-            Request::Command { args, checked, .. } => {
-                commands::nightshift(exchange, owner, &self.night, &self.talk, &args, &checked).await?;
-            }
+            Request::Command { name, args, checked } => self.command(exchange, &name, &args, &checked).await?,
             Request::Compact { agent, instructions, refusal } => {
                 compaction::compact(exchange, owner, agent, &instructions.unwrap_or_default(), refusal).await?;
             }
@@ -192,6 +186,25 @@ impl Routes {
             Request::Answer { id, choice } => drop(services.questions.answer(Some(id), choice)),
             Request::ErrandDone { id, result, error } => services.browser_calls.done(id, error.map_or(Ok(result), Err)),
             Request::Pick { key, value } => self.pick(exchange, &key, &value).await?,
+        }
+        Ok(())
+    }
+
+    async fn command(
+        &self,
+        exchange: &Exchange,
+        name: &str,
+        args: &str,
+        checked: &[CheckedCall],
+    ) -> anyhow::Result<()> {
+        if name == "codex" {
+            self.user_prompted();
+            commands::codex(exchange, &self.owner, args).await?;
+        } else {
+            commands::nightshift(exchange, &self.owner, &self.night, &self.talk, args, checked).await?;
+        }
+        if !self.services.stays_open(&exchange.scene) {
+            exchange.reply.send(Event::HoldExit).await;
         }
         Ok(())
     }

@@ -69,3 +69,20 @@ fn a_change_reaches_new_chats_but_not_running_ones() {
     second.say("Hello").has("Claude here.");
     world.chat().say("Hello").has("Codex here.");
 }
+
+/// The host races its exit against the prompt, so one run would prove little.
+#[test]
+#[ignore = "slow"]
+fn a_command_that_is_a_scripts_only_prompt_starts_its_turn_every_time() {
+    for world in [crate::world(), crate::oldest()] {
+        let run = |prompt: &str| {
+            world.sh(&format!("claude -p '{prompt}' --plugin-dir {} < /dev/null", world.plugin.display()))
+        };
+        for _ in 0..4 {
+            run("/codex Work").has("Codex here.");
+            let before = world.claude.requests().len();
+            run("/nightshift bedtime Work");
+            assert!(world.claude.requests().len() > before);
+        }
+    }
+}
