@@ -34,6 +34,8 @@ fn work_with_its_own_tools_shows_as_it_happens_and_again_after_a_resume() {
 
     world.claude.restore();
     let terminal = world.terminal(160, &["--continue"]);
+    // Each row fetches its details by itself.
+    terminal.wait_for("⎿  exit 3");
     shows_the_work(terminal.wait_for("1 +two"));
     terminal.type_line("Back");
     terminal.wait_for("Claude here.");
