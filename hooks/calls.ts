@@ -8,7 +8,7 @@ import type {
   ToolCheckInput,
   ToolCheckResult,
 } from 'claude-code'
-import { find } from './helper.ts'
+import { find, optional } from './helper.ts'
 import type { Appeal, CheckedCall, Decider, Event, Gates, HostCall, HostVerdict, Ruling, Verdict } from './protocol.ts'
 import type { Loop } from './traffic.ts'
 
@@ -92,7 +92,9 @@ export class Calls {
     }
     const tool = open.call.name
     const input = said.updatedInput ?? (command === undefined ? open.call.input : { ...open.call.input, command })
-    const verdict = reported(said.allow ? { decision: 'allow' } : await host.check(tool, input))
+    // The host cannot check a tool that only a subagent has.
+    const checked = said.allow ? ({ decision: 'allow' } as const) : await optional(() => host.check(tool, input))
+    const verdict = reported(checked ?? { decision: 'ask' })
     if (gates === 'judged' && !open.call.needsRuling && (verdict.decision !== 'ask' || verdict.by)) return said
 
     const appeal = { id, agent: open.loop || null, tool, input, verdict, gates, shellFolder: await host.shellFolder() }

@@ -19,7 +19,8 @@ pub(crate) fn id_of(taken_at: i64) -> String {
     format!("{}-{taken_at:x}", vault::VERSION)
 }
 
-pub(crate) fn moment_of(id: &str) -> Result<i64, Error> {
+/// When the checkpoint `id` was taken, in Unix nanoseconds.
+pub fn moment_of(id: &str) -> Result<i64, Error> {
     id.split_once('-').and_then(|(_, time)| i64::from_str_radix(time, 16).ok()).ok_or(Error::Gone)
 }
 

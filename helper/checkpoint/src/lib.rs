@@ -38,6 +38,7 @@ mod upkeep;
 mod vault;
 mod walk;
 
+pub use between::moment_of;
 pub use budget::BUDGET;
 pub use changes::{Author, Change, Comparison, Extent, Kind, Span};
 pub use checkpoints::Checkpoints;

@@ -65,16 +65,33 @@ impl Record {
         stretch.watch.claims = Some(Vec::new());
         stretch.watch.before = checkpoint;
         stretch.git.head = head(project).await;
+        let left_running = self.left_running(project);
         self.update_nights(|nights| {
             let night = nights.all.last();
             let is_before = |turn: &&Turn| {
                 turn.project == project && turn.watch.after.is_some() && night.is_some_and(|night| night.has(turn))
             };
-            if let Some(last) = nights.claudes.ended().rfind(is_before).filter(|_| first_call.is_some()) {
+            let last = nights.claudes.ended().rfind(is_before);
+            let is_latest = |turn: &Turn| last.is_none_or(|last| last.start() < turn.start());
+            if let Some((turn, claims)) = left_running.filter(|(turn, _)| is_before(&turn) && is_latest(turn)) {
+                stretch.watch.before = turn.watch.after;
+                stretch.watch.claims = Some(claims);
+                stretch.is_idle = false;
+            } else if let Some(last) = last.filter(|_| first_call.is_some()) {
                 stretch.watch.before.clone_from(&last.watch.after);
                 stretch.git.head.clone_from(&last.git.head);
             }
             nights.claudes.begin(stretch)
+        })
+    }
+
+    /// The stand-in's last turn, if it has left commands running in `project`, and what those may still change.
+    fn left_running(&self, project: &Path) -> Option<(Turn, Vec<Claim>)> {
+        self.read(|stored| {
+            let turn = stored.ledger.turns().last().filter(|turn| turn.outcome != Outcome::Running)?;
+            let running = stored.actions.iter().filter(|action| action.goes_on && action.project == project);
+            let claims: Vec<_> = running.map(|action| Claim::new(Claimant::Perhaps, action.began..i64::MAX)).collect();
+            (!claims.is_empty()).then(|| (turn.clone(), claims))
         })
     }
 

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use checkpoint::{Change, Comparison, Error, Git};
 use config::Environment;
-use handoff::claims::Claim;
+use handoff::claims::{Claim, Claimant};
 use handoff::deny::Rule;
 use handoff::ledger::{Exit, Ledger, Outcome, Turn, TurnId, Watch};
 use handoff::text::list;
 use jiff::{SignedDuration, Timestamp};
 use sandbox::relative;
 
-use crate::actions::Action;
+use crate::actions::{Action, Reach};
 use crate::file::Record;
 use crate::findings::{self, head, span_of};
 use crate::watch::Watched;
@@ -68,6 +68,7 @@ impl Record {
             let last = stored.ledger.ended().rfind(|turn| turn.project == project && turn.watch.after.is_some())?;
             last.watch.after.clone().filter(|_| is_alone && last.group == group && !stored.actions.is_empty())
         });
+        let after = after.or_else(|| self.follow_claude(id, &project));
         if after.is_some() {
             let head = head(&project).await;
             self.update(|stored| {
@@ -77,6 +78,24 @@ impl Record {
                 })
             });
         }
+    }
+
+    /// Where Claude's stretch has ended, if it has just had the chat and has left a command running. What that command
+    /// writes during turn `id` is then in doubt, and is not taken for the user's.
+    fn follow_claude(&self, id: TurnId, project: &Path) -> Option<String> {
+        let night = self.open_night()?;
+        let is_here = |turn: &&Turn| turn.project == project && turn.watch.after.is_some() && night.has(turn);
+        let stretch = self.read_nights(|nights| nights.claudes.ended().rfind(is_here).cloned())?;
+        let is_last = self.read(|stored| stored.ledger.before(id).all(|turn| turn.start() < stretch.start()));
+        let goes_on = |claim: &Claim| claim.by == Claimant::Perhaps && claim.time.end == i64::MAX;
+        if !is_last || !stretch.watch.claims.iter().flatten().any(goes_on) {
+            return None;
+        }
+        let began = stretch.watch.after.as_deref().and_then(|id| checkpoint::moment_of(id).ok())?;
+        let action =
+            Action { began, ended: Some(began), goes_on: true, ..Action::new("", id, project, Reach::Delegated) };
+        self.update(|stored| stored.actions.push(action));
+        stretch.watch.after
     }
 
     /// Whether the request of turn `id` may have changed a file so far.

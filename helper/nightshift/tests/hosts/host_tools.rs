@@ -239,3 +239,13 @@ fn text_typed_during_a_hosts_command_comes_with_its_result() {
     terminal.wait_for("Codex here.");
     assert_eq!(world.codex.requests()[1].to_string().matches("OTTER").count(), 1);
 }
+
+#[test]
+#[ignore = "slow"]
+fn the_tools_that_are_loaded_on_demand_are_offered_also_at_a_chats_very_first_request() {
+    let world = limited("");
+    world.codex.script(json!([call("EnterWorktree", json!({"name": "night"}))]));
+    let terminal = world.terminal(100, &[]);
+    terminal.type_line("/goal Work");
+    eventually("the worktree", 60, || world.exists(".claude/worktrees/night"));
+}

@@ -211,3 +211,31 @@ fn what_claude_has_since_settled_is_gone_from_the_report_with_no_night_too() {
     assert!(report.starts_with("The check “sh test.sh” is out of date."), "{report}");
     report.lacks("cat later");
 }
+
+#[test]
+#[ignore = "slow"]
+fn what_a_command_in_the_background_writes_after_a_change_of_who_thinks_is_of_the_night() {
+    let behind = |name: &str| json!(["Bash", {"command": format!("sh later.sh {name}"), "run_in_background": true}]);
+    let world = furnished(world(), "");
+    world.write("later.sh", "until [ -e ../go-$1 ]; do sleep 0.1; done; echo late > $1");
+    world.claude_settings(json!({"permissions": {"allow": ["Bash(sh later.sh:*)"]}}));
+    world.sh("git add -A && git commit -qm later");
+    let slowly = |mut step: Value, seconds: u64| {
+        step["wait"] = seconds.into();
+        step
+    };
+    world
+        .claude
+        .script(json!([{"tool": behind("one")}, {"limit": 8}, bash("touch back"), slowly(bash("touch end"), 3)]));
+    world.codex.script(json!([slowly(json!({"call": behind("two")}), 10)]));
+    let mut chat = at_bedtime(&world, &[]);
+    chat.send("Work");
+    eventually("the takeover", 30, || !world.codex.requests().is_empty());
+    world.write("../go-one", "");
+    eventually("Claude's return", 60, || world.exists("back"));
+    world.write("../go-two", "");
+    chat.answer();
+    wait_for_call(&world, "done");
+    let said = chat.say("/nightshift undo night . confirm").text;
+    assert_eq!(world.sh("git status --short"), "", "{said}");
+}

@@ -227,7 +227,12 @@ pub(crate) fn browser(known: &Known) -> Option<Browser> {
 /// The tools that Claude would have, loaded or not.
 fn offered(known: &Known) -> Vec<HostTool> {
     let Some(request) = &known.context.model_request else { return known.context.tools.clone() };
-    let is_deferred = |tool: &&HostTool| known.transcript.deferred_tools.contains(&tool.name);
+    let listed = &known.transcript.deferred_tools;
+    // If a chat's very first request is refused, the host has not stored its list yet.
+    let is_list_due = listed.is_empty()
+        && known.context.agent.is_none()
+        && request.tools.iter().any(|tool| tool.name == "ToolSearch");
+    let is_deferred = |tool: &&HostTool| is_list_due || listed.contains(&tool.name);
     // A tool with no schema in the request is one that Anthropic's servers run. The loaded ones come last, and win.
     let loaded = request.tools.iter().filter(|tool| tool.input_schema.is_some());
     known.context.tools.iter().filter(is_deferred).chain(loaded).cloned().collect()

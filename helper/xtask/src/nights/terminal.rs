@@ -124,10 +124,12 @@ impl Morning<'_> {
     /// What a command has written in the background is in doubt, and is undone only by name.
     fn check_undo(&self, terminal: &Terminal) -> Result<()> {
         let has_doubt = self.night.steps().iter().any(|step| matches!(step.work, Work::GenerateInBackground(_)));
-        let everywhere = format!(" {} {} confirm", self.folder.display(), self.world.project.display());
+        let states = self.night.states();
+        let has_changed_both = self.entered().is_some_and(|at| states[at] != states[0]);
+        let project = if has_changed_both { self.world.project.display().to_string() } else { String::new() };
+        let everywhere = format!(" {} {project} confirm", self.folder.display());
         terminal.type_line(&format!("/nightshift undo night{}", if has_doubt { &everywhere } else { "" }));
         terminal.wait_for("redo takes this back");
-        let states = self.night.states();
         self.has(&self.world.project, &states[0])?;
         self.entered().map_or(Ok(()), |at| self.has(self.folder, &states[at]))
     }
@@ -137,6 +139,7 @@ impl Morning<'_> {
     }
 
     fn has(&self, folder: &Path, expected: &Files) -> Result<()> {
+        ensure!(folder.is_dir(), "{} is missing.", folder.display());
         let mut found = Files::new();
         for name in self.sh(folder, "git ls-files --cached --others --exclude-standard").lines() {
             if let Ok(text) = std::fs::read_to_string(folder.join(name)) {
