@@ -58,7 +58,8 @@ impl<'a> Trail<'a> {
         let near: Vec<_> = claims.iter().filter(|claim| is_near(&claim.time)).cloned().collect();
         let attribute = |(difference, delta): &(&Difference, Delta)| {
             let Difference { changed, is_unexplained, .. } = **difference;
-            Sighting { path: &delta.path, between: between.clone(), changed, is_unexplained }.attribute(&near)
+            let is_gone = delta.new.is_none();
+            Sighting { path: &delta.path, between: between.clone(), changed, is_gone, is_unexplained }.attribute(&near)
         };
         let mut findings: Vec<_> = found.iter().map(attribute).collect();
 

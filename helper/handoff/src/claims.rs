@@ -77,6 +77,7 @@ pub struct Sighting<'a> {
     pub between: Range<i64>,
     /// The date of the path's last change, or that of its folder if it is gone.
     pub changed: i64,
+    pub is_gone: bool,
     /// That date lies in a [`Lull`].
     pub is_unexplained: bool,
 }
@@ -99,7 +100,15 @@ impl Sighting<'_> {
         };
         let possible: Vec<_> = claims.iter().filter(is_possible).collect();
         let by = |claimant| possible.iter().filter(move |claim| claim.by == claimant);
-        let was_last = |claim: &&&Claim| date.is_none_or(|date| date <= claim.time.end);
+        // A later action of the stand-in's in the same folder takes the date of a removal away.
+        let is_during = |claim: &Claim| {
+            claim.by == Claimant::StandIn && claim.time.start <= latest && self.changed <= claim.time.end
+        };
+        let is_date_lost = self.is_gone && claims.iter().any(is_during);
+        let was_last = |claim: &&&Claim| {
+            date.is_none_or(|date| date <= claim.time.end)
+                || (is_date_lost && claim.within.as_deref() == Some(self.path))
+        };
 
         let own: Vec<_> = by(Claimant::StandIn).filter(was_last).collect();
         let is_named = own.iter().any(|claim| claim.names_a_path());
@@ -151,10 +160,22 @@ mod tests {
                 path: Path::new("/p/a"),
                 between: at(10)..at(20),
                 changed: at(changed),
+                is_gone: false,
                 is_unexplained: false,
             };
             assert_eq!(sighting.attribute(&claims), expected, "{claims:?} {changed}");
         }
+    }
+
+    #[test]
+    fn a_removal_stays_the_stand_ins_if_it_then_writes_in_the_same_folder() {
+        let removal = Claim { within: Some("/p/a".into()), ..Claim::new(StandIn, SECOND..2 * SECOND) };
+        let edit = Claim { file: Some("/p/b".into()), ..Claim::new(StandIn, 3 * SECOND..5 * SECOND) };
+        let path = Path::new("/p/a");
+        let sighting =
+            Sighting { path, between: 0..9 * SECOND, changed: 4 * SECOND + 1, is_gone: true, is_unexplained: false };
+        assert_eq!(sighting.attribute(&[removal.clone(), edit]), Finding::StandIn);
+        assert_eq!(sighting.attribute(&[removal]), Finding::InDoubt);
     }
 
     #[test]
@@ -172,7 +193,13 @@ mod tests {
             (vec![edit, during(StandIn)], true, Finding::StandIn),
         ] {
             let changed = 14 * SECOND + 1;
-            let sighting = Sighting { path: Path::new("/p/d/a"), between: 0..20 * SECOND, changed, is_unexplained };
+            let sighting = Sighting {
+                path: Path::new("/p/d/a"),
+                between: 0..20 * SECOND,
+                changed,
+                is_gone: false,
+                is_unexplained,
+            };
             assert_eq!(sighting.attribute(&claims), expected, "{claims:?} {is_unexplained}");
         }
     }

@@ -112,7 +112,9 @@ impl<'a> Report<'a> {
                 sum.added += added;
                 sum.removed += removed;
                 sum.turns.push(turn);
-                if change.kind != "modified" {
+                if sum.kind == "added" && change.kind == "deleted" {
+                    sum.kind = "added and deleted again";
+                } else if change.kind != "modified" {
                     sum.kind = &change.kind;
                 }
             }

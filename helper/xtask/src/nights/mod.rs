@@ -71,7 +71,7 @@ pub(crate) fn run(seed: u64, count: u64) -> Result<()> {
 
 /// Leaves out each step without which `night` still differs, and saves what remains.
 fn save(helper: &Path, seed: u64, mut night: Night, mut difference: anyhow::Error) {
-    println!("Night {seed} differs: {}", handoff::text::line(&format!("{difference:#}"), 300));
+    println!("Night {seed} differs: {difference:#}");
     for at in (0..night.seeds.len()).rev() {
         let mut shorter = night.clone();
         shorter.seeds.remove(at);

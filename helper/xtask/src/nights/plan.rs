@@ -228,7 +228,8 @@ fn choose(random: &mut Rng, files: &Files, number: usize, may_enter_worktree: bo
         (5 | 6, _, Some(from)) => vec![Work::Move { from, to: new }],
         (7, ..) => vec![Work::Generate(new)],
         (8, ..) => vec![Work::GenerateInBackground(new.clone()), Work::AwaitFile(new)],
-        (9, ..) => vec![Work::Delegate(new)],
+        // In a terminal, the host runs a subagent in the background.
+        (9, ..) => vec![Work::Delegate(new.clone()), Work::AwaitFile(new)],
         (10, ..) => vec![Work::Commit],
         (11, ..) if may_enter_worktree => vec![Work::Commit, Work::EnterWorktree],
         (12, ..) => vec![Work::Create(vec![new, second])],

@@ -129,7 +129,8 @@ impl Morning<'_> {
         let project = if has_changed_both { self.world.project.display().to_string() } else { String::new() };
         let everywhere = format!(" {} {project} confirm", self.folder.display());
         terminal.type_line(&format!("/nightshift undo night{}", if has_doubt { &everywhere } else { "" }));
-        terminal.wait_for("redo takes this back");
+        let has_answer = || ["redo takes this back", "Nothing was"].iter().any(|it| terminal.screen().contains(it));
+        eventually("the undo", 60, has_answer);
         self.has(&self.world.project, &states[0])?;
         self.entered().map_or(Ok(()), |at| self.has(self.folder, &states[at]))
     }
