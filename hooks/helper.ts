@@ -45,6 +45,8 @@ export class Helper {
   holdsExit = false
   /** A prompt typed in mid-turn, until the host has queued it. A row that the helper ends for its sake waits for that. */
   queueing: Promise<unknown> | undefined
+  /** What its processes get in the place of the host's variables. */
+  variables: Record<string, string> | undefined
   private steps = 0
   private revision = 0
   private link: Link | undefined

@@ -47,7 +47,8 @@ const { turns, claudes } = night
 
 function host($: EngineInterface, loop: Loop = '', step?: Step): Host {
   return {
-    spawn: (argv, cwd, input) => $.process.spawn({ argv, cwd, ...(input !== undefined && { input }) }),
+    spawn: (argv, cwd, input) =>
+      $.process.spawn({ argv, cwd, env: helper.variables ?? {}, ...(input !== undefined && { input }) }),
     sleep: (ms) => $.clock.sleep(ms),
     now: () => $.clock.now(),
     programs: () => programs($),
@@ -216,11 +217,18 @@ function show($: EngineInterface, event: Event): void {
   }
   if (event.type === 'compactAbove') $.clock.after(0, () => void optional(() => compactAbove($, event.percent)))
   if (event.type === 'probe') void optional(() => probeClaude($, event.model, event.prompt))
+  if (event.type === 'temporaryFolder') void optional(() => useTemporaryFolder($, event.path))
   if (event.type === 'errand') void runErrand($, event)
   night.hear(event, controls($))
   if (event.type === 'view' && screen.hasHandoverChanged(!!event.view.handover)) $.ui.invalidate('tool.describe')
   if (event.type === 'detail') screen.keep(event.id, event.detail)
   if (['view', 'detail', 'pane'].includes(event.type)) $.ui.invalidate('ui.render')
+}
+
+async function useTemporaryFolder($: EngineInterface, path: string): Promise<void> {
+  // A helper that starts later must not keep its sockets where a stand-in can write.
+  helper.variables ??= { TMPDIR: (await $.env.get('TMPDIR')) ?? '/tmp' }
+  await $.env.set('TMPDIR', path)
 }
 
 /** The host draws no line break in a row of its log. */

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ::config::Search;
 use platform::process::Supervised;
-use sandbox::Permissions;
+use sandbox::{Permissions, System};
 
 use crate::account::Catalog;
 use crate::profile::Profile;
@@ -151,7 +151,7 @@ impl Codex {
     ) -> Result<Vec<String>, Error> {
         permissions.check(self.version)?;
         let mut args = ["sandbox", "--include-managed-config", "-P", permissions.profile()].map(String::from).to_vec();
-        args.extend(as_flags(folder, &permissions.config()));
+        args.extend(as_flags(&sandbox::resolved(folder), &permissions.config(System::THIS)));
         args.extend(["--"].iter().chain(argv).map(|word| (*word).to_owned()));
         Ok(args)
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sandbox::Permissions;
+use sandbox::{Permissions, System};
 use serde_json::{Map, Value};
 use standin::{Message, Tool};
 
@@ -80,7 +80,7 @@ impl Setup {
     }
 
     fn overrides(&self) -> Map<String, Value> {
-        self.permissions.config().into_iter().chain(self.config.clone()).collect()
+        self.permissions.config(System::THIS).into_iter().chain(self.config.clone()).collect()
     }
 
     /// The overrides for a thread that Nightshift drives. `may_be_on` tells which extra features to switch off.

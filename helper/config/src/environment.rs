@@ -145,10 +145,11 @@ impl Environment {
         files.find(|file| file.file_stem().is_some_and(|stem| *stem == *number.to_string()))
     }
 
-    /// The `TMPDIR` of every Codex that works in `project`. On Linux its sandbox puts placeholders in the project, and
-    /// counts their users in `TMPDIR`. With one for each chat, a chat would pull them from under another's command.
+    /// The `TMPDIR` of every stand-in that works in the repository of `project`. On Linux, Codex's sandbox puts
+    /// placeholders in the project, and counts their users in `TMPDIR`. With one for each chat, a chat would pull them
+    /// from under another's command.
     pub fn codex_tmp(&self, project: &Path) -> Option<PathBuf> {
-        let folder = self.cache.join("tmp").join(store::name(&project.to_string_lossy()));
+        let folder = self.cache.join("tmp").join(store::name(&crate::repository_of(project).to_string_lossy()));
         (store::private_folder(&folder).is_ok() && !folder.is_symlink()).then_some(folder)
     }
 

@@ -1,42 +1,33 @@
-//! Recognises the commands that `/nightshift allow commits` covers: they stage, commit or start a branch, and do no more.
+//! Recognises the commands that `/nightshift allow commits` covers, and what each of them would destroy.
 
-use shell::{Command, Kind, Script, Word};
+use shell::{Bearing, Command, Joint, Kind, Link, Script, Word};
 
+pub use crate::git_verbs::Stake;
+use crate::git_verbs::{self, Aftermath, Part, Write};
 use crate::prelude::*;
 
 /// What a script is to that grant.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Commits {
+    /// Provided that none of its [`stakes`] is the user's.
     Covered,
     /// Its Git commands would be covered, if they were spelled plainly and stood alone.
     Respell,
-    /// It has no such command, or one that rewrites history, passes over a hook or discards work.
+    /// It has one that passes over a hook, or that destroys what cannot be told from the user's.
+    Refused,
+    /// It has none that writes in Git's folder, as far as can be seen.
     No,
 }
 
-/// What the model is told about [`Commits::Respell`].
-pub const HOW_TO_RESPELL: &str = "Git's folder can be written only by a call that has nothing but Git or jj commands in it. Send \
-    those by themselves, with no variable, no `$(…)` and no redirection to a file. Put `--` before paths, and give a long \
-    message as `git commit -F - <<'EOF'`.";
+/// A part of a script that gets a sandbox of its own, since no other program may write in Git's folder.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Segment {
+    pub link: Link,
+    pub opens_git: bool,
+}
 
-/// A verb's options: the letters and the names that take no value, then those that take one.
-struct Options(&'static str, &'static str, &'static str, &'static str);
-
-const ADD: Options = Options("AuvN", "all update verbose intent-to-add renormalize no-ignore-removal", "", "chmod");
-const COMMIT: Options = Options(
-    "aqsvio",
-    "all allow-empty quiet signoff verbose include only no-edit no-status",
-    "mF",
-    "message file author date trailer cleanup fixup",
-);
-const REMOVE: Options = Options("rqf", "cached quiet force ignore-unmatch", "", "");
-const MOVE: Options = Options("vk", "verbose", "", "");
-const UNSTAGE: Options = Options("Sq", "staged quiet", "", "");
-const QUIET: Options = Options("q", "quiet", "", "");
-/// These change nothing, and models like to chain them to a commit.
-const LOOKS: &[&str] = &["status", "log", "diff", "show", "rev-parse", "ls-files", "describe", "shortlog"];
-/// The options of a look that write a file or run a program. Git takes any start of an option's name.
-const LOOKS_MAY_NOT: &[&str] = &["--ou", "--ext", "--no-index"];
+/// Each segment starts a sandbox.
+const MAX_SEGMENTS: usize = 16;
 /// jj stores the working copy in Git's folder before it answers, so even these write there.
 const JJ_LOOKS: &str = "status,st,log,diff,show,evolog,interdiff,root,file list,file show,file annotate,op log,op show,\
     operation log,bookmark list";
@@ -46,40 +37,107 @@ const JJ_WRITES: &str =
 /// These options of jj's name a program or another repository, or let it rewrite what has been pushed.
 const JJ_MAY_NOT: &[&str] =
     &["--config", "--tool", "--editor", "--interactive", "-i", "--repository", "-R", "--ignore-immutable"];
-const IDENTITY: &[&str] = &["user.name=", "user.email="];
-
-#[derive(Clone, Copy, PartialEq)]
-enum Part {
-    Writes,
-    /// It would be [`Part::Writes`], but for a word that is not literal or not clear.
-    Unclear,
-    Harmless,
-    JjLook,
-    /// Another program, or a Git command that cannot be read.
-    Foreign,
-    Refused,
-}
 
 pub fn classify(script: &Script) -> Commits {
-    classify_by(script, &[Part::Writes, Part::Unclear])
+    classify_by(script, |part| matches!(part, Part::Writes(_) | Part::Unclear))
 }
 
 /// The same for a script that only looks at a jj repository, which needs no grant.
 pub fn classify_jj_look(script: &Script) -> Commits {
-    if classify(script) == Commits::No { classify_by(script, &[Part::JjLook]) } else { Commits::No }
+    if classify(script) == Commits::No { classify_by(script, |part| *part == Part::JjLook) } else { Commits::No }
 }
 
-/// `needing` are the parts for which Git's folder must be writable.
-fn classify_by(script: &Script, needing: &[Part]) -> Commits {
+fn classify_by(script: &Script, needs_git: fn(&Part) -> bool) -> Commits {
     let parts: Vec<_> = script.commands.iter().map(part).collect();
     let has = |wanted: Part| parts.contains(&wanted);
-    if has(Part::Refused) || !needing.iter().any(|part| has(*part)) {
+    if has(Part::Refused) {
+        Commits::Refused
+    } else if !parts.iter().any(needs_git) {
         Commits::No
-    } else if has(Part::Unclear) || has(Part::Foreign) || !script.is_plain {
+    } else if has(Part::Unclear) || has(Part::Foreign) || !script.is_plain || stakes(script).is_none() {
         Commits::Respell
     } else {
         Commits::Covered
     }
+}
+
+/// What the script's commands would destroy, each with the folders that lead to its repository. Nothing if that
+/// depends on how an earlier command of the script turns out.
+pub fn stakes(script: &Script) -> Option<Vec<(Vec<String>, Stake)>> {
+    let mut all = Vec::new();
+    let mut folders = Vec::new();
+    let mut is_folder_known = true;
+    let mut earlier = Vec::new();
+    for command in &script.commands {
+        match &command.words[..] {
+            [program, folder] if program.text == "cd" && folder.kind == Kind::Literal && folder.text != "-" => {
+                folders.push(folder.text.clone());
+            }
+            [program, ..] if matches!(&*program.text, "cd" | "pushd" | "popd") => is_folder_known = false,
+            _ => {}
+        }
+        let Part::Writes(write) = part(command) else { continue };
+        for mut stake in write.stakes {
+            let is_known = match &mut stake {
+                Stake::Stash { is_after_push } => {
+                    let pushes = earlier.iter().filter(|it| **it == Aftermath::Stashed).count();
+                    let pops = all.iter().filter(|(_, stake)| matches!(stake, Stake::Stash { .. })).count();
+                    *is_after_push = pushes > pops;
+                    pushes > pops || pops == 0
+                }
+                _ => !earlier.contains(&Aftermath::Shifted),
+            };
+            if !is_known || !is_folder_known {
+                return None;
+            }
+            all.push(([&folders[..], &write.folders].concat(), stake));
+        }
+        earlier.push(write.aftermath);
+    }
+    Some(all)
+}
+
+/// `command` in parts of which each is either covered or has no Git command that writes. Nothing if the parts would not
+/// do what the whole does.
+pub fn segments(command: &str) -> Option<Vec<Segment>> {
+    stakes(&Script::read(command))?;
+    let mut segments: Vec<Segment> = Vec::new();
+    for link in shell::links(command)? {
+        let opens_git = match classify(&Script::read(&link.text)) {
+            Commits::Covered => true,
+            Commits::No => false,
+            Commits::Respell | Commits::Refused => return None,
+        };
+        let next = Segment { link, opens_git };
+        match segments.last_mut().and_then(|last| Some((joined(last, &next)?, last))) {
+            Some((text, last)) => last.link.text = text,
+            None => segments.push(next),
+        }
+    }
+    let is_cut_off = |at: usize| {
+        let later = &segments[at + 1..];
+        let reads_status = later.first().is_some_and(|next| next.link.text.lines().take(1).any(|it| it.contains("$?")));
+        match segments[at].link.bearing() {
+            _ if reads_status => true,
+            Bearing::None => false,
+            Bearing::SetsUp => later.iter().any(|it| !it.opens_git),
+            Bearing::Steers => !later.is_empty(),
+        }
+    };
+    (segments.len() <= MAX_SEGMENTS && !(0..segments.len()).any(is_cut_off)).then_some(segments)
+}
+
+/// The text of one segment that does what the two do, if there is one.
+fn joined(first: &Segment, second: &Segment) -> Option<String> {
+    let joint = second.link.joint;
+    let keeps_meaning =
+        first.link.joint == Joint::Then || (first.link.joint, joint) == (Joint::IfPassed, Joint::IfPassed);
+    // The shell keeps a new folder only after a command that has succeeded.
+    let has_cd = [first, second].iter().any(|it| it.link.text.starts_with("cd "));
+    let text = [&first.link.text, joint.written(), &second.link.text].concat();
+    let script = Script::read(&text);
+    let is_alike = if first.opens_git { classify(&script) == Commits::Covered } else { !second.opens_git };
+    (keeps_meaning && !has_cd && is_alike && script.is_whole).then_some(text)
 }
 
 fn part(command: &Command) -> Part {
@@ -87,7 +145,7 @@ fn part(command: &Command) -> Part {
     let is_literal = command.words.iter().all(|word| word.kind != Kind::Computed);
     let operands = rest.iter().filter(|word| !word.text.starts_with('-') && word.text.parse::<u32>().is_err()).count();
     let part = match &*program.text {
-        "git" => git(rest),
+        "git" => git_verbs::read(rest),
         "jj" => jj(rest),
         "cd" | "echo" | "pwd" | "true" | "ls" => Part::Harmless,
         // With a file to read they could show one that is open only for Git's sake.
@@ -95,7 +153,7 @@ fn part(command: &Command) -> Part {
         _ => Part::Foreign,
     };
     match part {
-        Part::Writes if !is_literal => Part::Unclear,
+        Part::Writes(_) if !is_literal => Part::Unclear,
         Part::Harmless | Part::JjLook if !is_literal => Part::Foreign,
         part => part,
     }
@@ -113,98 +171,10 @@ fn jj(words: &[Word]) -> Part {
     if is_among(JJ_LOOKS) {
         Part::JjLook
     } else if is_among(JJ_WRITES) {
-        Part::Writes
+        Part::Writes(Write::default())
     } else {
         Part::Foreign
     }
-}
-
-fn git(mut words: &[Word]) -> Part {
-    loop {
-        words = match words {
-            [option, _, rest @ ..] if option.text == "-C" => rest,
-            [option, pair, rest @ ..]
-                if option.text == "-c" && IDENTITY.iter().any(|key| pair.text.starts_with(key)) =>
-            {
-                rest
-            }
-            [option, rest @ ..] if matches!(&*option.text, "--no-pager" | "-P") => rest,
-            _ => break,
-        };
-    }
-    let Some((verb, rest)) = words.split_first() else { return Part::Foreign };
-    let has = |texts: &[&str]| rest.iter().any(|word| texts.contains(&&*word.text));
-    let writes_if = |holds: bool| if holds { Part::Writes } else { Part::Refused };
-    let before_paths = |options| operands(rest, options);
-    match &*verb.text {
-        "add" => writes_if(before_paths(&ADD).is_some()),
-        "commit" => without_leading_wildcard(before_paths(&COMMIT)),
-        "rm" => writes_if(before_paths(&REMOVE).is_some()),
-        "mv" => writes_if(before_paths(&MOVE).is_some()),
-        "restore" => without_leading_wildcard(before_paths(&UNSTAGE).filter(|_| has(&["--staged", "-S"]))),
-        "reset" => match before_paths(&QUIET).as_deref() {
-            None => Part::Refused,
-            Some([first, ..]) if first.text.contains(['~', '^', '@']) => Part::Refused,
-            // One word could name a commit, and then the branch would move.
-            Some([first, ..]) if !matches!(&*first.text, "HEAD" | ".") => Part::Unclear,
-            Some(paths) => without_leading_wildcard(Some(paths.to_vec())),
-        },
-        "switch" | "checkout" => {
-            let options: &[_] = if verb.text == "switch" { &["-c", "-qc", "--create"] } else { &["-b", "-qb"] };
-            let words = rest.iter().map(|word| &*word.text).filter(|text| !matches!(*text, "-q" | "--quiet"));
-            writes_if(
-                matches!(words.collect::<Vec<_>>()[..], [given, _] | [given, _, "HEAD"] if options.contains(&given)),
-            )
-        }
-        "branch"
-            if rest.iter().all(|word| matches!(&*word.text, "--show-current" | "--list" | "-a" | "-v" | "-vv")) =>
-        {
-            Part::Harmless
-        }
-        "branch" => writes_if(matches!(rest, [name] if name.kind == Kind::Literal && !name.text.starts_with('-'))),
-        verb if LOOKS.contains(&verb) => {
-            let is_unsafe = |word: &Word| LOOKS_MAY_NOT.iter().any(|option| word.text.starts_with(option));
-            if rest.iter().any(is_unsafe) { Part::Foreign } else { Part::Harmless }
-        }
-        verb if verb.starts_with('-') => Part::Refused,
-        _ => Part::Foreign,
-    }
-}
-
-/// A wildcard could expand to a file whose name is an option.
-fn without_leading_wildcard(operands: Option<Vec<&Word>>) -> Part {
-    match operands {
-        None => Part::Refused,
-        Some(words) if words.iter().any(|it| it.kind == Kind::Glob && it.text.starts_with(['*', '?', '['])) => {
-            Part::Unclear
-        }
-        Some(_) => Part::Writes,
-    }
-}
-
-/// The words before `--` that are no option and no option's value. Nothing if an option is not among `options`.
-fn operands<'a>(words: &'a [Word], options: &Options) -> Option<Vec<&'a Word>> {
-    let Options(letters, names, letters_with_value, names_with_value) = options;
-    let is_among = |name: &str, list: &str| list.split_whitespace().any(|known| known == name);
-    let mut words = words.iter();
-    let mut operands = Vec::new();
-    while let Some(word) = words.next().filter(|word| word.text != "--") {
-        let takes_next = if let Some(option) = word.text.strip_prefix("--") {
-            let name = option.split('=').next().unwrap_or_default();
-            (is_among(option, names) || is_among(name, names_with_value)).then(|| is_among(option, names_with_value))?
-        } else if let Some(group) = word.text.strip_prefix('-') {
-            let rest = group.trim_start_matches(|letter| letters.contains(letter));
-            (rest.is_empty() || rest.starts_with(|letter| letters_with_value.contains(letter)))
-                .then_some(rest.len() == 1)?
-        } else {
-            operands.push(word);
-            false
-        };
-        if takes_next {
-            words.next();
-        }
-    }
-    Some(operands)
 }
 
 #[cfg(test)]
@@ -228,6 +198,9 @@ mod tests {
                 "git add src/a.rs 'my file'; git commit --message=done\ngit log --oneline -1",
                 "git add . && git commit -m \"$(cat <<'EOF'\nFix `it` for $USER :)\n\nIt's more.\nEOF\n)\"",
                 "git commit -m --amend",
+                "git add -A && git commit --amend --no-edit",
+                "git stash -u && git stash list && git stash pop",
+                "git fetch --prune origin && git merge --ff-only origin/main",
                 "git commit -m \"Say \\\"so\\\", for \\$5\" -m 'And more'",
                 "cd /a/project && git add *.md && git commit -m x 2>&1 | tail -n 5",
                 "git -C /a/project commit -m x && git --no-pager log -3 --format='%h %s'",
@@ -274,7 +247,10 @@ mod tests {
                 "git commit -m x > /dev/null --amend",
                 "git commit -m x *",
                 "git add {a,-f}",
-                "git reset a.txt",
+                "git commit -m x && git commit --amend -m y",
+                "git stash pop && git checkout -- a",
+                "git stash; git stash pop; git stash pop",
+                "cd \"$HOME\" && git commit --amend",
                 "git add . && cat .env.example",
                 "git add . && git diff --output=.git/HEAD",
                 "for f in a; do git add a; done",
@@ -285,28 +261,78 @@ mod tests {
     }
 
     #[test]
-    fn nothing_that_rewrites_discards_or_passes_over_a_hook_is_covered() {
+    fn nothing_that_passes_over_a_hook_or_destroys_unseen_is_covered() {
+        all_are(Commits::No, &["", "git status", "git push", "git stash list", "git gc", "git tag", "git apply a"]);
         all_are(
-            Commits::No,
+            Commits::Refused,
             &[
-                "",
-                "git status",
-                "git push",
-                "git commit --amend -m x",
                 "git commit --amen",
                 "git commit -nm x",
                 "git commit --no-verify -m x",
                 "git -c core.hooksPath=x commit -m x",
                 "git add -f .env",
-                "git commit -m x && git reset --hard",
-                "git reset HEAD~1",
-                "git restore a",
-                "git restore --staged --worktree a",
-                "git checkout main",
                 "git checkout -B main",
-                "git switch -c old HEAD~3",
+                "git switch --discard-changes main",
                 "git branch -D main",
+                "git stash drop",
+                "git stash --all",
+                "git fetch origin +main:main",
+                "git fetch --upload-pack=./x",
+                "git rebase -x ./x main",
+                "git merge -s x main",
+                "git rebase main other",
             ],
         );
+    }
+
+    #[test]
+    fn what_a_command_would_destroy_is_named_in_any_spelling() {
+        let edits = |path: &str| Stake::Edits(vec![path.into()]);
+        let after = |revision: &str| Stake::CommitsAfter(revision.into());
+        for (command, expected) in [
+            ("git commit -m --amend; git restore -S a; git reset -q HEAD a; git switch b; git pull --ff-only", vec![]),
+            ("git commit -qa --amend", vec![Stake::LastCommit]),
+            ("git reset --soft HEAD~2", vec![after("HEAD~2")]),
+            ("git reset --hard main", vec![after("main"), edits(":/")]),
+            ("git rebase main", vec![after("main")]),
+            ("git pull origin main", vec![after("origin/main")]),
+            ("git checkout HEAD -- a; git restore -SW b; git checkout c", vec![edits("a"), edits("b"), edits("c")]),
+            ("git checkout -qf main", vec![edits(":/")]),
+            ("git merge --abort", vec![edits(":/")]),
+            ("git stash pop", vec![Stake::Stash { is_after_push: false }]),
+            ("git stash; make; git stash pop", vec![Stake::Stash { is_after_push: true }]),
+        ] {
+            let found: Vec<_> = stakes(&Script::read(command)).unwrap().into_iter().map(|(_, stake)| stake).collect();
+            assert_eq!(found, expected, "{command}");
+        }
+        assert_eq!(stakes(&Script::read("cd a && git -C b restore c")).unwrap()[0].0, ["a", "b"]);
+    }
+
+    #[test]
+    fn a_script_is_taken_apart_only_where_that_changes_nothing() {
+        let shown = |command: &str| {
+            let show = |it: Segment| format!("{}{}", if it.opens_git { "+" } else { "-" }, it.link.text);
+            segments(command).map(|all| all.into_iter().map(show).collect::<Vec<_>>())
+        };
+        assert_eq!(
+            shown("git stash; make; echo $?; git stash pop").unwrap(),
+            ["+git stash", "-make\necho $?", "+git stash pop"]
+        );
+        assert_eq!(
+            shown(". env && make && git add . && git log").unwrap(),
+            ["-. env && make", "+git add . && git log"]
+        );
+        assert_eq!(shown("git add . && a; b").unwrap(), ["+git add .", "-a", "-b"]);
+        for command in [
+            "set -e; make; git commit -m x",
+            "make || exit 1; git commit -m x",
+            "export A=1; git stash; make",
+            "make && git add . && make; echo $?",
+            "make | git commit -F -",
+            "make && git commit -n",
+            "git commit -m x; make; git commit --amend",
+        ] {
+            assert_eq!(shown(command), None, "{command}");
+        }
     }
 }

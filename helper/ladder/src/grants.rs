@@ -43,19 +43,31 @@ impl Grants {
 
     /// What the model is told of them.
     pub fn for_model(&self) -> String {
-        let network = match handoff::text::list(self.destinations.iter().map(Destination::described)) {
-            _ if self.network => "It has the network, but may not push or publish.".to_owned(),
-            Some(places) => format!("Through its HTTP proxy it reaches {places}, and nothing else."),
-            None => "It has no network, only a loopback that ends with it: start a server and test it in one call."
-                .to_owned(),
-        };
         let commits = if self.commits {
-            "You may stage, commit, unstage, `git rm`, `git mv` and start a branch, in a call that has only Git commands."
+            "You may stage, commit, branch, merge, stash and pop, and amend or take back your own unpushed work."
         } else {
             "It cannot write in .git."
         };
         format!(
-            "A sandboxed command writes only in the chat's folders and $TMPDIR, and cannot read the user's logins. {network} {commits}"
+            "A sandboxed command writes in the chat's folders and $TMPDIR, and cannot read the user's logins. {} {commits}",
+            self.of_network()
         )
+    }
+
+    /// On macOS a command has no loopback of its own, and so gets the machine's only with a grant.
+    pub(crate) fn has_loopback(&self) -> bool {
+        cfg!(target_os = "linux") || self.network || self.destinations.contains(&Destination::Localhost)
+    }
+
+    pub(crate) fn of_network(&self) -> String {
+        match handoff::text::list(self.destinations.iter().map(Destination::described)) {
+            _ if self.network => "It has the network, but may not push or publish.".to_owned(),
+            Some(places) => format!("Through its HTTP proxy it reaches {places}, and nothing else."),
+            None if self.has_loopback() => {
+                "It has no network, only a loopback that ends with it: start a server and test it in one call."
+                    .to_owned()
+            }
+            None => "It has no network, and cannot listen on a port.".to_owned(),
+        }
     }
 }

@@ -7,7 +7,9 @@
 extern crate alloc;
 
 pub mod commits;
+mod git_verbs;
 mod grants;
+pub mod hints;
 pub mod needs;
 mod prelude;
 mod publishing;
@@ -17,4 +19,5 @@ mod rungs;
 
 pub use grants::Grants;
 pub use publishing::push_aliases;
-pub use rungs::{Case, Concern, Exposure, HostSandbox, Rung, climb, parts};
+pub use reasons::is_safety_check;
+pub use rungs::{Case, Concern, Exposure, HostSandbox, InGit, Rung, climb};

@@ -61,6 +61,11 @@ const UNCHECKED: &[&str] = &[
     "with flags requires manual approval to ensure path safety",
 ];
 
+/// Whether a command that the host would ask about for this `reason` is put to the user.
+pub fn is_safety_check(reason: &str) -> bool {
+    !Reason::read(reason).is_the_modes()
+}
+
 impl Reason {
     pub(crate) fn read(text: &str) -> Self {
         let has = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));

@@ -27,12 +27,16 @@ pub fn remedy(case: &Case, rung: &Rung, can_grant_network: bool) -> String {
             _ => for_tool(case, reason),
         };
     };
+    let in_folder = shell::out_of_folder(command);
+    let command = in_folder.as_ref().map_or(command, |(_, command)| command);
     let is_stopped =
         matches!(rung, Rung::User(concern) if !matches!(concern, Concern::Publishes | Concern::LeavesSandbox));
     if is_stopped || !reason.is_the_modes() {
         return ONLY_YOU.into();
     }
-    let is_chain = reason == Reason::NoRule && script.is_plain && script.commands.iter().all(|it| !it.is_nested);
+    let is_chain = (reason == Reason::NoRule || in_folder.is_some())
+        && script.is_plain
+        && script.commands.iter().all(|it| !it.is_nested);
     let rules = is_chain.then(|| rules_for(&script.commands)).flatten();
     // `auto` mode sets a rule aside if the shell would compute a part of its command. A redirection is an edit of its own.
     let is_beyond_rules = match case.mode {
@@ -50,7 +54,9 @@ pub fn remedy(case: &Case, rung: &Rung, can_grant_network: bool) -> String {
     let may_commit = (is_sandboxed || case.mode == PermissionMode::Default) && case.host_sandbox.is_none();
     let grant = match commits::classify(script) {
         Commits::Covered if !case.grants.commits && may_commit => Some("/nightshift allow commits"),
-        Commits::No if *rung == Rung::User(Concern::LeavesSandbox) && is_sandboxed && can_grant_network => {
+        Commits::No | Commits::Refused
+            if *rung == Rung::User(Concern::LeavesSandbox) && is_sandboxed && can_grant_network =>
+        {
             Some("/nightshift allow network, if it needs only the network,").filter(|_| !case.grants.network)
         }
         _ => None,

@@ -1,10 +1,10 @@
 //! The rungs of the ladder, and which of them a call reaches.
 
-use protocol::{Decision, Gates, HostVerdict, PermissionMode};
+use protocol::{Decider, Decision, Gates, HostVerdict, PermissionMode};
 use serde_json::Value;
 use shell::{Script, written};
 
-use crate::commits::{self, Commits};
+use crate::commits::{self, Commits, Segment};
 use crate::grants::Grants;
 use crate::prelude::*;
 use crate::publishing::publishes;
@@ -19,11 +19,13 @@ const MAX_PARTS: usize = 300;
 pub struct Case<'a> {
     pub tool: &'a str,
     pub input: &'a Value,
-    /// Its command, if it has one.
+    /// Its command, if it has one. Of one that was given a folder to run in, this is the command itself.
     pub script: Option<&'a Script>,
+    /// What of the user's its Git commands would destroy.
+    pub users_stake: Option<String>,
     pub mode: PermissionMode,
     pub verdict: &'a HostVerdict,
-    /// The host's verdict on each of [`parts`], once it has been asked.
+    /// The host's verdict on each command of [`Rung::NeedsVerdicts`], once it has been asked.
     pub part_verdicts: Option<&'a [HostVerdict]>,
     pub gates: Gates,
     /// The classifier of `auto` mode is then not to be had.
@@ -71,12 +73,18 @@ pub enum Rung {
     Run,
     /// The same, if the host holds that it only reads.
     RunIfReading,
-    /// It runs in Codex's sandbox. With `commits`, Git's folders can be written there.
-    Sandbox {
-        commits: bool,
-    },
+    /// It runs in Codex's sandbox.
+    Sandbox(InGit),
     /// It runs as it would for Claude, but what has no copy is read-only.
     Guarded,
+}
+
+/// What of a sandboxed command may write in Git's folders.
+#[derive(Clone, Debug, PartialEq)]
+pub enum InGit {
+    Nothing,
+    All,
+    Some(Vec<Segment>),
 }
 
 /// Why Nightshift puts a call to the user.
@@ -124,7 +132,7 @@ pub fn climb(case: &Case) -> Rung {
         || (rung == Rung::Host && case.verdict.decision == Decision::Allow);
     if case.is_read_only && case.script.is_some() {
         if is_unconfined {
-            return Rung::Sandbox { commits: false };
+            return Rung::Sandbox(InGit::Nothing);
         }
         if goes_to_classifier(case, &rung) {
             return Rung::User(Concern::Safety(case.verdict.reason.clone()));
@@ -141,13 +149,14 @@ pub fn climb(case: &Case) -> Rung {
         // The classifier of `auto` mode does not know what has no copy.
         Rung::Host if *decision == Decision::Ask => goes_to_classifier(case, &rung),
         Rung::Host => *decision == Decision::Allow,
-        Rung::Sandbox { .. } => !can_be_guarded,
+        Rung::Sandbox(_) => !can_be_guarded,
         Rung::NeedsVerdicts(_) | Rung::User(_) | Rung::RunIfReading | Rung::Guarded => false,
     };
     let wants_out = case.input["dangerouslyDisableSandbox"] == true;
+    let is_allowed = *decision == Decision::Allow || rung == Rung::Run;
     if !is_unasked {
         rung
-    } else if can_be_guarded && *decision == Decision::Allow && case.host_sandbox.is_none() && !wants_out {
+    } else if can_be_guarded && is_allowed && case.host_sandbox.is_none() && !wants_out {
         Rung::Guarded
     } else {
         Rung::User(Concern::Unkept(why.clone()))
@@ -188,16 +197,23 @@ fn by_the_rules(case: &Case) -> Rung {
 
 /// For a command that only the mode would ask about.
 fn command(case: &Case, script: &Script, reason: Reason) -> Rung {
+    let whole = case.input["command"].as_str().unwrap_or_default();
+    let in_folder = shell::out_of_folder(whole);
     let is_unattended = matches!(case.mode, PermissionMode::Auto | PermissionMode::AcceptEdits);
-    let is_jj_look = case.has_jj_in_git && is_unattended && commits::classify_jj_look(script) == Commits::Covered;
-    let commits = is_jj_look || (case.grants.commits && commits::classify(script) == Commits::Covered);
+    let in_git = in_git(case, script, in_folder.as_ref().map_or(whole, |(_, command)| command), is_unattended);
+    let is_all_git = in_git == InGit::All;
     let wants_out = case.input["dangerouslyDisableSandbox"] == true;
-    if !(is_unattended || (commits && case.mode == PermissionMode::Default)) {
-        return if wants_out { Rung::User(Concern::LeavesSandbox) } else { Rung::Host };
+    let may_sandbox = is_unattended || (is_all_git && case.mode == PermissionMode::Default);
+    let left_to_host = if wants_out { Rung::User(Concern::LeavesSandbox) } else { Rung::Host };
+    if !may_sandbox && in_folder.is_none() {
+        return left_to_host;
     }
 
     // For a whole script the host gives one reason, and the mode's can stand in front of a safety check's.
-    let parts = parts(script, case.input["command"].as_str().unwrap_or_default());
+    let mut parts = parts(script, whole);
+    if let Some((folder, command)) = &in_folder {
+        parts.extend([shell::after_cd(folder, command), (*command).to_owned()]);
+    }
     let verdicts = match case.part_verdicts {
         _ if parts.len() > MAX_PARTS => return Rung::User(Concern::TooManyParts),
         Some(verdicts) if verdicts.len() == parts.len() => verdicts,
@@ -207,11 +223,20 @@ fn command(case: &Case, script: &Script, reason: Reason) -> Rung {
     if let Some((part, _)) = parts.iter().zip(verdicts).find(|(_, verdict)| is_stopped(verdict)) {
         return Rung::User(Concern::Part(handoff::text::line(part, 200)));
     }
+    if let [.., after_cd, alone] = verdicts
+        && in_folder.is_some()
+        && is_allowed_there(script, after_cd, alone)
+    {
+        return Rung::Run;
+    }
+    if !may_sandbox {
+        return left_to_host;
+    }
     if script.commands.iter().any(|command| publishes(&command.bare(), case.push_aliases)) {
         return Rung::User(Concern::Publishes);
     }
     match &case.host_sandbox {
-        None if commits || !wants_out => Rung::Sandbox { commits },
+        None if is_all_git || !wants_out => Rung::Sandbox(in_git),
         _ if wants_out => Rung::User(Concern::LeavesSandbox),
         // That sandbox closes no login, so what lies beyond the project is not read unasked.
         Some(sandbox) if sandbox.runs_unasked && !sandbox.may_exclude(script) && reason != Reason::Outside => Rung::Run,
@@ -219,8 +244,29 @@ fn command(case: &Case, script: &Script, reason: Reason) -> Rung {
     }
 }
 
+fn in_git(case: &Case, script: &Script, command: &str, is_unattended: bool) -> InGit {
+    if case.has_jj_in_git && is_unattended && commits::classify_jj_look(script) == Commits::Covered {
+        return InGit::All;
+    }
+    match commits::classify(script) {
+        _ if !case.grants.commits || case.users_stake.is_some() => InGit::Nothing,
+        Commits::Covered => InGit::All,
+        Commits::Respell => commits::segments(command).map_or(InGit::Nothing, InGit::Some),
+        Commits::Refused | Commits::No => InGit::Nothing,
+    }
+}
+
+/// Whether Claude could run a command unasked, once its shell stood in the command's folder. The host asks about Git
+/// after a `cd` only where the two are in one call.
+fn is_allowed_there(script: &Script, after_cd: &HostVerdict, alone: &HostVerdict) -> bool {
+    let is_git = |command: &shell::Command| command.words.first().is_some_and(|program| program.text == "git");
+    let has_rule = alone.decision == Decision::Allow && matches!(alone.by, Some(Decider::Rule(_)));
+    let is_only_for_cd = Reason::read(&after_cd.reason) != Reason::Outside && script.commands.iter().all(is_git);
+    after_cd.decision == Decision::Allow || (has_rule && is_only_for_cd)
+}
+
 /// Each command of `script` by itself, as it is written and bare, and a write to each file that it redirects to.
-pub fn parts(script: &Script, whole: &str) -> Vec<String> {
+fn parts(script: &Script, whole: &str) -> Vec<String> {
     let commands = script.commands.iter().flat_map(|command| [written(&command.words), written(&command.bare())]);
     let writes = script.written_files.iter().map(|file| format!("echo > {file}"));
     let parts: alloc::collections::BTreeSet<_> = commands.chain(writes).collect();
@@ -274,6 +320,7 @@ mod tests {
             tool: "Bash",
             input: &input,
             script: Some(&script),
+            users_stake: None,
             mode: PermissionMode::Auto,
             verdict: &verdict,
             part_verdicts: Some(&verdicts),
@@ -301,8 +348,8 @@ mod tests {
             (Plan, false, false),
             (Other, false, false),
         ] {
-            assert_eq!(rung("make", |case| case.mode = mode) == Rung::Sandbox { commits: false }, builds);
-            assert_eq!(rung("git add .", |case| case.mode = mode) == Rung::Sandbox { commits: true }, commits);
+            assert_eq!(rung("make", |case| case.mode = mode) == Rung::Sandbox(InGit::Nothing), builds);
+            assert_eq!(rung("git add .", |case| case.mode = mode) == Rung::Sandbox(InGit::All), commits);
         }
     }
 
@@ -323,7 +370,7 @@ mod tests {
         for (exposure, is_allowed, host_sandbox, expected) in [
             (Exposure::None, true, None, Rung::Host),
             (Exposure::Guardable("why".into()), true, None, Rung::Guarded),
-            (Exposure::Guardable("why".into()), false, None, Rung::Sandbox { commits: false }),
+            (Exposure::Guardable("why".into()), false, None, Rung::Sandbox(InGit::Nothing)),
             (Exposure::Guardable("why".into()), true, host_sandbox.clone(), asked.clone()),
             (Exposure::Guardable("why".into()), false, host_sandbox, asked.clone()),
             (Exposure::Unguardable("why".into()), true, None, asked.clone()),

@@ -1,10 +1,10 @@
 //! `nightshift confine`: the host's Bash tool runs this in the place of a command that belongs in Codex's sandbox.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
 
 use anyhow::Context;
 use config::Environment;
@@ -15,10 +15,16 @@ use crate::call::post;
 use crate::executor::block_on;
 
 const MAX_STARTS: u32 = 5;
+/// In bytes.
+const MAX_PROFILE: u64 = 16 << 20;
 const NOT_STARTED: &str = "not started";
 
+/// Its stdin has the definitions of the host's shell.
+///
 /// Ends as the command does. It adds to the output only that the sandbox did not start, or what the command has planted.
 pub(crate) fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow::Result<ExitCode> {
+    let mut profile = Vec::new();
+    std::io::stdin().take(MAX_PROFILE).read_to_end(&mut profile)?;
     let launch: Option<Launch> = ask(socket, &Request::Start { id: id.to_owned() }).unwrap_or_default();
     let launch = launch.context("The command did not run, since Nightshift's helper has restarted. Run it again.")?;
     let here = std::env::current_dir().context("The shell's folder is gone. Use `cd` to leave it.")?;
@@ -29,7 +35,8 @@ pub(crate) fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow:
         .arg(&here)
         .arg(&launch.folder_from_command)
         .arg(&launch.command)
-        .envs(&launch.variables);
+        .envs(&launch.variables)
+        .stdin(Stdio::piped());
     if let Some(folder) = launch.first_on_path {
         sandbox
             .env("PATH", std::env::join_paths([folder].into_iter().chain(std::env::split_paths(&environment.path)))?);
@@ -37,7 +44,7 @@ pub(crate) fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow:
     for name in &launch.removed_variables {
         sandbox.env_remove(name);
     }
-    let status = run_once(&mut sandbox, &launch.folder_from_command)?;
+    let status = run_once(&mut sandbox, &profile, &launch.folder_from_command)?;
 
     let shell_folder = take_folder(&launch.folder_from_command);
     let warning: anyhow::Result<Option<String>> =
@@ -58,13 +65,16 @@ pub(crate) fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow:
 
 /// Starts the sandbox until it has come to the command. It fails to start if a path that it is mounting vanishes, as
 /// other programs' sockets do all the time. `marker` is the file that its shell empties first.
-fn run_once(sandbox: &mut Command, marker: &Path) -> anyhow::Result<ExitStatus> {
+fn run_once(sandbox: &mut Command, profile: &[u8], marker: &Path) -> anyhow::Result<ExitStatus> {
     if let Err(error) = File::create_new(marker).and_then(|mut file| file.write_all(NOT_STARTED.as_bytes())) {
         eprintln!("Warning: the sandbox's temporary folder cannot be written: {error}");
     }
     let mut starts = 0;
     loop {
-        let status = sandbox.status().context("The command cannot be started")?;
+        let mut child = sandbox.spawn().context("The command cannot be started")?;
+        // A sandbox that does not start reads nothing, and its status says so.
+        drop(child.stdin.take().map(|mut stdin| stdin.write_all(profile)));
+        let status = child.wait()?;
         starts += 1;
         if status.code() != Some(1) || !store::read_text(marker).is_ok_and(|text| text == NOT_STARTED) {
             return Ok(status);

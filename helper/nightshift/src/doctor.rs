@@ -97,6 +97,9 @@ async fn try_codex(
     };
     let has_plan = report.need_for_codex("Login", login(codex, config, server.as_ref()).await);
     let setup = report.need("Sandbox", trial.run_command(claude_settings).await);
+    if setup.is_some() {
+        report.need("Its promises", trial.prove_promises().await);
+    }
     if let Some(server) = server {
         if let (Some(setup), Some(_)) = (setup, has_plan) {
             report.need("Thread", takeover::start_thread(&server, &setup).await);

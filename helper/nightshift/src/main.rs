@@ -16,6 +16,7 @@ mod install;
 mod log;
 mod mcp;
 mod openclaw;
+mod probe;
 mod report;
 mod room;
 mod talkto;
@@ -89,6 +90,9 @@ enum Command {
     /// Run one of Codex's commands in its sandbox (run by Claude Code's Bash tool)
     #[command(hide = true)]
     Confine { socket: PathBuf, id: String },
+    /// Try what a sandbox must stop (started in one, on files and listeners of Nightshift's own)
+    #[command(hide = true)]
+    Probe { targets: String },
     /// Give Codex the chat's history and Claude's browser, over MCP (started by Codex)
     #[command(hide = true)]
     Bridge(bridge::Bridge),
@@ -122,6 +126,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve => block_on(serve::serve(environment()?))?,
         Command::Call { socket } => block_on(call::relay(&socket))?,
         Command::Confine { socket, id } => return confine::run(&environment::read()?, &socket, &id),
+        Command::Probe { targets } => probe::run(&targets)?,
         Command::Mcp { workspaces } => {
             let mut environment = environment()?;
             let _pinned = serve::pin_helper(&mut environment);

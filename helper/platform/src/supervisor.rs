@@ -17,6 +17,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 /// How long a child has between SIGTERM and SIGKILL. Codex takes two seconds when it has an MCP server.
 pub(crate) const GRACE: Duration = Duration::from_millis(2_500);
+/// How often the descendants are noted. That lists all processes.
+const CENSUS_INTERVAL: Duration = Duration::from_secs(30);
 
 enum Ending {
     OwnerGone,
@@ -84,10 +86,13 @@ fn watch(
     ended: mpsc::SyncSender<Ending>,
     endings: &mpsc::Receiver<Ending>,
 ) -> io::Result<i32> {
-    // On Linux orphans become our own children. Elsewhere they go to init, so they must be known beforehand.
+    // On Linux orphans become our own children. Elsewhere they go to init, and are known by a variable.
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    let census_interval = if cfg!(target_os = "linux") { Duration::from_secs(30) } else { Duration::from_millis(500) };
+    let mut family = Family::default();
+    if cfg!(not(target_os = "linux")) {
+        family.mark(command);
+    }
 
     let mut child = command.stdin(Stdio::piped()).spawn()?;
     let pid = Pid::from_child(&child);
@@ -100,9 +105,8 @@ fn watch(
         ))
     });
 
-    let mut family = Family::default();
     let code = loop {
-        match endings.recv_timeout(census_interval) {
+        match endings.recv_timeout(CENSUS_INTERVAL) {
             Err(mpsc::RecvTimeoutError::Timeout) => family.census(),
             Ok(Ending::Exited(code)) => break code,
             Ok(Ending::OwnerGone) | Err(mpsc::RecvTimeoutError::Disconnected) => {
@@ -117,43 +121,70 @@ fn watch(
     Ok(code)
 }
 
-/// This process's descendants, each known by its id and start time, since ids are reused.
+/// This process's descendants.
 #[derive(Default)]
-struct Family(HashSet<(sysinfo::Pid, u64)>);
+struct Family {
+    /// Each by its id and start time, since ids are reused.
+    known: HashSet<(sysinfo::Pid, u64)>,
+    /// An entry of the environment that only they have, and the second in which the first of them started.
+    mark: Option<(OsString, u64)>,
+}
 
 impl Family {
+    fn mark(&mut self, command: &mut std::process::Command) {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        // A supervisor under this one adds a variable of its own.
+        let name = format!("NIGHTSHIFT_UNDER_{}", std::process::id());
+        command.env(&name, now.as_nanos().to_string());
+        self.mark = Some((format!("{name}={}", now.as_nanos()).into(), now.as_secs()));
+    }
+
     fn census(&mut self) {
         let mut system = System::new();
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing().without_tasks());
+        self.add_orphans(&mut system);
         let alive = || system.processes().values().filter(|process| process.status() != sysinfo::ProcessStatus::Zombie);
-        let identity = |process: &sysinfo::Process| (process.pid(), process.start_time());
         let me = sysinfo::Pid::from_u32(std::process::id());
-        self.0 = alive().map(identity).filter(|known| self.0.contains(known)).collect();
+        self.known = alive().map(identity).filter(|known| self.known.contains(known)).collect();
         loop {
-            let parents: HashSet<_> = self.0.iter().map(|(pid, _)| *pid).chain([me]).collect();
-            let known = self.0.len();
-            self.0.extend(
+            let parents: HashSet<_> = self.known.iter().map(|(pid, _)| *pid).chain([me]).collect();
+            let known = self.known.len();
+            self.known.extend(
                 alive().filter(|process| process.parent().is_some_and(|pid| parents.contains(&pid))).map(identity),
             );
-            if self.0.len() == known {
+            if self.known.len() == known {
                 return;
             }
         }
+    }
+
+    fn add_orphans(&mut self, system: &mut System) {
+        let Some((mark, since)) = &self.mark else { return };
+        // A start time is counted from the boot, which is known only to the second.
+        let is_young = |process: &&sysinfo::Process| process.start_time() + 2 >= *since;
+        let young: Vec<_> = system.processes().values().filter(is_young).map(sysinfo::Process::pid).collect();
+        let variables = ProcessRefreshKind::nothing().without_tasks().with_environ(sysinfo::UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&young), true, variables);
+        self.known.extend(system.processes().values().filter(|process| process.environ().contains(mark)).map(identity));
     }
 
     /// Takes several rounds, because a process can fork between the census and the signal.
     fn kill(&mut self) {
         for _ in 0..20 {
             self.census();
-            if self.0.is_empty() {
+            if self.known.is_empty() {
                 return;
             }
-            for pid in self.0.iter().filter_map(|(pid, _)| Pid::from_raw(pid.as_u32().try_into().ok()?)) {
+            for pid in self.known.iter().filter_map(|(pid, _)| Pid::from_raw(pid.as_u32().try_into().ok()?)) {
                 let _ = kill_process(pid, Signal::KILL);
             }
             std::thread::sleep(Duration::from_millis(10));
         }
     }
+}
+
+fn identity(process: &sysinfo::Process) -> (sysinfo::Pid, u64) {
+    (process.pid(), process.start_time())
 }
 
 /// An app-server's socket path is a link to the real socket, which has a lock file beside it.
@@ -165,4 +196,20 @@ pub(crate) fn remove(link: &Path) {
     }
     let _ = std::fs::remove_file(link);
     let _ = link.parent().map(std::fs::remove_dir);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_orphan_that_no_census_has_seen_is_known_by_its_mark() {
+        let mut family = Family::default();
+        let mut shell = std::process::Command::new("sh");
+        family.mark(shell.args(["-c", "sleep 5 > /dev/null 2>&1 & echo $!; sleep 0.3"]));
+        let orphan: u32 = String::from_utf8(shell.output().unwrap().stdout).unwrap().trim().parse().unwrap();
+        family.census();
+        assert!(family.known.iter().any(|(pid, _)| pid.as_u32() == orphan));
+        kill_process(Pid::from_raw(orphan.try_into().unwrap()).unwrap(), Signal::KILL).unwrap();
+    }
 }

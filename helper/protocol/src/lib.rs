@@ -7,6 +7,8 @@ pub mod confine;
 #[cfg(feature = "chat")]
 mod plugin;
 #[cfg(feature = "chat")]
+pub mod probe;
+#[cfg(feature = "chat")]
 mod settings;
 pub mod voice;
 

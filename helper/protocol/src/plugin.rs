@@ -6,7 +6,7 @@ use handoff::limit;
 use serde::{Deserialize, Serialize};
 
 /// Raised whenever a mod and a helper from either side of a change could not work together.
-pub const VERSION: u32 = 7;
+pub const VERSION: u32 = 8;
 
 /// Derives the wire traits for each type, and lists the types for the generator.
 macro_rules! wire {
@@ -241,14 +241,40 @@ wire! {
     }
 
     /// Words about a call, which come back in its [`Verdict`].
-    #[derive(Clone, Deserialize)]
+    #[derive(Clone, Default, Deserialize)]
     Serialize: pub struct Advice {
         /// For the user, if the call is declined.
         pub remedy: String,
-        /// For Codex, if its command fails in the sandbox.
-        pub hint: Option<String>,
+        /// For Codex, once its command has run in the sandbox.
+        pub hints: Vec<Hint>,
         /// For Codex, if the call is declined: why Nightshift has put it to the user.
         pub concern: Option<String>,
+        pub try_inside: TryInside,
+    }
+
+    #[derive(Clone, Deserialize)]
+    Serialize: pub struct Hint {
+        pub sign: Sign,
+        pub text: String,
+    }
+
+    /// What shows that a hint is due.
+    #[derive(Clone, Deserialize)]
+    Serialize: pub enum Sign {
+        Always,
+        Failure,
+        /// The output has one of these. A pipe may hide that the command has failed.
+        Says(Vec<String>),
+    }
+
+    /// When a command that has asked to leave the sandbox is run inside it instead.
+    #[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+    Serialize: pub enum TryInside {
+        #[default]
+        Never,
+        IfUnanswered,
+        /// Nobody is there to answer.
+        IfDeclined,
     }
 
     #[derive(Clone, PartialEq)]
@@ -503,6 +529,8 @@ wire! {
         ForClaude,
         /// The host exits after this command, so hold it up until a turn that the command starts has been queued.
         HoldExit,
+        /// Make this the `TMPDIR` of all that the host starts from now on.
+        TemporaryFolder { path: PathBuf },
         Detail { id: String, detail: Box<Detail> },
     }
 

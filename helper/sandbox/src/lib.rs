@@ -11,6 +11,7 @@ mod plan;
 mod repositories;
 mod rules;
 mod sensitive;
+mod shared;
 mod sockets;
 mod survey;
 mod toolchains;
@@ -18,11 +19,12 @@ mod toolchains;
 pub use caches::caches_in;
 pub use logins::{key_stores, real_places, registry_logins};
 pub use paths::{relative, resolved};
-pub use permissions::{Access, Permissions, Sandbox};
+pub use permissions::{Access, Permissions, Sandbox, System};
 pub use plan::{OwnPlaces, Plan};
 pub use repositories::git_folders;
 pub use rules::{HOST_FILES, Rules};
 pub use sensitive::{Inventory, is_sensitive};
+pub use shared::SharedFolder;
 pub use toolchains::Toolchains;
 
 /// Why Codex must not run. A rule that cannot be enforced fails closed.

@@ -19,6 +19,17 @@ pub enum Sandbox {
     Lifted,
 }
 
+/// Codex's sandbox is another program on each, and the same settings mean other things there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum System {
+    Linux,
+    MacOs,
+}
+
+impl System {
+    pub const THIS: Self = if cfg!(target_os = "macos") { Self::MacOs } else { Self::Linux };
+}
+
 /// In order of strictness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
@@ -80,16 +91,31 @@ impl Permissions {
         self.closed_link.as_deref()
     }
 
-    /// Gives commands a loopback of their own, and a proxy that leads only to `hosts`. With no network at all, Python's
-    /// asyncio hangs and Node cannot start a child.
+    /// Gives commands a proxy that leads only to `hosts`, and on Linux a loopback of their own. With no network at all,
+    /// Python's asyncio hangs and Node cannot start a child.
     pub fn use_proxy(&mut self, hosts: Vec<String>) {
         self.proxied_hosts = Some(hosts);
     }
 
-    /// Nothing where the network is open, or a profile of the user's own decides.
-    pub fn proxied_hosts(&self) -> Option<&[String]> {
-        let is_closed = matches!(self.sandbox, Sandbox::ReadOnly | Sandbox::Project { network: false, .. });
-        self.proxied_hosts.as_deref().filter(|_| is_closed)
+    /// Nothing where the network is open, or a profile of the user's own decides. On macOS only the proxy closes
+    /// daemons' sockets, so there the whole network is reached through it too.
+    pub fn proxied_hosts(&self, system: System) -> Option<Vec<String>> {
+        match (&self.sandbox, system) {
+            (Sandbox::ReadOnly | Sandbox::Project { network: false, .. }, _) => self.proxied_hosts.clone(),
+            (Sandbox::Project { network: true, .. }, System::MacOs) => {
+                self.proxied_hosts.as_ref().map(|_| ["*", "localhost", "127.0.0.1"].map(String::from).into())
+            }
+            _ => None,
+        }
+    }
+
+    /// Adds one of Git's settings for the commands. `inherited` is how many the user's own variables give.
+    pub fn set_in_git(&mut self, inherited: usize, key: &str, value: &str) {
+        let count = self.more_variables.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok());
+        let at: usize = count.unwrap_or(inherited);
+        self.set_variable(&format!("GIT_CONFIG_KEY_{at}"), key);
+        self.set_variable(&format!("GIT_CONFIG_VALUE_{at}"), value);
+        self.set_variable("GIT_CONFIG_COUNT", (at + 1).to_string());
     }
 
     pub fn set_variable(&mut self, name: &str, value: impl Into<String>) {
@@ -107,7 +133,7 @@ impl Permissions {
         }
     }
 
-    /// Gives commands a `TMPDIR` of their own, since the shared ones are read-only.
+    /// Gives commands a `TMPDIR` in which nothing is the user's.
     pub fn use_scratch(&mut self, folder: PathBuf) {
         self.scratch = Some(folder);
     }

@@ -55,7 +55,7 @@ pub struct Plan {
 
 impl Plan {
     /// Walks the project, so it blocks.
-    pub fn new(sandbox: Sandbox, rules: &Rules, own: &OwnPlaces) -> Result<Self, Error> {
+    pub fn new(mut sandbox: Sandbox, rules: &Rules, own: &OwnPlaces) -> Result<Self, Error> {
         rules.check()?;
         let project = &rules.project;
         let mut survey = Survey::take(rules);
@@ -65,6 +65,10 @@ impl Plan {
         survey.closed.extend(own.secret_files.iter().map(|file| (file.clone(), Access::Deny)));
         let mut notices = fit_rules(&mut survey, project)?;
 
+        // On macOS, a writable folder behind a link fails every command.
+        if let Sandbox::Project { also, .. } = &mut sandbox {
+            *also = also.iter().map(|folder| resolved(folder)).collect();
+        }
         let mut permissions = Permissions::new(sandbox);
         if let Some(folder) = &own.scratch {
             permissions.use_scratch(resolved(folder));

@@ -1,5 +1,7 @@
-//! The variables that let Java, Gradle and pre-commit work in the sandbox, and that keep Git from pushing.
+//! The variables that let Java, Gradle, pre-commit and Git LFS work in the sandbox, and that keep Git from pushing.
 
+use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::caches;
@@ -37,11 +39,30 @@ impl Toolchains {
         permissions.set_variable("JAVA_TOOL_OPTIONS", self.java_options_for(&scratch));
 
         // A script can push where no reading of the command would show it.
-        for (at, prefix) in (self.git_settings..).zip(REMOTE_PREFIXES) {
-            permissions.set_variable(&format!("GIT_CONFIG_KEY_{at}"), format!("url.{NO_PUSH}.pushInsteadOf"));
-            permissions.set_variable(&format!("GIT_CONFIG_VALUE_{at}"), *prefix);
+        for prefix in REMOTE_PREFIXES {
+            permissions.set_in_git(self.git_settings, &format!("url.{NO_PUSH}.pushInsteadOf"), prefix);
         }
-        permissions.set_variable("GIT_CONFIG_COUNT", (self.git_settings + REMOTE_PREFIXES.len()).to_string());
+    }
+
+    /// For a command that may write in Git's folders, though not their settings.
+    pub fn accommodate_commits(&self, permissions: &mut Permissions) {
+        permissions.set_in_git(self.git_settings, "branch.autoSetupMerge", "false");
+    }
+
+    /// For one that may not. Git LFS stores each changed file even to say that it has changed, so its store is moved
+    /// for the repositories in `git_folders`. It blocks.
+    pub fn accommodate_looks(&self, permissions: &mut Permissions, git_folders: &BTreeSet<PathBuf>) -> io::Result<()> {
+        let Some(scratch) = permissions.scratch() else { return Ok(()) };
+        let settings = scratch.join("git-lfs.config");
+        let store = scratch.join("git-lfs").to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
+        for folder in git_folders.iter().filter(|folder| folder.join("lfs").is_dir()) {
+            store::jot(&settings, format!("[lfs]\nstorage = \"{store}\"\n").as_bytes())?;
+            for pattern in [folder.clone(), folder.join("worktrees/*")] {
+                let key = format!("includeIf.gitdir:{}.path", pattern.display());
+                permissions.set_in_git(self.git_settings, &key, &settings.to_string_lossy());
+            }
+        }
+        Ok(())
     }
 
     /// Lets package managers fill their caches in `home`.

@@ -44,4 +44,5 @@ pub use features::jobs::report_lines as job_report_lines;
 pub use run::PurposeKind;
 pub use serve::{pin_helper, serve};
 pub use services::Servers;
+pub use services::proof::{refuse_breaches, try_sandbox};
 pub use workspace::work_in_workspace;

@@ -67,7 +67,8 @@ impl World {
     pub fn with(helper: &Path, options: Options) -> Self {
         let share = Share::take(options.is_alone);
         // Not under $TMPDIR, which on macOS leaves little room in a socket's path.
-        let folder = tempfile::Builder::new().prefix("world").tempdir_in("/tmp").expect("create the world's folder");
+        let folder =
+            tempfile::Builder::new().prefix("").rand_bytes(4).tempdir_in(worlds()).expect("create the world's folder");
         let root = folder.path().canonicalize().expect("resolve the world's folder");
         let [home, project, tmp, plugin, tools] =
             ["home", &options.project, &options.tmp, "plugin", "tools"].map(|name| {
@@ -386,4 +387,14 @@ fn copy_plugin(to: &Path) {
             write(&to.join(relative), fs::read(&file).expect("read a file of the plugin"));
         }
     }
+}
+
+/// A sandbox guards each entry of `/tmp`, and must start again if one vanishes meanwhile. So the worlds share one.
+fn worlds() -> &'static Path {
+    let folder = Path::new("/tmp/worlds");
+    if fs::create_dir(folder).is_ok() {
+        let shared = std::os::unix::fs::PermissionsExt::from_mode(0o1777);
+        fs::set_permissions(folder, shared).expect("share the worlds' folder");
+    }
+    folder
 }

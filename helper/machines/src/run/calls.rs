@@ -2,18 +2,16 @@
 
 use alloc::collections::VecDeque;
 
-use handoff::results::ToolResult;
 use handoff::text::line;
 use handoff::transcript::Image;
-use protocol::{Decision, HostCall, Verdict};
+use protocol::HostCall;
 use standin::ToolCall;
 
 use super::messages::{Results, Settled};
 use crate::prelude::*;
 
-/// A program says one of these where the sandbox stops a write. A pipe may hide that it has failed.
-const REFUSED_WRITE: &[&str] =
-    &["Read-only file system", "Operation not permitted", "resource busy", "readonly database"];
+const TRIED_INSIDE: &str =
+    "Nobody answered the request to leave the sandbox, so this was run inside it. Do not ask again.";
 /// The most lines that the host's Read gives unless it is told otherwise.
 const READ_LINES: u64 = 2_000;
 const PDF_MISSING: &str = "The PDF itself cannot be passed on to you. To see its pages as images, call Read with \
@@ -27,6 +25,8 @@ pub(super) struct Series {
     /// For a patch: what has become of each of its changes.
     changes: Option<Vec<String>>,
     has_read_again: bool,
+    /// It runs in the sandbox, since nobody has answered its request to leave that.
+    pub is_second_try: bool,
     pub texts: Vec<String>,
     /// What its calls have said themselves, without what the host has added.
     pub output: String,
@@ -46,6 +46,7 @@ impl Series {
             later,
             changes: calls.iter().any(|call| call.is_of_patch).then(Vec::new),
             has_read_again: false,
+            is_second_try: false,
             texts: Vec::new(),
             output: String::new(),
             image_urls: Vec::new(),
@@ -64,8 +65,12 @@ impl Series {
             Some(Settled { result: results.by_id.remove(&call.id)?, verdict, call })
         };
         let settled: Vec<_> = core::mem::take(&mut self.stage).into_iter().filter_map(settle).collect();
-        for Settled { call, result, verdict } in &settled {
-            self.take_in(call, result, verdict);
+        for one @ Settled { result, .. } in &settled {
+            if one.is_to_be_tried_inside() && !self.is_second_try {
+                self.try_inside(&one.call);
+                continue;
+            }
+            self.take_in(one);
             if reads_documents {
                 self.image_urls.extend(result.documents.iter().map(data_url));
             } else {
@@ -92,7 +97,15 @@ impl Series {
         standing.into_iter().chain(self.texts.clone()).collect::<Vec<_>>().join("\n\n").trim().to_owned()
     }
 
-    fn take_in(&mut self, call: &HostCall, result: &ToolResult, verdict: &Verdict) {
+    fn try_inside(&mut self, call: &HostCall) {
+        let mut again = HostCall { id: format!("{}i", call.id), ..call.clone() };
+        again.input["dangerouslyDisableSandbox"] = false.into();
+        self.later.push_front(vec![again]);
+        self.is_second_try = true;
+        self.texts.push(TRIED_INSIDE.to_owned());
+    }
+
+    fn take_in(&mut self, settled @ Settled { call, result, .. }: &Settled) {
         match &mut self.changes {
             Some(changes) if result.failed => changes.push(format!("- failed: {}\n  {}", label(call), result.text)),
             Some(changes) => {
@@ -111,10 +124,7 @@ impl Series {
             None => self.texts.push(result.text.clone()),
         }
         self.output += &result.text;
-        let has_failed = result.failed || REFUSED_WRITE.iter().any(|words| result.text.contains(words));
-        let has_run = verdict.decision == Some(Decision::Allow);
-        let advice = verdict.advice.clone().and_then(|advice| if has_run { advice.hint } else { advice.concern });
-        self.texts.extend(advice.filter(|advice| has_failed && !result.text.contains(advice)));
+        self.texts.extend(settled.advice());
         self.texts.extend(result.remarks.iter().map(|remark| format!("Claude Code adds: {remark}")));
         self.image_urls.extend(result.images.iter().map(data_url));
         self.is_success &= !result.failed;

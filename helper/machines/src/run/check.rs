@@ -49,7 +49,7 @@ impl Checking {
         let result = check.result;
         self.is_current = true;
         self.failures += usize::from(result == Checked::Failed);
-        let hint = settled.verdict.advice.as_ref().and_then(|advice| advice.hint.as_deref()).unwrap_or_default();
+        let hint = settled.advice().join("\n\n");
         let next = match result {
             Checked::Failed if self.failures <= MAX_TRIES => Next::Mend(format!(
                 "Claude Code itself, and not the user, says: the user's check has failed after your work (try {} of \

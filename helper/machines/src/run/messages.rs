@@ -5,7 +5,7 @@ use alloc::collections::BTreeMap;
 use handoff::ledger::Check;
 use handoff::results::ToolResult;
 use jiff::SignedDuration;
-use protocol::{Advice, Decision, HostCall, Verdict};
+use protocol::{Advice, Decision, HostCall, Sign, TryInside, Verdict};
 use standin::{Action, Approval, Event, Finished, Pulse, ToolCall};
 
 use crate::end::{End, Restart};
@@ -43,7 +43,7 @@ impl Results {
     /// For `calls` that were not put to the host. `why` is for the stand-in, and `remedy` for the user.
     pub fn refusing(calls: &[HostCall], why: &str, remedy: &str) -> Self {
         let result = ToolResult { text: why.to_owned(), failed: true, ..ToolResult::default() };
-        let advice = Advice { remedy: remedy.to_owned(), hint: None, concern: None };
+        let advice = Advice { remedy: remedy.to_owned(), ..Advice::default() };
         let verdict = |call: &HostCall| Verdict {
             id: call.id.clone(),
             decision: Some(Decision::Deny),
@@ -66,6 +66,34 @@ impl Settled {
     pub fn was_declined(&self) -> bool {
         let is_refused = matches!(self.verdict.decision, Some(Decision::Ask | Decision::Deny));
         self.result.failed && (self.verdict.timed_out || is_refused)
+    }
+
+    /// Whether it has asked to leave the sandbox, and nobody has answered.
+    pub(super) fn is_to_be_tried_inside(&self) -> bool {
+        match self.verdict.advice.as_ref().map(|advice| advice.try_inside) {
+            Some(TryInside::IfUnanswered) => self.verdict.timed_out,
+            Some(TryInside::IfDeclined) => self.was_declined() && self.verdict.by.is_none(),
+            Some(TryInside::Never) | None => false,
+        }
+    }
+
+    /// What Nightshift has to say of it to the stand-in.
+    pub(super) fn advice(&self) -> Vec<String> {
+        let Self { result, verdict, .. } = self;
+        let Some(advice) = &verdict.advice else { return Vec::new() };
+        if verdict.decision != Some(Decision::Allow) {
+            let is_news = |concern: &String| result.failed && !result.text.contains(concern);
+            return Vec::from_iter(advice.concern.clone().filter(is_news));
+        }
+        let is_due = |sign: &Sign| match sign {
+            Sign::Always => true,
+            Sign::Failure => result.failed,
+            Sign::Says(words) => words.iter().any(|it| result.text.contains(it)),
+        };
+        let mut texts: Vec<_> =
+            advice.hints.iter().filter(|hint| is_due(&hint.sign)).map(|hint| hint.text.clone()).collect();
+        texts.dedup();
+        texts
     }
 
     /// Whether it is left running in the background.

@@ -216,7 +216,10 @@ impl Machine {
         let answered: Vec<_> = self.series.extract_if(.., |series| series.is_answered_by(&results)).collect();
         for mut series in answered {
             for settled in series.settle(&mut results, self.terms.reads_documents) {
-                self.tally.has_unanswered |= settled.verdict.timed_out;
+                let has_failed_inside = series.is_second_try && settled.result.failed && !settled.advice().is_empty();
+                if !settled.is_to_be_tried_inside() {
+                    self.tally.has_unanswered |= settled.verdict.timed_out || has_failed_inside;
+                }
                 self.has_background |= settled.goes_on() || settled.call.name == "Agent";
                 self.effects.push(Effect::Record(settled.into()));
             }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, anyhow, bail};
 use codex::{AppServer, Codex, Error, Setup, UserConfig};
 use config::Environment;
 use platform::Runtime;
@@ -40,6 +40,15 @@ impl Trial<'_> {
             Err(_) => bail!("A command did not end in {} s. Run `codex sandbox -- true` here.", PATIENCE.as_secs()),
         }
         found(Setup::new(project, permissions), "runs a command")
+    }
+
+    pub(super) async fn prove_promises(&self) -> Finding {
+        let Self { environment, runtime, codex, .. } = *self;
+        for has_network in [false, true] {
+            let breaches = serve::try_sandbox(codex, environment, runtime, has_network).await;
+            serve::refuse_breaches(&breaches.context("They could not be tried")?)?;
+        }
+        found((), "no write outside or to a protected file, no closed file, no localhost, no socket")
     }
 }
 

@@ -3,7 +3,6 @@
 //! Git gives up on a file that it cannot open. So in the sandbox, `git` is a script that reads a copy of the index in
 //! which those files count as unchanged. The user's own index is not touched.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -12,14 +11,14 @@ use config::Environment;
 use record::Record;
 use sandbox::Rules;
 
-/// It finds the repository as Git would, since the copy fits only this one.
+/// It finds the repository as Git would, since the copy fits only this one, and only until its index changes.
 const SHIM: &str = r#"
 folder=. previous=
 for word; do
     [ "$previous" = -C ] && case $word in /*) folder=$word ;; *) folder=$folder/$word ;; esac
     case $previous:$word in -C:* | -c:* | *:-*) previous=$word ;; *) break ;; esac
 done
-if [ -z "$GIT_INDEX_FILE" ] && [ "$("$git" -C "$folder" rev-parse --absolute-git-dir 2>/dev/null)" = "$git_folder" ]; then
+if [ -z "$GIT_INDEX_FILE" ] && ! [ "$git_folder/index" -nt "$index" ] && [ "$("$git" -C "$folder" rev-parse --absolute-git-dir 2>/dev/null)" = "$git_folder" ]; then
     export GIT_INDEX_FILE="$index"
 fi
 exec "$git" "$@"
@@ -67,10 +66,6 @@ pub(super) async fn hide_from_git(
     let program = quoted(&program.to_string_lossy())?;
     let index = quoted(&index.to_string_lossy())?;
     let script = format!("#!/bin/sh\ngit={program} git_folder={} index={index}{SHIM}", quoted(&git_folder)?);
-    let shim = folder.join("git");
-    if store::read_text(&shim).ok().as_ref() != Some(&script) {
-        store::jot(&shim, script.as_bytes())?;
-        std::fs::set_permissions(&shim, PermissionsExt::from_mode(0o700))?;
-    }
+    super::shims::write(&folder.join("git"), &script)?;
     Ok(folder)
 }

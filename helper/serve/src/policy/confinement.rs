@@ -9,22 +9,24 @@ use anyhow::Context;
 use checkpoint::Git;
 use codex::CLAUDE_LOGINS;
 use config::{Environment, Settings};
-use ladder::Grants;
+use ladder::{Grants, InGit};
 use protocol::confine::Launch;
-use sandbox::{Permissions, Plan, Sandbox};
+use sandbox::{Permissions, Plan, Sandbox, SharedFolder, System};
 use serde_json::Value;
 
-use super::closed_files;
 use super::permit::{Permit, Writing, spare_unkept};
+use super::{closed_files, shared_folders, shims};
 use crate::request::Situation;
 use crate::services::Confined;
+use crate::services::proof::NEEDS_PROXY;
 
 /// Runs the command as the host would, and like the host keeps the shell's folder only if the command succeeds. It first
 /// empties the file for that folder, which tells `confine` that the sandbox has started. A full disk fails no command.
-const RUN: &str = r#"[ ! -s "$2" ] || : >| "$2" || exit; cd -- "$1" || exit; __ns_folder=$2; eval "shift 3; $3" && { { pwd -P >| "$__ns_folder"; } 2>/dev/null || [ "$(pwd -P)" = "$__ns_start" ] || echo "The disk is full, so the shell stays in $__ns_start." >&2; :; }"#;
+const RUN: &str = r#"[ ! -s "$2" ] || : >| "$2" || exit; cd -- "$1" || exit; __ns_folder=$2; eval "$(cat)" > /dev/null 2>&1; exec < /dev/null; eval "shift 3; $3" && { { builtin pwd -P >| "$__ns_folder"; } 2>/dev/null || [ "$(builtin pwd -P)" = "$__ns_start" ] || echo "The disk is full, so the shell stays in $__ns_start." >&2; :; }"#;
 const START: &str = "__ns_start=$1; ";
-/// An organization can switch the proxy off. The profile would then open the whole network.
-const NEEDS_PROXY: &str = r#"[ -n "$CODEX_NETWORK_PROXY_ACTIVE" ] || { echo "The sandbox's proxy did not start, so nothing ran." >&2; exit 126; }; "#;
+/// The host's shell has the user's functions, aliases and options. These print them, and they come in on stdin.
+const BASH_PROFILE: &str = "{ builtin shopt -p; builtin declare -f; builtin alias -p; }";
+const ZSH_PROFILE: &str = "{ builtin printf 'setopt %s\\n' $(builtin setopt); builtin typeset -f; builtin alias -L; }";
 /// Java ignores `HTTP_PROXY`, and the proxy's port is known only inside the sandbox.
 const JAVA_PROXY: &str = r#"for __ns_kind in http https; do export JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS -D$__ns_kind.proxyHost=127.0.0.1 -D$__ns_kind.proxyPort=${HTTP_PROXY##*:}"; done; [ -n "$NO_PROXY" ] || JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS -Dhttp.nonProxyHosts="; "#;
 
@@ -38,29 +40,49 @@ pub(crate) struct Confinement<'a> {
     pub hold: Hold,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Hold {
-    /// With `commits`, Git's folders can be written.
-    Sandbox { commits: bool },
+    Sandbox(InGit),
     /// Everything is open, apart from writing what has no copy.
     Guard,
 }
 
+/// A sandbox for one command.
+struct Cell {
+    plan: Plan,
+    /// What the shell must do before the command.
+    opening: String,
+    shared: Vec<SharedFolder>,
+}
+
+/// The whole of a call's command, or one of its segments.
+struct Piece<'a> {
+    call: &'a str,
+    id: String,
+    command: &'a str,
+    opens_git: bool,
+    keeps_folder: bool,
+}
+
 impl Confinement<'_> {
     /// The input that the host is to run in the place of `input`.
-    pub(crate) async fn wrap(&self, id: &str, tool: &str, input: &Value) -> anyhow::Result<Value> {
-        let services = &self.situation.services;
+    pub(crate) async fn wrap(&self, call: &str, tool: &str, input: &Value) -> anyhow::Result<Value> {
         let command = input["command"].as_str().context("The call has no command.")?;
-        let confined = self.prepare(command, &store::name(id)).await?;
-        let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
-        let helper = quoted(&services.environment.helper)?;
-        let socket = quoted(&services.runtime.socket())?;
-        let mut wrapper = format!("{helper} confine {socket} {}", shlex::try_quote(id)?);
-        if tool == "Bash" && input["run_in_background"] != true {
-            let file = quoted(&confined.launch.folder_for_host)?;
-            wrapper += &format!(" && {{ [ ! -s {file} ] || builtin cd -- \"$(<{file})\"; }}");
-        }
-        services.confined.add(id, confined);
+        let wrapper = if let Hold::Sandbox(InGit::Some(segments)) = &self.hold {
+            let mut chain = String::new();
+            for (number, segment) in segments.iter().enumerate() {
+                let id = format!("{call}-{number}");
+                let piece =
+                    Piece { call, id, command: &segment.link.text, opens_git: segment.opens_git, keeps_folder: true };
+                chain += &format!("{}{{ {}; }}", segment.link.joint.written(), self.wrapper_of(piece).await?);
+            }
+            let chain = chain.trim_start();
+            shell::out_of_folder(command).map_or(chain.to_owned(), |(folder, _)| shell::in_folder(&folder, chain))
+        } else {
+            let opens_git = self.hold == Hold::Sandbox(InGit::All);
+            let keeps_folder = tool == "Bash" && input["run_in_background"] != true;
+            self.wrapper_of(Piece { call, id: call.to_owned(), command, opens_git, keeps_folder }).await?
+        };
 
         let mut wrapped = input.clone();
         wrapped["command"] = wrapper.into();
@@ -71,12 +93,29 @@ impl Confinement<'_> {
         Ok(wrapped)
     }
 
-    async fn prepare(&self, command: &str, name: &str) -> anyhow::Result<Confined> {
-        let (plan, opening) = match self.hold {
-            Hold::Sandbox { commits } => self.sandbox(commits).await?,
-            Hold::Guard => (self.guard()?, String::new()),
+    async fn wrapper_of(&self, piece: Piece<'_>) -> anyhow::Result<String> {
+        let services = &self.situation.services;
+        let cell = match self.hold {
+            Hold::Sandbox(_) => self.sandbox(piece.command, piece.opens_git).await?,
+            Hold::Guard => Cell { plan: self.guard()?, opening: String::new(), shared: Vec::new() },
         };
-        self.launch(plan, &opening, command, name).await
+        let confined = self.launch(cell, &piece).await?;
+        let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
+        let helper = quoted(&services.environment.helper)?;
+        let socket = quoted(&services.runtime.socket())?;
+        let profile = match shell_of(&services.environment) {
+            // A function in the place of `cd` may run the project's code.
+            _ if piece.opens_git => ":",
+            shell if shell.ends_with("zsh") => ZSH_PROFILE,
+            _ => BASH_PROFILE,
+        };
+        let mut wrapper = format!("{profile} 2>/dev/null | {helper} confine {socket} {}", shlex::try_quote(&piece.id)?);
+        if piece.keeps_folder {
+            let file = quoted(&confined.launch.folder_for_host)?;
+            wrapper += &format!(" && {{ [ ! -s {file} ] || builtin cd -- \"$(<{file})\"; }}");
+        }
+        services.confined.add(&piece.id, confined);
+        Ok(wrapper)
     }
 
     fn guard(&self) -> anyhow::Result<Plan> {
@@ -87,9 +126,8 @@ impl Confinement<'_> {
         Ok(plan)
     }
 
-    /// The plan, and what the shell must do before the command.
-    async fn sandbox(&self, commits: bool) -> anyhow::Result<(Plan, String)> {
-        let Self { situation, permit, grants, .. } = *self;
+    async fn sandbox(&self, command: &str, commits: bool) -> anyhow::Result<Cell> {
+        let Self { situation, settings, permit, grants, .. } = *self;
         let folder = situation.folder();
         let writing = situation.record.kept(folder).map_or(Writing::Nothing, Writing::Kept);
         let rules = &permit.watched.rules;
@@ -113,6 +151,13 @@ impl Confinement<'_> {
             .plan_with(&situation.services.environment, situation.folder(), sandbox, writing, grants, places)
             .await?;
         plan.permissions.use_proxy(grants.hosts());
+        situation.services.require_proof(settings, &plan.permissions).await?;
+        let toolchains = situation.services.environment.toolchains();
+        if commits {
+            toolchains.accommodate_commits(&mut plan.permissions);
+        } else if let Err(error) = toolchains.accommodate_looks(&mut plan.permissions, &plan.inventory.git_folders()) {
+            tracing::warn!(%error, "Git LFS will have nowhere to write");
+        }
         if commits && can_write {
             plan.open_git(folder);
         } else if !tracked.is_empty() {
@@ -133,17 +178,23 @@ impl Confinement<'_> {
         if !commits && !tracked.is_empty() {
             opening += "PATH=$NIGHTSHIFT_GIT:$PATH; ";
         }
-        Ok((plan, opening))
+        match shims::provide(&situation.record, folder, command, &mut plan.permissions) {
+            Ok(more) => opening += &more,
+            Err(error) => tracing::warn!(%error, "a command runs without its shims"),
+        }
+        let shared = shared_folders::open(situation, command, rules, &mut plan.permissions);
+        Ok(Cell { plan, opening, shared })
     }
 
-    async fn launch(&self, plan: Plan, opening: &str, command: &str, name: &str) -> anyhow::Result<Confined> {
+    async fn launch(&self, Cell { plan, opening, shared }: Cell, piece: &Piece<'_>) -> anyhow::Result<Confined> {
         let Self { situation, settings, permit, .. } = *self;
         let services = &situation.services;
         let folder = situation.folder();
         if !permit.restraints.is_unmanaged {
             services.engines.codex_settings(settings, &situation.scene.project).await?.admit(&plan.permissions)?;
         }
-        let script = [opening, START, RUN].concat();
+        let script = [&opening, START, RUN].concat();
+        let name = store::name(&piece.id);
         let shell = shell_of(&services.environment);
         let codex = services.engines.codex(settings).await?;
         let scratch = plan.permissions.scratch().context("The sandbox has no temporary folder.")?;
@@ -151,7 +202,7 @@ impl Confinement<'_> {
             arguments: codex.sandbox_arguments(folder, &plan.permissions, &[&shell, "-c", &script, &shell])?,
             first_on_path: codex.own_bubblewrap(),
             program: codex.program,
-            command: command.to_owned(),
+            command: piece.command.to_owned(),
             variables: plan.permissions.environment(),
             removed_variables: CLAUDE_LOGINS
                 .iter()
@@ -161,13 +212,13 @@ impl Confinement<'_> {
             folder_from_command: scratch.join(format!("folder-{name}")),
             folder_for_host: situation.record.folder.join("shell").join(name),
         };
-        Ok(Confined::new(launch, plan.inventory, folder.to_owned()))
+        Ok(Confined::new(launch, piece.call, plan.inventory, shared, folder.to_owned()))
     }
 }
 
 /// What a sandboxed shell must do before its command, for the sake of the proxy.
 pub(crate) fn proxy_opening(permissions: &Permissions) -> String {
-    match permissions.proxied_hosts() {
+    match permissions.proxied_hosts(System::THIS).as_deref() {
         None => String::new(),
         Some([]) => NEEDS_PROXY.to_owned(),
         Some(_) => [NEEDS_PROXY, JAVA_PROXY].concat(),

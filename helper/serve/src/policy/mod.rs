@@ -11,5 +11,8 @@ pub(crate) mod grants;
 pub(crate) mod hooks;
 pub(crate) mod permit;
 pub(crate) mod referee;
+mod shared_folders;
+mod shims;
+mod stakes;
 pub(crate) mod verdicts;
 pub(crate) mod writes;

@@ -105,6 +105,7 @@ impl Permit {
         }
         permit.notices.extend(permit.limits.clone());
         permit.confine(&situation.services, situation.folder(), sandbox, writing, &grants).await?;
+        situation.services.require_proof(settings, &permit.permissions).await?;
         permit.notices.extend(permit.watched.rules.not_carried());
         if permit.edits == Edits::AskFirst {
             permit.notices.push("Claude must ask before each edit here, so Codex is read-only until you allow it edits: when it asks, or with /nightshift allow edits.".into());
@@ -206,7 +207,8 @@ impl Permit {
         // An organization can switch the proxy off, and a profile that is meant for it would then open the whole network.
         if self.restraints.is_unmanaged && matches!(permissions.sandbox, Sandbox::Project { .. }) {
             // Codex kills a command of its own that the proxy refuses, also for a mere look for updates.
-            if !grants.destinations.is_empty() {
+            if !grants.destinations.is_empty() || matches!(permissions.sandbox, Sandbox::Project { network: true, .. })
+            {
                 permissions.use_proxy(grants.hosts());
             }
         } else if (has_profile && grants.network) || (self.edits == Edits::Allowed && !grants.destinations.is_empty()) {

@@ -6,9 +6,10 @@ use checkpoint::Git;
 use config::fallback::Fallback;
 use config::{Environment, Settings};
 use handoff::tools::{command_of, may_write, path_of};
-use ladder::commits::{self, Commits};
-use ladder::{Case, Concern, Exposure, HostSandbox, Rung, remedies};
-use protocol::{Advice, Appeal, Event, Gates, PermissionMode, Proviso, Ruling, SandboxState, Scene};
+use ladder::{Case, Concern, Exposure, HostSandbox, InGit, Rung, hints, remedies};
+use protocol::{
+    Advice, Appeal, Event, Gates, Hint, PermissionMode, Proviso, Ruling, SandboxState, Scene, Sign, TryInside,
+};
 use record::Record;
 use serde_json::Value;
 use shell::Script;
@@ -20,13 +21,12 @@ use super::exposure;
 use super::grants::why_no_network;
 use super::hooks::Hooks;
 use super::permit::Permit;
+use super::stakes::Appraiser;
 use super::writes::Writes;
 use crate::policy::grants;
 use crate::request::{Known, Situation};
 use crate::services::Services;
 
-const IF_IT_FAILED: &str =
-    "If that is why it failed, run it again with dangerouslyDisableSandbox: true, which asks the user.";
 const SIGNING: &str = "Commits are signed here, and the sandbox closes the key. The allow rules Bash(git add:*), \
     Bash(git commit:*) would let them run outside it, as Claude's do.";
 
@@ -76,7 +76,8 @@ impl Referee {
         let settings = &situation.settings()?;
         let Appeal { tool, input, verdict, .. } = appeal;
         let hooks = self.hooks.get_or_init(async || Hooks::of(&situation.services, known)).await;
-        let script = command_of(tool, input).map(Script::read);
+        let in_folder = command_of(tool, input).and_then(shell::out_of_folder);
+        let script = in_folder.as_ref().map(|(_, command)| *command).or(command_of(tool, input)).map(Script::read);
         let runs_git =
             |script: &Script| script.commands.iter().any(|it| it.words.iter().any(|it| it.text.ends_with("git")));
         let push_aliases = if script.as_ref().is_some_and(runs_git) {
@@ -85,10 +86,17 @@ impl Referee {
             &[]
         };
         let grants = &grants::of(&situation.record, settings);
+        let mut users_stake = None;
+        if let Some(script) = script.as_ref().filter(|_| grants.commits) {
+            let folder = appeal.shell_folder.join(in_folder.as_ref().map_or("", |(folder, _)| folder));
+            users_stake =
+                Appraiser { record: &situation.record, project: situation.folder() }.users_stake(script, &folder).await;
+        }
         let case = Case {
             tool,
             input,
             script: script.as_ref(),
+            users_stake,
             mode: scene.mode(),
             verdict,
             part_verdicts: appeal.part_verdicts.as_deref(),
@@ -113,12 +121,9 @@ impl Referee {
 
         let rung = ladder::climb(&case);
         let remedy = remedies::remedy(&case, &rung, self.why_no_network(known, settings).await.is_none());
-        let hint = match rung {
-            Rung::Sandbox { commits } => Some(hint(&situation.record, situation.folder(), &case, commits).await),
-            Rung::Guarded => unkept(&situation.record, situation.folder()).map(|why| format!("{why} {IF_IT_FAILED}")),
-            _ => None,
-        };
-        Ok((rung, Advice { remedy, hint, concern: None }))
+        let hints = hints_for(&situation.record, situation.folder(), &case, &rung).await;
+        let try_inside = try_inside(&rung, scene);
+        Ok((rung, Advice { remedy, hints, concern: None, try_inside }))
     }
 
     pub(crate) async fn why_no_network(&self, known: &Known, settings: &Settings) -> Option<String> {
@@ -149,8 +154,9 @@ impl Referee {
             Rung::User(concern) => ask(&mut advice, &concern),
             Rung::Run => Ruling::Run { wrapped: None, proviso },
             Rung::RunIfReading => Ruling::Run { wrapped: None, proviso: Proviso::OnlyReads },
-            Rung::Sandbox { .. } | Rung::Guarded => {
-                let hold = if let Rung::Sandbox { commits } = rung { Hold::Sandbox { commits } } else { Hold::Guard };
+            Rung::Sandbox(_) | Rung::Guarded => {
+                let is_guard = rung == Rung::Guarded;
+                let hold = if let Rung::Sandbox(in_git) = rung { Hold::Sandbox(in_git) } else { Hold::Guard };
                 let wrapped = async {
                     let permit = &Permit::read_only(situation, settings, self.restraints(settings).await?.clone())?;
                     let shell_folder = &appeal.shell_folder;
@@ -164,15 +170,13 @@ impl Referee {
                         situation.record.tell_once(format!(
                             "{}'s commands are left to Claude Code to ask about, since they cannot be sandboxed. {error:#}", self.who
                         ));
-                        advice.hint = None;
+                        advice.hints.clear();
                         // The classifier of `auto` mode is Claude too.
                         let has_no_judge = mode == PermissionMode::Auto && is_claude_limited;
                         let is_read_only = self.is_read_only(settings).await;
                         match unkept(&situation.record, situation.folder()) {
                             Some(why) => ask(&mut advice, &Concern::Unkept(why)),
-                            None if has_no_judge || hold == Hold::Guard || is_read_only => {
-                                ask(&mut advice, &Concern::NoSandbox)
-                            }
+                            None if has_no_judge || is_guard || is_read_only => ask(&mut advice, &Concern::NoSandbox),
                             None => Ruling::Host,
                         }
                     }
@@ -189,22 +193,30 @@ impl Referee {
     }
 }
 
-/// What the model is told if its sandboxed command fails.
-async fn hint(record: &Record, folder: &Path, case: &Case<'_>, commits: bool) -> String {
-    let signs = async || Git::new(folder).text(&["config", "--type=bool", "commit.gpgsign"]).await;
-    if commits && signs().await.is_ok_and(|signs| signs == "true") {
-        record.tell_once(format!("If the stand-in's commit fails: {SIGNING}"));
-        return format!("{SIGNING} Do not commit unsigned.");
-    }
-    let is_misspelled = |script: &Script| {
-        (case.grants.commits && commits::classify(script) == Commits::Respell)
-            || (case.has_jj_in_git && commits::classify_jj_look(script) == Commits::Respell)
+async fn hints_for(record: &Record, folder: &Path, case: &Case<'_>, rung: &Rung) -> Vec<Hint> {
+    let (Rung::Sandbox(in_git), Some(script)) = (rung, case.script) else {
+        let unkept = unkept(record, folder).filter(|_| *rung == Rung::Guarded);
+        return Vec::from_iter(unkept.as_deref().map(hints::when_guarded));
     };
-    if case.script.is_some_and(is_misspelled) {
-        return commits::HOW_TO_RESPELL.to_owned();
+    let signs = async || Git::new(folder).text(&["config", "--type=bool", "commit.gpgsign"]).await;
+    if *in_git != InGit::Nothing && signs().await.is_ok_and(|signs| signs == "true") {
+        record.tell_once(format!("If the stand-in's commit fails: {SIGNING}"));
+        let sign = Sign::Says(vec!["failed to write commit object".into()]);
+        return vec![Hint { sign, text: format!("{SIGNING} Do not commit unsigned.") }];
     }
-    let unkept = unkept(record, folder).map(|why| format!(" {why}")).unwrap_or_default();
-    format!("This ran in a sandbox. {}{unkept} {IF_IT_FAILED}", case.grants.for_model())
+    hints::when_sandboxed(case, script, in_git, unkept(record, folder))
+}
+
+/// In a mode that asks, the second try would be one more question.
+fn try_inside(rung: &Rung, scene: &Scene) -> TryInside {
+    let is_unattended = matches!(scene.mode(), PermissionMode::Auto | PermissionMode::AcceptEdits);
+    if *rung != Rung::User(Concern::LeavesSandbox) || !is_unattended {
+        TryInside::Never
+    } else if scene.attended {
+        TryInside::IfUnanswered
+    } else {
+        TryInside::IfDeclined
+    }
 }
 
 /// Why some places are read-only, if any is.

@@ -72,6 +72,9 @@ fn part_of(run: &Prepared) -> String {
             jiff::ZonedDateTime::now().date()
         ));
     }
+    if run.catalog.is_some() && run.abilities.has_own_tools && !run.has_small_context() {
+        parts.push(crate::tools::habits::USUAL_TOOLS.to_owned());
+    }
     parts.extend([DECLINED.to_owned(), format!("{PLACEHOLDERS} {placeholders}")]);
     parts.extend(run.grants());
     let has_room = run.settings.replay.context == replay::Context::Full && !run.has_small_context();

@@ -124,6 +124,9 @@ impl Runner {
             services.notify(Occasion::Takeover, &news);
             services.outbox.tell(news);
         }
+        if let Some(path) = services.environment.codex_tmp(run.situation.folder()).filter(|_| run.grants().is_some()) {
+            services.outbox.push(protocol::Event::TemporaryFolder { path });
+        }
         record.close_stretches(&services.environment).await;
         // On disk before Codex can act, so that a crash loses nothing.
         let rules = run.permit.deny_rules.clone();

@@ -1,25 +1,29 @@
 //! The commands that are to run in Codex's sandbox, from their ruling until what they have planted is dealt with.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use protocol::confine::Launch;
-use sandbox::Inventory;
+use sandbox::{Inventory, SharedFolder};
 
 use super::Services;
 use super::planted::Sweep;
 
 /// The oldest is forgotten past this many. Only a command in the background stays for long.
 const MAX_OPEN: usize = 256;
+const MAX_MADE: usize = 2_000;
 /// What appears during a longer command may well be the user's, so it is only named.
 const SHORT_COMMAND: Duration = Duration::from_secs(10 * 60);
 
 pub(crate) struct Confined {
     pub launch: Launch,
-    /// As it was before the command.
+    /// The id of the call that it is the whole of, or a segment of.
+    call: String,
+    /// These two are as they were before the command.
     inventory: Inventory,
+    shared: Vec<SharedFolder>,
     project: PathBuf,
     stage: Stage,
 }
@@ -32,42 +36,66 @@ enum Stage {
 }
 
 impl Confined {
-    pub(crate) fn new(launch: Launch, inventory: Inventory, project: PathBuf) -> Self {
-        Self { launch, inventory, project, stage: Stage::Ruled }
+    pub(crate) fn new(
+        launch: Launch,
+        call: &str,
+        inventory: Inventory,
+        shared: Vec<SharedFolder>,
+        project: PathBuf,
+    ) -> Self {
+        Self { launch, call: call.to_owned(), inventory, shared, project, stage: Stage::Ruled }
     }
 }
 
-/// By the id of the call.
 #[derive(Default)]
-pub(crate) struct ConfinedCommands(Mutex<VecDeque<(String, Confined)>>);
+pub(crate) struct ConfinedCommands {
+    /// By the id that `nightshift confine` is given.
+    open: Mutex<VecDeque<(String, Confined)>>,
+    /// The entries that they have made in shared folders, the newest first.
+    made: Mutex<VecDeque<PathBuf>>,
+}
 
 impl ConfinedCommands {
     pub(crate) fn add(&self, id: &str, confined: Confined) {
-        let mut open = self.0.lock();
+        let mut open = self.open.lock();
         open.truncate(MAX_OPEN);
         open.push_front((id.to_owned(), confined));
     }
 
     /// How to start the command. That is given once.
     pub(crate) fn start(&self, id: &str) -> Option<Launch> {
-        let mut open = self.0.lock();
+        let mut open = self.open.lock();
         let (_, confined) = open.iter_mut().find(|(known, it)| known == id && it.stage == Stage::Ruled)?;
         confined.stage = Stage::Started(SystemTime::now());
         Some(confined.launch.clone())
+    }
+
+    pub(crate) fn has_made(&self, entry: &Path) -> bool {
+        self.made.lock().iter().any(|made| made == entry)
+    }
+
+    fn note_made(&self, entries: impl Iterator<Item = PathBuf>) {
+        let mut made = self.made.lock();
+        for entry in entries {
+            made.push_front(entry);
+        }
+        made.truncate(MAX_MADE);
     }
 }
 
 impl Services {
     /// Sets aside what the command has planted. Returns what is to be added to its output.
     pub(crate) async fn end_confined(&self, id: &str, shell_folder: Option<PathBuf>) -> Option<String> {
-        let (inventory, project, started_at) = {
-            let mut open = self.confined.0.lock();
+        let (call, command, inventory, shared, project, started_at) = {
+            let mut open = self.confined.open.lock();
             let (_, confined) = open.iter_mut().find(|(known, _)| known == id)?;
             let Stage::Started(at) = std::mem::replace(&mut confined.stage, Stage::Ended) else { return None };
-            (std::mem::take(&mut confined.inventory), confined.project.clone(), at)
+            let inventory = std::mem::take(&mut confined.inventory);
+            let shared = std::mem::take(&mut confined.shared);
+            (confined.call.clone(), confined.launch.command.clone(), inventory, shared, confined.project.clone(), at)
         };
         let record = self.record()?;
-        let action = record.action(id);
+        let action = record.action(&call);
         let is_short = started_at.elapsed().is_ok_and(|took| took <= SHORT_COMMAND);
         let sweep = Sweep {
             project,
@@ -75,8 +103,16 @@ impl Services {
             was_alone: is_short && action.as_ref().is_none_or(|action| !action.was_attended()),
             lulls: record.lulls.all(),
         };
-        let swept =
-            tokio::task::spawn_blocking(move || sweep.run(&inventory.planted_since(shell_folder.as_deref()))).await;
+        let new_entries: Vec<_> = shared.iter().flat_map(SharedFolder::new_entries).collect();
+        let is_named =
+            |entry: &PathBuf| entry.file_name().is_some_and(|name| command.contains(&*name.to_string_lossy()));
+        self.confined.note_made(new_entries.iter().filter(|entry| sweep.was_alone || is_named(entry)).cloned());
+        let sweeping = move || {
+            let mut planted = inventory.planted_since(shell_folder.as_deref());
+            planted.extend(new_entries.into_iter().filter(|entry| SharedFolder::is_planted(entry)));
+            sweep.run(&planted)
+        };
+        let swept = tokio::task::spawn_blocking(sweeping).await;
         let swept = swept.inspect_err(|error| tracing::error!(%error, "a command's traces were not looked at")).ok()?;
         // A command in the background may outlast its turn.
         let turn = action.map(|action| action.turn).filter(|id| record.turn(*id).is_some());
@@ -90,13 +126,16 @@ impl Services {
     }
 
     /// For a call whose result has come. A command that was killed has not said that it ended.
-    pub(crate) async fn forget_confined(&self, id: &str) {
-        self.end_confined(id, None).await;
-        let mut open = self.confined.0.lock();
-        let found = open.iter().position(|(known, _)| known == id).and_then(|at| open.remove(at));
-        let file = found.map(|(_, confined)| confined.launch.folder_for_host).filter(|file| file.exists());
-        if let Some(Err(error)) = file.map(std::fs::remove_file) {
-            tracing::info!(%error, "the note of the shell's folder cannot be removed");
+    pub(crate) async fn forget_confined(&self, call: &str) {
+        let find = || self.confined.open.lock().iter().find(|(_, it)| it.call == call).map(|(id, _)| id.clone());
+        while let Some(id) = find() {
+            self.end_confined(&id, None).await;
+            let mut open = self.confined.open.lock();
+            let found = open.iter().position(|(known, _)| *known == id).and_then(|at| open.remove(at));
+            let file = found.map(|(_, confined)| confined.launch.folder_for_host).filter(|file| file.exists());
+            if let Some(Err(error)) = file.map(std::fs::remove_file) {
+                tracing::info!(%error, "the note of the shell's folder cannot be removed");
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ mod confined;
 mod engines;
 mod notifier;
 mod planted;
+pub(crate) mod proof;
 mod questions;
 mod servers;
 mod settings;
@@ -15,7 +16,7 @@ mod surveys;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use config::Environment;
 pub(crate) use confined::Confined;
@@ -59,6 +60,8 @@ pub(crate) struct Services {
     pub questions: questions::Questions,
     pub browser_calls: browser_calls::BrowserCalls,
     pub confined: confined::ConfinedCommands,
+    proofs: proof::Proofs,
+    pub started_at: SystemTime,
     pub surveys: surveys::Surveys,
     /// When that search was made, from which project, and what it found.
     neighbours: Mutex<Option<(Instant, PathBuf, Vec<PathBuf>)>>,
@@ -92,6 +95,8 @@ impl Services {
             claudes_limit: Default::default(),
             browser_calls: Default::default(),
             confined: Default::default(),
+            proofs: Default::default(),
+            started_at: SystemTime::now(),
             surveys: Default::default(),
             neighbours: Mutex::default(),
             bridges: Mutex::default(),

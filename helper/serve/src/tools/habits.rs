@@ -5,6 +5,20 @@ use serde_json::{Map, Value};
 /// Arguments of Codex's own shell tool that ask for nothing which the host's does not do anyway.
 const IGNORED: &[&str] = &["yield_time_ms", "max_output_tokens", "prefix_rule", "login", "tty", "shell"];
 
+/// Codex answers a call of a tool that it lacks by itself, so its models are told this beforehand.
+pub(crate) const USUAL_TOOLS: &str = "There is no exec_command, shell or write_stdin: run commands with Bash. For a long \
+    one set run_in_background, and Read the file that its result names. See an image with Read. There is no update_plan.";
+
+/// The host's tool for one of Codex's usual ones, or else where to turn. Any other name is left as it is.
+pub(super) fn meant_by(tool: &str) -> Result<&str, &'static str> {
+    match tool.trim_start_matches("functions.") {
+        "exec_command" | "shell" | "shell_command" | "local_shell" | "container.exec" | "bash" => Ok("Bash"),
+        "view_image" | "read_file" => Ok("Read"),
+        "write_stdin" | "update_plan" | "list_dir" | "grep_files" | "exec" => Err(USUAL_TOOLS),
+        _ => Ok(tool),
+    }
+}
+
 /// `arguments` as the tool with this `schema` takes them. A command's `workdir` is left in.
 pub(super) fn forgiven(tool: &str, mut arguments: Map<String, Value>, schema: &Value) -> Map<String, Value> {
     let is_required = |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|it| it == name));

@@ -2,7 +2,7 @@
 
 pub(crate) mod bridge;
 pub(crate) mod catalog;
-mod habits;
+pub(crate) mod habits;
 pub(crate) mod ids;
 mod patch;
 pub(crate) mod secrets;

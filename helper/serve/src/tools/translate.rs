@@ -36,7 +36,11 @@ impl Translator<'_> {
             return self.patch(text.context("Give the patch as `input`.")?, self.situation.folder(), None).await;
         }
         // A model may go by the host's name for a tool, as the chat's history has it.
-        let tool = &super::catalog::offered_name(tool);
+        let offered = super::catalog::offered_name(tool);
+        let mut tool = offered.as_str();
+        if !self.catalog.has(tool) {
+            tool = habits::meant_by(tool).map_err(|pointer| anyhow!(pointer))?;
+        }
         let name = self.catalog.host_name(tool, arguments).map_err(|why| anyhow!(why))?;
         let given = arguments.as_object().context("Give the arguments as an object.")?.clone();
         let mut input = habits::forgiven(tool, given, &self.catalog.schema_of(tool));
@@ -48,8 +52,7 @@ impl Translator<'_> {
                     return self.shell_patch(found?, workdir).await;
                 }
                 if let Some(folder) = workdir {
-                    // A subshell, since a `workdir` holds for one command only.
-                    *command = format!("(cd {} || exit\n{command}\n)", shlex::try_quote(&folder.to_string_lossy())?);
+                    *command = shell::in_folder(&folder.to_string_lossy(), command);
                 }
             }
         }
@@ -112,8 +115,7 @@ pub(crate) fn check_input(check: &str, folder: &Path, shell_folder: &Path) -> Va
         command = format!("(set -o pipefail\n{command}\n)");
     }
     if sandbox::resolved(folder) != sandbox::resolved(shell_folder) {
-        let folder = folder.to_string_lossy();
-        command = format!("(cd {} && {command}\n)", shlex::try_quote(&folder).unwrap_or_default());
+        command = shell::in_folder(&folder.to_string_lossy(), &command);
     }
     serde_json::json!({"command": command, "description": "Run the project's check", "timeout": 600_000})
 }

@@ -114,7 +114,7 @@ impl Outlook {
             Rung::Host | Rung::User(_) => {
                 self.asked.push(format!("{shown}. {}", situation.record.mask(&advice.remedy)));
             }
-            Rung::Sandbox { .. } => {
+            Rung::Sandbox(_) => {
                 for need in script.iter().flat_map(needs::of) {
                     self.need(match need {
                         Need::Place(place) => Grant::Place(place),

@@ -94,6 +94,7 @@ impl Commands {
             permissions.use_proxy(grants::of(record, &settings).hosts());
         }
         config.admit(&permissions)?;
+        services.require_proof(&settings, &permissions).await?;
         Ok((services.engines.codex_for_commands(&settings).await?, permissions))
     }
 }
