@@ -1,6 +1,6 @@
 // Generated from helper/protocol. To renew it: UPDATE=1 cargo test --workspace wire_types
 
-export const PROTOCOL = 7
+export const PROTOCOL = 8
 
 export type Call = { scene: Scene, context: Context | null, request: Request, };
 
@@ -134,13 +134,19 @@ export type Advice = {
  */
 remedy: string, 
 /**
- * For Codex, if its command fails in the sandbox.
+ * For Codex, once its command has run in the sandbox.
  */
-hint: string | null, 
+hints: Array<Hint>, 
 /**
  * For Codex, if the call is declined: why Nightshift has put it to the user.
  */
-concern: string | null, };
+concern: string | null, tryInside: TryInside, };
+
+export type Hint = { sign: Sign, text: string, };
+
+export type Sign = "always" | "failure" | { "says": Array<string> };
+
+export type TryInside = "never" | "ifUnanswered" | "ifDeclined";
 
 export type ProposedCall = { tool: string, input: Record<string, unknown>, };
 
@@ -210,7 +216,7 @@ shellFolder: string | null, } | { "type": "closing", step: StepId, windows: read
 
 export type Choice = "allow" | "allowAll" | "deny";
 
-export type Event = { "type": "hello", protocol: number, program: string, socket: string, } | { "type": "probe", model: string, prompt: string, } | { "type": "answered" } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "compactAbove", percent: number, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "spawn", prompt: string, } | { "type": "needVerdicts", commands: Array<string>, } | { "type": "ruling", ruling: Ruling, advice: Advice, } | { "type": "needChecks", calls: Array<ProposedCall>, } | { "type": "needActivity" } | { "type": "setGoal", task: string, } | { "type": "patience", timeoutMs: number, refusal: string, byline: string, } | { "type": "checkIsDue" } | { "type": "runCheck", round: number, input: { command: string }, } | { "type": "windUp", note: string, } | { "type": "halt" } | { "type": "refusalStands" } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "holdExit" } | { "type": "detail", id: string, detail: Detail, };
+export type Event = { "type": "hello", protocol: number, program: string, socket: string, } | { "type": "probe", model: string, prompt: string, } | { "type": "answered" } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "compactAbove", percent: number, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "spawn", prompt: string, } | { "type": "needVerdicts", commands: Array<string>, } | { "type": "ruling", ruling: Ruling, advice: Advice, } | { "type": "needChecks", calls: Array<ProposedCall>, } | { "type": "needActivity" } | { "type": "setGoal", task: string, } | { "type": "patience", timeoutMs: number, refusal: string, byline: string, } | { "type": "checkIsDue" } | { "type": "runCheck", round: number, input: { command: string }, } | { "type": "windUp", note: string, } | { "type": "halt" } | { "type": "refusalStands" } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "holdExit" } | { "type": "temporaryFolder", path: string, } | { "type": "detail", id: string, detail: Detail, };
 
 export type View = { session: string, 
 /**

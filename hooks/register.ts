@@ -228,6 +228,8 @@ function show($: EngineInterface, event: Event): void {
 async function useTemporaryFolder($: EngineInterface, path: string): Promise<void> {
   // A helper that starts later must not keep its sockets where a stand-in can write.
   helper.variables ??= { TMPDIR: (await $.env.get('TMPDIR')) ?? '/tmp' }
+  // Nor must the host keep its own files there.
+  if (!(await $.env.get('CLAUDE_CODE_TMPDIR'))) await $.env.set('CLAUDE_CODE_TMPDIR', helper.variables.TMPDIR)
   await $.env.set('TMPDIR', path)
 }
 

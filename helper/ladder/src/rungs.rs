@@ -21,6 +21,8 @@ pub struct Case<'a> {
     pub input: &'a Value,
     /// Its command, if it has one. Of one that was given a folder to run in, this is the command itself.
     pub script: Option<&'a Script>,
+    /// The folder that it runs in is the project, or lies in it.
+    pub is_folder_in_project: bool,
     /// What of the user's its Git commands would destroy.
     pub users_stake: Option<String>,
     pub mode: PermissionMode,
@@ -225,6 +227,7 @@ fn command(case: &Case, script: &Script, reason: Reason) -> Rung {
     }
     if let [.., after_cd, alone] = verdicts
         && in_folder.is_some()
+        && case.is_folder_in_project
         && is_allowed_there(script, after_cd, alone)
     {
         return Rung::Run;
@@ -256,13 +259,17 @@ fn in_git(case: &Case, script: &Script, command: &str, is_unattended: bool) -> I
     }
 }
 
-/// Whether Claude could run a command unasked, once its shell stood in the command's folder. The host asks about Git
-/// after a `cd` only where the two are in one call.
+/// Whether Claude could run a command unasked, once its shell stood in the command's folder. The host asks about the
+/// `cd` in `auto` mode, and about Git after it in any mode, only where the two are in one call.
 fn is_allowed_there(script: &Script, after_cd: &HostVerdict, alone: &HostVerdict) -> bool {
     let is_git = |command: &shell::Command| command.words.first().is_some_and(|program| program.text == "git");
     let has_rule = alone.decision == Decision::Allow && matches!(alone.by, Some(Decider::Rule(_)));
-    let is_only_for_cd = Reason::read(&after_cd.reason) != Reason::Outside && script.commands.iter().all(is_git);
-    after_cd.decision == Decision::Allow || (has_rule && is_only_for_cd)
+    let is_only_for_cd = match Reason::read(&after_cd.reason) {
+        Reason::NoRule | Reason::NotGranted => true,
+        Reason::Unchecked => script.commands.iter().all(is_git),
+        Reason::Outside | Reason::Safety | Reason::Unknown => false,
+    };
+    after_cd.decision == Decision::Allow || (has_rule && is_only_for_cd && script.written_files.is_empty())
 }
 
 /// Each command of `script` by itself, as it is written and bare, and a write to each file that it redirects to.
@@ -320,6 +327,7 @@ mod tests {
             tool: "Bash",
             input: &input,
             script: Some(&script),
+            is_folder_in_project: true,
             users_stake: None,
             mode: PermissionMode::Auto,
             verdict: &verdict,

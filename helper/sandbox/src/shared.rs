@@ -23,6 +23,8 @@ pub struct SharedFolder {
     pub path: PathBuf,
     /// As they were before the command.
     entries: BTreeSet<PathBuf>,
+    /// Those of them that the command may write, as the chat's own.
+    pub own: Vec<PathBuf>,
 }
 
 impl SharedFolder {
@@ -32,11 +34,11 @@ impl SharedFolder {
         let limit = if is_named { MAX_ENTRIES } else { FEW_ENTRIES };
         let entries = crate::survey::open(&path)?.take(limit + 1).map(|entry| Some(entry.ok()?.path()));
         let entries: BTreeSet<_> = entries.collect::<Option<_>>()?;
-        (entries.len() <= limit).then_some(Self { path, entries })
+        (entries.len() <= limit).then_some(Self { path, entries, own: Vec::new() })
     }
 
     /// Opens it in `permissions`, unless they or the user's `rules` have decided on it. `is_own` entries stay writable.
-    pub fn open(&self, permissions: &mut Permissions, rules: &Rules, is_own: impl Fn(&Path) -> bool) -> bool {
+    pub fn open(&mut self, permissions: &mut Permissions, rules: &Rules, is_own: impl Fn(&Path) -> bool) -> bool {
         let Sandbox::Project { also, .. } = &permissions.sandbox else { return false };
         let mut decided = also.clone();
         decided.push(rules.project.clone());
@@ -59,7 +61,9 @@ impl SharedFolder {
             let name = entry.file_name().unwrap_or_default().to_string_lossy();
             let is_cache = RESULT_CACHES.split(' ').any(|cache| cache == name) && self.path.ends_with(".cache");
             // The sandbox closes the folder of Codex's own sockets by itself.
-            if !is_own(entry) && !is_cache && !name.starts_with("codex-daemon-") {
+            if is_own(entry) {
+                self.own.push(entry.clone());
+            } else if !is_cache && !name.starts_with("codex-daemon-") {
                 permissions.limit(entry.clone(), Access::Read);
             }
         }

@@ -165,6 +165,8 @@ fn commits_go_through_the_common_hooks_and_filters() {
         &["echo fine > a.txt; echo data > a.bin; echo low > a.up", "pre-commit run --files a.txt"],
     );
     world.sh("git show HEAD:a.bin HEAD:a.up HEAD:README.md").has("oid sha256").has("LOW").has("more");
+    let looks = run_all(&world, &mut chat, &["echo DATA > a.bin; node -e 1; git status --short && git diff --stat"]);
+    assert!(!looks[0].1 && looks[0].0.contains(" M a.bin"), "{looks:?}");
 }
 
 #[test]

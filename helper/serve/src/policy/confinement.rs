@@ -80,7 +80,7 @@ impl Confinement<'_> {
             shell::out_of_folder(command).map_or(chain.to_owned(), |(folder, _)| shell::in_folder(&folder, chain))
         } else {
             let opens_git = self.hold == Hold::Sandbox(InGit::All);
-            let keeps_folder = tool == "Bash" && input["run_in_background"] != true;
+            let keeps_folder = tool == "Bash" && input["run_in_background"] != true && !self.needs_plain_wrapper();
             self.wrapper_of(Piece { call, id: call.to_owned(), command, opens_git, keeps_folder }).await?
         };
 
@@ -105,7 +105,7 @@ impl Confinement<'_> {
         let socket = quoted(&services.runtime.socket())?;
         let profile = match shell_of(&services.environment) {
             // A function in the place of `cd` may run the project's code.
-            _ if piece.opens_git => ":",
+            _ if piece.opens_git || self.needs_plain_wrapper() => ":",
             shell if shell.ends_with("zsh") => ZSH_PROFILE,
             _ => BASH_PROFILE,
         };
@@ -116,6 +116,12 @@ impl Confinement<'_> {
         }
         services.confined.add(&piece.id, confined);
         Ok(wrapper)
+    }
+
+    /// In a worktree, the oldest hosts refuse a command that they cannot follow.
+    fn needs_plain_wrapper(&self) -> bool {
+        let is_oldest = self.situation.known().is_ok_and(|known| !known.context.shows_requests);
+        is_oldest && self.situation.folder().join(".git").is_file()
     }
 
     fn guard(&self) -> anyhow::Result<Plan> {

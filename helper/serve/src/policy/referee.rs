@@ -86,9 +86,9 @@ impl Referee {
             &[]
         };
         let grants = &grants::of(&situation.record, settings);
+        let folder = appeal.shell_folder.join(in_folder.as_ref().map_or("", |(folder, _)| folder));
         let mut users_stake = None;
         if let Some(script) = script.as_ref().filter(|_| grants.commits) {
-            let folder = appeal.shell_folder.join(in_folder.as_ref().map_or("", |(folder, _)| folder));
             users_stake =
                 Appraiser { record: &situation.record, project: situation.folder() }.users_stake(script, &folder).await;
         }
@@ -96,6 +96,7 @@ impl Referee {
             tool,
             input,
             script: script.as_ref(),
+            is_folder_in_project: sandbox::resolved(&folder).starts_with(sandbox::resolved(situation.folder())),
             users_stake,
             mode: scene.mode(),
             verdict,

@@ -8,6 +8,7 @@ use sandbox::{Permissions, Rules, SharedFolder};
 
 use super::writes::Writes;
 use crate::request::Situation;
+use crate::services::Made;
 
 /// Returns the folders that it has opened. It lists them, so it blocks.
 pub(super) fn open(
@@ -21,14 +22,15 @@ pub(super) fn open(
     let places =
         [(Path::new("/tmp"), "/tmp"), (caches, "cache"), (&environment.tmp, &environment.tmp.to_string_lossy())];
     let named_caches = named_caches(command);
+    let made = Made::load(environment);
     let mut opened = Vec::new();
     for (place, name) in places {
-        let Some(folder) = SharedFolder::list(place, command.contains(name)) else { continue };
+        let Some(mut folder) = SharedFolder::list(place, command.contains(name)) else { continue };
         let of_claude = written_by_claude(situation, name);
         let is_own = |entry: &Path| {
             let is_new =
                 || entry.metadata().and_then(|it| it.created()).is_ok_and(|at| at >= situation.services.started_at);
-            situation.services.confined.has_made(entry)
+            made.has(entry)
                 || (entry.is_dir() && named_caches.iter().any(|cache| cache == entry))
                 || (of_claude.iter().any(|path| path.starts_with(entry)) && is_new())
         };

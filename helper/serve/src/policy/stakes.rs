@@ -9,6 +9,7 @@ use record::{OwnEdits, Record};
 use sandbox::{relative, resolved};
 use shell::Script;
 
+const STATUS: &[&str] = &["status", "--porcelain", "--untracked-files=no", "--ignore-submodules"];
 const SHOWN: usize = 5;
 /// Each takes up to two runs of Git.
 const MAX_FILES: usize = 200;
@@ -22,7 +23,10 @@ impl Appraiser<'_> {
     /// Names the first thing of the user's that `script` would destroy, if it is run in `folder`.
     pub(super) async fn users_stake(&self, script: &Script, folder: &Path) -> Option<String> {
         for (folders, stake) in commits::stakes(script)? {
-            let git = Git::new(&folders.iter().fold(folder.to_owned(), |so_far, next| so_far.join(next)));
+            let Some(git) = self.git_in(&folders.iter().fold(folder.to_owned(), |so_far, next| so_far.join(next)))
+            else {
+                return Some("work in another repository than the project's".to_owned());
+            };
             let found = match stake {
                 Stake::LastCommit => self.among_commits(&git, &["--max-count=1", "HEAD"]).await,
                 Stake::CommitsAfter(revision) => self.after(&git, &revision).await,
@@ -38,6 +42,15 @@ impl Appraiser<'_> {
             }
         }
         None
+    }
+
+    /// Only the project's own repository has settings that no command can have written, and Git obeys those here.
+    fn git_in(&self, folder: &Path) -> Option<Git> {
+        let top_of =
+            |folder: &Path| resolved(folder).ancestors().find(|top| top.join(".git").exists()).map(Path::to_owned);
+        let top = top_of(folder).filter(|top| top_of(self.project).as_ref() == Some(top))?;
+        let git = Git::new(folder).env("GIT_DIR", top.join(".git")).env("GIT_WORK_TREE", &top);
+        Some(git.env("GIT_LITERAL_PATHSPECS", "0").env("GIT_OPTIONAL_LOCKS", "0"))
     }
 
     async fn after(&self, git: &Git, revision: &str) -> anyhow::Result<Option<String>> {
@@ -60,7 +73,7 @@ impl Appraiser<'_> {
     }
 
     async fn among_edits(&self, git: &Git, paths: &[String]) -> anyhow::Result<Option<String>> {
-        let mut arguments = vec!["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "-uno", "--"];
+        let mut arguments = [STATUS, &["-z", "--no-renames", "--"]].concat();
         arguments.extend(paths.iter().map(String::as_str));
         let listing = String::from_utf8(git.run(&arguments, b"").await?)?;
         let names: Vec<_> = listing.split_terminator('\0').filter_map(|entry| entry.get("XY ".len()..)).collect();
@@ -69,14 +82,11 @@ impl Appraiser<'_> {
         }
         anyhow::ensure!(names.len() <= MAX_FILES, "more than {MAX_FILES} files have edits");
         let top = Git::new(&PathBuf::from(git.text(&["rev-parse", "--show-toplevel"]).await?));
-        let in_project = |name: &str| {
-            let path = top.folder().join(name);
-            path.strip_prefix(resolved(self.project)).map_or(path.clone(), Path::to_owned)
-        };
-        let own = self.record.own_edits(self.project, names.iter().map(|name| in_project(name)).collect()).await?;
+        let own =
+            self.record.own_edits(self.project, names.iter().map(|name| top.folder().join(name)).collect()).await?;
         let mut others = Vec::new();
         for name in names {
-            if !is_all_own(&top, name, &in_project(name), &own).await {
+            if !is_all_own(&top, name, &own).await {
                 others.push(relative(&top.folder().join(name), self.project));
             }
         }
@@ -85,7 +95,7 @@ impl Appraiser<'_> {
 
     async fn in_stash(&self, git: &Git, is_after_push: bool) -> anyhow::Result<Option<String>> {
         // With nothing to stash, a push succeeds and makes none.
-        if is_after_push && !git.text(&["--no-optional-locks", "status", "--porcelain", "-uno"]).await?.is_empty() {
+        if is_after_push && !git.text(STATUS).await?.is_empty() {
             return Ok(None);
         }
         let made_at = git.text(&["stash", "list", "--max-count=1", "--format=%ct"]).await?;
@@ -95,10 +105,11 @@ impl Appraiser<'_> {
 }
 
 /// Whether the file had no uncommitted edit before the stand-in's, and has had none since.
-async fn is_all_own(top: &Git, name: &str, path: &Path, own: &OwnEdits) -> bool {
-    let edits: Vec<_> = own.files.iter().filter(|(edited, ..)| edited == path).collect();
+async fn is_all_own(top: &Git, name: &str, own: &OwnEdits) -> bool {
+    let path = top.folder().join(name);
+    let edits: Vec<_> = own.files.iter().filter(|(edited, ..)| *edited == path).collect();
     let [(_, before, after)] = edits[..] else { return false };
-    let now = std::fs::read(top.folder().join(name)).unwrap_or_default();
+    let now = std::fs::read(&path).unwrap_or_default();
     if String::from_utf8_lossy(&now) != *after {
         return false;
     }

@@ -1,19 +1,18 @@
 //! The commands that are to run in Codex's sandbox, from their ruling until what they have planted is dealt with.
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use protocol::confine::Launch;
 use sandbox::{Inventory, SharedFolder};
 
-use super::Services;
 use super::planted::Sweep;
+use super::{Made, Services};
 
 /// The oldest is forgotten past this many. Only a command in the background stays for long.
 const MAX_OPEN: usize = 256;
-const MAX_MADE: usize = 2_000;
 /// What appears during a longer command may well be the user's, so it is only named.
 const SHORT_COMMAND: Duration = Duration::from_secs(10 * 60);
 
@@ -47,39 +46,23 @@ impl Confined {
     }
 }
 
+/// By the id that `nightshift confine` is given.
 #[derive(Default)]
-pub(crate) struct ConfinedCommands {
-    /// By the id that `nightshift confine` is given.
-    open: Mutex<VecDeque<(String, Confined)>>,
-    /// The entries that they have made in shared folders, the newest first.
-    made: Mutex<VecDeque<PathBuf>>,
-}
+pub(crate) struct ConfinedCommands(Mutex<VecDeque<(String, Confined)>>);
 
 impl ConfinedCommands {
     pub(crate) fn add(&self, id: &str, confined: Confined) {
-        let mut open = self.open.lock();
+        let mut open = self.0.lock();
         open.truncate(MAX_OPEN);
         open.push_front((id.to_owned(), confined));
     }
 
     /// How to start the command. That is given once.
     pub(crate) fn start(&self, id: &str) -> Option<Launch> {
-        let mut open = self.open.lock();
+        let mut open = self.0.lock();
         let (_, confined) = open.iter_mut().find(|(known, it)| known == id && it.stage == Stage::Ruled)?;
         confined.stage = Stage::Started(SystemTime::now());
         Some(confined.launch.clone())
-    }
-
-    pub(crate) fn has_made(&self, entry: &Path) -> bool {
-        self.made.lock().iter().any(|made| made == entry)
-    }
-
-    fn note_made(&self, entries: impl Iterator<Item = PathBuf>) {
-        let mut made = self.made.lock();
-        for entry in entries {
-            made.push_front(entry);
-        }
-        made.truncate(MAX_MADE);
     }
 }
 
@@ -87,7 +70,7 @@ impl Services {
     /// Sets aside what the command has planted. Returns what is to be added to its output.
     pub(crate) async fn end_confined(&self, id: &str, shell_folder: Option<PathBuf>) -> Option<String> {
         let (call, command, inventory, shared, project, started_at) = {
-            let mut open = self.confined.open.lock();
+            let mut open = self.confined.0.lock();
             let (_, confined) = open.iter_mut().find(|(known, _)| known == id)?;
             let Stage::Started(at) = std::mem::replace(&mut confined.stage, Stage::Ended) else { return None };
             let inventory = std::mem::take(&mut confined.inventory);
@@ -106,7 +89,8 @@ impl Services {
         let new_entries: Vec<_> = shared.iter().flat_map(SharedFolder::new_entries).collect();
         let is_named =
             |entry: &PathBuf| entry.file_name().is_some_and(|name| command.contains(&*name.to_string_lossy()));
-        self.confined.note_made(new_entries.iter().filter(|entry| sweep.was_alone || is_named(entry)).cloned());
+        let made = new_entries.iter().filter(|entry| sweep.was_alone || is_named(entry));
+        Made::note(&self.environment, made.chain(shared.iter().flat_map(|folder| &folder.own)).cloned().collect());
         let sweeping = move || {
             let mut planted = inventory.planted_since(shell_folder.as_deref());
             planted.extend(new_entries.into_iter().filter(|entry| SharedFolder::is_planted(entry)));
@@ -127,10 +111,10 @@ impl Services {
 
     /// For a call whose result has come. A command that was killed has not said that it ended.
     pub(crate) async fn forget_confined(&self, call: &str) {
-        let find = || self.confined.open.lock().iter().find(|(_, it)| it.call == call).map(|(id, _)| id.clone());
+        let find = || self.confined.0.lock().iter().find(|(_, it)| it.call == call).map(|(id, _)| id.clone());
         while let Some(id) = find() {
             self.end_confined(&id, None).await;
-            let mut open = self.confined.open.lock();
+            let mut open = self.confined.0.lock();
             let found = open.iter().position(|(known, _)| *known == id).and_then(|at| open.remove(at));
             let file = found.map(|(_, confined)| confined.launch.folder_for_host).filter(|file| file.exists());
             if let Some(Err(error)) = file.map(std::fs::remove_file) {

@@ -3,6 +3,9 @@
 //! A second mod stands in for the classifier of `auto` mode, and says yes. So Claude's run also shows which commands the
 //! host keeps for a person, and what the others do.
 
+mod everyday;
+mod reasons;
+
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
