@@ -59,6 +59,7 @@ const UNCHECKED_OPENINGS: &[&str] = &[
     "This command uses `&`",
     "This command uses shell operators",
     "awk program contains ",
+    "declare operand ",
     "empty backtick substitution",
     "find with '-",
     "sed command requires approval",

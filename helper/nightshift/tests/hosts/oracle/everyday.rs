@@ -121,6 +121,10 @@ fn play_chat(world: &World, calls: &[Call], by_codex: bool, shared: &str) -> Vec
     let outcome = |(call, repository): (&Call, String)| {
         // A request to leave the sandbox is declined first.
         let (_, printed, has_failed) = made.nth(usize::from(by_codex && call.wants_out)).unwrap();
+        // The host's own remarks, and its shell's on a job that has ended.
+        let is_output =
+            |line: &&str| !["(Bash completed", "[This command modified", "[1]+"].iter().any(|it| line.starts_with(it));
+        let printed = printed.lines().filter(is_output).collect::<Vec<_>>().join("\n");
         (Outcome { printed, has_failed, repository }, read.next().unwrap_or_default())
     };
     calls.iter().zip(states).map(outcome).collect()
