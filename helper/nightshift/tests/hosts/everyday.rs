@@ -57,6 +57,17 @@ fn shared_folders_take_new_files_and_keep_the_users() {
 }
 
 #[test]
+fn a_job_has_the_shared_folders_on_the_same_terms() {
+    let world = world();
+    world.sh("mkdir -p ~/.cache/browser");
+    world.codex.script(json!([{"shell": "mkdir ~/.cache/new; touch ~/.cache/browser/run; touch a; git clean -fdq && echo 'all' clean"}]));
+    let mut chat = world.chat();
+    chat.say("/codex --background Work");
+    testkit::eventually("the job's command", 60, || world.codex.saw().contains("all clean"));
+    assert!(world.exists(world.home.join(".cache/new")) && !world.exists(world.home.join(".cache/browser/run")));
+}
+
+#[test]
 fn a_log_that_claude_has_begun_is_the_stand_ins_to_write() {
     let world = world();
     let log = format!("/tmp/claudes-{}.log", world.root.file_name().unwrap().display());

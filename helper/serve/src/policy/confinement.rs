@@ -25,8 +25,9 @@ use crate::services::proof::NEEDS_PROXY;
 const RUN: &str = r#"[ ! -s "$2" ] || : >| "$2" || exit; cd -- "$1" || exit; __ns_folder=$2; eval "$(cat)" > /dev/null 2>&1; exec < /dev/null; eval "shift 3; $3" && { { builtin pwd -P >| "$__ns_folder"; } 2>/dev/null || [ "$(builtin pwd -P)" = "$__ns_start" ] || echo "The disk is full, so the shell stays in $__ns_start." >&2; :; }"#;
 const START: &str = "__ns_start=$1; ";
 /// The host's shell has the user's functions, aliases and options. These print them, and they come in on stdin.
-const BASH_PROFILE: &str = "{ builtin shopt -p; builtin declare -f; builtin alias -p; }";
-const ZSH_PROFILE: &str = "{ builtin printf 'setopt %s\\n' $(builtin setopt); builtin typeset -f; builtin alias -L; }";
+const BASH_PROFILE: &str = r#"{ [ -n "$BASH" ] && builtin shopt -p && builtin declare -f && builtin alias -p; :; }"#;
+const ZSH_PROFILE: &str =
+    r#"{ builtin printf 'setopt %s\n' $(builtin setopt); builtin typeset -f; builtin alias -L; :; }"#;
 /// Java ignores `HTTP_PROXY`, and the proxy's port is known only inside the sandbox.
 const JAVA_PROXY: &str = r#"for __ns_kind in http https; do export JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS -D$__ns_kind.proxyHost=127.0.0.1 -D$__ns_kind.proxyPort=${HTTP_PROXY##*:}"; done; [ -n "$NO_PROXY" ] || JAVA_TOOL_OPTIONS="$JAVA_TOOL_OPTIONS -Dhttp.nonProxyHosts="; "#;
 

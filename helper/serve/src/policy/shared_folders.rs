@@ -11,7 +11,7 @@ use crate::request::Situation;
 use crate::services::Made;
 
 /// Returns the folders that it has opened. It lists them, so it blocks.
-pub(super) fn open(
+pub(crate) fn open(
     situation: &Situation,
     command: &str,
     rules: &Rules,

@@ -10,7 +10,7 @@ const GIT: &str = include_str!("git_shim.sh");
 const MKTEMP: &str = include_str!("mktemp_shim.sh");
 
 /// Writes those that `command` may need. Returns what the shell must do before it.
-pub(super) fn provide(
+pub(crate) fn provide(
     record: &Record,
     project: &Path,
     command: &str,

@@ -86,14 +86,9 @@ impl Services {
             was_alone: is_short && action.as_ref().is_none_or(|action| !action.was_attended()),
             lulls: record.lulls.all(),
         };
-        let new_entries: Vec<_> = shared.iter().flat_map(SharedFolder::new_entries).collect();
-        let is_named =
-            |entry: &PathBuf| entry.file_name().is_some_and(|name| command.contains(&*name.to_string_lossy()));
-        let made = new_entries.iter().filter(|entry| sweep.was_alone || is_named(entry));
-        Made::note(&self.environment, made.chain(shared.iter().flat_map(|folder| &folder.own)).cloned().collect());
+        let mut planted = Made::take_stock(&self.environment, &shared, &command, sweep.was_alone);
         let sweeping = move || {
-            let mut planted = inventory.planted_since(shell_folder.as_deref());
-            planted.extend(new_entries.into_iter().filter(|entry| SharedFolder::is_planted(entry)));
+            planted.extend(inventory.planted_since(shell_folder.as_deref()));
             sweep.run(&planted)
         };
         let swept = tokio::task::spawn_blocking(sweeping).await;
@@ -107,6 +102,15 @@ impl Services {
         }
         self.outbox.tell(swept.for_user()?);
         swept.for_model()
+    }
+
+    /// The same for a job's command, whose copy of the `project` needs no such care. The user may be at work meanwhile.
+    pub(crate) fn end_in_copy(&self, project: PathBuf, shared: &[SharedFolder], command: &str) {
+        let planted = Made::take_stock(&self.environment, shared, command, false);
+        let sweep = Sweep { project, saved: self.jobs.saved(), was_alone: true, lulls: Vec::new() };
+        if let Some(notice) = sweep.run(&planted).for_user() {
+            self.outbox.tell(notice);
+        }
     }
 
     /// For a call whose result has come. A command that was killed has not said that it ended.

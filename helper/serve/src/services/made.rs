@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use config::Environment;
+use sandbox::SharedFolder;
 use serde::{Deserialize, Serialize};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -31,8 +32,24 @@ impl Made {
         self.entries.get(entry).is_some_and(|known| Some(known) == stamp(entry).as_ref())
     }
 
-    /// Notes `entries` as they are now.
-    pub(super) fn note(environment: &Environment, entries: Vec<PathBuf>) {
+    /// Notes what `command` has made in the `shared` folders, and returns what it has planted there. Unless it
+    /// `was_alone`, a new entry counts only if the command names it.
+    pub(super) fn take_stock(
+        environment: &Environment,
+        shared: &[SharedFolder],
+        command: &str,
+        was_alone: bool,
+    ) -> Vec<PathBuf> {
+        let mut new_entries: Vec<_> = shared.iter().flat_map(SharedFolder::new_entries).collect();
+        let is_named =
+            |entry: &PathBuf| entry.file_name().is_some_and(|name| command.contains(&*name.to_string_lossy()));
+        let made = new_entries.iter().filter(|entry| was_alone || is_named(entry));
+        Self::note(environment, made.chain(shared.iter().flat_map(|folder| &folder.own)).cloned().collect());
+        new_entries.retain(|entry| SharedFolder::is_planted(entry));
+        new_entries
+    }
+
+    fn note(environment: &Environment, entries: Vec<PathBuf>) {
         if entries.is_empty() {
             return;
         }

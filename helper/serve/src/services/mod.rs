@@ -63,6 +63,8 @@ pub(crate) struct Services {
     pub browser_calls: browser_calls::BrowserCalls,
     pub confined: confined::ConfinedCommands,
     proofs: proof::Proofs,
+    /// The caller is not the user, but a client of `nightshift mcp`.
+    pub is_isolated: bool,
     pub started_at: SystemTime,
     pub surveys: surveys::Surveys,
     /// When that search was made, from which project, and what it found.
@@ -78,7 +80,6 @@ pub(crate) struct Services {
 }
 
 impl Services {
-    /// `is_isolated` where the caller is not the user, but a client of `nightshift mcp`.
     pub(crate) fn new(environment: Environment, is_isolated: bool) -> anyhow::Result<Self> {
         let runtime = Runtime::create(&environment.tmp)?;
         let changed = Arc::new(Notify::new());
@@ -98,6 +99,7 @@ impl Services {
             browser_calls: Default::default(),
             confined: Default::default(),
             proofs: Default::default(),
+            is_isolated,
             started_at: SystemTime::now(),
             surveys: Default::default(),
             neighbours: Mutex::default(),

@@ -7,14 +7,14 @@ use anyhow::{Context, bail, ensure};
 use codex::Codex;
 use jobs::ProjectCopy;
 use platform::process::Supervised;
-use sandbox::Permissions;
+use sandbox::{Permissions, Rules, SharedFolder};
 use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 use tokio_util::sync::CancellationToken;
 
 use crate::policy::confinement::{proxy_opening, shell_of};
-use crate::policy::grants;
 use crate::policy::permit::Permit;
+use crate::policy::{grants, shared_folders, shims};
 use crate::request::Situation;
 
 /// The command comes on stdin, so its length has no limit. The first byte of the output shows that the sandbox started.
@@ -37,7 +37,7 @@ pub(super) struct Commands {
     situation: Situation,
     copy: Option<ProjectCopy>,
     /// Planned at the first command.
-    sandbox: Option<(Codex, Permissions)>,
+    sandbox: Option<(Codex, Permissions, Rules)>,
 }
 
 impl Commands {
@@ -49,7 +49,8 @@ impl Commands {
         let timeout = bash.timeout.map_or(TIMEOUT, Duration::from_millis);
         let mut complaint = String::new();
         for _ in 0..MAX_STARTS {
-            let mut process = self.start(&bash.command).await.context("No command can run. The other tools work")?;
+            let (mut process, shared) =
+                self.start(&bash.command).await.context("No command can run. The other tools work")?;
             let mut output = Output::default();
             let code = tokio::select! {
                 code = output.take_all(&mut process) => code,
@@ -57,6 +58,7 @@ impl Commands {
                 () = stop.cancelled() => None,
             };
             process.stop().await;
+            self.situation.services.end_in_copy(self.situation.folder().to_owned(), &shared, &bash.command);
             let Some(code) = code else { bail!("The command was stopped before its end.\n{}", output.text()) };
             if output.has_started() {
                 ensure!(code == 0, "Exit code {code}\n{}", output.text());
@@ -67,20 +69,25 @@ impl Commands {
         bail!("The command did not run, since its sandbox does not start: {}", complaint.trim())
     }
 
-    async fn start(&mut self, command: &str) -> anyhow::Result<Supervised> {
-        let (codex, permissions) = match self.sandbox.take() {
+    async fn start(&mut self, command: &str) -> anyhow::Result<(Supervised, Vec<SharedFolder>)> {
+        let (codex, permissions, rules) = match self.sandbox.take() {
             Some(sandbox) => self.sandbox.insert(sandbox),
             None => self.sandbox.insert(self.plan().await?),
         };
-        let script = [READ_COMMAND, &proxy_opening(permissions), RUN_COMMAND].concat();
-        let shell = shell_of(&self.situation.services.environment);
-        Ok(codex
-            .clone()
-            .start_in_sandbox(self.situation.folder(), permissions, &[&shell, "-c", &script], command)
-            .await?)
+        let situation = &self.situation;
+        let mut permissions = permissions.clone();
+        let shims = shims::provide(&situation.record, situation.folder(), command, &mut permissions)?;
+        let mut shared = Vec::new();
+        if !situation.services.is_isolated {
+            shared = shared_folders::open(situation, command, rules, &mut permissions);
+        }
+        let script = [READ_COMMAND, &proxy_opening(&permissions), &shims, RUN_COMMAND].concat();
+        let shell = shell_of(&situation.services.environment);
+        let argv = [&*shell, "-c", &script];
+        Ok((codex.clone().start_in_sandbox(situation.folder(), &permissions, &argv, command).await?, shared))
     }
 
-    async fn plan(&self) -> anyhow::Result<(Codex, Permissions)> {
+    async fn plan(&self) -> anyhow::Result<(Codex, Permissions, Rules)> {
         let Situation { services, record, scene, .. } = &self.situation;
         let settings = self.situation.settings()?;
         let config = services.engines.codex_settings(&settings, &scene.project).await?;
@@ -95,7 +102,7 @@ impl Commands {
         }
         config.admit(&permissions)?;
         services.require_proof(&settings, &permissions).await?;
-        Ok((services.engines.codex_for_commands(&settings).await?, permissions))
+        Ok((services.engines.codex_for_commands(&settings).await?, permissions, permit.watched.rules))
     }
 }
 
