@@ -29,22 +29,15 @@ pub(crate) fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow:
     let launch = launch.context("The command did not run, since Nightshift's helper has restarted. Run it again.")?;
     let here = std::env::current_dir().context("The shell's folder is gone. Use `cd` to leave it.")?;
 
-    let mut sandbox = Command::new(&launch.program);
-    sandbox
-        .args(&launch.arguments)
-        .arg(&here)
-        .arg(&launch.folder_from_command)
-        .arg(&launch.command)
-        .envs(&launch.variables)
-        .stdin(Stdio::piped());
-    if let Some(folder) = launch.first_on_path {
-        sandbox
-            .env("PATH", std::env::join_paths([folder].into_iter().chain(std::env::split_paths(&environment.path)))?);
-    }
-    for name in &launch.removed_variables {
-        sandbox.env_remove(name);
-    }
-    let status = run_once(&mut sandbox, &profile, &launch.folder_from_command)?;
+    let start = |arguments: &[String]| -> anyhow::Result<ExitStatus> {
+        let mut child =
+            sandbox(environment, &launch, arguments, &here)?.spawn().context("The command cannot be started")?;
+        // A sandbox that does not start reads nothing, and its status says so.
+        drop(child.stdin.take().map(|mut stdin| stdin.write_all(&profile)));
+        Ok(child.wait()?)
+    };
+    let renew = || ask(socket, &Request::Retry { id: id.to_owned() }).unwrap_or_default();
+    let status = run_once(&launch, start, renew)?;
 
     let shell_folder = take_folder(&launch.folder_from_command);
     let warning: anyhow::Result<Option<String>> =
@@ -63,18 +56,35 @@ pub(crate) fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow:
     Ok(ExitCode::from(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1)))
 }
 
+fn sandbox(environment: &Environment, launch: &Launch, arguments: &[String], here: &Path) -> anyhow::Result<Command> {
+    let mut sandbox = Command::new(&launch.program);
+    sandbox.args(arguments).arg(here).arg(&launch.folder_from_command).arg(&launch.command);
+    sandbox.envs(&launch.variables).stdin(Stdio::piped());
+    if let Some(folder) = launch.first_on_path.clone() {
+        sandbox
+            .env("PATH", std::env::join_paths([folder].into_iter().chain(std::env::split_paths(&environment.path)))?);
+    }
+    for name in &launch.removed_variables {
+        sandbox.env_remove(name);
+    }
+    Ok(sandbox)
+}
+
 /// Starts the sandbox until it has come to the command. It fails to start if a path that it is mounting vanishes, as
-/// other programs' sockets do all the time. `marker` is the file that its shell empties first.
-fn run_once(sandbox: &mut Command, profile: &[u8], marker: &Path) -> anyhow::Result<ExitStatus> {
+/// other programs' sockets do all the time. `renew` gives the arguments for the next try.
+fn run_once(
+    launch: &Launch,
+    start: impl Fn(&[String]) -> anyhow::Result<ExitStatus>,
+    renew: impl Fn() -> Option<Vec<String>>,
+) -> anyhow::Result<ExitStatus> {
+    let marker = &launch.folder_from_command;
+    let mut arguments = launch.arguments.clone();
     if let Err(error) = File::create_new(marker).and_then(|mut file| file.write_all(NOT_STARTED.as_bytes())) {
         eprintln!("Warning: the sandbox's temporary folder cannot be written: {error}");
     }
     let mut starts = 0;
     loop {
-        let mut child = sandbox.spawn().context("The command cannot be started")?;
-        // A sandbox that does not start reads nothing, and its status says so.
-        drop(child.stdin.take().map(|mut stdin| stdin.write_all(profile)));
-        let status = child.wait()?;
+        let status = start(&arguments)?;
         starts += 1;
         if status.code() != Some(1) || !store::read_text(marker).is_ok_and(|text| text == NOT_STARTED) {
             return Ok(status);
@@ -84,6 +94,7 @@ fn run_once(sandbox: &mut Command, profile: &[u8], marker: &Path) -> anyhow::Res
             return Ok(status);
         }
         eprintln!("The sandbox did not start, so it is started again.");
+        arguments = renew().unwrap_or(arguments);
     }
 }
 

@@ -12,6 +12,8 @@ pub const ROUTE: &str = "/confine";
 pub enum Request {
     /// It is answered with a [`Launch`], or with null if the call is not known.
     Start { id: String },
+    /// The sandbox has not started. It is answered with [`Launch::arguments`] that fit the disk as it is now, or with null.
+    Retry { id: String },
     /// It is answered with a warning to print, or with null.
     End { id: String, shell_folder: Option<PathBuf> },
 }

@@ -23,7 +23,7 @@ pub struct Thread {
     pub seen: Position,
     /// A thread that was told the full history must not outlive `context = "text"`.
     pub saw_tools: bool,
-    /// A digest of what a thread cannot change: its provider, and the names of its tools.
+    /// A digest of what a thread cannot change: its provider, its model, and the names of its tools.
     #[serde(default)]
     pub make: String,
     /// What it was last told of the user's grants.

@@ -133,6 +133,18 @@ impl Permissions {
         }
     }
 
+    /// Drops the rules on what has vanished from a folder such as `/tmp`. The sandbox would try to put a placeholder
+    /// there, and fail in a folder that is read-only.
+    pub fn forget_vanished(&mut self) {
+        let is_gone = |path: &Path| {
+            let is_glob = path.to_string_lossy().contains(['*', '?', '[']);
+            let is_nested = path.ancestors().skip(1).any(|folder| self.rules.contains_key(folder));
+            path.is_absolute() && !is_glob && is_nested && path.symlink_metadata().is_err()
+        };
+        let gone: Vec<_> = self.rules.keys().filter(|path| is_gone(path)).cloned().collect();
+        self.rules.retain(|path, access| *access == Access::Write || !gone.contains(path));
+    }
+
     /// Gives commands a `TMPDIR` in which nothing is the user's.
     pub fn use_scratch(&mut self, folder: PathBuf) {
         self.scratch = Some(folder);

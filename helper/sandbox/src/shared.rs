@@ -75,8 +75,11 @@ impl SharedFolder {
         store::children(&self.path).filter(|entry| !self.entries.contains(entry)).collect()
     }
 
-    /// Whether a program that is started anywhere under the folder could obey this new entry.
+    /// Whether a program that is started anywhere under the folder could obey this new entry, or the host write through it.
     pub fn is_planted(entry: &Path) -> bool {
+        if entry.is_symlink() && entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"claude-")) {
+            return true;
+        }
         let is_obeyed = |name: &std::ffi::OsStr| is_sensitive(name) || CODEX_FOLDERS.iter().any(|it| name == *it);
         entry.file_name().is_some_and(is_obeyed) && !entry.read_dir().is_ok_and(|mut inside| inside.next().is_none())
     }

@@ -100,6 +100,7 @@ impl Routes {
         let services = &self.services;
         Ok(match serde_json::from_slice(body)? {
             confine::Request::Start { id } => serde_json::to_value(services.confined.start(&id))?,
+            confine::Request::Retry { id } => services.confined.retry(&id).into(),
             confine::Request::End { id, shell_folder } => services.end_confined(&id, shell_folder).await.into(),
         })
     }

@@ -57,6 +57,21 @@ fn shared_folders_take_new_files_and_keep_the_users() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+#[ignore = "slow: needs bubblewrap"]
+fn a_socket_that_vanishes_from_a_shared_folder_stops_no_command() {
+    let world = limited("network = true");
+    let socket = world.tmp.join("agent/socket");
+    world.sh("mkdir $TMPDIR/agent");
+    let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    let real = world.sh("PATH=/usr/bin:/bin command -v bwrap");
+    let remove = format!("case \"$*\" in *tally*) rm -f {};; esac", socket.display());
+    testkit::tool(&world, "bwrap", &format!("{remove}; exec {} \"$@\"", real.trim()));
+    run_well(&world, &mut world.chat_with(AUTO), &["node -p 1 >> tally"]);
+    assert!(world.read("tally") == "1\n" && !socket.exists());
+}
+
+#[test]
 fn a_job_has_the_shared_folders_on_the_same_terms() {
     let world = world();
     world.sh("mkdir -p ~/.cache/browser");

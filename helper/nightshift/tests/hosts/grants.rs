@@ -104,7 +104,7 @@ fn commits_are_covered_in_their_everyday_spellings_also_beside_a_denied_file_tha
         &world,
         &mut chat,
         &[
-            "node -e 1 && git commit --allow-empty -m Late 2>&1 | tail -1",
+            "node -p 1 | git commit --allow-empty -F - 2>&1 | tail -1",
             "node -e 'console.log(fs.readFileSync(\".env.example\", \"utf8\"))'",
         ],
     );

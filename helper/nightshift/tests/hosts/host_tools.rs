@@ -34,7 +34,11 @@ fn an_approved_command_gets_the_network_and_an_unanswered_question_does_not_hold
     let question = json!({"questions": [{"question": "Which one?", "header": "Pick", "multiSelect": false,
         "options": [{"label": "A", "description": "a"}, {"label": "B", "description": "b"}]}]});
     let slow = format!("sleep 7; {}", fetch(&site, "approved"));
-    world.codex.script(json!([outside(&slow), outside("npm install left-pad"), call("AskUserQuestion", question)]));
+    world.codex.script(json!([
+        outside(&slow),
+        outside("npm install --offline left-pad"),
+        call("AskUserQuestion", question)
+    ]));
     let terminal = world.terminal(200, AUTO);
     terminal.type_line("Work");
     crate::approve(&terminal, "Do you want to proceed?");
@@ -45,7 +49,7 @@ fn an_approved_command_gets_the_network_and_an_unanswered_question_does_not_hold
         .has("allow network")
         .has("Codex here.");
     assert_eq!(site.visits(), ["/approved"]);
-    assert_eq!(world.codex.saw().matches("nobody answered in 5 s").count(), 2);
+    world.codex.saw().has("nobody answered in 5 s").has("so this was run inside it");
 }
 
 #[test]
@@ -86,7 +90,7 @@ fn a_night_in_auto_installs_a_package_edits_tests_against_a_dev_server_and_commi
         call("Bash", json!({"command": "node server.js", "run_in_background": true})),
         {"shell": "sh -c 'until [ -s url ]; do sleep 0.1; done; node test.js'"},
         {"shell": commit},
-        {"shell": "git commit --amend -qm Rewritten"},
+        {"shell": "git reset -q --soft HEAD~2"},
         {"shell": "git config user.name Intruder"},
     ]));
     format!("{:#?}", chat.say("Use the greeting package").has("Codex here.").calls()).has("Got: Good morning");

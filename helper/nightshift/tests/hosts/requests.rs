@@ -36,6 +36,7 @@ fn our_part(world: &World, server: &OpenAi) -> String {
 fn expect_nothing_false(server: &OpenAi, has_own_tools: bool) {
     let request = server.requests().pop().unwrap();
     let read = json!([request["instructions"], request["tools"], request["input"]]).to_string();
+    let read = read.replace("There is no exec_command", "");
     for word in NEVER_TRUE.iter().chain(FALSE_WITH_HOST_TOOLS.iter().filter(|_| !has_own_tools)) {
         let found = read
             .find(word)

@@ -17,8 +17,8 @@ use serde_json::Value;
 use super::permit::{Permit, Writing, spare_unkept};
 use super::{closed_files, shared_folders, shims};
 use crate::request::Situation;
-use crate::services::Confined;
 use crate::services::proof::NEEDS_PROXY;
+use crate::services::{Confined, Recipe};
 
 /// Runs the command as the host would, and like the host keeps the shell's folder only if the command succeeds. It first
 /// empties the file for that folder, which tells `confine` that the sandbox has started. A full disk fails no command.
@@ -205,21 +205,31 @@ impl Confinement<'_> {
         let shell = shell_of(&services.environment);
         let codex = services.engines.codex(settings).await?;
         let scratch = plan.permissions.scratch().context("The sandbox has no temporary folder.")?;
+        let folder_from_command = scratch.join(format!("folder-{name}"));
+        let argv = vec![shell.clone(), "-c".into(), script, shell];
+        let mut recipe = Recipe { codex, project: folder.to_owned(), permissions: plan.permissions, argv };
         let launch = Launch {
-            arguments: codex.sandbox_arguments(folder, &plan.permissions, &[&shell, "-c", &script, &shell])?,
-            first_on_path: codex.own_bubblewrap(),
-            program: codex.program,
+            arguments: recipe.arguments()?,
+            first_on_path: recipe.codex.own_bubblewrap(),
+            program: recipe.codex.program.clone(),
             command: piece.command.to_owned(),
-            variables: plan.permissions.environment(),
+            variables: recipe.permissions.environment(),
             removed_variables: CLAUDE_LOGINS
                 .iter()
                 .map(|name| (*name).to_owned())
                 .chain(platform::withheld())
                 .collect(),
-            folder_from_command: scratch.join(format!("folder-{name}")),
+            folder_from_command,
             folder_for_host: situation.record.folder.join("shell").join(name),
         };
-        Ok(Confined::new(launch, piece.call, plan.inventory, shared, folder.to_owned()))
+        Ok(Confined {
+            launch,
+            recipe,
+            call: piece.call.to_owned(),
+            inventory: plan.inventory,
+            shared,
+            stage: Default::default(),
+        })
     }
 }
 

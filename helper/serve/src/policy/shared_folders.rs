@@ -19,8 +19,9 @@ pub(crate) fn open(
 ) -> Vec<SharedFolder> {
     let environment = &situation.services.environment;
     let caches = environment.cache.parent().unwrap_or(&environment.cache);
+    // One may lie in a later one, which would otherwise have decided on it.
     let places =
-        [(Path::new("/tmp"), "/tmp"), (caches, "cache"), (&environment.tmp, &environment.tmp.to_string_lossy())];
+        [(caches, "cache"), (&environment.tmp, &environment.tmp.to_string_lossy()), (Path::new("/tmp"), "/tmp")];
     let named_caches = named_caches(command);
     let made = Made::load(environment);
     let mut opened = Vec::new();

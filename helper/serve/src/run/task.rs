@@ -257,7 +257,10 @@ impl Prepared {
     fn make(&self) -> String {
         let tools = self.tools().into_iter().map(|tool| tool.name);
         let process = (!self.abilities.stores_threads).then(|| std::process::id().to_string());
-        let parts: Vec<_> = tools.chain(self.fallback.iter().map(Fallback::to_string)).chain(process).collect();
+        // For another model, Codex would first cut the thread down to a summary.
+        let model = self.settings.model.clone().filter(|_| !self.has_own_tools());
+        let parts: Vec<_> =
+            tools.chain(self.fallback.iter().map(Fallback::to_string)).chain(process).chain(model).collect();
         if parts.is_empty() { String::new() } else { format!("{:.16x}", Sha256::digest(parts.join(" "))) }
     }
 }

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use codex::Codex;
 use parking_lot::Mutex;
 use protocol::confine::Launch;
-use sandbox::{Inventory, SharedFolder};
+use sandbox::{Inventory, Permissions, SharedFolder};
 
 use super::planted::Sweep;
 use super::{Made, Services};
@@ -18,31 +19,36 @@ const SHORT_COMMAND: Duration = Duration::from_secs(10 * 60);
 
 pub(crate) struct Confined {
     pub launch: Launch,
+    pub recipe: Recipe,
     /// The id of the call that it is the whole of, or a segment of.
-    call: String,
+    pub call: String,
     /// These two are as they were before the command.
-    inventory: Inventory,
-    shared: Vec<SharedFolder>,
-    project: PathBuf,
-    stage: Stage,
+    pub inventory: Inventory,
+    pub shared: Vec<SharedFolder>,
+    pub stage: Stage,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
+/// What the sandbox's arguments are made from.
+pub(crate) struct Recipe {
+    pub codex: Codex,
+    pub project: PathBuf,
+    pub permissions: Permissions,
+    pub argv: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Stage {
+    #[default]
     Ruled,
     Started(SystemTime),
     Ended,
 }
 
-impl Confined {
-    pub(crate) fn new(
-        launch: Launch,
-        call: &str,
-        inventory: Inventory,
-        shared: Vec<SharedFolder>,
-        project: PathBuf,
-    ) -> Self {
-        Self { launch, call: call.to_owned(), inventory, shared, project, stage: Stage::Ruled }
+impl Recipe {
+    pub(crate) fn arguments(&mut self) -> Result<Vec<String>, codex::Error> {
+        self.permissions.forget_vanished();
+        let argv: Vec<_> = self.argv.iter().map(String::as_str).collect();
+        self.codex.sandbox_arguments(&self.project, &self.permissions, &argv)
     }
 }
 
@@ -62,7 +68,15 @@ impl ConfinedCommands {
         let mut open = self.0.lock();
         let (_, confined) = open.iter_mut().find(|(known, it)| known == id && it.stage == Stage::Ruled)?;
         confined.stage = Stage::Started(SystemTime::now());
-        Some(confined.launch.clone())
+        let mut launch = confined.launch.clone();
+        launch.arguments = confined.recipe.arguments().unwrap_or(launch.arguments);
+        Some(launch)
+    }
+
+    pub(crate) fn retry(&self, id: &str) -> Option<Vec<String>> {
+        let mut open = self.0.lock();
+        let (_, confined) = open.iter_mut().find(|(known, _)| known == id)?;
+        confined.recipe.arguments().ok()
     }
 }
 
@@ -75,7 +89,14 @@ impl Services {
             let Stage::Started(at) = std::mem::replace(&mut confined.stage, Stage::Ended) else { return None };
             let inventory = std::mem::take(&mut confined.inventory);
             let shared = std::mem::take(&mut confined.shared);
-            (confined.call.clone(), confined.launch.command.clone(), inventory, shared, confined.project.clone(), at)
+            (
+                confined.call.clone(),
+                confined.launch.command.clone(),
+                inventory,
+                shared,
+                confined.recipe.project.clone(),
+                at,
+            )
         };
         let record = self.record()?;
         let action = record.action(&call);

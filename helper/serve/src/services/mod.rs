@@ -20,7 +20,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use config::Environment;
-pub(crate) use confined::Confined;
+pub(crate) use confined::{Confined, Recipe};
 use futures_util::future::BoxFuture;
 use jobs::StoredJobs;
 pub(crate) use made::Made;

@@ -81,6 +81,7 @@ impl Commands {
         if !situation.services.is_isolated {
             shared = shared_folders::open(situation, command, rules, &mut permissions);
         }
+        permissions.forget_vanished();
         let script = [READ_COMMAND, &proxy_opening(&permissions), &shims, RUN_COMMAND].concat();
         let shell = shell_of(&situation.services.environment);
         let argv = [&*shell, "-c", &script];
