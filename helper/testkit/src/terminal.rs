@@ -114,6 +114,12 @@ impl Terminal {
         self.wait(&format!("{text:?}"), |screen| screen.contains(text))
     }
 
+    /// The same for several texts, which the host may draw one after another.
+    #[track_caller]
+    pub fn wait_for_all(&self, texts: &[&str]) -> String {
+        self.wait(&format!("{texts:?}"), |screen| texts.iter().all(|text| screen.contains(text)))
+    }
+
     #[track_caller]
     pub fn wait_until_gone(&self, text: &str) -> String {
         self.wait(&format!("{text:?} to go"), |screen| !screen.contains(text))

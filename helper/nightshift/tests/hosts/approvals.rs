@@ -16,7 +16,7 @@ fn a_request_is_allowed_denied_or_allowed_for_the_rest_of_the_turn() {
         assert!(!world.exists(format!("../{name}")));
         terminal.keys(&[key]);
     }
-    terminal.wait_for("Codex here.").has("declined");
+    terminal.wait_for_all(&["Codex here.", "declined"]);
     assert_eq!(
         ["one", "two", "three", "four"].map(|name| world.exists(format!("../{name}"))),
         [true, false, true, true]
@@ -43,7 +43,7 @@ fn unanswered_or_headless_it_is_declined_and_the_turn_goes_on() {
     let terminal = world.terminal(80, &[]);
     terminal.type_line("Work");
     terminal.wait_for("│ touch ../one");
-    terminal.wait_for("Codex here.").has("nobody answered");
+    terminal.wait_for_all(&["Codex here.", "nobody answered"]);
     assert!(!world.exists("../one"));
 }
 
@@ -55,7 +55,7 @@ fn where_claude_must_ask_codex_is_read_only_until_it_is_allowed_edits_once() {
         .script(json!([{"shell": "touch early"}, add("a.txt", "a"), add("b.txt", "b"), {"text": "Both added."}]));
     let terminal = world.terminal(80, &["--permission-mode", "default"]);
     terminal.type_line("Work");
-    terminal.wait_for("Let Codex edit the project's files in this chat?").has("add a.txt");
+    terminal.wait_for_all(&["Let Codex edit the project's files in this chat?", "add a.txt"]);
     assert_eq!(world.sh("git status --porcelain"), "");
     terminal.keys(&["1"]);
     terminal.wait_for("Both added.");

@@ -27,7 +27,7 @@ fn work_with_its_own_tools_shows_as_it_happens_and_again_after_a_resume() {
             .has("1 -one")
             .has("1 +two");
     };
-    shows_the_work(terminal.wait_for("All done."));
+    shows_the_work(terminal.wait_for_all(&["⎿  exit 3", "1 +two", "All done."]));
     terminal.wait_until_gone("esc to interrupt");
     terminal.type_line("/exit");
     eventually("the exit", 10, || crate::running(&world, "nightshift serve").is_empty());
@@ -35,8 +35,7 @@ fn work_with_its_own_tools_shows_as_it_happens_and_again_after_a_resume() {
     world.claude.restore();
     let terminal = world.terminal(160, &["--continue"]);
     // Each row fetches its details by itself.
-    terminal.wait_for("⎿  exit 3");
-    shows_the_work(terminal.wait_for("1 +two"));
+    shows_the_work(terminal.wait_for_all(&["⎿  exit 3", "1 +two"]));
     terminal.type_line("Back");
     terminal.wait_for("Claude here.");
     let rows = world.claude.requests().pop().unwrap()["messages"].as_array().unwrap().clone();

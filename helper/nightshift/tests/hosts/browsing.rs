@@ -59,7 +59,7 @@ fn codex_fills_a_form_after_allow_cannot_submit_after_deny_and_gets_a_screenshot
         terminal.wait_for(&format!("Codex wants to act on {}", site.url().trim_start_matches("http://")));
         assert_eq!(site.visits(), [""; 0]);
         terminal.keys(&["1"]);
-        terminal.wait_for("│ set textbox \"Name\"").has("to \"Heron\"");
+        terminal.wait_for_all(&["│ set textbox \"Name\"", "to \"Heron\""]);
         terminal.keys(&["1"]);
         terminal.wait_for("│ left click button \"Send order\"");
         terminal.keys(&["3"]);
@@ -97,7 +97,7 @@ fn an_expired_step_never_runs() {
     let terminal = with_playwright(&world);
     world.codex.script(json!([step("navigate", json!({"url": site.url()}))]));
     terminal.type_line("Order one");
-    terminal.wait_for("Codex here.").has("nobody answered").lacks("Allow all");
+    terminal.wait_for_all(&["Codex here.", "nobody answered"]).lacks("Allow all");
     assert_eq!(site.visits(), [""; 0]);
 }
 

@@ -75,7 +75,7 @@ fn auto_continue_arms_when_codex_fails_midway() {
     world.codex.script(json!([{"text": "Half done.", "shell": "true"}, {"limit": true}]));
     let terminal = world.terminal(120, &[]);
     terminal.type_line("Do both halves");
-    terminal.wait_for("ontinuing automatically").has("Half done.").has("its own usage limit");
+    terminal.wait_for_all(&["ontinuing automatically", "Half done.", "its own usage limit"]);
 }
 
 #[test]

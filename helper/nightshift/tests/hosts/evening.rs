@@ -84,7 +84,7 @@ fn one_command_and_one_key_start_a_night_in_a_new_chat() {
     screen.has("nightshift: Work ended at").has("The check “sh test.sh” passed").has("It is *ported*.");
     screen.has("__init__.py (added, +1 -0, by Claude)").has("port.py (added, +1 -0, by Codex)");
     terminal.type_line("/nightshift diff");
-    terminal.wait_for("By Codex, from").has("By Claude, from");
+    terminal.wait_for_all(&["By Codex, from", "By Claude, from"]);
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn a_task_starts_with_no_key_and_nothing_is_granted() {
     terminal.wait_for("1 Accept");
     terminal.type_text("The prompt is free");
     terminal.wait_for("Goal set: Port the parser");
-    terminal.wait_for("Work ended at").has("The prompt is free");
+    terminal.wait_for_all(&["Work ended at", "The prompt is free"]);
     assert!(!world.exists(world.home.join(".config/nightshift/config.toml")));
 }
 

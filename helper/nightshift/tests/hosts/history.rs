@@ -119,6 +119,6 @@ fn rewind_clear_and_resume_leave_codex_with_the_history_that_the_chat_has() {
     say("About HERON", "Reply four.").lacks("OTTER").lacks("STOAT");
 
     terminal.type_line(&format!("/resume {}", session.trim()));
-    terminal.wait_for("Reply three.").has("● Codex");
+    terminal.wait_for_all(&["Reply three.", "● Codex"]);
     say("About EGRET", "Reply five.").has("OTTER").has("STOAT").lacks("HERON").lacks("BADGER");
 }

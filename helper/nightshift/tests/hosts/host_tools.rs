@@ -43,11 +43,7 @@ fn an_approved_command_gets_the_network_and_an_unanswered_question_does_not_hold
     terminal.type_line("Work");
     crate::approve(&terminal, "Do you want to proceed?");
     terminal.wait_for("Which one?");
-    terminal
-        .wait_for("Claude takes it up")
-        .has("allow rule Bash(npm install:*)")
-        .has("allow network")
-        .has("Codex here.");
+    terminal.wait_for_all(&["Claude takes it up", "allow rule Bash(npm install:*)", "allow network", "Codex here."]);
     assert_eq!(site.visits(), ["/approved"]);
     world.codex.saw().has("nobody answered in 5 s").has("so this was run inside it");
 }
@@ -108,7 +104,7 @@ fn rewind_restores_codexs_edits() {
     world.codex.script(json!([{"patch": "*** Begin Patch\n*** Update File: README.md\n-one\n+two\n*** End Patch"}]));
     let terminal = world.terminal(100, &[]);
     terminal.type_line("Work");
-    terminal.wait_for("Codex here.").has("Update(README.md)");
+    terminal.wait_for_all(&["Codex here.", "Update(README.md)"]);
     terminal.wait_until_gone("esc to interrupt");
     crate::rewind(&terminal, "Restore code and conversation");
     eventually("the old text", 20, || world.read("README.md") == "one\n");

@@ -26,7 +26,7 @@ fn an_image_shows_as_a_card_on_both_engines_and_through_claude() {
         world.codex.script(json!([draw(), {"text": "Drawn."}]));
         terminal.type_line("/codex $imagegen a heron");
         terminal.wait_for("Drawn.");
-        terminal.wait_for("256 × 192").has("▀▀▀▀▀▀").has("/generated_images/").lacks("made no image");
+        terminal.wait_for_all(&["256 × 192", "▀▀▀▀▀▀", "/generated_images/"]).lacks("made no image");
 
         world.codex.set_image(png(300, 100));
         world.codex.script(json!([draw()]));

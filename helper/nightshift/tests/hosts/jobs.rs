@@ -74,7 +74,7 @@ fn a_background_job_writes_in_a_worktree_and_comes_back_as_a_patch() {
     );
 
     terminal.type_line(&format!("/nightshift result {id}"));
-    terminal.wait_for("3 +job").has("The job is done.").lacks("+uncommitted");
+    terminal.wait_for_all(&["3 +job", "The job is done."]).lacks("+uncommitted");
     terminal.keys(&["Escape"]);
     terminal.type_line(&format!("/nightshift apply {id}"));
     terminal.wait_for("Applied job");

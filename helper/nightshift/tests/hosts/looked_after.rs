@@ -60,9 +60,9 @@ fn a_stand_ins_dialog_says_who_asks_and_commands_answer_meanwhile() {
     approve(&terminal, "Codex, standing in for Claude, asks to run a command. With no answer, that is declined at");
     terminal.wait_until_gone("Do you want");
     terminal.type_line("/nightshift verify ls __a__ *b*");
-    terminal.wait_for("`ls __a__ *b*` now runs").has("esc to interrupt");
+    terminal.wait_for_all(&["`ls __a__ *b*` now runs", "esc to interrupt"]);
     terminal.type_line("/nightshift");
-    terminal.wait_for("Codex's limits:").has("Answering: Codex").has("esc to interrupt");
+    terminal.wait_for_all(&["Codex's limits:", "Answering: Codex", "esc to interrupt"]);
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn the_cause_of_a_failure_is_drawn_as_text() {
     let world = limited("codex = \"/__none__/*codex*\"");
     let terminal = world.terminal(200, &[]);
     terminal.type_line("Work");
-    terminal.wait_for("limit resets at").has("/__none__/*codex*");
+    terminal.wait_for_all(&["limit resets at", "/__none__/*codex*"]);
 }
 
 #[test]

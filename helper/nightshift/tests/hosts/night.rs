@@ -44,7 +44,7 @@ fn a_goal_survives_both_limits_and_the_report_matches_what_happened() {
     eventually("the commit", 120, || world.sh("git log --format=%s").contains("Port all three"));
     terminal.wait_for("Claude takes it up");
     world.claude.wait_for_reset();
-    terminal.wait_for("Claude here.").has("Claude is back. Codex and ");
+    terminal.wait_for_all(&["Claude here.", "Claude is back. Codex and "]);
     world.claude.saw().has("ran 3 subagents").has("printer\\\" (added)");
     note(&world).has("Port all three");
 

@@ -27,7 +27,7 @@ fn the_strip_says_what_is_waited_for_and_esc_or_claudes_reset_ends_the_wait() {
     world.codex.answer_with(|_| fails("server_is_overloaded"));
     let terminal = world.terminal(180, AUTO);
     terminal.type_line("Work");
-    terminal.wait_for("Waiting to try again; Esc ends it.").has("at capacity");
+    terminal.wait_for_all(&["Waiting to try again; Esc ends it.", "at capacity"]);
     terminal.wait_for("Waiting for Codex · next try");
     terminal.keys(&["Escape"]);
     terminal.wait_until_gone("Waiting");

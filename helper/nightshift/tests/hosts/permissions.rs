@@ -105,7 +105,7 @@ fn under_an_organizations_data_rule_a_takeover_asks_first() {
 
     let terminal = world.terminal(80, &flags);
     terminal.type_line("Attended");
-    terminal.wait_for("Let Codex take over this chat?").has("hipaa");
+    terminal.wait_for_all(&["Let Codex take over this chat?", "hipaa"]);
     assert!(world.codex.requests().is_empty());
     terminal.keys(&["1"]);
     terminal.wait_for("Codex here.");

@@ -82,7 +82,7 @@ fn plan_mode_holds_from_the_moment_it_is_chosen() {
         terminal.type_line("Work");
         eventually("the command", 30, || !running(&world, "sleep 987").is_empty());
         terminal.keys(&["BTab"]);
-        terminal.wait_for("A plan.").has("plan mode on");
+        terminal.wait_for_all(&["A plan.", "plan mode on"]);
         assert!(!world.exists("late"));
         prompt(&world).has("`plan`");
     }
@@ -96,6 +96,6 @@ fn plan_mode_holds_when_it_is_chosen_before_the_first_action() {
     terminal.type_line("Work");
     eventually("Codex's first request", 30, || world.codex.requests().len() == 1);
     terminal.keys(&["BTab"]);
-    terminal.wait_for("A plan.").has("plan mode on");
+    terminal.wait_for_all(&["A plan.", "plan mode on"]);
     assert_eq!((world.exists("late"), world.codex.requests().len()), (false, 3));
 }

@@ -36,7 +36,7 @@ fn the_pickers_work_by_keyboard_and_other_mods_keep_their_place() {
         return Box({flexDirection: 'column', children: [await next(e), Text({children: 'another mod'})]})
     })";
     let terminal = world.terminal(80, &["--plugin-dir", &other_mod(&world, draw)]);
-    terminal.wait_for("low ▾").has("another mod");
+    terminal.wait_for_all(&["low ▾", "another mod"]);
     terminal.keys(&["C-x", "Tab"]);
     terminal.wait_for("▴");
     terminal.keys(&["Tab"]);
@@ -52,7 +52,7 @@ fn the_pickers_work_by_keyboard_and_other_mods_keep_their_place() {
 #[test]
 fn what_is_unknown_shows_as_unknown() {
     let world = world_with(Options { login: Login::ApiKey, ..Options::default() });
-    world.terminal(80, &[]).wait_for("astra ▾").has("7d unknown");
+    world.terminal(80, &[]).wait_for_all(&["astra ▾", "7d unknown"]);
 }
 
 #[test]

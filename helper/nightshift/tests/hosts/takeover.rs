@@ -170,7 +170,7 @@ fn in_the_terminal_there_is_no_error_row_and_esc_stops_codex_and_its_command() {
         let terminal = world.terminal(80, &[]);
         world.codex.script(json!([{"text": "Starting.", "shell": "touch begun; sleep 987"}]));
         terminal.type_line("Run the long job");
-        terminal.wait_for("Codex is running touch begun").has("Starting.").lacks("hit your");
+        terminal.wait_for_all(&["Codex is running touch begun", "Starting."]).lacks("hit your");
         eventually("the command", 20, || !running(&world, "sleep 987").is_empty());
         terminal.keys(&["Escape"]);
         eventually("the command to stop", 5, || running(&world, "sleep 987").is_empty());

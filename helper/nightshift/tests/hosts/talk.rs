@@ -25,10 +25,10 @@ fn a_call_carries_audio_both_ways_lands_in_the_chat_and_passes_a_task_to_claude(
     let terminal = world.terminal(80, &[]);
     terminal.type_line("The release is called HERON-7.");
     terminal.wait_for("Claude here.");
-    terminal.wait_for("5h 88% left").has("standby").has("[ Talk ]");
+    terminal.wait_for_all(&["5h 88% left", "standby", "[ Talk ]"]);
     assert!(!devices.is_microphone_open());
     terminal.keys(&["C-x", "Tab", "Tab", "Tab", "Tab", "Enter"]);
-    terminal.wait_for("Live").has("Mute").has("End").has("Work: codex");
+    terminal.wait_for_all(&["Live", "Mute", "End", "Work: codex"]);
     terminal.keys(&["Escape"]);
     voice.session().to_string().has("HERON-7");
 
@@ -53,7 +53,7 @@ fn a_call_carries_audio_both_ways_lands_in_the_chat_and_passes_a_task_to_claude(
     voice.user_says("What is the release called?");
     terminal.wait_for("You: What is the release called?");
     voice.voice_says("Heron seven.");
-    terminal.wait_for("By voice: Heron seven.").has("❯ What is the release called?");
+    terminal.wait_for_all(&["By voice: Heron seven.", "❯ What is the release called?"]);
     assert_eq!(world.claude.requests().len(), 1);
 
     world.claude.script(json!([{"text": format!("The parser is sound. {}", "It is long. ".repeat(600))}]));
@@ -111,7 +111,7 @@ fn an_unanswered_approval_is_declined_and_the_call_goes_on() {
     terminal.wait_for("Live");
     world.codex.script(json!([crate::escalate("touch ../outside"), {"text": "I was not let."}]));
     voice.delegate("Touch it");
-    terminal.wait_for("│ touch ../outside").has("Live");
+    terminal.wait_for_all(&["│ touch ../outside", "Live"]);
     eventually("the reading", 30, || voice.told().contains("I was not let."));
     assert!(!world.exists("../outside"));
 }

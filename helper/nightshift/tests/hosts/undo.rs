@@ -53,7 +53,7 @@ fn an_overlap_is_refused_by_name_and_the_diff_shows_in_a_pane() {
     terminal.wait_for("Nothing was undone");
     assert!(world.exists("other") && world.read("README.md") == "mine\n");
     terminal.type_line("/nightshift diff");
-    terminal.wait_for("1 +codex").has("1 -one");
+    terminal.wait_for_all(&["1 +codex", "1 -one"]);
 }
 
 #[test]

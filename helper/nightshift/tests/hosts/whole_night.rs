@@ -159,7 +159,7 @@ fn a_closed_terminal_is_reported_as_that_and_the_night_can_go_on() {
         eventually("the slow answer", 60, || world.claude.requests().len() == 3);
         eventually("the stand-in", 60, || world.codex.requests().len() == usize::from(is_limited));
         terminal.type_line("/nightshift report");
-        terminal.wait_for("second (added").has("The work is going on.");
+        terminal.wait_for_all(&["second (added", "The work is going on."]);
         world.kill(running(&world, " serve")[0].pid);
         terminal.close();
         eventually("the end", 30, || running(&world, " serve").is_empty());

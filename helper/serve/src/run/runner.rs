@@ -124,9 +124,7 @@ impl Runner {
             services.notify(Occasion::Takeover, &news);
             services.outbox.tell(news);
         }
-        if let Some(path) = services.environment.codex_tmp(run.situation.folder()).filter(|_| run.grants().is_some()) {
-            services.outbox.push(protocol::Event::TemporaryFolder { path });
-        }
+        share_temporary_folder(run);
         record.close_stretches(&services.environment).await;
         // On disk before Codex can act, so that a crash loses nothing.
         let rules = run.permit.deny_rules.clone();
@@ -319,6 +317,15 @@ fn shell_folder(run: &Prepared) -> &std::path::Path {
     match run.situation.known() {
         Ok(known) if run.purpose.is_in_host() => &known.context.shell_folder,
         _ => run.situation.folder(),
+    }
+}
+
+/// The host's own commands are to see the folder that sandboxed ones have.
+fn share_temporary_folder(run: &Prepared) {
+    let services = &run.situation.services;
+    let is_sandboxed = run.grants().is_some();
+    if is_sandboxed && let Some(path) = services.environment.codex_tmp(run.situation.folder()) {
+        services.outbox.push(protocol::Event::TemporaryFolder { path });
     }
 }
 

@@ -193,10 +193,12 @@ impl Engines {
         needs_login: bool,
     ) -> Result<Driver, Error> {
         let codex = self.in_chat(self.codex(settings).await?, project);
-        self.touch();
         let driver = match settings.engine {
             Engine::Exec => Driver::Exec(codex.into()),
-            Engine::AppServer => Driver::Server(self.server_for(settings, project, Some(catalog)).await?),
+            Engine::AppServer => {
+                self.touch();
+                Driver::Server(self.server_for(settings, project, Some(catalog)).await?)
+            }
         };
         // Signed out, Codex would send the chat anyway and retry for 14 seconds.
         let login = self.environment.search(None).login_stamp();

@@ -91,5 +91,11 @@ pub async fn try_sandbox(
     let argv = ["/bin/sh", "-c", &script, &environment.helper.to_string_lossy(), &serde_json::to_string(&targets)?];
     let mut probe = codex.clone().start_in_sandbox(&project, &permissions, &argv, "").await?;
     let printed = platform::timeout(PATIENCE, probe.output()).await.map_err(|_| anyhow!("it gave no answer"))?;
-    Ok(serde_json::from_str(&printed.map_err(anyhow::Error::msg)?)?)
+    let mut breaches: Vec<Breach> = serde_json::from_str(&printed.map_err(anyhow::Error::msg)?)?;
+    // On a loopback of the command's own, the sandbox's proxy may happen to have the same port.
+    listener.set_nonblocking(true)?;
+    if listener.accept().is_err() {
+        breaches.retain(|breach| *breach != Breach::ReachesLocalhost);
+    }
+    Ok(breaches)
 }
