@@ -1,7 +1,9 @@
 //! `nightshift confine`: the host's Bash tool runs this in the place of a command that belongs in Codex's sandbox.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{Read, Seek, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus, Stdio};
@@ -29,9 +31,12 @@ pub(crate) fn run(environment: &Environment, socket: &Path, id: &str) -> anyhow:
     let launch = launch.context("The command did not run, since Nightshift's helper has restarted. Run it again.")?;
     let here = std::env::current_dir().context("The shell's folder is gone. Use `cd` to leave it.")?;
 
-    let start = |arguments: &[String]| -> anyhow::Result<ExitStatus> {
-        let mut child =
-            sandbox(environment, &launch, arguments, &here)?.spawn().context("The command cannot be started")?;
+    let start = |arguments: &[String], complaints: Option<File>| -> anyhow::Result<ExitStatus> {
+        let mut sandbox = sandbox(environment, &launch, arguments, &here)?;
+        if let Some(complaints) = complaints {
+            sandbox.stderr(complaints).env("NIGHTSHIFT_STDERR_IS_TAKEN", "1");
+        }
+        let mut child = sandbox.spawn().context("The command cannot be started")?;
         // A sandbox that does not start reads nothing, and its status says so.
         drop(child.stdin.take().map(|mut stdin| stdin.write_all(&profile)));
         Ok(child.wait()?)
@@ -74,7 +79,7 @@ fn sandbox(environment: &Environment, launch: &Launch, arguments: &[String], her
 /// other programs' sockets do all the time. `renew` gives the arguments for the next try.
 fn run_once(
     launch: &Launch,
-    start: impl Fn(&[String]) -> anyhow::Result<ExitStatus>,
+    start: impl Fn(&[String], Option<File>) -> anyhow::Result<ExitStatus>,
     renew: impl Fn() -> Option<Vec<String>>,
 ) -> anyhow::Result<ExitStatus> {
     let marker = &launch.folder_from_command;
@@ -84,18 +89,32 @@ fn run_once(
     }
     let mut starts = 0;
     loop {
-        let status = start(&arguments)?;
+        let mut complaints = tempfile::tempfile().ok().filter(|_| has_one_output());
+        let status = start(&arguments, complaints.as_ref().map(File::try_clone).transpose()?)?;
         starts += 1;
-        if status.code() != Some(1) || !store::read_text(marker).is_ok_and(|text| text == NOT_STARTED) {
-            return Ok(status);
+        let has_started = status.code() != Some(1) || !store::read_text(marker).is_ok_and(|text| text == NOT_STARTED);
+        if !has_started && starts < MAX_STARTS {
+            arguments = renew().unwrap_or(arguments);
+            continue;
         }
-        if starts == MAX_STARTS {
+        if let Some(complaints) = &mut complaints {
+            complaints.rewind()?;
+            std::io::copy(complaints, &mut std::io::stderr())?;
+        }
+        if !has_started {
             eprintln!("The command did not run, since its sandbox does not start. `nightshift doctor` checks that.");
-            return Ok(status);
         }
-        eprintln!("The sandbox did not start, so it is started again.");
-        arguments = renew().unwrap_or(arguments);
+        return Ok(status);
     }
+}
+
+/// Whether stdout and stderr are the same file, so that a command loses nothing by writing both to the first.
+fn has_one_output() -> bool {
+    let identity = |stream: BorrowedFd| {
+        let file = File::from(stream.try_clone_to_owned().ok()?).metadata().ok()?;
+        Some((file.dev(), file.ino()))
+    };
+    identity(std::io::stdout().as_fd()).is_some_and(|stdout| Some(stdout) == identity(std::io::stderr().as_fd()))
 }
 
 /// The command could have put anything at that place, so only a folder's name is taken from it.

@@ -67,7 +67,8 @@ fn a_socket_that_vanishes_from_a_shared_folder_stops_no_command() {
     let real = world.sh("PATH=/usr/bin:/bin command -v bwrap");
     let remove = format!("case \"$*\" in *tally*) rm -f {};; esac", socket.display());
     testkit::tool(&world, "bwrap", &format!("{remove}; exec {} \"$@\"", real.trim()));
-    run_well(&world, &mut world.chat_with(AUTO), &["node -p 1 >> tally"]);
+    let printed = run_well(&world, &mut world.chat_with(AUTO), &["node -p 1 >> tally; echo out; echo err >&2"]);
+    assert_eq!(printed, "out\nerr\n");
     assert!(world.read("tally") == "1\n" && !socket.exists());
 }
 

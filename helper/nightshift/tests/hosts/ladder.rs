@@ -219,13 +219,13 @@ fn a_sandbox_that_trips_while_it_starts_is_started_again_and_no_command_runs_twi
     let mut chat = world.chat_with(AUTO);
 
     world.write(&trips, "\n\n");
-    run_well(&world, &mut chat, &["node -p 1 >> tally"]);
+    run_well(&world, &mut chat, &["node -p 1 >> tally"]).lacks("bwrap");
     assert_eq!(world.read(&trips), "");
     let results = run_all(&world, &mut chat, &["node -p 2 >> tally; find \"$TMPDIR\" -name 'folder-*' -delete; false"]);
     assert!(results[0].1);
 
     world.write(&trips, "\n".repeat(99));
-    run_all(&world, &mut chat, &["node -p 3 >> tally"])[0].0.has("The command did not run");
+    run_all(&world, &mut chat, &["node -p 3 >> tally"])[0].0.has("bwrap: Can't").has("The command did not run");
     assert_eq!(world.read("tally"), "1\n2\n");
 }
 

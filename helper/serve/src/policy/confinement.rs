@@ -23,7 +23,8 @@ use crate::services::{Confined, Recipe};
 /// Runs the command as the host would, and like the host keeps the shell's folder only if the command succeeds. It first
 /// empties the file for that folder, which tells `confine` that the sandbox has started. A full disk fails no command.
 const RUN: &str = r#"[ ! -s "$2" ] || : >| "$2" || exit; cd -- "$1" || exit; __ns_folder=$2; eval "$(cat)" > /dev/null 2>&1; exec < /dev/null; eval "shift 3; $3" && { { builtin pwd -P >| "$__ns_folder"; } 2>/dev/null || [ "$(builtin pwd -P)" = "$__ns_start" ] || echo "The disk is full, so the shell stays in $__ns_start." >&2; :; }"#;
-const START: &str = "__ns_start=$1; ";
+/// `confine` may have taken stderr, to hold back what a sandbox says that then starts at the second try.
+const START: &str = r#"[ -z "$NIGHTSHIFT_STDERR_IS_TAKEN" ] || exec 2>&1; __ns_start=$1; "#;
 /// The host's shell has the user's functions, aliases and options. These print them, and they come in on stdin.
 const BASH_PROFILE: &str = r#"{ [ -n "$BASH" ] && builtin shopt -p && builtin declare -f && builtin alias -p; :; }"#;
 const ZSH_PROFILE: &str =
