@@ -197,7 +197,7 @@ impl UserConfig {
 
     /// Whether the user has told Codex how far to trust `project`.
     pub(crate) fn has_judged(&self, project: &Path) -> bool {
-        let root = project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(project);
+        let root = sandbox::checkout_around(project).unwrap_or(project);
         [project, root].iter().any(|folder| self.projects.get(*folder).is_some_and(|entry| entry.trust_level.is_some()))
     }
 }

@@ -49,8 +49,7 @@ pub fn remedy(case: &Case, rung: &Rung, can_grant_network: bool) -> String {
         .filter(|_| reason != Reason::Outside);
     let rules = rules.map(|rules| format!("allow rule{} {}", if rules.len() > 1 { "s" } else { "" }, rules.join(", ")));
 
-    let is_sandboxed =
-        matches!(case.mode, PermissionMode::Auto | PermissionMode::AcceptEdits) && case.host_sandbox.is_none();
+    let is_sandboxed = case.mode.is_unattended() && case.host_sandbox.is_none();
     let may_commit = (is_sandboxed || case.mode == PermissionMode::Default) && case.host_sandbox.is_none();
     let grant = match commits::classify(script) {
         Commits::Covered if !case.grants.commits && may_commit => Some("/nightshift allow commits"),

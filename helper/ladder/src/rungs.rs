@@ -201,11 +201,10 @@ fn by_the_rules(case: &Case) -> Rung {
 fn command(case: &Case, script: &Script, reason: Reason) -> Rung {
     let whole = case.input["command"].as_str().unwrap_or_default();
     let in_folder = shell::out_of_folder(whole);
-    let is_unattended = matches!(case.mode, PermissionMode::Auto | PermissionMode::AcceptEdits);
-    let in_git = in_git(case, script, in_folder.as_ref().map_or(whole, |(_, command)| command), is_unattended);
+    let in_git = in_git(case, script, in_folder.as_ref().map_or(whole, |(_, command)| command));
     let is_all_git = in_git == InGit::All;
     let wants_out = case.input["dangerouslyDisableSandbox"] == true;
-    let may_sandbox = is_unattended || (is_all_git && case.mode == PermissionMode::Default);
+    let may_sandbox = case.mode.is_unattended() || (is_all_git && case.mode == PermissionMode::Default);
     let left_to_host = if wants_out { Rung::User(Concern::LeavesSandbox) } else { Rung::Host };
     if !may_sandbox && in_folder.is_none() {
         return left_to_host;
@@ -247,8 +246,8 @@ fn command(case: &Case, script: &Script, reason: Reason) -> Rung {
     }
 }
 
-fn in_git(case: &Case, script: &Script, command: &str, is_unattended: bool) -> InGit {
-    if case.has_jj_in_git && is_unattended && commits::classify_jj_look(script) == Commits::Covered {
+fn in_git(case: &Case, script: &Script, command: &str) -> InGit {
+    if case.has_jj_in_git && case.mode.is_unattended() && commits::classify_jj_look(script) == Commits::Covered {
         return InGit::All;
     }
     match commits::classify(script) {

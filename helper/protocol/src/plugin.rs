@@ -693,6 +693,13 @@ pub enum PermissionMode {
     Other,
 }
 
+impl PermissionMode {
+    /// Whether a command that only the mode would ask about goes to the sandbox, and not to the user.
+    pub fn is_unattended(self) -> bool {
+        matches!(self, Self::Auto | Self::AcceptEdits)
+    }
+}
+
 impl Scene {
     pub fn mode(&self) -> PermissionMode {
         match self.permission_mode.as_str() {

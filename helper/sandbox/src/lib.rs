@@ -18,7 +18,7 @@ mod toolchains;
 
 pub use caches::caches_in;
 pub use logins::{key_stores, real_places, registry_logins};
-pub use paths::{relative, resolved};
+pub use paths::{checkout_around, relative, resolved};
 pub use permissions::{Access, Permissions, Sandbox, System};
 pub use plan::{OwnPlaces, Plan};
 pub use repositories::git_folders;

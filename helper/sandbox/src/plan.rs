@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use handoff::text::line;
 
-use crate::paths::resolved;
+use crate::paths::{is_plain, resolved};
 use crate::permissions::{Access, Permissions, Sandbox};
 use crate::rules::{CODEX_FOLDERS, Rules};
 use crate::sensitive::Inventory;
@@ -258,8 +258,7 @@ fn fit(closed: &mut BTreeMap<PathBuf, Access>, project: &Path) -> Result<Vec<Pat
 
 /// Codex reads a path with a wildcard character in it as a glob, and takes a glob only for a denial.
 fn spelled(path: &Path, access: Access) -> Result<Vec<(PathBuf, Access)>, Error> {
-    let is_plain = |path: &&Path| path.to_str().is_some_and(|text| !text.contains(['*', '?', '[', ']']));
-    let plain = path.ancestors().find(is_plain).filter(|plain| plain.file_name().is_some());
+    let plain = path.ancestors().find(|path| is_plain(path)).filter(|plain| plain.file_name().is_some());
     match (plain, path.to_str()) {
         (Some(plain), text) if plain == path || access == Access::Read || text.is_none() => {
             Ok(vec![(plain.to_owned(), access)])

@@ -5,13 +5,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use crate::paths::is_plain;
 use crate::permissions::{Access, Permissions, Sandbox};
 use crate::rules::{CODEX_FOLDERS, Rules};
 use crate::sensitive::is_sensitive;
 
-/// Each entry is a mount on Linux. This many take no time that can be measured.
+/// Each entry is a mount on Linux. This many add less than a tenth of a second to a command's start.
 const FEW_ENTRIES: usize = 80;
-/// This many take seconds, so they are only for a command that names the folder.
+/// Hundreds take far longer, so they are only for a command that names the folder.
 const MAX_ENTRIES: usize = 800;
 /// The caches of these hold what they have found out, and no program.
 const RESULT_CACHES: &str = "black clangd eslint golangci-lint goimports gopls jedi mypy prettier pylint rubocop_cache ruff \
@@ -20,7 +21,7 @@ const RESULT_CACHES: &str = "black clangd eslint golangci-lint goimports gopls j
 #[derive(Clone, Debug)]
 pub struct SharedFolder {
     /// Its real path.
-    pub path: PathBuf,
+    path: PathBuf,
     /// As they were before the command.
     entries: BTreeSet<PathBuf>,
     /// Those of them that the command may write, as the chat's own.
@@ -44,9 +45,8 @@ impl SharedFolder {
         decided.push(rules.project.clone());
         decided.extend(permissions.scratch().map(Path::to_owned));
         decided.extend(permissions.rules().map(|(path, _)| rules.project.join(path)));
-        let is_plain = |path: &PathBuf| path.to_str().is_some_and(|text| !text.contains(['*', '?', '[', ']']));
         let is_decided = decided.iter().any(|place| self.path.starts_with(place)) || rules.is_denied(&self.path);
-        if is_decided || !self.entries.iter().chain([&self.path]).all(is_plain) {
+        if is_decided || !self.entries.iter().chain([&self.path]).all(|path| is_plain(path)) {
             return false;
         }
 
@@ -61,9 +61,10 @@ impl SharedFolder {
             let name = entry.file_name().unwrap_or_default().to_string_lossy();
             let is_cache = RESULT_CACHES.split(' ').any(|cache| cache == name) && self.path.ends_with(".cache");
             // The sandbox closes the folder of Codex's own sockets by itself.
+            let is_codexs = name.starts_with("codex-daemon-");
             if is_own(entry) {
                 self.own.push(entry.clone());
-            } else if !is_cache && !name.starts_with("codex-daemon-") {
+            } else if !is_cache && !is_codexs {
                 permissions.limit(entry.clone(), Access::Read);
             }
         }

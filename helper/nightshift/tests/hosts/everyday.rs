@@ -64,9 +64,8 @@ fn a_socket_that_vanishes_from_a_shared_folder_stops_no_command() {
     let socket = world.tmp.join("agent/socket");
     world.sh("mkdir $TMPDIR/agent");
     let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
-    let real = world.sh("PATH=/usr/bin:/bin command -v bwrap");
     let remove = format!("case \"$*\" in *tally*) rm -f {};; esac", socket.display());
-    testkit::tool(&world, "bwrap", &format!("{remove}; exec {} \"$@\"", real.trim()));
+    crate::before_bubblewrap(&world, &remove);
     let printed = run_well(&world, &mut world.chat_with(AUTO), &["node -p 1 >> tally; echo out; echo err >&2"]);
     assert_eq!(printed, "out\nerr\n");
     assert!(world.read("tally") == "1\n" && !socket.exists());
@@ -176,9 +175,8 @@ fn a_call_of_one_of_codexs_usual_tools_is_translated_or_pointed_on() {
 /// Gives the world a bubblewrap that leaves the whole disk writable.
 #[cfg(target_os = "linux")]
 fn break_sandbox(world: &testkit::World) {
-    let real = world.sh("PATH=/usr/bin:/bin command -v bwrap");
     let loosen = "for word; do shift; [ \"$word\" = --ro-bind ] && word=--bind; set -- \"$@\" \"$word\"; done";
-    testkit::tool(world, "bwrap", &format!("{loosen}; exec {} \"$@\"", real.trim()));
+    crate::before_bubblewrap(world, loosen);
 }
 
 #[test]

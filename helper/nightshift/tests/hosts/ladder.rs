@@ -211,11 +211,9 @@ fn where_the_user_has_claudes_own_sandbox_on_commands_run_in_that() {
 fn a_sandbox_that_trips_while_it_starts_is_started_again_and_no_command_runs_twice() {
     let world = limited("");
     let trips = world.root.join("trips");
-    let real = world.sh("PATH=/usr/bin:/bin command -v bwrap");
     let count = trips.display();
-    let real = real.trim();
     let trip = format!("[ -s {count} ] && sed -i 1d {count} && echo \"bwrap: Can't mkdir parents\" >&2 && exit 1");
-    testkit::tool(&world, "bwrap", &format!("case \"$*\" in *tally*) {trip};; esac; exec {real} \"$@\""));
+    crate::before_bubblewrap(&world, &format!("case \"$*\" in *tally*) {trip};; esac"));
     let mut chat = world.chat_with(AUTO);
 
     world.write(&trips, "\n\n");

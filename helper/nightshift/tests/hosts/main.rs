@@ -197,6 +197,13 @@ fn threads(world: &World) -> Vec<String> {
     world.codex.requests().iter().map(|body| body["prompt_cache_key"].as_str().unwrap().to_owned()).collect()
 }
 
+/// Gives the world a bubblewrap that runs `script`, and then the real one with the arguments as that has left them.
+#[cfg(target_os = "linux")]
+fn before_bubblewrap(world: &World, script: &str) {
+    let real = world.sh("PATH=/usr/bin:/bin command -v bwrap");
+    testkit::tool(world, "bwrap", &format!("{script}; exec {} \"$@\"", real.trim()));
+}
+
 /// Writes another mod, whose `register(on)` has `body`, and returns its folder.
 fn other_mod(world: &World, body: &str) -> String {
     world.write_mod(&format!("export function register(on) {{ {body} }}"))

@@ -205,7 +205,7 @@ pub(crate) async fn apply(exchange: &Exchange, id: Option<String>) -> anyhow::Re
     let jobs = &exchange.services.jobs;
     let rules =
         exchange.services.environment.rules(&exchange.scene.project, &exchange.known()?.context.settings.deny_rules());
-    let top = job.project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&job.project);
+    let top = sandbox::checkout_around(&job.project).unwrap_or(&job.project);
     if let Some(path) =
         job.changed.iter().find(|path| rules.is_protected(&top.join(path)) || rules.is_denied(&top.join(path)))
     {

@@ -195,10 +195,10 @@ impl Referee {
 }
 
 async fn hints_for(record: &Record, folder: &Path, case: &Case<'_>, rung: &Rung) -> Vec<Hint> {
-    let (Rung::Sandbox(in_git), Some(script)) = (rung, case.script) else {
-        let unkept = unkept(record, folder).filter(|_| *rung == Rung::Guarded);
-        return Vec::from_iter(unkept.as_deref().map(hints::when_guarded));
-    };
+    if *rung == Rung::Guarded {
+        return Vec::from_iter(unkept(record, folder).as_deref().map(hints::when_guarded));
+    }
+    let (Rung::Sandbox(in_git), Some(script)) = (rung, case.script) else { return Vec::new() };
     let signs = async || Git::new(folder).text(&["config", "--type=bool", "commit.gpgsign"]).await;
     if *in_git != InGit::Nothing && signs().await.is_ok_and(|signs| signs == "true") {
         record.tell_once(format!("If the stand-in's commit fails: {SIGNING}"));
@@ -210,8 +210,7 @@ async fn hints_for(record: &Record, folder: &Path, case: &Case<'_>, rung: &Rung)
 
 /// In a mode that asks, the second try would be one more question.
 fn try_inside(rung: &Rung, scene: &Scene) -> TryInside {
-    let is_unattended = matches!(scene.mode(), PermissionMode::Auto | PermissionMode::AcceptEdits);
-    if *rung != Rung::User(Concern::LeavesSandbox) || !is_unattended {
+    if *rung != Rung::User(Concern::LeavesSandbox) || !scene.mode().is_unattended() {
         TryInside::Never
     } else if scene.attended {
         TryInside::IfUnanswered
@@ -243,7 +242,7 @@ fn exposure(
 }
 
 fn has_jj_in_git(folder: &Path) -> bool {
-    folder.ancestors().find(|top| top.join(".git").exists()).is_some_and(|top| top.join(".jj").is_dir())
+    sandbox::checkout_around(folder).is_some_and(|top| top.join(".jj").is_dir())
 }
 
 fn host_sandbox(known: &Known) -> Option<HostSandbox> {

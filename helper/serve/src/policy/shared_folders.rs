@@ -1,5 +1,6 @@
 //! Opens `/tmp` and `~/.cache` to a command, with only the chat's own entries writable among those that exist.
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 
 use handoff::tools::command_of;
@@ -27,13 +28,14 @@ pub(crate) fn open(
     let mut opened = Vec::new();
     for (place, name) in places {
         let Some(mut folder) = SharedFolder::list(place, command.contains(name)) else { continue };
-        let of_claude = written_by_claude(situation, name);
+        // That reads the whole chat, so it waits for an entry that is new enough to be Claude's.
+        let of_claude = LazyCell::new(|| written_by_claude(situation, name));
         let is_own = |entry: &Path| {
             let is_new =
                 || entry.metadata().and_then(|it| it.created()).is_ok_and(|at| at >= situation.services.started_at);
             made.has(entry)
                 || (entry.is_dir() && named_caches.iter().any(|cache| cache == entry))
-                || (of_claude.iter().any(|path| path.starts_with(entry)) && is_new())
+                || (is_new() && of_claude.iter().any(|path| path.starts_with(entry)))
         };
         if folder.open(permissions, rules, is_own) {
             opened.push(folder);

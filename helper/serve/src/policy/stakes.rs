@@ -6,7 +6,7 @@ use checkpoint::Git;
 use handoff::text::{line, list_up_to};
 use ladder::commits::{self, Stake};
 use record::{OwnEdits, Record};
-use sandbox::{relative, resolved};
+use sandbox::{checkout_around, relative, resolved};
 use shell::Script;
 
 const STATUS: &[&str] = &["status", "--porcelain", "--untracked-files=no", "--ignore-submodules"];
@@ -46,8 +46,7 @@ impl Appraiser<'_> {
 
     /// Only the project's own repository has settings that no command can have written, and Git obeys those here.
     fn git_in(&self, folder: &Path) -> Option<Git> {
-        let top_of =
-            |folder: &Path| resolved(folder).ancestors().find(|top| top.join(".git").exists()).map(Path::to_owned);
+        let top_of = |folder: &Path| checkout_around(&resolved(folder)).map(Path::to_owned);
         let top = top_of(folder).filter(|top| top_of(self.project).as_ref() == Some(top))?;
         let git = Git::new(folder).env("GIT_DIR", top.join(".git")).env("GIT_WORK_TREE", &top);
         Some(git.env("GIT_LITERAL_PATHSPECS", "0").env("GIT_OPTIONAL_LOCKS", "0"))
