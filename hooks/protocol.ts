@@ -1,6 +1,6 @@
 // Generated from helper/protocol. To renew it: UPDATE=1 cargo test --workspace wire_types
 
-export const PROTOCOL = 8
+export const PROTOCOL = 9
 
 export type Call = { scene: Scene, context: Context | null, request: Request, };
 
@@ -212,11 +212,27 @@ latest: readonly unknown[], verdicts: Array<Verdict>,
 /**
  * Where those calls have left the shell.
  */
-shellFolder: string | null, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "spawned", id: string, agent: string, } | { "type": "detail", id: string, } | { "type": "activity", activity: Activity, } | { "type": "claudesCalls", calls: Array<ClaudesCall>, next: Place | null, } | { "type": "dialog", tool: string, } | { "type": "check", checked: Array<CheckedCall>, } | { "type": "checkRan", round: number, result: CallResult, } | { "type": "stillAsked", id: string, at: number, } | { "type": "turnEnded", turn: string, agent: string | null, isBrief: boolean, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "probePassed" } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, checked: Array<CheckedCall>, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
+shellFolder: string | null, } | { "type": "closing", step: StepId, windows: readonly unknown[], } | { "type": "sideRequest", body: unknown, response: unknown, } | { "type": "appeal", appeal: Appeal, } | { "type": "rewound" } | { "type": "tool", id: string, brief: string | null, isReview: boolean, } | { "type": "spawned", id: string, agent: string, } | { "type": "detail", id: string, } | { "type": "activity", activity: Activity, } | { "type": "claudesCalls", calls: Array<ClaudesCall>, next: Place | null, } | { "type": "dialog", tool: string, } | { "type": "check", checked: Array<CheckedCall>, } | { "type": "checkRan", round: number, result: CallResult, } | { "type": "mayCall", tool: string, input: Record<string, unknown>, place: Place, } | { "type": "moved", id: string, outcome: Arrival, } | { "type": "boardKey", key: string | null, text: string, columns: number, rows: number, } | { "type": "stillAsked", id: string, at: number, } | { "type": "turnEnded", turn: string, agent: string | null, isBrief: boolean, ending: Ending, answer: string, } | { "type": "errorShown", text: string, } | { "type": "probePassed" } | { "type": "usage", windows: readonly unknown[], } | { "type": "command", name: string, args: string, checked: Array<CheckedCall>, } | { "type": "compact", agent: string | null, instructions: string | null, refusal: { response: unknown, windows: readonly unknown[], windowsBefore: readonly unknown[] } | null, } | { "type": "compacted" } | { "type": "answer", id: number, choice: Choice, } | { "type": "errandDone", id: number, result: unknown, error: string | null, } | { "type": "pick", key: string, value: string, };
 
 export type Choice = "allow" | "allowAll" | "deny";
 
-export type Event = { "type": "hello", protocol: number, program: string, socket: string, } | { "type": "probe", model: string, prompt: string, } | { "type": "answered" } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "compactAbove", percent: number, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "spawn", prompt: string, } | { "type": "needVerdicts", commands: Array<string>, } | { "type": "ruling", ruling: Ruling, advice: Advice, } | { "type": "needChecks", calls: Array<ProposedCall>, } | { "type": "needActivity" } | { "type": "setGoal", task: string, } | { "type": "patience", timeoutMs: number, refusal: string, byline: string, } | { "type": "checkIsDue" } | { "type": "runCheck", round: number, input: { command: string }, } | { "type": "windUp", note: string, } | { "type": "halt" } | { "type": "refusalStands" } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "holdExit" } | { "type": "temporaryFolder", path: string, } | { "type": "detail", id: string, detail: Detail, };
+export type Event = { "type": "hello", protocol: number, program: string, socket: string, } | { "type": "probe", model: string, prompt: string, } | { "type": "answered" } | { "type": "view", revision: number, view: View, } | { "type": "notice", text: string, } | { "type": "toast", text: string, } | { "type": "notify", text: string, } | { "type": "pane", title: string, text: string, isDiff: boolean, } | { "type": "compactAbove", percent: number, } | { "type": "submit", text: string, asUser: boolean, } | { "type": "errand", id: number, server: string, tool: string, input: Record<string, unknown>, onlyCheck: boolean, } | { "type": "needContext" } | { "type": "text", text: string, } | { "type": "row", id: string, input: unknown, } | { "type": "calls", calls: Array<HostCall>, } | { "type": "spawn", prompt: string, } | { "type": "needVerdicts", commands: Array<string>, } | { "type": "ruling", ruling: Ruling, advice: Advice, } | { "type": "needChecks", calls: Array<ProposedCall>, } | { "type": "needActivity" } | { "type": "setGoal", task: string, note: string | null, } | { "type": "move", id: string, step: Move, } | { "type": "board", board: Board | null, opens: boolean, } | { "type": "patience", timeoutMs: number, refusal: string, byline: string, } | { "type": "checkIsDue" } | { "type": "runCheck", round: number, input: { command: string }, } | { "type": "windUp", note: string, } | { "type": "halt" } | { "type": "refusalStands" } | { "type": "note", text: string, } | { "type": "result", text: string, isError: boolean, } | { "type": "forClaude" } | { "type": "holdExit" } | { "type": "temporaryFolder", path: string, } | { "type": "detail", id: string, detail: Detail, };
+
+export type Move = { "type": "endTask" } | { "type": "enterTask", folder: string, mark: string, pythonPath: string | null, } | { "type": "return", folder: string, chat: string | null, };
+
+export type Arrival = { "type": "done" } | { "type": "busy" } | { "type": "failed", cause: string, };
+
+export type Board = { title: string, keys: Array<BoardKey>, lines: Array<BoardLine>, diff: FileDiff | null, 
+/**
+ * The label of a field for a comment. Its text is sent with the key `Enter`.
+ */
+field: string | null, };
+
+export type BoardKey = { key: string, label: string, };
+
+export type BoardLine = { text: string, tone: Tone, isChosen: boolean, };
+
+export type Tone = "plain" | "quiet" | "good" | "doubtful" | "bad";
 
 export type View = { session: string, 
 /**
@@ -248,7 +264,11 @@ offer: string | null,
 /**
  * No Stop hook may keep a turn going.
  */
-isWindingUp: boolean, };
+isWindingUp: boolean, 
+/**
+ * Which task of the list the chat has.
+ */
+task: string | null, };
 
 export type WakeUp = { cron: string, prompt: string, };
 

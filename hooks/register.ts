@@ -6,6 +6,7 @@ import { Briefs } from './briefs.ts'
 import { Calls, type Permissions, withChecks } from './calls.ts'
 import type { CallsHost } from './claudes-calls.ts'
 import { band } from './draw/band.ts'
+import { board } from './draw/board.ts'
 import { pane } from './draw/pane.ts'
 import { commandOutput, heading, outcome } from './draw/rows.ts'
 import { HookGates } from './gates.ts'
@@ -33,6 +34,8 @@ const REWIND_LOOK_MS = 500
 const HOLD_EXIT_MS = 500
 const CODEX_CALL = /^toolu_codex_/
 const ENDINGS = { answer: 'answered', aborted: 'interrupted', refusal: 'failed', error: 'failed' } as const
+const BOARD = 'nightshift-board'
+const BOARD_PANE = { id: BOARD, rows: 40, columns: 64, closeOnEscape: true } as const
 const NO_HELPER = "Nightshift's helper is not running. Run `nightshift doctor` in a terminal."
 
 const helper = new Helper()
@@ -102,7 +105,19 @@ function controls($: EngineInterface): Controls {
     submit: (text) => submit($, text, true),
     tellModel: (text) => $.session.append({ message: { type: 'user', content: [{ type: 'text', text }] } }),
     abort: (turnId) => $.turn.abort({ turnId }),
+    sleep: (ms) => $.clock.sleep(ms),
+    reportUsage: async () => ask($, { type: 'usage', windows: (await $.session.usage()).rateLimits }),
     afterHook: (work) => void $.clock.after(0, work),
+    session: () => $.session.id(),
+    root: () => $.session.root(),
+    command: (command, args) => $.command.run({ command, args }),
+    enterWorktree: (path) => $.tool.call({ tool: 'EnterWorktree', path }),
+    exitWorktree: () => $.tool.call({ tool: 'ExitWorktree', action: 'keep' }),
+    pythonPath: () => $.env.get('PYTHONPATH'),
+    setVariables: async (mark, pythonPath) => {
+      await $.env.set('NIGHTSHIFT_TASK', mark)
+      await $.env.set('PYTHONPATH', pythonPath)
+    },
   }
 }
 
@@ -213,8 +228,14 @@ function show($: EngineInterface, event: Event): void {
   if (event.type === 'submit') $.clock.after(0, () => void submit($, event.text, event.asUser))
   if (event.type === 'pane') {
     screen.pane = event
-    $.ui.open({ id: 'nightshift', title: event.title, focus: true, closeOnEscape: true }).catch(ignore)
+    screen.opening = optional(() => $.ui.open({ id: 'nightshift', title: event.title, focus: true, closeOnEscape: true }))
   }
+  if (event.type === 'board') showBoard($, event)
+  // The host runs no command while a pane has the whole window.
+  if (['move', 'setGoal', 'halt'].includes(event.type) && screen.board)
+    void optional(() => $.ui.open({ ...BOARD_PANE, title: screen.board?.title ?? '' }))
+  if (event.type === 'view' && screen.hasTaskChanged(event.view.night?.task ?? null) && screen.board)
+    pressOnBoard($, 'Reload')
   if (event.type === 'compactAbove') $.clock.after(0, () => void optional(() => compactAbove($, event.percent)))
   if (event.type === 'probe') void optional(() => probeClaude($, event.model, event.prompt))
   if (event.type === 'temporaryFolder') void optional(() => useTemporaryFolder($, event.path))
@@ -222,7 +243,25 @@ function show($: EngineInterface, event: Event): void {
   night.hear(event, controls($))
   if (event.type === 'view' && screen.hasHandoverChanged(!!event.view.handover)) $.ui.invalidate('tool.describe')
   if (event.type === 'detail') screen.keep(event.id, event.detail)
-  if (['view', 'detail', 'pane'].includes(event.type)) $.ui.invalidate('ui.render')
+  if (['view', 'detail', 'pane', 'board'].includes(event.type)) $.ui.invalidate('ui.render')
+}
+
+function showBoard($: EngineInterface, { board, opens }: Extract<Event, { type: 'board' }>): void {
+  if (!opens && !screen.board) return
+  screen.board = board ?? undefined
+  if (!board) void optional(() => $.ui.close({ id: BOARD }))
+  if (!board || !opens) return
+  screen.room = { columns: 0, rows: 0 }
+  screen.opening = optional(() => $.ui.open({ ...BOARD_PANE, title: board.title, placement: 'full', focus: true }))
+}
+
+function pressOnBoard($: EngineInterface, key: string | null, text = ''): void {
+  const send = async (): Promise<void> => {
+    const hadField = !!screen.board?.field
+    await press($, { type: 'boardKey', key, text, ...screen.room })
+    if (screen.board?.field && !hadField) await optional(() => $.ui.focus({ requestId: BOARD, key: 'comment' }))
+  }
+  screen.pressing = screen.pressing.then(send).catch(ignore)
 }
 
 async function useTemporaryFolder($: EngineInterface, path: string): Promise<void> {
@@ -410,6 +449,8 @@ export function register(on: On): void {
   on('turn.start', ($, e, next) => {
     if (e.agentId) return next(e)
     turns.begin(e.turnId)
+    // Such as the news of a command that has been stopped.
+    if (night.moves.isBetweenTasks) $.clock.after(0, () => void night.abortTurn(controls($)))
     if (helper.view?.night) void night.report({ type: 'began' }, controls($))
     return next(e)
   })
@@ -496,6 +537,11 @@ export function register(on: On): void {
     if (!helper.view?.night || next.origin.plugin !== 'engine' || e.tool === TOOL) return next(e)
     const { tool, tool_use_id: id, agentId, ...input } = e
     const call = { loop: agentId ?? '', tool, input, signal: next.signal }
+    if (night.moves.isBetweenTasks) return { deny: 'This task has ended.' }
+    if (night.moves.isInTask) {
+      const refusal = find(await ask($, { type: 'mayCall', tool, input, place: await place($, call.loop) }), 'result')
+      if (refusal?.isError) return { deny: refusal.text }
+    }
     const result = await (CODEX_CALL.test(id) ? next(e) : claudes.watch(call, () => next(e), callsHost($)))
     claudes.noteTask(result)
     return result
@@ -573,6 +619,8 @@ export function register(on: On): void {
     await claudes.flush(callsHost($))
     const reply = await withChecks(await run([]), permissionHost($), run)
     helper.holdsExit = !!find(reply, 'holdExit')
+    // A pane that opens after its command has ended counts as unasked, and a narrow screen holds it back.
+    await screen.opening
     if (find(reply, 'submit')) return {}
     const text = find(reply, 'result')?.text ?? NO_HELPER
     const isForClaude = !!find(reply, 'forClaude')
@@ -645,4 +693,16 @@ export function register(on: On): void {
   on('ui.render', { component: 'Pane', requestId: 'nightshift' }, ($, e) =>
     pane($.ui.resolve(e), screen.pane.text, screen.pane.isDiff),
   )
+
+  on('ui.close', { id: BOARD }, ($, e, next) => {
+    if (screen.board) pressOnBoard($, 'Escape')
+    screen.board = undefined
+    return next(e)
+  })
+
+  on('ui.render', { component: 'Pane', requestId: BOARD }, ($, e, next) => {
+    if (!screen.board) return next(e)
+    if (screen.hasRoomChanged(e.props.bodyColumns, e.props.scroll.bodyRows)) $.clock.after(0, () => pressOnBoard($, null))
+    return board($.ui.resolve(e), screen.board, (key, text) => pressOnBoard($, key, text))
+  })
 }

@@ -1,14 +1,22 @@
 // What the mod has been given to draw, beside the helper's view.
 
-import type { Detail } from './protocol.ts'
+import type { Board, Detail } from './protocol.ts'
 
 const DETAILS_KEPT = 500
 
 export class Screen {
   pane = { text: '', isDiff: false }
+  /** Resolves once the last pane that was asked for has opened. */
+  opening: Promise<unknown> | undefined
+  board: Board | undefined
+  /** The room that the board was last drawn in. */
+  room = { columns: 0, rows: 0 }
+  /** Keeps the board's keys in their order. */
+  pressing: Promise<unknown> = Promise.resolve()
   readonly details = new Map<string, Detail>()
   private isHandedOver = false
   private prompts = 0
+  private task: string | null = null
 
   keep(id: string, detail: Detail): void {
     this.details.set(id, detail)
@@ -19,6 +27,18 @@ export class Screen {
   hasHandoverChanged(isHandedOver: boolean): boolean {
     const hasChanged = this.isHandedOver !== isHandedOver
     this.isHandedOver = isHandedOver
+    return hasChanged
+  }
+
+  hasRoomChanged(columns: number, rows: number): boolean {
+    const hasChanged = this.room.columns !== columns || this.room.rows !== rows
+    this.room = { columns, rows }
+    return hasChanged
+  }
+
+  hasTaskChanged(task: string | null): boolean {
+    const hasChanged = this.task !== task
+    this.task = task
     return hasChanged
   }
 

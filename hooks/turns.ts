@@ -11,9 +11,19 @@ export class Turns {
   latest: Activity | undefined
   /** The wake-up that only keeps the chat alive. It is no work to come. */
   ownWakeUp: string | undefined
+  /** While tasks have the chat: what was running or scheduled before them. No task waits for that, or stops it. */
+  users: Set<string> | undefined
   private stop: Stop | undefined
   private wasJudged = false
   private error: string | null = null
+
+  setAside(ids: string[]): void {
+    this.users = new Set([...ids, ...(this.stop?.background_tasks?.map(({ id }) => id) ?? [])])
+  }
+
+  forgetUsers(): void {
+    this.users = undefined
+  }
 
   begin(id: string): void {
     this.running = id
@@ -43,8 +53,8 @@ export class Turns {
       error: this.error,
       transcript: this.stop?.transcript_path ?? null,
       wasJudged: this.wasJudged,
-      tasks: this.stop?.background_tasks?.map(({ type }) => type) ?? [],
-      hasWakeUps: !!this.stop?.session_crons?.some(({ id }) => id !== this.ownWakeUp),
+      tasks: this.stop?.background_tasks?.filter(({ id }) => !this.users?.has(id)).map(({ type }) => type) ?? [],
+      hasWakeUps: !!this.stop?.session_crons?.some(({ id }) => id !== this.ownWakeUp && !this.users?.has(id)),
     }
     return this.latest
   }

@@ -14,6 +14,7 @@ export function band(ui: ElementTable, view: View, columns: number, send: Send):
   return [
     view.question && question(ui, view.question, send),
     !view.question && view.night?.offer && offer(ui, view.night.offer, send),
+    view.night?.task && ui.Text({ bold: true, wrap: 'truncate-end', children: view.night.task }),
     view.activity && ui.Text({ dimColor: true, italic: true, wrap: 'truncate-end', children: view.activity }),
     view.call && call(ui, view.call, send),
     view.strip && strip(ui, view.strip, columns, !view.call, send),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use handoff::claims::Lull;
 use parking_lot::Mutex;
 
+use crate::apply::{Apply, Target};
 use crate::between::{differing, id_of, moment_of};
 use crate::changes::{Author, Comparison, Deltas, Extent, Span};
 use crate::entry::{Entry, SECOND, Shape, Standing, are_equal, birth};
@@ -224,21 +225,16 @@ impl Checkpoints {
         .await
     }
 
-    /// Plans to make the changes of `span` in `target`, of which this project was a copy. They are those of its patch.
-    pub async fn plan_apply(&self, span: Span, target: &Path) -> Result<Plan, Error> {
-        let target = target.canonicalize()?;
-        let extent = span.into();
+    /// Plans to make the changes of `extent` in `target`, of which this project was a copy. They are those of its patch.
+    pub async fn plan_apply(&self, extent: impl Into<Extent>, mut target: Target) -> Result<Plan, Error> {
+        target.folder = target.folder.canonicalize()?;
+        let extent = extent.into();
         self.plan(move |this, plan, vault| {
             let deltas = this.tracked(&extent, vault)?;
             if deltas.is_incomplete {
                 return Err(Error::Gone);
             }
-            for delta in deltas.deltas.iter().filter(|it| it.can_be_shown() && it.standing() == Standing::Ordinary) {
-                if let Ok(name) = delta.path.strip_prefix(&this.project) {
-                    plan.change(&target.join(name), delta.old, delta.new, None, vault)?;
-                }
-            }
-            Ok(())
+            Apply { plan, vault, copy: &this.project, target: &target }.add(&deltas)
         })
         .await
     }

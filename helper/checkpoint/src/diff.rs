@@ -6,9 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::changes::{Author, Delta, Deltas};
-use crate::entry::{Id, Shape, Standing};
+use crate::entry::{Shape, Standing};
 use crate::vault::Vault;
 use crate::{Error, Git, git};
+
+/// The line that opens a conflict in a file.
+pub const CONFLICT_MARKER: &str = "<<<<<<< the user's files";
 
 /// Who is to read a diff. Nobody is shown a file that a deny rule covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,17 +47,36 @@ pub(crate) fn unified(
     let shown: Vec<_> = changes.deltas.iter().filter(is_shown).collect();
     // A file that someone else has changed in between has a diff for each side of that.
     let by_file: Vec<_> = shown.chunk_by(|a, b| a.path == b.path).collect();
+    let options = ["--no-renames", form];
     let round = |at: usize| {
-        one_round(by_file.iter().filter_map(|file| file.get(at).copied()), &changes.top, form, vault, store)
+        one_round(by_file.iter().filter_map(|file| file.get(at).copied()), &changes.top, &options, vault, store)
     };
     let rounds = by_file.iter().map(|file| file.len()).max().unwrap_or(0);
     Ok((0..rounds).map(round).collect::<Result<Vec<_>, _>>()?.concat())
 }
 
+/// Those of `deltas` that Git takes for one file that was moved: its removal, and its arrival.
+pub(crate) fn moves<'a>(
+    deltas: &[&'a Delta],
+    top: &Path,
+    vault: &Vault,
+    store: &Path,
+) -> Result<Vec<(&'a Delta, &'a Delta)>, Error> {
+    let candidates = deltas.iter().copied().filter(|delta| delta.old.is_none() || delta.new.is_none());
+    let options = ["--find-renames", "--diff-filter=R", "--name-status", "-z"];
+    let listed = one_round(candidates, top, &options, vault, store)?;
+    let find = |field: &[u8]| {
+        let path = top.join(git::path(field).iter().skip(1).collect::<PathBuf>());
+        deltas.iter().copied().find(|delta| delta.path == path)
+    };
+    let fields: Vec<_> = git::fields(&listed).collect();
+    Ok(fields.chunks_exact(3).filter_map(|line| find(line[1]).zip(find(line[2]))).collect())
+}
+
 fn one_round<'a>(
     deltas: impl Iterator<Item = &'a Delta>,
     top: &Path,
-    form: &str,
+    options: &[&str],
     vault: &Vault,
     store: &Path,
 ) -> Result<Vec<u8>, Error> {
@@ -76,22 +98,29 @@ fn one_round<'a>(
             }
         }
     }
-    let diff = ["diff", "--no-index", "--no-prefix", "--no-renames", "--no-ext-diff", form, "a", "b"];
+    let diff = [&["diff", "--no-index", "--no-prefix", "--no-ext-diff"], options, &["a", "b"]].concat();
     git::wait(Git::bare(scratch.path()).run_allowing(1, &diff, &[]))
 }
 
-/// `current` with the change from `base` to `other` made in it. Nothing if they conflict, or are not text.
-pub(crate) fn merge(
-    current: &[u8],
-    base: Id,
-    other: &[u8],
-    vault: &Vault,
-    store: &Path,
-) -> Result<Option<Vec<u8>>, Error> {
-    let (Some(base), scratch) = (vault.get(base)?, tempfile::tempdir_in(store)?) else { return Ok(None) };
-    for (name, content) in [("current", current), ("base", &base), ("other", other)] {
+pub(crate) enum Merged {
+    Clean(Vec<u8>),
+    /// With markers around each conflict. What is not text is left as it was.
+    Marked(Vec<u8>),
+}
+
+/// `current` with the change from `base` to `other` made in it.
+pub(crate) fn merge(current: &[u8], base: &[u8], other: &[u8], store: &Path) -> Result<Merged, Error> {
+    let scratch = tempfile::tempdir_in(store)?;
+    for (name, content) in [("current", current), ("base", base), ("other", other)] {
         std::fs::write(scratch.path().join(name), content)?;
     }
-    let merged = git::wait(Git::bare(scratch.path()).run(&["merge-file", "-p", "current", "base", "other"], &[]));
-    Ok(merged.inspect_err(|_| tracing::debug!("a file could not be merged")).ok())
+    let label = CONFLICT_MARKER.trim_start_matches(['<', ' ']);
+    let command = ["merge-file", "-L", label, "-L", "base", "-L", "this task", "current", "base", "other"];
+    let outcome = git::wait(Git::bare(scratch.path()).run(&command, &[]));
+    let merged = std::fs::read(scratch.path().join("current"))?;
+    if let Err(error) = outcome {
+        tracing::debug!(%error, "a file could not be merged");
+        return Ok(Merged::Marked(merged));
+    }
+    Ok(Merged::Clean(merged))
 }

@@ -8,6 +8,7 @@
 //! it will overwrite or remove, and either finishes or leaves everything as it was.
 
 mod access;
+mod apply;
 mod authors;
 mod between;
 mod budget;
@@ -38,17 +39,19 @@ mod upkeep;
 mod vault;
 mod walk;
 
+pub use apply::Target;
 pub use between::moment_of;
 pub use budget::BUDGET;
 pub use changes::{Author, Change, Comparison, Extent, Kind, Span};
 pub use checkpoints::Checkpoints;
 pub use copy::copy_project;
-pub use diff::Audience;
+pub use diff::{Audience, CONFLICT_MARKER};
 pub use entry::{Standing, now};
 pub use git::Git;
 pub use kept::Kept;
 pub use places::WORKTREES;
 pub use plan::{Doubt, Left, Plan};
+pub use rebuildable::is_rebuildable;
 pub use rewrite::recover;
 pub use snapshot::Scope;
 pub use take::free_space;

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use crate::Error;
 use crate::access::Unlocked;
 use crate::changes::Kind;
+use crate::diff::{self, Merged};
 use crate::entry::{Content, Entry, MAX_IN_MEMORY, Shape, are_equal};
 use crate::vault::Vault;
-use crate::{Error, diff};
 
 /// Why the user must confirm before an undo is carried out.
 #[derive(Clone, Debug, PartialEq)]
@@ -90,6 +91,8 @@ pub struct Plan {
     pub absent: BTreeSet<PathBuf>,
     /// Where a later change is in the way. A plan with any cannot be carried out.
     pub overlaps: Vec<PathBuf>,
+    /// Where one is in the way too, and the plan leaves a conflict for someone to resolve.
+    pub conflicts: Vec<PathBuf>,
     /// The names in each folder that has been looked at.
     listings: HashMap<PathBuf, HashSet<OsString>>,
 }
@@ -169,11 +172,11 @@ impl Plan {
             {
                 let theirs = content(&to, source.as_deref(), vault)?;
                 let ours = content(&current, slot.source.as_deref().or(Some(path)), vault)?;
-                let merged = match (ours, from.id(), theirs) {
-                    (Some(ours), Some(base), Some(theirs)) => diff::merge(&ours, base, &theirs, vault, &self.store)?,
-                    _ => None,
+                let base = content(&from, None, vault)?;
+                let (Some(ours), Some(base), Some(theirs)) = (ours, base, theirs) else { return Ok(Fit::Overlap) };
+                let Merged::Clean(merged) = diff::merge(&ours, &base, &theirs, &self.store)? else {
+                    return Ok(Fit::Overlap);
                 };
-                let Some(merged) = merged else { return Ok(Fit::Overlap) };
                 (Some(Entry { content: Content::Kept(vault.put(&merged)?), ..current }), None)
             }
             _ => return Ok(Fit::Overlap),
@@ -249,7 +252,7 @@ impl Plan {
 }
 
 /// The bytes of `entry`, from the vault or else from the file `source`.
-fn content(entry: &Entry, source: Option<&Path>, vault: &Vault) -> Result<Option<Vec<u8>>, Error> {
+pub(crate) fn content(entry: &Entry, source: Option<&Path>, vault: &Vault) -> Result<Option<Vec<u8>>, Error> {
     let kept = entry.id().map(|id| vault.get(id)).transpose()?.flatten();
     Ok(kept.or_else(|| entry.read(source?)))
 }

@@ -69,6 +69,11 @@ pub(crate) fn judge_folder(folder: &Path) -> Verdict {
     if verdict != Verdict::No && has(".git") { Verdict::No } else { verdict }
 }
 
+/// For a file or a folder that Git ignores.
+pub fn is_rebuildable(path: &Path) -> bool {
+    if path.is_dir() { judge_folder(path) != Verdict::No } else { is_file(path.as_os_str().as_encoded_bytes(), true) }
+}
+
 /// For a file that Git does not track.
 pub(crate) fn is_file(path: &[u8], is_ignored: bool) -> bool {
     let ends_with =

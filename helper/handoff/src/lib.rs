@@ -24,6 +24,7 @@ pub mod tools;
 pub mod transcript;
 mod turn_id;
 pub mod weakening;
+mod worktrees;
 
 pub use mark::CODEX_MARK;
 pub use reader::{Authorship, Row};

@@ -11,6 +11,10 @@ use crate::Speaker;
 const ASK_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(10);
 /// An outage is trusted for less.
 const ASK_AGAIN_AFTER_OUTAGE: SignedDuration = SignedDuration::from_mins(1);
+/// The host's name for Claude's short window.
+pub const FIVE_HOURS: &str = "five_hour";
+/// In percent: how full that window may be when the user is back.
+const FULL_BY_MORNING: f64 = 80.0;
 const QUOTA: &str = "anthropic-ratelimit-unified-";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
@@ -150,6 +154,13 @@ pub fn who_answers(mode: Mode, limit: Option<&Limit>, model: &str, now: Timestam
 /// Whether a limit is close enough that Codex should be started ahead of it.
 pub fn is_near(windows: &[Window]) -> bool {
     windows.iter().any(|window| window.percent_used >= 90.0)
+}
+
+/// Whether work that takes `cost` percent of the five-hour window would leave too little of it for a user who is `back` then.
+pub fn would_spend_morning(windows: &[Window], cost: f64, back: Timestamp) -> bool {
+    let reset = |window: &Window| window.resets_at.as_ref()?.parse::<Timestamp>().ok();
+    let mut lasting = windows.iter().filter(|it| it.kind == FIVE_HOURS && reset(it).is_some_and(|reset| reset > back));
+    lasting.any(|window| window.percent_used + cost > FULL_BY_MORNING)
 }
 
 /// The full window that resets last.

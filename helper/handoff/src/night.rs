@@ -1,11 +1,14 @@
 //! What is stored of a night: the time from `/nightshift bedtime` until its work has ended and the user is back.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::{Goal, Turn};
+use crate::limit::Window;
+pub use crate::worktrees::{TASK_WORKTREES, task_folder_around};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,6 +28,19 @@ pub struct Night {
     pub last_words: Option<String>,
     /// Why some of Claude's changes are not on record.
     pub gap: Option<String>,
+    /// Why its list could not go on.
+    pub obstacle: Option<String>,
+    /// What it has taken of Claude's plan, by the host's name for each window.
+    pub plan: BTreeMap<String, Share>,
+}
+
+/// In percent of one window.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    /// It can pass 100, across a reset.
+    pub taken: f64,
+    /// As last read.
+    pub used: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,6 +86,14 @@ pub enum Stop {
     TimeUp,
     ChatClosed,
     ByUser,
+    /// A task has taken longer than `job_timeout`.
+    OutOfTime,
+    Looping,
+    TasksFailed,
+    /// Claude's window is kept for the user, and nobody stands in.
+    Spared,
+    /// The night's `obstacle` says more.
+    ListFailed,
 }
 
 impl Stage {
@@ -99,6 +123,16 @@ impl Night {
         }
     }
 
+    pub fn note_usage(&mut self, windows: &[Window]) {
+        for window in windows {
+            let used = window.percent_used;
+            let share = self.plan.entry(window.kind.clone()).or_insert(Share { taken: 0.0, used });
+            // A fall is the window's reset.
+            share.taken += if used < share.used { used } else { used - share.used };
+            share.used = used;
+        }
+    }
+
     /// Whether any of `turn` falls into it.
     pub fn has(&self, turn: &Turn) -> bool {
         turn.lasts_beyond(self.opened_at) && self.closed_at.is_none_or(|closed| turn.start() <= closed)
@@ -122,7 +156,21 @@ impl Night {
 }
 
 impl Stop {
-    fn cause(self) -> &'static str {
+    /// Whether the next task of a list would fare no better.
+    pub fn holds_up_list(self) -> bool {
+        matches!(
+            self,
+            Self::SignedOut
+                | Self::Account
+                | Self::Limit
+                | Self::Outage
+                | Self::NotStarted
+                | Self::Spared
+                | Self::ListFailed
+        )
+    }
+
+    pub fn cause(self) -> &'static str {
         match self {
             Self::CheckFails => "the check still fails",
             Self::CheckUnfinished => "the check gave no result",
@@ -139,6 +187,11 @@ impl Stop {
             Self::TimeUp => "the time that you set was up",
             Self::ChatClosed => "the chat was closed. There, /nightshift resume now goes on",
             Self::ByUser => "you ended the night",
+            Self::OutOfTime => "it ran out of time. `job_timeout` sets the limit",
+            Self::Looping => "it made the same call over and over",
+            Self::TasksFailed => "not every task has passed",
+            Self::Spared => "the rest of Claude's window is kept for you, and nobody stands in",
+            Self::ListFailed => "the list could not go on",
         }
     }
 }

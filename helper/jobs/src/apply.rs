@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use checkpoint::{Checkpoints, Git, Plan, Span};
+use checkpoint::{Checkpoints, Git, Plan, Target};
 
-use crate::job::Harvest;
-use crate::worktree::top_level;
+use crate::worktree::{names_in, top_level};
 use crate::{Error, Job, Jobs, Kind, State, patch};
 
 /// Models miscount lines. With `--recount`, that cannot cut a hunk short unnoticed.
@@ -44,52 +43,63 @@ impl Jobs {
         let _only_one = lock.map_err(|_| Error::Refused("Another patch is being applied. Try again.".into()))??;
         let mut job = self.get(owner, id).await?;
         refuse_unless!(!job.is_applied, "This patch has been applied already.");
-        refuse_unless!(job.state.has_ended(), "The job is still {}. Wait for its end.", job.state.name());
+        refuse_unless!(job.state.has_ended(), "{} is still {}. Wait for its end.", job.subject(), job.state.name());
         let git = top_level(&job.project).await?;
         let scratch = tempfile::tempdir_in(self.file(id, ""))?;
-        let (plan, paths) = match (&job.kind, &job.harvest) {
-            (Kind::Proposal { base_head, .. }, _) => {
+        let plan = match &job.kind {
+            Kind::Proposal { base_head, .. } => {
                 let (patch, paths) = proposal(&git, &job, base_head, scratch.path()).await?;
-                (self.plan_patch(&job, &git, scratch.path(), &APPLY, &patch, &paths).await?, paths)
+                self.plan_patch(&job, &git, scratch.path(), &APPLY, &patch, &paths).await?
             }
-            _ if job.changed.is_empty() => return Err(Error::Refused("That job changed no files.".into())),
-            (_, harvest) => {
-                (self.plan_harvest(&job, harvest.as_ref(), &git, scratch.path()).await?, job.changed.clone())
-            }
+            _ if job.changed.is_empty() => return Err(Error::Refused(format!("{} changed no files.", job.subject()))),
+            _ => self.plan_harvest(&job, &git, scratch.path()).await?,
         };
-        let in_the_way =
-            plan.overlaps.iter().map(|path| path.strip_prefix(git.folder()).unwrap_or(path).display().to_string());
-        let in_the_way = in_the_way.collect::<Vec<_>>().join(", ");
-        refuse_unless!(
-            in_the_way.is_empty(),
-            "The patch does not apply, and nothing was changed. In its way: {in_the_way}."
-        );
+        let top = git.folder().canonicalize()?;
+        job.conflicts = names_in(&top, plan.overlaps.iter().map(PathBuf::as_path));
+        if !job.conflicts.is_empty() {
+            self.save(&job)?;
+            return Err(Error::Conflict(job.conflicts));
+        }
+        let paths = names_in(&top, plan.files().map(|(path, _)| path));
         match plan.carry_out(&self.saved().join(format!("{:x}", checkpoint::now()))).await {
             Err(error @ checkpoint::Error::Unchanged { .. }) => return Err(does_not_apply(error)),
             outcome => outcome?,
         }
         job.is_applied = true;
-        self.save(&job)?;
+        job.is_dropped = false;
+        self.settle(&job).await?;
         Ok(paths)
     }
 
     /// A job's checkpoints let its changes be merged. Where they are missing or damaged, its patch must do.
-    async fn plan_harvest(
-        &self,
-        job: &Job,
-        harvest: Option<&Harvest>,
-        git: &Git,
-        scratch: &Path,
-    ) -> Result<Plan, Error> {
-        if let Some(Harvest { folder, before, after, .. }) = harvest {
-            match self.checkpoints(job, folder).plan_apply(Span::new(before, after), git.folder()).await {
-                Err(checkpoint::Error::Gone) => tracing::warn!("a job's checkpoints are lost"),
-                plan => return Ok(plan?),
-            }
+    async fn plan_harvest(&self, job: &Job, git: &Git, scratch: &Path) -> Result<Plan, Error> {
+        let moves = self.moves_since(job, git).await;
+        match self.plan_change(job, Target { folder: git.folder().to_owned(), moves, marks_conflicts: false }).await {
+            Err(checkpoint::Error::Gone) => tracing::warn!("a job has no checkpoints"),
+            plan => return Ok(plan?),
         }
         let patch = std::fs::read(self.patch_file(&job.id))?;
         copy_files(git.folder(), scratch, &job.changed)?;
-        self.plan_patch(job, git, scratch, &APPLY[..3], &patch, &job.changed).await
+        let wanted: Vec<_> = job.changed.iter().filter(|name| !job.left_out.contains(name)).cloned().collect();
+        self.plan_patch(job, git, scratch, &APPLY[..3], &patch, &wanted).await
+    }
+
+    /// The one merge: for the user's checkout, and for the worktree of whatever builds on `job`.
+    pub(crate) async fn plan_change(&self, job: &Job, target: Target) -> Result<Plan, checkpoint::Error> {
+        let (folder, extent) = job.extent().ok_or(checkpoint::Error::Gone)?;
+        self.checkpoints(job, folder).plan_apply(extent, target).await
+    }
+
+    /// The files that the user has moved in Git since `job` began.
+    pub(crate) async fn moves_since(&self, job: &Job, git: &Git) -> Vec<(PathBuf, PathBuf)> {
+        let Some(head) = job.harvest.as_ref().and_then(|harvest| harvest.head.as_ref()) else { return Vec::new() };
+        // Unlike `git diff`, this never writes the user's index.
+        let diff = ["diff-index", "--find-renames", "--diff-filter=R", "--name-status", "-z", head, "--"];
+        let listed = git.text(&diff).await.inspect_err(|error| tracing::info!(%error, "no move is followed"));
+        let listed = listed.unwrap_or_default();
+        let fields: Vec<_> = listed.split_terminator('\0').collect();
+        let is_gone = |line: &&[&str]| git.folder().join(line[1]).symlink_metadata().is_err();
+        fields.chunks_exact(3).filter(is_gone).map(|line| (line[1].into(), line[2].into())).collect()
     }
 
     /// Applies `patch` to the copies of `paths` in `scratch`, where no filter of the repository's reaches them.

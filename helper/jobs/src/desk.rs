@@ -20,6 +20,10 @@ pub struct Desk<'a> {
 }
 
 impl Desk<'_> {
+    pub fn actions(&self) -> usize {
+        self.actions
+    }
+
     pub fn begin_action(&mut self, what: &str) -> Result<(), Error> {
         self.actions += 1;
         self.job.progress = Some(format!("action {}: {}", self.actions, line(&mask::secrets(what), 80)));

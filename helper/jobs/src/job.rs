@@ -1,12 +1,15 @@
-//! What is stored of a job.
+//! What is stored of a job. A task of a night's list is a job too.
 
 use std::path::{Path, PathBuf};
 
+use handoff::ledger::{Check, Checked};
 use serde::{Deserialize, Serialize};
 use standin::{Failure, Fault};
 
 /// How many characters of what the user has asked are kept with a job.
 pub const MAX_TASK: usize = 1 << 18;
+/// In milliseconds.
+const DAY: i64 = 24 * 60 * 60 * 1_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -35,6 +38,57 @@ pub struct Job {
     /// What it is doing, while it runs.
     #[serde(default)]
     pub progress: Option<String>,
+    /// It is a task of a night's list: whoever is thinking in a chat does it.
+    #[serde(default)]
+    pub listed: Option<Listed>,
+    #[serde(default)]
+    pub findings: Findings,
+    #[serde(default)]
+    pub is_dropped: bool,
+    /// Those of `changed` that the user does not want.
+    #[serde(default)]
+    pub left_out: Vec<String>,
+    /// The files in which its change does not fit the user's.
+    #[serde(default)]
+    pub conflicts: Vec<String>,
+    /// The ids of the tasks whose changes were in its worktree from the start.
+    #[serde(default)]
+    pub builds_on: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listed {
+    /// What the user calls it by.
+    pub number: u32,
+    /// Tasks are done, built on and kept in this order.
+    pub place: u32,
+    pub branch: String,
+    /// The commit at which Nightshift has left that branch.
+    pub tip: Option<String>,
+    /// Why it is on the list once more.
+    pub sent_back: Option<SentBack>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SentBack {
+    WithComment(String),
+    ToResolve,
+}
+
+/// What is known of its last run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Findings {
+    /// Such as "Claude and Codex".
+    pub who: Option<String>,
+    pub check: Option<Check>,
+    /// A sentence for each test that it has weakened, and each call that was declined.
+    pub warnings: Vec<String>,
+    /// How many it has added and removed.
+    pub lines: (usize, usize),
+    /// Unix milliseconds.
+    pub ended_at: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +129,8 @@ pub enum Cause {
     /// Its message may quote the provider.
     CodexFailed,
     NoAnswer,
+    /// Somebody has worked on it, and it is not done.
+    Unfinished,
     Internal,
 }
 
@@ -95,15 +151,56 @@ impl Job {
             harvest: None,
             task: None,
             progress: None,
+            listed: None,
+            findings: Findings::default(),
+            is_dropped: false,
+            left_out: Vec::new(),
+            conflicts: Vec::new(),
+            builds_on: Vec::new(),
         }
     }
 
-    /// Says where the work is that its patch does not hold, if there is any.
-    pub fn left_behind(&self) -> Option<String> {
-        let harvest = self.harvest.as_ref().filter(|harvest| !harvest.left_behind.is_empty())?;
-        let names = harvest.left_behind.join(", ");
-        let folder = harvest.folder.display();
-        Some(format!("Its patch cannot hold {names}. Its worktree is kept for 30 days, in {folder}"))
+    /// What the user calls it by: "t3" for a task, and else the start of its id.
+    pub fn name(&self) -> String {
+        match &self.listed {
+            Some(listed) => format!("t{}", listed.number),
+            None => self.short_id().to_owned(),
+        }
+    }
+
+    /// Such as "Task t3" or "Job 1a2b3c4d".
+    pub fn subject(&self) -> String {
+        format!("{} {}", if self.listed.is_some() { "Task" } else { "Job" }, self.name())
+    }
+
+    pub(crate) fn short_id(&self) -> &str {
+        self.id.get(..8).unwrap_or(&self.id)
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.state == State::Completed && self.findings.check.as_ref().is_none_or(|it| it.result == Checked::Passed)
+    }
+
+    /// Whether it has changes that the user has neither kept nor dropped.
+    pub fn awaits_decision(&self) -> bool {
+        self.state.has_ended() && !self.changed.is_empty() && !self.is_applied && !self.is_dropped
+    }
+
+    /// Whether it is a task that a chat is yet to take.
+    pub fn is_waiting(&self) -> bool {
+        self.listed.is_some() && self.state == State::Queued && !self.is_dropped
+    }
+
+    /// Whether it is a task whose chat ended in the middle of it.
+    pub fn was_cut_off(&self) -> bool {
+        self.is_waiting() && self.worktree.as_ref().is_some_and(Worktree::is_ready)
+    }
+
+    /// Whether it still has work to come or a decision, or has ended within the last day.
+    pub fn is_current(&self) -> bool {
+        let is_open = !self.state.has_ended() && !self.is_dropped;
+        let age = jiff::Timestamp::now().as_millisecond() - self.findings.ended_at.unwrap_or(self.created_at);
+        is_open || self.awaits_decision() || age < DAY
     }
 }
 
@@ -146,8 +243,17 @@ impl From<crate::Error> for State {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Worktree {
     pub(crate) folder: PathBuf,
-    /// The checkpoint from before Codex began.
+    /// The checkpoint from before the work began.
     pub(crate) before: Option<String>,
+    /// The commit that it began at.
+    #[serde(default)]
+    pub(crate) head: Option<String>,
+}
+
+impl Worktree {
+    pub(crate) fn is_ready(&self) -> bool {
+        self.before.is_some() && self.folder.exists()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -157,4 +263,7 @@ pub struct Harvest {
     pub(crate) after: String,
     /// What it changed that no patch can hold: ignored and large files, and new repositories.
     pub(crate) left_behind: Vec<String>,
+    /// As in its [`Worktree`].
+    #[serde(default)]
+    pub(crate) head: Option<String>,
 }

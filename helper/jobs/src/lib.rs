@@ -1,13 +1,21 @@
 //! Tasks that are stored on disk, can be cancelled and time out, with a bound on how many run at once.
 //!
 //! Any process can read or cancel any job. Its owner holds a file lock for as long as it lives, so a job that looks
-//! unfinished and is not locked has lost its owner.
+//! unfinished and is not locked has lost its owner. A task of a night's list has an owner only while it runs, and waits
+//! again if it loses that.
 
 mod apply;
+mod branch;
+mod deciding;
 mod desk;
+mod dismantle;
 mod editable;
 mod furnish;
+mod harvest;
 mod job;
+mod list;
+pub mod markdown;
+mod notebook;
 pub mod patch;
 pub mod review;
 mod runner;
@@ -23,7 +31,10 @@ pub use apply::clean_head;
 use config::settings::JobLimits;
 pub use desk::Desk;
 pub use editable::Pythons;
-pub use job::{Cause, Job, Kind, MAX_TASK, State};
+pub use furnish::Source;
+pub use job::{Cause, Findings, Job, Kind, MAX_TASK, SentBack, State};
+pub use list::{Claim, MAX_LISTED, MAX_TASKS};
+pub use notebook::{Decision, Notebook, Shift, Step};
 pub use runner::{Work, Worker};
 use store::{Found, Twins};
 use tokio::sync::Semaphore;
@@ -46,6 +57,8 @@ pub enum Error {
     /// A sentence with the cause and the next step.
     #[error("{0}")]
     Refused(String),
+    #[error("Nothing was changed, since it conflicts with your files in: {}.", .0.join(", "))]
+    Conflict(Vec<String>),
     #[error("{0}")]
     Git(#[from] checkpoint::Error),
     #[error("The job cannot be saved ({0}). Make Nightshift's state folder writable.")]
@@ -85,13 +98,18 @@ impl Jobs {
     /// The job `id` of `owner`. One that has lost its process is wound up first.
     pub async fn get(&self, owner: &str, id: &str) -> Result<Job, Error> {
         let job = Some(self.load(id)?).filter(|job| job.owner == owner).ok_or(Error::Unknown)?;
-        if job.state.has_ended() {
+        if job.state.has_ended() || (job.listed.is_some() && job.state == State::Queued) {
             return Ok(job);
         }
         let Some(_orphan) = try_lock(&self.file(id, "lock"))? else { return Ok(job) };
         // It may have ended between the reading and the lock.
         let mut job = self.load(id)?;
-        if !job.state.has_ended() {
+        if job.state.has_ended() {
+            return Ok(job);
+        }
+        if job.listed.is_some() {
+            job.state = State::Queued;
+        } else {
             self.end(&mut job, State::Interrupted).await;
         }
         Ok(job)
@@ -114,7 +132,8 @@ impl Jobs {
     /// Asks the job's process to stop it, and returns the job once that is done, or after ten seconds.
     pub async fn cancel(&self, owner: &str, id: &str) -> Result<Job, Error> {
         for _ in 0..100 {
-            if self.get(owner, id).await?.state.has_ended() {
+            let job = self.get(owner, id).await?;
+            if job.state.has_ended() || job.is_waiting() {
                 break;
             }
             store::write(&self.file(id, "cancel"), &[])?;
@@ -138,6 +157,7 @@ impl Jobs {
         store::prune(&self.state.join("jobs"));
         store::prune(&self.worktrees);
         store::prune(&self.saved());
+        store::prune(&self.state.join("lists"));
     }
 
     /// A sentence for each job whose record was found damaged beyond repair within the last day, whoever's it was.
@@ -175,7 +195,7 @@ impl Jobs {
     }
 
     fn record(&self, id: &str) -> Twins {
-        Twins { file: self.file(id, RECORD), version: 1 }
+        Twins { file: self.file(id, RECORD), version: 2 }
     }
 
     fn file(&self, id: &str, name: &str) -> PathBuf {

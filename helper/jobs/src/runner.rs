@@ -3,11 +3,10 @@
 use std::fs::File;
 
 use async_trait::async_trait;
-use checkpoint::Scope;
 use config::settings::JobLimits;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Desk, Error, Job, Jobs, POLL, ProjectCopy, Pythons, State};
+use crate::{Desk, Error, Job, Jobs, POLL, ProjectCopy, Source, State};
 
 #[async_trait]
 pub trait Worker: Send {
@@ -18,9 +17,8 @@ pub trait Worker: Send {
 /// What is to be done. None of it is stored.
 pub struct Work {
     pub worker: Box<dyn Worker>,
-    /// Has it work in a worktree of its own, which gets the uncommitted changes within this scope.
-    pub worktree: Option<Scope>,
-    pub pythons: Pythons,
+    /// Has it work in a worktree of its own.
+    pub worktree: Option<Source>,
 }
 
 impl Jobs {
@@ -45,7 +43,7 @@ impl Jobs {
     }
 
     /// Any process can cancel a job, and so it says that with a file.
-    async fn cancelled(&self, id: &str) {
+    pub async fn cancelled(&self, id: &str) {
         while !self.file(id, "cancel").exists() {
             tokio::time::sleep(POLL).await;
         }
@@ -68,29 +66,33 @@ impl Jobs {
 
     async fn work(&self, job: &mut Job, work: Work, stop: CancellationToken) -> State {
         job.state = State::Running;
-        match stop.run_until_cancelled(self.set_up(job, work.worktree.as_ref(), &work.pythons)).await {
+        match stop.run_until_cancelled(self.set_up(job, work.worktree.as_ref())).await {
             Some(Ok(copy)) => work.worker.work(Desk { jobs: self, job, copy, stop, actions: 0 }).await,
             Some(Err(error)) => error.into(),
             None => State::Cancelled,
         }
     }
 
-    async fn set_up(
-        &self,
-        job: &mut Job,
-        scope: Option<&Scope>,
-        pythons: &Pythons,
-    ) -> Result<Option<ProjectCopy>, Error> {
+    async fn set_up(&self, job: &mut Job, source: Option<&Source>) -> Result<Option<ProjectCopy>, Error> {
+        job.findings = Default::default();
         self.save(job)?;
-        let Some(scope) = scope else { return Ok(None) };
-        let folder = self.branch(job, scope).await?;
-        Ok(Some(ProjectCopy { folder, python_path: self.python_path(job, pythons).await? }))
+        let Some(source) = source else { return Ok(None) };
+        Ok(Some(self.make_worktree(job, source, &[]).await?))
     }
 
-    /// Records the end. Whatever the job has written by then is kept as its patch.
     pub(crate) async fn end(&self, job: &mut Job, state: State) {
+        self.note_end(job, state).await;
+        self.dismantle(job).await;
+    }
+
+    /// Whatever the job has written by now is kept as its patch. Its worktree stays, until [`Self::dismantle`].
+    pub async fn note_end(&self, job: &mut Job, state: State) {
         job.progress = None;
-        job.state = self.harvest(job).await.map_or_else(State::from, |()| state);
+        job.state = state;
+        job.findings.ended_at = Some(jiff::Timestamp::now().as_millisecond());
+        if let Err(error) = self.harvest(job).await {
+            job.state = error.into();
+        }
         if let Err(error) = self.save(job) {
             job.state = error.into();
         }

@@ -31,6 +31,11 @@ impl Jobs {
 
     /// Queues a job that has ended once more. Its changes so far are in its new worktree, and in its next patch.
     pub fn restart(&self, mut job: Job, work: Work, limits: JobLimits) -> Result<JoinHandle<Job>, Error> {
+        self.reopen(&mut job)?;
+        self.start(job, work, limits)
+    }
+
+    pub(crate) fn reopen(&self, job: &mut Job) -> Result<(), Error> {
         if job.harvest.is_none() && !job.changed.is_empty() && !job.is_applied {
             return Err(Error::Refused(
                 "An earlier Nightshift made this job's patch. Apply it, then continue the job.".into(),
@@ -41,7 +46,8 @@ impl Jobs {
             std::fs::remove_file(cancel)?;
         }
         job.state = State::Queued;
-        self.start(job, work, limits)
+        job.is_dropped = false;
+        Ok(())
     }
 
     /// The oldest text that waits for job `id`. Nothing is lost if this is cancelled.
@@ -66,10 +72,22 @@ impl Jobs {
 impl Job {
     /// What follows the task, for a Codex that starts afresh on it.
     pub fn sequel(&self, text: &str) -> String {
+        format!("{}\n\nThe user now adds:\n{text}", self.what_was_said())
+    }
+
+    pub fn what_was_said(&self) -> String {
         let said = clip(&self.messages.join("\n\n"), SAID_KEPT);
-        format!(
-            "\n\nYou have begun this already, and any changes are in the files. You said:\n{said}\n\nThe user now adds:\n{text}"
-        )
+        format!("\n\nYou have begun this already, and any changes are in the files. You said:\n{said}")
+    }
+
+    /// What whoever carries it on must know of the conflicts in its worktree, if there are any.
+    pub fn conflict_note(&self) -> Option<String> {
+        let names = handoff::text::list(self.conflicts.iter().cloned())?;
+        Some(format!(
+            "The user's files have changed since this was first done, and conflict with it in: {names}. Text has both \
+             versions between markers, as after `git merge`. Any other file is the user's version, or this task's if the \
+             user has none. Resolve each so that the intent of both sides holds, and leave no marker."
+        ))
     }
 
     pub fn add_to_task(&mut self, text: &str) {

@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use checkpoint::{Change, Checkpoints, Git, Scope, Span, Standing};
+use checkpoint::{Checkpoints, Git, Plan, Scope, Target};
+use handoff::night::TASK_WORKTREES;
 
-use crate::job::{Harvest, Worktree};
-use crate::{Error, Job, Jobs, Pythons};
-
-const LEFT_BEHIND_NAMED: usize = 20;
+use crate::job::Worktree;
+use crate::{Error, Job, Jobs, Source, branch, furnish};
 
 /// Where a job that writes works.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,116 +29,132 @@ pub(crate) async fn top_level(project: &Path) -> Result<Git, Error> {
     Ok(Git::new(top.as_ref()).env("GIT_OPTIONAL_LOCKS", "0"))
 }
 
-fn python_links(worktree: &Path) -> PathBuf {
+pub(crate) fn python_links(worktree: &Path) -> PathBuf {
     worktree.with_extension("python")
 }
 
+/// `paths` from the top of `folder`.
+pub(crate) fn names_in<'a>(folder: &Path, paths: impl IntoIterator<Item = &'a Path>) -> Vec<String> {
+    let name = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_string_lossy().into_owned();
+    paths.into_iter().map(name).collect()
+}
+
 impl Jobs {
-    /// Makes a copy of the project as it is now, and returns the project's place in it.
-    pub(crate) async fn branch(&self, job: &mut Job, scope: &Scope) -> Result<PathBuf, Error> {
+    /// A task's is among Claude Code's own. Some hosts ask before they enter any other, and a `CLAUDE.md` above the
+    /// project would be lost there.
+    pub fn worktree_of(&self, job: &Job) -> PathBuf {
+        if job.listed.is_none() {
+            return self.worktrees.join(&job.id);
+        }
+        let main = config::in_main_checkout(&job.project);
+        let top = main.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&main);
+        top.join(TASK_WORKTREES).join(job.short_id())
+    }
+
+    /// Makes a copy of the project as it is now, with the changes of `earlier`. Work that was cut off goes on in its own.
+    pub(crate) async fn make_worktree(
+        &self,
+        job: &mut Job,
+        source: &Source,
+        earlier: &[Job],
+    ) -> Result<ProjectCopy, Error> {
         let git = top_level(&job.project).await?;
-        let folder = self.worktrees.join(&job.id);
-        let before = match &job.harvest {
-            // A job that is continued goes on in the worktree that was kept for it.
-            Some(kept) if folder.exists() => {
-                if job.is_applied {
-                    kept.after.clone()
-                } else {
-                    kept.before.clone()
-                }
-            }
-            _ => self.copy_project(job, scope, &git, &folder).await?,
-        };
-        job.worktree = Some(Worktree { folder: folder.clone(), before: Some(before) });
-        job.is_applied = false;
-        self.save(job)?;
-        let project =
-            folder.join(Git::new(&job.project).text(&["rev-parse", "--show-prefix"]).await?.trim_end_matches('/'));
+        let folder = self.worktree_of(job);
+        if !job.worktree.as_ref().is_some_and(Worktree::is_ready) {
+            self.clear_away(job).await;
+            job.worktree = Some(Worktree { folder: folder.clone(), before: None, head: None });
+            self.save(job)?;
+            job.worktree = Some(self.fill(job, source, earlier, &git, &folder).await?);
+            job.is_applied = false;
+            job.left_out.clear();
+            self.save(job)?;
+        }
+        let top = git.folder().canonicalize()?;
+        let folder = folder.canonicalize()?;
+        let project = folder.join(job.project.canonicalize()?.strip_prefix(&top).unwrap_or(Path::new("")));
         std::fs::create_dir_all(&project)?;
-        Ok(project.canonicalize()?)
+        let python_path = source.pythons.path_for(&top, &job.project, &folder, &python_links(&folder))?;
+        Ok(ProjectCopy { folder: project.canonicalize()?, python_path })
     }
 
-    /// What makes Python import from the job's worktree, and not from the user's checkout.
-    pub(crate) async fn python_path(&self, job: &Job, pythons: &Pythons) -> Result<Option<String>, Error> {
-        let top = top_level(&job.project).await?.folder().canonicalize()?;
-        let worktree = self.worktrees.join(&job.id).canonicalize()?;
-        Ok(pythons.path_for(&top, &job.project, &worktree, &python_links(&worktree))?)
+    async fn fill(
+        &self,
+        job: &mut Job,
+        source: &Source,
+        earlier: &[Job],
+        git: &Git,
+        folder: &Path,
+    ) -> Result<Worktree, Error> {
+        let mut head = git.text(&["rev-parse", "--verify", "HEAD"]).await?;
+        self.add_empty_worktree(job, git, folder, &head).await?;
+        let rebuildable = checkpoint::copy_project(git.folder(), &source.scope, folder).await?;
+        let built_on = self.build_on(job, earlier, folder).await?;
+        if let Some(listed) = &mut job.listed {
+            head = branch::begin(git, folder, &listed.branch, &source.scope, built_on).await?;
+            listed.tip = Some(head.clone());
+        } else {
+            Git::new(folder).run(&["read-tree", "HEAD"], &[]).await?;
+        }
+        furnish::furnish(git, source, folder, &rebuildable).await?;
+        let before = self.checkpoints(job, folder).take(&Scope::default()).await?.id().to_owned();
+        self.bring_back_own_work(job, git, folder).await?;
+        Ok(Worktree { folder: folder.to_owned(), before: Some(before), head: Some(head) })
     }
 
-    /// Returns the checkpoint of the plain copy. The changes of a job that is continued are made again after it.
-    async fn copy_project(&self, job: &mut Job, scope: &Scope, git: &Git, folder: &Path) -> Result<String, Error> {
-        job.worktree = Some(Worktree { folder: folder.to_owned(), before: None });
-        self.save(job)?;
-        store::private_folder(&self.worktrees)?;
-        // A checkout would put the files through Git's filters. The job gets them as they are.
-        git.run(&["worktree", "add", "--quiet", "--detach", "--no-checkout", &folder.to_string_lossy(), "HEAD"], &[])
-            .await?;
-        Git::new(folder).run(&["read-tree", "HEAD"], &[]).await?;
-        let rebuildable = checkpoint::copy_project(git.folder(), scope, folder).await?;
-        crate::furnish::furnish(git, scope, folder, &rebuildable).await?;
-
-        let checkpoints = self.checkpoints(job, folder);
-        let before = checkpoints.take(&Scope::default()).await?.id().to_owned();
-        if let Some(earlier) = job.harvest.as_ref().filter(|_| !job.is_applied) {
-            let plan = checkpoints.plan_apply(Span::new(&earlier.before, &earlier.after), folder).await?;
-            let scratch = tempfile::tempdir_in(self.file(&job.id, ""))?;
-            plan.carry_out(&scratch.path().join("saved")).await.map_err(|error| {
-                Error::Refused(format!(
-                    "Its changes so far no longer fit the project, because {error}. Its patch is kept."
-                ))
-            })?;
+    /// A checkout would put the files through Git's filters. The job gets them as they are.
+    async fn add_empty_worktree(&self, job: &Job, git: &Git, folder: &Path, head: &str) -> Result<(), Error> {
+        let mut add = vec!["worktree", "add", "--quiet", "--no-checkout"];
+        if let Some(listed) = &job.listed {
+            branch::refuse_users_commits(git, listed).await?;
+            // This keeps the worktrees, and itself, out of the user's `git status`.
+            store::jot(&folder.with_file_name(".gitignore"), b"/*/\n/.gitignore\n")?;
+            add.extend(["-B", &listed.branch]);
+        } else {
+            store::private_folder(&self.worktrees)?;
+            add.push("--detach");
         }
-        Ok(before)
-    }
-
-    /// Turns the job's worktree into a patch, and removes it unless it holds something that no patch can.
-    pub(crate) async fn harvest(&self, job: &mut Job) -> Result<(), Error> {
-        let Some(Worktree { folder, before }) = job.worktree.take() else { return Ok(()) };
-        if let Some(before) = before {
-            let harvest = self.make_patch(job, &folder, before).await.map_err(|why| {
-                Error::Refused(format!("No patch could be made: {why}. Codex's work is in {}.", folder.display()))
-            })?;
-            if !job.harvest.insert(harvest).left_behind.is_empty() {
-                return Ok(());
-            }
-        }
-        // The record comes first: with the worktree gone, it is the only way to the job's work.
-        self.save(job)?;
-        if python_links(&folder).exists() {
-            std::fs::remove_dir_all(python_links(&folder))?;
-        }
-        let remove = ["worktree", "remove", "--force", "--force", &folder.to_string_lossy()];
-        if let Err(error) = Git::new(&job.project).run(&remove, &[]).await {
-            tracing::info!(%error, removed = std::fs::remove_dir_all(&folder).is_ok(), "Git did not remove a job's worktree");
-        }
+        git.run(&[&add[..], &[&folder.to_string_lossy(), head]].concat(), &[]).await?;
         Ok(())
     }
 
-    async fn make_patch(&self, job: &mut Job, folder: &Path, before: String) -> Result<Harvest, Error> {
-        let checkpoints = self.checkpoints(job, folder);
-        let top = folder.canonicalize()?;
-        // Codex's sandbox leaves these behind, empty.
-        for placeholder in [".agents", ".aws", ".codex"].map(|name| folder.join(name)) {
-            if placeholder.read_dir().is_ok_and(|mut inside| inside.next().is_none()) {
-                std::fs::remove_dir(placeholder)?;
+    /// Makes those changes of `earlier` that still fit, and returns their files.
+    async fn build_on(&self, job: &mut Job, earlier: &[Job], folder: &Path) -> Result<Vec<String>, Error> {
+        let mut files = Vec::new();
+        job.builds_on.clear();
+        for task in earlier {
+            let target = Target { folder: folder.to_owned(), ..Target::default() };
+            match self.plan_change(task, target).await {
+                Ok(plan) if plan.overlaps.is_empty() => {
+                    files.extend(names_in(folder, plan.files().map(|(path, _)| path)));
+                    self.carry_out_in_copy(job, plan).await?;
+                    job.builds_on.push(task.id.clone());
+                }
+                Ok(_) => tracing::info!("an earlier task no longer fits, and is not built on"),
+                Err(error) => tracing::warn!(%error, "an earlier task is not built on"),
             }
         }
-        let after = checkpoints.take(&Scope::default()).await?.id().to_owned();
-        let comparison = checkpoints.changes(Span::new(&before, &after)).await?;
-        comparison.untracked.map_or(Ok(()), |why| Err(Error::Refused(why)))?;
-        let fits_patch = |change: &Change| change.can_be_shown && change.standing == Standing::Ordinary;
-        let names = |in_patch: bool| {
-            let changes = comparison.changes.iter().filter(move |change| fits_patch(change) == in_patch);
-            changes.map(|change| change.path.strip_prefix(&top).unwrap_or(&change.path).to_string_lossy().into_owned())
-        };
-        job.changed = names(true).collect();
-        store::write(&self.patch_file(&job.id), &checkpoints.patch(Span::new(&before, &after)).await?)?;
-        Ok(Harvest {
-            folder: folder.to_owned(),
-            before,
-            after,
-            left_behind: names(false).take(LEFT_BEHIND_NAMED).collect(),
+        Ok(files)
+    }
+
+    /// A job that is carried on has its changes so far, with conflicts marked where they no longer fit.
+    async fn bring_back_own_work(&self, job: &mut Job, git: &Git, folder: &Path) -> Result<(), Error> {
+        job.conflicts.clear();
+        self.bring_back_leftovers(job, folder).await?;
+        if job.harvest.is_none() || job.is_applied {
+            return Ok(());
+        }
+        let folder = folder.canonicalize()?;
+        let target = Target { folder: folder.clone(), moves: self.moves_since(job, git).await, marks_conflicts: true };
+        let plan = self.plan_change(job, target).await?;
+        job.conflicts = names_in(&folder, plan.conflicts.iter().map(PathBuf::as_path));
+        self.carry_out_in_copy(job, plan).await.map_err(|error| {
+            Error::Refused(format!("Its changes so far no longer fit the project, because {error}. Its patch is kept."))
         })
+    }
+
+    async fn carry_out_in_copy(&self, job: &Job, plan: Plan) -> Result<(), Error> {
+        let scratch = tempfile::tempdir_in(self.file(&job.id, ""))?;
+        Ok(plan.carry_out(&scratch.path().join("saved")).await?)
     }
 
     pub(crate) fn checkpoints(&self, job: &Job, folder: &Path) -> Checkpoints {

@@ -18,6 +18,6 @@ pub mod remedies;
 mod rungs;
 
 pub use grants::Grants;
-pub use publishing::push_aliases;
+pub use publishing::{publishes, push_aliases};
 pub use reasons::is_safety_check;
 pub use rungs::{Case, Concern, Exposure, HostSandbox, InGit, Rung, climb};

@@ -19,7 +19,7 @@ const GIT_VERBS: &[&str] = &["push", "send-pack", "http-push", "send-email"];
 const GIT_GROUPS: &[&str] = &["subtree", "lfs", "svn", "submodule"];
 
 /// `command` is a bare one. `push_aliases` are the user's other names for a push.
-pub(crate) fn publishes(command: &[Word], push_aliases: &[String]) -> bool {
+pub fn publishes(command: &[Word], push_aliases: &[String]) -> bool {
     let texts: Vec<_> = command.iter().map(|word| word.text.as_str()).collect();
     let is_among = |word: &str, list: &str| list.split(' ').any(|known| known == word);
     match texts.as_slice() {

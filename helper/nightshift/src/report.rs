@@ -12,13 +12,14 @@ use serde_json::json;
 
 pub(crate) fn print(environment: &Environment, as_json: bool) -> anyhow::Result<()> {
     let here = std::env::current_dir()?;
-    let (morning, jobs) = crate::executor::block_on(async {
+    let (morning, jobs, tasks) = crate::executor::block_on(async {
+        let here = serve::home_of(&environment.jobs(), &here);
         let morning = record::Morning::of(environment, &here, None).await;
         let jobs = serve::job_report_lines(&environment.jobs(), &here, morning.report().night()).await;
-        Ok((morning, jobs))
+        Ok((morning, jobs, serve::TaskReport::of(&environment.jobs(), &here).await))
     })?;
     let missing = [morning.missing.clone(), environment.jobs().missing()].concat();
-    let report = morning.report();
+    let report = morning.report().with_tasks(tasks.words());
     let entry = |turn: &Turn| {
         json!({
             "session_id": turn.chat, "request": turn.request, "subagent": turn.agent, "fallback": turn.fallback,
@@ -33,12 +34,14 @@ pub(crate) fn print(environment: &Environment, as_json: bool) -> anyhow::Result<
         let claudes = report.turns().iter().filter(|turn| turn.is_claudes).map(|turn| entry(turn));
         json!({
             "opened_at": night.opened_at.as_millisecond(), "task": night.task, "stage": night.stage, "goal": night.goal,
+            "claude_plan": night.plan,
             "claude": claudes.collect::<Vec<_>>(),
         })
     };
     let text = if as_json {
-        let turns: Vec<_> = report.stand_ins().map(entry).collect();
-        json!({"version": 1, "turns": turns, "night": report.night().map(night), "missing": missing}).to_string()
+        let turns: Vec<_> = report.all_stand_ins().into_iter().map(entry).collect();
+        let night = report.night().map(night);
+        json!({"version": 1, "turns": turns, "night": night, "tasks": tasks.json(), "missing": missing}).to_string()
     } else {
         report.text(&TimeZone::system(), Timestamp::now(), missing) + &jobs
     };

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use rustix::process::{Pid, getppid};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use crate::{Activity, activity, presence};
+use crate::{Activity, activity, presence, strays};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
@@ -55,6 +55,11 @@ impl Host {
     /// When someone last used the keyboard in a way that could change `project`, if that was after `since`. It blocks.
     pub fn last_input(&self, project: &Path, since: SystemTime) -> Option<SystemTime> {
         presence::last_input(Pid::as_raw(self.pid), project, since)
+    }
+
+    /// Ends what its commands have cut loose while it gave them `mark`, an entry of the environment. It blocks.
+    pub fn end_strays(&self, mark: &str) {
+        strays::end(Pid::as_raw(self.pid), mark);
     }
 
     /// Whether it was started with `flag`.

@@ -9,6 +9,7 @@ mod pinned;
 mod presence;
 pub mod process;
 mod runtime;
+mod strays;
 mod supervisor;
 mod withheld;
 

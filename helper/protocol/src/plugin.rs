@@ -6,7 +6,7 @@ use handoff::limit;
 use serde::{Deserialize, Serialize};
 
 /// Raised whenever a mod and a helper from either side of a change could not work together.
-pub const VERSION: u32 = 8;
+pub const VERSION: u32 = 9;
 
 /// Derives the wire traits for each type, and lists the types for the generator.
 macro_rules! wire {
@@ -414,6 +414,17 @@ wire! {
         /// In answer to [`Event::CheckIsDue`].
         Check { checked: Vec<CheckedCall> },
         CheckRan { round: u32, result: CallResult },
+        /// Sent before each call in a task of the list. The reply is an error if it must not be made.
+        MayCall {
+            tool: String,
+            #[cfg_attr(test, ts(type = "Record<string, unknown>"))]
+            input: serde_json::Value,
+            place: Place,
+        },
+        /// The outcome of an [`Event::Move`].
+        Moved { id: String, outcome: Arrival },
+        /// A key of the [`Board`] was pressed. With none, it is only to be laid out anew.
+        BoardKey { key: Option<String>, text: String, columns: u32, rows: u32 },
         /// The user was still being asked about the call `id` at this time, in Unix milliseconds.
         StillAsked { id: String, at: f64 },
         TurnEnded { turn: String, agent: Option<String>, is_brief: bool, ending: Ending, answer: String },
@@ -504,8 +515,11 @@ wire! {
         NeedChecks { calls: Vec<ProposedCall> },
         /// Send the main lane's last [`Activity`].
         NeedActivity,
-        /// Set this as the chat's goal, which starts a turn.
-        SetGoal { task: String },
+        /// Set this as the chat's goal, which starts a turn. Whoever is thinking reads the `note` first.
+        SetGoal { task: String, note: Option<String> },
+        Move { id: String, step: Move },
+        /// With `opens`, the user has asked for it. With no board, it is to be closed.
+        Board { board: Option<Board>, opens: bool },
         /// A dialog is declined with `refusal` after this long. `byline` is as in a [`HostCall`].
         Patience { timeout_ms: u32, refusal: String, byline: String },
         CheckIsDue,
@@ -532,6 +546,55 @@ wire! {
         /// Make this the `TMPDIR` of all that the host starts from now on.
         TemporaryFolder { path: PathBuf },
         Detail { id: String, detail: Box<Detail> },
+    }
+
+    /// One step of the chat from task to task.
+    #[serde(tag = "type", rename_all_fields = "camelCase")]
+    Serialize: pub enum Move {
+        /// Stop all that the task has started.
+        EndTask,
+        /// Open a fresh chat in `folder`. Its commands get `mark` as `NIGHTSHIFT_TASK`.
+        EnterTask { folder: PathBuf, mark: String, python_path: Option<String> },
+        /// Go back to `folder`, and to `chat` if there is one to go back to.
+        Return { folder: PathBuf, chat: Option<String> },
+    }
+
+    #[serde(tag = "type", rename_all_fields = "camelCase")]
+    Deserialize: pub enum Arrival {
+        Done,
+        /// A turn has begun in the user's own chat, which is left as it is.
+        Busy,
+        Failed { cause: String },
+    }
+
+    /// The morning's screen, laid out for the pane that it is in.
+    Serialize: pub struct Board {
+        pub title: String,
+        pub keys: Vec<BoardKey>,
+        pub lines: Vec<BoardLine>,
+        pub diff: Option<FileDiff>,
+        /// The label of a field for a comment. Its text is sent with the key `Enter`.
+        pub field: Option<String>,
+    }
+
+    Serialize: pub struct BoardKey {
+        pub key: String,
+        pub label: String,
+    }
+
+    Serialize: pub struct BoardLine {
+        pub text: String,
+        pub tone: Tone,
+        pub is_chosen: bool,
+    }
+
+    #[derive(Clone, Copy, PartialEq)]
+    Serialize: pub enum Tone {
+        Plain,
+        Quiet,
+        Good,
+        Doubtful,
+        Bad,
     }
 
     #[derive(Clone, Default, PartialEq)]
@@ -562,6 +625,8 @@ wire! {
         pub offer: Option<String>,
         /// No Stop hook may keep a turn going.
         pub is_winding_up: bool,
+        /// Which task of the list the chat has.
+        pub task: Option<String>,
     }
 
     /// A wake-up that the host is to have scheduled, since it retires a chat in the background that has none.

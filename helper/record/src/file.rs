@@ -111,6 +111,16 @@ impl Record {
         record
     }
 
+    /// The record of a chat that is not on this screen. Nothing if it is open on another.
+    pub async fn open_other(environment: &Environment, session: &str, user: Arc<dyn Teller>) -> Option<Self> {
+        if in_use::is_marked(&environment.chats().join(store::name(session))) {
+            return None;
+        }
+        let record = Self::open(environment, session, user);
+        record.recover(environment).await;
+        Some(record)
+    }
+
     /// For work that has no chat. Nothing of it is stored.
     pub fn in_memory(environment: &Environment, session: &str, user: Arc<dyn Teller>) -> Self {
         Self::new(environment, session, Stored::default(), user)

@@ -26,7 +26,7 @@ pub use actions::{Action, Reach};
 pub use file::{Record, Teller};
 pub use findings::span_of;
 pub use goals::{GoalStatus, last_goal_status};
-pub use morning::{Morning, project_turns, stored_chats};
+pub use morning::{Morning, checkpoints_of, project_turns, stored_chats};
 pub use nights::Nights;
 pub use own_work::OwnEdits;
 pub use reading::{is_first_version, is_from_before_placeholders, thin_out};

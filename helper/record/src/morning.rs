@@ -101,9 +101,9 @@ impl Morning {
     }
 
     async fn compare_with_disk(&mut self, environment: &Environment, own: Option<&Record>) {
-        let checkpoints = |turn: &Turn| match own.filter(|own| name(&own.folder) == turn.chat) {
-            Some(own) => own.checkpoints(&turn.project),
-            None => Checkpoints::new(&turn.project, &stored::checkpoints(&environment.chats().join(&turn.chat))),
+        let checkpoints = |turn: &Turn| match own {
+            Some(own) => checkpoints_of(environment, own, turn),
+            None => stored_checkpoints(environment, turn),
         };
         let recent: Vec<Turn> = self.report().turns().iter().copied().cloned().collect();
         for turn in recent.iter().filter(|turn| turn.has_edits() && turn.watch.after.is_some()) {
@@ -114,7 +114,8 @@ impl Morning {
                 self.missing.push(format!("The checkpoints of {work} are damaged, so not all of it can be undone."));
             }
         }
-        if let Some(turn) = self.turns.iter_mut().filter(|turn| turn.checks.check.is_some()).max_by_key(|it| it.end()) {
+        let checked = self.turns.iter_mut().filter(|turn| turn.checks.check.is_some() && !turn.is_of_a_task());
+        if let Some(turn) = checked.max_by_key(|turn| turn.end()) {
             let (rules, folders) = self.scopes.get(&turn.chat).cloned().unwrap_or_default();
             let watched = Watched::new(environment, &turn.project, &rules, folders);
             compare_check(&checkpoints(turn), turn, &watched).await;
@@ -164,6 +165,15 @@ impl Morning {
             self.missing.push(format!("{} {why}, and is left out. It may be of another project.", chat.display()));
         }
     }
+}
+
+/// Those of a turn in a report. `own` is the record of the chat that asks.
+pub fn checkpoints_of(environment: &Environment, own: &Record, turn: &Turn) -> Checkpoints {
+    if name(&own.folder) == turn.chat { own.checkpoints(&turn.project) } else { stored_checkpoints(environment, turn) }
+}
+
+fn stored_checkpoints(environment: &Environment, turn: &Turn) -> Checkpoints {
+    Checkpoints::new(&turn.project, &stored::checkpoints(&environment.chats().join(&turn.chat)))
 }
 
 /// Ends what was under way when the chat was closed.

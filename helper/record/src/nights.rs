@@ -58,6 +58,19 @@ impl Nights {
         }
     }
 
+    /// Opens `night`, which has begun in another chat or at another time. This chat keeps what it has of it already.
+    pub fn take_over(&mut self, night: Night) {
+        let Night { host, until, stage, stage_since, plan, .. } = night.clone();
+        if let Some(own) = self.all.last_mut().filter(|own| own.opened_at == night.opened_at) {
+            *own = Night { host, until, stage, stage_since, plan, closed_at: None, obstacle: None, ..own.clone() };
+            return;
+        }
+        if let Some(other) = self.open() {
+            other.closed_at = Some(stage_since);
+        }
+        self.add(Night { closed_at: None, task: None, goal: None, last_words: None, obstacle: None, ..night });
+    }
+
     pub(crate) fn load(folder: &Path) -> Result<Self, Unreadable> {
         let lines = std::fs::read(journal(folder)).unwrap_or_default();
         let mut nights = match twins(folder).load()? {

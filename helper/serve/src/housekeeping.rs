@@ -10,6 +10,7 @@ use handoff::text::line;
 use protocol::Scene;
 use record::Record;
 
+use crate::job_words::owner_in;
 use crate::services::Services;
 
 const HOST_TOOLS: &str = "Nightshift has changed: Codex now works with Claude's own tools, under Claude's rules and \
@@ -75,7 +76,15 @@ pub(crate) fn tell_upgraders(services: &Services, settings: &Settings, scene: &S
 }
 
 /// Says so if the chat was closed with work in hand.
-pub(crate) fn tell_of_cut_off_work(services: &Services, record: &Record) {
+pub(crate) fn tell_of_cut_off_work(services: &Services, record: &Record, project: &Path) {
+    let owner = owner_in(project);
+    let shift = services.jobs.notebook(&owner).ok().and_then(|notebook| notebook.shift);
+    if shift.is_some_and(|shift| shift.has_begun && !shift.is_over) && !services.jobs.is_list_running(&owner) {
+        services
+            .outbox
+            .tell_once("This project's list of tasks was cut off. /nightshift resume now goes on with it.".into());
+        return;
+    }
     let was_night_cut_off = record.open_night().is_some_and(|night| night.stage == Stage::Stopped(Stop::ChatClosed));
     if !record.unfinished.take_from_other(&services.host.identity) && !was_night_cut_off {
         return;

@@ -1,12 +1,14 @@
 //! A job's lane. It plays the host for the job's runs: it carries out their calls, and keeps their conversation.
 
 use async_trait::async_trait;
-use handoff::tools::{command_of, path_of};
+use handoff::ledger::{Check, Checked};
+use handoff::tools::{command_of, exit_code_in, path_of};
 use handoff::transcript::{Entry, ToolCall};
 use handoff::{Speaker, Transcript};
 use jiff::Timestamp;
 use jobs::{Cause, Desk, State, Worker};
-use machines::chat::{Assignment, Move, Pick, Solo, StopReason};
+use machines::chat::{Assignment, Move, NIGHTS_OPENING, Pick, Solo, StopReason};
+use machines::night::MAX_TRIES;
 use machines::{End, Restart};
 use protocol::HostCall;
 use tokio_util::sync::CancellationToken;
@@ -17,6 +19,8 @@ use crate::request::Situation;
 use crate::run::rows::Row;
 use crate::run::{Asker, Output, Purpose, Returned, Run, Task};
 use crate::tools::toolbox::Toolbox;
+use crate::tools::translate::check_input;
+use crate::wording::{mend_the_check, who};
 
 /// In bytes: what is kept of a result, for telling a later run.
 const OUTPUT_KEPT: usize = 30_000;
@@ -36,6 +40,9 @@ impl Worker for JobLane {
         if let Some(copy) = &desk.copy {
             self.situation = self.situation.in_copy(Some(&copy.folder));
             self.purpose = Purpose::Job(Some(copy.clone()));
+        }
+        if let Some(note) = desk.job.conflict_note() {
+            self.transcript.push_prompt(&note);
         }
         let work = async {
             let toolbox = Toolbox::new(&self.situation, desk.copy.clone())?;
@@ -59,7 +66,42 @@ struct Working<'a> {
 }
 
 impl Working<'_> {
+    /// A failing check is sent back, for as long as the stand-in does something about it.
     async fn finish(mut self) -> anyhow::Result<State> {
+        let mut state = self.answer().await?;
+        for number in 1.. {
+            if state != State::Completed || self.desk.actions() == 0 {
+                break;
+            }
+            let Some(output) = self.check().await?.filter(|_| number <= MAX_TRIES) else { break };
+            let actions = self.desk.actions();
+            self.lane.transcript.push_prompt(&format!("{NIGHTS_OPENING} {}", mend_the_check(number, &output)));
+            state = self.answer().await?;
+            if self.desk.actions() == actions {
+                break;
+            }
+        }
+        Ok(state)
+    }
+
+    /// Runs the project's check in the job's copy. Returns its output if it has failed.
+    async fn check(&mut self) -> anyhow::Result<Option<String>> {
+        let situation = &self.lane.situation;
+        let Some(command) = situation.check(&situation.settings()?).filter(|_| self.desk.copy.is_some()) else {
+            return Ok(None);
+        };
+        self.desk.begin_action(&command)?;
+        let input = check_input(&command, situation.folder(), situation.folder());
+        let result = self.toolbox.run("Bash", &input, &self.desk.stop).await;
+        let output = situation.record.mask(&result.text);
+        let exit_code = if result.failed { exit_code_in(&output) } else { Some(0) };
+        let check = Check::from_output(&situation.record.mask(&command), exit_code, false, &output);
+        let failure = (check.result == Checked::Failed).then(|| format!("$ {}\n{output}", check.command));
+        self.desk.job.findings.check = Some(check);
+        Ok(failure)
+    }
+
+    async fn answer(&mut self) -> anyhow::Result<State> {
         let mut sources = Solo::new(policy_of(&self.lane.situation.settings()?), self.lane.pick.clone());
         let mut end = End::Stopped;
         while !self.desk.stop.is_cancelled() {
@@ -88,6 +130,7 @@ impl Working<'_> {
     async fn run(&mut self, assignment: Assignment) -> anyhow::Result<End> {
         let JobLane { situation, purpose, transcript, .. } = &self.lane;
         let assignment = Assignment { is_automatic: *purpose == Purpose::Review(Asker::ReviewGate), ..assignment };
+        self.desk.job.findings.who = Some(who(situation.settings()?.fallback_at(assignment.source)));
         let run = Run::start(Task { assignment, ..Task::new(situation, purpose.clone(), transcript.clone().into()) });
         let jobs = self.desk.jobs;
         let id = self.desk.job.id.clone();
@@ -134,10 +177,10 @@ impl Working<'_> {
         self.keep_words("")?;
         run.await_results(calls);
         let mut returned = Returned::default();
-        for call @ HostCall { id, name, input, .. } in calls {
+        for HostCall { id, name, input, .. } in calls {
             let of_file = || format!("{name} {}", path_of(input).unwrap_or_default());
             self.desk.begin_action(&command_of(name, input).map_or_else(of_file, str::to_owned))?;
-            let result = self.toolbox.call(call, stop).await;
+            let result = self.toolbox.run(name, input, stop).await;
             self.keep_call(name, input.clone(), &result.text, result.failed);
             returned.results.by_id.insert(id.clone(), result);
             if stop.is_cancelled() {

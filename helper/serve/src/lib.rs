@@ -11,12 +11,13 @@
 //! | `owner`, `notices`, `night_review`, `probe`, `vigil` | The task that owns the chat's machine |
 //! | `run`, `tools`, `policy` | One run, what it can call, and what it may do |
 //! | `request`, `services` | One request, and what all requests share |
-//! | `outbox`, `clock`, `wording` | The way out, deadlines, and words |
+//! | `outbox`, `clock`, `wording`, `job_words` | The way out, deadlines, and words |
 
 mod clock;
 mod features;
 mod housekeeping;
 mod job_lane;
+mod job_words;
 mod keeper;
 mod night;
 mod night_review;
@@ -41,6 +42,8 @@ mod wording;
 mod workspace;
 
 pub use features::jobs::report_lines as job_report_lines;
+pub use job_words::TaskReport;
+pub use request::home_of;
 pub use run::PurposeKind;
 pub use serve::{pin_helper, serve};
 pub use services::Servers;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use handoff::Speaker;
@@ -82,6 +83,7 @@ impl Owner {
             session: scene.session,
             model: scene.model,
             resumes,
+            spares_claude: services.spares_claude.load(Ordering::Relaxed),
             host_continues: scene.attended,
             ..policy_of(&settings)
         };

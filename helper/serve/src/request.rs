@@ -65,10 +65,31 @@ pub(crate) struct Situation {
     copy: Option<PathBuf>,
 }
 
+/// The user's own project: `folder`, unless that is in the worktree of a task.
+pub fn home_of(jobs: &jobs::Jobs, folder: &Path) -> PathBuf {
+    jobs.task_around(folder).map_or_else(|| folder.to_owned(), |task| task.project)
+}
+
 impl Situation {
+    /// The same chat, as if it were in the user's own project.
+    pub(crate) fn at_home(&self) -> Self {
+        self.in_scene(&Scene { project: home_of(&self.services.jobs, &self.scene.project), ..self.scene.clone() })
+    }
+
     /// The check of the project, or else of the nearest folder around it. A worktree has that of its repository.
     pub(crate) fn check(&self, settings: &Settings) -> Option<String> {
-        let project = sandbox::resolved(&self.scene.project);
+        let home = home_of(&self.services.jobs, &self.scene.project);
+        let check = self.check_of(&home, settings)?;
+        // A task's chat is at the top of its worktree, wherever the user's was.
+        let below = sandbox::checkout_around(&home).and_then(|top| home.strip_prefix(top).ok());
+        Some(match below.filter(|below| home != self.scene.project && !below.as_os_str().is_empty()) {
+            Some(below) => shell::in_folder(&self.scene.project.join(below).to_string_lossy(), &check),
+            None => check,
+        })
+    }
+
+    fn check_of(&self, project: &Path, settings: &Settings) -> Option<String> {
+        let project = sandbox::resolved(project);
         let places = [config::in_main_checkout(&project), project];
         let folder = |written: &Path| sandbox::resolved(&self.services.environment.expanded(written));
         let around = settings.verify.iter().map(|(written, check)| (folder(written), check));
@@ -93,6 +114,11 @@ impl Situation {
     /// The same chat, with the mode and the folder that `scene` gives it now.
     pub(crate) fn in_scene(&self, scene: &Scene) -> Self {
         Self { scene: scene.clone(), ..self.clone() }
+    }
+
+    /// The same place and rules, with another chat's record.
+    pub(crate) fn with_record(&self, record: Arc<Record>) -> Self {
+        Self { record, ..self.clone() }
     }
 
     /// The same chat, for work in a job's `copy` of the project, or with none in the project itself.
@@ -160,6 +186,10 @@ impl std::ops::Deref for Exchange {
 }
 
 impl Exchange {
+    pub(crate) fn at_home(&self) -> Self {
+        Self { situation: self.situation.at_home(), reply: self.reply.clone() }
+    }
+
     /// Puts a long text in a pane and a file, away from Claude's context. Returns a sentence that says where it is.
     pub(crate) async fn show(&self, title: &str, name: &str, text: &str) -> String {
         let is_diff = name.ends_with(".diff") && len(text) <= PANE;

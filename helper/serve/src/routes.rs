@@ -16,6 +16,7 @@ use protocol::{Activity, Call, CheckedCall, Ending, Event, Request, Scene, bridg
 use record::Record;
 use serde_json::Value;
 
+use crate::features::board::{Controls, Screen};
 use crate::features::review_gate::ReviewGate;
 use crate::features::talk::Talk;
 use crate::features::{bedtime, brief, commands, compaction, judge, settings, undo, warm_up};
@@ -40,6 +41,7 @@ pub(crate) struct Routes {
     steps: Steps,
     talk: Talk,
     gate: ReviewGate,
+    board: Screen,
     shown: Shown,
     /// Whether one of Claude's windows is nearly full.
     is_near_limit: AtomicBool,
@@ -58,6 +60,7 @@ impl Routes {
             steps,
             talk: Default::default(),
             gate: Default::default(),
+            board: Default::default(),
             shown: Default::default(),
             is_near_limit: Default::default(),
             entering: Default::default(),
@@ -157,6 +160,12 @@ impl Routes {
             Request::Dialog { tool } => night::answer_dialog(exchange, &tool).await,
             Request::Check { checked } => self.night.checker().rule(exchange, &checked).await?,
             Request::CheckRan { round, result } => self.night.checker().finish(round, Ok(result)),
+            Request::MayCall { tool, input, place } => self.night.admit_call(&tool, &input, &place).await?,
+            Request::Moved { id, outcome } => self.night.arrived(&id, outcome),
+            Request::BoardKey { key, text, columns, rows } => {
+                let size = (columns as usize, rows as usize);
+                self.board.press(&self.controls(), &exchange.at_home(), key.as_deref(), &text, size).await?;
+            }
             Request::Rewound => undo::offer_after_rewind(exchange).await?,
             Request::Tool { id, .. } if id.starts_with(ROW_PREFIX) => self.steps.rows.answer(exchange, &id).await?,
             Request::Tool { brief, is_review, .. } => {
@@ -178,7 +187,7 @@ impl Routes {
             }
             Request::ErrorShown { text } => self.error_shown(exchange, &text).await?,
             Request::ProbePassed => drop(owner.send(Input::ProbePassed(Probed::Claude)).await),
-            Request::Usage { windows } => self.usage(exchange, &windows)?,
+            Request::Usage { windows } => self.usage(exchange, windows)?,
             Request::Command { name, args, checked } => self.command(exchange, &name, &args, &checked).await?,
             Request::Compact { agent, instructions, refusal } => {
                 compaction::compact(exchange, owner, agent, &instructions.unwrap_or_default(), refusal).await?;
@@ -189,6 +198,10 @@ impl Routes {
             Request::Pick { key, value } => self.pick(exchange, &key, &value).await?,
         }
         Ok(())
+    }
+
+    fn controls(&self) -> Controls<'_> {
+        Controls { owner: &self.owner, night: &self.night }
     }
 
     async fn command(
@@ -202,7 +215,7 @@ impl Routes {
             self.user_prompted();
             commands::codex(exchange, &self.owner, args).await?;
         } else {
-            commands::nightshift(exchange, &self.owner, &self.night, &self.talk, args, checked).await?;
+            commands::nightshift(exchange, &self.controls(), &self.talk, &self.board, args, checked).await?;
         }
         if !self.services.stays_open(&exchange.scene) {
             exchange.reply.send(Event::HoldExit).await;
@@ -210,10 +223,11 @@ impl Routes {
         Ok(())
     }
 
-    fn usage(&self, situation: &Situation, windows: &[limit::Window]) -> anyhow::Result<()> {
-        let is_near = limit::is_near(windows);
+    fn usage(&self, situation: &Situation, windows: Vec<limit::Window>) -> anyhow::Result<()> {
+        let is_near = limit::is_near(&windows);
+        self.night.note_usage(&situation.record, windows);
         self.is_near_limit.store(is_near, Ordering::Relaxed);
-        if is_near {
+        if is_near && situation.record.open_night().is_none() {
             bedtime::suggest(situation);
         }
         if is_near && self.owner.status().newest_limit.is_none() && self.services.settings.get()?.mode == Mode::Auto {
@@ -251,16 +265,15 @@ impl Routes {
             }
         };
         services.on_screen.send_replace(Some((scene.clone(), record.clone())));
-        if is_new {
-            self.night.follow(previous.as_ref(), &record).await;
-        }
+        let is_lists_doing = is_new && self.night.follow(previous.as_ref(), &record).await;
         self.owner.configure(services).await;
         if let Some(previous) = previous {
             self.talk.hang_up();
             let settings = services.settings_here().unwrap_or_default();
             let had = grants::of(&previous, &settings).names();
             let has = grants::of(&record, &settings).names();
-            if let Some(dropped) = handoff::text::list(had.into_iter().filter(|grant| !has.contains(grant))) {
+            let dropped = handoff::text::list(had.into_iter().filter(|grant| !has.contains(grant)));
+            if let Some(dropped) = dropped.filter(|_| !is_lists_doing) {
                 services.outbox.tell(format!(
                     "What you allowed in the last chat does not hold in this one: {dropped}. See /nightshift allow."
                 ));
@@ -373,6 +386,8 @@ fn waits_for_recovery(request: &Request) -> bool {
             | Request::Usage { .. }
             | Request::Detail { .. }
             | Request::Dialog { .. }
+            | Request::MayCall { .. }
+            | Request::Moved { .. }
             | Request::Prompt { mid_turn: true, .. }
     )
 }
@@ -390,7 +405,7 @@ fn greet(situation: &Situation) {
     if let Err(error) = services.settings.get().and_then(|settings| settings.within(&scene.project)) {
         services.outbox.tell_once(format!("{error}. Codex will not cover until this is corrected."));
     }
-    crate::housekeeping::tell_of_cut_off_work(services, &situation.record);
+    crate::housekeeping::tell_of_cut_off_work(services, &situation.record, &situation.at_home().scene.project);
     if let Ok(settings) = situation.settings() {
         crate::housekeeping::tell_upgraders(services, &settings, scene);
     }

@@ -7,6 +7,7 @@ use handoff::limit::Limit;
 use handoff::text::{line, time_of_day};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use machines::night::MAX_TRIES;
 
 /// A time in the user's zone, with its day unless it comes within a day.
 pub(crate) fn when(time: Timestamp) -> String {
@@ -55,6 +56,14 @@ pub(crate) fn dialog_byline(who: &str, request: &str) -> String {
 /// What a model reads of a dialog that has timed out.
 pub(crate) fn unanswered(timeout: Duration) -> String {
     format!("Declined, since nobody answered in {} s. Go on without it, and say so at the end.", timeout.as_secs())
+}
+
+/// What a model reads of a check that has failed for the `number`th time.
+pub(crate) fn mend_the_check(number: u32, output: &str) -> String {
+    defused(&format!(
+        "the user's check has failed after the work (try {number} of {MAX_TRIES}). Fix the cause, and do not weaken the \
+         check. If you cannot, or it failed before the work, say so plainly in your closing message.\n\n{output}"
+    ))
 }
 
 /// Outside text that the host must not take for a reminder of its own.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use config::Environment;
 use config::settings::JobLimits;
 use handoff::Transcript;
-use jobs::{Pythons, Work};
+use jobs::Work;
 use machines::chat::Pick;
 use protocol::{Context, Scene};
 use record::Record;
@@ -33,5 +33,5 @@ pub fn work_in_workspace(environment: &Environment, root: &Path, prompt: &str) -
     let mut transcript = Transcript::default();
     transcript.push_prompt(prompt);
     let lane = JobLane { situation, purpose: Purpose::Workspace, pick: Pick::default(), transcript };
-    Ok((Work { worker: Box::new(lane), worktree: None, pythons: Pythons::default() }, limits))
+    Ok((Work { worker: Box::new(lane), worktree: None }, limits))
 }

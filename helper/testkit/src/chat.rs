@@ -115,6 +115,11 @@ impl Chat {
         self.answer()
     }
 
+    /// Passes over the answers that have come so far.
+    pub fn skip(&mut self) {
+        self.consumed = self.output.0.lock().events.len();
+    }
+
     /// Sends `/codex prompt`. The command ends first, and the turn that it submits is the answer.
     #[track_caller]
     pub fn ask_codex(&mut self, prompt: &str) -> Answer {

@@ -13,6 +13,7 @@ use crate::text::{clip, line};
 use crate::transcript::Position;
 use crate::turn_id::TurnId;
 use crate::weakening::Weakening;
+use crate::worktrees::task_folder_around;
 
 /// Of a turn's commands, this many that succeeded are kept. Those that failed have room of their own.
 const MAX_COMMANDS: usize = 40;
@@ -49,6 +50,8 @@ pub struct Turn {
     pub agent: Option<String>,
     /// It is no answer, but the applying of the job that `request` names.
     pub is_apply: bool,
+    /// The id of that job.
+    pub job: Option<String>,
     /// The fallback that answered in place of the user's plan.
     pub fallback: Option<String>,
     /// Shared by the turns that served one request, and so are undone together.
@@ -189,6 +192,15 @@ pub fn who_answered<'a>(turns: impl IntoIterator<Item = &'a Turn>) -> String {
 impl Turn {
     pub fn who(&self) -> &str {
         if self.is_claudes { "Claude" } else { self.fallback.as_deref().unwrap_or("Codex") }
+    }
+
+    /// Whether it was made in the worktree of a task, and so has changed none of the user's files.
+    pub fn is_of_a_task(&self) -> bool {
+        task_folder_around(&self.project).is_some()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.outcome == Outcome::Running
     }
 
     pub fn start(&self) -> Timestamp {

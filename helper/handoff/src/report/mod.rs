@@ -6,6 +6,7 @@ mod loose_ends;
 mod rules;
 mod span;
 mod standing;
+mod usage;
 mod work;
 
 use std::collections::BTreeMap;
@@ -30,6 +31,17 @@ pub struct Report<'a> {
     earlier: Option<Checked>,
     /// A later night is open, in which no work has begun.
     is_night_ahead: bool,
+    /// Those in the worktrees of tasks. They count only for what they have used.
+    of_tasks: Vec<&'a Turn>,
+    tasks: Tasks,
+}
+
+/// What the report says of the list.
+#[derive(Default)]
+pub struct Tasks {
+    /// A sentence with no name of a file or a command.
+    pub sum: Option<String>,
+    pub lines: Vec<String>,
 }
 
 impl<'a> Report<'a> {
@@ -40,10 +52,23 @@ impl<'a> Report<'a> {
         let is_night_ahead = nights.iter().any(|night| night.is_open() && !night.has_begun());
         let Span { since, mut nights } = Span::of(&turns, nights);
         nights.sort_by_key(|night| night.stage == Stage::Ended);
+        let mut of_tasks: Vec<_> = turns.extract_if(.., |turn| turn.is_of_a_task()).collect();
+        of_tasks.retain(|turn| turn.lasts_beyond(since) && !turn.is_claudes);
         let is_earlier = |turn: &mut &Turn| !turn.lasts_beyond(since) || (turn.is_claudes && nights.is_empty());
         let earlier = turns.extract_if(.., is_earlier).filter_map(|turn| turn.checks.check.as_ref());
         let earlier = earlier.last().map(|check| check.result);
-        Self { turns, nights, earlier, is_night_ahead }
+        Self { turns, nights, earlier, is_night_ahead, of_tasks, tasks: Tasks::default() }
+    }
+
+    pub fn with_tasks(self, tasks: Tasks) -> Self {
+        Self { tasks, ..self }
+    }
+
+    /// The stand-ins' turns, those in tasks too.
+    pub fn all_stand_ins(&self) -> Vec<&'a Turn> {
+        let mut turns: Vec<_> = self.stand_ins().chain(self.of_tasks.iter().copied()).collect();
+        turns.sort_by_key(|turn| turn.start());
+        turns
     }
 
     pub fn turns(&self) -> &[&'a Turn] {
@@ -73,7 +98,8 @@ impl<'a> Report<'a> {
         let ahead = (self.is_night_ahead && !self.turns.is_empty()).then_some("Another night is open.".to_owned());
         let sections = [
             ("Missing", missing),
-            ("Stopped", self.stops()),
+            ("Stopped", self.nights.iter().filter_map(|night| night.obstacle.clone()).chain(self.stops()).collect()),
+            ("Tasks", self.tasks.lines.clone()),
             ("Also", self.nights.iter().skip(1).map(|it| format!("In another chat: {}", it.headline(time))).collect()),
             ("Goal", self.goals()),
             ("Not done", self.failed_requests(time)),
@@ -90,6 +116,7 @@ impl<'a> Report<'a> {
             ("Requests", newest(self.request_lines(time))),
             ("Files", foremost(self.files())),
             ("Commits", newest(self.commits())),
+            ("Plan", Vec::from_iter(self.claudes_plan())),
             ("Week", Vec::from_iter(self.week())),
             ("Used", self.used()),
             ("Next", Vec::from_iter(ahead)),
@@ -121,7 +148,7 @@ impl<'a> Report<'a> {
         Standing::of(&self.turns, self.earlier)
     }
 
-    pub fn stand_ins(&self) -> impl Iterator<Item = &'a Turn> {
+    fn stand_ins(&self) -> impl Iterator<Item = &'a Turn> {
         self.turns.iter().copied().filter(|turn| !turn.is_claudes)
     }
 

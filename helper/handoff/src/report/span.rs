@@ -37,6 +37,9 @@ impl<'a> Span<'a> {
 
     fn of_last_night(nights: &'a [Night]) -> Self {
         let mut begun: Vec<_> = nights.iter().filter(|night| night.has_begun()).collect();
+        // A night that has moved on with its list is on record in each of its chats, and the last knows how it stands.
+        begun.sort_by_key(|night| (night.opened_at, std::cmp::Reverse(night.stage_since)));
+        begun.dedup_by_key(|night| night.opened_at);
         begun.sort_by_key(|night| std::cmp::Reverse(over_at(night)));
         let mut span = Self { since: Timestamp::MAX, nights: Vec::new() };
         for night in begun {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::Report;
-use crate::ledger::{Completion, Outcome, Tokens, Turn, who_answered};
+use crate::ledger::{Completion, Outcome, Turn, who_answered};
 use crate::text::{count, line};
 
 /// All that was done to one file.
@@ -19,10 +19,12 @@ struct FileSum<'a> {
 impl<'a> Report<'a> {
     /// Such as "Claude changed 1 file. Codex took 3 requests and changed 5 files, with 1 commit."
     pub(super) fn sums(&self) -> Vec<String> {
-        let mut sentences = Vec::new();
+        let mut sentences = Vec::from_iter(self.tasks.sum.clone());
         let claudes: Vec<_> = self.turns.iter().copied().filter(|turn| turn.is_claudes).collect();
         let stand_ins: Vec<_> = self.stand_ins().collect();
-        if claudes.iter().any(|turn| !turn.is_idle) || (stand_ins.is_empty() && !self.nights.is_empty()) {
+        if claudes.iter().any(|turn| !turn.is_idle)
+            || (stand_ins.is_empty() && sentences.is_empty() && !self.nights.is_empty())
+        {
             sentences.push(format!("Claude {}.", changed(&claudes)));
         }
         if !stand_ins.is_empty() {
@@ -146,37 +148,6 @@ impl<'a> Report<'a> {
             }
         }
         lines
-    }
-
-    /// What each fallback has used, and whether Codex has spent credits.
-    pub(super) fn used(&self) -> Vec<String> {
-        let mut sums = BTreeMap::<&str, Tokens>::new();
-        for turn in self.turns.iter().filter(|turn| turn.fallback.is_some() && turn.usage.tokens != Tokens::default()) {
-            *sums.entry(turn.who()).or_default() += turn.usage.tokens;
-        }
-        let credits = self.turns.iter().any(|turn| turn.usage.spent_credits);
-        let credits =
-            credits.then(|| "Codex spent credits, past its plan. /nightshift deny credits stops that".to_owned());
-        credits.into_iter().chain(sums.iter().map(|(who, tokens)| format!("{who}: {tokens}"))).collect()
-    }
-
-    pub(super) fn week(&self) -> Option<String> {
-        let readings = self
-            .turns
-            .iter()
-            .flat_map(|turn| [(turn.start(), turn.usage.week_used.0), (turn.end(), turn.usage.week_used.1)]);
-        let mut readings: Vec<_> = readings.filter_map(|(at, used)| Some((at, used?))).collect();
-        readings.sort_by_key(|(at, _)| *at);
-        // A fall is the week's reset.
-        let taken: f64 =
-            readings.windows(2).map(|pair| if pair[1].1 < pair[0].1 { pair[1].1 } else { pair[1].1 - pair[0].1 }).sum();
-        let left = (100.0 - readings.last()?.1).max(0.0);
-        // Credits do not show in the week's figure.
-        Some(if self.turns.iter().any(|turn| turn.usage.spent_credits) {
-            format!("{left:.0}% of Codex's week is left")
-        } else {
-            format!("It took {:.0}% of Codex's week, and {left:.0}% is left", taken.abs())
-        })
     }
 }
 

@@ -63,6 +63,8 @@ pub struct Policy {
     /// Claude's model in the main lane.
     pub model: String,
     pub mode: Mode,
+    /// What is left of Claude's window is kept for the user, so `Mode::Auto` asks only stand-ins.
+    pub spares_claude: bool,
     pub fallbacks: usize,
     /// The source that is meant when the user asks for Codex.
     pub codex_source: Source,

@@ -43,7 +43,7 @@ impl Machine {
     /// Why the run of `lane` is to end after its action, although `source` answers.
     pub(super) fn gives_way(&self, lane: &Lane, model: &str, source: Source, now: Timestamp) -> Option<Restart> {
         let was_just_tried = lane.handed_back_at.is_some_and(|at| now.duration_since(at) < BETWEEN_HAND_BACKS);
-        let is_claudes = match self.policy.mode {
+        let is_claudes = match self.mode() {
             Mode::Claude => true,
             Mode::Auto => self.memory.limits.on(model).is_none() && !was_just_tried,
             Mode::Codex => false,
@@ -225,6 +225,6 @@ impl Machine {
     }
 
     fn may_ask_claude(&self, lane: &Lane) -> bool {
-        self.policy.mode == Mode::Auto && !lane.origin.is_for_codex()
+        self.mode() == Mode::Auto && !lane.origin.is_for_codex()
     }
 }

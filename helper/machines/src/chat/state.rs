@@ -3,7 +3,7 @@
 use alloc::collections::{BTreeMap, VecDeque};
 
 use handoff::Speaker;
-use handoff::limit::Limit;
+use handoff::limit::{Limit, Mode};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -79,6 +79,8 @@ pub struct Status {
     pub wake: Option<Wake>,
     /// Whether work has stopped, and is to be taken up again: at `wake`, or when a probe passes.
     pub is_resume_planned: bool,
+    /// It has stopped for want of a source.
+    pub awaits_source: bool,
     /// When a source that has failed is next tried, if anything waits for that.
     pub retry_at: Option<Timestamp>,
     /// Whether Codex has a turn in hand, or one is to be taken up again. Unknown once the helper is ending.
@@ -116,6 +118,7 @@ impl Machine {
             source: main.map_or_else(|| self.likely_source(), |running| running.source),
             wake: resume.wake(),
             is_resume_planned: resume.is_planned(),
+            awaits_source: !resume.awaited.is_empty(),
             retry_at: self.lanes.values().filter_map(|lane| lane.paused_until).min(),
             has_work: (!self.is_shut_down).then_some(is_in_hand || resume.is_planned()),
             has_own_turn: !self.own_turns.is_empty(),
@@ -137,7 +140,12 @@ impl Machine {
     }
 
     pub(super) fn who_answers(&self, model: &str, now: Timestamp) -> Speaker {
-        self.memory.limits.who_answers(self.policy.mode, model, now)
+        self.memory.limits.who_answers(self.mode(), model, now)
+    }
+
+    /// The mode by which turns are given out.
+    pub(super) fn mode(&self) -> Mode {
+        if self.policy.spares_claude && self.policy.mode == Mode::Auto { Mode::Codex } else { self.policy.mode }
     }
 
     /// Claude has refused with `limit`.

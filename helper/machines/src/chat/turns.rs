@@ -172,7 +172,7 @@ impl Machine {
         let has_failed = lane.stage == Stage::HandingBack && ending == Ending::Failed;
         let reset = lane.missed_reset.or(limits.on(&self.policy.model).or(limits.newest()).and_then(|it| it.resets_at));
         let yields_to_host = ending == Ending::Failed && self.policy.host_continues && lane.missed_reset.is_none();
-        let claude = reset.filter(|_| self.policy.mode == Mode::Auto);
+        let claude = reset.filter(|_| self.mode() == Mode::Auto);
         let claude = claude.map(|reset| Wake { reset, with: Speaker::Claude, yields_to_host });
         let is_allowed = self.policy.resumes && self.policy.mode != Mode::Claude && !lane.origin.is_for_codex();
         let resume = &mut self.memory.resume;

@@ -44,7 +44,7 @@ impl Machine {
             Curfew::None | Curfew::At(_) => {
                 // Whatever these would start would fail in the same way.
                 let goes_on = (has_tasks || rest.has_wake_ups) && rest.failure.is_none();
-                !self.chat.is_busy && self.chat.resume.is_none() && !goes_on
+                !self.chat.is_busy && !self.awaits_resume(rest) && !goes_on
             }
         }
     }
@@ -57,6 +57,8 @@ impl Machine {
     pub(super) fn patience_at(&self, rest: Rest) -> Option<SignedDuration> {
         if self.has_ended(rest) {
             Some(SETTLING)
+        } else if let Some(patience) = self.lists_patience(rest) {
+            Some(patience)
         } else if !self.waits_only_for_tasks(rest) {
             None
         } else if self.stage == Stage::Waiting(Wait::Background) {
@@ -70,7 +72,7 @@ impl Machine {
 
     /// Tells the user once of each wait for a reset or a stand-in.
     pub(super) fn note_wait(&mut self, rest: Rest, now: Timestamp) {
-        if self.chat.is_busy {
+        if self.chat.is_busy || !self.awaits_resume(rest) {
             return;
         }
         let is_at_hand = |wait: &Wait| matches!(wait, Wait::Reset(reset) if *reset <= now);
@@ -82,10 +84,17 @@ impl Machine {
     }
 
     pub(super) fn rested(&mut self, rest: Rest, now: Timestamp) {
-        let stop = if self.is_winding_up() {
+        let has_finished_task = self.is_in_task() && self.curfew != Curfew::Halted && self.has_ended(rest);
+        let stop = if self.is_winding_up() && !has_finished_task {
             self.halt();
             Some(Stop::TimeUp)
         } else if self.has_ended(rest) {
+            rest.failure
+        } else if self.lists_patience(rest).is_some() {
+            // Nothing may write while the check runs.
+            if self.is_in_task() {
+                self.effects.push(Effect::Halt);
+            }
             rest.failure
         } else if self.stage == Stage::Waiting(Wait::Background) {
             Some(Stop::Background)
@@ -120,6 +129,9 @@ impl Machine {
     }
 
     pub(super) fn conclude(&mut self, stop: Option<Stop>, now: Timestamp) {
+        if self.goes_on_with_list(stop, now) {
+            return;
+        }
         if self.is_winding_up() {
             self.halt();
         }

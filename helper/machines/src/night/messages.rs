@@ -2,7 +2,7 @@
 
 use handoff::ledger::Checked;
 use handoff::night::{Stage, Stop, Wait};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 /// How often a failing check is sent back.
 pub const MAX_TRIES: u32 = 3;
@@ -14,6 +14,8 @@ pub struct Chat {
     pub is_busy: bool,
     /// What unfinished work waits for, if it is to be taken up again.
     pub resume: Option<Wait>,
+    /// Nobody can answer, so the work stands still.
+    pub lacks_source: bool,
 }
 
 /// How the main lane's turn has left the chat.
@@ -37,6 +39,15 @@ pub struct Judgement {
     pub has_changes: bool,
 }
 
+/// How a task of the list has ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TaskEnd {
+    Done,
+    Failed(Stop),
+    /// It is not at fault, and waits again. The list stops.
+    PutOff(Stop),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Input {
     /// Opens a night, or changes the one that is open. A task starts at `task_at`.
@@ -52,6 +63,19 @@ pub enum Input {
     },
     /// The user has answered what `bedtime` proposes, so its task need wait no longer.
     Decided,
+    /// The list is to be taken from this time on, once the chat's own work has ended.
+    ListDue(Timestamp),
+    /// A task's goal is being set. It may take this long.
+    TaskBegan(SignedDuration),
+    /// An earlier helper has given the chat a task. It may take this much longer.
+    TaskRestored(SignedDuration),
+    /// An earlier helper has ended between two tasks.
+    ListRestored,
+    /// The task in hand is to end now.
+    TaskStopped(Stop),
+    /// The user's chat is at work again, so the first task must wait.
+    ListPutOff,
+    ListEnded(Option<Stop>),
     Chat(Chat),
     TurnBegan,
     TurnEnded(Rest),
@@ -80,6 +104,10 @@ pub enum Effect {
         round: u32,
         has_task: bool,
     },
+    /// Put the task that has ended on record, and go on. Gets [`Input::TaskBegan`], or one of the list's two.
+    NextTask(Option<TaskEnd>),
+    /// Let go of the list. The task in hand waits again.
+    LeaveList,
     /// Send the failing check back, for the try with this number.
     Mend(u32),
     /// Have Claude try again after an outage.

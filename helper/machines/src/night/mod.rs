@@ -4,6 +4,9 @@
 //! read and the check is run, and only then is the user told how it went.
 
 mod ending;
+mod list;
+#[cfg(test)]
+mod list_rules;
 mod messages;
 #[cfg(test)]
 mod rules;

@@ -6,30 +6,31 @@ use handoff::night::{Stage, Stop, Wait};
 use super::{Chat, Effect, Input, Judgement, MAX_TRIES, Machine, Rest};
 use crate::chat::harness::at;
 
-const HOUR: i64 = 3_600;
-const IDLE: Rest = Rest { failure: None, has_commands: false, has_agents: false, has_wake_ups: false };
-const PASSED: Judgement = Judgement { stop: None, check: Some(Checked::Passed), is_check_new: true, has_changes: true };
-const FAILED: Judgement = Judgement { check: Some(Checked::Failed), ..PASSED };
+pub(super) const HOUR: i64 = 3_600;
+pub(super) const IDLE: Rest = Rest { failure: None, has_commands: false, has_agents: false, has_wake_ups: false };
+pub(super) const PASSED: Judgement =
+    Judgement { stop: None, check: Some(Checked::Passed), is_check_new: true, has_changes: true };
+pub(super) const FAILED: Judgement = Judgement { check: Some(Checked::Failed), ..PASSED };
 
 #[derive(Default)]
-struct Night {
-    machine: Machine,
-    now: i64,
-    effects: Vec<Effect>,
+pub(super) struct Night {
+    pub machine: Machine,
+    pub now: i64,
+    pub effects: Vec<Effect>,
     /// The answer to each [`Effect::Judge`].
-    judgement: Judgement,
+    pub judgement: Judgement,
 }
 
 impl Night {
     /// With a turn under way.
-    fn working(until: Option<i64>) -> Self {
+    pub(super) fn working(until: Option<i64>) -> Self {
         let mut night = Self { judgement: PASSED, ..Self::default() };
         night.send(Input::Bedtime { until: until.map(at), task_at: None });
         night.send(Input::TurnBegan);
         night
     }
 
-    fn send(&mut self, input: Input) {
+    pub(super) fn send(&mut self, input: Input) {
         for effect in self.machine.handle(input, at(self.now)) {
             self.effects.push(effect);
             if let Effect::Judge { round, .. } = effect {
@@ -38,7 +39,7 @@ impl Night {
         }
     }
 
-    fn wait(&mut self, seconds: i64) {
+    pub(super) fn wait(&mut self, seconds: i64) {
         let end = self.now + seconds;
         while let Some(deadline) = self.machine.deadline().filter(|deadline| *deadline <= at(end)) {
             self.now = self.now.max(deadline.as_second());
@@ -48,17 +49,17 @@ impl Night {
         self.now = end;
     }
 
-    fn turn(&mut self, rest: Rest) {
+    pub(super) fn turn(&mut self, rest: Rest) {
         self.send(Input::TurnBegan);
         self.send(Input::TurnEnded(rest));
         self.wait(2);
     }
 
-    fn calls(&self) -> Vec<Stage> {
+    pub(super) fn calls(&self) -> Vec<Stage> {
         self.effects.iter().filter_map(|it| if let Effect::Call(stage) = it { Some(*stage) } else { None }).collect()
     }
 
-    fn count(&self, effect: Effect) -> usize {
+    pub(super) fn count(&self, effect: Effect) -> usize {
         self.effects.iter().filter(|it| **it == effect).count()
     }
 }
@@ -89,7 +90,7 @@ fn a_task_starts_at_the_users_key_or_without_it() {
 fn the_work_has_ended_only_when_nothing_is_to_come() {
     for rest in [Rest { has_agents: true, ..IDLE }, Rest { has_wake_ups: true, ..IDLE }, IDLE] {
         let mut night = Night::working(None);
-        night.send(Input::Chat(Chat { is_busy: rest == IDLE, resume: None }));
+        night.send(Input::Chat(Chat { is_busy: rest == IDLE, ..Chat::default() }));
         night.turn(rest);
         night.wait(2 * HOUR);
         assert!(night.calls().is_empty() && night.machine.needs_machine_awake(), "{rest:?}");
@@ -117,10 +118,10 @@ fn a_task_that_never_ends_is_told_of_and_at_last_given_up() {
 fn a_wait_for_a_reset_is_told_once_and_is_not_the_end() {
     let mut night = Night::working(None);
     let wait = Wait::Reset(at(5 * HOUR));
-    night.send(Input::Chat(Chat { is_busy: false, resume: Some(wait) }));
+    night.send(Input::Chat(Chat { resume: Some(wait), ..Chat::default() }));
     night.turn(Rest { failure: Some(Stop::Limit), ..IDLE });
     night.wait(5 * HOUR);
-    night.send(Input::Chat(Chat { is_busy: true, resume: None }));
+    night.send(Input::Chat(Chat { is_busy: true, ..Chat::default() }));
     night.send(Input::TurnBegan);
     night.send(Input::Chat(Chat::default()));
     night.turn(IDLE);
@@ -223,7 +224,7 @@ fn whatever_happens_an_idle_chat_is_told_of_and_the_last_call_is_true() {
             match random.u8(..5) {
                 0 => night.turn(rest),
                 1 => night.send(Input::TurnBegan),
-                2 => night.send(Input::Chat(Chat { is_busy: random.bool(), resume })),
+                2 => night.send(Input::Chat(Chat { is_busy: random.bool(), resume, lacks_source: false })),
                 3 => night.send(Input::UserResumed),
                 _ => night.wait(random.i64(0..HOUR)),
             }

@@ -3,6 +3,7 @@
 use handoff::night::{Stage, Stop};
 use jiff::{SignedDuration, Timestamp};
 
+use super::list::List;
 use super::messages::{Chat, Effect, Input, Rest};
 use crate::prelude::*;
 
@@ -29,6 +30,8 @@ pub(super) enum Phase {
     /// Until the next try after an outage.
     Pausing,
     Judging(Option<Stop>),
+    /// The chat is moving to the next task of the list, or back from the last.
+    Changing,
     Over,
 }
 
@@ -49,7 +52,10 @@ pub struct Machine {
     pub(super) stage: Stage,
     pub(super) curfew: Curfew,
     pub(super) chat: Chat,
-    task_at: Option<Timestamp>,
+    pub(super) list: List,
+    /// Why the chat's own work has ended unfinished, before the list.
+    pub(super) own_stop: Option<Stop>,
+    pub(super) task_at: Option<Timestamp>,
     pub(super) has_task: bool,
     /// There was a task or a change, so the night was more than talk.
     pub(super) has_worked: bool,
@@ -69,7 +75,15 @@ impl Machine {
             Input::Bedtime { until, task_at } => self.bedtime(until, task_at, now),
             Input::Restore { until, has_task, stage } => self.restore(until, has_task, stage, now),
             _ if self.phase == Phase::Closed => {}
-            Input::Decided => self.task_at = self.task_at.map(|_| now),
+            Input::Decided => self.decided(now),
+            Input::ListDue(at) => self.list_due(at, now),
+            Input::TaskBegan(limit) => self.task_began(limit, now),
+            Input::TaskRestored(limit) => self.take_task(limit),
+            Input::ListRestored => self.next_task(None, now),
+            Input::TaskStopped(stop) => self.stop_task(stop, now),
+            Input::ListPutOff => self.list_put_off(now),
+            Input::ListEnded(stop) => self.list_ended(stop, now),
+            Input::TurnBegan if self.phase == Phase::Changing => {}
             Input::TurnBegan if self.curfew == Curfew::Halted => self.effects.push(Effect::Halt),
             Input::TurnBegan => self.work(now),
             Input::TurnEnded(rest) => self.turn_ended(rest, now),
@@ -83,6 +97,7 @@ impl Machine {
         }
         self.keep_curfew(now);
         self.advance(now);
+        self.keep_list(now);
         core::mem::take(&mut self.effects)
     }
 
@@ -93,7 +108,7 @@ impl Machine {
             Curfew::WindingUpSince(since) => since.checked_add(WINDING_UP).ok(),
             Curfew::None | Curfew::Halted => None,
         };
-        [self.task_at, curfew, self.phase_deadline()].into_iter().flatten().min()
+        [self.task_at, curfew, self.phase_deadline(), self.list_deadline()].into_iter().flatten().min()
     }
 
     pub fn is_open(&self) -> bool {
@@ -128,7 +143,7 @@ impl Machine {
             Phase::Prompting(_) => LOST_AFTER,
             Phase::Resting(rest) => self.patience_at(rest)?,
             Phase::Pausing => OUTAGE_PAUSE,
-            Phase::Closed | Phase::Working | Phase::Judging(_) | Phase::Over => return None,
+            Phase::Closed | Phase::Working | Phase::Judging(_) | Phase::Changing | Phase::Over => return None,
         };
         self.since.checked_add(patience).ok()
     }
@@ -154,7 +169,7 @@ impl Machine {
                 self.effects.push(Effect::Retry);
                 self.enter(Phase::Prompting(Stop::Outage), now);
             }
-            Phase::Closed | Phase::Working | Phase::Judging(_) | Phase::Over => {}
+            Phase::Closed | Phase::Working | Phase::Judging(_) | Phase::Changing | Phase::Over => {}
         }
     }
 
@@ -178,6 +193,13 @@ impl Machine {
             self.has_task = true;
         }
         self.user_seen_at = now;
+    }
+
+    fn decided(&mut self, now: Timestamp) {
+        self.task_at = self.task_at.map(|_| now);
+        if let List::Due(at) = &mut self.list {
+            *at = now;
+        }
     }
 
     fn restore(&mut self, until: Option<Timestamp>, has_task: bool, stage: Stage, now: Timestamp) {
@@ -207,6 +229,10 @@ impl Machine {
         } else {
             self.enter(Phase::Ready, now);
             self.record(Stage::Interrupted);
+            // Whoever has pressed Esc is there, and does not want their chat taken away.
+            if let List::Due(at) = &mut self.list {
+                *at = now.checked_add(AWAY_AFTER).unwrap_or(now);
+            }
         }
     }
 
@@ -238,7 +264,7 @@ impl Machine {
         match self.phase {
             Phase::Ready => self.close(),
             Phase::Closed | Phase::Over => self.curfew = Curfew::Halted,
-            Phase::Working | Phase::Resting(_) | Phase::Judging(_) | Phase::Pausing | Phase::Prompting(_) => {
+            _ => {
                 self.curfew = Curfew::WindingUpSince(now);
                 self.effects.push(Effect::WindUp);
             }
@@ -259,6 +285,7 @@ impl Machine {
         if self.stage.is_under_way() {
             self.record(Stage::Stopped(Stop::ByUser));
         }
+        self.leave_list();
         self.effects.push(Effect::Close);
         let effects = core::mem::take(&mut self.effects);
         *self = Self { chat: self.chat, round: self.round, effects, ..Self::default() };

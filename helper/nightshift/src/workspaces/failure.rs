@@ -14,7 +14,7 @@ pub(super) fn for_caller(state: &State) -> Option<Value> {
         State::Failed { cause, message } => match cause {
             Cause::UnknownWorkspace => ("UNKNOWN_WORKSPACE", message.as_str()),
             Cause::CodexUnavailable => ("CODEX_UNAVAILABLE", message.as_str()),
-            Cause::Account => ("CODEX_EXECUTION_FAILED", message.as_str()),
+            Cause::Account | Cause::Unfinished => ("CODEX_EXECUTION_FAILED", message.as_str()),
             // A provider's error can repeat the key, in a shape that no mask knows.
             Cause::CodexFailed => ("CODEX_EXECUTION_FAILED", WITHHELD),
             Cause::NoAnswer => ("CODEX_PROTOCOL_ERROR", message.as_str()),

@@ -4,6 +4,7 @@
 mod approvals;
 mod at_home;
 mod authors;
+mod board;
 mod browsing;
 mod cannot_cover;
 mod caps;
@@ -28,6 +29,7 @@ mod kills;
 mod ladder;
 mod lanes;
 mod leaks;
+mod list;
 mod log;
 mod logins;
 mod looked_after;

@@ -6,32 +6,40 @@ use machines::chat::{Input, Private};
 use machines::night;
 use protocol::{CheckedCall, Event};
 
+use super::board::{self, Controls, Screen};
 use super::grammar::{self, Ask, Call, Change, Command, Job, Look, Permit, Set, Typed};
 use super::talk::Talk;
-use super::{bedtime, diff, grants, inspect, jobs, morning, reviews, settings, undo};
+use super::{bedtime, diff, grants, inspect, jobs, morning, queue, reviews, settings, undo};
 use crate::night::NightWatch;
 use crate::owner::Owner;
-use crate::request::Exchange;
+use crate::request::{Exchange, Situation};
 use crate::services::{Occasion, Services};
 
 pub(crate) async fn nightshift(
     exchange: &Exchange,
-    owner: &Owner,
-    night: &NightWatch,
+    controls: &Controls<'_>,
     talk: &Talk,
+    screen: &Screen,
     args: &str,
     checked: &[CheckedCall],
 ) -> anyhow::Result<()> {
     let typed = Typed(if args.trim().is_empty() { "status" } else { args });
     let command = typed.parse()?;
-    if matches!(command, Command::Look(Look::Report) | Command::Change(Change::Diff(_) | Change::Undo(_))) {
+    let Controls { owner, night } = *controls;
+    let home = &exchange.at_home();
+    if matches!(
+        command,
+        Command::Look(Look::Report | Look::Morning) | Command::Change(Change::Diff(_) | Change::Undo(_))
+    ) {
         night.send(night::Input::UserLooked);
     }
     let output = match command {
         Command::Look(Look::Status) => inspect::status(exchange, &owner.status()).await,
-        Command::Look(Look::Report) => {
-            morning::report(&exchange.services, &exchange.record, &exchange.scene.project).await
-        }
+        Command::Look(Look::Report) => morning::report(&home.services, &home.record, &home.scene.project).await,
+        Command::Look(Look::Morning) => screen.open_morning(home).await?,
+        Command::Look(Look::Queue(text)) if text.words.is_empty() => screen.open_queue(home).await?,
+        Command::Look(Look::Queue(text)) => queue::add(home, night, typed.text(&text.words)).await?,
+        Command::Decide(decide) => return board::command(controls, home, decide, typed).await,
         Command::Look(Look::Bedtime(text)) => {
             return bedtime::bedtime(exchange, night, typed.text(&text.words), checked).await;
         }
@@ -41,29 +49,16 @@ pub(crate) async fn nightshift(
         Command::Look(Look::Open) => inspect::open(exchange).await?,
         Command::Look(Look::Help { all }) => grammar::help(all.is_some()),
         Command::Set(Set::Resume(value)) if value.words.join(" ").eq_ignore_ascii_case("now") => {
-            resume_now(&exchange.services, owner, night).await?
+            resume_now(home, owner, night).await?
         }
-        Command::Set(set) => match (<&str>::from(&set), set) {
-            (mode, Set::Auto | Set::Codex | Set::Claude) => settings::change(exchange, "mode", mode).await?,
-            (
-                key,
-                Set::Mode(value)
-                | Set::Model(value)
-                | Set::Effort(value)
-                | Set::Actions(value)
-                | Set::Context(value)
-                | Set::Reserve(value)
-                | Set::Resume(value)
-                | Set::Tools(value)
-                | Set::Engine(value)
-                | Set::Strip(value)
-                | Set::Gate(value),
-            ) => settings::change(exchange, key, &value.words.join(" ")).await?,
-        },
+        Command::Set(set) => change_setting(exchange, set).await?,
         Command::Change(Change::Diff(text)) => diff::show(exchange, typed.text(&text.words)).await?,
         Command::Change(Change::Undo(text)) => return undo::undo(exchange, owner, typed.text(&text.words)).await,
         Command::Change(Change::Verify(text)) => morning::set_check(exchange, typed.text(&text.words))?,
-        Command::Change(Change::Redo) => return undo::redo(exchange).await,
+        Command::Change(Change::Redo) => {
+            exchange.reply.share(undo::redo(exchange).await?).await;
+            return Ok(());
+        }
         Command::Permit(Permit::Allow(grant)) if grant.is_night() => bedtime::accept(exchange, night)?,
         Command::Permit(Permit::Deny(grant)) if grant.is_night() => bedtime::decline(night)?,
         Command::Permit(Permit::Allow(grant)) => grants::set(exchange, grant, true).await?,
@@ -74,11 +69,9 @@ pub(crate) async fn nightshift(
         Command::Job(Job::Review(review)) => {
             return reviews::review(exchange, &review, typed.text(&review.focus)).await;
         }
-        Command::Job(Job::Jobs) => jobs::list(&exchange.services.jobs, &exchange.scene).await?,
-        Command::Job(Job::Result { id }) => return jobs::result(exchange, id).await,
-        Command::Job(Job::Continue { id, text }) => jobs::carry_on(exchange, id, typed.text(&text.words)).await?,
-        Command::Job(Job::Apply { id }) => return jobs::apply(exchange, id).await,
-        Command::Job(Job::Cancel { id }) => jobs::cancel(&exchange.services.jobs, &exchange.scene, id).await?,
+        Command::Job(Job::Jobs) => jobs::list(&home.services.jobs, &home.scene).await?,
+        Command::Job(Job::Result { id }) => return board::result(home, id.as_deref()).await,
+        Command::Job(Job::Cancel { id }) => return board::cancel(controls, home, id.as_deref()).await,
         Command::Call(Call::Talk { word }) => talk.control(exchange, owner, &word.unwrap_or_default())?,
         Command::Call(Call::Mute) => talk.control(exchange, owner, "mute")?,
         Command::Call(Call::Unmute) => talk.control(exchange, owner, "unmute")?,
@@ -89,8 +82,30 @@ pub(crate) async fn nightshift(
     Ok(())
 }
 
-async fn resume_now(services: &Services, owner: &Owner, night: &NightWatch) -> anyhow::Result<String> {
+async fn change_setting(situation: &Situation, set: Set) -> anyhow::Result<String> {
+    let key = <&str>::from(&set);
+    match set {
+        Set::Auto | Set::Codex | Set::Claude => settings::change(situation, "mode", key).await,
+        Set::Mode(value)
+        | Set::Model(value)
+        | Set::Effort(value)
+        | Set::Actions(value)
+        | Set::Context(value)
+        | Set::Reserve(value)
+        | Set::Resume(value)
+        | Set::Tools(value)
+        | Set::Engine(value)
+        | Set::Strip(value)
+        | Set::Gate(value) => settings::change(situation, key, &value.words.join(" ")).await,
+    }
+}
+
+async fn resume_now(situation: &Situation, owner: &Owner, night: &NightWatch) -> anyhow::Result<String> {
+    let services = &situation.services;
     ensure!(owner.status().has_work != Some(true) || owner.status().is_resume_planned, "The work is going on.");
+    if queue::resume(situation, night).await? == Some(true) {
+        return Ok("The list goes on now.".to_owned());
+    }
     night.send(night::Input::UserResumed);
     owner.configure(services).await;
     owner.send(Input::ResumeNow).await;
@@ -114,7 +129,7 @@ pub(crate) async fn codex(exchange: &Exchange, owner: &Owner, args: &str) -> any
     ensure!(len(prompt) <= codex::MAX_PROMPT, codex::Error::TooLarge(len(prompt)));
     let pick = settings::pick(exchange, &options).await?;
     if options.background {
-        exchange.reply.result(jobs::start_task(exchange, prompt, pick).await?).await;
+        exchange.reply.result(jobs::start_task(&exchange.at_home(), prompt, pick).await?).await;
     } else {
         let text = as_prompt(prompt.to_owned());
         owner.send(Input::Asked(Private(text.clone()), pick)).await;

@@ -15,6 +15,8 @@ pub(crate) enum Command {
     #[command(flatten)]
     Look(Look),
     #[command(flatten)]
+    Decide(Decide),
+    #[command(flatten)]
     Set(Set),
     #[command(flatten)]
     Change(Change),
@@ -30,8 +32,12 @@ pub(crate) enum Command {
 pub(crate) enum Look {
     /// Who answers, and both plans' limits
     Status,
-    /// Open a night: [--until 07:00] [task], or off
+    /// Open a night: [--until 07:00] [--tasks FILE] [task], or off
     Bedtime(Text),
+    /// Add a task to the night's list, or show the list
+    Queue(Text),
+    /// Go through the night's work, and keep or drop it
+    Morning,
     /// Try your `notify` program: notify test
     Notify {
         #[arg(value_parser = ["test"], ignore_case = true)]
@@ -50,6 +56,31 @@ pub(crate) enum Look {
         #[arg(value_parser = ["all"], ignore_case = true)]
         all: Option<String>,
     },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Decide {
+    /// Bring a task or a job into your files: <id>, or all
+    #[command(alias = "apply")]
+    Keep { id: Option<String> },
+    /// Do without it, or without some of its files: <id> [path…]
+    Drop {
+        id: Option<String>,
+        #[command(flatten)]
+        paths: Text,
+    },
+    /// Send it back with a comment, or steer a running job
+    Continue {
+        id: String,
+        #[command(flatten)]
+        text: Text,
+    },
+    /// Have its conflict with your files resolved: <id>
+    Resolve { id: Option<String> },
+    /// Give a waiting task another place: <id> <place>
+    Move { id: String, place: std::num::NonZeroUsize },
+    /// Take your last such decision back: [id]
+    Back(Text),
 }
 
 #[derive(Debug, Subcommand, strum::IntoStaticStr)]
@@ -141,14 +172,6 @@ pub(crate) enum Job {
     Jobs,
     /// Show a job's answer and patch
     Result { id: Option<String> },
-    /// Steer a running job, or carry on one that has ended
-    Continue {
-        id: String,
-        #[command(flatten)]
-        text: Text,
-    },
-    /// Apply a job's patch
-    Apply { id: Option<String> },
     /// Stop a job
     Cancel { id: Option<String> },
 }
@@ -275,10 +298,11 @@ impl<'a> Typed<'a> {
 /// The most needed commands come last, where no screen is too short for them.
 pub(crate) fn help(is_whole: bool) -> String {
     type Group = fn(clap::Command) -> clap::Command;
-    let groups: [(&str, Group, bool); 6] = [
+    let groups: [(&str, Group, bool); 7] = [
         ("Talk", Call::augment_subcommands, is_whole),
         ("Settings, for this chat and new ones", Set::augment_subcommands, is_whole),
         ("Reviews and jobs", Job::augment_subcommands, is_whole),
+        ("Tasks and jobs in the morning", Decide::augment_subcommands, is_whole),
         ("Questions and grants", Permit::augment_subcommands, true),
         ("Changes", Change::augment_subcommands, true),
         ("Look", Look::augment_subcommands, true),

@@ -1,6 +1,7 @@
 //! What the chat offers around the takeover. Each feature owns its state.
 
 pub(crate) mod bedtime;
+pub(crate) mod board;
 pub(crate) mod brief;
 pub(crate) mod commands;
 mod commits;
@@ -12,6 +13,7 @@ mod inspect;
 pub(crate) mod jobs;
 pub(crate) mod judge;
 mod morning;
+mod queue;
 pub(crate) mod review_gate;
 mod reviews;
 mod selection;

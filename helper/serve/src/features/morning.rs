@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use record::{Morning, Record};
 
 use super::settings::with_saving;
+use crate::job_words::TaskReport;
 use crate::night_review;
 use crate::owner::Owner;
 use crate::request::{Exchange, Situation};
@@ -18,7 +19,7 @@ const MAX_CHECK: usize = 2_000;
 
 pub(super) async fn report(services: &Services, record: &Record, project: &Path) -> String {
     let morning = Morning::of(&services.environment, project, Some(record)).await;
-    let report = morning.report();
+    let report = morning.report().with_tasks(TaskReport::of(&services.jobs, project).await.words());
     let jobs = super::jobs::report_lines(&services.jobs, project, report.night()).await;
     let missing = [morning.missing.clone(), services.jobs.missing()].concat();
     report.text(&TimeZone::system(), jiff::Timestamp::now(), missing) + &jobs

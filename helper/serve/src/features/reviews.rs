@@ -4,7 +4,7 @@ use anyhow::ensure;
 use handoff::Transcript;
 use handoff::text::line;
 use jobs::review::{self, Target};
-use jobs::{Job, Kind, Pythons, Work};
+use jobs::{Job, Kind, Work};
 use machines::chat::Pick;
 use tokio::task::JoinHandle;
 
@@ -87,7 +87,7 @@ impl<'a> Reviewer<'a> {
             pick: self.pick,
             transcript,
         };
-        let work = Work { worker: Box::new(lane), worktree: None, pythons: Pythons::default() };
+        let work = Work { worker: Box::new(lane), worktree: None };
         let job = Job::new(&owner(scene), Kind::Review, format!("review of {}", line(of, 60)), &scene.project);
         Ok((job.id.clone(), services.jobs.start(job, work, self.situation.settings()?.jobs)?))
     }

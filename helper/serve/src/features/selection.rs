@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use checkpoint::Extent;
 use config::Environment;
 use config::settings::choices;
-use handoff::ledger::{FileChange, Ledger, Turn};
+use handoff::ledger::{FileChange, Ledger, Turn, TurnId};
 use handoff::text::{count, line, list, quote};
 use record::{Record, project_turns, span_of};
 use sandbox::relative;
@@ -17,6 +17,8 @@ pub(super) struct Selection {
     pub is_all: bool,
     /// All of the last night, whoever made them.
     pub is_night: bool,
+    /// Just these turns.
+    turns: Option<Vec<TurnId>>,
     /// The place of the request that is meant, from the last.
     number: Option<usize>,
     /// As they were typed.
@@ -46,6 +48,12 @@ impl Selection {
             }
         }
         Ok(selection)
+    }
+
+    /// `turns`, or with none the night. Of their files, all or only `paths`.
+    pub(super) fn of(turns: Option<Vec<TurnId>>, paths: Vec<String>, is_confirmed: bool) -> Self {
+        let switches = if is_confirmed { vec!["confirm"] } else { Vec::new() };
+        Self { is_night: turns.is_none(), turns, paths, switches, ..Self::default() }
     }
 
     /// Makes it mean the night, if no request is named and no stand-in has worked since.
@@ -116,7 +124,9 @@ impl Selection {
         let is_meant = |turn: &Turn| {
             self.paths.is_empty() || self.paths_in(environment, project, turn).iter().any(|path| touches(turn, path))
         };
-        let mut candidates: Vec<Vec<Turn>> = if self.is_night {
+        let mut candidates: Vec<Vec<Turn>> = if let Some(ids) = &self.turns {
+            vec![ids.iter().filter_map(|id| record.turn(*id)).filter(is_open).collect()]
+        } else if self.is_night {
             vec![nights_turns(record, environment).await?.into_iter().filter(is_open).collect()]
         } else if self.is_all {
             let shift = |ledger: &Ledger| Vec::from_iter(ledger.last_shift_with(is_open).into_iter().cloned());
@@ -164,7 +174,8 @@ async fn nights_turns(record: &Record, environment: &Environment) -> anyhow::Res
     let night = night.context("This chat has had no night. If another has, pick it under /resume first.")?;
     let mut turns: Vec<_> = record.read(|stored| stored.ledger.ended().cloned().collect());
     turns.extend(record.stretches(environment).await);
-    turns.retain(|turn| night.has(turn));
+    // What the user has kept in the morning is their own decision, and no part of the night.
+    turns.retain(|turn| night.has(turn) && turn.job.is_none());
     turns.sort_by_key(|turn| (turn.times.ended_at.is_none(), turn.end()));
     Ok(turns)
 }

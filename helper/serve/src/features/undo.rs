@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, ensure};
 use checkpoint::{Doubt, Error, Extent, Git, Kind, Left, Plan};
 use config::Environment;
-use handoff::ledger::{Ledger, MAX_FILES, Turn, who_answered};
+use handoff::ledger::{Ledger, MAX_FILES, Turn, TurnId, who_answered};
 use handoff::night::Stage;
 use handoff::text::list;
 use jobs::Jobs;
@@ -17,35 +17,59 @@ use sandbox::relative;
 use super::selection::{Selection, is_tracked, meets, requests};
 use super::{commits, undo_words};
 use crate::owner::Owner;
-use crate::request::Exchange;
+use crate::request::{Exchange, Situation};
 
 const UNDOS_KEPT: usize = 50;
 
 /// One plan for each project.
 struct Plans(Vec<(PathBuf, Plan)>);
 
+pub(super) enum Undone {
+    /// Nothing has been changed. With `needs_confirming`, only the user's word is missing.
+    No {
+        text: String,
+        needs_confirming: bool,
+    },
+    Yes {
+        text: String,
+        turns: Vec<TurnId>,
+    },
+}
+
 pub(crate) async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> anyhow::Result<()> {
     let selection = Selection::parse(typed, &["--dry-run", "confirm"])?;
-    let _idle = exchange.record.idle().await?;
-    if selection.is_night {
-        let is_working = exchange.record.open_night().is_some_and(|night| night.stage == Stage::Working);
-        ensure!(!is_working, "The night's work is going on. Press Esc, or type /nightshift bedtime off first.");
-        exchange.record.close_stretches(&exchange.services.environment).await;
+    match take_back(exchange, &selection).await? {
+        Undone::No { text, needs_confirming } => {
+            let confirm = if needs_confirming { how_to_confirm(&selection) } else { String::new() };
+            exchange.reply.result(text + &confirm).await;
+        }
+        Undone::Yes { text, .. } => {
+            // Work that the user has taken back must not be taken up again at a reset.
+            owner.send(Input::Prompted { mid_turn: false, takes_over: true }).await;
+            exchange.reply.share(format!("{text}\n/nightshift redo takes this back.")).await;
+        }
     }
-    let (turns, left_out) =
-        selection.turns(&exchange.record, &exchange.services.environment, &exchange.scene.project).await?;
-    let subject = selection.subject(&turns);
-    let plans =
-        Plans::to_undo(&exchange.record, &exchange.services.environment, &exchange.scene.project, &turns, &selection)
-            .await?;
-    let whereabouts = whereabouts(&turns).await;
-    plans
-        .check_overlaps(&exchange.scene.project)
-        .map_err(|error| anyhow!(undo_words::overlap(&error, &whereabouts)))?;
+    Ok(())
+}
 
-    let project = &exchange.scene.project;
+pub(super) async fn take_back(situation: &Situation, selection: &Selection) -> anyhow::Result<Undone> {
+    let Situation { services, record, scene, .. } = situation;
+    let environment = &services.environment;
+    let project = &scene.project;
+    let _idle = record.idle().await?;
+    if selection.is_night {
+        let is_working = record.open_night().is_some_and(|night| night.stage == Stage::Working);
+        ensure!(!is_working, "The night's work is going on. Press Esc, or type /nightshift bedtime off first.");
+        record.close_stretches(environment).await;
+    }
+    let (turns, left_out) = selection.turns(record, environment, project).await?;
+    let subject = selection.subject(&turns);
+    let plans = Plans::to_undo(record, environment, project, &turns, selection).await?;
+    let whereabouts = whereabouts(&turns).await;
+    plans.check_overlaps(project).map_err(|error| anyhow!(undo_words::overlap(&error, &whereabouts)))?;
+
     let uncopied = turns.iter().flat_map(|turn| {
-        let paths = selection.paths_in(&exchange.services.environment, &exchange.scene.project, turn);
+        let paths = selection.paths_in(environment, project, turn);
         turn.changes
             .rebuildable_edits
             .iter()
@@ -59,43 +83,43 @@ pub(crate) async fn undo(exchange: &Exchange, owner: &Owner, typed: &str) -> any
     }
     let is_held = !doubts.is_empty() && !selection.has("confirm");
     if selection.has("--dry-run") || is_held {
-        let confirm = if is_held { how_to_confirm(&selection) } else { String::new() };
-        let text = format!(
-            "Nothing was undone. For {subject}, an undo would {}.{left}{doubts}{confirm}",
-            plans.describe(&exchange.scene.project)
-        );
-        exchange.reply.result(text).await;
-        return Ok(());
+        let text =
+            format!("Nothing was undone. For {subject}, an undo would {}.{left}{doubts}", plans.describe(project));
+        return Ok(Undone::No { text, needs_confirming: is_held });
     }
     let spared: Vec<_> = turns.iter().map(|turn| plans.spared_of(turn)).collect();
-    let names = list(plans.names(&exchange.scene.project, None));
+    let names = list(plans.names(project, None));
     let files: Vec<_> = plans.files().map(|(path, _)| path.to_owned()).collect();
-    let saved =
-        plans.carry_out(&exchange.record, &exchange.services.jobs).await.map_err(|error| failure("undone", error))?;
-    let paths: Vec<_> = turns
-        .iter()
-        .map(|turn| selection.paths_in(&exchange.services.environment, &exchange.scene.project, turn))
-        .collect();
+    let saved = plans.carry_out(record, &services.jobs).await.map_err(|error| failure("undone", error))?;
+    let paths: Vec<_> = turns.iter().map(|turn| selection.paths_in(environment, project, turn)).collect();
     let spared_before = turns.iter().map(|turn| turn.undo.spared.clone()).collect();
     let undo = Undo { turns: turns.iter().map(|turn| turn.id).collect(), paths, spared_before, saved };
     if selection.is_night {
-        exchange.record.update_nights(|nights| mark(&mut nights.claudes, &undo, spared.clone()));
+        record.update_nights(|nights| mark(&mut nights.claudes, &undo, spared.clone()));
     }
-    exchange.record.update(|stored| {
+    record.update(|stored| {
         mark(&mut stored.ledger, &undo, spared);
         stored.undos.drain(..stored.undos.len().saturating_sub(UNDOS_KEPT));
         stored.undos.push(undo);
     });
-    let commits =
-        commits::that_stay(&exchange.record, &exchange.scene.project, &turns, &files, selection.paths.is_empty()).await;
-    // Work that the user has taken back must not be taken up again at a reset.
-    owner.send(Input::Prompted { mid_turn: false, takes_over: true }).await;
+    let commits = commits::that_stay(record, project, &turns, &files, selection.paths.is_empty()).await;
     let outcome = match names {
         Some(names) => format!("Undid {}'s changes for {subject}: {names}.", who_answered(&turns)),
         None => format!("No file was changed. The next undo passes over {subject}."),
     };
-    exchange.reply.share(format!("{outcome}{left}{doubts}{commits}\n/nightshift redo takes this back.")).await;
-    Ok(())
+    let turns: Vec<_> = turns.iter().map(|turn| turn.id).collect();
+    tell_jobs(situation, &turns).await;
+    Ok(Undone::Yes { text: format!("{outcome}{left}{doubts}{commits}"), turns })
+}
+
+/// A job whose apply has been undone can be applied again.
+async fn tell_jobs(situation: &Situation, turns: &[TurnId]) {
+    for turn in turns.iter().filter_map(|id| situation.record.turn(*id)) {
+        let Some(job) = &turn.job else { continue };
+        if let Err(error) = situation.services.jobs.note_applied(job, !turn.undo.undone).await {
+            tracing::warn!(%error, "a job does not know what has become of its change");
+        }
+    }
 }
 
 fn how_to_confirm(selection: &Selection) -> String {
@@ -103,30 +127,30 @@ fn how_to_confirm(selection: &Selection) -> String {
     format!("\nTo go ahead all the same: /nightshift {} confirm", shlex::try_join(words).unwrap_or_default())
 }
 
-pub(crate) async fn redo(exchange: &Exchange) -> anyhow::Result<()> {
-    let _idle = exchange.record.idle().await?;
-    let undo = exchange
+pub(crate) async fn redo(situation: &Situation) -> anyhow::Result<String> {
+    let _idle = situation.record.idle().await?;
+    let undo = situation
         .record
         .read(|stored| stored.undos.last().cloned())
         .context("There is no undo to take back in this chat.")?;
     let mut plans = Plans(Vec::new());
     for (project, saved) in undo.saved.clone() {
         let plan =
-            exchange.record.checkpoints(&project).plan_redo(&saved).await.map_err(|error| failure("redone", error))?;
+            situation.record.checkpoints(&project).plan_redo(&saved).await.map_err(|error| failure("redone", error))?;
         plans.0.push((project, plan));
     }
-    plans.check_overlaps(&exchange.scene.project).map_err(|error| anyhow!("Nothing was redone, because {error}."))?;
-    let names = list(plans.names(&exchange.scene.project, None)).unwrap_or("none were missing".into());
-    plans.carry_out(&exchange.record, &exchange.services.jobs).await.map_err(|error| failure("redone", error))?;
-    if exchange.record.read_nights(|nights| !nights.all.is_empty()) {
-        exchange.record.update_nights(|nights| unmark(&mut nights.claudes, &undo));
+    plans.check_overlaps(&situation.scene.project).map_err(|error| anyhow!("Nothing was redone, because {error}."))?;
+    let names = list(plans.names(&situation.scene.project, None)).unwrap_or("none were missing".into());
+    plans.carry_out(&situation.record, &situation.services.jobs).await.map_err(|error| failure("redone", error))?;
+    if situation.record.read_nights(|nights| !nights.all.is_empty()) {
+        situation.record.update_nights(|nights| unmark(&mut nights.claudes, &undo));
     }
-    exchange.record.update(|stored| {
+    situation.record.update(|stored| {
         unmark(&mut stored.ledger, &undo);
         stored.undos.pop();
     });
-    exchange.reply.share(format!("Put the changes back: {names}.")).await;
-    Ok(())
+    tell_jobs(situation, &undo.turns).await;
+    Ok(format!("Put the changes back: {names}."))
 }
 
 /// Offers the undo, if a rewind has taken Codex's turns out of the chat and left their changes in the files.

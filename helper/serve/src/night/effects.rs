@@ -5,14 +5,16 @@ use std::sync::Arc;
 use handoff::night::{Night, Stage};
 use jiff::Timestamp;
 use machines::chat::{self, NIGHTS_OPENING, Origin, Private};
-use machines::night::{Effect, Input, MAX_TRIES};
+use machines::night::{Effect, Input};
 use protocol::Event;
 use record::{Morning, Record};
 
 use super::judging::Judge;
 use super::watch::NightWatch;
+use crate::job_words::TaskReport;
+use crate::request::home_of;
 use crate::services::Occasion;
-use crate::wording::{defused, when};
+use crate::wording::{mend_the_check, when};
 
 const WIND_UP: &str = "The time that the user set for this work is up. Start nothing new. Bring what you are doing to a \
     state that works, say what is done and what is left, and end your turn.";
@@ -29,18 +31,20 @@ impl NightWatch {
             Effect::Call(stage) => self.call_user(record, stage),
             Effect::StartTask => {
                 if let Some(task) = self.0.task.lock().take() {
-                    outbox.push(Event::SetGoal { task });
+                    outbox.push(Event::SetGoal { task, note: None });
                 }
             }
             Effect::Judge { round, has_task } => self.judge(record, round, has_task),
+            Effect::NextTask(ended) => {
+                let watch = self.clone();
+                tokio::spawn(async move { watch.next_task(ended).await });
+            }
+            Effect::LeaveList => {
+                let watch = self.clone();
+                tokio::spawn(async move { watch.leave_list().await });
+            }
             Effect::Mend(number) => {
-                let text = format!(
-                    "the user's check has failed after the work (try {number} of {MAX_TRIES}). Fix the cause, and do not \
-                     weaken the check. If you cannot, or it failed before the work, say so plainly in your closing \
-                     message.\n\n{}",
-                    record.mask(&self.0.checker.last_output())
-                );
-                self.prompt(record, &defused(&text));
+                self.prompt(record, &mend_the_check(number, &record.mask(&self.0.checker.last_output())));
             }
             Effect::Retry => self.prompt(record, RETRY),
             Effect::WindUp => self.wind_up(),
@@ -67,11 +71,14 @@ impl NightWatch {
         let Some(night) = record.open_night() else { return };
         let calling = self.0.calling.clone().try_read_owned();
         tokio::spawn(async move {
-            let summary = Morning::of_chat(&services.environment, &record).await.report().summary();
+            let project = home_of(&services.jobs, &services.scene().map(|scene| scene.project).unwrap_or_default());
+            let tasks = TaskReport::of(&services.jobs, &project).await.words();
+            let command = if tasks.sum.is_some() { "morning" } else { "report" };
+            let summary = Morning::of_chat(&services.environment, &record).await.report().with_tasks(tasks).summary();
             let text = format!("{} {}", night.headline(when), summary.unwrap_or_default());
             services.notify_of_night(if stage == Stage::Ended { Occasion::Done } else { Occasion::Stall }, &text);
             if stage.is_over() {
-                services.outbox.tell(format!("{text} See /nightshift report."));
+                services.outbox.tell(format!("{text} See /nightshift {command}."));
             }
             services.outbox.push(Event::Notify { text });
             drop(calling);

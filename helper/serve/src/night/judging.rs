@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use handoff::ledger::{Checked, Goal, Turn};
-use handoff::night::{Night, Stop};
+use handoff::night::{Night, Stop, task_folder_around};
 use handoff::text::{clip, line};
 use machines::night::Judgement;
 use record::{GoalStatus, Record};
@@ -53,12 +54,19 @@ impl Judge<'_> {
         turns.extend(record.stretches(&services.environment).await);
         turns.retain(|turn| night.has(turn));
         let has_changes = turns.iter().any(|turn| turn.has_edits() || !turn.git.commits.is_empty());
+        let is_in_task = services.scene().is_some_and(|scene| task_folder_around(&scene.project).is_some());
         let stop = match goal {
+            // The host judges no goal while anything runs in the background, such as the user's own server.
+            Some(GoalStatus { sentinel: true, .. }) if is_in_task && !record.has_stand_in_failed() => None,
             Some(GoalStatus { failed: true, .. }) => Some(Stop::GoalGivenUp),
             Some(GoalStatus { met: false, .. }) => Some(Stop::GoalUnmet),
             Some(_) => None,
             None => record.has_stand_in_failed().then_some(Stop::StandInUnfinished),
         };
+        // The next task would meet the same closed door.
+        if is_in_task && services.spares_claude.load(Ordering::Relaxed) && turns.iter().all(|turn| turn.is_idle) {
+            return Judgement { stop: Some(Stop::Spared), ..Judgement::default() };
+        }
         let mut judgement = Judgement { stop, has_changes, ..Judgement::default() };
         let Some(scene) = services.scene().filter(|_| has_task || has_changes) else { return judgement };
         let situation = Situation::new(services.clone(), record.clone(), scene, None);

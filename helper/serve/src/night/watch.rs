@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use handoff::limit::Window;
 use handoff::night::{Night, Stage, Stop, Wait};
 use jiff::Timestamp;
 use machines::night::{Chat, Input, Machine, Rest};
@@ -12,7 +13,9 @@ use record::Record;
 
 use super::check::Checker;
 use super::judging::LastTurn;
+use super::mover::Mover;
 use super::offer::Offer;
+use super::shift::Held;
 use crate::owner::Owner;
 use crate::services::Services;
 
@@ -33,6 +36,12 @@ pub(super) struct Inner {
     pub last_turn: Mutex<LastTurn>,
     /// Shared by the calls to the user that are being worded.
     pub calling: Arc<tokio::sync::RwLock<()>>,
+    pub list: Mutex<Option<Held>>,
+    pub mover: Mover,
+    /// Held while one task gives way to the next.
+    pub changing: tokio::sync::Mutex<()>,
+    /// Shared by the worktrees that are being removed.
+    pub clearing: Arc<tokio::sync::RwLock<()>>,
 }
 
 impl NightWatch {
@@ -46,6 +55,10 @@ impl NightWatch {
             offer: Mutex::default(),
             last_turn: Mutex::default(),
             calling: Arc::default(),
+            list: Mutex::default(),
+            mover: Mover::default(),
+            changing: Default::default(),
+            clearing: Arc::default(),
         }))
     }
 
@@ -76,10 +89,12 @@ impl NightWatch {
 
     fn chat(&self) -> Chat {
         let status = self.0.owner.status();
-        let has_jobs = !self.0.services.job_progress.lock().is_empty();
+        // A job works in a copy of its own, and holds no task up.
+        let has_jobs = !self.has_list() && !self.0.services.job_progress.lock().is_empty();
         let wait = status.wake.map_or(Wait::StandIn, |wake| Wait::Reset(wake.reset));
         Chat {
             is_busy: status.open_runs > 0 || status.retry_at.is_some() || status.has_own_turn || has_jobs,
+            lacks_source: status.awaits_source || status.retry_at.is_some(),
             resume: status.is_resume_planned.then_some(wait),
         }
     }
@@ -93,6 +108,7 @@ impl NightWatch {
         let now = Timestamp::now();
         let repository = config::repository_of(&services.scene().map(|scene| scene.project).unwrap_or_default());
         let is_new = record.open_night().is_none();
+        let was_open = self.view().is_some();
         record.update_nights(|nights| {
             if is_new {
                 let host = services.host.identity.clone();
@@ -108,14 +124,33 @@ impl NightWatch {
         }
         let task_at = task.and_then(|_| now.checked_add(delay).ok());
         self.send_for(record, Input::Bedtime { until, task_at });
-        if is_new {
+        if !was_open {
             services.outbox.push(Event::NeedActivity);
         }
     }
 
-    /// Call this when `record` has come on the screen, in the place of `previous`.
-    pub(crate) async fn follow(&self, previous: Option<&Arc<Record>>, record: &Arc<Record>) {
+    pub(crate) fn note_usage(&self, record: &Record, windows: Vec<Window>) {
+        if record.open_night().is_some_and(|night| !night.stage.is_over()) {
+            record.update_nights(|nights| nights.open().map(|night| night.note_usage(&windows)));
+        }
+        *self.0.services.claudes_windows.lock() = windows;
+    }
+
+    /// Call this when `record` has come on the screen, in the place of `previous`. True if that is the list's doing.
+    pub(crate) async fn follow(&self, previous: Option<&Arc<Record>>, record: &Arc<Record>) -> bool {
+        let is_lists = match previous {
+            Some(previous) => self.follow_list(previous, record),
+            None => self.restore_list(record).await,
+        };
+        if !is_lists {
+            self.follow_user(previous, record).await;
+        }
+        is_lists
+    }
+
+    async fn follow_user(&self, previous: Option<&Arc<Record>>, record: &Arc<Record>) {
         let services = &self.0.services;
+        let had_list = self.has_list();
         let moved = previous.and_then(|previous| previous.open_night()).filter(|night| !night.stage.is_over());
         let offer = self.0.offer.lock().take();
         if let Some(previous) = previous {
@@ -133,10 +168,13 @@ impl NightWatch {
             self.make_offer(offer);
             services.outbox.tell("The night goes on in this chat.");
         }
+        if had_list {
+            services.outbox.tell("The list has stopped. /nightshift resume now goes on with it.");
+        }
     }
 
     /// A night outlasts its helper. With its Claude Code it has stopped, until the user takes it up.
-    async fn restore(&self, record: &Arc<Record>, night: &Night) {
+    pub(super) async fn restore(&self, record: &Arc<Record>, night: &Night) {
         let services = &self.0.services;
         let mut stage = night.stage;
         if night.host == services.host.identity {
@@ -216,7 +254,8 @@ impl NightWatch {
     pub(crate) fn view(&self) -> Option<NightView> {
         let machine = self.0.machine.lock();
         let offer = self.0.offer.lock().as_ref().and_then(Offer::question);
-        machine.is_open().then(|| NightView { offer, is_winding_up: machine.is_winding_up() })
+        let task = self.0.list.lock().as_ref().and_then(|held| held.label.clone());
+        machine.is_open().then(|| NightView { offer, is_winding_up: machine.is_winding_up(), task })
     }
 }
 

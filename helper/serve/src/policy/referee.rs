@@ -283,7 +283,7 @@ async fn reads_closed_place(services: &Services, folder: &Path, settings: &Setti
     closed.iter().any(|place| path.starts_with(place) || place.starts_with(&path))
 }
 
-async fn push_aliases(folder: &Path) -> Vec<String> {
+pub(crate) async fn push_aliases(folder: &Path) -> Vec<String> {
     // Git fails where there is no alias.
     ladder::push_aliases(&Git::new(folder).text(&["config", "--get-regexp", r"^alias\."]).await.unwrap_or_default())
 }

@@ -16,6 +16,7 @@ mod surveys;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -59,6 +60,10 @@ pub(crate) struct Services {
     pub suggests_bedtime: Mutex<Option<Instant>>,
     /// The one that Claude has met last, while it holds.
     pub claudes_limit: Mutex<Option<handoff::limit::Limit>>,
+    /// As the mod has last reported them.
+    pub claudes_windows: Mutex<Vec<handoff::limit::Window>>,
+    /// The task in hand is for a stand-in, so that the user has some of Claude's window left.
+    pub spares_claude: AtomicBool,
     pub questions: questions::Questions,
     pub browser_calls: browser_calls::BrowserCalls,
     pub confined: confined::ConfinedCommands,
@@ -96,6 +101,8 @@ impl Services {
             notifier: Default::default(),
             suggests_bedtime: Default::default(),
             claudes_limit: Default::default(),
+            claudes_windows: Default::default(),
+            spares_claude: Default::default(),
             browser_calls: Default::default(),
             confined: Default::default(),
             proofs: Default::default(),

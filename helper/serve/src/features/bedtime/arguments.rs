@@ -12,7 +12,7 @@ const OPTION: &str = "--until";
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Wish<'a> {
-    Open { until: Option<Timestamp>, task: Option<&'a str> },
+    Open { until: Option<Timestamp>, task: Option<&'a str>, file: Option<&'a str> },
     End,
 }
 
@@ -24,37 +24,56 @@ impl<'a> Wish<'a> {
             return Ok(Self::End);
         }
         let mut until = None;
-        if let Some(rest) = after_option(task) {
-            let (time, rest) = split_time(rest);
-            until = Some(next_time(time, now, zone)?);
-            task = rest;
-        } else if let Some((before, time)) = option_at_end(task) {
+        let mut file = None;
+        loop {
+            if let Some(rest) = after_option("until", task) {
+                let (time, rest) = split_time(rest);
+                until = Some(next_time(time, now, zone)?);
+                task = rest;
+            } else if let Some(rest) = after_option("tasks", task) {
+                let (name, rest) = split_file(rest);
+                ensure!(!name.is_empty(), "Nothing was done. Name the file with the list: --tasks TODO.md");
+                file = Some(name);
+                task = rest;
+            } else {
+                break;
+            }
+        }
+        if let Some((before, time)) = option_at_end(task).filter(|_| until.is_none()) {
             until = Some(next_time(time, now, zone)?);
             task = before;
         }
         let first = task.split_whitespace().next().unwrap_or_default();
         ensure!(
             !first.starts_with("--") && !first.starts_with('—'),
-            "Nothing was done, since `bedtime` does not take `{}`. Its one option is {OPTION} 07:00.",
+            "Nothing was done, since `bedtime` does not take `{}`. Its options are {OPTION} 07:00 and --tasks FILE.",
             line(first, 40)
         );
         ensure!(len(task) <= MAX_TASK, "A task has at most {MAX_TASK} characters. Put it in a file, and name that.");
-        Ok(Self::Open { until, task: Some(task).filter(|task| !task.is_empty()) })
+        Ok(Self::Open { until, task: Some(task).filter(|task| !task.is_empty()), file })
     }
 }
 
 /// Phones and chat programs turn two hyphens into a dash.
-fn after_option(text: &str) -> Option<&str> {
+fn after_option<'a>(option: &str, text: &'a str) -> Option<&'a str> {
     let name = text.strip_prefix("--").or(text.strip_prefix('—'))?;
-    let (word, rest) = name.split_at_checked("until".len())?;
+    let (word, rest) = name.split_at_checked(option.len())?;
     let is_whole = rest.is_empty() || rest.starts_with([' ', '=']);
-    (word.eq_ignore_ascii_case("until") && is_whole).then(|| rest.trim_start_matches([' ', '=']))
+    (word.eq_ignore_ascii_case(option) && is_whole).then(|| rest.trim_start_matches([' ', '=']))
 }
 
 fn option_at_end(text: &str) -> Option<(&str, &str)> {
-    let (at, _) = text.rmatch_indices(' ').take(3).find(|(at, _)| after_option(&text[at + 1..]).is_some())?;
-    let (time, rest) = split_time(after_option(&text[at + 1..])?);
+    let (at, _) = text.rmatch_indices(' ').take(3).find(|(at, _)| after_option("until", &text[at + 1..]).is_some())?;
+    let (time, rest) = split_time(after_option("until", &text[at + 1..])?);
     (rest.is_empty() && time.starts_with(|c: char| c.is_ascii_digit())).then(|| (text[..at].trim_end(), time))
+}
+
+/// The name at the start of `text`, which may be in quotation marks, and what follows it.
+fn split_file(text: &str) -> (&str, &str) {
+    let text = text.strip_prefix('@').unwrap_or(text);
+    let quoted = text.strip_prefix(['"', '\'', '“']).and_then(|inside| inside.split_once(['"', '\'', '”']));
+    let (name, rest) = quoted.or_else(|| text.split_once(char::is_whitespace)).unwrap_or((text, ""));
+    (name, rest.trim_start())
 }
 
 /// The time at the start of `text`, which may be two words as in "7 am", and what follows it.
@@ -106,7 +125,11 @@ mod tests {
             ("", None, None),
         ] {
             let until = hour.map(|hour| Timestamp::from_second(hour * 3_600).unwrap());
-            assert_eq!(read(typed).unwrap(), Wish::Open { until, task }, "{typed}");
+            assert_eq!(read(typed).unwrap(), Wish::Open { until, task, file: None }, "{typed}");
+        }
+        let until = Timestamp::from_second(31 * 3_600).ok();
+        for typed in ["--tasks 'my list.md' --until 7", "--until 7am —tasks=@\"my list.md\""] {
+            assert_eq!(read(typed).unwrap(), Wish::Open { until, task: None, file: Some("my list.md") }, "{typed}");
         }
         assert_eq!(read(" OFF ").unwrap(), Wish::End);
     }

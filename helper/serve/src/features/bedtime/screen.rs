@@ -3,12 +3,14 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use anyhow::ensure;
 use config::{Grant, Settings};
 use handoff::limit::Mode;
 use handoff::report::{paragraph, section};
 use handoff::text::{line, list_up_to};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use jobs::Job;
 use machines::night::Input;
 use protocol::CheckedCall;
 
@@ -16,17 +18,18 @@ use super::arguments::Wish;
 use super::obstacles::{self, SHOWN};
 use super::outlook::Outlook;
 use super::project::{self, FoundCheck};
-use crate::night::{NightWatch, Offer};
+use crate::features::queue::{self, TASK_WAITS};
+use crate::night::{NightWatch, Offer, Wanted};
+use crate::policy::grants;
 use crate::policy::verdicts::Verdicts;
-use crate::policy::{grants, permit};
 use crate::request::{Exchange, Situation};
 use crate::services::Services;
 use crate::wording::when;
 
 const SUGGESTED: &str = "bedtime";
 const SUGGESTED_FOR: Duration = Duration::from_secs(600);
-/// How long a task waits for the user's key.
-const TASK_WAITS: Duration = Duration::from_secs(20);
+/// How many tasks of the list are named.
+const TASKS_SHOWN: usize = 4;
 
 /// Has the strip suggest it, once in a chat.
 pub(crate) fn suggest(situation: &Situation) {
@@ -43,13 +46,24 @@ pub(crate) async fn bedtime(
     typed: &str,
     checked: &[CheckedCall],
 ) -> anyhow::Result<()> {
-    let Wish::Open { until, task } = Wish::read(typed, Timestamp::now(), &TimeZone::system())? else {
-        anyhow::ensure!(exchange.record.open_night().is_some(), "No night is open.");
+    let Wish::Open { until, task, file } = Wish::read(typed, Timestamp::now(), &TimeZone::system())? else {
+        ensure!(exchange.record.open_night().is_some(), "No night is open.");
+        let rest = if night.has_list() {
+            "The list has stopped, and /nightshift resume now goes on with it."
+        } else {
+            "Whatever is running goes on, and Esc stops it."
+        };
         night.send(Input::UserEnded);
-        exchange.reply.result("The night is over. Whatever is running goes on, and Esc stops it.").await;
+        exchange.reply.result(format!("The night is over. {rest}")).await;
         return Ok(());
     };
     let services = &exchange.services;
+    let home = exchange.at_home();
+    ensure!(
+        task.is_none() || home.scene.project == exchange.scene.project,
+        "This chat is in a task of the list. To add another, type /nightshift queue <task>"
+    );
+    let list = file.map(|file| queue::read_file(&home, file)).transpose()?;
     let settings = exchange.settings_for_claude();
     let check = exchange.check(&settings);
     let found = project::check_of(exchange.folder()).filter(|_| check.is_none());
@@ -63,9 +77,12 @@ pub(crate) async fn bedtime(
 
     *services.suggests_bedtime.lock() = None;
     exchange.record.update(|stored| stored.told.insert(SUGGESTED.into()));
-    note_what_is_watched(exchange)?;
+    queue::note_what_is_watched(exchange)?;
+    let left_out = if let Some(list) = &list { queue::add_all(&home, list).await? } else { Vec::new() };
+    let tasks = queue::waiting(&home).await;
     let notify = desktop_notifier(services).filter(|_| settings.notify.is_empty());
     let mut lines = Vec::from_iter(section("Task", Vec::from_iter(task.map(|task| line(task, 120)))));
+    lines.extend(section("List", [list_lines(&tasks), left_out].concat()));
     lines.extend(section("Check", vec![check_line(check, found.as_ref())]));
     lines.extend(section("Allow", grant_lines(exchange, &settings, &outlook.grants())));
     lines.extend(section("Calls", vec![call_line(services, &settings, notify.is_some())]));
@@ -80,35 +97,53 @@ pub(crate) async fn bedtime(
     } else if offer.is_some() {
         lines.push("To accept what is proposed:\n/nightshift allow night".into());
     }
-    night.open(&exchange.record, until, task, if has_key { TASK_WAITS } else { Duration::ZERO });
+    let delay = if has_key { TASK_WAITS } else { Duration::ZERO };
+    night.open(&exchange.record, until, task, delay);
     night.make_offer(offer);
+    let mut start = Start { has_task: task.is_some(), has_list: !tasks.is_empty(), has_key };
+    if start.has_list
+        && let Err(error) = night.take_list(&home, Wanted::AllTasks, delay).await
+    {
+        start.has_list = false;
+        lines.splice(..0, section("Not begun", vec![error.to_string()]));
+    }
     let until = exchange.record.open_night().and_then(|night| night.until);
-    exchange
-        .reply
-        .result(format!("{}\n{}", paragraph(&opening(until, task.is_some(), has_key)), lines.join("\n")))
-        .await;
+    exchange.reply.result(format!("{}\n{}", paragraph(&start.describe(until)), lines.join("\n"))).await;
     Ok(())
 }
 
-/// Claude's checkpoints must cover what a stand-in's would.
-fn note_what_is_watched(situation: &Situation) -> anyhow::Result<()> {
-    let rules = permit::deny_rules(&situation.known()?.context);
-    let folders = permit::watched(situation)?.scope.folders;
-    situation.record.update(|stored| {
-        stored.deny_rules = rules;
-        stored.folders = folders;
-    });
-    Ok(())
+/// What the night begins with.
+struct Start {
+    has_task: bool,
+    has_list: bool,
+    has_key: bool,
 }
 
-fn opening(until: Option<Timestamp>, has_task: bool, has_key: bool) -> String {
-    let end = until.map(|until| format!(" Nothing new starts after {}.", when(until))).unwrap_or_default();
-    let start = match (has_task, has_key) {
-        (true, true) => format!("The task starts at your key, or in {} seconds.", TASK_WAITS.as_secs()),
-        (true, false) => "The task starts now.".to_owned(),
-        (false, _) => "It looks after whatever runs in this chat.".to_owned(),
-    };
-    format!("The night is open. {start}{end}")
+impl Start {
+    fn describe(&self, until: Option<Timestamp>) -> String {
+        let time =
+            if self.has_key { format!("at your key, or in {} seconds", TASK_WAITS.as_secs()) } else { "now".into() };
+        let start = match (self.has_task, self.has_list) {
+            (true, true) => format!("The task starts {time}, and the list after it."),
+            (true, false) => format!("The task starts {time}."),
+            (false, true) => format!("The list starts {time}, if this chat has no work of its own."),
+            (false, false) => "It looks after whatever runs in this chat.".to_owned(),
+        };
+        let end = until.map(|until| format!(" Nothing new starts after {}.", when(until))).unwrap_or_default();
+        format!("The night is open. {start}{end}")
+    }
+}
+
+fn list_lines(tasks: &[Job]) -> Vec<String> {
+    let named = tasks.iter().take(TASKS_SHOWN).map(|task| format!("{} {}", task.name(), line(&task.title, 58)));
+    let mut lines: Vec<_> = named.collect();
+    if tasks.len() > TASKS_SHOWN {
+        lines.push(format!("and {} more, in /nightshift queue", tasks.len() - TASKS_SHOWN));
+    }
+    if !tasks.is_empty() {
+        lines.push("Each gets a chat and a worktree. This chat comes back after them.".to_owned());
+    }
+    lines
 }
 
 fn check_line(check: Option<String>, found: Option<&FoundCheck>) -> String {

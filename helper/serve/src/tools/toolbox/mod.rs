@@ -8,8 +8,8 @@ mod files;
 use anyhow::bail;
 use handoff::results::ToolResult;
 use jobs::ProjectCopy;
-use protocol::HostCall;
 use serde::Deserialize;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use self::commands::Commands;
@@ -65,25 +65,21 @@ impl Toolbox {
     }
 
     /// Nothing of the call is left running when this returns. So no command can move a link under a file's tool.
-    pub(crate) async fn call(&mut self, call: &HostCall, stop: &CancellationToken) -> ToolResult {
-        match self.try_call(call, stop).await {
+    pub(crate) async fn run(&mut self, tool: &str, input: &Value, stop: &CancellationToken) -> ToolResult {
+        match self.try_to_run(tool, input, stop).await {
             Ok(text) => ToolResult { text, ..ToolResult::default() },
             Err(error) => ToolResult { text: format!("{error:#}"), failed: true, ..ToolResult::default() },
         }
     }
 
-    async fn try_call(
-        &mut self,
-        HostCall { name, input, .. }: &HostCall,
-        stop: &CancellationToken,
-    ) -> anyhow::Result<String> {
-        match name.as_str() {
+    async fn try_to_run(&mut self, tool: &str, input: &Value, stop: &CancellationToken) -> anyhow::Result<String> {
+        match tool {
             "Bash" => self.commands.run(&Deserialize::deserialize(input)?, stop).await,
             "Grep" => self.files.grep(&Deserialize::deserialize(input)?).await,
             "Read" => self.files.read(&Deserialize::deserialize(input)?),
             "Edit" => self.files.edit(&Deserialize::deserialize(input)?),
             "Write" => self.files.write(&Deserialize::deserialize(input)?),
-            _ => bail!("There is no tool {name}."),
+            _ => bail!("There is no tool {tool}."),
         }
     }
 }
