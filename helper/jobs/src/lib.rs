@@ -34,7 +34,7 @@ pub use editable::Pythons;
 pub use furnish::Source;
 pub use job::{Cause, Findings, Job, Kind, MAX_TASK, SentBack, State};
 pub use list::{Claim, MAX_LISTED, MAX_TASKS};
-pub use notebook::{Decision, Notebook, Shift, Step};
+pub use notebook::{Decision, Notebook, Outcome, Shift, Step};
 pub use runner::{Work, Worker};
 use store::{Found, Twins};
 use tokio::sync::Semaphore;

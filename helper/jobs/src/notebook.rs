@@ -1,7 +1,7 @@
 //! What is stored of a project's list beside its tasks: who is working it off, and what the user has decided.
 
 use handoff::ledger::TurnId;
-use handoff::night::Night;
+use handoff::night::{Night, Stop};
 use serde::{Deserialize, Serialize};
 use store::{Found, Twins};
 
@@ -33,8 +33,16 @@ pub struct Shift {
     pub has_begun: bool,
     /// The id of the task that has been given to a chat.
     pub task: Option<String>,
+    /// How that task has ended. It is noted before the task's chat is stopped.
+    pub outcome: Option<Outcome>,
     /// It has not been cut off.
     pub is_over: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Outcome {
+    Done,
+    Failed(Stop),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

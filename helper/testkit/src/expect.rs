@@ -54,3 +54,8 @@ pub(crate) fn shorten(text: &str, bytes: usize) -> String {
     let tail = text.ceil_char_boundary(text.len() - bytes * 2 / 3);
     format!("{} [… {} bytes …] {}", &text[..head], tail - head, &text[tail..])
 }
+
+/// As [`eventually`], for a caller with more to say of a failure.
+pub fn comes_true(seconds: u64, condition: impl FnMut() -> bool) -> bool {
+    poll(Duration::from_secs(seconds), condition)
+}

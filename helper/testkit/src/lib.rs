@@ -37,7 +37,7 @@ use std::path::{Path, PathBuf};
 pub use anthropic::Anthropic;
 pub use chat::{Answer, Chat};
 pub use devices::Devices;
-pub use expect::{Expect, eventually};
+pub use expect::{Expect, comes_true, eventually};
 pub use gateway::Gateway;
 pub use gemini::Gemini;
 pub use hosts::Hosts;

@@ -26,6 +26,7 @@ const QUICK: &[&str] = &[
     "keeping::whatever_git",
     "evening::bedtime_names",
     "whole_night::claudes_work_is_checked",
+    "list::tasks_build_on",
     "released::its_turns",
     "permissions::codex_writes_in_the_project",
     "commands::commands_work_during_a_limit",
@@ -60,7 +61,7 @@ pub(crate) fn test(full: bool) -> Result<()> {
         tests.args(["--skip", TEST_WITH_SUDO]);
     }
     run(&mut tests)?;
-    nights::run(1, FEW_NIGHTS)?;
+    nights::run(1, FEW_NIGHTS, None)?;
     soak::run(1, SHORT_SOAK)
 }
 

@@ -51,12 +51,14 @@ enum Task {
         /// The groups to run, or else all
         names: Vec<String>,
     },
-    /// Play generated nights, and judge what they leave and say
+    /// Play generated nights and lists of tasks, and judge what they leave and say
     Nights {
         #[arg(default_value_t = 1)]
         seed: u64,
         #[arg(default_value_t = 20)]
         count: u64,
+        #[arg(long)]
+        only: Option<nights::Kind>,
     },
     /// Drive the real hosts through random turns while their processes are killed and frozen
     Soak {
@@ -87,7 +89,7 @@ fn main() -> ExitCode {
         Task::Demo { interactive } => demo::run(interactive),
         Task::Bench { names } => bench::run(&names),
         Task::Soak { seed, faults } => soak::run(seed, faults),
-        Task::Nights { seed, count } => nights::run(seed, count),
+        Task::Nights { seed, count, only } => nights::run(seed, count, only),
         Task::RealServers { parts } => real_servers::run(&parts),
         Task::Picture => picture::run(),
         Task::Dist => dist::run(),

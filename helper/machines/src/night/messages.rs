@@ -69,8 +69,8 @@ pub enum Input {
     TaskBegan(SignedDuration),
     /// An earlier helper has given the chat a task. It may take this much longer.
     TaskRestored(SignedDuration),
-    /// An earlier helper has ended between two tasks.
-    ListRestored,
+    /// An earlier helper has ended between two tasks, or while it was ending one in this way.
+    ListRestored(Option<TaskEnd>),
     /// The task in hand is to end now.
     TaskStopped(Stop),
     /// The user's chat is at work again, so the first task must wait.

@@ -79,7 +79,7 @@ impl Machine {
             Input::ListDue(at) => self.list_due(at, now),
             Input::TaskBegan(limit) => self.task_began(limit, now),
             Input::TaskRestored(limit) => self.take_task(limit),
-            Input::ListRestored => self.next_task(None, now),
+            Input::ListRestored(ended) => self.next_task(ended, now),
             Input::TaskStopped(stop) => self.stop_task(stop, now),
             Input::ListPutOff => self.list_put_off(now),
             Input::ListEnded(stop) => self.list_ended(stop, now),

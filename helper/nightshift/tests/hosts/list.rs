@@ -147,6 +147,8 @@ fn a_task_that_loops_hangs_or_asks_holds_up_no_other_and_leaves_nothing_running(
         }
     });
     let terminal = world.terminal(100, &[]);
+    terminal.type_line("About MARTEN");
+    terminal.wait_for("That is done.");
     for word in ["LOOP", "HANG", "SERVE", "ASK", "LAST"] {
         terminal.type_line(&format!("/nightshift queue Do {word}"));
     }
@@ -163,7 +165,7 @@ fn a_task_that_loops_hangs_or_asks_holds_up_no_other_and_leaves_nothing_running(
         .has("Declined: “Which?”");
     world.claude.requests().pop().unwrap()["messages"].to_string().has("No scheduled");
     assert!(["985", "986", "984"].iter().all(|ending| running(&world, ending).is_empty()));
-    terminal.wait_for_all(&["The list has 5 tasks", "See /nightshift morning"]).lacks("/goal active");
+    terminal.wait_for_all(&["About MARTEN", "See /nightshift morning"]).lacks("/goal active");
 }
 
 #[test]

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use handoff::night::{Night, Stage};
 use jiff::{SignedDuration, Timestamp};
-use jobs::{Claim, Job, Shift};
-use machines::night::Input;
+use jobs::{Claim, Job, Outcome, Shift};
+use machines::night::{Input, TaskEnd};
 use protocol::Arrival;
 use record::Record;
 use tokio_util::sync::DropGuard;
@@ -118,6 +118,7 @@ impl NightWatch {
             is_only_for_sent_back: wanted == Wanted::SentBack,
             has_begun: false,
             task: None,
+            outcome: None,
             is_over: false,
         };
         *self.0.list.lock() = Some(Held::new(scene.project.clone(), shift, claim));
@@ -158,11 +159,13 @@ impl NightWatch {
 
     /// Whether `record` has come on the screen for the list's sake. Then the night goes on in it.
     pub(super) fn follow_list(&self, previous: &Arc<Record>, record: &Arc<Record>) -> bool {
-        let Some(home) = self.0.list.lock().as_ref().map(|held| held.shift.chat.clone()) else { return false };
-        if !self.0.mover.is_moving() {
+        let Some(shift) = self.0.list.lock().as_ref().map(|held| held.shift.clone()) else { return false };
+        // The mod finishes a move that an earlier helper has asked for.
+        let is_between_tasks = shift.has_begun && shift.task.is_none();
+        if !self.0.mover.is_moving() && !is_between_tasks {
             return false;
         }
-        if record.session != home {
+        if record.session != shift.chat {
             carry_grants(previous, record);
         }
         let now = Timestamp::now();
@@ -201,16 +204,21 @@ impl NightWatch {
             Some(task) => services.jobs.claim_task(&owner, &task.id).await.ok().flatten(),
             None => None,
         };
-        if shift.has_begun && claimed.is_none() {
+        if shift.has_begun && (claimed.is_none() || shift.outcome.is_some()) {
             night.stage = Stage::Open;
         }
         self.restore(record, &night).await;
         match claimed {
             Some((task, claim)) => {
                 self.hold_task(task, claim).await;
-                self.send_for(record, Input::TaskRestored(self.time_limit()));
+                let input = match shift.outcome {
+                    None => Input::TaskRestored(self.time_limit()),
+                    Some(Outcome::Done) => Input::ListRestored(Some(TaskEnd::Done)),
+                    Some(Outcome::Failed(stop)) => Input::ListRestored(Some(TaskEnd::Failed(stop))),
+                };
+                self.send_for(record, input);
             }
-            None if shift.has_begun => self.send_for(record, Input::ListRestored),
+            None if shift.has_begun => self.send_for(record, Input::ListRestored(None)),
             None => self.send_for(record, Input::ListDue(now)),
         }
         true

@@ -11,7 +11,7 @@ use handoff::limit::{self, FIVE_HOURS, Mode};
 use handoff::night::Stop;
 use handoff::text::{count, line};
 use jiff::{SignedDuration, Timestamp};
-use jobs::{Cause, Claim, Job, ProjectCopy, Pythons, SentBack, Source, State};
+use jobs::{Cause, Claim, Job, Outcome, ProjectCopy, Pythons, SentBack, Source, State};
 use machines::chat::NIGHTS_OPENING;
 use machines::night::{Input, TaskEnd};
 use protocol::{Arrival, Event, Move};
@@ -75,6 +75,13 @@ impl NightWatch {
     async fn finish_task(&self, end: Option<TaskEnd>) -> Option<Job> {
         let services = &self.0.services;
         let InHand { mut job, taken_before, _claim, .. } = self.0.list.lock().as_mut()?.task.take()?;
+        let outcome = match end {
+            Some(TaskEnd::Done) => Some(Outcome::Done),
+            Some(TaskEnd::Failed(stop)) => Some(Outcome::Failed(stop)),
+            // With its claim gone, it waits again.
+            Some(TaskEnd::PutOff(_)) | None => None,
+        };
+        self.note_shift(|shift| shift.outcome = outcome).await;
         if let Arrival::Failed { cause } = self.0.mover.make(&services.outbox, Move::EndTask).await {
             tracing::warn!(cause, "something of a task may still be running");
         }
@@ -85,11 +92,9 @@ impl NightWatch {
             tracing::error!(%error, "a task's processes were not looked for");
         }
         services.spares_claude.store(false, Ordering::Relaxed);
-        let stop = match end? {
-            TaskEnd::Done => None,
-            TaskEnd::Failed(stop) => Some(stop),
-            // With its claim gone, it waits again.
-            TaskEnd::PutOff(_) => return None,
+        let stop = match outcome? {
+            Outcome::Done => None,
+            Outcome::Failed(stop) => Some(stop),
         };
         let record = services.record()?;
         findings::enter(&mut job, &services.environment, &record, stop).await;
@@ -148,14 +153,20 @@ impl NightWatch {
     ) -> anyhow::Result<Next> {
         let services = &self.0.services;
         let folder = sandbox::resolved(&services.jobs.worktree_of(&task));
-        self.note_shift(|shift| shift.task = None).await;
+        let mut had_begun = false;
+        self.note_shift(|shift| {
+            had_begun = std::mem::replace(&mut shift.has_begun, true);
+            shift.task = None;
+            shift.outcome = None;
+        })
+        .await;
         let step =
             Move::EnterTask { folder: folder.clone(), mark: task.id.clone(), python_path: copy.python_path.clone() };
         let arrival = self.0.mover.make(&services.outbox, step).await;
         if matches!(arrival, Arrival::Busy) {
+            self.note_shift(|shift| shift.has_begun = had_begun).await;
             return Ok(Next::PutOff);
         }
-        self.note_shift(|shift| shift.has_begun = true).await;
         if let Arrival::Failed { cause } = arrival {
             return Err(anyhow!("Claude Code did not enter the task's worktree: {}", line(&cause, 300)));
         }

@@ -12,11 +12,15 @@ use super::actions::processor_time;
 use super::turns::covering;
 use super::{medians, report};
 
-pub(super) fn run(helper: &Path) -> Result<()> {
-    let world = World::new(helper);
+pub(super) fn add_many_files(world: &World) {
     for n in 0..50_000 {
         world.write(format!("src/{}/{}/{n}.txt", n / 2_500, n / 50), n.to_string());
     }
+}
+
+pub(super) fn run(helper: &Path) -> Result<()> {
+    let world = World::new(helper);
+    add_many_files(&world);
     for n in 0..30_000 {
         world.write(format!("node_modules/p{}/{n}.js", n / 30), n.to_string());
     }

@@ -3,6 +3,7 @@
 mod actions;
 mod bare;
 mod checkpoint;
+mod list;
 mod memory;
 mod requests;
 mod room;
@@ -32,6 +33,7 @@ const BENCHES: &[(&str, Bench)] = &[
     ("checkpoint", checkpoint::run),
     ("state", checkpoint::state),
     ("long-night", checkpoint::long_night),
+    ("list", list::run),
     ("memory", memory::run),
     ("voice", voice::run),
     ("talkto", talkto::run),
