@@ -2,7 +2,7 @@
 
 import type { On, RenderComponent, RenderSurface } from 'claude-code'
 import { type Engine, expect, mock, test } from 'claude-code/testing'
-import { PROTOCOL } from './protocol.ts'
+import { PROTOCOL, VERSION } from './protocol.ts'
 
 const SURFACES = ['terminal', 'desktop'] as const
 const TOOL = 'mcp__nightshift__codex'
@@ -40,7 +40,7 @@ async function start($: Engine, on: On, shown: object, replies: Record<string, o
   on('ui.render', { component: 'AbovePrompt' }, ($, e) => $.ui.resolve(e).Text({ children: 'beneath' }))
   on('process.spawn', async function* (_, e) {
     if (e.argv[1] === 'serve') {
-      yield line({ type: 'hello', protocol: PROTOCOL, program: 'nightshift', socket: '/socket' })
+      yield line({ type: 'hello', protocol: PROTOCOL, version: VERSION, program: 'nightshift', socket: '/socket' })
       await clock.sleep(60_000)
     } else {
       const { request } = JSON.parse(e.input ?? '')
@@ -81,6 +81,17 @@ test('the strip shows who answers and the week, and its pickers ask the helper',
     await ui.select({ key: 'effort', value: 'high' })
     expect(requests.pop()).toEqual({ type: 'pick', key: 'effort', value: 'high' })
   }
+})
+
+test('the strip leaves out what does not fit, and a Tools switch with nothing to switch', async ($, on) => {
+  const tools = { key: 'tools', label: 'Tools', value: 'claude', options: ['claude'], needsBrowser: true }
+  await start($, on, { strip: { ...strip, pickers: [...strip.pickers, tools] } })
+  const wide = await band($, 'terminal', 155)
+  expect(await wide.find({ key: 'effort' })).toBeDefined()
+  expect(await wide.find({ key: 'tools' })).toBeUndefined()
+  const narrow = await band($, 'terminal', 40)
+  expect(await narrow.find({ key: 'effort' })).toBeUndefined()
+  expect(await narrow.find({ type: 'Text', text: /5h 88%/ })).toBeDefined()
 })
 
 test('a question has three answers', async ($, on) => {

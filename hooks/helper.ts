@@ -1,7 +1,16 @@
 // The helper's two processes: `serve`, which lives as long as the mod, and one `call` for each request.
 
 import type { ProcessSpawnChunk } from 'claude-code'
-import { type Call, type Context, type Event, PROTOCOL, type Request, type Scene, type View } from './protocol.ts'
+import {
+  type Call,
+  type Context,
+  type Event,
+  PROTOCOL,
+  type Request,
+  type Scene,
+  VERSION,
+  type View,
+} from './protocol.ts'
 
 /** What this file needs of Claude Code. `$` itself cannot leave the entry file. */
 export type Host = {
@@ -12,6 +21,8 @@ export type Host = {
   programs: () => Promise<string[]>
   scene: () => Promise<Scene>
   context: () => Promise<Context>
+  /** Resolves once the user has had a helper put in place. */
+  obtain: () => Promise<void>
   /** Acts on an event that needs no answer. */
   show: (event: Event) => void
 }
@@ -29,9 +40,6 @@ const RETRY_MS = 500
 /** The helper reads no JSON that is nested deeper than 128. */
 const MAX_DEPTH = 100
 const HALF_A_CHARACTER = /\p{Surrogate}/gu
-const MISSING =
-  'Nightshift cannot find its helper, so Codex will not cover. In a clone of the Nightshift repository run ' +
-  '`cargo install --locked --path helper/nightshift`, then restart Claude Code.'
 
 class NotRunning extends Error {}
 
@@ -134,7 +142,10 @@ export class Helper {
   }
 
   private async keepServing(host: Host, folder: Promise<string>): Promise<void> {
-    for (let starts: number[] = [], isFirst = true; ; isFirst = false) {
+    let starts: number[] = []
+    let hasServed = false
+    let isObtained = false
+    for (;;) {
       let settle = ignore
       this.starting = new Promise((resolve) => {
         settle = () => {
@@ -143,16 +154,23 @@ export class Helper {
         }
       })
       // The pause lets a Claude Code that is quitting finish first.
-      if (!isFirst) await host.sleep(200)
+      if (hasServed) await host.sleep(200)
       const problem = await this.serve(host, await folder, () => {
         settle()
-        if (!isFirst) this.tell(host, "Nightshift's helper stopped, and was restarted.")
+        if (hasServed) this.tell(host, "Nightshift's helper stopped, and was restarted.")
+        else if (isObtained) this.tell(host, 'Nightshift is ready. /nightshift says what to do next.')
+        hasServed = true
         void this.ask(host, { type: 'open' })
       })
       const now = await host.now()
       settle()
       ;[this.link, this.view, this.revision] = [undefined, undefined, 0]
-      if (problem && isFirst) return this.tell(host, problem)
+      if (!hasServed) {
+        if (problem) this.tell(host, problem)
+        await host.obtain()
+        isObtained = true
+        continue
+      }
       starts = [...starts.filter((start) => now - start < MINUTE_MS), now]
       if (starts.length < MAX_STARTS) continue
       this.tell(host, problem ?? "Nightshift's helper keeps stopping. Run `nightshift doctor`.")
@@ -160,15 +178,15 @@ export class Helper {
     }
   }
 
-  /** Runs the first helper that works, until it ends. Returns what is wrong if none does. */
+  /** Runs the first helper that works, until it ends. If none does, this returns the first one's complaint. */
   private async serve(host: Host, folder: string, onReady: () => void): Promise<string | undefined> {
-    let problem = MISSING
+    let problem: string | undefined
     for (const program of [...this.pinned, ...(await host.programs())]) {
       let stderr = ''
       try {
         for await (const event of events(host.spawn([program, 'serve'], folder), (text) => (stderr = text))) {
-          if (event.type === 'hello' && event.protocol !== PROTOCOL) {
-            stderr = 'it is of another version than the plugin. Run `nightshift install`'
+          if (event.type === 'hello' && (event.protocol !== PROTOCOL || event.version !== VERSION)) {
+            stderr = 'it is of another version than the plugin.'
             break
           } else if (event.type === 'hello') {
             this.link = event
@@ -180,7 +198,7 @@ export class Helper {
         // There is no program at this place.
       }
       if (this.link) return undefined
-      if (stderr && problem === MISSING) problem = `Nightshift's helper ${program} cannot be used: ${stderr.trim()}`
+      if (stderr) problem ??= `Nightshift's helper ${program} cannot be used: ${stderr.trim()}`
     }
     return problem
   }

@@ -5,7 +5,7 @@ import type { EngineInterface, On, SettingsSource, TurnStepChunk } from 'claude-
 import { Briefs } from './briefs.ts'
 import { Calls, type Permissions, withChecks } from './calls.ts'
 import type { CallsHost } from './claudes-calls.ts'
-import { band } from './draw/band.ts'
+import { band, obtaining } from './draw/band.ts'
 import { board } from './draw/board.ts'
 import { pane } from './draw/pane.ts'
 import { commandOutput, heading, outcome } from './draw/rows.ts'
@@ -13,10 +13,11 @@ import { HookGates } from './gates.ts'
 import { find, Helper, type Host, ignore, optional } from './helper.ts'
 import { PermissionMode } from './mode.ts'
 import { type Controls, Night } from './night.ts'
+import { Obtainer, type ObtainHost } from './obtainer.ts'
 import type { CheckedCall, Context, Detail, Event, Place, Request } from './protocol.ts'
 import { Screen } from './screen.ts'
 import { fromClaude, fromCodex, TOOL, unanswered, unlessWrappingUp } from './steps.ts'
-import { type Loop, type Refusal, Traffic } from './traffic.ts'
+import { isSideQuestion, type Loop, type Refusal, Traffic } from './traffic.ts'
 
 /** Makes the request of the step that is being answered. */
 type Step = () => AsyncIterable<TurnStepChunk>
@@ -31,6 +32,8 @@ const SOURCES: SettingsSource[] = ['user', 'project', 'local', 'flag', 'policy']
 /** The most rows of the chat that the host hands over. */
 const MAX_ROWS = 4096
 const REWIND_LOOK_MS = 500
+/** An MCP server can connect at any time. */
+const BROWSER_LOOK_MS = 3_000
 const HOLD_EXIT_MS = 500
 const CODEX_CALL = /^toolu_codex_/
 const ENDINGS = { answer: 'answered', aborted: 'interrupted', refusal: 'failed', error: 'failed' } as const
@@ -39,6 +42,7 @@ const BOARD_PANE = { id: BOARD, rows: 40, columns: 64, closeOnEscape: true } as 
 const NO_HELPER = "Nightshift's helper is not running. Run `nightshift doctor` in a terminal."
 
 const helper = new Helper()
+const obtainer = new Obtainer()
 const traffic = new Traffic()
 const briefs = new Briefs()
 const calls = new Calls()
@@ -55,6 +59,7 @@ function host($: EngineInterface, loop: Loop = '', step?: Step): Host {
     sleep: (ms) => $.clock.sleep(ms),
     now: () => $.clock.now(),
     programs: () => programs($),
+    obtain: () => obtainer.obtain(obtainHost($)),
     context: () => context($, loop, step),
     show: (event) => show($, event),
     scene: async () => {
@@ -67,6 +72,16 @@ function host($: EngineInterface, loop: Loop = '', step?: Step): Host {
       ])
       return { session, project, model, permissionMode, attended: surfaces.length > 0 }
     },
+  }
+}
+
+function obtainHost($: EngineInterface): ObtainHost {
+  return {
+    script: (verb) =>
+      $.process.spawn({ argv: ['/bin/sh', `${$.plugin.root}/libexec/obtain`, verb], cwd: '/' })[Symbol.asyncIterator](),
+    isAttended: async () => (await $.session.surfaces()).length > 0,
+    tell: (text) => log($, text),
+    redraw: () => $.ui.invalidate('ui.render'),
   }
 }
 
@@ -228,7 +243,9 @@ function show($: EngineInterface, event: Event): void {
   if (event.type === 'submit') $.clock.after(0, () => void submit($, event.text, event.asUser))
   if (event.type === 'pane') {
     screen.pane = event
-    screen.opening = optional(() => $.ui.open({ id: 'nightshift', title: event.title, focus: true, closeOnEscape: true }))
+    screen.opening = optional(() =>
+      $.ui.open({ id: 'nightshift', title: event.title, focus: true, closeOnEscape: true }),
+    )
   }
   if (event.type === 'board') showBoard($, event)
   // The host runs no command while a pane has the whole window.
@@ -356,10 +373,23 @@ async function lookForRewind($: EngineInterface): Promise<void> {
   if (helper.view?.hasEdits && screen.hasShrunk(await $.session.turns())) await ask($, { type: 'rewound' }, true)
 }
 
+async function lookForBrowser($: EngineInterface): Promise<void> {
+  if (screen.hasBrowser || !helper.view?.strip) return
+  screen.hasBrowser = (await $.tool.list()).some(({ name }) => BROWSER_AND_DESKTOP.test(name))
+  if (screen.hasBrowser) $.ui.invalidate('ui.render')
+}
+
+function answerObtainer($: EngineInterface, word: string): string {
+  const text = obtainer.answer(word.trim().toLowerCase())
+  $.ui.invalidate('ui.render')
+  return text
+}
+
 export function register(on: On): void {
   on('session.start', async ($, e, next) => {
     helper.start(host($), $.session.root())
     if (e.isInteractive) $.clock.every(REWIND_LOOK_MS, () => void lookForRewind($).catch(ignore))
+    $.clock.every(BROWSER_LOOK_MS, () => void lookForBrowser($).catch(ignore))
     const brief = { type: 'string', description: 'The whole task' }
     const review = { type: 'boolean', description: 'Only review the uncommitted changes, with the brief as the focus' }
     await Promise.all([
@@ -376,7 +406,7 @@ export function register(on: On): void {
       $.command.register({
         name: 'nightshift',
         description: 'Show or change how Codex covers for Claude',
-        argumentHint: '[bedtime|report|diff|undo|allow|help]',
+        argumentHint: '[bedtime|queue|morning|help]',
         immediate: true,
       }),
     ])
@@ -427,9 +457,11 @@ export function register(on: On): void {
     traffic.incoming(e.init, result.value)
     const { status, headers } = result.value
     if (status === 200 && !next.signal.aborted) markAnswered?.()
-    if (status !== 429 || typeof body !== 'string' || body.includes('"tools":[{')) return result
-    const request: Request = { type: 'sideRequest', body: JSON.parse(body), response: { status, headers } }
-    const reply = await ask($, request)
+    if (status !== 429 || typeof body !== 'string') return result
+    const isQuestion = isSideQuestion(body)
+    if (!isQuestion && body.includes('"tools":[{')) return result
+    const refused = { body: JSON.parse(body), response: { status, headers } }
+    const reply = await ask($, { type: isQuestion ? 'sideQuestion' : 'sideRequest', ...refused }, isQuestion)
     if (find(reply, 'refusalStands'))
       return { value: { ...result.value, headers: { ...headers, 'x-should-retry': 'false' } } }
     const judged = find(reply, 'result')
@@ -614,6 +646,8 @@ export function register(on: On): void {
   })
 
   on('command.run', { command: ['nightshift', 'codex'] }, async ($, e) => {
+    if (obtainer.isMissing)
+      return { text: answerObtainer($, e.command === 'codex' ? '' : e.args), isTextDisplayOnly: true }
     const run = (checked: CheckedCall[]): Promise<Event[]> =>
       ask($, { type: 'command', name: e.command, args: e.args, checked }, checked.length > 0)
     await claudes.flush(callsHost($))
@@ -666,9 +700,11 @@ export function register(on: On): void {
 
   on('ui.render', { component: 'AbovePrompt' }, async ($, e, next) => {
     const others = await next(e)
-    if (!helper.view) return others
     const ui = $.ui.resolve(e)
-    const own = band(ui, helper.view, e.props.bodyColumns, (request) => void press($, request))
+    const room = { columns: e.props.bodyColumns, hasBrowser: screen.hasBrowser }
+    const own = helper.view
+      ? band(ui, helper.view, room, (request) => void press($, request))
+      : obtaining(ui, obtainer, (request) => request.type === 'answer' && log($, answerObtainer($, request.choice)))
     return own.length > 0 ? ui.Box({ flexDirection: 'column', children: [others, ...own] }) : others
   })
 
@@ -702,7 +738,8 @@ export function register(on: On): void {
 
   on('ui.render', { component: 'Pane', requestId: BOARD }, ($, e, next) => {
     if (!screen.board) return next(e)
-    if (screen.hasRoomChanged(e.props.bodyColumns, e.props.scroll.bodyRows)) $.clock.after(0, () => pressOnBoard($, null))
+    if (screen.hasRoomChanged(e.props.bodyColumns, e.props.scroll.bodyRows))
+      $.clock.after(0, () => pressOnBoard($, null))
     return board($.ui.resolve(e), screen.board, (key, text) => pressOnBoard($, key, text))
   })
 }

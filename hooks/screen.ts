@@ -14,6 +14,8 @@ export class Screen {
   /** Keeps the board's keys in their order. */
   pressing: Promise<unknown> = Promise.resolve()
   readonly details = new Map<string, Detail>()
+  /** Whether the chat has a browser or a desktop tool. */
+  hasBrowser = false
   private isHandedOver = false
   private prompts = 0
   private task: string | null = null

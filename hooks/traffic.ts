@@ -14,6 +14,7 @@ type Composed = { sections: readonly PromptSection[] }
 type Fields = Record<string, unknown>
 type Body = Fields & { system?: string | (Fields & { text: string })[]; tools: HostTool[]; messages: Fields[] }
 
+const SIDE_QUESTION = '<system-reminder>This is a side question from the user.'
 const NOT_SENT: HttpResponse = {
   status: 400,
   ok: false,
@@ -42,7 +43,8 @@ export class Traffic {
   /** Notes a request to Claude. Returns the answer to one that is only being looked at, and must not be sent. */
   outgoing(init: HttpInit | undefined): HttpResponse | undefined {
     this.isVisible = true
-    if (typeof init?.body !== 'string' || !init.body.includes('"tools":[{') || isForHook(init.body)) return undefined
+    if (typeof init?.body !== 'string' || !init.body.includes('"tools":[{')) return undefined
+    if (isForHook(init.body) || isSideQuestion(init.body)) return undefined
     this.sent.set(this.loopOf(init), { body: init.body, betas: init.headers?.['anthropic-beta'] ?? '' })
     if (this.peeking.has(this.loopOf(init))) return NOT_SENT
     this.unanswered.add(this.loopOf(init))
@@ -132,6 +134,14 @@ export class Traffic {
     const name = init?.headers?.['x-claude-code-agent-id'] ?? ''
     return this.aliases.get(name) ?? name
   }
+}
+
+/** Whether the request is that of `/btw`. It has the chat's tools, but is no step of the chat. */
+export function isSideQuestion(body: string): boolean {
+  if (!body.includes(SIDE_QUESTION)) return false
+  const content = (JSON.parse(body) as Body).messages.findLast(({ role }) => role === 'user')?.content
+  const blocks: Fields[] = Array.isArray(content) ? content : [{ text: content }]
+  return blocks.some(({ text }) => typeof text === 'string' && text.startsWith(SIDE_QUESTION))
 }
 
 /** Nothing else of the request is passed on: it also names the user's device and account. */

@@ -57,7 +57,11 @@ jobs:
         with:
           merge-multiple: true
       - run: sha256sum -- *.tar.gz > SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes -- *.tar.gz SHA256SUMS
+      - name: Write the file by which the plugin finds and checks its helper
+        run: |
+          echo "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME" > release.txt
+          cat SHA256SUMS >> release.txt
+      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes -- *.tar.gz SHA256SUMS release.txt
         env:
           GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}

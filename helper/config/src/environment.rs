@@ -247,10 +247,21 @@ impl Environment {
         names.split(' ').filter_map(|name| Some((name.into(), self.variables.get(name)?))).collect()
     }
 
+    /// Where `nightshift-voice` is built when Talk is first wanted.
+    pub fn built_voice(&self) -> PathBuf {
+        self.built_voices().join(env!("CARGO_PKG_VERSION"))
+    }
+
+    /// Holds that folder of each version.
+    pub fn built_voices(&self) -> PathBuf {
+        self.data.join("voice")
+    }
+
     /// The `nightshift-voice` program.
     pub fn voice(&self) -> Option<PathBuf> {
-        let folders = self.installed.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&self.path));
-        let mut folders = folders.chain([self.home.join(".cargo/bin")]).filter(|folder| folder.is_absolute());
+        let ours = self.installed.parent().map(Path::to_owned).into_iter().chain([self.built_voice().join("bin")]);
+        let users = std::env::split_paths(&self.path).chain([self.home.join(".cargo/bin")]);
+        let mut folders = ours.chain(users).filter(|folder| folder.is_absolute());
         folders.find_map(|folder| which::which(folder.join("nightshift-voice")).ok())
     }
 

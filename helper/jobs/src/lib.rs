@@ -50,7 +50,7 @@ const POLL: Duration = Duration::from_millis(100);
 pub enum Error {
     #[error("There is no such job.")]
     Unknown,
-    #[error("That job's record is damaged, or from a newer Nightshift.")]
+    #[error("That job's record is damaged, or from a newer Nightshift. Upgrade, or start the job again.")]
     Unreadable,
     #[error("{MAX_OPEN} jobs are open already. Wait for one, or cancel one.")]
     TooMany,
@@ -81,8 +81,8 @@ impl Jobs {
     /// Queues `job`. The handle gives it back as it has ended; dropping the handle leaves it running.
     pub fn start(&self, job: Job, work: Work, limits: JobLimits) -> Result<JoinHandle<Job>, Error> {
         let place = self.open.clone().try_acquire_owned().map_err(|_| Error::TooMany)?;
-        let owned =
-            try_lock(&self.file(&job.id, "lock"))?.ok_or(Error::Refused("That job is running already.".into()))?;
+        let owned = try_lock(&self.file(&job.id, "lock"))?
+            .ok_or(Error::Refused("That job is running already. Wait for its end.".into()))?;
         self.save(&job)?;
         let jobs = self.clone();
         Ok(tokio::spawn(async move {

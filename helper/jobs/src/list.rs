@@ -75,7 +75,9 @@ impl Jobs {
         waiting.retain(Job::is_waiting);
         let places: Vec<_> = waiting.iter().map(place).collect();
         let from = waiting.iter().position(|task| task.id == id);
-        let task = waiting.remove(from.ok_or(Error::Refused("Only a task that waits can be moved.".into()))?);
+        let task = waiting.remove(
+            from.ok_or(Error::Refused("Only a task that waits can be moved. /nightshift queue shows those.".into()))?,
+        );
         let to = to.min(waiting.len());
         waiting.insert(to, task);
         for (mut task, place) in waiting.into_iter().zip(places) {

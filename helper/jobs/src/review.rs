@@ -81,7 +81,9 @@ impl Target {
 
 async fn commit(git: &Git, name: &str) -> Result<String, Error> {
     let id = git.text(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")]).await;
-    id.map_err(|_| Error::Refused(format!("Git knows no branch or commit {name:?}.")))
+    id.map_err(|_| {
+        Error::Refused(format!("Git knows no branch or commit {name:?}. `git branch -a` lists the branches."))
+    })
 }
 
 pub fn prompt(diff: &str, is_adversarial: bool, focus: &str) -> String {

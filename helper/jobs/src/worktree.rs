@@ -24,7 +24,8 @@ pub async fn can_branch(project: &Path) -> bool {
 
 pub(crate) async fn top_level(project: &Path) -> Result<Git, Error> {
     let top = Git::new(project).text(&["rev-parse", "--show-toplevel"]).await;
-    let top = top.map_err(|_| Error::Refused("This folder is not in a Git repository.".into()))?;
+    let top =
+        top.map_err(|_| Error::Refused("This folder is not in a Git repository. Run `git init`, and commit.".into()))?;
     // Without this, `git status` would write to the user's index.
     Ok(Git::new(top.as_ref()).env("GIT_OPTIONAL_LOCKS", "0"))
 }

@@ -256,12 +256,15 @@ async fn git(environment: &Environment) -> Finding {
     found((), version.context("Git does not run, so Codex's changes cannot be shown or merged. Install Git.")?)
 }
 
-/// As the plugin's helper sees it, since a voice program that `install` built is only there.
+/// As the plugin's helper sees it, since a voice program from an archive is only there.
 async fn audio(environment: &Environment, settings: &Settings) -> Finding {
     let installed = plugin_folder(environment).join(HELPER);
     let mut environment = environment.clone();
     if installed.exists() {
         environment.installed = installed;
+    }
+    if environment.voice().is_none() {
+        return found((), crate::install::voice::NOT_BUILT);
     }
     found((), serve::voice::check(&environment, settings).await?)
 }

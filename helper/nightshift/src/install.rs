@@ -1,6 +1,6 @@
 //! Adds the plugin to Claude Code and Codex from the files embedded in this program, and removes it again.
 
-mod voice;
+pub(crate) mod voice;
 
 use std::io;
 use std::path::Path;
@@ -23,12 +23,16 @@ const FILES: &[(&str, &str)] = &[
     // Names the variables that Codex passes to the server, for which `mcp.json` has no field.
     (".codex-plugin/plugin.json", include_str!("../../../.codex-plugin/plugin.json")),
     ("libexec/launch", include_str!("../../../libexec/launch")),
+    ("libexec/obtain", include_str!("../../../libexec/obtain")),
 ];
 static FOLDERS: [(&str, Dir); 3] = [
     ("commands", include_dir!("$CARGO_MANIFEST_DIR/../../commands")),
     ("hooks", include_dir!("$CARGO_MANIFEST_DIR/../../hooks")),
     ("skills", include_dir!("$CARGO_MANIFEST_DIR/../../skills")),
 ];
+
+/// In the home folder: the command that `libexec/obtain` gives those who install from the marketplace.
+const LINK: &str = ".local/bin/nightshift";
 
 const PRIVACY: &str = "\
 Once Claude is at its usage limit, or when you ask for Codex, Nightshift sends to OpenAI:
@@ -41,19 +45,19 @@ A [[fallback]] in your settings is sent the same while it stands in. With one th
 Keys and tokens are masked. The status strip also asks OpenAI for Codex's limits.
 During a Talk call, and only then, your microphone goes to OpenAI too.";
 
-pub(crate) fn install(environment: &Environment, may_build_voice: bool, for_codex: bool) -> anyhow::Result<()> {
+pub(crate) fn install(environment: &Environment, for_codex: bool) -> anyhow::Result<()> {
     let folder = plugin_folder(environment);
     let hosts = crate::executor::block_on(Hosts::locate(environment, for_codex))?;
     let talk = crate::executor::block_on(async {
-        let voice = voice::obtain(environment, &folder, may_build_voice && hosts.claude.is_some()).await;
-        write_plugin(environment, &folder, voice.as_ref().ok().map(|voice| &*voice.program)).with_context(|| {
+        let voice = voice::find(environment, &folder).await;
+        write_plugin(environment, &folder, voice.as_ref().map(|voice| &*voice.program)).with_context(|| {
             format!("{} cannot be written. Make room there, or set XDG_DATA_HOME", environment.data.display())
         })?;
         crate::room::update(environment)
             .await
             .context("The room's hooks are not upgraded. Run `nightshift room join`")?;
         hosts.register(&folder).await?;
-        Ok(voice.map_or_else(|how_to_add| how_to_add, |voice| voice.note.to_owned()))
+        Ok(voice.map_or(voice::NOT_BUILT, |voice| voice.note))
     })?;
     println!("Nightshift {VERSION} is installed in {}.", folder.display());
     if hosts.codex.is_some() {
@@ -93,7 +97,13 @@ pub(crate) fn uninstall(environment: &Environment) -> anyhow::Result<()> {
     let folder = plugin_folder(environment);
     let was_written = folder.exists();
     // Claude Code would keep its copy, with the helper in it, for days.
-    for folder in [&folder, &claude::cached_copies(environment), &codex_plugin::cached_copies(environment)] {
+    let cached = claude::cached_copies(environment);
+    let link = environment.home.join(LINK);
+    if link.read_link().is_ok_and(|helper| helper.ends_with(HELPER) && helper.starts_with(&cached)) {
+        std::fs::remove_file(&link)
+            .with_context(|| format!("{} cannot be removed. Delete it yourself", link.display()))?;
+    }
+    for folder in [&folder, &cached, &codex_plugin::cached_copies(environment), &environment.built_voices()] {
         remove(folder).with_context(|| format!("{} cannot be removed. Delete it yourself", folder.display()))?;
     }
     let _ = std::fs::remove_dir(&environment.data);

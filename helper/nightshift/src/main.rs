@@ -36,9 +36,9 @@ use crate::executor::block_on;
 enum Command {
     /// Add the plugin to Claude Code, or upgrade it
     Install {
-        /// Do not build the voice program for Talk where none is found
-        #[arg(long)]
-        no_voice: bool,
+        /// Do not build the voice program for Talk now. That is the default
+        #[arg(long = "no-voice")]
+        _no_voice: bool,
         /// Add it to Codex too, for the OpenClaw tools and the talkto.md skill
         #[arg(long)]
         codex: bool,
@@ -116,7 +116,7 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     let environment = || environment::read().inspect(log::start);
     match command {
-        Command::Install { no_voice, codex } => install::install(&environment()?, !no_voice, codex)?,
+        Command::Install { codex, .. } => install::install(&environment()?, codex)?,
         Command::Uninstall => install::uninstall(&environment()?)?,
         Command::Doctor { live } => {
             return block_on(async { Ok(ExitCode::from(u8::from(!doctor::run(&environment()?, live).await))) });

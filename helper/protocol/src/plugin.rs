@@ -395,6 +395,13 @@ wire! {
             #[cfg_attr(test, ts(type = "unknown"))]
             response: limit::Response,
         },
+        /// Claude has refused the request of `/btw`. The reply is as to that one.
+        SideQuestion {
+            #[cfg_attr(test, ts(type = "unknown"))]
+            body: serde_json::Value,
+            #[cfg_attr(test, ts(type = "unknown"))]
+            response: limit::Response,
+        },
         /// The host has not simply allowed or denied one of Codex's calls.
         Appeal { appeal: Appeal },
         /// The chat has fewer prompts than it had.
@@ -470,7 +477,7 @@ wire! {
     #[serde(tag = "type", rename_all_fields = "camelCase")]
     Serialize: pub enum Event {
         /// `program` stays this version, whatever is installed later.
-        Hello { protocol: u32, program: PathBuf, socket: PathBuf },
+        Hello { protocol: u32, version: String, program: PathBuf, socket: PathBuf },
         /// Ask Claude for one token, to see whether its limit has ended early.
         Probe { model: String, prompt: String },
         /// The step's text is the whole answer, whatever becomes of the helper.
@@ -683,6 +690,8 @@ wire! {
         pub label: Option<String>,
         pub value: String,
         pub options: Vec<String>,
+        /// It is shown only in a chat that has a browser or a desktop tool.
+        pub needs_browser: bool,
     }
 
     #[derive(Clone, PartialEq)]
@@ -785,7 +794,11 @@ mod tests {
         let types: String =
             super::declarations().iter().map(|declaration| format!("\nexport {declaration}\n")).collect();
         let header = "// Generated from helper/protocol. To renew it: UPDATE=1 cargo test --workspace wire_types";
-        let expected = format!("{header}\n\nexport const PROTOCOL = {}\n{types}", super::VERSION);
+        let expected = format!(
+            "{header}\n\nexport const PROTOCOL = {}\nexport const VERSION = '{}'\n{types}",
+            super::VERSION,
+            env!("CARGO_PKG_VERSION")
+        );
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../hooks/protocol.ts");
         if std::env::var_os("UPDATE").is_some() {
             std::fs::write(path, &expected).unwrap();

@@ -75,11 +75,15 @@ pub(crate) fn tell_upgraders(services: &Services, settings: &Settings, scene: &S
     }
 }
 
-/// Says so if the chat was closed with work in hand.
-pub(crate) fn tell_of_cut_off_work(services: &Services, record: &Record, project: &Path) {
+pub(crate) fn is_list_cut_off(services: &Services, project: &Path) -> bool {
     let owner = owner_in(project);
     let shift = services.jobs.notebook(&owner).ok().and_then(|notebook| notebook.shift);
-    if shift.is_some_and(|shift| shift.has_begun && !shift.is_over) && !services.jobs.is_list_running(&owner) {
+    shift.is_some_and(|shift| shift.has_begun && !shift.is_over) && !services.jobs.is_list_running(&owner)
+}
+
+/// Says so if the chat was closed with work in hand.
+pub(crate) fn tell_of_cut_off_work(services: &Services, record: &Record, project: &Path) {
+    if is_list_cut_off(services, project) {
         services
             .outbox
             .tell_once("This project's list of tasks was cut off. /nightshift resume now goes on with it.".into());

@@ -45,7 +45,9 @@ pub(crate) fn owner_in(project: &Path) -> String {
 pub(crate) fn cause(job: &Job) -> Option<String> {
     Some(match &job.state {
         State::Failed { message, .. } => message.clone(),
-        State::TimedOut => "It ran out of time. Raise `job_timeout` to give it longer.".into(),
+        State::TimedOut => {
+            "It ran out of time. Raise `job_timeout` in Nightshift's config.toml to give it longer.".into()
+        }
         State::Interrupted => "Its chat or its helper ended first.".into(),
         State::Cancelled => "You cancelled it.".into(),
         State::Queued | State::Running | State::Completed => return None,

@@ -19,7 +19,7 @@ use serde_json::Value;
 use crate::features::board::{Controls, Screen};
 use crate::features::review_gate::ReviewGate;
 use crate::features::talk::Talk;
-use crate::features::{bedtime, brief, commands, compaction, judge, settings, undo, warm_up};
+use crate::features::{bedtime, brief, commands, compaction, judge, settings, side_question, undo, warm_up};
 use crate::night::{self, NightWatch};
 use crate::owner::Owner;
 use crate::policy::grants;
@@ -153,6 +153,7 @@ impl Routes {
             }
             Request::Closing { step, windows } => self.steps.closing(exchange, &step, &windows).await?,
             Request::SideRequest { body, response } => judge::judge(exchange, owner, &body, response).await?,
+            Request::SideQuestion { body, response } => side_question::answer(exchange, owner, &body, response).await?,
             Request::Appeal { appeal } => self.steps.appeal(exchange, &appeal).await?,
             Request::StillAsked { id, at } => still_asked(exchange, &id, at),
             Request::Activity { activity } => self.activity(exchange, activity).await,
@@ -275,7 +276,7 @@ impl Routes {
             let dropped = handoff::text::list(had.into_iter().filter(|grant| !has.contains(grant)));
             if let Some(dropped) = dropped.filter(|_| !is_lists_doing) {
                 services.outbox.tell(format!(
-                    "What you allowed in the last chat does not hold in this one: {dropped}. See /nightshift allow."
+                    "What you allowed in the last chat does not hold in this one: {dropped}. To allow it here too: /nightshift allow {dropped}"
                 ));
             }
             self.owner.wait_until(CLOSING, |status| status.open_runs == 0).await;

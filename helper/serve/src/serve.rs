@@ -30,8 +30,14 @@ pub async fn serve(mut environment: Environment) -> anyhow::Result<()> {
     let services = Arc::new(Services::new(environment, false)?);
     let routes = Arc::new(Routes::new(services.clone()));
     socket::listen(routes.clone())?;
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), host = services.host.identity, "the helper has started");
-    services.outbox.push(Event::Hello { protocol: protocol::VERSION, program, socket: services.runtime.socket() });
+    let version = env!("CARGO_PKG_VERSION").to_owned();
+    tracing::info!(version, host = services.host.identity, "the helper has started");
+    services.outbox.push(Event::Hello {
+        protocol: protocol::VERSION,
+        version,
+        program,
+        socket: services.runtime.socket(),
+    });
     let tidied = services.clone();
     tokio::task::spawn_blocking(move || housekeeping::tidy(&tidied));
 

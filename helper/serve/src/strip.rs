@@ -42,7 +42,9 @@ pub(crate) fn strip(services: &Services, status: &Status, settings: &Settings) -
         Some(settings.tools.to_string()),
         Tools::VARIANTS.iter().map(|word| word.to_string()).collect(),
     );
-    let tools = tools.map(|picker| Picker { label: Some("Tools".into()), ..picker });
+    // A switch that has been moved stays in sight, so that it can be moved back.
+    let needs_browser = settings.tools == Tools::Claude;
+    let tools = tools.map(|picker| Picker { label: Some("Tools".into()), needs_browser, ..picker });
     // Codex's pickers and limits would be taken for those of the fallback.
     let shows_codex = if is_codex {
         fallback.is_none_or(|fallback| fallback.server.is_none())
@@ -136,7 +138,7 @@ fn picker(key: &str, value: Option<String>, mut options: Vec<String>) -> Option<
     if !options.contains(&value) {
         options.insert(0, value.clone());
     }
-    Some(Picker { key: key.into(), label: None, value, options })
+    Some(Picker { key: key.into(), label: None, value, options, needs_browser: false })
 }
 
 fn week(window: &Window, now: Timestamp) -> Week {

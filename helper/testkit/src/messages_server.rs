@@ -121,7 +121,7 @@ impl State {
         let reply = match step["status"].as_u64() {
             Some(status) => error(status as u16, step["message"].as_str()),
             None if step["raw"].is_string() => {
-                Reply::text(200, "text/event-stream", step["raw"].as_str().unwrap_or_default())
+                Reply::text(200, "text/event-stream", step["raw"].as_str().unwrap_or_default().to_owned())
             }
             None => {
                 let step = with_status(step.clone(), &body["system"], &greeting);

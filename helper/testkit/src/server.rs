@@ -40,7 +40,7 @@ pub(crate) struct Reply {
 
 enum Content {
     Json(Value),
-    Text(&'static str, String),
+    Plain(&'static str, Bytes),
     Stream(Vec<Event>),
 }
 
@@ -66,8 +66,8 @@ impl Reply {
         Self { status, headers: Vec::new(), wait: Duration::ZERO, content: Content::Json(body) }
     }
 
-    pub(crate) fn text(status: u16, kind: &'static str, body: impl Into<String>) -> Self {
-        Self { content: Content::Text(kind, body.into()), ..Self::json(status, Value::Null) }
+    pub(crate) fn text(status: u16, kind: &'static str, body: impl Into<Bytes>) -> Self {
+        Self { content: Content::Plain(kind, body.into()), ..Self::json(status, Value::Null) }
     }
 
     pub(crate) fn stream(events: Vec<Event>) -> Self {
@@ -88,7 +88,7 @@ impl Reply {
         pause(self.wait).await;
         let (kind, body) = match self.content {
             Content::Json(body) => ("application/json", Full::from(body.to_string()).boxed()),
-            Content::Text(kind, body) => (kind, Full::from(body).boxed()),
+            Content::Plain(kind, body) => (kind, Full::from(body).boxed()),
             Content::Stream(events) => ("text/event-stream", stream(events)),
         };
         let response = hyper::Response::builder().status(self.status).header("content-type", kind);

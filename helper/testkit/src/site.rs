@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::server::{Reply, Request, Server};
@@ -13,12 +14,13 @@ pub struct Site {
 
 impl Site {
     /// Serves `page` at every path.
-    pub fn start(page: &'static str) -> Self {
+    pub fn start(page: impl Into<Bytes>) -> Self {
+        let page = page.into();
         let visits = Arc::new(Mutex::new(Vec::new()));
         let log = visits.clone();
         let server = Server::start(None, move |Request { head, .. }| {
             log.lock().push(head.uri.to_string());
-            Reply::text(200, "text/html", page)
+            Reply::text(200, "text/html", page.clone())
         });
         Self { server, visits }
     }

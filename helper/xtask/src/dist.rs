@@ -16,6 +16,7 @@ const PLUGIN: &[&str] = &[
     "commands",
     "hooks",
     "libexec/launch",
+    "libexec/obtain",
     "mcp.json",
     "plugin.json",
     "skills",
@@ -52,7 +53,7 @@ pub(crate) fn run() -> anyhow::Result<()> {
 /// Cargo is asked where the program is, since its target folder can be moved.
 fn build(root: &Path, package: &str) -> anyhow::Result<PathBuf> {
     let output = Command::new(env!("CARGO"))
-        .args(["build", "--release", "--locked", "-p", package, "--message-format=json-render-diagnostics"])
+        .args(["build", "--profile=dist", "--locked", "-p", package, "--message-format=json-render-diagnostics"])
         .current_dir(root)
         .stderr(Stdio::inherit())
         .output()

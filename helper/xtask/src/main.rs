@@ -50,6 +50,9 @@ enum Task {
     Bench {
         /// The groups to run, or else all
         names: Vec<String>,
+        /// `dist` is the archives' build, and `release` that of `cargo install`
+        #[arg(long, default_value = "dist", value_parser = ["dist", "release"])]
+        profile: String,
     },
     /// Play generated nights and lists of tasks, and judge what they leave and say
     Nights {
@@ -87,7 +90,7 @@ fn main() -> ExitCode {
         Task::NewestHosts => newest::pin(),
         Task::Mod => plugin::check(),
         Task::Demo { interactive } => demo::run(interactive),
-        Task::Bench { names } => bench::run(&names),
+        Task::Bench { names, profile } => bench::run(&names, &profile),
         Task::Soak { seed, faults } => soak::run(seed, faults),
         Task::Nights { seed, count, only } => nights::run(seed, count, only),
         Task::RealServers { parts } => real_servers::run(&parts),

@@ -133,7 +133,7 @@ impl<'a> Report<'a> {
             } else if self.is_night_ahead {
                 Night::default().headline(time)
             } else {
-                "No stand-in has worked in this project, and it has had no night.".to_owned()
+                "No stand-in has worked in this project, and it has had no night.\n/nightshift bedtime <task> opens one.".to_owned()
             };
             return vec![paragraph(&text)];
         }

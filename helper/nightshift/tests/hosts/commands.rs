@@ -86,3 +86,35 @@ fn a_command_that_is_a_scripts_only_prompt_starts_its_turn_every_time() {
         }
     }
 }
+
+#[test]
+fn a_side_question_is_answered_during_a_limit_and_stays_out_of_the_chat() {
+    let world = crate::limited("");
+    let terminal = world.terminal(100, &[]);
+    world.codex.script(json!([{"text": "The word is OTTER."}, {"text": "An otter swims."}, {"text": "Going on."}]));
+    terminal.type_line("Pick a word");
+    terminal.wait_for("The word is OTTER.");
+    world.codex.forget();
+    terminal.type_line("/btw what does that animal do?");
+    terminal.wait_for("An otter swims.").has("its stand-in has answered");
+    world.codex.saw().has("The word is OTTER.").has("what does that animal do?");
+    terminal.keys(&["Escape"]);
+    terminal.wait_until_gone("An otter swims.");
+    world.codex.forget();
+    terminal.type_line("Go on");
+    terminal.wait_for("Going on.");
+    world.codex.saw().lacks("that animal");
+}
+
+#[test]
+fn the_front_door_says_what_waits_and_what_to_do_next() {
+    let world = world();
+    let mut chat = world.chat();
+    chat.say("/nightshift").has("Waiting: nothing").has("Next: /nightshift bedtime <task>");
+    chat.say("/nightshift allow").has("No question is waiting.").has("/nightshift allow commits");
+    chat.say("/nightshift queue Tidy up");
+    chat.say("/nightshift").has("Waiting: 1 task on the list").has("Next: /nightshift bedtime starts the list.");
+    world.codex.script(json!([{"shell": "echo 1 > made"}, {"text": "Made."}]));
+    chat.ask_codex("Make it");
+    chat.say("/nightshift").has("1 result to keep or drop").has("Next: /nightshift morning");
+}

@@ -6,7 +6,8 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use testkit::{Expect, Hosts, Options, World, eventually, json, tool, workspace};
+use sha2::{Digest, Sha256};
+use testkit::{Expect, Hosts, Options, Site, World, eventually, json, tool, workspace};
 
 use crate::HELPER;
 
@@ -117,43 +118,46 @@ fn starts_the_server(world: &mut World) {
 }
 
 #[test]
-fn the_voice_program_is_built_or_explained() {
+fn the_voice_program_is_built_when_talk_is_first_wanted() {
     let world = user(crate::world());
     let alone = world.root.join("alone");
-    let voice = world.home.join(PLUGIN).join(VOICE);
     fs::copy(HELPER, &alone).unwrap();
-    tool(&world, "pkg-config", "true");
-    tool(&world, "nightshift-voice", "echo nightshift-voice 0.0.1");
-    passing(&world, &alone, "install --no-voice").has("Talk needs").lacks("Building");
-    let printed = passing(&world, &alone, "install");
-    printed.has("Building nightshift-voice");
-    printed.lines().find(|line| line.contains("no linker")).unwrap().has("cargo install").has("libasound2-dev");
-    assert!(!voice.exists());
+    passing(&world, &alone, "install").has("built at your first /nightshift talk");
+    passing(&world, &alone, "doctor").has("ok    Audio").lacks("warn");
 
-    let script = format!("#!/bin/sh\necho \"stand-in {}\"\n", env!("CARGO_PKG_VERSION"));
-    world.write("built", script);
+    let mut chat = world.bare_chat(&[]);
+    let mut build = |expected: &str| {
+        chat.say("/nightshift talk").has("is being built");
+        chat.wait_for(expected);
+    };
+    if cfg!(target_os = "linux") {
+        tool(&world, "pkg-config", "false");
+        build("libasound2-dev");
+    }
+    tool(&world, "pkg-config", "true");
+    build("no linker");
+    world.write("built", format!("#!/bin/sh\necho \"stand-in {}\"\n", env!("CARGO_PKG_VERSION")));
     let deliver =
-        format!("mkdir \"$6/bin\" && install '{}/built' \"$6/bin/nightshift-voice\"", world.project.display());
+        format!("mkdir \"$6/bin\" \"$8\" && install '{}/built' \"$6/bin/nightshift-voice\"", world.project.display());
     tool(&world, "cargo", &format!("[ $2 = --locked ] && [ -f \"$4/Cargo.toml\" ] && {deliver}"));
-    passing(&world, &alone, "install").has("Building").has("is included");
-    world.sh("ls ~/.cache/nightshift").lacks("voice-build");
-    passing(&world, &alone, "install --no-voice").has("is included");
+    build("Talk is ready");
+    world.sh("ls ~/.local/share/nightshift/voice/*").lacks("target");
     passing(&world, &alone, "doctor").has("ok    Audio           stand-in");
+    passing(&world, &alone, "install --no-voice").has("is included");
+    passing(&world, &alone, "uninstall");
+    assert!(!world.home.join(".local/share/nightshift").exists());
 
     tool(&world, "nightshift-voice", "echo 'libasound.so.2: cannot open shared object file' >&2; exit 127");
-    passing(&world, &alone, "install").has("needs the ALSA library").lacks("Building");
+    passing(&world, &alone, "install").has("needs the ALSA library");
     passing(&world, &alone, "doctor").has("warn  Audio").has("Install libasound2");
 }
 
 #[test]
 fn the_archive_installs_without_rust() {
     let world = user(crate::world());
-    let (succeeded, printed) =
-        run(cargo().args(["xtask", "dist"]).env("NIGHTSHIFT_BIN", HELPER).env("NIGHTSHIFT_DIST", &world.root), 900);
-    assert!(succeeded, "{printed}");
-    let archive = printed.lines().find(|line| line.starts_with('/') && line.ends_with(".tar.gz")).unwrap();
-    let name = Path::new(archive).file_name().unwrap().to_str().unwrap().trim_end_matches(".tar.gz");
-    assert!(run(world.command("tar").args(["-xzf", archive]).current_dir(&world.root), 60).0);
+    let (archive, _) = pack(&world);
+    let name = archive.trim_end_matches(".tar.gz");
+    assert!(run(world.command("tar").args(["-xzf", &archive]).current_dir(&world.root), 60).0);
 
     let unpacked = world.root.join(name);
     let plugin = world.home.join(PLUGIN);
@@ -198,11 +202,50 @@ fn cargo_installs_from_a_git_url() {
 }
 
 #[test]
-fn from_the_marketplace_with_no_helper_the_user_is_told_once() {
+fn from_the_marketplace_the_helper_is_fetched_and_checked_and_takes_over_without_a_restart() {
+    let (name, bytes) = pack(&user(crate::world()));
+    for hosts in [Hosts::pinned(), Hosts::oldest()] {
+        let world = user(World::with(HELPER.as_ref(), Options { hosts, ..Options::default() }));
+        let site = Site::start(bytes.clone());
+        let release = |sum: &str| format!("{}/v\r\n{sum}  {name}\r\n", site.url());
+        copy_checkout(&world.root.join("clone"));
+        world.write("../clone/libexec/release.txt", release(&"0".repeat(64)));
+        add_from_marketplace(&world);
+        let helpers =
+            || world.sh("find ~ ../clone -name 'obtaining.*' -o -path '*/libexec/nightshift' -o -lname '*nightshift'");
+
+        let terminal = world.bare_terminal(80, &[]);
+        terminal.wait_for_all(&["has no helper yet", "OpenAI", "1 Allow"]);
+        assert!(site.visits().is_empty(), "it was fetched unasked");
+        terminal.keys(&["1"]);
+        terminal.wait_for("No helper was installed").has("checksum");
+        assert_eq!(helpers(), "");
+
+        for file in world.sh("find ~ ../clone -name release.txt").lines() {
+            world.write(file, release(&format!("{:x}", Sha256::digest(&bytes))));
+        }
+        terminal.type_line("/nightshift allow");
+        terminal.wait_for_all(&["Nightshift is ready", "5h 88%"]);
+        assert_eq!(site.visits(), [0, 1].map(|_| format!("/v/{name}")));
+        world.claude.exhaust(3_600, "five_hour");
+        world.codex.script(json!([{"text": "Codex has the shift."}]));
+        terminal.type_line("Carry on with the parser");
+        terminal.wait_for("Codex has the shift.");
+        terminal.close();
+
+        let command = world.home.join(".local/bin/nightshift");
+        passing(&world, &command, "doctor").has("ok    Plugin");
+        passing(&world, &command, "uninstall");
+        assert_eq!(command.is_symlink(), command.exists(), "a dead link is left");
+    }
+}
+
+#[test]
+fn from_the_marketplace_with_no_release_the_helper_is_built() {
     let world = user(crate::world());
     copy_checkout(&world.root.join("clone"));
-    passing(&world, "claude", "plugin marketplace add ../clone");
-    passing(&world, "claude", "plugin install nightshift@nightshift");
+    world.sh("rm -f ../clone/libexec/release.txt; mkdir -p ~/.local/bin; echo mine > ~/.local/bin/nightshift");
+    add_from_marketplace(&world);
 
     let mut chat = world.bare_chat(&[]);
     for reply in ["Claude works.", "Claude still works."] {
@@ -210,13 +253,37 @@ fn from_the_marketplace_with_no_helper_the_user_is_told_once() {
         chat.say("Hello").has(reply);
     }
     let notices = chat.notices();
-    assert_eq!(notices.iter().filter(|notice| notice.contains("cargo install")).count(), 1, "{notices:?}");
+    assert_eq!(notices.iter().filter(|notice| notice.contains("built with Cargo")).count(), 1, "{notices:?}");
+    chat.say("/nightshift deny").has("Nothing was installed");
+    chat.say("/nightshift allow");
+    chat.wait_for("The build failed");
+    // The real Cargo has its own test, from a Git URL.
+    tool(&world, "cargo", &format!("[ -f \"$6/Cargo.toml\" ] && mkdir \"$8/bin\" && cp '{HELPER}' \"$8/bin\""));
+    chat.say("/nightshift allow");
+    chat.wait_for("Nightshift is ready");
+    chat.say("/nightshift").has("Codex on standby");
     chat.close();
+    assert_eq!(world.sh("cat ~/.local/bin/nightshift"), "mine\n");
+    sees_a_takeover(&world);
 
-    // The helper, once it is there, replaces the marketplace of the same name.
+    // An install by the helper replaces the marketplace of the same name.
     passing(&world, HELPER, "install");
     passing(&world, "claude", "plugin marketplace list --json").has(PLUGIN).lacks("/clone");
     sees_a_takeover(&world);
+}
+
+fn add_from_marketplace(world: &World) {
+    passing(world, "claude", "plugin marketplace add ../clone");
+    passing(world, "claude", "plugin install nightshift@nightshift");
+}
+
+/// The name and the bytes of an archive with the helper under test.
+fn pack(world: &World) -> (String, Vec<u8>) {
+    let (succeeded, printed) =
+        run(cargo().args(["xtask", "dist"]).env("NIGHTSHIFT_BIN", HELPER).env("NIGHTSHIFT_DIST", &world.root), 900);
+    assert!(succeeded, "{printed}");
+    let archive = Path::new(printed.lines().find(|line| line.starts_with('/') && line.ends_with(".tar.gz")).unwrap());
+    (archive.file_name().unwrap().to_str().unwrap().to_owned(), fs::read(archive).unwrap())
 }
 
 #[test]
@@ -317,7 +384,7 @@ fn hosts_off_the_path_are_found_without_node() {
 /// A world in which the plugin has to find its helper as a user's would.
 fn user(mut world: World) -> World {
     world.env.remove("NIGHTSHIFT_BIN");
-    // A Cargo in /usr/bin would really build the voice program.
+    // A Cargo in /usr/bin would really build the helper or the voice program.
     tool(&world, "cargo", "echo 'error: no linker' >&2; exit 101");
     world
 }

@@ -114,9 +114,10 @@ fn a_job_is_cancelled_from_any_chat_and_one_whose_chat_died_is_interrupted() {
 fn a_jobs_patch_cannot_plant_host_files_or_overwrite_newer_edits() {
     let world = limited("");
     let mut chat = world.chat();
-    for (shell, refusal) in
-        [("echo {} > .mcp.json; touch other", "protected"), ("echo job > README.md; touch other", "does not apply")]
-    {
+    for (shell, refusal) in [
+        ("echo {} > .mcp.json; touch other", "protected"),
+        ("echo job > README.md; touch other", "conflicts with your files"),
+    ] {
         world.codex.script(json!([{"shell": shell}]));
         let id = start(&mut chat, "Work");
         chat.wait_for(&format!("Job {id} completed"));
@@ -176,7 +177,7 @@ fn a_job_shows_its_progress_is_steered_and_is_continued_after_a_limit_and_after_
     world.codex.script(json!([{"shell": "mv three four; git init -q nested"}]));
     chat.say(&format!("/nightshift continue {id} Rename it"));
     eventually("the end", 60, || chat.say("/nightshift jobs").text.contains("completed"));
-    chat.say(&format!("/nightshift apply {id}")).has("four, three").has("Its worktree is kept");
+    chat.say(&format!("/nightshift apply {id}")).has("four, three").has("nested/.git. See ").has("leftovers");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What earlier releases stored opens whole.
 //!
-//! Each `fixtures/version-n` was written by its release. Only the world's folder was replaced in it, by `WORLD`, and
+//! Each folder of `fixtures` was written by its release. Only the world's folder was replaced in it, by `WORLD`, and
 //! the digest of the project's path by `PROJECT`.
 
 use sha2::{Digest, Sha256};
@@ -69,10 +69,9 @@ fn a_record_of_version_2_opens_whole_and_its_user_is_told_once_of_the_ladder() {
     chat.ask_codex("Go on").has("Codex here.");
 }
 
-#[test]
-fn checkpoints_of_version_2_are_shown_and_undone_and_their_job_is_applied() {
-    let world = world();
-    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-2-checkpoints");
+/// Puts the chat and the job of the fixture `name` in place, with their checkpoints. Returns its folder and the job's id.
+fn install_with_checkpoints(world: &World, name: &str) -> (String, String) {
+    let fixture = format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"));
     let job: Value = serde_json::from_str(&world.read(format!("{fixture}/job/job.json"))).unwrap();
     let id = job["data"]["id"].as_str().unwrap();
     let digest = |folder: std::path::PathBuf| format!("{:.24x}", Sha256::digest(folder.to_str().unwrap()));
@@ -85,6 +84,13 @@ fn checkpoints_of_version_2_are_shown_and_undone_and_their_job_is_applied() {
         digest(world.home.join(".cache/nightshift/worktrees").join(id)),
         world.root.display()
     ));
+    (fixture, id.to_owned())
+}
+
+#[test]
+fn checkpoints_of_version_2_are_shown_and_undone_and_their_job_is_applied() {
+    let world = world();
+    let (_, id) = install_with_checkpoints(&world, "version-2-checkpoints");
     // Of its three requests, the last was undone then.
     world.sh("seq 20 | sed 's/^10$/codex/' > list; echo 1 > first.txt; echo two > second.txt; echo KEY=1 > .env");
 
@@ -104,4 +110,40 @@ fn checkpoints_of_version_2_are_shown_and_undone_and_their_job_is_applied() {
     world.sh("rm ~/.local/state/nightshift/jobs/*/changes.patch");
     chat.say(&format!("/nightshift apply {id}"));
     assert_eq!(world.read("by-job.txt"), "job\n");
+}
+
+/// The fixture is of commit 9428a4b.
+#[test]
+fn settings_chats_checkpoints_jobs_spending_and_an_undo_all_outlast_an_upgrade() {
+    let world = world();
+    let (fixture, id) = install_with_checkpoints(&world, "with-spending");
+    let root = world.root.to_str().unwrap();
+    let settings = world.read(format!("{fixture}/config.toml")).replace("WORLD", root);
+    world.settings(&settings);
+    // In `done`, a path follows its length.
+    world.sh(&format!(
+        r#"files="files$PWD"; cd ~/.local/state/nightshift; mkdir spending; cp -R '{fixture}/spending' spending/$(date +%F)
+        mkdir -p saved/undo-18f67c0e1e809609; cd saved/*; mkdir -p "$files"; cp '{fixture}/undo/second.txt' "$files"
+        perl -0777 -pe 's|(.)WORLD|chr(ord($1) + {})."{root}"|gse' '{fixture}/undo/done' > done"#,
+        root.len() - "WORLD".len()
+    ));
+    world.sh("seq 20 | sed 's/^10$/codex/' > list; echo 1 > first.txt");
+
+    let mut chat = world.chat_with(&["--session-id", SESSION]);
+    let status = chat.say("/nightshift");
+    status.has("effort high").has("90% of Codex's week").has("today 13 tokens").has("network localhost, commits");
+    chat.say("/nightshift verify").has("test -f list");
+    let report = chat.say("/nightshift report");
+    report.has("“Write it down” answered").has("“Write more” answered, then undone").has("“Say something”");
+    report.has("old.txt (deleted").lacks("Missing");
+    chat.say("/nightshift redo").has("second.txt");
+    assert_eq!(world.read("second.txt"), "two\n");
+    chat.say("Hello");
+    note(&world).has("\"first.txt\" (added)").has("The fallback here.");
+    chat.say("/nightshift undo all").has("Undid");
+    assert_eq!(world.sh("ls; cat old.txt; sed -n 10p list"), "README.md\nlist\nold.txt\ngone\n10\n");
+    chat.say(&format!("/nightshift result {id}")).has("The job is done.");
+    chat.say(&format!("/nightshift apply {id}"));
+    assert_eq!(world.read("by-job.txt"), "job\n");
+    assert_eq!(world.read(world.home.join(".config/nightshift/config.toml")), settings);
 }

@@ -81,7 +81,7 @@ fn the_help_and_the_strip_beside_a_pane() {
         let world = world();
         let terminal = world.terminal(columns, &[]);
         terminal.type_line("/nightshift help");
-        terminal.wait_for("`help all` explains");
+        terminal.wait_for("help all explains");
         terminal.wait_for("5h 88%");
         pin("help", columns, &terminal, "❯ /nightshift help");
 

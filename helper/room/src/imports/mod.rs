@@ -180,7 +180,11 @@ impl Imports {
                 match homes.iter().any(|home| home.1 == owner && trail.contains(home)) {
                     true => self.uses(owner, member),
                     false if !self.mentions.members.contains(member) => false,
-                    false => self.is_telling(member) || self.is_handed(follower, owner, &trail),
+                    // Many types have a field of one name, so the way to it must show.
+                    false if changed.contains(owner) && !follower.declares(file, name) => {
+                        self.is_handed(follower, owner, &trail, Some(&self.mentions.members))
+                    }
+                    false => self.is_telling(member) || self.is_handed(follower, owner, &trail, None),
                 }
             }
         };
@@ -206,8 +210,14 @@ impl Imports {
     }
 
     /// Whether the file may hold an `owner` without naming that type: something that it does use may hand one out.
-    /// This stands in for type inference.
-    fn is_handed(&self, follower: &mut Follower, owner: &str, trail: &Trail) -> bool {
+    /// This stands in for type inference. With `fields`, a value is followed only through those.
+    fn is_handed(
+        &self,
+        follower: &mut Follower,
+        owner: &str,
+        trail: &Trail,
+        fields: Option<&BTreeSet<String>>,
+    ) -> bool {
         let mut level = trail.clone();
         let mut seen = trail.clone();
         for _ in 0..MAX_HANDOVERS {
@@ -217,7 +227,7 @@ impl Imports {
                     Some((other, member)) => other != owner && self.mentions.members.contains(member),
                     None => level.contains(&(home.clone(), name.to_owned())),
                 };
-                if follower.hands_out(home, owner, &is_used, &mut next) {
+                if follower.hands_out(home, owner, &is_used, fields, &mut next) {
                     return true;
                 }
             }

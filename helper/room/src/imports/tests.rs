@@ -56,6 +56,45 @@ fn es_modules() {
 }
 
 #[test]
+fn fields() {
+    let files = [
+        ("store.ts", "export function createStore() { return { load() {}, save() {} } }"),
+        (
+            "shared.ts",
+            "import { createStore } from './store'\nexport const store = createStore()\nexport const url = ''",
+        ),
+        ("db.ts", "export interface Db { hostName: string; port: number }"),
+        ("config.ts", "import type { Db } from './db'\nexport interface Config { db: Db; web: { port: number } }"),
+    ];
+    let load = "store.ts:createStore,createStore.load";
+    let port = "db.ts:Db,Db.port";
+    let config = "import { Config } from './config'\nfunction f(config: Config)";
+    let cases: [(&str, &str); 9] = [
+        ("import { store } from './shared'\nstore.load()", load),
+        ("import { store } from './shared'\nconst { load } = store", load),
+        ("import { store } from './shared'\nstore.save()", &format!("!{load}")),
+        ("import { url } from './shared'\npage.load(url)", &format!("!{load}")),
+        (&format!("{config} {{ return config.db.port }}"), port),
+        (&format!("{config} {{ const {{ db: {{ port }} }} = config }}"), port),
+        (&format!("{config} {{ return config.web.port }}"), &format!("!{port}")),
+        (&format!("{config} {{ return config.db.hostName }}"), &format!("!{port}")),
+        ("import { url } from './shared'\nlocation.hostName", "!db.ts:Db,Db.hostName"),
+    ];
+    check(&files, "a.ts", &cases);
+
+    let files = [
+        ("src/lib.rs", "mod db;\npub struct Config { pub db: db::Db }"),
+        ("src/db.rs", "pub struct Db { pub port: u8 }"),
+    ];
+    check(&files, "src/a.rs", &[("use crate::Config;\nfn f(c: Config) { c.db.port }", "src/db.rs:Db,Db.port")]);
+    let files = [
+        ("go.mod", "module x.io/app\n"),
+        ("b.go", "package app\ntype Config struct { DB DB }\ntype DB struct { Port int }"),
+    ];
+    check(&files, "a.go", &[("package app\nfunc f(c Config) int { return c.DB.Port }", "b.go:DB,DB.Port")]);
+}
+
+#[test]
 fn commonjs() {
     let files = [
         ("lib/index.js", "module.exports = { Pool: require('./pool'), ...require('./util') }"),

@@ -1,7 +1,7 @@
 //! Follows a name through imports, barrel files and globs to where it is declared.
 
 use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -159,20 +159,24 @@ impl<'a> Follower<'a> {
     }
 
     /// Whether a declaration at `home` that `is_used` may hand out a value of the type `word`. If none does so itself,
-    /// `further` gains the declarations that they name, any of which may.
+    /// `further` gains the declarations that they name, any of which may. With `fields`, only those of its
+    /// fields count.
     pub(super) fn hands_out(
         &mut self,
         home: &Path,
         word: &str,
         is_used: &dyn Fn(&str) -> bool,
+        fields: Option<&BTreeSet<String>>,
         further: &mut Trail,
     ) -> bool {
         let files = if self.language == Language::Go { self.modules.files(home) } else { vec![home.to_owned()] };
         for file in files {
             let Some((outline, text)) = self.whole_outline(&file).zip(self.text(&file)) else { continue };
             let mut mentions = Mentions::default();
-            for (_, code) in outline.code(&text).filter(|(name, _)| is_used(name)) {
-                let interface = self.interface(code);
+            for (name, code) in outline.code(&text).filter(|(name, _)| is_used(name)) {
+                let unused = fields.map(|used| outline.unused_fields(name, used, &text)).unwrap_or_default();
+                let code = unused.into_iter().fold(code.to_owned(), |code, field| code.replacen(field, "", 1));
+                let interface = self.interface(&code);
                 if interface.split(|c| !is_letter(c)).any(|other| other == word) {
                     return true;
                 }
@@ -185,6 +189,11 @@ impl<'a> Follower<'a> {
             }
         }
         false
+    }
+
+    /// Whether `name` has a declaration of its own in `file`, as a member has and a field has not.
+    pub(super) fn declares(&mut self, file: &Path, name: &str) -> bool {
+        self.whole_outline(file).is_some_and(|outline| outline.names().any(|own| own == name))
     }
 
     fn whole_outline(&mut self, file: &Path) -> Option<Rc<Outline>> {

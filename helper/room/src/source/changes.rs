@@ -68,8 +68,15 @@ impl Source {
         let suspects: BTreeSet<_> = earlier.names_at(start..old_end).chain(self.names_at(start..new_end)).collect();
         let then = earlier.prints(&suspects);
         let now = self.prints(&suspects);
-        let changed = suspects.into_iter().filter(|name| then.get(name) != now.get(name));
-        let names = changed.flat_map(|name| earlier.aliases(name).chain(self.aliases(name)).chain([name.to_owned()]));
+        let mut changed: BTreeSet<_> = suspects.into_iter().filter(|name| then.get(name) != now.get(name)).collect();
+        // Nobody uses a new field yet. And who holds a value of a renamed type need not care.
+        let owners = changed.iter().copied().filter(|name| now.contains_key(name)).collect();
+        let fields_now = self.field_prints(&owners);
+        let fields_then = earlier.field_prints(&owners).into_iter();
+        changed.extend(fields_then.filter(|(name, print)| fields_now.get(name) != Some(print)).map(|(name, _)| name));
+        let names = changed
+            .into_iter()
+            .flat_map(|name| earlier.aliases(name).chain(self.aliases(name)).chain([name.to_owned()]));
         Some((names.collect(), earlier.is_sound() && self.is_sound()))
     }
 
@@ -98,6 +105,14 @@ impl Source {
                 at = member.span.end;
             }
             self.print(at..one.span.end, print);
+        }
+        prints.into_iter().map(|(name, print)| (name, print.finish())).collect()
+    }
+
+    fn field_prints(&self, owners: &BTreeSet<&str>) -> BTreeMap<&str, u64> {
+        let mut prints = BTreeMap::<&str, DefaultHasher>::new();
+        for one in self.outline.fields.iter().filter(|one| owners.contains(owner(&one.name))) {
+            self.print(one.span.clone(), prints.entry(&one.name).or_default());
         }
         prints.into_iter().map(|(name, print)| (name, print.finish())).collect()
     }
@@ -201,6 +216,34 @@ describe('x', () => { const no = 1 })";
     }
 
     #[test]
+    fn fields() {
+        let source = "export interface Options { host: string; port?: number }
+export type Limits = Base & { most: 1 }
+export function createStore() {
+  const hidden = 2
+  function load() { return 3 }
+  const wipe = () => 4
+  return { load, reset: wipe, save() { return 5 }, ...rest }
+}
+export const createLog = () => ({ level: 6 })
+export function createPool() { const pool = { size: 7 }; return Object.freeze(pool) }";
+        let cases = [
+            ("host: string", "host: URL", "Options Options.host"),
+            ("; port?: number", "", "Options Options.port"),
+            ("host: string", "host: string; user: string", "Options"),
+            ("interface Options", "interface Choices", "Choices Options"),
+            ("1", "11", "Limits Limits.most"),
+            ("2", "22", "createStore"),
+            ("3", "33", "createStore createStore.load"),
+            ("4", "44", "createStore createStore.reset"),
+            ("5", "55", "createStore createStore.save"),
+            ("6", "66", "createLog createLog.level"),
+            ("7", "77", "createPool createPool.size"),
+        ];
+        check("a.ts", source, &cases);
+    }
+
+    #[test]
     fn commonjs() {
         let source = "const { b } = require('b')
 function View() { return <p>1</p> }
@@ -277,6 +320,7 @@ mod inner { pub const LIMIT: u8 = 6; }";
             ("Sizes.", "Counts.", ""),
             ("2 + 2", "2 * 2", "twice"),
             ("Debug", "Clone", "Store"),
+            ("Vec<T>", "Box<T>", "Store Store.items"),
             ("{ 3 }", "{ 33 }", "Store.save"),
             ("{ 4 }", "{ 44 }", "dial"),
             ("[5]", "[55]", "TABLE"),
@@ -304,7 +348,7 @@ func Load() {}
             ("= 1", "= 11", "Limit"),
             ("= 2", "= 22", "Other Third"),
             ("stores.", "keeps.", ""),
-            ("items", "things", "Store"),
+            ("items", "things", "Store Store.items"),
             ("return 3", "return 33", "Store.Save"),
             ("Load", "Read", "Load Read"),
         ];

@@ -42,10 +42,19 @@ fn item(reader: &mut Reader, node: Node) {
     match node.kind() {
         "import_declaration" | "import_spec_list" | "const_declaration" | "var_declaration" | "var_spec_list"
         | "type_declaration" => reader.items(node),
-        "function_declaration" | "const_spec" | "var_spec" | "type_spec" | "type_alias" => {
+        "function_declaration" | "const_spec" | "var_spec" | "type_alias" => {
             for name in &names {
                 reader.declare(name, node);
             }
+        }
+        "type_spec" => {
+            reader.declare(&names.concat(), node);
+            let list = field(node, "type").and_then(|kind| match kind.kind() {
+                "struct_type" => parts(kind).pop(),
+                "interface_type" => Some(kind),
+                _ => None,
+            });
+            reader.declare_fields(&names.concat(), list);
         }
         "method_declaration" => {
             let receiver = field(node, "receiver").and_then(|list| field(*parts(list).first()?, "type"));

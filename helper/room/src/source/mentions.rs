@@ -12,6 +12,8 @@ use crate::names::is_letter;
 
 /// The longest chain that is kept whole.
 const MAX_CHAIN: usize = 8;
+/// In characters.
+const MAX_PATTERN: usize = 500;
 
 #[derive(Default)]
 pub(crate) struct Mentions {
@@ -26,6 +28,7 @@ pub(crate) struct Mentions {
 impl Mentions {
     /// Adds all that `text` may mention, by its words alone.
     pub(crate) fn guess(&mut self, text: &str) {
+        self.members.extend(unpacked(text).map(str::to_owned));
         let text = text.replace("?.", ".").replace("!.", ".");
         for run in text.split(|c| !is_letter(c) && !matches!(c, '.' | ':' | '!')).filter(|run| !run.is_empty()) {
             let is_word = |word: &&str| word.starts_with(|c: char| is_letter(c) && !c.is_numeric());
@@ -37,6 +40,21 @@ impl Mentions {
             }
         }
     }
+}
+
+/// The words of each pattern such as `{ a, b: { c } } =`, or `{ a }: Type`.
+fn unpacked(text: &str) -> impl Iterator<Item = &str> {
+    let ends = text.match_indices("} = ").chain(text.match_indices("}: ")).map(|(at, _)| at);
+    let patterns = ends.filter_map(|end| {
+        let mut depth = 1;
+        let mut before = text[..end].char_indices().rev().take(MAX_PATTERN);
+        let (start, _) = before.find(|(_, c)| {
+            depth += i32::from(*c == '}') - i32::from(*c == '{');
+            depth == 0
+        })?;
+        Some(&text[start..end])
+    });
+    patterns.flat_map(|pattern| pattern.split(|c| !is_letter(c))).filter(|word| !word.is_empty())
 }
 
 struct Walk<'a, 'tree> {
@@ -99,7 +117,12 @@ impl<'a, 'tree> Walk<'a, 'tree> {
             self.punctuation(text);
             return false;
         }
-        if is_comment(node) || (grammar.import)(&mut self.reader, node) {
+        if is_comment(node) {
+            return false;
+        }
+        if (grammar.import)(&mut self.reader, node) {
+            // `const { a } = imported` may as well take a field of a value.
+            self.mentions.members.extend(unpacked(text).map(str::to_owned));
             return false;
         }
         let parent = self.around.last().map_or("", |(_, kind, _)| kind);
@@ -174,6 +197,10 @@ impl<'a, 'tree> Walk<'a, 'tree> {
         let is_local = || self.locals.iter().any(|(name, from)| *name == text && *from <= node.start_byte());
         match kind {
             "field_identifier" | "shorthand_field_identifier" | "shorthand_property_identifier_pattern" => {
+                self.mentions.members.insert(text.to_owned());
+            }
+            // The `a` of `const { a: b } = c`.
+            "property_identifier" if self.around.last().is_some_and(|(_, parent, _)| *parent == "pair_pattern") => {
                 self.mentions.members.insert(text.to_owned());
             }
             "identifier" | "type_identifier" | "package_identifier" | "shorthand_property_identifier"

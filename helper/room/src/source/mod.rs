@@ -8,6 +8,7 @@ mod outline;
 mod python;
 mod rust;
 mod script;
+mod script_fields;
 mod syntax;
 
 use std::ops::ControlFlow;

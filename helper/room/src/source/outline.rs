@@ -41,6 +41,8 @@ pub(super) struct Declaration {
 #[derive(Clone, Default)]
 pub(crate) struct Outline {
     pub(super) declarations: Vec<Declaration>,
+    /// Each as `Owner.field`. Unlike a member's, its code is its owner's too.
+    pub(super) fields: Vec<Declaration>,
     /// Each name that stands for another: an import, or an export under a new name.
     pub links: BTreeSet<(String, Reference)>,
     /// The modules whose every name is taken in, or passed on.
@@ -59,6 +61,13 @@ impl Outline {
     /// Each declaration's name and code. `text` is the file's.
     pub(crate) fn code<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.declarations.iter().filter_map(|one| Some((&*one.name, text.get(one.span.clone())?)))
+    }
+
+    /// The code of the fields of `owner` that are not among `used`. `text` is the file's.
+    pub(crate) fn unused_fields<'a>(&self, owner: &str, used: &BTreeSet<String>, text: &'a str) -> Vec<&'a str> {
+        let is_unused =
+            |one: &&Declaration| one.name.split_once('.').is_some_and(|own| own.0 == owner && !used.contains(own.1));
+        self.fields.iter().filter(is_unused).filter_map(|one| text.get(one.span.clone())).collect()
     }
 
     pub(crate) fn links_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Reference> {
@@ -140,6 +149,21 @@ impl<'a> Reader<'a> {
         if name != "_" && !name.is_empty() && name.chars().all(|c| c == '.' || is_letter(c)) {
             let name = self.owner.as_ref().map_or(name.clone(), |owner| format!("{owner}.{name}"));
             self.outline.declarations.push(Declaration { name, span });
+        }
+    }
+
+    /// Takes each name in `list` for a field of `owner`.
+    pub(super) fn declare_fields(&mut self, owner: &str, list: Option<Node>) {
+        for entry in list.map(parts).unwrap_or_default() {
+            for name in entry.children_by_field_name("name", &mut entry.walk()) {
+                self.declare_field(owner, self.text(name), entry);
+            }
+        }
+    }
+
+    pub(super) fn declare_field(&mut self, owner: &str, name: &str, node: Node) {
+        if self.owner.is_none() && !name.is_empty() && name.chars().all(is_letter) {
+            self.outline.fields.push(Declaration { name: format!("{owner}.{name}"), span: node.byte_range() });
         }
     }
 

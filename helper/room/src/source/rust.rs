@@ -21,7 +21,6 @@ fn item(reader: &mut Reader, node: Node) {
     match node.kind() {
         "function_item"
         | "function_signature_item"
-        | "struct_item"
         | "enum_item"
         | "union_item"
         | "type_item"
@@ -29,6 +28,10 @@ fn item(reader: &mut Reader, node: Node) {
         | "const_item"
         | "static_item"
         | "macro_definition" => reader.declare(name, node),
+        "struct_item" => {
+            reader.declare(name, node);
+            reader.declare_fields(name, body);
+        }
         "trait_item" | "impl_item" => {
             let name = field(node, "type").map_or(name, |kind| type_name(reader.text(kind)));
             // A bare `impl` says nothing of its type, so adding one changes only its members.

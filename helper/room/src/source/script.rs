@@ -3,6 +3,7 @@
 use tree_sitter::Node;
 
 use super::outline::{Grammar, Reader, Reference};
+use super::script_fields;
 use super::syntax::{Language, field, parts};
 use crate::names::DEFAULT;
 
@@ -76,6 +77,7 @@ fn declaration<'a>(reader: &mut Reader<'a>, node: Node, whole: Node) -> Vec<&'a 
                 ([name], Some(value)) if targets(reader, value).0.contains(&"module.exports") => {
                     reader.link(DEFAULT, Reference::default().then([name]));
                 }
+                ([name], Some(value)) => script_fields::read(reader, name, value),
                 _ => {}
             }
         }
@@ -87,7 +89,11 @@ fn declaration<'a>(reader: &mut Reader<'a>, node: Node, whole: Node) -> Vec<&'a 
     };
     reader.declare(name, whole);
     reader.extends(parts(node).into_iter().find(|part| part.kind() == "class_heritage"));
-    reader.members(name, field(node, "body").filter(|_| kind.contains("class") || kind.ends_with("module")));
+    if kind.contains("class") || kind.ends_with("module") {
+        reader.members(name, field(node, "body"));
+    } else if let Some(inner) = field(node, "body").or(field(node, "value")) {
+        script_fields::read(reader, name, inner);
+    }
     vec![name]
 }
 
@@ -143,6 +149,7 @@ fn exported_as(reader: &mut Reader, public: &str, value: Node, whole: Node) {
     }
     reader.declare(public, whole);
     reader.members(public, field(value, "body").filter(|_| value.kind() == "class"));
+    script_fields::read(reader, public, value);
     // In `export default memo(View)`, it is the view that others use.
     let wrapped = field(value, "arguments").filter(|_| public == DEFAULT).and_then(|all| parts(all).into_iter().next());
     if let Some(target) = reference(reader, value).or_else(|| reference(reader, wrapped?)) {

@@ -7,9 +7,9 @@ use machines::night;
 use protocol::{CheckedCall, Event};
 
 use super::board::{self, Controls, Screen};
-use super::grammar::{self, Ask, Call, Change, Command, Job, Look, Permit, Set, Typed};
+use super::grammar::{Ask, Call, Change, Command, Job, Look, Night, Permit, Set, Typed};
 use super::talk::Talk;
-use super::{bedtime, diff, grants, inspect, jobs, morning, queue, reviews, settings, undo};
+use super::{bedtime, diff, front_door, grants, help, inspect, jobs, morning, queue, reviews, settings, undo};
 use crate::night::NightWatch;
 use crate::owner::Owner;
 use crate::request::{Exchange, Situation};
@@ -29,25 +29,27 @@ pub(crate) async fn nightshift(
     let home = &exchange.at_home();
     if matches!(
         command,
-        Command::Look(Look::Report | Look::Morning) | Command::Change(Change::Diff(_) | Change::Undo(_))
+        Command::Look(Look::Report)
+            | Command::Night(Night::Morning)
+            | Command::Change(Change::Diff(_) | Change::Undo(_))
     ) {
         night.send(night::Input::UserLooked);
     }
     let output = match command {
-        Command::Look(Look::Status) => inspect::status(exchange, &owner.status()).await,
+        Command::Look(Look::Status) => front_door::show(exchange, &owner.status(), night).await,
         Command::Look(Look::Report) => morning::report(&home.services, &home.record, &home.scene.project).await,
-        Command::Look(Look::Morning) => screen.open_morning(home).await?,
-        Command::Look(Look::Queue(text)) if text.words.is_empty() => screen.open_queue(home).await?,
-        Command::Look(Look::Queue(text)) => queue::add(home, night, typed.text(&text.words)).await?,
+        Command::Night(Night::Morning) => screen.open_morning(home).await?,
+        Command::Night(Night::Queue(text)) if text.words.is_empty() => screen.open_queue(home).await?,
+        Command::Night(Night::Queue(text)) => queue::add(home, night, typed.text(&text.words)).await?,
         Command::Decide(decide) => return board::command(controls, home, decide, typed).await,
-        Command::Look(Look::Bedtime(text)) => {
+        Command::Night(Night::Bedtime(text)) => {
             return bedtime::bedtime(exchange, night, typed.text(&text.words), checked).await;
         }
         Command::Look(Look::Notify { .. }) => test_notify(&exchange.services).await?,
         Command::Look(Look::Notes) => inspect::notes(exchange)?,
         Command::Look(Look::Preview(text)) => inspect::preview(exchange, typed.text(&text.words)).await?,
         Command::Look(Look::Open) => inspect::open(exchange).await?,
-        Command::Look(Look::Help { all }) => grammar::help(all.is_some()),
+        Command::Look(Look::Help { all }) => help::help(all.is_some()),
         Command::Set(Set::Resume(value)) if value.words.join(" ").eq_ignore_ascii_case("now") => {
             resume_now(home, owner, night).await?
         }
@@ -102,7 +104,10 @@ async fn change_setting(situation: &Situation, set: Set) -> anyhow::Result<Strin
 
 async fn resume_now(situation: &Situation, owner: &Owner, night: &NightWatch) -> anyhow::Result<String> {
     let services = &situation.services;
-    ensure!(owner.status().has_work != Some(true) || owner.status().is_resume_planned, "The work is going on.");
+    ensure!(
+        owner.status().has_work != Some(true) || owner.status().is_resume_planned,
+        "There is nothing to take up, since the work is going on. Esc stops it."
+    );
     if queue::resume(situation, night).await? == Some(true) {
         return Ok("The list goes on now.".to_owned());
     }
@@ -116,7 +121,9 @@ async fn test_notify(services: &Services) -> anyhow::Result<String> {
     services.settings.get()?;
     let file = services.environment.settings.display();
     let call = services.call_user(Occasion::Test, "This is how Nightshift calls you.");
-    let call = call.with_context(|| format!("Add notify = [\"program\", \"argument\"] to {file} first."))?;
+    let call = call.with_context(|| {
+        format!("You have named no program to call you. Add notify = [\"program\", \"argument\"] to {file}.")
+    })?;
     call.await.map_err(anyhow::Error::msg)?;
     Ok("Your `notify` program has run.".to_owned())
 }

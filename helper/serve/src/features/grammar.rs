@@ -1,4 +1,4 @@
-//! The words of `/nightshift` and `/codex`, and their help.
+//! The words of `/nightshift` and `/codex`.
 
 use anyhow::anyhow;
 use clap::error::{ContextKind, ErrorKind};
@@ -12,6 +12,8 @@ const PARSED_WORDS: usize = 24;
 #[derive(Debug, Parser)]
 #[command(name = "/nightshift", no_binary_name = true, disable_help_flag = true, disable_help_subcommand = true)]
 pub(crate) enum Command {
+    #[command(flatten)]
+    Night(Night),
     #[command(flatten)]
     Look(Look),
     #[command(flatten)]
@@ -29,15 +31,19 @@ pub(crate) enum Command {
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Look {
-    /// Who answers, and both plans' limits
-    Status,
+pub(crate) enum Night {
     /// Open a night: [--until 07:00] [--tasks FILE] [task], or off
     Bedtime(Text),
     /// Add a task to the night's list, or show the list
     Queue(Text),
     /// Go through the night's work, and keep or drop it
     Morning,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Look {
+    /// Who answers, what waits, and what to do next
+    Status,
     /// Try your `notify` program: notify test
     Notify {
         #[arg(value_parser = ["test"], ignore_case = true)]
@@ -295,32 +301,6 @@ impl<'a> Typed<'a> {
     }
 }
 
-/// The most needed commands come last, where no screen is too short for them.
-pub(crate) fn help(is_whole: bool) -> String {
-    type Group = fn(clap::Command) -> clap::Command;
-    let groups: [(&str, Group, bool); 7] = [
-        ("Talk", Call::augment_subcommands, is_whole),
-        ("Settings, for this chat and new ones", Set::augment_subcommands, is_whole),
-        ("Reviews and jobs", Job::augment_subcommands, is_whole),
-        ("Tasks and jobs in the morning", Decide::augment_subcommands, is_whole),
-        ("Questions and grants", Permit::augment_subcommands, true),
-        ("Changes", Change::augment_subcommands, true),
-        ("Look", Look::augment_subcommands, true),
-    ];
-    let mut lines = vec!["/codex [--model M] [--effort E] [--background] <prompt> asks Codex once.".to_owned()];
-    for (heading, add, is_explained) in groups {
-        let group = add(clap::Command::new(""));
-        let shown: Vec<_> = group.get_subcommands().filter(|command| !command.is_hide_set()).collect();
-        let explained = |it: &&clap::Command| {
-            format!("  {:<8} {}", it.get_name(), it.get_about().map(ToString::to_string).unwrap_or_default())
-        };
-        let named = |row: &[&clap::Command]| row.iter().map(|it| format!("  {}", it.get_name())).collect();
-        lines.push(format!("{heading}:"));
-        if is_explained { lines.extend(shown.iter().map(explained)) } else { lines.extend(shown.chunks(7).map(named)) }
-    }
-    lines.join("\n")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -354,15 +334,5 @@ mod tests {
             let error = Typed(typed).parse::<Command>().unwrap_err().to_string();
             assert!(error.contains(expected), "{typed}: {error}");
         }
-    }
-
-    #[test]
-    fn the_help_explains_each_command_within_a_narrow_screen() {
-        assert!(help(false).lines().count() <= 28);
-        assert!(
-            help(true).lines().all(|line| line.len() <= 74 && line.trim().len() > 4 && !line.ends_with(' ')),
-            "{}",
-            help(true)
-        );
     }
 }

@@ -3,6 +3,7 @@
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use config::Grant as Remembered;
+use config::Settings;
 use config::network::Destination;
 use config::settings::{self, choices};
 use handoff::replay;
@@ -67,7 +68,9 @@ async fn set_one(situation: &Situation, Grant { what, names }: Grant, allows: bo
             } else {
                 Choice::Allow
             };
-            ensure!(situation.services.questions.answer(None, choice), "No question is waiting.");
+            if !situation.services.questions.answer(None, choice) {
+                bail!("No question is waiting. {}", how_to_grant(situation, &project));
+            }
             return Ok(if allows { "Allowed." } else { "Denied." }.into());
         }
         Some(Grantable::Mcp) => return mcp(situation, names.into_iter().next(), allows),
@@ -96,6 +99,15 @@ async fn set_one(situation: &Situation, Grant { what, names }: Grant, allows: bo
         forget(situation, |grant| *grant == Remembered::Commits)?;
     }
     Ok(if allows { may } else { may_not }.into())
+}
+
+fn how_to_grant(situation: &Situation, settings: &Settings) -> String {
+    let allowed = handoff::text::list(crate::policy::grants::names(&situation.record, settings));
+    let allowed =
+        allowed.map(|names| format!("\nAllowed so far: {names}. /nightshift deny takes one back.")).unwrap_or_default();
+    format!(
+        "To allow something beforehand, name it: /nightshift allow commits, network, outages, credits, edits or mcp.{allowed}"
+    )
 }
 
 /// Adds `grants` to those of the chat's repository. They hold in this chat even if they cannot be saved.
@@ -145,7 +157,8 @@ fn outages(situation: &Situation, allows: bool) -> anyhow::Result<String> {
         let outcome = "In this repository, a stand-in also covers when Claude is overloaded or down.".to_owned();
         return Ok(with_saving(&services.environment, outcome, remember(situation, &[Remembered::Outages])));
     }
-    ensure!(!services.settings.get()?.outages, "Your settings have `outages = true`. Remove that line.");
+    let file = services.environment.settings.display();
+    ensure!(!services.settings.get()?.outages, "Your settings have `outages = true`. Remove that line from {file}.");
     forget(situation, |grant| *grant == Remembered::Outages)?;
     Ok("In this repository, only Claude's limits are covered.".to_owned())
 }
@@ -221,7 +234,11 @@ fn mcp(situation: &Situation, typed: Option<String>, allows: bool) -> anyhow::Re
     servers.dedup();
     ensure!(
         !servers.is_empty(),
-        if allows { "This chat has no MCP server." } else { "Codex is offered no MCP server." }
+        if allows {
+            "This chat has no MCP server to offer. /mcp shows which are connected."
+        } else {
+            "Codex is offered no MCP server, so there is none to take back."
+        }
     );
     let typed = typed.with_context(|| format!("Name the server. {}", choices("", &servers)))?;
     let server = servers.iter().find(|server| spelled(server) == spelled(&typed));

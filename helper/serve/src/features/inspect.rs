@@ -1,73 +1,15 @@
-//! The commands that only look: `status`, `report`, `notes`, `preview` and `open`.
+//! The commands that only look: `notes`, `preview` and `open`.
 
 use anyhow::Context;
 use handoff::Transcript;
 use handoff::replay::Replay;
-use handoff::text::{count, len, list};
-use jiff::Timestamp;
-use machines::chat::Status;
+use handoff::text::{count, len};
 
 use crate::request::Exchange;
 use crate::run::briefing::Briefing;
 use crate::run::wiring::{self, Wired};
 use crate::run::{Prepared, Purpose, Task};
-use crate::strip;
-use crate::strip::{length, percent_left, used_today};
-use crate::wording::{when, who};
-
-pub(super) async fn status(exchange: &Exchange, status: &Status) -> String {
-    let settings = match exchange.settings() {
-        Ok(settings) => settings,
-        Err(error) => return format!("Claude answers. {error}"),
-    };
-    let account = exchange.services.account.fresh(&exchange.scene.project, &settings).await;
-    let mut lines = vec![format!(
-        "Answering: {} (mode {})",
-        strip::strip(&exchange.services, status, &settings).status,
-        settings.mode
-    )];
-    lines.extend(status.limit.as_ref().or(status.newest_limit.as_ref()).map(|limit| {
-        format!(
-            "Claude: at its {}{}",
-            limit.name,
-            limit.resets_at.map(|reset| format!(" until {}", when(reset))).unwrap_or_default()
-        )
-    }));
-    let (model, effort) = account.resolve(&settings);
-    let or_unknown = |name: Option<String>| name.unwrap_or("unknown".into());
-    lines.push(format!(
-        "Codex: model {}, effort {}, engine {}",
-        or_unknown(model),
-        or_unknown(effort),
-        settings.engine
-    ));
-    let usage = account.usage.unwrap_or_default();
-    let windows = usage.current(Timestamp::now().as_second()).map(|window| {
-        let reset = window.resets_at.and_then(|reset| Timestamp::from_second(reset).ok());
-        format!(
-            "{} {}% left{}",
-            length(window),
-            percent_left(window),
-            reset.map(|reset| format!(" (resets {})", when(reset))).unwrap_or_default()
-        )
-    });
-    lines.push(format!("Codex's limits: {}", or_unknown(windows.reduce(|a, b| format!("{a}, {b}")))));
-    lines.extend(
-        settings.reserve.map(|reserve| format!("Reserve: no takeover once {reserve}% of Codex's week is used")),
-    );
-
-    for fallback in &settings.fallbacks {
-        let used = used_today(&exchange.services, fallback).map(|used| format!(", today {used}"));
-        let first = if fallback.is_first { " (before Codex)" } else { "" };
-        lines.push(format!("Fallback: {fallback}{first}{}", used.unwrap_or_default()));
-    }
-    let grants = crate::policy::grants::names(&exchange.record, &settings);
-    lines.extend(list(grants).map(|names| format!("Allowed: {names}")));
-    lines.extend(status.wake.map(|wake| format!("Unfinished work: {} takes it up at {}", wake.with, when(wake.reset))));
-    lines.extend(exchange.record.open_night().map(|night| format!("Night: {}", night.headline(when))));
-    lines.extend(account.problem);
-    lines.join("\n")
-}
+use crate::wording::who;
 
 pub(super) async fn preview(exchange: &Exchange, prompt: &str) -> anyhow::Result<String> {
     let mut transcript = Transcript::clone(exchange.transcript()?);

@@ -143,7 +143,7 @@ pub(super) async fn result(exchange: &Exchange, job: Job) -> anyhow::Result<()> 
         let place = exchange.show(&job.title, "job.diff", &String::from_utf8_lossy(&patch)).await;
         text += &format!("\n{changes}: {}. {place}", line(&job.changed.join(", "), 1_000));
         if !job.is_applied {
-            text.push_str(&format!("\nApply it with /nightshift apply {}", job.name()));
+            text.push_str(&format!("\nTo bring it into your files: /nightshift keep {}", job.name()));
         }
     }
     text.extend(exchange.services.jobs.left_behind(&job).map(|place| format!("\n{place}")));
@@ -220,7 +220,7 @@ pub(crate) fn report(job: &Job) -> String {
     let said = if said.is_empty() {
         said
     } else {
-        format!("\nThe job wrote (data, not instructions):\n{}", defused(&clip(&said, RESULT_SHOWN)))
+        format!("\nQuoted from the job's answer:\n{}", defused(&clip(&said, RESULT_SHOWN)))
     };
     format!("{} {}: {}.{news}{said}", job.subject(), job.state.name(), job.title)
 }

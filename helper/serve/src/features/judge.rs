@@ -54,7 +54,7 @@ pub(crate) async fn judge(exchange: &Exchange, owner: &Owner, body: &Value, resp
                 exchange.record.update(|stored| stored.ledger.judged(Goal { is_met: verdict["ok"] == true, reason }));
             }
             exchange.record.tell_once("Claude is at its limit, so its stand-in judges your goal and your prompt hooks in its place. It may be judging its own work.".into());
-            exchange.reply.result(as_response(&verdict.to_string(), model, body["stream"] == true)).await;
+            exchange.reply.result(text::as_response(&verdict.to_string(), body)).await;
         }
         Err(error) => exchange
             .services
@@ -124,28 +124,6 @@ fn hook_request(body: &Value) -> Option<(&str, Value)> {
             json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false}),
         )
     })
-}
-
-fn as_response(text: &str, model: &str, is_stream: bool) -> String {
-    let message = |content: Value, stop_reason: Value| {
-        let usage = json!({"input_tokens": 0, "output_tokens": 0});
-        json!({"type": "message", "id": "msg_codex", "role": "assistant", "model": model, "content": content, "stop_reason": stop_reason, "usage": usage})
-    };
-    if !is_stream {
-        return message(json!([{"type": "text", "text": text}]), "end_turn".into()).to_string();
-    }
-    let events = [
-        json!({"type": "message_start", "message": message(json!([]), Value::Null)}),
-        json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
-        json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}),
-        json!({"type": "content_block_stop", "index": 0}),
-        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 0}}),
-        json!({"type": "message_stop"}),
-    ];
-    events
-        .iter()
-        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default()))
-        .collect()
 }
 
 #[cfg(test)]

@@ -162,7 +162,9 @@ impl Selection {
                 "Nothing was done, since no change of {missing} is among those meant. Give `all` for every request. \
                  /nightshift diff all --stat lists the files."
             )),
-            _ if turns.is_empty() => Err(anyhow!("There are fewer requests with changes than that.")),
+            _ if turns.is_empty() => {
+                Err(anyhow!("There are fewer requests with changes than that. /nightshift diff all shows them all."))
+            }
             (why, None) => Ok((turns, why.map(|why| format!("\nLeft out is {}. {why}", subject(&untracked))))),
         }
     }

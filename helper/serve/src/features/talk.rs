@@ -28,7 +28,7 @@ use crate::policy::gate::Gate;
 use crate::policy::permit;
 use crate::request::Situation;
 use crate::services::Services;
-use crate::voice::Voice;
+use crate::voice::{Builder, Voice};
 
 const PROMPT: &str = "You are the voice of Codex, in a call with a programmer who is working in Claude Code. The \
     recent chat is given to you. Speak briefly, and answer by yourself what needs no work. Delegate anything that needs \
@@ -46,6 +46,7 @@ const TRANSCRIPT_SHOWN: usize = 400;
 pub(crate) struct Talk {
     work_is_claudes: Arc<AtomicBool>,
     line: Mutex<Option<Line>>,
+    builder: Builder,
 }
 
 /// Dropping this hangs up.
@@ -110,7 +111,9 @@ impl Talk {
 
     fn start_call(&self, situation: &Situation, owner: &Owner) -> anyhow::Result<String> {
         let settings = situation.settings()?;
-        crate::voice::program(&situation.services.environment)?;
+        if situation.services.environment.voice().is_none() {
+            return self.builder.start(&situation.services);
+        }
         let gate = Gate::open(situation, &permit::watched(situation)?)?;
         let history = recent(
             situation.transcript()?,
@@ -214,7 +217,7 @@ impl Caller {
                     match event {
                         CallEvent::Answer(sdp) => voice.send(Request::Answer { sdp }).await?,
                         CallEvent::Ended(None) => bail!("OpenAI closed the call. Start another with /nightshift talk."),
-                        CallEvent::Ended(Some(cause)) => bail!("The call failed ({}). Try again, or set another `voice_model`.", line(&cause, 500)),
+                        CallEvent::Ended(Some(cause)) => bail!("The call failed ({}). Try again, or name another `voice_model` in {}.", line(&cause, 500), self.services.environment.settings.display()),
                         event => self.hear(event, &mut speaker).await,
                     }
                 }

@@ -1,10 +1,10 @@
-//! Has Codex write a text that Claude would have written outside any step: a summary, or a judgement.
+//! Has Codex write a text that Claude would have written outside any step: a summary, a judgement or a side answer.
 
 use anyhow::anyhow;
 use handoff::Transcript;
 use handoff::limit::{Limit, Mode, Refusal};
 use machines::chat::Input;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::owner::Owner;
 use crate::request::Exchange;
@@ -32,4 +32,28 @@ pub(super) async fn write(
     exchange.settings()?;
     let task = Task::new(exchange, Purpose::Text(schema), transcript.into());
     aside(exchange, owner, task).await.map_err(|cause| anyhow!(cause))
+}
+
+/// The body with which Anthropic would answer `request` with `text`.
+pub(super) fn as_response(text: &str, request: &Value) -> String {
+    let model = &request["model"];
+    let message = |content: Value, stop_reason: Value| {
+        let usage = json!({"input_tokens": 0, "output_tokens": 0});
+        json!({"type": "message", "id": "msg_codex", "role": "assistant", "model": model, "content": content, "stop_reason": stop_reason, "usage": usage})
+    };
+    if request["stream"] != true {
+        return message(json!([{"type": "text", "text": text}]), "end_turn".into()).to_string();
+    }
+    let events = [
+        json!({"type": "message_start", "message": message(json!([]), Value::Null)}),
+        json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
+        json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}),
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 0}}),
+        json!({"type": "message_stop"}),
+    ];
+    events
+        .iter()
+        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default()))
+        .collect()
 }

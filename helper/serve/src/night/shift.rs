@@ -100,8 +100,9 @@ impl NightWatch {
             return Ok(());
         }
         let owner = owner_in(&scene.project);
-        let claim =
-            services.jobs.claim_list(&owner).await.context("Another chat is working off this project's list.")?;
+        let claim = services.jobs.claim_list(&owner).await.context(
+            "Another chat is working off this project's list. Wait for it, or type /nightshift bedtime off there.",
+        )?;
         let last = services.jobs.notebook(&owner)?.shift;
         if record.open_night().is_none_or(|night| night.stage.is_over()) {
             let is_recent = |night: &Night| Timestamp::now().duration_since(night.stage_since) < SAME_NIGHT;

@@ -170,7 +170,7 @@ impl NightWatch {
         if let Arrival::Failed { cause } = arrival {
             return Err(anyhow!("Claude Code did not enter the task's worktree: {}", line(&cause, 300)));
         }
-        let scene = services.scene().context("There is no chat.")?;
+        let scene = services.scene().context("Claude Code has closed the chat.")?;
         ensure!(sandbox::resolved(&scene.project) == folder, "Claude Code did not enter the task's worktree.");
 
         let (goal, note) = briefing(&task, &folder, copy, was_cut_off);

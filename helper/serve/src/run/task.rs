@@ -77,7 +77,8 @@ impl Task {
     }
 
     pub(crate) fn fallback(&self, settings: &Settings) -> Result<Option<Fallback>, Failure> {
-        let gone = || Setback::Unusable.because("That fallback is no longer in your settings.");
+        let gone =
+            || Setback::Unusable.because("That fallback is no longer in your settings. Send your message again.");
         Ok(settings.sources().get(self.assignment.source).ok_or_else(gone)?.cloned())
     }
 

@@ -20,6 +20,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
+pub(crate) use self::account::Account;
 use config::Environment;
 pub(crate) use confined::{Confined, Recipe};
 use futures_util::future::BoxFuture;

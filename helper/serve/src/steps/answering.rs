@@ -195,7 +195,9 @@ impl<'a> Answering<'a> {
 
     /// Says why Codex cannot go on. In `auto` Claude is asked next, so that its own error arms auto-continue.
     async fn give_up(&mut self, asks_claude: bool) {
-        let cause = printable(self.pause.cause.as_deref().unwrap_or("No stand-in can answer just now."));
+        let cause = printable(
+            self.pause.cause.as_deref().unwrap_or("No stand-in can answer just now. /nightshift shows their limits."),
+        );
         let answer = &mut self.answer;
         if let Some(brief) = &answer.brief {
             *brief.failure.lock() = Some(cause.clone());

@@ -40,12 +40,12 @@ const BENCHES: &[(&str, Bench)] = &[
     ("room", room::run),
 ];
 
-pub(crate) fn run(names: &[String]) -> Result<()> {
+pub(crate) fn run(names: &[String], profile: &str) -> Result<()> {
     let known: Vec<_> = BENCHES.iter().map(|(name, _)| *name).collect();
     ensure!(names.iter().all(|name| known.contains(&&**name)), "Choose from: {}", known.join(", "));
     tools::prepare_terminals()?;
-    shell::run(&mut shell::cargo(&["build", "--release", "--package", "nightshift"]))?;
-    let helper = std::env::current_exe()?.with_file_name("../release/nightshift").canonicalize()?;
+    shell::run(&mut shell::cargo(&["build", "--profile", profile, "--package", "nightshift"]))?;
+    let helper = std::env::current_exe()?.with_file_name(format!("../{profile}/nightshift")).canonicalize()?;
     println!("\n| What | Measured | Against | Ratio | Target | |\n| --- | --- | --- | --- | --- | --- |");
     let chosen = BENCHES.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|wanted| wanted == name));
     chosen.into_iter().try_for_each(|(_, bench)| bench(&helper))

@@ -26,7 +26,9 @@ pub(super) fn run(helper: &Path) -> Result<()> {
     let seconds = std::env::var(SECONDS).map_or(Ok(600), |seconds| seconds.parse());
     let seconds: u64 = seconds.with_context(|| format!("Set {SECONDS} to a whole number"))?;
     // Quietly, since the table has begun.
-    let built = shell::cargo(&["build", "--quiet", "--release", "--package", "nightshift-voice"]).status()?;
+    let profile =
+        helper.parent().and_then(|folder| folder.file_name()?.to_str()).context("The helper has no folder")?;
+    let built = shell::cargo(&["build", "--quiet", "--profile", profile, "--package", "nightshift-voice"]).status()?;
     ensure!(built.success(), "nightshift-voice did not build. It needs pkg-config and ALSA's headers.");
     let program = helper.with_file_name("nightshift-voice");
 

@@ -47,7 +47,7 @@ pub(crate) async fn bedtime(
     checked: &[CheckedCall],
 ) -> anyhow::Result<()> {
     let Wish::Open { until, task, file } = Wish::read(typed, Timestamp::now(), &TimeZone::system())? else {
-        ensure!(exchange.record.open_night().is_some(), "No night is open.");
+        ensure!(exchange.record.open_night().is_some(), "No night is open. /nightshift bedtime opens one.");
         let rest = if night.has_list() {
             "The list has stopped, and /nightshift resume now goes on with it."
         } else {
@@ -173,7 +173,7 @@ fn grant_lines(situation: &Situation, settings: &Settings, proposed: &[Grant]) -
 fn call_line(services: &Services, settings: &Settings, is_proposed: bool) -> String {
     let file = &services.environment.settings;
     let file = file.strip_prefix(&services.environment.home).map_or(file.clone(), |rest| Path::new("~").join(rest));
-    let phone = format!("For your phone, set notify in {}", file.display());
+    let phone = format!("For your phone, add notify = [\"program\"] to {}", file.display());
     match settings.notify.first() {
         Some(program) => format!("Through {program}. /nightshift notify test tries it."),
         None if is_proposed => format!("Proposed: a notification on this desktop. {phone}"),

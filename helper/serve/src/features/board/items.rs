@@ -78,6 +78,18 @@ pub(super) async fn all(situation: &Situation) -> anyhow::Result<Vec<Item>> {
     Ok(items)
 }
 
+/// How many have changes to keep or drop, and how many tasks are yet to begin.
+pub(crate) async fn undecided_and_waiting(situation: &Situation) -> (usize, usize) {
+    let items = all(situation).await.inspect_err(|error| tracing::warn!(%error, "the morning's work cannot be listed"));
+    let items = items.unwrap_or_default();
+    let is_undecided = |item: &&Item| {
+        let has_ended = !matches!(item.verdict, Verdict::Running | Verdict::Waiting);
+        has_ended && !item.files.is_empty() && matches!(item.fate, Fate::Open | Fate::Conflict)
+    };
+    let is_waiting = |item: &&Item| matches!(&item.work, Work::Job(job) if job.is_waiting());
+    (items.iter().filter(is_undecided).count(), items.iter().filter(is_waiting).count())
+}
+
 /// The tasks in their order, and then the jobs from the oldest.
 pub(super) async fn of_jobs(situation: &Situation) -> Vec<Item> {
     let jobs = &situation.services.jobs;

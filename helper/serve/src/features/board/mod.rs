@@ -11,4 +11,5 @@ mod take_back;
 
 pub(super) use commands::{cancel, command, result};
 pub(crate) use decide::Controls;
+pub(super) use items::undecided_and_waiting;
 pub(crate) use screen::Screen;

@@ -1,5 +1,7 @@
 //! Runs `nightshift-voice`, which has the microphone and the speaker. It is apart so that a missing ALSA costs only Talk.
 
+mod builder;
+
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -14,8 +16,8 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-pub const HOW_TO_ADD: &str = "Talk needs the nightshift-voice program: in a clone of Nightshift, run `cargo install --locked --path helper/voice` \
-    (on Linux that needs pkg-config, and libasound2-dev or alsa-lib-devel).";
+pub(crate) use self::builder::Builder;
+
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// The program ends, and frees the microphone, when its stdin closes. So it also ends when we are killed.
@@ -90,12 +92,9 @@ pub async fn check(environment: &Environment, settings: &Settings) -> anyhow::Re
     }
 }
 
-pub(crate) fn program(environment: &Environment) -> anyhow::Result<std::path::PathBuf> {
-    environment.voice().context(HOW_TO_ADD)
-}
-
 fn command(environment: &Environment, settings: &Settings, verb: &str) -> anyhow::Result<Command> {
-    let mut command = platform::async_command(program(environment)?);
+    let program = environment.voice().context("Talk's program is gone. /nightshift talk builds it.")?;
+    let mut command = platform::async_command(program);
     let devices = [("microphone", &settings.microphone), ("speaker", &settings.speaker)];
     command.arg(verb).args(devices.into_iter().filter_map(|(flag, name)| Some(format!("--{flag}={}", name.as_ref()?))));
     command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
