@@ -35,6 +35,7 @@ impl Jobs {
 
     /// Adds those of `texts` that are not on the list already, or none of them.
     pub async fn add_tasks(&self, owner: &str, project: &Path, texts: &[String]) -> Result<Vec<Job>, Error> {
+        let texts: Vec<_> = texts.iter().map(|text| handoff::text::plain(text)).collect();
         if let Some(long) = texts.iter().find(|text| len(text) > MAX_LISTED) {
             return Err(Error::Refused(format!(
                 "Nothing was added, since “{}” has more than {MAX_LISTED} characters. Put its details in a file, and name that.",

@@ -231,7 +231,7 @@ impl State {
             (Act::Diff, _) => self.show_file(situation, 0).await?,
             (Act::NextFile, &mut Page::Diff { file, .. }) => self.show_file(situation, file + 1).await?,
             (Act::PreviousFile, &mut Page::Diff { file, .. }) => {
-                self.show_file(situation, file.saturating_sub(1)).await?
+                self.show_file(situation, file.saturating_sub(1)).await?;
             }
             (Act::NextPage, Page::Diff { page, .. }) => *page += 1,
             (Act::PreviousPage, Page::Diff { page, .. }) => *page = page.saturating_sub(1),
