@@ -51,7 +51,7 @@ async function start($: Engine, on: On, shown: object, replies: Record<string, o
     return { value: { code: 0, signal: null } }
   })
   await $.session.start({ cwd: '/project', surface: 'terminal', isInteractive: true })
-  await clock.advance(1)
+  await clock.advance(3_001)
   return requests
 }
 
@@ -92,6 +92,14 @@ test('the strip leaves out what does not fit, and a Tools switch with nothing to
   const narrow = await band($, 'terminal', 40)
   expect(await narrow.find({ key: 'effort' })).toBeUndefined()
   expect(await narrow.find({ type: 'Text', text: /5h 88%/ })).toBeDefined()
+})
+
+test('the Tools switch shows once the chat has a browser', async ($, on) => {
+  on('tool.list', () => ({ value: [{ name: 'mcp__playwright__browser_click', description: '', mcp: true }] }))
+  const tools = { key: 'tools', label: 'Tools', value: 'claude', options: ['claude'], needsBrowser: true }
+  await start($, on, { strip: { ...strip, pickers: [tools] } })
+  const ui = await band($, 'terminal', 75)
+  expect(await ui.find({ key: 'tools' })).toBeDefined()
 })
 
 test('a question has three answers', async ($, on) => {

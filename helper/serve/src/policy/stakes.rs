@@ -1,5 +1,6 @@
 //! Whether what a Git command would destroy is the user's. What cannot be found out counts as theirs.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use checkpoint::Git;
@@ -117,6 +118,38 @@ async fn is_all_own(top: &Git, name: &str, own: &OwnEdits) -> bool {
         top.run(&["cat-file", "--filters", &format!("{commit}:{name}")], b"").await.unwrap_or_default()
     };
     let at_first = in_commit(own.head.as_deref().unwrap_or("HEAD")).await;
-    let is_committed_since = own.head.is_some() && in_commit("HEAD").await != at_first;
-    String::from_utf8_lossy(&at_first) == *before || is_committed_since
+    let in_head = in_commit("HEAD").await;
+    let [at_first, in_head] = [&at_first, &in_head].map(|bytes| String::from_utf8_lossy(bytes));
+    at_first == *before || (in_head != at_first && !is_still_uncommitted([&at_first, before], [&in_head, after]))
+}
+
+/// Whether the `uncommitted` edit adds a line that the `users` edit has added, or removes one that it has removed.
+/// Each edit is a text before and after.
+fn is_still_uncommitted(users: [&str; 2], uncommitted: [&str; 2]) -> bool {
+    let users = line_balance(users);
+    line_balance(uncommitted).iter().any(|(line, balance)| users.get(line).is_some_and(|theirs| theirs * balance > 0))
+}
+
+/// How often each line is added, less how often it is removed.
+fn line_balance([old, new]: [&str; 2]) -> HashMap<&str, i64> {
+    let mut balance = HashMap::new();
+    for (text, weight) in [(old, -1), (new, 1)] {
+        for line in text.lines() {
+            *balance.entry(line).or_default() += weight;
+        }
+    }
+    balance
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_users_edit_is_still_theirs_after_a_stash_a_merge_and_a_pop() {
+        let added = ["a", "a\nuser"];
+        assert!(is_still_uncommitted(added, ["merged\na", "merged\na\nuser\ncodex"]));
+        assert!(!is_still_uncommitted(added, ["a\nuser", "a\nuser\ncodex"]));
+        assert!(is_still_uncommitted(["a\nb", "a"], ["merged\na\nb", "merged\na"]));
+    }
 }

@@ -4,10 +4,10 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::net::UnixListener;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{anyhow, bail};
 use codex::Codex;
 use config::{Environment, Settings};
-use handoff::text::list;
+use handoff::text::{line, list};
 use platform::Runtime;
 use protocol::probe::{Breach, Targets};
 use sandbox::{Access, Permissions, Sandbox, System, resolved};
@@ -16,6 +16,8 @@ use tokio::sync::OnceCell;
 use super::Services;
 
 const PATIENCE: Duration = Duration::from_secs(20);
+/// A sandbox fails to start if a path that it guards vanishes at that moment.
+const ATTEMPTS: usize = 3;
 /// An organization can switch the proxy off. The profile would then open the whole network.
 pub(crate) const NEEDS_PROXY: &str = r#"[ -n "$CODEX_NETWORK_PROXY_ACTIVE" ] || { echo "The sandbox's proxy did not start, so nothing ran." >&2; exit 126; }; "#;
 
@@ -33,14 +35,16 @@ impl Services {
         };
         let find = || async {
             let codex = self.engines.codex_for_commands(settings).await?;
-            match try_sandbox(&codex, &self.environment, &self.runtime, has_network).await {
-                // The tests prove it on Linux, and the command itself says why its sandbox does not start.
-                Err(error) if System::THIS == System::Linux => {
-                    tracing::warn!(%error, "the sandbox could not be tried");
-                    Ok(Vec::new())
-                }
-                found => found.context("The sandbox could not be tried. Run `nightshift doctor`"),
+            let attempt = || try_sandbox(&codex, &self.environment, &self.runtime, has_network);
+            let mut found = attempt().await;
+            for _ in 1..ATTEMPTS {
+                let Err(error) = &found else { break };
+                tracing::warn!(%error, "the sandbox could not be tried");
+                found = attempt().await;
             }
+            found.map_err(|error| {
+                anyhow!("The sandbox could not be tried ({}). Run `nightshift doctor`.", line(&error.to_string(), 200))
+            })
         };
         refuse_breaches(self.proofs.0[usize::from(has_network)].get_or_try_init(find).await?)
     }
