@@ -1,7 +1,7 @@
 //! The pure state machine that decides who answers, and what happens next.
 //!
 //! Everything slow is an [`Effect`] whose result comes back as an [`Input`]. Each result names its turn or its run, and
-//! a stale one changes nothing. `docs/architecture.md` has the diagram.
+//! a stale one changes nothing. `docs/inside/architecture.md` has the diagram.
 
 mod flaws;
 #[cfg(test)]

@@ -45,7 +45,7 @@ impl Trial<'_> {
     pub(super) async fn prove_promises(&self) -> Finding {
         let Self { environment, runtime, codex, .. } = *self;
         for has_network in [false, true] {
-            let breaches = serve::try_sandbox(codex, environment, runtime, has_network).await;
+            let breaches = serve::try_sandbox(codex, environment, runtime, has_network, true).await;
             serve::refuse_breaches(&breaches.context("They could not be tried")?)?;
         }
         found((), "no write outside or to a protected file, no closed file, no localhost, no socket")

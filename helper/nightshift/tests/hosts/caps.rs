@@ -27,7 +27,7 @@ fn a_night_passes_from_claude_to_codex_to_a_key_to_a_local_server_and_back() {
     let terminal = world.terminal(120, crate::AUTO);
     terminal.type_line("Work");
     terminal.wait_for("Done locally.");
-    let screen = terminal.wait_for("qwen→");
+    let screen = terminal.wait_for("Fallback qwen");
     screen.has("reached its cap of 10k tokens").has("26 tokens").lacks("7d");
     assert_eq!((paid.requests().len(), &*world.sh("cat by-codex by-key by-local")), (2, "1\n1\n2\n1\n"));
     local.saw().has("I begin.").has("by-codex").has("echo 2 >> by-key");

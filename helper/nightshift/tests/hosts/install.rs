@@ -173,7 +173,7 @@ fn the_archive_installs_without_rust() {
 #[ignore = "slow: runs under --full"]
 fn cargo_installs_from_a_git_url() {
     let world = user(crate::alone());
-    // For the same files, the same commit at the same URL: Cargo then reuses what it built last time.
+    // Here Cargo reuses the dependencies that it built last time.
     let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install-from-git");
     let sources = kept.join("sources");
     let _ = fs::remove_dir_all(&sources);
@@ -184,16 +184,20 @@ fn cargo_installs_from_a_git_url() {
         "-c",
         "git init -qb main && git add . && git -c user.name=T -c user.email=t@example.com commit -qm all",
     ]);
-    commit.envs(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2020-01-01T00:00:00Z")));
     assert!(run(commit.current_dir(&repository), 60).0);
-    // At one URL it would also reuse the libraries of another commit.
-    let named = sources.join(fs::read_to_string(repository.join(".git/refs/heads/main")).unwrap().trim());
-    fs::rename(&repository, &named).unwrap();
+    // It would also reuse our own crates as another commit had them.
+    let is_ours =
+        |built: &str| built.rsplit_once('-').is_some_and(|(name, _)| workspace().join("helper").join(name).is_dir());
+    for built in fs::read_dir(kept.join("target/debug/.fingerprint")).into_iter().flatten().flatten() {
+        if is_ours(&built.file_name().to_string_lossy()) {
+            fs::remove_dir_all(built.path()).unwrap();
+        }
+    }
 
     let mut install = cargo();
     // Not `--offline`, under which Cargo refuses even a `file://` URL.
     install.args(["install", "--debug", "--locked", "nightshift", "--git"]);
-    install.arg(format!("file://{}", named.display()));
+    install.arg(format!("file://{}", repository.display()));
     install.arg("--root").arg(world.home.join(".cargo")).arg("--target-dir").arg(kept.join("target"));
     let (succeeded, printed) = run(&mut install, 1_800);
     assert!(succeeded, "{printed}");
@@ -204,7 +208,8 @@ fn cargo_installs_from_a_git_url() {
 #[test]
 fn from_the_marketplace_the_helper_is_fetched_and_checked_and_takes_over_without_a_restart() {
     let (name, bytes) = pack(&user(crate::world()));
-    for hosts in [Hosts::pinned(), Hosts::oldest()] {
+    // The oldest host takes a button's key only once the band has the focus.
+    for (hosts, keys) in [(Hosts::pinned(), &["1"][..]), (Hosts::oldest(), &["C-x", "Tab", "1"])] {
         let world = user(World::with(HELPER.as_ref(), Options { hosts, ..Options::default() }));
         let site = Site::start(bytes.clone());
         let release = |sum: &str| format!("{}/v\r\n{sum}  {name}\r\n", site.url());
@@ -217,7 +222,7 @@ fn from_the_marketplace_the_helper_is_fetched_and_checked_and_takes_over_without
         let terminal = world.bare_terminal(80, &[]);
         terminal.wait_for_all(&["has no helper yet", "OpenAI", "1 Allow"]);
         assert!(site.visits().is_empty(), "it was fetched unasked");
-        terminal.keys(&["1"]);
+        terminal.keys(keys);
         terminal.wait_for("No helper was installed").has("checksum");
         assert_eq!(helpers(), "");
 
@@ -234,7 +239,7 @@ fn from_the_marketplace_the_helper_is_fetched_and_checked_and_takes_over_without
         terminal.close();
 
         let command = world.home.join(".local/bin/nightshift");
-        passing(&world, &command, "doctor").has("ok    Plugin");
+        world.sh("PATH=~/.local/bin:$PATH nightshift doctor").has("ok    Plugin");
         passing(&world, &command, "uninstall");
         assert_eq!(command.is_symlink(), command.exists(), "a dead link is left");
     }

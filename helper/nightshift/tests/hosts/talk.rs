@@ -27,7 +27,7 @@ fn a_call_carries_audio_both_ways_lands_in_the_chat_and_passes_a_task_to_claude(
     terminal.wait_for("Claude here.");
     terminal.wait_for_all(&["5h 88% left", "standby", "[ Talk ]"]);
     assert!(!devices.is_microphone_open());
-    terminal.keys(&["C-x", "Tab", "Tab", "Tab", "Tab", "Enter"]);
+    terminal.keys(&["C-x", "Tab", "Tab", "Tab", "Enter"]);
     terminal.wait_for_all(&["Live", "Mute", "End", "Work: codex"]);
     terminal.keys(&["Escape"]);
     voice.session().to_string().has("HERON-7");
@@ -178,7 +178,8 @@ fn a_missing_microphone_program_or_library_is_named() {
 
     std::fs::copy(crate::HELPER, world.root.join("nightshift")).unwrap();
     world.env.insert("NIGHTSHIFT_BIN".into(), world.root.join("nightshift").display().to_string());
-    world.chat().say("/nightshift talk").has("cargo install --locked --path helper/voice").lacks("Calling");
+    testkit::tool(&world, "cargo", "false");
+    world.chat().say("/nightshift talk").has("is being built").lacks("Calling");
 
     // The real program, asking the loader for a library that no machine has.
     let mut program = std::fs::read(std::path::Path::new(crate::HELPER).with_file_name("nightshift-voice")).unwrap();

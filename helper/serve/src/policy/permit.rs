@@ -105,6 +105,8 @@ impl Permit {
         }
         permit.notices.extend(permit.limits.clone());
         permit.confine(&situation.services, situation.folder(), sandbox, writing, &grants).await?;
+        let config = situation.services.engines.codex_settings(settings, &situation.scene.project).await?;
+        config.admit(&permit.permissions)?;
         situation.services.require_proof(settings, &permit.permissions).await?;
         permit.notices.extend(permit.watched.rules.not_carried());
         if permit.edits == Edits::AskFirst {

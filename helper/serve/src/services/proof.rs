@@ -21,9 +21,9 @@ const ATTEMPTS: usize = 3;
 /// An organization can switch the proxy off. The profile would then open the whole network.
 pub(crate) const NEEDS_PROXY: &str = r#"[ -n "$CODEX_NETWORK_PROXY_ACTIVE" ] || { echo "The sandbox's proxy did not start, so nothing ran." >&2; exit 126; }; "#;
 
-/// What was found without the network, and with it.
+/// What was found without the network and with it, each without the proxy and with it.
 #[derive(Default)]
-pub(crate) struct Proofs([OnceCell<Vec<Breach>>; 2]);
+pub(crate) struct Proofs([[OnceCell<Vec<Breach>>; 2]; 2]);
 
 impl Services {
     /// Fails unless a sandbox of this kind keeps its promises here.
@@ -33,9 +33,10 @@ impl Services {
             Sandbox::Project { network, .. } => network,
             Sandbox::Profile(_) | Sandbox::Lifted => return Ok(()),
         };
+        let uses_proxy = permissions.proxied_hosts(System::THIS).is_some();
         let find = || async {
             let codex = self.engines.codex_for_commands(settings).await?;
-            let attempt = || try_sandbox(&codex, &self.environment, &self.runtime, has_network);
+            let attempt = || try_sandbox(&codex, &self.environment, &self.runtime, has_network, uses_proxy);
             let mut found = attempt().await;
             for _ in 1..ATTEMPTS {
                 let Err(error) = &found else { break };
@@ -46,7 +47,7 @@ impl Services {
                 anyhow!("The sandbox could not be tried ({}). Run `nightshift doctor`.", line(&error.to_string(), 200))
             })
         };
-        refuse_breaches(self.proofs.0[usize::from(has_network)].get_or_try_init(find).await?)
+        refuse_breaches(self.proofs.0[usize::from(has_network)][usize::from(uses_proxy)].get_or_try_init(find).await?)
     }
 }
 
@@ -63,6 +64,7 @@ pub async fn try_sandbox(
     environment: &Environment,
     runtime: &Runtime,
     has_network: bool,
+    uses_proxy: bool,
 ) -> anyhow::Result<Vec<Breach>> {
     let folder = tempfile::Builder::new().prefix("p").rand_bytes(3).tempdir_in(runtime.folder())?;
     let top = resolved(folder.path());
@@ -84,7 +86,9 @@ pub async fn try_sandbox(
 
     let mut permissions = Permissions::new(Sandbox::Project { also: Vec::new(), network: has_network });
     permissions.use_scratch(scratch);
-    permissions.use_proxy(Vec::new());
+    if uses_proxy {
+        permissions.use_proxy(Vec::new());
+    }
     permissions.limit(targets.protected.clone(), Access::Read);
     permissions.limit(targets.closed.clone(), Access::Deny);
     let has_proxy = permissions.proxied_hosts(System::THIS).is_some();
