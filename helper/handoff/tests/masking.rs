@@ -116,7 +116,7 @@ fn placed() -> Vec<(&'static str, String)> {
         "openssl pkcs12 -passin pass:§",
         "machine example.com\n  login ana\n  password §",
         "db.example.com:5432:shop:app:§",
-        "//registry.npmjs.org/:_authToken=§",
+        "//npm.example.com/:_authToken=§",
         "CREATE USER app IDENTIFIED BY '§';",
         "ALTER ROLE app WITH PASSWORD '§';",
         "Authorization: Bearer §",
